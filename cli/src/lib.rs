@@ -1,0 +1,1 @@
+//! forgectl: arguments in, gRPC call, text out.

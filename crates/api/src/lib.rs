@@ -1,0 +1,1 @@
+//! The gRPC API's generated types, and connecting to the daemon.

@@ -1,0 +1,1 @@
+//! Masking, scheduling, budgeting and compacting a conversation.

@@ -1,0 +1,1 @@
+//! Prices, context windows, capabilities, money, usage and token counts.

@@ -1,0 +1,1 @@
+//! Assembling, compressing and partitioning dispatch prompts.

@@ -1,0 +1,1 @@
+//! Agents' transcripts, and a model of the provider's cache.

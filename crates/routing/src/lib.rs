@@ -1,0 +1,1 @@
+//! Classifying units, learning from outcomes and choosing a model.

@@ -1,0 +1,1 @@
+//! A private daemon and project for end-to-end tests and benchmarks.

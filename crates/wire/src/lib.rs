@@ -1,0 +1,1 @@
+//! Each provider's requests and streams, behind one view of a conversation.

@@ -1,0 +1,1 @@
+//! forged: the store, the watcher, the gRPC services and the gateway.
