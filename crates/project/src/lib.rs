@@ -1,1 +1,15 @@
-//! Reading a project's .sf/ folder.
+//! Reading a project's `.sf/` folder.
+//!
+//! [`locate`] finds the project, and [`SfDir`] is the one way to its files. A [`Unit`] is a piece of work, whose
+//! [`UnitId`] gives the paths of its artifacts; an [`Outline`] splits one into sections. [`Preferences`] are the
+//! settings in force. Only `locate` and `SfDir` do I/O: every parser takes text.
+
+mod locate;
+pub mod markdown;
+mod sf_dir;
+mod unit;
+
+pub use locate::{LocateError, Location, locate};
+pub use markdown::{Outline, Section};
+pub use sf_dir::{FileError, MAX_ARTIFACT_BYTES, SF_FOLDER, SfDir, Stamp, decode, read_text};
+pub use unit::{Phase, Tag, Unit, UnitError, UnitId, UnitType};
