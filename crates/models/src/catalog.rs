@@ -1,0 +1,134 @@
+//! Describing a model from its id.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::name::Name;
+use crate::{Price, PriceOverride, ScoreOverride, Scores, Tier, Tokens, builtin, long_tail};
+
+/// Whose classes apply when no model is known.
+const DEFAULT_LINE: &str = "claude-sonnet-5-6";
+const ASSUMED_WINDOW: Tokens = Tokens(200_000);
+const ADAPTIVE_THINKING_SINCE: (u8, u8) = (4, 6);
+
+/// Who makes a model. Who serves it is [`Model::provider`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Vendor {
+    Anthropic,
+    OpenAi,
+    Other,
+}
+
+/// All that is known of one model id. Any id has a description, however little it says.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Model {
+    /// As it was given.
+    pub id: String,
+    /// With no prefix, date or suffix: ids of the same model have the same name.
+    pub name: String,
+    /// The first part of the id's prefix, else `anthropic` or `openai` by vendor, else empty.
+    pub provider: String,
+    pub vendor: Vendor,
+    /// The tier whose usual model this is.
+    pub class: Option<Tier>,
+    /// Orders families, weakest first: Haiku, terra, Sonnet, Opus, Fable.
+    pub strength: Option<u8>,
+    /// `None` is unpriced, which is never the same as free.
+    pub price: Option<Price>,
+    pub window: Option<Tokens>,
+    /// Its thinking is signed over the history before it, so that history must not be edited.
+    pub binds_thinking: bool,
+    /// A Claude model that accepts adaptive thinking and an effort level.
+    pub adaptive_thinking: bool,
+    /// Its cache is matched at breakpoints, and writing to it costs extra.
+    pub cache_breakpoints: bool,
+    /// The shortest prefix that the provider caches.
+    pub min_cacheable: Tokens,
+    /// Its token count over that of [`count_tokens`](crate::count_tokens), until reported usage says better.
+    pub token_ratio: f64,
+    pub scores: Scores,
+}
+
+impl Model {
+    /// The context window, or a cautious guess.
+    pub fn window_or_assumed(&self) -> Tokens {
+        self.window.unwrap_or(ASSUMED_WINDOW)
+    }
+}
+
+/// What a user set for one model.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ModelOverride {
+    pub price: PriceOverride,
+    pub window: Option<Tokens>,
+    pub scores: ScoreOverride,
+}
+
+/// By model id. An id with no prefix applies to that model under any prefix, date or suffix.
+pub type Overrides = BTreeMap<String, ModelOverride>;
+
+/// Built-in facts, the long tail of prices, and the user's overrides on top.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Catalog {
+    overrides: Overrides,
+}
+
+impl Catalog {
+    pub fn new(overrides: Overrides) -> Self {
+        Self { overrides }
+    }
+
+    /// The first id that is not built in loads the long tail, which takes tens of milliseconds.
+    pub fn model(&self, id: &str) -> Model {
+        let name = Name::parse(id);
+        let (price, window) = match builtin::listing(&name.bare) {
+            Some((price, window)) => (Some(price), Some(window)),
+            None => long_tail::listing(id, &name),
+        };
+        let (vendor, own_provider) = match name.family {
+            _ if name.is_claude() => (Vendor::Anthropic, "anthropic"),
+            Some(_) => (Vendor::OpenAi, "openai"),
+            None => (Vendor::Other, ""),
+        };
+        let standing = name.family.map(builtin::standing);
+        let since = |first| name.version.is_none_or(|version| version >= first);
+        let own = self.override_for(id, &name).cloned().unwrap_or_default();
+        Model {
+            id: id.to_owned(),
+            provider: name.prefix.split_once('/').map_or(own_provider, |(first, _)| first).to_ascii_lowercase(),
+            vendor,
+            class: standing.map(|(class, ..)| class),
+            strength: standing.map(|(_, strength, _)| strength),
+            price: own.price.over(price),
+            window: own.window.or(window),
+            binds_thinking: builtin::binds_thinking(&name),
+            adaptive_thinking: vendor == Vendor::Anthropic && since(ADAPTIVE_THINKING_SINCE),
+            cache_breakpoints: match vendor {
+                Vendor::Anthropic => true,
+                Vendor::OpenAi => since(builtin::GPT_BREAKPOINTS_SINCE),
+                Vendor::Other => false,
+            },
+            min_cacheable: builtin::min_cacheable(&name),
+            token_ratio: builtin::token_ratio(&name),
+            scores: own.scores.over(standing.map_or(Scores::NEUTRAL, |(.., scores)| scores)),
+            name: name.bare,
+        }
+    }
+
+    /// The newest models of a tier's class that take the same requests as `like`, spelt as its provider spells
+    /// them. They are Claude models when `like` is `None`, and there are none for a model of no known family.
+    /// They may be stronger than `like`.
+    pub fn class(&self, tier: Tier, like: Option<&str>) -> Vec<Model> {
+        let like = Name::parse(like.unwrap_or(DEFAULT_LINE));
+        builtin::class_members(&like, tier).iter().map(|member| self.model(&like.spell(member))).collect()
+    }
+
+    fn override_for(&self, id: &str, name: &Name<'_>) -> Option<&ModelOverride> {
+        let exact = self.overrides.iter().find(|(key, _)| key.eq_ignore_ascii_case(id));
+        let by_name =
+            || self.overrides.iter().find(|(key, _)| !key.contains('/') && Name::parse(key).bare == name.bare);
+        exact.or_else(by_name).map(|(_, own)| own)
+    }
+}

@@ -1,0 +1,119 @@
+//! What a model charges.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Tokens, Usage, Usd};
+
+const MILLION: i128 = 1_000_000;
+
+/// The price of a million tokens.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Rate(pub Usd);
+
+impl Rate {
+    pub fn per_million(dollars: f64) -> Self {
+        Self(Usd::from_dollars(dollars))
+    }
+
+    pub fn of(self, tokens: Tokens) -> Usd {
+        let nanos = i128::from(self.0.nanos()) * i128::from(tokens.0) / MILLION;
+        Usd::from_nanos(i64::try_from(nanos).unwrap_or(i64::MAX))
+    }
+
+    /// Dollars for one token, for weighing one plan against another.
+    pub fn per_token(self) -> f64 {
+        self.0.dollars() / MILLION as f64
+    }
+
+    fn times(self, factor: f64) -> Self {
+        Self(self.0.times(factor))
+    }
+}
+
+/// A rate for each bucket of [`Usage`].
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Price {
+    pub input: Rate,
+    pub output: Rate,
+    pub cache_read: Rate,
+    pub cache_write_short: Rate,
+    pub cache_write_long: Rate,
+    pub long_context: Option<LongContext>,
+}
+
+/// A surcharge on the whole of a call whose prompt is longer than `above`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct LongContext {
+    pub above: Tokens,
+    /// Applies to cache reads and writes too.
+    pub input_factor: f64,
+    pub output_factor: f64,
+}
+
+impl Price {
+    /// From dollars per million tokens.
+    pub fn per_million(input: f64, output: f64, cache_read: f64, write_short: f64, write_long: f64) -> Self {
+        let [input, output, cache_read, cache_write_short, cache_write_long] =
+            [input, output, cache_read, write_short, write_long].map(Rate::per_million);
+        Self { input, output, cache_read, cache_write_short, cache_write_long, long_context: None }
+    }
+
+    /// The rates that one call with a prompt of this size pays.
+    #[must_use]
+    pub fn at(&self, prompt: Tokens) -> Self {
+        let surcharge = self.long_context.filter(|long| prompt > long.above);
+        let (input, output) = surcharge.map_or((1.0, 1.0), |long| (long.input_factor, long.output_factor));
+        Self {
+            input: self.input.times(input),
+            output: self.output.times(output),
+            cache_read: self.cache_read.times(input),
+            cache_write_short: self.cache_write_short.times(input),
+            cache_write_long: self.cache_write_long.times(input),
+            long_context: None,
+        }
+    }
+
+    /// The cost of one call.
+    pub fn cost(&self, usage: &Usage) -> Usd {
+        self.at(usage.prompt()).base_cost(usage)
+    }
+
+    /// The cost with no surcharge: for the sum of many calls, whose single sizes are unknown.
+    pub fn base_cost(&self, usage: &Usage) -> Usd {
+        self.input.of(usage.input)
+            + self.cache_read.of(usage.cache_read)
+            + self.cache_write_short.of(usage.cache_write_short)
+            + self.cache_write_long.of(usage.cache_write_long)
+            + self.output.of(usage.output)
+    }
+}
+
+/// The rates that a user set for a model.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct PriceOverride {
+    pub input: Option<Rate>,
+    pub output: Option<Rate>,
+    pub cache_read: Option<Rate>,
+    pub cache_write_short: Option<Rate>,
+    pub cache_write_long: Option<Rate>,
+}
+
+impl PriceOverride {
+    /// A model with no known price needs `input` and `output`; its cache rates then default to `input`.
+    pub(crate) fn over(&self, known: Option<Price>) -> Option<Price> {
+        let input = self.input.or(known.map(|price| price.input))?;
+        let cache_write_short = self.cache_write_short.or(known.map(|price| price.cache_write_short)).unwrap_or(input);
+        Some(Price {
+            input,
+            output: self.output.or(known.map(|price| price.output))?,
+            cache_read: self.cache_read.or(known.map(|price| price.cache_read)).unwrap_or(input),
+            cache_write_short,
+            cache_write_long: (self.cache_write_long)
+                .or(known.map(|price| price.cache_write_long))
+                .unwrap_or(cache_write_short),
+            long_context: known.and_then(|price| price.long_context),
+        })
+    }
+}
