@@ -1,1 +1,37 @@
-//! Masking, scheduling, budgeting and compacting a conversation.
+//! Masking, scheduling, budgeting and compacting a conversation. All of it is deterministic and free of I/O.
+//!
+//! The two main types are [`Conversation`], a request in no format, and [`Plan`], the edits that [`decide`] makes for it.
+//! One call goes like this:
+//!
+//! 1. [`Analyzer::read`] the request, or [`Conversation::push`] the blocks that are new.
+//! 2. Find the prior [`State`] under the first of [`Conversation::keys`] that has one, and [`decide`].
+//! 3. Store [`Plan::hidden`], then the plan's state. If that fails, decide again without [`Call::can_store`].
+//! 4. [`Plan::apply`] it and send the request.
+//! 5. [`settle`] with the reported usage, and store the state again.
+
+mod apply;
+mod cache;
+pub mod compact;
+mod conversation;
+mod habits;
+pub mod inspect;
+mod mask;
+mod plan;
+mod policy;
+mod settings;
+mod settle;
+mod sizes;
+mod state;
+mod text;
+
+pub use conversation::{Analyzer, Conversation, Entry, Facts, Key, Output, Piece, ToolResult, estimate_tokens};
+pub use habits::Habits;
+pub use mask::Mask;
+pub use plan::{CLEARING_BETA, Change, ClearingEdit, Hidden, Original, Plan};
+pub use policy::decide;
+pub use settings::{Call, Settings, Technique};
+pub use settle::{Forecast, Reported, Settled, settle};
+pub use state::State;
+pub use text::{
+    BadReference, Reference, STUB_PREFIX, Stub, Term, evidence, holds_user_words, key_points, looks_like_error,
+};

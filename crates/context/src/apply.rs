@@ -1,0 +1,51 @@
+//! Writes a plan into a request.
+
+use forge_wire::{Splice, quote};
+use serde_json::json;
+
+use crate::{ClearingEdit, Conversation, Plan};
+
+impl Plan {
+    /// Adds the plan's edits to a splice of the request that `conversation` was read from.
+    pub fn apply(&self, conversation: &Conversation, splice: &mut Splice<'_>) {
+        let request = splice.request();
+        for (number, result) in conversation.results().iter().enumerate() {
+            if let Some(text) = self.replacement(conversation, request, number) {
+                splice.set_result_text(&request.blocks()[result.block], &text);
+            }
+        }
+        let mut own: Vec<_> = conversation.breakpoints.iter().map(|mark| mark.block).collect();
+        own.dedup();
+        for block in own.into_iter().filter(|block| self.breakpoints.iter().all(|mark| mark.block != *block)) {
+            splice.remove_breakpoint(&request.blocks()[block]);
+        }
+        let mut changed: Vec<_> =
+            self.breakpoints.iter().filter(|mark| !conversation.breakpoints.contains(mark)).collect();
+        changed.dedup();
+        changed.into_iter().for_each(|mark| splice.set_breakpoint(&request.blocks()[mark.block], mark.ttl));
+        if let Some(key) = &self.cache_key {
+            splice.set(request.root(), "prompt_cache_key", &quote(key));
+        }
+        if let Some(clearing) = &self.clearing {
+            add_clearing(clearing, splice);
+        }
+    }
+}
+
+/// The client's own edits come first.
+fn add_clearing(clearing: &ClearingEdit, splice: &mut Splice<'_>) {
+    let mut edit = json!({
+        "type": "clear_tool_uses_20250919",
+        "trigger": {"type": "input_tokens", "value": 1},
+        "keep": {"type": "tool_uses", "value": clearing.keep},
+    });
+    if !clearing.exclude_tools.is_empty() {
+        edit["exclude_tools"] = json!(clearing.exclude_tools);
+    }
+    let root = splice.request().root();
+    match root.get("context_management").map(|options| (options, options.get("edits"))) {
+        Some((_, Some(edits))) => splice.append(edits, &edit.to_string()),
+        Some((options, None)) => splice.set(options, "edits", &format!("[{edit}]")),
+        None => splice.set(root, "context_management", &format!(r#"{{"edits":[{edit}]}}"#)),
+    }
+}

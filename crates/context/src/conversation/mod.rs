@@ -1,0 +1,177 @@
+//! A conversation in no format: what the policy decides on.
+
+mod analyzer;
+mod facts;
+mod key;
+
+use std::{collections::HashMap, sync::Arc};
+
+pub use analyzer::Analyzer;
+pub use facts::{Facts, Output, Piece, estimate_tokens};
+use forge_models::Tokens;
+use forge_wire::{Breakpoint, Format, Kind, Role};
+pub use key::Key;
+use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
+
+use crate::text::{Reference, Stub};
+
+/// The blocks of one request in cache order. It grows by [`Self::push`] at a cost that depends on the new block alone.
+#[derive(Clone, Debug, Default)]
+pub struct Conversation {
+    pub format: Format,
+    /// The client's own, in order.
+    pub breakpoints: Vec<Breakpoint>,
+    /// The provider holds the history.
+    pub hides_history: bool,
+    pub has_cache_key: bool,
+    /// The client asks the provider to clear results or to compact.
+    pub manages_context: bool,
+    entries: Vec<Entry>,
+    results: Vec<ToolResult>,
+    /// The block of each call.
+    calls: Vec<usize>,
+    head: usize,
+    call_by_id: HashMap<u64, usize>,
+    result_by_reference: HashMap<Reference, usize>,
+}
+
+/// A block in its place.
+#[derive(Clone, Debug)]
+pub struct Entry {
+    pub facts: Arc<Facts>,
+    /// How many model replies have begun, up to and including this block.
+    pub turn: u32,
+    pub(crate) can_mark: bool,
+    /// The provider looks back a number of these from a breakpoint. A run of calls or of results is one.
+    pub(crate) position: u32,
+    /// The hash of everything up to and including this block.
+    pub(crate) prefix: u64,
+    /// The same without tools, system prompt and thinking, which clients change when they resume.
+    history: u64,
+}
+
+/// A result with its call. The policy numbers results from 0, in order.
+#[derive(Clone, Debug)]
+pub struct ToolResult {
+    pub block: usize,
+    pub turn: u32,
+    /// The call's facts, or the result's own if it has no call.
+    pub call: Arc<Facts>,
+    /// The number of its call among all calls.
+    pub(crate) call_number: Option<usize>,
+    /// The latest earlier result with the same text.
+    pub(crate) repeats: Option<usize>,
+    /// The read that a "file unchanged" reply points back at.
+    pub(crate) stands_for: Option<usize>,
+    facts: Arc<Facts>,
+}
+
+impl ToolResult {
+    pub fn output(&self) -> &Output {
+        self.facts.output.as_ref().expect("only facts with an output become results")
+    }
+
+    pub fn stub(&self, recall_tool: bool) -> Stub<'_> {
+        let Output { reference, chars, ref key_points, .. } = *self.output();
+        Stub { reference, tool: &self.call.tool, subject: &self.call.subject, chars, key_points, recall_tool }
+    }
+}
+
+impl Conversation {
+    pub fn new(format: Format) -> Self {
+        Self { format, ..Self::default() }
+    }
+
+    /// Appends a block. Tool definitions and the system prompt come first.
+    pub fn push(&mut self, facts: Arc<Facts>) {
+        let can_mark = !matches!(facts.kind, Kind::Thinking | Kind::Other) && facts.tokens > Tokens::ZERO;
+        self.push_block(facts, can_mark);
+    }
+
+    fn push_block(&mut self, facts: Arc<Facts>, can_mark: bool) {
+        let (block, last) = (self.entries.len(), self.entries.last());
+        let in_head = self.head == block && facts.role == Role::System;
+        let opens_reply = facts.role == Role::Assistant && last.is_none_or(|last| last.facts.role != Role::Assistant);
+        let in_run =
+            matches!(facts.kind, Kind::ToolCall | Kind::ToolResult) && last.is_some_and(|l| l.facts.kind == facts.kind);
+        let (turn, position, prefix, history) =
+            last.map_or((0, 0, 0, 0), |l| (l.turn, l.position, l.prefix, l.history));
+        let chain = |seed| xxh3_64_with_seed(&facts.digest.to_le_bytes(), seed);
+        let entry = Entry {
+            turn: turn + u32::from(opens_reply),
+            can_mark,
+            position: position + u32::from(!in_run),
+            prefix: chain(prefix),
+            history: if in_head || facts.kind == Kind::Thinking { history } else { chain(history) },
+            facts,
+        };
+        self.head += usize::from(in_head);
+        if entry.facts.kind == Kind::ToolCall {
+            self.call_by_id.insert(xxh3_64(entry.facts.call_id.as_bytes()), self.calls.len());
+            self.calls.push(block);
+        } else if let Some(output) = &entry.facts.output {
+            let call_number = self.call_by_id.remove(&xxh3_64(entry.facts.call_id.as_bytes()));
+            let call = call_number.map_or(&entry.facts, |number| &self.entries[self.calls[number]].facts).clone();
+            let stands_for = if output.says_unchanged { self.earlier_read(&call) } else { None };
+            let repeats = self.result_by_reference.insert(output.reference, self.results.len());
+            let facts = entry.facts.clone();
+            self.results.push(ToolResult { block, turn: entry.turn, call, call_number, repeats, stands_for, facts });
+        }
+        self.entries.push(entry);
+    }
+
+    /// The latest real result of the same call, else of the same tool on the same path.
+    fn earlier_read(&self, call: &Facts) -> Option<usize> {
+        let latest = |same: &dyn Fn(&Facts) -> bool| {
+            self.results
+                .iter()
+                .rposition(|read| same(&read.call) && !read.output().says_unchanged && !read.output().is_error)
+        };
+        latest(&|other| other.signature == call.signature)
+            .or_else(|| latest(&|other| call.path.is_some() && other.path == call.path && other.tool == call.tool))
+    }
+
+    /// Goes back to the first `blocks` blocks, to follow another branch.
+    pub fn truncate(&mut self, blocks: usize) {
+        if blocks < self.entries.len() {
+            let entries = std::mem::take(&mut self.entries);
+            (self.results, self.calls, self.head, self.call_by_id, self.result_by_reference) = Default::default();
+            self.breakpoints.retain(|mark| mark.block < blocks);
+            entries.into_iter().take(blocks).for_each(|entry| self.push_block(entry.facts, entry.can_mark));
+        }
+    }
+
+    pub fn entries(&self) -> &[Entry] {
+        &self.entries
+    }
+
+    pub fn results(&self) -> &[ToolResult] {
+        &self.results
+    }
+
+    /// How many blocks the tool definitions and the system prompt take.
+    pub fn head(&self) -> usize {
+        self.head
+    }
+
+    /// How many model replies the history holds.
+    pub fn turns(&self) -> u32 {
+        self.entries.last().map_or(0, |last| last.turn)
+    }
+
+    /// The block of each call, in order.
+    pub(crate) fn calls(&self) -> &[usize] {
+        &self.calls
+    }
+
+    /// The blocks after the last reply.
+    pub(crate) fn tail(&self) -> &[Entry] {
+        let replied = self.entries.iter().rposition(|entry| entry.facts.role == Role::Assistant);
+        &self.entries[replied.map_or(self.head, |block| block + 1)..]
+    }
+
+    /// Whether the first `blocks` blocks are those that hashed to `prefix`.
+    pub(crate) fn starts_with(&self, blocks: usize, prefix: u64) -> bool {
+        blocks.checked_sub(1).and_then(|last| self.entries.get(last)).is_some_and(|entry| entry.prefix == prefix)
+    }
+}

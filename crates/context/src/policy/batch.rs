@@ -1,0 +1,72 @@
+//! The batches that could be made now, and making the best of them.
+
+use super::{
+    Draft, Means,
+    protect::{Standing, Use},
+};
+use crate::{Mask, sizes::shown_tokens, state::Clearing};
+
+/// A set of masks to change together.
+#[derive(Debug, Default)]
+pub(super) struct Batch {
+    /// By result number, in order.
+    pub masks: Vec<(usize, Mask)>,
+    /// What the provider is to clear, where it does the hiding.
+    pub clearing: Option<Clearing>,
+}
+
+impl Draft<'_> {
+    pub(super) fn consider_batch(&mut self) {
+        let pressure = self.pressure();
+        let window = pressure.window(self.call.settings.observation_mask_turns);
+        let standings = self.standings(window);
+        let mut batches = self.batches(&standings, &[]);
+        if batches.is_empty() {
+            return self.reasons.push(format!("No result older than {window} turns is left to mask."));
+        }
+        // Reading what the agent is using takes a pass over the history, so it waits until a batch looks worth it.
+        let mut verdict = self.judge(&batches, pressure);
+        if verdict.chosen.is_some() && pressure.spares() {
+            batches = self.batches(&standings, &self.uses());
+            verdict = self.judge(&batches, pressure);
+        }
+        self.reasons.push(verdict.reason);
+        if let Some(batch) = verdict.chosen.map(|index| batches.swap_remove(index)) {
+            self.set_masks(&batch.masks);
+            self.state.swept =
+                standings.iter().rposition(|standing| *standing == Standing::Old).map_or(0, |last| last + 1);
+            self.state.clearing = batch.clearing.unwrap_or_default();
+        }
+    }
+
+    fn batches(&self, standings: &[Standing], uses: &[Use]) -> Vec<Batch> {
+        let only_summarised = self.refetching_loses();
+        let spared = |number: usize| match uses.get(number) {
+            Some(Use::Drawing) => true,
+            Some(Use::Idle) => only_summarised,
+            Some(Use::Summarised) | None => false,
+        };
+        let mut batches = match self.means {
+            Means::Clearing => self.clearing_batches(standings, &spared),
+            _ => self.stub_batches(standings, &spared),
+        };
+        batches.retain(|batch| self.freed(batch) > 0.0);
+        batches
+    }
+
+    /// The old results after the frontier; and those with the ones that earlier batches spared, at a longer rewrite.
+    fn stub_batches(&self, standings: &[Standing], spared: &dyn Fn(usize) -> bool) -> Vec<Batch> {
+        let stub = Mask::Stub { recall_tool: self.recall_tool };
+        let due = (0..standings.len()).filter(|n| standings[*n] == Standing::Old && self.is_long(*n) && !spared(*n));
+        let all: Vec<_> = due.map(|number| (number, stub)).collect();
+        let near = all.partition_point(|(number, _)| self.conversation.results()[*number].block < self.state.frontier);
+        let near = (near > 0).then(|| all[near..].to_vec());
+        near.into_iter().chain([all]).map(|masks| Batch { masks, clearing: None }).collect()
+    }
+
+    /// The provider's tokens that a batch takes out of the prompt.
+    pub(super) fn freed(&self, batch: &Batch) -> f64 {
+        let size = |number, mask| shown_tokens(self.conversation, number, mask);
+        batch.masks.iter().map(|&(n, mask)| size(n, self.masks[n]) - size(n, mask)).sum::<f64>() * self.scale.ratio
+    }
+}

@@ -1,0 +1,77 @@
+//! Results that no request has carried yet. Nothing has cached them, so changing them is free.
+
+use super::{Draft, Means};
+use crate::{Mask, ToolResult};
+
+impl Draft<'_> {
+    fn fresh(&self) -> std::ops::Range<usize> {
+        self.before.len()..self.masks.len()
+    }
+
+    /// Notes the new results that fetch something hidden, and says whether the last reply did nothing else.
+    pub(super) fn note_refetches(&mut self) -> bool {
+        let (results, turns) = (self.conversation.results(), self.conversation.turns());
+        if !self.before.iter().any(|mask| mask.hides()) {
+            return false;
+        }
+        // A repeated `ok` is no sign that the agent missed the first one.
+        let has_evidence = |result: &ToolResult| !self.conversation.entries()[result.block].facts.terms.is_empty();
+        for number in self.fresh() {
+            let result = &results[number];
+            let hidden_copy = result.repeats.filter(|copy| {
+                let (earlier, mask) = (&results[*copy], self.masks[*copy]);
+                let lost = mask.hides() && self.visible_copy(*copy, number).is_none();
+                lost && earlier.call.signature == result.call.signature && has_evidence(earlier)
+            });
+            if result.call.recalls || hidden_copy.is_some() {
+                self.state.refetched.push(number as u32);
+            }
+        }
+        let last = results.partition_point(|result| result.turn < turns)..results.len();
+        let all_refetches = last.clone().all(|number| self.state.refetched.binary_search(&(number as u32)).is_ok());
+        !last.is_empty() && !self.repeated && all_refetches
+    }
+
+    /// Gives a "file unchanged" reply the content back if no copy of it is in sight.
+    pub(super) fn restore_unchanged(&mut self) {
+        let results = self.conversation.results();
+        for number in self.fresh() {
+            let Some(read) = results[number].stands_for.filter(|read| self.visible_copy(*read, number).is_none())
+            else {
+                continue;
+            };
+            match self.means {
+                Means::Stubs if results[number].output().replaceable => self.set_masks(&[(number, Mask::Restored)]),
+                Means::Clearing => self.pull_clearing_back(read),
+                _ => {}
+            }
+        }
+    }
+
+    /// Makes pointers of exact repeats and, if the user asked for it, trims the rest.
+    pub(super) fn shorten_fresh(&mut self) {
+        if self.means != Means::Stubs {
+            return;
+        }
+        let (results, turns) = (self.conversation.results(), self.conversation.turns());
+        let (settings, recall_tool) = (self.call.settings, self.recall_tool);
+        let mut changed = Vec::new();
+        for number in self.fresh().filter(|number| turns - results[*number].turn < settings.observation_mask_turns) {
+            let output = results[number].output();
+            let refetched = self.state.refetched.binary_search(&(number as u32)).is_ok();
+            if self.masks[number] != Mask::Whole || output.is_error || refetched || self.is_protected(number) {
+                continue;
+            }
+            let long = self.is_long(number);
+            self.masks[number] = match results[number].repeats.and_then(|read| self.visible_copy(read, number)) {
+                Some(copy) if long => Mask::Pointer { copy: copy as u32, recall_tool },
+                _ if settings.trim_fresh_results && (long || output.has_boilerplate) => {
+                    Mask::Trimmed { chars: settings.tool_result_max_chars.try_into().unwrap_or(u32::MAX), recall_tool }
+                }
+                _ => continue,
+            };
+            changed.push((number, self.masks[number]));
+        }
+        self.set_masks(&changed);
+    }
+}

@@ -1,0 +1,206 @@
+//! The decision for one call: carry the earlier masks over, treat the new results, make a batch if it pays, and
+//! place the breakpoints.
+
+mod batch;
+mod care;
+mod clearing;
+mod conclude;
+mod fresh;
+mod protect;
+mod schedule;
+
+use std::time::Duration;
+
+use forge_wire::{Format, Kind};
+
+use crate::{
+    Call, Change, Conversation, Mask, Plan, State, Technique,
+    cache::Matching,
+    settle::PATIENCE,
+    sizes::{Prefixes, Rates, Scale},
+};
+
+/// How results can be hidden from this model.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Means {
+    Stubs,
+    Clearing,
+    None,
+}
+
+/// A decision being made.
+struct Draft<'a> {
+    conversation: &'a Conversation,
+    call: &'a Call<'a>,
+    state: State,
+    /// The masks of the last call, for the results that it had.
+    before: Vec<Mask>,
+    /// The masks of this one, for every result.
+    masks: Vec<Mask>,
+    sizes: Prefixes,
+    means: Means,
+    matching: Matching,
+    scale: Scale,
+    rates: Rates,
+    recall_tool: bool,
+    gap: Option<Duration>,
+    /// This request has no reply that the last one lacked: a retry, or a side call.
+    repeated: bool,
+    /// The first block that this call shows differently from the last.
+    first_edit: Option<usize>,
+    changes: Vec<Change>,
+    reasons: Vec<String>,
+}
+
+/// Decides how to send one request. `prior` is the state under the first of [`Conversation::keys`] that has one.
+pub fn decide(conversation: &Conversation, prior: Option<&State>, call: &Call<'_>) -> Plan {
+    let mut draft = Draft::new(conversation, prior, call);
+    let unexpired = draft.age_caches();
+    draft.carry_over();
+    let extra_call = draft.note_refetches();
+    draft.restore_unchanged();
+    match draft.obstacle() {
+        Some(reason) => draft.reasons.push(reason.to_owned()),
+        None => {
+            draft.shorten_fresh();
+            draft.consider_batch();
+        }
+    }
+    let care = draft.care_for_cache();
+    draft.conclude(prior, care, unexpired, extra_call)
+}
+
+impl<'a> Draft<'a> {
+    fn new(conversation: &'a Conversation, prior: Option<&State>, call: &'a Call<'a>) -> Self {
+        let setting = conversation.setting(&call.model.id);
+        let new = || State { id: setting ^ conversation.opening(), setting, ..State::default() };
+        let mut state = prior.cloned().unwrap_or_else(new);
+        if state.setting != setting {
+            (state.cache, state.plain_cache, state.calibration) = Default::default();
+        }
+        let repeated = prior.is_some() && state.turns == conversation.turns();
+        let gap = (prior.is_some() && !repeated).then(|| call.now.saturating_sub(Duration::from_secs(state.at)));
+        gap.into_iter().for_each(|gap| state.pauses.record(gap));
+
+        let mut before = std::mem::take(&mut state.masks.0);
+        // The key vouches for the history up to the last reply. What followed it may have been replaced.
+        if !conversation.starts_with(state.blocks, state.prefix) {
+            before.truncate(conversation.results().partition_point(|result| result.turn < state.turns));
+        }
+        before.truncate(conversation.results().len());
+        state.refetched.retain(|number| (*number as usize) < before.len());
+        let mut masks = before.clone();
+        masks.resize(conversation.results().len(), Mask::Whole);
+
+        let head = conversation.entries()[..conversation.head()].iter();
+        let scale = state.calibration.scale(call.model);
+        let sizes = Prefixes::masked(conversation, &masks);
+        let mut draft = Self {
+            conversation,
+            call,
+            before,
+            masks,
+            sizes,
+            means: Means::None,
+            matching: Matching::of(conversation, call.model),
+            scale,
+            rates: Rates::of(call.model.price.as_ref()),
+            recall_tool: call.recall_tool
+                || head.into_iter().any(|e| e.facts.kind == Kind::ToolDefinition && e.facts.recalls),
+            gap,
+            repeated,
+            first_edit: None,
+            changes: Vec::new(),
+            reasons: Vec::new(),
+            state,
+        };
+        draft.means = draft.means();
+        draft
+    }
+
+    fn means(&self) -> Means {
+        let conversation = self.conversation;
+        let can_clear = conversation.format == Format::Anthropic && !conversation.manages_context;
+        match self.call.model.binds_thinking {
+            _ if self.call.observe || conversation.hides_history => Means::None,
+            false if self.allows(Technique::Masks) => Means::Stubs,
+            true if can_clear && self.allows(Technique::Clearing) => Means::Clearing,
+            _ => Means::None,
+        }
+    }
+
+    fn allows(&self, technique: Technique) -> bool {
+        !self.call.refused.contains(&technique) && !self.state.observed.stood_down.contains(&technique)
+    }
+
+    /// Why nothing new can be hidden in this call, if so.
+    fn obstacle(&self) -> Option<&'static str> {
+        let (call, conversation) = (self.call, self.conversation);
+        Some(match self.means {
+            _ if call.observe => "Observing only: nothing is changed.",
+            _ if conversation.hides_history => "The provider holds this history, so it is left alone.",
+            _ if !call.settings.observation_masking => "observation_masking is off.",
+            Means::None if !call.model.binds_thinking => "The provider rejected masked results here.",
+            Means::None if conversation.manages_context => "The client manages its own context, so it is left to.",
+            Means::None if conversation.format != Format::Anthropic => {
+                "This model binds thinking to its history, and only the Messages API can clear results for it."
+            }
+            Means::None => "This model binds thinking to its history, and the provider's clearing is not in use here.",
+            _ if !call.can_store => "Originals cannot be stored, so there are no new masks.",
+            _ if self.compacting() => "This is the agent's compaction request, so there are no new masks.",
+            _ => return None,
+        })
+    }
+
+    fn compacting(&self) -> bool {
+        let asked = || self.conversation.tail().iter().any(|entry| entry.facts.asks_for_summary);
+        self.call.compaction || self.conversation.turns() > 0 && asked()
+    }
+
+    /// The provider has not read from its cache for several calls, so an edit costs nothing.
+    fn uncached(&self) -> bool {
+        self.state.observed.misses >= PATIENCE
+    }
+
+    /// Drops the earlier masks that can no longer be used, or that the user has turned off and are free to drop.
+    fn carry_over(&mut self) {
+        let turned_off =
+            !self.call.settings.observation_masking && self.state.cache.reach() <= self.conversation.head() && {
+                let whole = Prefixes::masked(self.conversation, &[]).total();
+                !self.fills(self.scale.prefix(whole))
+            };
+        let means = if turned_off { Means::None } else { self.means };
+        let usable = |mask: Mask| match mask {
+            Mask::Whole => true,
+            Mask::Cleared => means == Means::Clearing,
+            _ => means == Means::Stubs,
+        };
+        let dropped: Vec<_> =
+            (0..self.masks.len()).filter(|n| !usable(self.masks[*n])).map(|n| (n, Mask::Whole)).collect();
+        if !dropped.is_empty() {
+            self.reasons.push(format!("{} earlier masks no longer apply and were dropped.", dropped.len()));
+            (self.state.swept, self.state.clearing) = Default::default();
+            self.set_masks(&dropped);
+        }
+    }
+
+    /// Changes masks, and forgets what that takes from the cache.
+    fn set_masks(&mut self, masks: &[(usize, Mask)]) {
+        let Some(first) = masks.iter().map(|(number, _)| self.conversation.results()[*number].block).min() else {
+            return;
+        };
+        masks.iter().for_each(|(number, mask)| self.masks[*number] = *mask);
+        self.sizes = Prefixes::masked(self.conversation, &self.masks);
+        self.state.cache.edit(self.conversation, self.matching, first);
+        self.first_edit = Some(self.first_edit.map_or(first, |earlier| earlier.min(first)));
+    }
+
+    /// The provider's count of the first `blocks` blocks as they now stand.
+    fn tokens_to(&self, blocks: usize) -> f64 {
+        self.scale.prefix(self.sizes.of(blocks))
+    }
+
+    fn tokens(&self) -> f64 {
+        self.scale.prefix(self.sizes.total())
+    }
+}

@@ -1,0 +1,128 @@
+//! What the user asked for, and what the caller knows of one call.
+
+use std::time::Duration;
+
+use forge_models::Model;
+use serde::{Deserialize, Serialize};
+
+use crate::{Habits, inspect::Budgets};
+
+/// Loaded skills and tools, plans, to-do lists and the user's answers, under the names that the agents give them.
+const BUILT_IN_KEEP_TOOLS: [&str; 15] = [
+    "Skill",
+    "load_skill",
+    "EnterPlanMode",
+    "ExitPlanMode",
+    "update_plan",
+    "TodoWrite",
+    "TodoRead",
+    "TaskList",
+    "AskUserQuestion",
+    "ask_user",
+    "ask_user_questions",
+    "request_user_input",
+    "question",
+    "plan_exit",
+    "ToolSearch",
+];
+
+/// The `context_management` preferences.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Settings {
+    pub observation_masking: bool,
+    pub observation_mask_turns: u32,
+    pub tool_result_max_chars: usize,
+    pub trim_fresh_results: bool,
+    /// Added to the built-in list.
+    pub keep_tools: Vec<String>,
+    /// The fraction of the context window at which compaction is advised.
+    pub compaction_threshold: f64,
+    pub budgets: Budgets,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            observation_masking: true,
+            observation_mask_turns: 8,
+            tool_result_max_chars: 800,
+            trim_fresh_results: false,
+            keep_tools: Vec::new(),
+            compaction_threshold: 0.70,
+            budgets: Budgets::default(),
+        }
+    }
+}
+
+impl Settings {
+    /// Whether a tool's results are never masked. Letter case and an MCP server's prefix do not matter.
+    pub fn keeps(&self, tool: &str) -> bool {
+        let bare = tool.rsplit("__").next().unwrap_or(tool);
+        let mut names = BUILT_IN_KEEP_TOOLS.into_iter().chain(self.keep_tools.iter().map(|name| name.trim()));
+        names.any(|name| name.eq_ignore_ascii_case(tool) || name.eq_ignore_ascii_case(bare))
+    }
+}
+
+/// A kind of edit, which a provider may reject.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Technique {
+    /// Any change to the text of a result.
+    Masks,
+    /// The provider's own clearing of results.
+    Clearing,
+    Breakpoints,
+    /// The one-hour cache.
+    Lifetime,
+    CacheKey,
+}
+
+impl Technique {
+    pub fn describe(self) -> &'static str {
+        match self {
+            Self::Masks => "masking",
+            Self::Clearing => "clearing by the provider",
+            Self::Breakpoints => "added cache breakpoints",
+            Self::Lifetime => "the one-hour cache",
+            Self::CacheKey => "an added cache key",
+        }
+    }
+}
+
+/// Everything that a decision depends on, besides the conversation and its state.
+#[derive(Clone, Copy, Debug)]
+pub struct Call<'a> {
+    pub settings: &'a Settings,
+    /// The model that the request goes to.
+    pub model: &'a Model,
+    /// Since the Unix epoch.
+    pub now: Duration,
+    pub habits: Habits,
+    /// Whether originals and state can be stored. If not, earlier masks stay and no new one is made.
+    pub can_store: bool,
+    /// Change nothing; only estimate.
+    pub observe: bool,
+    /// The client said that this is its compaction request. The usual wordings are recognised without it.
+    pub compaction: bool,
+    /// The agent has a recall tool. One among the request's tool definitions is recognised without this.
+    pub recall_tool: bool,
+    /// What this upstream has rejected.
+    pub refused: &'a [Technique],
+}
+
+impl<'a> Call<'a> {
+    /// An ordinary call by a user of whom nothing is known.
+    pub fn new(settings: &'a Settings, model: &'a Model, now: Duration) -> Self {
+        Self {
+            settings,
+            model,
+            now,
+            habits: Habits::default(),
+            can_store: true,
+            observe: false,
+            compaction: false,
+            recall_tool: false,
+            refused: &[],
+        }
+    }
+}

@@ -1,0 +1,97 @@
+//! What the policy remembers of a conversation between calls.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Habits, Technique, cache::Cache, mask::Masks, sizes::Calibration};
+
+/// A conversation after one call: under a kilobyte, and a byte for each result.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct State {
+    pub(crate) id: u64,
+    pub(crate) calls: u32,
+    /// When the last call was made, in Unix seconds.
+    pub(crate) at: u64,
+    /// The hash of the model, the tools and the system prompt.
+    pub(crate) setting: u64,
+    /// How many blocks the last request had, their hash, and its turns.
+    pub(crate) blocks: usize,
+    pub(crate) prefix: u64,
+    pub(crate) turns: u32,
+
+    pub(crate) masks: Masks,
+    /// The results that fetched something hidden, which a run without Forge would not hold.
+    pub(crate) refetched: Vec<u32>,
+    /// Batches have looked at this many results.
+    pub(crate) swept: usize,
+    /// How many blocks the next batch is expected to leave as they are.
+    pub(crate) frontier: usize,
+    pub(crate) clearing: Clearing,
+
+    pub(crate) cache: Cache,
+    /// The cache as it would be without Forge.
+    pub(crate) plain_cache: Cache,
+    pub(crate) pauses: Habits,
+    /// Forge has asked for the one-hour cache.
+    pub(crate) lengthened: bool,
+    pub(crate) calibration: Calibration,
+    pub(crate) account: Account,
+    pub(crate) observed: Observed,
+}
+
+impl State {
+    /// Shared by the calls of one conversation, and by its forks.
+    pub fn conversation_id(&self) -> String {
+        format!("{:016x}", self.id)
+    }
+
+    /// How many calls the conversation has made.
+    pub fn calls(&self) -> u32 {
+        self.calls
+    }
+
+    /// When the last call was made, in Unix seconds.
+    pub fn last_call(&self) -> u64 {
+        self.at
+    }
+}
+
+/// What the provider is asked to clear.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Clearing {
+    /// The results of this many calls, from the first.
+    pub calls: usize,
+    /// But for those of these tools.
+    pub exclude_tools: Vec<String>,
+}
+
+/// Running totals, in units of the price of one input token.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Account {
+    /// What the conversation would have cost without Forge.
+    pub plain: f64,
+    pub saved: f64,
+    /// What fetching hidden results again has cost.
+    pub refetching: f64,
+    /// What hiding results has taken off the prompts, before rewrites and re-fetches.
+    pub hiding: f64,
+}
+
+/// What the provider's reports have shown.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Observed {
+    /// Calls in a row that read nothing from a cache that should have been warm.
+    pub misses: u32,
+    /// Calls in a row that read far less than they should have.
+    pub shortfalls: u32,
+    /// Calls in a row on which the provider cleared something else than was meant.
+    pub misclearings: u32,
+    /// The longest gap, in seconds, that the cache has outlived against expectation.
+    pub lifetime: u64,
+    /// The provider leaves excluded tools out when it counts `keep`.
+    pub keep_skips_excluded: bool,
+    pub stood_down: Vec<Technique>,
+}

@@ -1,0 +1,46 @@
+//! What the policy reads in a text, and the texts that it writes.
+
+mod evidence;
+mod key_points;
+mod reference;
+mod signs;
+mod stub;
+mod trim;
+
+pub use evidence::{Term, evidence};
+pub use key_points::key_points;
+pub use reference::{BadReference, Reference};
+pub(crate) use signs::{
+    asks_for_summary, is_billing_note, is_recall_command, is_recall_tool, says_unchanged, scripted_command,
+};
+pub use signs::{holds_user_words, looks_like_error};
+pub use stub::{STUB_PREFIX, Stub};
+pub(crate) use trim::{has_boilerplate, trim};
+
+use std::borrow::Cow;
+
+const CUT: &str = "…";
+
+/// At most `chars` characters of `text`, ending in an ellipsis if it was cut.
+pub(crate) fn shorten(text: &str, chars: usize) -> Cow<'_, str> {
+    match text.char_indices().nth(chars) {
+        None => text.into(),
+        Some(_) => format!("{}{CUT}", head(text, chars.saturating_sub(1))).into(),
+    }
+}
+
+/// The first `chars` characters.
+pub(crate) fn head(text: &str, chars: usize) -> &str {
+    text.char_indices().nth(chars).map_or(text, |(at, _)| &text[..at])
+}
+
+/// The last `chars` characters.
+pub(crate) fn tail(text: &str, chars: usize) -> &str {
+    text.char_indices().rev().nth(chars).map_or(text, |(at, last)| &text[at + last.len_utf8()..])
+}
+
+/// The start of `text` on one line, with single spaces and no control characters.
+pub(crate) fn one_line(text: &str, chars: usize) -> String {
+    let words = head(text.trim_start(), chars * 4).split(|c: char| c.is_whitespace() || c.is_control());
+    shorten(&words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join(" "), chars).into_owned()
+}

@@ -1,0 +1,77 @@
+//! Wordings by which agents mark failures, the user's words, unchanged files and compaction.
+
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use super::{head, tail};
+
+/// Agents put a command's status this near one end of its output.
+const EDGE_CHARS: usize = 400;
+
+fn pattern(source: &str) -> Regex {
+    Regex::new(source).expect("the pattern is a constant")
+}
+
+/// Whether a result reads as a failure. Most formats have no flag for that.
+pub fn looks_like_error(text: &str) -> bool {
+    static SIGN: LazyLock<Regex> = LazyLock::new(|| {
+        pattern(concat!(
+            r#"(?mi-u)^[ \t]*(?:exit (?:code|status):? |(?:process|command) (?:exited|failed) with (?:exit )?code )-?[1-9]"#,
+            r#"|"exit_code": ?-?[1-9]|<returncode>-?[1-9]|<tool_use_error>"#,
+            r"|^(?:error(?:\[\w+\])?|fatal|panic|[a-z.]+(?:error|exception)): |^traceback \(most recent call last\)",
+            r"|^(?-i:(?:--- )?FAIL(?:ED)?\b|npm (?:ERR!|error)|test result: FAILED)|^thread '(?u:.)*panicked",
+        ))
+    });
+    SIGN.is_match(head(text, EDGE_CHARS)) || SIGN.is_match(tail(text, EDGE_CHARS))
+}
+
+/// Whether a result carries something that the user typed, such as the reason for rejecting the call.
+pub fn holds_user_words(text: &str, flagged_error: bool) -> bool {
+    static REJECTION: LazyLock<Regex> = LazyLock::new(|| {
+        pattern(
+            r"(?i)the user said:|user (?:provided|gave) the following (?:reason|feedback)|with the following feedback:",
+        )
+    });
+    static INTERJECTION: LazyLock<Regex> =
+        LazyLock::new(|| pattern(r"<system-reminder>\s*The user (?:sent|has sent) (?:the following|a new) message"));
+    REJECTION.is_match(if flagged_error { text } else { head(text, EDGE_CHARS) }) || INTERJECTION.is_match(text)
+}
+
+/// Whether a result only points back at an earlier read of the same file.
+pub(crate) fn says_unchanged(text: &str) -> bool {
+    static SIGN: LazyLock<Regex> =
+        LazyLock::new(|| pattern(r"(?i)^[^\n]{0,40}file (?:is |was )?(?:unchanged|has not changed|not changed) since"));
+    text.len() <= 2 * EDGE_CHARS && SIGN.is_match(text.trim_start())
+}
+
+/// Whether a message is an agent's request to summarise its conversation.
+pub(crate) fn asks_for_summary(text: &str) -> bool {
+    static SIGN: LazyLock<Regex> = LazyLock::new(|| {
+        pattern(concat!(
+            r"(?i)summary of (?:the|this|our) conversation|context checkpoint|summari[sz]e (?:the|this|our) conversation",
+            r"|prompt for continuing (?:the|our) conversation|anchored summary",
+        ))
+    });
+    SIGN.is_match(head(text, 4 * EDGE_CHARS))
+}
+
+/// Whether a tool is Forge's `recall`, under whatever prefix the agent gives it.
+pub(crate) fn is_recall_tool(name: &str) -> bool {
+    name == "recall" || name.ends_with("recall") && name.contains("forge")
+}
+
+pub(crate) fn is_recall_command(input: &str) -> bool {
+    input.contains("forgectl recall") || input.contains("mcp__forge__recall(")
+}
+
+/// The shell command in a script that calls tools, as Codex writes them.
+pub(crate) fn scripted_command(script: &str) -> Option<&str> {
+    static COMMAND: LazyLock<Regex> = LazyLock::new(|| pattern(r#"tools\.\w+\(\{\s*"?cmd"?:\s*"((?:[^"\\]|\\.)*)""#));
+    Some(COMMAND.captures(script)?.get(1)?.as_str())
+}
+
+/// Whether a part of the system prompt is Claude Code's note for billing. It varies, and the cache ignores it.
+pub(crate) fn is_billing_note(text: &str) -> bool {
+    text.starts_with("x-anthropic-billing-header:")
+}
