@@ -4,12 +4,19 @@
 //! [`UnitId`] gives the paths of its artifacts; an [`Outline`] splits one into sections. [`Preferences`] are the
 //! settings in force. Only `locate` and `SfDir` do I/O: every parser takes text.
 
+pub mod anchor;
 mod locate;
 pub mod markdown;
+pub mod metrics;
+mod plan;
+pub mod preferences;
 mod sf_dir;
+pub mod sf_history;
 mod unit;
 
 pub use locate::{LocateError, Location, locate};
 pub use markdown::{Outline, Section};
+pub use plan::{Defect, TaskPlan};
+pub use preferences::Preferences;
 pub use sf_dir::{FileError, MAX_ARTIFACT_BYTES, SF_FOLDER, SfDir, Stamp, decode, read_text};
 pub use unit::{Phase, Tag, Unit, UnitError, UnitId, UnitType};

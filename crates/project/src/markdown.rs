@@ -60,7 +60,16 @@ pub struct Outline<'a> {
 impl<'a> Outline<'a> {
     pub fn parse(text: &'a str) -> Self {
         let (frontmatter, body) = split_frontmatter(text);
-        let body_start = text.len() - body.len();
+        Self::new(text, frontmatter, text.len() - body.len())
+    }
+
+    /// For text whose frontmatter is already split off.
+    pub fn of_body(body: &'a str) -> Self {
+        Self::new(body, None, 0)
+    }
+
+    fn new(text: &'a str, frontmatter: Option<&'a str>, body_start: usize) -> Self {
+        let body = &text[body_start..];
         let mut sections: Vec<Section> = Vec::new();
         let mut open: Vec<usize> = Vec::new();
         let (mut depth, mut in_heading) = (0usize, false);

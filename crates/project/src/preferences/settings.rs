@@ -91,7 +91,9 @@ pub struct Preferences {
     pub profile: Profile,
     pub budget: Budget,
     /// Only the models that a file names. [`Profile::class`] has what the profile supplies.
-    pub models: BTreeMap<Phase, ModelChoice>,
+    pub models: BTreeMap<Phase, String>,
+    /// What to try, in order, when a phase's model is unavailable.
+    pub fallbacks: BTreeMap<Phase, Vec<String>>,
     pub skips: Skips,
     pub routing: Routing,
     pub prompts: Prompts,
@@ -109,12 +111,6 @@ pub struct Budget {
     pub ceiling: Option<Usd>,
     pub period: Period,
     pub enforcement: Enforcement,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct ModelChoice {
-    pub model: String,
-    pub fallbacks: Vec<String>,
 }
 
 /// `phases`: the units that do not run.
@@ -142,8 +138,10 @@ pub struct Prompts {
     pub inline_level: InlineLevel,
     pub compression: Compression,
     pub selection: Selection,
-    /// `prompt_token_budget`. Without one, the inline level decides.
+    /// `prompt_budget_tokens`. Without one, the inline level decides.
     pub token_budget: Option<Tokens>,
+    /// `summary_budget_tokens`: the part of it that earlier summaries may take.
+    pub summary_budget: Option<Tokens>,
 }
 
 /// `context_management`. Shares run from 0 to 1.
@@ -158,6 +156,8 @@ pub struct ContextManagement {
     pub compaction_threshold: f64,
     pub budgets: ContextBudgets,
     pub summariser_model: Option<String>,
+    /// From the user's file alone.
+    pub summariser_url: Option<String>,
 }
 
 /// The first four are shares of what the system prompt and tools leave. The last two are shares of the window.

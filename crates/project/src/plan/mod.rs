@@ -1,0 +1,95 @@
+//! What a task's plan says about its size and subject.
+
+mod paths;
+mod scan;
+
+use std::collections::BTreeSet;
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use self::scan::Scan;
+use crate::markdown::split_frontmatter;
+use crate::{FileError, SfDir, Tag, Unit};
+
+/// Words that mark work as more than routine, matched at the start of a word.
+const SIGNAL_WORDS: &str = "research|investigate|refactor|migrate|migration|integrate|complex|architecture|architect|\
+    redesign|security|performance|concurrency|concurrent|parallel|distributed|backwards?[\\s-]+compat|compatibility";
+/// Chinese has no spaces, so these match anywhere.
+const CHINESE_SIGNAL_WORDS: &str = "研究|调研|调查|重构|迁移|集成|复杂|架构|重新设计|安全|性能|并发|并行|分布式|兼容";
+
+/// The measures of one plan.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct TaskPlan {
+    /// Why the text is no plan at all. The measures are then zero.
+    pub defect: Option<Defect>,
+    pub steps: usize,
+    pub files: BTreeSet<String>,
+    pub description_chars: usize,
+    pub code_blocks: usize,
+    /// In lower case.
+    pub signal_words: BTreeSet<String>,
+    pub tags: BTreeSet<Tag>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Defect {
+    #[error("is empty")]
+    Empty,
+    #[error("is not text")]
+    NotText,
+    #[error("has frontmatter that is never closed")]
+    OpenFrontmatter,
+    #[error("has no title or sections")]
+    NoStructure,
+}
+
+impl TaskPlan {
+    /// The plan of an `execute-task` unit. `None` for other units, and when there is no such file.
+    pub fn load(sf: &SfDir, unit: &Unit) -> Result<Option<Self>, FileError> {
+        match unit.id.as_ref().filter(|id| unit.kind.is_task() && id.task().is_some()) {
+            Some(id) => Ok(sf.read(&id.artifact("PLAN"))?.map(|text| Self::parse(&text))),
+            None => Ok(None),
+        }
+    }
+
+    /// Measures `text`, which has LF line ends.
+    pub fn parse(text: &str) -> Self {
+        let text = text.replace('\u{a0}', " ");
+        let (frontmatter, body) = split_frontmatter(&text);
+        let defective = |defect| Self { defect: Some(defect), ..Self::default() };
+        if body.contains('\0') {
+            return defective(Defect::NotText);
+        }
+        if frontmatter.is_none() && body.trim_start().lines().next().is_some_and(|line| line.trim() == "---") {
+            return defective(Defect::OpenFrontmatter);
+        }
+        let scan = Scan::of(body);
+        if !scan.has_content {
+            return defective(Defect::Empty);
+        }
+        if !scan.has_structure {
+            return defective(Defect::NoStructure);
+        }
+        let files = scan.files();
+        Self {
+            defect: None,
+            steps: scan.steps(),
+            description_chars: scan.description().lines().map(|line| line.trim_end().chars().count() + 1).sum::<usize>().saturating_sub(1),
+            code_blocks: scan.code_blocks,
+            signal_words: signal_words(body),
+            tags: files.iter().filter_map(|path| paths::tag(path)).collect(),
+            files,
+        }
+    }
+}
+
+fn signal_words(body: &str) -> BTreeSet<String> {
+    static SIGNALS: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(&format!("(?i-u:{SIGNAL_WORDS})|{CHINESE_SIGNAL_WORDS}")).unwrap());
+    let starts_a_word = |found: &regex::Match<'_>| {
+        !found.as_str().is_ascii() || !body[..found.start()].ends_with(|before: char| before.is_ascii_alphanumeric())
+    };
+    let plain = |found: regex::Match<'_>| found.as_str().to_lowercase().split_whitespace().collect::<Vec<_>>().join(" ");
+    SIGNALS.find_iter(body).filter(starts_a_word).map(plain).collect()
+}

@@ -1,0 +1,74 @@
+//! The model that a unit's phase has before routing, and how a class becomes a model.
+
+use forge_models::{Model, Tier};
+use forge_project::Phase;
+
+use super::{Chooser, Pick, is_above};
+
+impl Chooser<'_> {
+    /// The unit's phase, then the one that it falls back to.
+    fn phases(&self) -> impl Iterator<Item = Phase> {
+        std::iter::successors(self.inputs.unit.kind.phase(), |phase| phase.fallback())
+    }
+
+    /// The phase's model, else the session's.
+    pub(super) fn ceiling(&self) -> Option<Pick> {
+        let of_session = || self.best(self.session.iter().cloned().collect(), "the session's own".to_owned(), false);
+        let pick = self.phases().find_map(|phase| self.model_of(phase)).or_else(of_session)?;
+        Some(Pick { fallbacks: self.phase_fallbacks(), ..pick })
+    }
+
+    /// Those of the phase, or of planning when the phase borrows its model.
+    pub(super) fn phase_fallbacks(&self) -> Vec<String> {
+        let preferences = self.inputs.preferences;
+        let is_set =
+            |phase: &Phase| preferences.fallbacks.contains_key(phase) || preferences.models.contains_key(phase);
+        self.phases().find(is_set).map(|phase| self.fallbacks_of(phase)).unwrap_or_default()
+    }
+
+    pub(super) fn fallbacks_of(&self, phase: Phase) -> Vec<String> {
+        self.inputs.preferences.fallbacks.get(&phase).cloned().unwrap_or_default()
+    }
+
+    /// What a file, or else the profile, gives a phase.
+    pub(super) fn model_of(&self, phase: Phase) -> Option<Pick> {
+        let preferences = self.inputs.preferences;
+        let pick = match preferences.models.get(&phase) {
+            Some(id) => self.best(vec![self.inputs.catalog.model(id)], format!("from `models.{phase}`"), true)?,
+            None => {
+                let lowest = preferences.profile.class(phase)?;
+                let like = self.session.clone().or_else(|| self.written_example());
+                Tier::ALL.into_iter().filter(|class| *class >= lowest).find_map(|class| {
+                    let origin =
+                        format!("from the {class} class, as the {} profile sets for {phase}", preferences.profile);
+                    self.best(self.class(class, like.as_ref(), self.session.as_ref()), origin, false)
+                })?
+            }
+        };
+        Some(Pick { fallbacks: self.fallbacks_of(phase), ..pick })
+    }
+
+    /// Every model that a file names as a phase's or a tier's.
+    pub(super) fn written_models(&self) -> impl Iterator<Item = Model> {
+        let preferences = self.inputs.preferences;
+        let ids = preferences.models.values().chain(preferences.routing.tier_models.values().flatten());
+        ids.map(|id| self.inputs.catalog.model(id))
+    }
+
+    /// A written model that shows which provider the user is with, for when the session does not.
+    pub(super) fn written_example(&self) -> Option<Model> {
+        let with_provider = self.written_models().filter(|model| !model.provider.is_empty());
+        with_provider.min_by_key(|model| model.class.is_none())
+    }
+
+    /// The models of a class that take the same requests as `like`, fit the prompt and are not above `limit`.
+    pub(super) fn class(&self, class: Tier, like: Option<&Model>, limit: Option<&Model>) -> Vec<Model> {
+        let members = self.inputs.catalog.class(class, like.map(|model| model.id.as_str()));
+        let allowed = members.into_iter().filter(|member| limit.is_none_or(|limit| !is_above(member, limit)));
+        // A newer version of the limit's own family would be above it, so the limit stands in.
+        let is_peer =
+            |member: &Model, limit: &Model| member.strength == limit.strength && member.provider == limit.provider;
+        let held = allowed.map(|member| limit.filter(|limit| is_peer(&member, limit)).cloned().unwrap_or(member));
+        held.filter(|member| self.fits(member)).collect()
+    }
+}

@@ -1,0 +1,145 @@
+//! The model for each tier: never above the ceiling, and never weaker than the tier below.
+
+use forge_models::{Model, Tier};
+use forge_project::Phase;
+use forge_project::preferences::Profile;
+
+use super::{Chooser, Pick, is_above};
+
+/// The pick for `tier`, and what was passed over on the way to it. `None` leaves the session's model.
+pub(super) fn climb(
+    chooser: &Chooser<'_>,
+    ceiling: Option<&Pick>,
+    tier: Tier,
+    lowered_from_heavy: bool,
+) -> (Option<Pick>, Vec<String>) {
+    // What the user wrote beats what a profile supplies, so a profile's class does not hold a written model down.
+    let limit = ceiling.filter(|ceiling| ceiling.is_written).map(|ceiling| &ceiling.model).or(chooser.session.as_ref());
+    let ladder = Ladder { chooser, ceiling, limit, lowered_from_heavy };
+    let mut notes = [const { Vec::new() }; 3];
+    let mut rungs = Tier::ALL.map(|tier| ladder.rung(tier, &mut notes[tier as usize]));
+    level(&mut rungs);
+    (rungs[tier as usize].take(), std::mem::take(&mut notes[tier as usize]))
+}
+
+/// Where a lower tier has the stronger model, a written one holds against a class, and otherwise the stronger does.
+fn level(rungs: &mut [Option<Pick>; 3]) {
+    let (light, standard, heavy) = (Tier::Light as usize, Tier::Standard as usize, Tier::Heavy as usize);
+    for (low, high) in [(standard, heavy), (light, heavy), (light, standard)] {
+        if let (Some(lower), Some(higher)) = (&rungs[low], &rungs[high])
+            && is_above(&lower.model, &higher.model)
+            && higher.is_written
+            && !lower.is_written
+        {
+            rungs[low] = Some(Pick {
+                origin: format!("{}, since a lower tier gets no stronger model", higher.origin),
+                ..higher.clone()
+            });
+        }
+    }
+    for (low, high) in [(light, standard), (light, heavy), (standard, heavy)] {
+        if let (Some(lower), Some(higher)) = (&rungs[low], &rungs[high])
+            && is_above(&lower.model, &higher.model)
+        {
+            rungs[high] = Some(Pick {
+                origin: format!("{}, since a higher tier gets no weaker model", lower.origin),
+                ..lower.clone()
+            });
+        }
+    }
+}
+
+struct Ladder<'a> {
+    chooser: &'a Chooser<'a>,
+    ceiling: Option<&'a Pick>,
+    /// The most that a written model may be.
+    limit: Option<&'a Model>,
+    lowered_from_heavy: bool,
+}
+
+impl Ladder<'_> {
+    fn rung(&self, tier: Tier, notes: &mut Vec<String>) -> Option<Pick> {
+        let written = match tier {
+            Tier::Light => (self.chooser.inputs.unit.kind.is_task())
+                .then(|| self.of_phase(Phase::ExecutionSimple, notes))
+                .flatten()
+                .or_else(|| self.of_tier(tier, notes))
+                .or_else(|| self.of_phase(Phase::Completion, notes)),
+            Tier::Standard => self
+                .of_tier(tier, notes)
+                .or_else(|| self.ceiling.filter(|ceiling| ceiling.is_written && !self.lowered_from_heavy).cloned()),
+            Tier::Heavy => return self.of_tier(tier, notes).or_else(|| self.ceiling.cloned()),
+        };
+        written.or_else(|| self.of_class(tier, notes))
+    }
+
+    fn of_phase(&self, phase: Phase, notes: &mut Vec<String>) -> Option<Pick> {
+        let id = self.chooser.inputs.preferences.models.get(&phase)?;
+        let pick = self.of_written(std::slice::from_ref(id), &format!("models.{phase}"), notes)?;
+        Some(Pick { fallbacks: self.chooser.fallbacks_of(phase), ..pick })
+    }
+
+    fn of_tier(&self, tier: Tier, notes: &mut Vec<String>) -> Option<Pick> {
+        let ids = self.chooser.inputs.preferences.routing.tier_models.get(&tier)?;
+        self.of_written(ids, &format!("tier_models.{tier}"), notes)
+    }
+
+    /// The best of the models under one key that may be used. If they are only too strong, the limit.
+    fn of_written(&self, ids: &[String], key: &str, notes: &mut Vec<String>) -> Option<Pick> {
+        let (mut usable, mut is_capped) = (Vec::new(), false);
+        for model in ids.iter().map(|id| self.chooser.inputs.catalog.model(id)) {
+            let why = match self.limit {
+                Some(limit) if !self.may_switch(limit, &model) => {
+                    format!("its provider is not that of {}, and `cross_provider` is off", limit.id)
+                }
+                Some(limit) if is_above(&model, limit) => {
+                    is_capped = true;
+                    format!("it is above the ceiling, {}", limit.id)
+                }
+                _ if !self.chooser.fits(&model) => "the prompt does not fit its context window".to_owned(),
+                _ => {
+                    usable.push(model);
+                    continue;
+                }
+            };
+            notes.push(format!("{} from `{key}` is passed over: {why}", model.id));
+        }
+        let capped =
+            || self.chooser.best(vec![self.limit.filter(|_| is_capped)?.clone()], "the ceiling".to_owned(), true);
+        self.chooser.best(usable, format!("from `{key}`"), true).or_else(capped)
+    }
+
+    /// An id that names no provider is taken to be served by the one in use.
+    fn may_switch(&self, from: &Model, to: &Model) -> bool {
+        self.chooser.inputs.preferences.routing.cross_provider || to.provider.is_empty() || to.provider == from.provider
+    }
+
+    fn of_class(&self, tier: Tier, notes: &mut Vec<String>) -> Option<Pick> {
+        let (chooser, preferences) = (self.chooser, self.chooser.inputs.preferences);
+        let ceiling = self.ceiling.map(|ceiling| &ceiling.model);
+        if preferences.profile == Profile::Quality {
+            notes.push("under the quality profile, only a model that you name goes below the ceiling".to_owned());
+            return self.ceiling.cloned();
+        }
+        let like = ceiling.cloned().or_else(|| chooser.written_example())?;
+        let mut members = chooser.class(tier, Some(&like), ceiling);
+        if preferences.routing.cross_provider && like.class.is_some() {
+            // Only a provider that the user has named is known to be within reach.
+            for other in chooser.written_models().chain(chooser.session.clone()) {
+                if other.provider != like.provider && members.iter().all(|member| member.provider != other.provider) {
+                    members.extend(chooser.class(tier, Some(&other), ceiling));
+                }
+            }
+        }
+        chooser.best(members, format!("from the {tier} class"), false).or_else(|| {
+            if chooser.inputs.catalog.class(tier, Some(&like.id)).iter().any(|member| !chooser.fits(member)) {
+                notes.push(format!("the prompt does not fit the context window of the {tier} class"));
+                return self.rung(tier.above()?, notes);
+            }
+            if like.class.is_none() {
+                notes.push(format!("{} is of no known family, so no class stands in for it", like.id));
+            }
+            self.ceiling.cloned()
+        })
+    }
+}

@@ -1,0 +1,100 @@
+//! Figures drawn from a history, for people and for the ledger.
+
+use forge_models::{Tier, Usd};
+use forge_project::{Tag, UnitType};
+
+use crate::history::History;
+use crate::learn::Evidence;
+use crate::window::{MIN_WEIGHT, Outcome, Window};
+
+/// The latest outcomes, which are compared with at least as many before them.
+const RECENT_OUTCOMES: usize = 10;
+/// A smaller fall in the success rate is within one outcome's noise.
+const MIN_DECLINE: f64 = 0.15;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct PatternView {
+    pub pattern: String,
+    pub outcomes: usize,
+    /// The tiers that have outcomes, lightest first.
+    pub tiers: Vec<TierView>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct TierView {
+    pub tier: Tier,
+    pub successes: u32,
+    pub failures: u32,
+    pub over: u32,
+    pub under: u32,
+    pub weight: u32,
+    /// By weight, from 0 to 1, with `under` ratings as failures.
+    pub failure_rate: f64,
+    pub failing: bool,
+    pub cost_per_success: Option<Usd>,
+}
+
+/// A pattern whose success rate has fallen. Rates run from 0 to 1.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Decline {
+    pub pattern: String,
+    pub recent: f64,
+    pub baseline: f64,
+}
+
+impl History {
+    pub fn view(&self) -> Vec<PatternView> {
+        let view = |(pattern, window): (&String, &Window)| PatternView {
+            pattern: pattern.clone(),
+            outcomes: window.outcomes.len(),
+            tiers: Tier::ALL.into_iter().map(|tier| tier_view(window, tier)).filter(|view| view.weight > 0).collect(),
+        };
+        self.patterns.iter().map(view).collect()
+    }
+
+    /// What such a unit has cost on average: the dearest of its tags' patterns that have a few prices, else its type's.
+    pub fn mean_cost(&self, kind: &UnitType, tags: &[Tag]) -> Option<Usd> {
+        let costs = |window: &Window| window.outcomes.iter().filter_map(|outcome| outcome.cost).collect::<Vec<_>>();
+        let mean = |window: &Window| {
+            let costs = costs(window);
+            costs.iter().copied().sum::<Usd>().nanos().checked_div(costs.len() as i64).map(Usd::from_nanos)
+        };
+        let specific =
+            Evidence::new(self, kind, tags).most_specific(|window| costs(window).len() >= MIN_WEIGHT as usize);
+        specific
+            .into_iter()
+            .filter_map(|(_, window)| mean(window))
+            .max()
+            .or_else(|| mean(self.patterns.get(kind.as_str())?))
+    }
+
+    /// Whether such units have lately succeeded less often than they did earlier in the window.
+    pub fn decline(&self, kind: &UnitType, tags: &[Tag]) -> Option<Decline> {
+        let rate = |outcomes: &[&Outcome]| {
+            outcomes.iter().filter(|outcome| outcome.was_good()).count() as f64 / outcomes.len() as f64
+        };
+        let specific =
+            Evidence::new(self, kind, tags).most_specific(|window| window.outcomes.len() >= 2 * RECENT_OUTCOMES);
+        specific.into_iter().find_map(|(pattern, window)| {
+            let outcomes: Vec<_> = window.outcomes.iter().collect();
+            let (earlier, latest) = outcomes.split_at(outcomes.len() - RECENT_OUTCOMES);
+            let (baseline, recent) = (rate(earlier), rate(latest));
+            (baseline - recent > MIN_DECLINE).then(|| Decline { pattern: pattern.to_owned(), recent, baseline })
+        })
+    }
+}
+
+fn tier_view(window: &Window, tier: Tier) -> TierView {
+    let tally = window.tally(tier);
+    TierView {
+        tier,
+        successes: tally.successes,
+        failures: tally.failures,
+        over: tally.over,
+        under: tally.under,
+        weight: tally.weight(),
+        failure_rate: tally.failure_rate(),
+        failing: tally.is_failing(),
+        cost_per_success: tally.cost_per_success(),
+    }
+}
