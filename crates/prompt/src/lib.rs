@@ -1,1 +1,29 @@
-//! Assembling, compressing and partitioning dispatch prompts.
+//! Assembling, shortening and partitioning dispatch prompts. No step calls a model.
+//!
+//! The two main types are [`Builder`], which reads a project through [`Files`], and the [`Prompt`] that it gives.
+//! The result depends on nothing but the files and the [`Settings`]; a [`Cache`] only makes it quicker.
+//! [`anchor`] makes an anchor from a phase's artifact, and [`partition`] splits work among sub-agents.
+
+pub mod anchor;
+mod build;
+mod cache;
+mod error;
+mod files;
+pub mod partition;
+mod prompt;
+mod read;
+mod reduce;
+mod settings;
+
+pub use build::Builder;
+pub use build::fit::{SMART_MIN_BYTES, SMART_SHARE};
+pub use cache::Cache;
+pub use error::Error;
+pub use files::Files;
+pub use prompt::{Boundary, Layer, LeftOut, Omission, Prompt, Section, Step};
+pub use read::register::Register;
+pub use reduce::compact::compact;
+pub use reduce::compress::compress;
+pub use reduce::select::{Query, select};
+pub use reduce::truncate::{Truncated, truncate};
+pub use settings::Settings;

@@ -1,0 +1,135 @@
+//! The subtasks to be shared out: given by the caller, or read from a slice's plans.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::sync::LazyLock;
+
+use forge_models::Tokens;
+use forge_project::{Outline, TaskPlan, UnitId};
+use regex::Regex;
+
+use crate::build::tasks::TaskFile;
+use crate::files::from_root;
+use crate::read::{field, natural_order, pattern, slice_plan};
+use crate::{Error, Files};
+
+const MAX_SUBTASKS: usize = 20_000;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Subtask {
+    pub id: String,
+    /// What to do.
+    pub text: String,
+    /// Paths from the project's root. One that ends in `/` or holds `*` stands for all that it covers.
+    pub writes: Vec<String>,
+    pub reads: Vec<String>,
+    /// The ids of subtasks that must be done first.
+    pub depends: Vec<String>,
+    /// The context that it will take, if the caller knows better than the estimate.
+    pub tokens: Option<Tokens>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Work {
+    pub(super) slice: Option<UnitId>,
+    pub(super) subtasks: Vec<Subtask>,
+    /// The file that each task's text is from, relative to `.sf/`.
+    pub(super) sources: HashMap<String, String>,
+    pub(super) finished: HashSet<String>,
+}
+
+impl Work {
+    /// A subtask without an id gets its number in the list.
+    pub fn of_subtasks(mut subtasks: Vec<Subtask>) -> Result<Self, Error> {
+        let refuse = |message| Err(Error::Subtasks(message));
+        if subtasks.is_empty() || subtasks.len() > MAX_SUBTASKS {
+            return refuse(format!("there are {} subtasks. Give from 1 to {MAX_SUBTASKS}", subtasks.len()));
+        }
+        let mut ids = HashSet::new();
+        for (index, subtask) in subtasks.iter_mut().enumerate() {
+            subtask.id = Some(subtask.id.trim())
+                .filter(|id| !id.is_empty())
+                .map_or_else(|| (index + 1).to_string(), str::to_owned);
+            if subtask.id.contains('+') || subtask.id.contains(char::is_control) {
+                return refuse(format!("the id {:?} holds a + or a control character. Choose another", subtask.id));
+            }
+            if !ids.insert(key(&subtask.id)) {
+                return refuse(format!("two subtasks have the id {:?}. Give each its own", subtask.id));
+            }
+        }
+        for subtask in &subtasks {
+            if let Some(unknown) = subtask.depends.iter().find(|id| !ids.contains(&key(id))) {
+                return refuse(format!(
+                    "{:?} depends on {unknown:?}, which is not in the list. Add it, or drop the dependency",
+                    subtask.id
+                ));
+            }
+        }
+        Ok(Self { subtasks, ..Self::default() })
+    }
+
+    /// The tasks of the slice that `id` names.
+    pub fn of_slice(files: &dyn Files, id: &UnitId) -> Result<Self, Error> {
+        let needs_slice = || Error::Subtasks(format!("{id} is not a slice. Name one, as in {}/S01", id.milestone()));
+        let slice = id.slice_id().filter(|_| id.task().is_none()).ok_or_else(needs_slice)?;
+        let plan_path = slice.artifact("PLAN");
+        let entries = slice_plan::tasks(&files.read(&plan_path)?.unwrap_or_default());
+        let entries: HashMap<_, _> = entries.into_iter().map(|entry| (entry.id.clone(), entry)).collect();
+        let plans: HashMap<_, _> =
+            TaskFile::list(files, id, "PLAN")?.into_iter().map(|file| (file.task, file.path)).collect();
+        let mut names: Vec<_> = entries.keys().chain(plans.keys()).collect::<BTreeSet<_>>().into_iter().collect();
+        names.sort_by_cached_key(|name| natural_order(name));
+        if names.is_empty() {
+            return Err(Error::Subtasks(format!(
+                "{} lists no tasks. Check the id, or plan the slice first",
+                from_root(&plan_path)
+            )));
+        }
+        let mut work = Self { slice: Some(slice), ..Self::default() };
+        work.finished.extend(TaskFile::list(files, id, "SUMMARY")?.into_iter().map(|file| file.task));
+        work.finished.extend(entries.values().filter(|entry| entry.ticked).map(|entry| entry.id.clone()));
+        for name in names {
+            let entry = entries.get(name).map_or("", |entry| &entry.text);
+            let own = plans.get(name).map_or(Ok(None), |path| files.read(path))?;
+            work.sources.insert(name.clone(), plans.get(name).filter(|_| own.is_some()).unwrap_or(&plan_path).clone());
+            let mut subtask = from_plan(name, own.unwrap_or_else(|| entry.to_owned()), entry);
+            // Nothing shows that a task with no known files is independent of the one before it.
+            subtask.depends.extend(
+                work.subtasks
+                    .last()
+                    .filter(|last| subtask.writes.is_empty() || last.writes.is_empty())
+                    .map(|last| last.id.clone()),
+            );
+            work.subtasks.push(subtask);
+        }
+        Ok(work)
+    }
+}
+
+/// Ids are compared without regard to case or surrounding space.
+pub(super) fn key(id: &str) -> String {
+    id.trim().to_uppercase()
+}
+
+/// A task depends on every earlier task that its plan names, and on any that it says it depends on.
+fn from_plan(name: &str, text: String, entry: &str) -> Subtask {
+    static TASK: LazyLock<Regex> = pattern!(r"(?i)(?-u:\b)(S[0-9]+[/ ])?(T[0-9]+[a-z]?)(?-u:\b)");
+    static DECLARED: LazyLock<Regex> =
+        pattern!(r"(?i)(?:depends(?:[ _]on)?|blocked[ _]by|依赖)\W{0,6}((?:T[0-9]+[a-z]?(?:\W|and){0,6})+)");
+    let named = |text: &str| -> Vec<String> {
+        TASK.captures_iter(text).filter(|found| found.get(1).is_none()).map(|found| key(&found[2])).collect()
+    };
+    let paths = |list: &str| TaskPlan::parse(&format!("## Files\n\n{list}")).files;
+    let outline = Outline::parse(&text);
+    let mut writes = TaskPlan::parse(&text).files;
+    writes.extend(
+        field(entry, "Files").iter().flat_map(|list| list.split(',')).flat_map(|path| paths(&format!("- {path}"))),
+    );
+    let reads = outline.find("Inputs").map(|section| paths(outline.content(section))).unwrap_or_default();
+    let mut depends = BTreeSet::new();
+    for source in [text.as_str(), entry] {
+        depends.extend(named(source).into_iter().filter(|other| natural_order(other) < natural_order(name)));
+        depends.extend(DECLARED.captures_iter(source).flat_map(|found| named(&found[1])));
+    }
+    let (writes, reads, depends) = (Vec::from_iter(writes), Vec::from_iter(reads), Vec::from_iter(depends));
+    Subtask { id: name.to_owned(), text, writes, reads, depends, tokens: None }
+}

@@ -1,0 +1,95 @@
+//! Reading the artifacts that go into prompts.
+
+pub(crate) mod chunks;
+pub(crate) mod register;
+pub(crate) mod roadmap;
+pub(crate) mod slice_plan;
+pub(crate) mod summary;
+pub(crate) mod table;
+
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+/// A pattern that is compiled on first use.
+macro_rules! pattern {
+    ($source:expr) => {
+        std::sync::LazyLock::new(|| regex::Regex::new($source).expect("the pattern is valid"))
+    };
+}
+pub(crate) use pattern;
+
+/// A list item's text on one line, without its marker and tick box.
+pub(crate) fn item_text(item: &str) -> String {
+    static MARKER: LazyLock<Regex> = pattern!(r"^\s*(?:[-*+]|[0-9]+[.)])(?:\s+|$)(?:\[[ xX]\]\s*)?");
+    one_line(&MARKER.replace(item, ""))
+}
+
+pub(crate) fn one_line(text: &str) -> String {
+    text.split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
+/// Whether a value only says that there is nothing to say.
+pub(crate) fn is_placeholder(value: &str) -> bool {
+    const PLACEHOLDERS: [&str; 9] =
+        ["", "none", "n/a", "null", "tbd", "untitled", "not provided", "none identified", "无"];
+    let bare = value.trim_matches(|c: char| c.is_whitespace() || "()（）[]*_`\"'.。-—–~".contains(c));
+    PLACEHOLDERS.iter().any(|placeholder| placeholder.eq_ignore_ascii_case(bare))
+}
+
+/// The value of the first line such as `- **Name:** value` or `Name: value`, with the lines that continue it.
+pub(crate) fn field(text: &str, name: &str) -> Option<String> {
+    static LABEL: LazyLock<Regex> = pattern!(r"^\s*(?:[-*+]\s+)?\**([^:：*`]{1,30}?)\s*\**[:：](?:\*\*)?(.*)$");
+    let indent = |line: &str| line.len() - line.trim_start().len();
+    let mut lines = text.lines();
+    let (first, value) = lines.find_map(|line| {
+        let found = LABEL.captures(line).filter(|found| found[1].trim().eq_ignore_ascii_case(name))?;
+        Some((line, found.get(2)?.as_str()))
+    })?;
+    let opens_list = value.trim().is_empty() && !first.trim_start().starts_with("- ");
+    let continues = |line: &&str| {
+        let starts_block = line.trim_start().starts_with(['-', '*', '#', '|', '`']) || LABEL.is_match(line);
+        !line.trim().is_empty()
+            && (indent(line) > indent(first) || !starts_block || opens_list && line.starts_with("- "))
+    };
+    let value = one_line(&lines.take_while(continues).fold(value.to_owned(), |value, line| value + " " + line));
+    Some(value).filter(|value| !is_placeholder(value))
+}
+
+/// At most `bytes` of `text`, cut between words where there are any, and marked if cut.
+pub(crate) fn clip(text: &str, bytes: usize) -> String {
+    if text.len() <= bytes {
+        return text.to_owned();
+    }
+    let head = &text[..text.floor_char_boundary(bytes.saturating_sub('…'.len_utf8()))];
+    let end = head.rfind(' ').filter(|space| *space > head.len() / 2).unwrap_or(head.len());
+    format!("{}…", head[..end].trim_end())
+}
+
+/// Orders `T2` before `T10`.
+pub(crate) fn natural_order(name: &str) -> (u64, String) {
+    let digits = name.trim_start_matches(|c: char| !c.is_ascii_digit()).split(|c: char| !c.is_ascii_digit()).next();
+    (digits.and_then(|digits| digits.parse().ok()).unwrap_or(u64::MAX), name.to_ascii_uppercase())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_field_is_found_however_it_is_marked_up() {
+        for text in
+            ["- Goal: ship it", "**Goal:** ship it\n**Demo:** no", "* **GOAL** : ship\n  it\n* x", "goal：ship it"]
+        {
+            let text = text.replace("** :", "**:");
+            assert_eq!(field(&text, "Goal").as_deref(), Some("ship it"), "{text}");
+        }
+        assert_eq!(field("**Goal:** TBD", "Goal"), None);
+    }
+
+    #[test]
+    fn clipping_keeps_whole_words_and_characters() {
+        assert_eq!(clip("alpha beta gamma delta", 16), "alpha beta…");
+        assert_eq!(clip("重构数据库层", 10), "重构…");
+    }
+}

@@ -1,0 +1,191 @@
+//! A milestone's roadmap: its slices, as a checklist or a table, and what each depends on.
+
+use std::collections::HashSet;
+use std::sync::LazyLock;
+
+use forge_project::markdown::list_items;
+use forge_project::{Outline, UnitId};
+use regex::Regex;
+
+use super::{field, is_placeholder, item_text, one_line, pattern, table};
+
+/// No slice is taken to depend on more than this many.
+const MAX_DEPENDENCIES: usize = 5000;
+
+static SLICE: LazyLock<Regex> = pattern!(r"(?i)^[*`\[\s]*(S[0-9]+[a-z]?)(?-u:\b)[*`\]]*\s*[:：—–.-]?\s*(.*)$");
+
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) struct Slice {
+    pub id: String,
+    pub title: String,
+    /// What can be shown once it is done.
+    pub outcome: String,
+    depends: String,
+}
+
+pub(crate) struct Roadmap<'a> {
+    outline: Outline<'a>,
+    pub slices: Vec<Slice>,
+}
+
+impl<'a> Roadmap<'a> {
+    pub fn parse(text: &'a str) -> Self {
+        let outline = Outline::parse(text);
+        let (ticked, plain): (Vec<_>, Vec<_>) = list_items(outline.body()).into_iter().partition(|item| is_entry(item));
+        let rows = table::rows(outline.body());
+        let mut slices: Vec<_> = ticked.into_iter().filter_map(from_item).collect();
+        slices.extend(rows.iter().filter(|row| row.get(&["depend", "依赖"]).is_some()).filter_map(from_row));
+        if slices.is_empty() {
+            slices.extend(rows.iter().filter_map(from_row).chain(plain.into_iter().filter_map(from_item)));
+        }
+        let mut seen = HashSet::new();
+        slices.retain(|slice| seen.insert(slice.id.clone()));
+        Self { outline, slices }
+    }
+
+    pub fn slice(&self, name: &str) -> Option<&Slice> {
+        self.slices.iter().find(|slice| slice.id.eq_ignore_ascii_case(name))
+    }
+
+    pub fn title(&self) -> Option<&str> {
+        self.outline.sections.first().filter(|section| section.level == 1).map(|section| section.title.as_str())
+    }
+
+    pub fn vision(&self) -> Option<String> {
+        let section = self.outline.find("Vision").map(|section| one_line(self.outline.content(section)));
+        section.or_else(|| field(self.outline.body(), "Vision")).filter(|vision| !is_placeholder(vision))
+    }
+
+    /// The slices that `id` is declared to depend on, in the order written.
+    pub fn dependencies(&self, id: &UnitId) -> Vec<UnitId> {
+        static REFERENCE: LazyLock<Regex> = pattern!(
+            r"(?i)(?:(M[0-9]+(?:-[a-z0-9]+)?)[/ ])?(?-u:\b)(S([0-9]+)[a-z]?)(?-u:\b)(?:\s*(?:[-–—~]|\.{2,3}|to|through)\s*S?([0-9]+))?"
+        );
+        let Some(slice) = id.slice().and_then(|name| self.slice(name)) else { return Vec::new() };
+        let mut names = Vec::new();
+        if slice.depends.to_lowercase().split_whitespace().next() == Some("all") {
+            let earlier = self.slices.iter().take_while(|other| other.id != slice.id);
+            names.extend(earlier.map(|other| format!("{}/{}", id.milestone(), other.id)));
+        }
+        for found in REFERENCE.captures_iter(&slice.depends) {
+            let milestone = found.get(1).map_or(id.milestone(), |milestone| milestone.as_str());
+            names.push(format!("{milestone}/{}", found[2].to_uppercase()));
+            let number = |group| found.get(group)?.as_str().parse::<u32>().ok();
+            if let (Some(first), Some(last)) = (number(3), number(4)) {
+                let width = found[3].len();
+                let rest = (first..=last).skip(1).take(MAX_DEPENDENCIES.saturating_sub(names.len()));
+                names.extend(rest.map(|number| format!("{milestone}/S{number:0width$}")));
+            }
+        }
+        let mut seen = HashSet::from([id.slice_id()]);
+        names.iter().filter_map(|name| name.parse().ok()).filter(|id: &UnitId| seen.insert(Some(id.clone()))).collect()
+    }
+
+    /// What one slice needs of the roadmap. It holds no progress marks, so it does not change as work is done.
+    pub fn excerpt(&self, name: &str) -> String {
+        let mut lines: Vec<String> =
+            self.title().map(|title| format!("# {title}")).into_iter().chain(self.vision()).collect();
+        if let Some(slice) = self.slice(name) {
+            let details = [("Depends on", &slice.depends), ("After this", &slice.outcome)];
+            let details = details.iter().filter(|(_, value)| !is_placeholder(value));
+            lines.push(
+                details.fold(format!("Slice {}", slice.label()), |text, (label, value)| {
+                    format!("{text}\n{label}: {value}")
+                }),
+            );
+        }
+        let mut covered = 0;
+        for section in self.outline.sections.iter().filter(|section| section.level > 1) {
+            let mut words = section.title.split(|c: char| !c.is_ascii_alphanumeric());
+            if section.range.start >= covered && words.any(|word| word.eq_ignore_ascii_case(name)) {
+                lines.push(self.outline.text[section.range.clone()].trim().to_owned());
+                covered = section.range.end;
+            }
+        }
+        lines.join("\n\n")
+    }
+}
+
+impl Slice {
+    /// Its id and, if it has one of its own, its title.
+    pub fn label(&self) -> String {
+        if self.title.is_empty() || self.title == self.id {
+            self.id.clone()
+        } else {
+            format!("{}: {}", self.id, self.title)
+        }
+    }
+}
+
+fn is_entry(item: &str) -> bool {
+    static ENTRY: LazyLock<Regex> = pattern!(r"(?i)^\S+\s+\[[ x]\]|depends\s*:\s*\[");
+    ENTRY.is_match(item)
+}
+
+fn from_item(item: &str) -> Option<Slice> {
+    static DEPENDS: LazyLock<Regex> = pattern!(r"(?i)depends(?: on)?\s*:\s*(?:\[([^\]]*)\]|([^`\n]*)`)");
+    static MARKS: LazyLock<Regex> = pattern!(r"(?i)\*\*|`?(?:risk|depends)\s*:.*");
+    let line = item_text(item.lines().next()?);
+    let found = SLICE.captures(&line)?;
+    let depends = DEPENDS.captures(item).and_then(|found| found.get(1).or(found.get(2)));
+    let quoted = item.lines().filter_map(|line| line.trim().strip_prefix('>'));
+    Some(Slice {
+        id: found[1].to_uppercase(),
+        title: one_line(&MARKS.replace_all(&found[2], "")),
+        outcome: outcome(&quoted.collect::<Vec<_>>().join(" ")),
+        depends: depends.map_or_else(String::new, |depends| one_line(depends.as_str())),
+    })
+}
+
+fn from_row(row: &table::Row<'_>) -> Option<Slice> {
+    let found = row.cells.iter().take(2).find_map(|cell| SLICE.captures(cell))?;
+    let title = Some(&found[2]).filter(|rest| !rest.is_empty()).or(row.get(&["title", "name", "slice"]));
+    Some(Slice {
+        id: found[1].to_uppercase(),
+        title: title.unwrap_or_default().replace("**", ""),
+        outcome: outcome(row.get(&["after", "demo", "outcome"]).unwrap_or_default()),
+        depends: row.get(&["depend", "依赖"]).unwrap_or_default().to_owned(),
+    })
+}
+
+fn outcome(text: &str) -> String {
+    one_line(text).trim_start_matches("After this: ").to_owned()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn dependencies(roadmap: &str, slice: &str) -> Vec<String> {
+        let id = format!("M001/{slice}").parse().unwrap();
+        Roadmap::parse(roadmap).dependencies(&id).iter().map(|id| id.to_string().replace("M001/", "")).collect()
+    }
+
+    #[test]
+    fn a_range_of_dependencies_is_expanded() {
+        for range in ["S01-S04", "s01 – s04", "S01..S04", "S01, S02-04", "S01-S05"] {
+            let roadmap = format!("- [ ] **S05: Join** `risk:low` `depends:[{range}]`\n");
+            assert_eq!(dependencies(&roadmap, "S05"), ["S01", "S02", "S03", "S04"], "{range}");
+        }
+    }
+
+    #[test]
+    fn a_slice_named_in_a_title_is_no_dependency() {
+        let list =
+            "- [x] **S02: Store** `depends:[S01]`\n- [ ] **S03: Redo S02** `depends:[]`\n  > After this: S01 works\n";
+        let table = "| ID | Slice | Depends | After this |\n|--|--|--|--|\n| S02 | Store | S01 | |\n| S03 | Redo S02 | — | S01 works |\n";
+        for roadmap in [list, table] {
+            assert_eq!(dependencies(roadmap, "S02"), ["S01"]);
+            assert!(dependencies(roadmap, "S03").is_empty());
+            assert_eq!(Roadmap::parse(roadmap).excerpt("S03"), "Slice S03: Redo S02\nAfter this: S01 works");
+        }
+    }
+
+    #[test]
+    fn a_slice_of_another_milestone_stays_there() {
+        assert_eq!(
+            dependencies("- [ ] **S03: x** `depends:[M002-ab12cd/S01, S02]`", "S03"),
+            ["M002-ab12cd/S01", "S02"]
+        );
+    }
+}

@@ -1,0 +1,59 @@
+//! The tasks that a slice's plan lists.
+
+use std::collections::HashSet;
+use std::sync::LazyLock;
+
+use forge_project::Outline;
+use forge_project::markdown::{list_items, parser};
+use pulldown_cmark::Event;
+use regex::Regex;
+
+use super::{item_text, one_line, pattern, table};
+
+pub(crate) struct TaskEntry {
+    pub id: String,
+    pub title: String,
+    pub ticked: bool,
+    /// All that the plan says under this task.
+    pub text: String,
+}
+
+/// The entries such as `- [ ] **T01: Title**`; failing those, headings or table rows that start with a task's id.
+pub(crate) fn tasks(plan: &str) -> Vec<TaskEntry> {
+    static TICKED: LazyLock<Regex> = pattern!(r"^\S+\s+\[[xX]\]");
+    let outline = Outline::parse(plan);
+    let from_item = |item: &str| entry(&item_text(item.lines().next()?), item, TICKED.is_match(item));
+    let below_heading = outline.find("Tasks").map_or(outline.body(), |section| &plan[section.body_start..]);
+    let mut tasks: Vec<_> = list_items(below_heading).into_iter().filter_map(from_item).collect();
+    if tasks.is_empty() {
+        let sections = outline.sections.iter();
+        tasks.extend(sections.filter_map(|section| entry(&section.title, &plan[section.range.clone()], false)));
+    }
+    if tasks.is_empty() {
+        let from_row = |row: &table::Row<'_>| entry(&row.cells.get(..2)?.join(": "), &row.cells.join(" | "), false);
+        tasks.extend(table::rows(outline.body()).iter().filter_map(from_row));
+    }
+    let mut seen = HashSet::new();
+    tasks.retain(|task| seen.insert(task.id.clone()));
+    tasks
+}
+
+fn entry(line: &str, text: &str, ticked: bool) -> Option<TaskEntry> {
+    static TASK: LazyLock<Regex> = pattern!(r"(?i)^[*`\s]*(T[0-9]+[a-z]?)(?-u:\b)[*`]*\s*[:：—–.-]?\s*(.*)$");
+    static MARKS: LazyLock<Regex> = pattern!(r"\*\*|`est:[^`]*`");
+    let found = TASK.captures(line)?;
+    let title = one_line(&MARKS.replace_all(&found[2], ""));
+    Some(TaskEntry { id: found[1].to_uppercase(), title, ticked, text: text.to_owned() })
+}
+
+/// The plan without its tick boxes, which change after every task and would break the cache for the next.
+pub(crate) fn without_ticks(plan: &str) -> String {
+    let (mut text, mut copied) = (String::new(), 0);
+    for (event, range) in parser(plan).into_offset_iter() {
+        if matches!(event, Event::TaskListMarker(_)) {
+            text.push_str(&plan[copied..range.start]);
+            copied = range.end + usize::from(plan[range.end..].starts_with(' '));
+        }
+    }
+    text + &plan[copied..]
+}

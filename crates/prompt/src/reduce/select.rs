@@ -1,0 +1,140 @@
+//! Choosing the chunks of a document that bear on a unit, by TF-IDF.
+
+use std::collections::HashMap;
+use std::sync::OnceLock;
+
+use super::terms::{Terms, is_exact, terms};
+use crate::read::chunks::{Choice, Chunked};
+
+/// How much more a path or id counts than a word.
+const EXACT_WEIGHT: f64 = 3.0;
+/// How much of its section's score a chunk gets, so that the lines of one entry tend to stay together.
+const SECTION_WEIGHT: f64 = 0.5;
+/// A chunk that scores under this share of the best is not worth its tokens, even if there is room.
+const RELEVANCE_FLOOR: f64 = 0.02;
+
+/// What a unit is about: texts, each with a weight.
+#[derive(Debug, Default)]
+pub struct Query {
+    texts: Vec<(String, f64)>,
+    terms: OnceLock<Terms>,
+}
+
+impl Query {
+    #[must_use]
+    pub fn with(mut self, text: impl Into<String>, weight: f64) -> Self {
+        self.texts.push((text.into(), weight));
+        Self { texts: self.texts, terms: OnceLock::new() }
+    }
+
+    pub(crate) fn hash(&self) -> blake3::Hash {
+        let mut hasher = blake3::Hasher::new();
+        for (text, weight) in &self.texts {
+            hasher.update(&text.len().to_le_bytes()).update(text.as_bytes()).update(&weight.to_le_bytes());
+        }
+        hasher.finalize()
+    }
+
+    fn terms(&self) -> &Terms {
+        self.terms.get_or_init(|| {
+            let mut weights = Terms::new();
+            for (text, weight) in &self.texts {
+                for (term, count) in terms(text) {
+                    let boost = if is_exact(&term) { EXACT_WEIGHT } else { 1.0 };
+                    *weights.entry(term).or_default() += weight * boost * (1.0 + count.ln());
+                }
+            }
+            weights
+        })
+    }
+}
+
+/// The most relevant chunks that fit in `bytes`, in their order and under their headings. `None` if none is relevant.
+pub fn select(text: &str, query: &Query, bytes: usize) -> Option<String> {
+    let document = Chunked::parse(text);
+    let scores = scores(&document, query.terms());
+    let floor = scores.iter().copied().fold(0.0, f64::max) * RELEVANCE_FLOOR;
+    let mut ranked: Vec<_> = (0..scores.len()).filter(|chunk| scores[*chunk] > floor).collect();
+    ranked.sort_by(|a, b| scores[*b].total_cmp(&scores[*a]));
+    let mut choice = Choice::new(&document, bytes);
+    for chunk in ranked {
+        choice.take(chunk..chunk + 1);
+    }
+    choice.kept.contains(&true).then(|| choice.render())
+}
+
+fn scores(document: &Chunked<'_>, query: &Terms) -> Vec<f64> {
+    let headings = document.outline.sections.iter().map(|section| terms(&section.title));
+    let headings: Vec<_> = headings.collect();
+    let chunks: Vec<_> = document.chunks.iter().map(|chunk| terms(document.text(chunk))).collect();
+    let mut frequency = HashMap::<&str, f64>::new();
+    for term in chunks.iter().chain(&headings).flat_map(Terms::keys) {
+        *frequency.entry(term).or_default() += 1.0;
+    }
+    let total = (chunks.len() + headings.len()) as f64;
+    // The product with the query, and the square of the text's length.
+    let measure = |terms: &Terms| {
+        terms.iter().fold((0.0, 0.0), |(product, length), (term, count)| {
+            let rarity = ((total + 1.0) / frequency[term.as_str()]).ln();
+            let weight = rarity * (1.0 + count.ln());
+            (product + weight * rarity * query.get(term).unwrap_or(&0.0), length + weight * weight)
+        })
+    };
+    let cosine = |(product, length): (f64, f64)| if length > 0.0 { product / length.sqrt() } else { 0.0 };
+    let sum = |a: (f64, f64), b: (f64, f64)| (a.0 + b.0, a.1 + b.1);
+    let headings: Vec<_> = headings.iter().map(measure).collect();
+    let chunks: Vec<_> = chunks.iter().map(measure).collect();
+    // A section is as relevant as its heading and chunks are on average.
+    let mut sections: Vec<_> = headings.iter().map(|heading| (*heading, 1.0)).collect();
+    for (chunk, measured) in document.chunks.iter().zip(&chunks) {
+        if let Some((total, count)) = chunk.section.map(|section| &mut sections[section]) {
+            (*total, *count) = (sum(*total, *measured), *count + 1.0_f64);
+        }
+    }
+    let score = |(chunk, measured): (&crate::read::chunks::Chunk, &(f64, f64))| match chunk.section {
+        Some(section) => {
+            let (total, count) = sections[section];
+            cosine(sum(*measured, headings[section])) + SECTION_WEIGHT * cosine(total) / count.sqrt()
+        }
+        None => cosine(*measured),
+    };
+    document.chunks.iter().zip(&chunks).map(score).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn notes(topics: &[&str]) -> String {
+        topics.iter().enumerate().map(|(number, topic)| format!("## K{number}\n\n{topic}\n\n")).collect()
+    }
+
+    #[test]
+    fn keeps_relevant_chunks_in_their_order() {
+        let text = notes(&[
+            "Colours come from theme.css.",
+            "Retries use `RetryPolicy`.",
+            "Fonts are bundled.",
+            "See src/queue.rs.",
+        ]);
+        let kept = select(&text, &Query::default().with("Add a retry policy to queue.rs", 1.0), 1000).unwrap();
+        assert_eq!(kept, "## K1\n\nRetries use `RetryPolicy`.\n\n## K3\n\nSee src/queue.rs.\n\n");
+    }
+
+    #[test]
+    fn ranks_chinese() {
+        let text = notes(&["界面颜色来自主题文件。", "数据库迁移必须先备份。", "字体随应用打包。"]);
+        let kept = select(&text, &Query::default().with("为用户表编写数据库迁移脚本", 1.0), 60).unwrap();
+        assert_eq!(kept.trim(), "## K1\n\n数据库迁移必须先备份。");
+    }
+
+    #[test]
+    fn a_row_brings_its_table_head() {
+        let text = "| # | Choice |\n|---|---|\n| D001 | sled |\n| D002 | tonic |\n";
+        assert_eq!(
+            select(text, &Query::default().with("per D002", 1.0), 50).unwrap(),
+            "| # | Choice |\n|---|---|\n| D002 | tonic |\n"
+        );
+        assert_eq!(select(text, &Query::default().with("unrelated", 1.0), 50), None);
+    }
+}
