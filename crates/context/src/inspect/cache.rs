@@ -1,0 +1,139 @@
+//! What broke the cache between two requests, and what that cost.
+
+use std::collections::HashSet;
+use std::time::Duration;
+
+use forge_models::{Tokens, Usage, Usd};
+use forge_wire::{Format, Role, Ttl};
+
+use super::changes::changes;
+use super::{Cause, CauseKind, Survey};
+
+/// The share of the prompt that a healthy conversation reads from the cache.
+pub const TARGET_HIT_RATE: f64 = 0.7;
+/// A call that reads this share of the last call's prompt had a working cache.
+const INTACT_SHARE: f64 = 0.9;
+/// How long a cache without Anthropic's stated lifetimes is taken to last.
+const AUTOMATIC_LIFETIME: Duration = Duration::from_secs(30 * 60);
+
+/// What is known of two calls besides their requests.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Observed {
+    pub pause: Option<Duration>,
+    /// As the provider reported it for the earlier and the later call.
+    pub usage: Option<(Usage, Usage)>,
+    /// Forge masked a batch in the later call.
+    pub masked: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Miss {
+    /// In cache order: mending the first uncovers the next.
+    pub causes: Vec<Cause>,
+    /// Billed again where a working cache would have served them.
+    pub tokens: Tokens,
+    /// Over the price of reading them. `None` for an unpriced model.
+    pub cost: Option<Usd>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Diagnosis {
+    pub miss: Option<Miss>,
+    /// Of the later call: reported if it was, else expected.
+    pub hit_rate: f64,
+}
+
+pub fn diagnose(before: &Survey<'_>, after: &Survey<'_>, observed: Observed) -> Diagnosis {
+    let mut found = changes(before, after);
+    found.extend(conditions(before, after, observed.pause));
+    found.sort_by_key(|(at, _)| *at);
+    let (reusable, read, prompt) = match observed.usage {
+        Some((earlier, later)) => (earlier.prompt().min(later.prompt()), later.cache_read, later.prompt()),
+        None => {
+            let reusable = Tokens(before.tokens().min(after.tokens()));
+            (reusable, found.first().map_or(reusable, |(at, _)| readable(before, *at)), Tokens(after.tokens()))
+        }
+    };
+    let mut causes: Vec<Cause> = Vec::new();
+    for (_, cause) in found {
+        if causes.iter().all(|known| known.kind != cause.kind) {
+            causes.push(cause);
+        }
+    }
+    if observed.usage.is_some() {
+        // The gateway adds the breakpoints that a client lacks.
+        causes.retain(|cause| {
+            cause.kind != CauseKind::NoBreakpoints || observed.usage.is_some_and(|(_, later)| later.input == prompt)
+        });
+        if read >= reusable.times(INTACT_SHARE) || reusable < after.model.min_cacheable {
+            causes.clear();
+        } else if observed.masked && causes.is_empty() {
+            causes.push(Cause::new(CauseKind::Masking, "Forge masked a batch of old results"));
+        } else if causes.is_empty() {
+            causes
+                .push(Cause::new(CauseKind::Unexplained, "the request extends the last one, yet it was not read back"));
+        }
+    }
+    let tokens = reusable - read;
+    let miss = (!causes.is_empty()).then(|| Miss { causes, tokens, cost: cost(after, tokens, prompt, observed) });
+    Diagnosis { miss, hit_rate: (read.as_f64() / prompt.as_f64().max(1.0)).min(1.0) }
+}
+
+/// Whether `after` is a later request of the conversation that `before` belongs to, whatever was edited between them.
+pub fn continues(before: &Survey<'_>, after: &Survey<'_>) -> bool {
+    let later: HashSet<u64> = after.parts.iter().map(|part| part.facts.digest).collect();
+    let said = |role| {
+        before.parts.iter().filter(move |part| part.block.role == role).map(|part| later.contains(&part.facts.digest))
+    };
+    match before.request.turns() {
+        0 => after.request.turns() <= 1 && said(Role::User).all(|kept| kept),
+        turns => {
+            turns <= after.request.turns()
+                && 2 * said(Role::Assistant).filter(|kept| *kept).count() > said(Role::Assistant).count()
+        }
+    }
+}
+
+/// Causes that are not in the prompt. Each loses the whole cache, and missing breakpoints are named last.
+fn conditions(
+    before: &Survey<'_>,
+    after: &Survey<'_>,
+    pause: Option<Duration>,
+) -> impl Iterator<Item = (usize, Cause)> {
+    let (was, is) = (before.model, after.model);
+    let switched = (was.name != is.name || was.provider != is.provider)
+        .then(|| Cause::new(CauseKind::ModelSwitch, format!("a model switch, from {:?} to {:?}", was.id, is.id)));
+    let (marks, explicit) = (before.request.breakpoints(), before.request.format() == Format::Anthropic);
+    let lifetime =
+        if explicit { marks.last().map_or(Ttl::Short, |mark| mark.ttl).duration() } else { AUTOMATIC_LIFETIME };
+    let expired = pause.filter(|pause| *pause > lifetime).map(|pause| {
+        let (pause, minutes) = (pause.as_secs(), lifetime.as_secs() / 60);
+        Cause::new(CauseKind::Expired, format!("a pause of {pause} s outlasted the cache's {minutes} minutes"))
+    });
+    let unmarked = (explicit && marks.is_empty() && after.request.breakpoints().is_empty())
+        .then(|| Cause::new(CauseKind::NoBreakpoints, "the requests set no `cache_control`, so nothing is cached"));
+    [switched, expired].into_iter().flatten().map(|cause| (0, cause)).chain(unmarked.map(|cause| (usize::MAX, cause)))
+}
+
+/// What can still be read of `before` when its block `lost` has changed.
+fn readable(before: &Survey<'_>, lost: usize) -> Tokens {
+    let marks = before.request.breakpoints();
+    let end = if before.request.format() == Format::Anthropic {
+        marks.iter().map(|mark| mark.block + 1).filter(|end| *end <= lost).max().unwrap_or(0)
+    } else {
+        lost.min(before.parts.len())
+    };
+    let tokens = Tokens(before.parts[..end].iter().map(|part| part.tokens).sum());
+    if tokens < before.model.min_cacheable { Tokens::ZERO } else { tokens }
+}
+
+fn cost(after: &Survey<'_>, tokens: Tokens, prompt: Tokens, observed: Observed) -> Option<Usd> {
+    let price = after.model.price?.at(prompt);
+    let rate = match observed.usage {
+        Some((_, usage)) if usage.cache_write() == Tokens::ZERO => price.input,
+        Some((_, usage)) if usage.cache_write_long > usage.cache_write_short => price.cache_write_long,
+        None if after.request.breakpoints().last().is_some_and(|mark| mark.ttl == Ttl::Long) => price.cache_write_long,
+        _ => price.cache_write_short,
+    };
+    Some(rate.of(tokens) - price.cache_read.of(tokens))
+}

@@ -1,0 +1,35 @@
+//! Finding retrieved documents in a request.
+
+use std::ops::Range;
+use std::sync::LazyLock;
+
+use forge_wire::Json;
+use regex::Regex;
+
+/// The tags in which harnesses wrap retrieved text inside a user's message.
+static TAG: LazyLock<Regex> = LazyLock::new(|| {
+    let names = "documents?|doc|retrieved(?:[_-][a-z]+)?|search[_-]results?|file(?:[_-]contents?)?|attachment";
+    Regex::new(&format!(r"(?i-u)<(/?)({names})(?u:\s[^<>]*)?>")).expect("a fixed pattern")
+});
+
+/// What lies inside each innermost pair of document tags.
+pub(crate) fn tagged(text: &str) -> Vec<Range<usize>> {
+    let (mut found, mut open) = (Vec::new(), None);
+    for tag in TAG.captures_iter(text) {
+        let (span, name) = (tag.get_match().range(), tag[2].to_ascii_lowercase());
+        if tag[1].is_empty() {
+            open = Some((name, span.end));
+        } else if let Some((_, start)) = open.take_if(|(opened, _)| *opened == name) {
+            found.push(start..span.start);
+        }
+    }
+    found
+}
+
+/// The strings of a document block that the model reads as text. A PDF or a file id has none.
+pub(crate) fn strings(document: Json<'_>) -> Vec<Json<'_>> {
+    let source = document.get("source").filter(|source| source.is_object()).unwrap_or(document);
+    let plain = source.get("data").filter(|_| source.is("type", "text")).or(source.get("content"));
+    let parts = plain.into_iter().flat_map(Json::items).filter_map(|part| part.get("text"));
+    plain.into_iter().chain(parts).filter(|text| text.is_string()).collect()
+}

@@ -1,0 +1,25 @@
+//! Where a request's tokens go, what to do about it, and what broke its cache.
+//!
+//! A [`Survey`] reads a request. Its [`Breakdown`] and [`Signals`] give the [`Advice`], and two surveys give a
+//! [`Diagnosis`].
+
+mod advice;
+mod breakdown;
+mod budgets;
+mod cache;
+mod cause;
+mod changes;
+mod difference;
+pub(crate) mod documents;
+mod signals;
+mod survey;
+
+pub use advice::{Action, Advice, Decline, Finding, advise};
+pub use breakdown::{Breakdown, Pressure};
+pub use budgets::{Budgets, Category};
+pub use cache::{Diagnosis, Miss, Observed, TARGET_HIT_RATE, continues, diagnose};
+pub use cause::{Cause, CauseKind};
+pub use changes::risks;
+pub use signals::Signals;
+pub use survey::Survey;
+pub(crate) use survey::{DEBUGGING_TURNS, Part};

@@ -1,0 +1,6 @@
+//! Inspecting and compacting made-up conversations.
+
+mod advice;
+mod cache;
+mod compact;
+mod script;
