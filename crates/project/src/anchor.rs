@@ -19,7 +19,9 @@ pub enum AnchorError {
     NeedsSlice(AnchorPhase, UnitId),
     #[error(".sf/{path} is not a valid anchor: {source}. Correct the file, or delete it")]
     Invalid { path: String, source: serde_json::Error },
-    #[error(".sf/{path} does not say which slice it is for, so it was not used. Add a field such as \"sliceId\": \"S01\"")]
+    #[error(
+        ".sf/{path} does not say which slice it is for, so it was not used. Add a field such as \"sliceId\": \"S01\""
+    )]
     Unowned { path: String },
     #[error(transparent)]
     File(#[from] FileError),
@@ -75,6 +77,13 @@ impl AnchorPhase {
     /// Where the phase's newest anchor in this milestone is, relative to `.sf/`.
     pub fn path(self, id: &UnitId) -> String {
         format!("{}/anchors/{self}.json", id.milestone_id().folder())
+    }
+
+    /// The slices of a milestone that have a displaced anchor of this phase.
+    pub fn displaced_slices(self, sf: &SfDir, milestone: &UnitId) -> Result<Vec<UnitId>, FileError> {
+        let slice =
+            |name: &String| milestone.child(name.strip_prefix(&format!("{self}."))?.strip_suffix(".json")?).ok();
+        Ok(sf.list(&format!("{}/anchors", milestone.folder()))?.iter().filter_map(slice).collect())
     }
 
     fn displaced_path(self, id: &UnitId, slice: &str) -> String {
@@ -135,7 +144,8 @@ impl Anchor {
 
     /// Whether it says no more than that the phase is over, as SF's own anchors do.
     pub fn is_blank(&self) -> bool {
-        let stock_intent = matches!(self.intent.split_whitespace().collect::<Vec<_>>()[..], [] | ["Completed", _, "for", _]);
+        let stock_intent =
+            matches!(self.intent.split_whitespace().collect::<Vec<_>>()[..], [] | ["Completed", _, "for", _]);
         stock_intent && self.decisions.is_empty() && self.blockers.is_empty() && self.next_steps.is_empty()
     }
 
@@ -150,6 +160,15 @@ impl Anchor {
         named.all(|other| other == slice).then_some(slice)
     }
 
+    /// The anchor in one file, whichever slice it is for.
+    pub fn read(sf: &SfDir, path: &str) -> Result<Option<StoredAnchor>, AnchorError> {
+        Self::stored(path.to_owned(), sf.read(path)?)
+    }
+
+    fn stored(path: String, text: Option<String>) -> Result<Option<StoredAnchor>, AnchorError> {
+        text.map(|text| Ok(StoredAnchor { anchor: Self::parse(&path, &text)?, path })).transpose()
+    }
+
     /// The phase's anchor for the milestone or slice of `id`. It is never another slice's.
     pub fn load(sf: &SfDir, phase: AnchorPhase, id: &UnitId) -> Result<Option<StoredAnchor>, AnchorError> {
         Self::find(|path| sf.read(path), phase, id)
@@ -162,8 +181,8 @@ impl Anchor {
         id: &UnitId,
     ) -> Result<Option<StoredAnchor>, AnchorError> {
         let stored = |path: String| -> Result<_, AnchorError> {
-            let Some(text) = read(&path)? else { return Ok(None) };
-            Ok(Some(StoredAnchor { anchor: Self::parse(&path, &text)?, path }))
+            let text = read(&path)?;
+            Self::stored(path, text)
         };
         let subject = phase.subject(id)?;
         let newest = stored(phase.path(id));
@@ -239,7 +258,8 @@ mod tests {
     #[test]
     fn an_anchor_written_by_sf_belongs_to_the_slice_in_its_intent() {
         let (_folder, sf) = project();
-        let text = r#"{"phase": "plan-slice", "intent": "Completed plan-slice for M008-g7jk8d/S04", "decisions": null}"#;
+        let text =
+            r#"{"phase": "plan-slice", "intent": "Completed plan-slice for M008-g7jk8d/S04", "decisions": null}"#;
         sf.write(&PLAN.path(&id("M008-g7jk8d")), &format!("\u{feff}{text}\r\n")).unwrap();
         assert!(Anchor::load(&sf, PLAN, &id("M008-g7jk8d/S04")).unwrap().unwrap().anchor.is_blank());
         assert_eq!(intent_of(&sf, "M008-g7jk8d/S01"), None);

@@ -101,7 +101,9 @@ impl<'a> Outline<'a> {
                 Event::Text(words) | Event::Code(words) if in_heading => {
                     sections.last_mut().into_iter().for_each(|section| section.title.push_str(&words));
                 }
-                Event::SoftBreak if in_heading => sections.last_mut().into_iter().for_each(|section| section.title.push(' ')),
+                Event::SoftBreak if in_heading => {
+                    sections.last_mut().into_iter().for_each(|section| section.title.push(' '))
+                }
                 _ => {}
             }
         }

@@ -114,8 +114,10 @@ impl SfDir {
         let target = child(&folder, file_name).unwrap_or_else(|| folder.join(file_name));
         let write = || {
             // These are the project's own files, so the umask decides who may read them.
-            let mut staged =
-                tempfile::Builder::new().prefix(".forge-").permissions(Permissions::from_mode(0o666)).tempfile_in(&folder)?;
+            let mut staged = tempfile::Builder::new()
+                .prefix(".forge-")
+                .permissions(Permissions::from_mode(0o666))
+                .tempfile_in(&folder)?;
             staged.write_all(text.as_bytes())?;
             staged.as_file().sync_data()?;
             Ok(staged)

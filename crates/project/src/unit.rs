@@ -97,7 +97,9 @@ impl FromStr for UnitId {
         }
         // `m001/s01` and `M001/S01` are one unit.
         let capitalised = |part: &str| match part.as_bytes() {
-            [letter @ (b'm' | b's' | b't'), b'0'..=b'9', ..] => format!("{}{}", letter.to_ascii_uppercase() as char, &part[1..]),
+            [letter @ (b'm' | b's' | b't'), b'0'..=b'9', ..] => {
+                format!("{}{}", letter.to_ascii_uppercase() as char, &part[1..])
+            }
             _ => part.to_owned(),
         };
         Ok(Self(id.split('/').map(capitalised).collect::<Vec<_>>().join("/")))

@@ -75,7 +75,12 @@ impl TaskPlan {
         Self {
             defect: None,
             steps: scan.steps(),
-            description_chars: scan.description().lines().map(|line| line.trim_end().chars().count() + 1).sum::<usize>().saturating_sub(1),
+            description_chars: scan
+                .description()
+                .lines()
+                .map(|line| line.trim_end().chars().count() + 1)
+                .sum::<usize>()
+                .saturating_sub(1),
             code_blocks: scan.code_blocks,
             signal_words: signal_words(body),
             tags: files.iter().filter_map(|path| paths::tag(path)).collect(),
@@ -90,6 +95,7 @@ fn signal_words(body: &str) -> BTreeSet<String> {
     let starts_a_word = |found: &regex::Match<'_>| {
         !found.as_str().is_ascii() || !body[..found.start()].ends_with(|before: char| before.is_ascii_alphanumeric())
     };
-    let plain = |found: regex::Match<'_>| found.as_str().to_lowercase().split_whitespace().collect::<Vec<_>>().join(" ");
+    let plain =
+        |found: regex::Match<'_>| found.as_str().to_lowercase().split_whitespace().collect::<Vec<_>>().join(" ");
     SIGNALS.find_iter(body).filter(starts_a_word).map(plain).collect()
 }

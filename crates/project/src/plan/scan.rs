@@ -24,7 +24,9 @@ impl Part {
         match words[..] {
             ["description"] | ["描述" | "说明"] => Some(Self::Description),
             ["steps"] | ["步骤"] => Some(Self::Steps),
-            ["files"] | ["files", "likely", "touched"] | ["expected", "output" | "outputs"] | ["文件" | "预期输出"] => Some(Self::Files),
+            ["files"] | ["files", "likely", "touched"] | ["expected", "output" | "outputs"] | ["文件" | "预期输出"] => {
+                Some(Self::Files)
+            }
             _ => None,
         }
     }
@@ -71,7 +73,11 @@ impl<'a> Scan<'a> {
                 Event::Start(Tag::List(first_number)) => lists.push(first_number.is_some()),
                 Event::End(TagEnd::List(_)) => drop(lists.pop()),
                 Event::Start(Tag::Item) => {
-                    items.push(Item { start: range.start, is_top_level: lists.len() == 1, is_numbered: lists.last() == Some(&true) });
+                    items.push(Item {
+                        start: range.start,
+                        is_top_level: lists.len() == 1,
+                        is_numbered: lists.last() == Some(&true),
+                    });
                 }
                 Event::Start(Tag::CodeBlock(CodeBlockKind::Fenced(_))) => code_blocks += 1,
                 Event::Code(_) => code_spans.push(range),
@@ -89,7 +95,9 @@ impl<'a> Scan<'a> {
     /// Top-level items under `Steps`, or its subheadings if they are the steps. Else the numbered items.
     pub fn steps(&self) -> usize {
         let ranges = self.ranges(Part::Steps);
-        let is_under_steps = |at: usize| ranges.get(ranges.partition_point(|range| range.end <= at)).is_some_and(|range| range.contains(&at));
+        let is_under_steps = |at: usize| {
+            ranges.get(ranges.partition_point(|range| range.end <= at)).is_some_and(|range| range.contains(&at))
+        };
         let top_level = || self.items.iter().filter(|item| item.is_top_level);
         let listed = top_level().filter(|item| is_under_steps(item.start)).count();
         let headed = self.outline.sections.iter().filter(|section| is_under_steps(section.range.start)).count();
@@ -113,7 +121,9 @@ impl<'a> Scan<'a> {
     /// `Description`, else the text between the title and the first section.
     pub fn description(&self) -> &'a str {
         let text = self.outline.text;
-        let is_title = |first: &&Section| Part::named(&first.title).is_none() && (first.level == 1 || text[..first.range.start].trim().is_empty());
+        let is_title = |first: &&Section| {
+            Part::named(&first.title).is_none() && (first.level == 1 || text[..first.range.start].trim().is_empty())
+        };
         let range = self.ranges(Part::Description).into_iter().next().unwrap_or_else(|| {
             let first = self.outline.sections.first();
             match first.filter(is_title) {
@@ -129,6 +139,7 @@ impl<'a> Scan<'a> {
 fn listed_paths(line: &str) -> Vec<String> {
     let line = line.trim().trim_start_matches(['-', '*', '+', '|']).replace("**", " ").replace('|', " ");
     let in_spans_or_words = |text: &str| text.split('`').flat_map(paths::within).collect::<Vec<_>>();
-    let subject = [" — ", " – ", " - ", " -- "].iter().filter_map(|dash| line.find(dash)).min().map_or(&*line, |at| &line[..at]);
+    let subject =
+        [" — ", " – ", " - ", " -- "].iter().filter_map(|dash| line.find(dash)).min().map_or(&*line, |at| &line[..at]);
     Some(in_spans_or_words(subject)).filter(|paths| !paths.is_empty()).unwrap_or_else(|| in_spans_or_words(&line))
 }

@@ -24,7 +24,10 @@ pub struct Found<'a> {
 pub enum What<'a> {
     /// The text of a fenced block, which starts on the line after `line`.
     Block(&'a str),
-    Pair { name: &'a str, value: Rc<Node> },
+    Pair {
+        name: &'a str,
+        value: Rc<Node>,
+    },
 }
 
 /// Everything in `body` that has the shape of a setting. Its first line is line `first_line` of the file.
@@ -68,7 +71,11 @@ pub fn scan(body: &str, first_line: usize) -> Vec<Found<'_>> {
         match pair(text) {
             Some((name, value)) => {
                 parents.retain(|(above, _)| *above < indent);
-                found.push(Found { labels: labels(&parents), line, what: What::Pair { name, value: node(line, value) } });
+                found.push(Found {
+                    labels: labels(&parents),
+                    line,
+                    what: What::Pair { name, value: node(line, value) },
+                });
                 if (value.is_empty() || value.starts_with('#')) && parents.len() < MAX_LABELS {
                     parents.push((indent, name));
                 }
@@ -120,7 +127,8 @@ fn pair(text: &str) -> Option<(&str, &str)> {
     let (name, value) = match text.strip_prefix('|') {
         Some(row) => row.split_once('|').map(|(name, rest)| (name, rest.split('|').next().unwrap_or_default()))?,
         None => {
-            let spaced = |(at, _): &(usize, &str)| text[at + 1..].chars().next().is_none_or(|next| " \t*`".contains(next));
+            let spaced =
+                |(at, _): &(usize, &str)| text[at + 1..].chars().next().is_none_or(|next| " \t*`".contains(next));
             let colon = text.match_indices(':').find(spaced).map(|(at, _)| (&text[..at], &text[at + 1..]));
             // A model id such as `llama3:8b` is one value, but `budget_ceiling:5` is a pair.
             let tight = || text.split_once(':').filter(|(name, _)| name.contains(['_', ' ']) && !name.contains('/'));

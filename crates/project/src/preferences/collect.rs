@@ -14,11 +14,11 @@ const MAX_WARNINGS: usize = 50;
 /// No key is deeper or longer, even when misplaced.
 const MAX_PATH_NAMES: usize = 6;
 const MAX_NAME_BYTES: usize = 256;
-/// A value of so many words, outside the frontmatter, is a remark about the key.
-const PROSE_WORDS: usize = 3;
 /// SF's section for parallel workers has a `budget_ceiling` of its own.
 const SF_PARALLEL: &str = "parallel";
+/// A figure under a name with one of these is a limit on money, unless the name shows that it counts tokens.
 const MONEY_WORDS: [&str; 5] = ["budget", "ceiling", "cost", "spend", "usd"];
+const TOKEN_WORDS: [&str; 3] = ["token", "context", "prompt"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Place {
@@ -44,9 +44,9 @@ impl Written<'_> {
         format!("`{}`", shortened(&self.path.join(".")).escape_debug())
     }
 
+    /// Several words, outside the frontmatter, may be a remark about the key.
     fn is_prose(&self) -> bool {
-        let is_long = |text: &str| text.split_whitespace().nth(PROSE_WORDS - 1).is_some();
-        self.place != Place::Frontmatter && self.node.text().is_some_and(is_long)
+        self.place != Place::Frontmatter && self.node.text().is_some_and(|text| text.contains(' '))
     }
 
     fn is_for_parallel_workers(&self) -> bool {
@@ -187,16 +187,14 @@ impl Collector {
         let amount = written.node.text().filter(|text| text.contains(char::is_numeric)).and_then(dollars);
         let means_ceiling = |name: &str| name == squash(CEILING) || KEYS.near_miss("", name) == Some(CEILING);
         let is_ceiling = (means_ceiling(&name) || means_ceiling(&whole)) && written.place != Place::Example;
-        let is_limit = table.first_below(&squash(&rest[..rest.len().saturating_sub(1)].concat())).is_none()
-            || KEYS.near_miss(&squash(&rest[..rest.len().saturating_sub(1)].concat()), &name).is_none();
+        let mentions = |words: &[&str]| words.iter().any(|word| whole.contains(word));
+        let is_limit = is_ceiling || (mentions(&MONEY_WORDS) && !mentions(&TOKEN_WORDS));
 
         match amount {
             Some(amount) if is_ceiling && !written.is_for_parallel_workers() => {
                 self.stray_ceiling.get_or_insert((written.line, written.name(), amount.dollars().into()));
             }
-            Some(_) if is_ceiling || (is_limit && MONEY_WORDS.iter().any(|word| whole.contains(word))) => {
-                self.note_foreign_limit(written);
-            }
+            Some(_) if is_limit => self.note_foreign_limit(written),
             _ if written.is_prose() || written.is_for_parallel_workers() => {}
             _ => {
                 let misplaced = KEYS.key(&name).or_else(|| {
@@ -216,12 +214,18 @@ impl Collector {
     fn warn_of_near_miss(&mut self, written: Written<'_>, table: &Table, rest: &[&str]) {
         let Some((name, section)) = rest.split_last() else { return };
         if let Some(known) = table.near_miss(&squash(&section.concat()), &squash(name)) {
-            self.warn(written.line, format!("{} is not a setting, so it was not applied. Did you mean `{known}`?", written.name()));
+            self.warn(
+                written.line,
+                format!("{} is not a setting, so it was not applied. Did you mean `{known}`?", written.name()),
+            );
         }
     }
 
     fn note_foreign_limit(&mut self, written: Written<'_>) {
-        let message = format!("{} was not applied, so this file sets no ceiling. To limit spend, set `{CEILING}` at the top level", written.name());
+        let message = format!(
+            "{} was not applied, so this file sets no ceiling. To limit spend, set `{CEILING}` at the top level",
+            written.name()
+        );
         if self.foreign_limits.len() < MAX_WARNINGS {
             self.foreign_limits.push(Problem::new(written.line, message));
         }
@@ -230,8 +234,10 @@ impl Collector {
     pub fn finish(mut self) -> Result<Layer, PreferencesError> {
         if let Some((line, name, amount)) = self.stray_ceiling.take() {
             let (first_line, _) = *self.settings.entry(CEILING.to_owned()).or_insert((line, amount));
-            let fate = if first_line == line { "was taken to mean" } else { "was not applied, since the file also has" };
-            self.warnings.push(Problem::new(line, format!("{name} {fate} `{CEILING}`. Write that once, at the top level")));
+            let fate =
+                if first_line == line { "was taken to mean" } else { "was not applied, since the file also has" };
+            self.warnings
+                .push(Problem::new(line, format!("{name} {fate} `{CEILING}`. Write that once, at the top level")));
         }
         if !self.settings.contains_key(CEILING) {
             self.warnings.append(&mut self.foreign_limits);
@@ -253,7 +259,8 @@ impl Collector {
 fn prefix_providers(settings: &mut BTreeMap<String, Value>) {
     let providers: Vec<_> = settings.extract_if(.., |path, _| path.ends_with(PROVIDER_SUFFIX)).collect();
     for (path, provider) in providers {
-        if let (Some(Value::String(model)), Some(provider)) = (settings.get_mut(path.trim_end_matches(PROVIDER_SUFFIX)), provider.as_str())
+        if let (Some(Value::String(model)), Some(provider)) =
+            (settings.get_mut(path.trim_end_matches(PROVIDER_SUFFIX)), provider.as_str())
             && !model.starts_with(&format!("{provider}/"))
         {
             *model = format!("{provider}/{model}");

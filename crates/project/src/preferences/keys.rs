@@ -107,12 +107,14 @@ pub static KEYS: LazyLock<Table> = LazyLock::new(|| {
         routing("budget_pressure", Kind::Switch).default(true),
         routing("capability_routing", Kind::Switch).default(true),
         routing("cross_provider", Kind::Switch).default(false),
-        Key::new("inline_level", Kind::Word(InlineLevel::WORDS)).by_profile(|profile| json!(profile.inline_level().as_str())),
+        Key::new("inline_level", Kind::Word(InlineLevel::WORDS))
+            .by_profile(|profile| json!(profile.inline_level().as_str())),
         Key::new("compression_strategy", Kind::Word(Compression::WORDS)).by_profile(|profile| {
             json!(if profile == Profile::Quality { Compression::Truncate } else { Compression::Compress }.as_str())
         }),
-        Key::new("context_selection", Kind::Word(Selection::WORDS))
-            .by_profile(|profile| json!(if profile == Profile::Budget { Selection::Smart } else { Selection::Full }.as_str())),
+        Key::new("context_selection", Kind::Word(Selection::WORDS)).by_profile(|profile| {
+            json!(if profile == Profile::Budget { Selection::Smart } else { Selection::Full }.as_str())
+        }),
         Key::new("prompt_budget_tokens", TOKEN_COUNT),
         Key::new("summary_budget_tokens", TOKEN_COUNT),
         context("observation_masking", Kind::Switch).default(true),
@@ -131,7 +133,7 @@ pub static KEYS: LazyLock<Table> = LazyLock::new(|| {
         context("summariser_url", Kind::Url).also("context_management.summarizer_url").trust(Trust::UserOnly),
         user_only("gateway.anthropic_url", Kind::Url).or_bare(),
         user_only("gateway.openai_url", Kind::Url).or_bare(),
-        user_only("stored_results.max_megabytes", Kind::Count { min: 1, max: 10_000_000 }).default(1024),
+        user_only("stored_results.max_megabytes", Kind::Count { min: 1, max: 10_000_000 }).default(256),
         user_only("stored_results.max_age_days", Kind::Count { min: 1, max: 36_500 }).default(30),
     ]);
     Table::new(keys)
@@ -140,8 +142,9 @@ pub static KEYS: LazyLock<Table> = LazyLock::new(|| {
 /// The keys below `model_overrides.<id>`.
 pub static OVERRIDE_KEYS: LazyLock<Table> = LazyLock::new(|| {
     let price = |name| Key::new(format!("price.{name}"), Kind::Money).trust(Trust::UserOnly);
-    let score =
-        |name| Key::new(format!("scores.{name}"), Kind::Count { min: 0, max: 100 }).also(format!("capabilities.{name}"));
+    let score = |name| {
+        Key::new(format!("scores.{name}"), Kind::Count { min: 0, max: 100 }).also(format!("capabilities.{name}"))
+    };
     let mut keys = vec![
         Key::new("window", TOKEN_COUNT).also("context_window"),
         price("cache_write_short").also("price.cache_write"),
@@ -178,7 +181,8 @@ impl Table {
             for spelling in [&key.path].into_iter().chain(&key.aliases) {
                 let mut section = String::new();
                 for name in spelling.split('.') {
-                    let (names, entry) = (sections.entry(section.clone()).or_default(), (squash(name), name.to_owned()));
+                    let (names, entry) =
+                        (sections.entry(section.clone()).or_default(), (squash(name), name.to_owned()));
                     section += &entry.0;
                     if !names.contains(&entry) {
                         names.push(entry);

@@ -114,7 +114,9 @@ fn read(
     };
     let file = path.display().to_string().replace(char::is_control, "\u{fffd}");
     let mut layer = Layer::parse(&file, &text)?;
-    layer.warnings.extend(names.map(|other| format!("{file} is in force, so {other} beside it was not read. Merge the two")));
+    layer
+        .warnings
+        .extend(names.map(|other| format!("{file} is in force, so {other} beside it was not read. Merge the two")));
     Ok(Some(layer))
 }
 

@@ -41,13 +41,19 @@ fn read(text: &str, collector: &mut Collector) -> Result<(), Problem> {
         Some(frontmatter) => {
             for document in yaml::parse(frontmatter, opening_line + 1)? {
                 if document.entries().is_empty() && !document.is_unset() {
-                    return Err(Problem::new(document.line, "write each setting as `key: value`, with a space after the colon"));
+                    return Err(Problem::new(
+                        document.line,
+                        "write each setting as `key: value`, with a space after the colon",
+                    ));
                 }
                 collector.add_all(Place::Frontmatter, &[], &document);
             }
         }
         None if text.trim_start().lines().next().is_some_and(|line| line.trim() == "---") => {
-            return Err(Problem::new(opening_line, "the frontmatter that opens here is never closed. End it with a line of ---"));
+            return Err(Problem::new(
+                opening_line,
+                "the frontmatter that opens here is never closed. End it with a line of ---",
+            ));
         }
         None => {}
     }
@@ -74,8 +80,9 @@ fn names_a_key(block: &str) -> bool {
 
 /// Finds the ceiling in a file that does not parse, for when no earlier version of it is known.
 fn rescue_ceiling(text: &str, collector: &mut Collector) {
-    static BUDGET_LINE: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r#"(?im)^(budget_(?:ceiling|period|enforcement))\s*:[ \t"']*([^\n#"']*)"#).unwrap());
+    static BUDGET_LINE: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r#"(?im)^(budget_(?:ceiling|period|enforcement))\s*:[ \t"']*([^\n#"']*)"#).unwrap()
+    });
     for found in BUDGET_LINE.captures_iter(text) {
         let value = Rc::new(Node { line: 1, content: Content::Text(found[2].to_owned()) });
         collector.add(Place::Body, &[], &found[1], 1, &value);
@@ -96,7 +103,8 @@ fn warn_of_a_lost_ceiling(text: &str, collector: &mut Collector) {
     // `## Budget ceiling: 5` is a heading with a figure, where `# budget_ceiling: 5` is a comment.
     let is_heading = |found: &regex::Captures<'_>| found["before"].starts_with("##") && !found[0].contains(CEILING);
     if let Some(found) = MENTION.captures_iter(text).find(|found| is_heading(found) || !is_commented_out(found)) {
-        let message = format!("this looks like a ceiling, but it was not applied. Write `{CEILING}: 5` in the frontmatter");
+        let message =
+            format!("this looks like a ceiling, but it was not applied. Write `{CEILING}: 5` in the frontmatter");
         collector.warn(line_at(text, found.get_match().start()), message);
     }
 }

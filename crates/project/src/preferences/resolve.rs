@@ -56,8 +56,10 @@ pub fn resolve(user: &Layer, project: &Layer) -> Resolved {
 impl Resolved {
     /// The settings under another profile. A value that a file gives still beats the profile's.
     pub fn with_profile(user: &Layer, project: &Layer, profile: Profile) -> Self {
-        let mut merge = Merge { user, project, profile, warnings: [user.warnings.as_slice(), &project.warnings].concat() };
-        let fixed = KEYS.keys.iter().filter(|key| !key.path.ends_with(PROVIDER_SUFFIX)).map(|key| (key.path.as_str(), key));
+        let mut merge =
+            Merge { user, project, profile, warnings: [user.warnings.as_slice(), &project.warnings].concat() };
+        let fixed =
+            KEYS.keys.iter().filter(|key| !key.path.ends_with(PROVIDER_SUFFIX)).map(|key| (key.path.as_str(), key));
         let paths: BTreeSet<_> = user.settings.keys().chain(project.settings.keys()).collect();
         let overrides = paths.into_iter().filter_map(|path| Some((path.as_str(), split_override(path)?.1)));
         let mut entries: Vec<_> = fixed.chain(overrides).map(|(path, key)| merge.entry(path, key)).collect();
@@ -118,15 +120,20 @@ impl Merge<'_> {
             && self.user.settings.get(PERIOD).is_some_and(|own| *own != period.value)
         {
             let file = &self.project.file;
-            self.warnings.push(format!("{file}: its `{PERIOD}` of {} applies to your own `{CEILING}` of {}", period.value, ceiling.value));
+            self.warnings.push(format!(
+                "{file}: its `{PERIOD}` of {} applies to your own `{CEILING}` of {}",
+                period.value, ceiling.value
+            ));
         }
     }
 
     fn warn_of_shares(&mut self, budgets: &ContextBudgets) {
-        let shares = [budgets.tool_outputs, budgets.message_history, budgets.retrieved_documents, budgets.reserved_buffer];
+        let shares =
+            [budgets.tool_outputs, budgets.message_history, budgets.retrieved_documents, budgets.reserved_buffer];
         let percent = (shares.iter().sum::<f64>() * 100.0).round();
         if percent > 100.0 {
-            self.warnings.push(format!("the shares in `context_management.budgets` add up to {percent}%. Lower one of them"));
+            self.warnings
+                .push(format!("the shares in `context_management.budgets` add up to {percent}%. Lower one of them"));
         }
     }
 }

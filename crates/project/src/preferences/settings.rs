@@ -78,7 +78,9 @@ impl Profile {
     /// The class of model that the profile gives a phase. With none, the session's model applies.
     pub fn class(self, phase: Phase) -> Option<Tier> {
         match (self, phase) {
-            (Self::Budget, Phase::Planning | Phase::Execution) | (Self::Balanced, Phase::Subagent) => Some(Tier::Standard),
+            (Self::Budget, Phase::Planning | Phase::Execution) | (Self::Balanced, Phase::Subagent) => {
+                Some(Tier::Standard)
+            }
             (Self::Budget, Phase::ExecutionSimple | Phase::Completion | Phase::Subagent) => Some(Tier::Light),
             _ => None,
         }

@@ -15,11 +15,16 @@ const MAX_LIST_ITEMS: usize = 256;
 pub enum Kind {
     Switch,
     Word(&'static [&'static str]),
-    Count { min: u64, max: u64 },
+    Count {
+        min: u64,
+        max: u64,
+    },
     /// Held in dollars.
     Money,
     /// Held as a number up to 100.
-    Percent { min: u8 },
+    Percent {
+        min: u8,
+    },
     Model,
     Models,
     Names,
@@ -44,7 +49,9 @@ impl Kind {
             Self::Word(words) => words.iter().find(|word| word.eq_ignore_ascii_case(text)).map(|word| (*word).into()),
             Self::Count { min, max } => count(text).filter(|count| (min..=max).contains(count)).map(Value::from),
             Self::Money => dollars(text).map(|amount| amount.dollars().into()),
-            Self::Percent { min } => percent(text).filter(|percent| (f64::from(min)..=100.0).contains(percent)).map(number),
+            Self::Percent { min } => {
+                percent(text).filter(|percent| (f64::from(min)..=100.0).contains(percent)).map(number)
+            }
             Self::Model => is_model_id(text).then(|| text.into()),
             Self::Url => is_url(text).then(|| text.into()),
             Self::Models | Self::Names => None,
@@ -69,7 +76,8 @@ impl Kind {
 
 /// Reads `5`, `$5`, `5.00 USD` and `$1,000`. Refuses `5,00` and `1,000`, whose comma could be a decimal point.
 pub fn dollars(text: &str) -> Option<Usd> {
-    static MARKS: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"(?i)^(usd|us\$|\$)\s*|\s*(usd|\$|dollars?)$").unwrap());
+    static MARKS: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"(?i)^(usd|us\$|\$)\s*|\s*(usd|\$|dollars?)$").unwrap());
     let digits = MARKS.replace_all(text, "");
     let grouped = (text.starts_with('$') || digits.contains('.')).then(|| ungrouped(&digits)).flatten();
     grouped.unwrap_or_else(|| digits.replace('_', "")).parse().ok()
@@ -89,7 +97,8 @@ fn count(text: &str) -> Option<u64> {
 }
 
 fn ungrouped(text: &str) -> Option<String> {
-    static GROUPED: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"^[1-9][0-9]{0,2}(,[0-9]{3})+(\.[0-9]+)?$").unwrap());
+    static GROUPED: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"^[1-9][0-9]{0,2}(,[0-9]{3})+(\.[0-9]+)?$").unwrap());
     GROUPED.is_match(text).then(|| text.replace(',', ""))
 }
 
@@ -119,7 +128,8 @@ fn is_name(text: &str) -> bool {
 /// An id goes on an agent's command line and into requests, so it cannot look like a flag or hold quotes.
 pub fn is_model_id(text: &str) -> bool {
     let allowed = |c: char| c.is_alphanumeric() || "-_./:@[]+~=".contains(c);
-    is_name(text) && !text.is_empty() && !text.starts_with('-') && text.chars().all(allowed)
+    let is_word = text.contains(char::is_alphabetic) && !matches!(text, "true" | "false");
+    is_name(text) && is_word && !text.starts_with('-') && text.chars().all(allowed)
 }
 
 fn is_url(text: &str) -> bool {

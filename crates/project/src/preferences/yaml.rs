@@ -41,7 +41,9 @@ impl Node {
     /// Null, empty, or a template's placeholder.
     pub fn is_unset(&self) -> bool {
         match &self.content {
-            Content::Text(_) => self.text().is_some_and(|text| matches!(text, "" | "~" | "…" | "...") || text.eq_ignore_ascii_case("null")),
+            Content::Text(_) => self
+                .text()
+                .is_some_and(|text| matches!(text, "" | "~" | "…" | "...") || text.eq_ignore_ascii_case("null")),
             Content::List(items) => items.iter().all(|item| item.is_unset()),
             Content::Map(items) => items.is_empty(),
         }
@@ -82,7 +84,10 @@ pub fn parse(text: &str, first_line: usize) -> Result<Vec<Rc<Node>>, Problem> {
     let mut aliased = 0;
     for event in Parser::new_from_str(text) {
         let (event, span) = event.map_err(|error| {
-            Problem::new(line_of(error.marker().line()), format!("this is not valid YAML: {}", error.info().escape_debug().to_string().replace("\\'", "'")))
+            Problem::new(
+                line_of(error.marker().line()),
+                format!("this is not valid YAML: {}", error.info().escape_debug().to_string().replace("\\'", "'")),
+            )
         })?;
         let line = line_of(span.start.line());
         let (node, extent, anchor) = match event {
@@ -95,15 +100,20 @@ pub fn parse(text: &str, first_line: usize) -> Result<Vec<Rc<Node>>, Problem> {
             }
             Event::SequenceEnd { .. } | Event::MappingEnd { .. } => {
                 let Some(Open { line, anchor, items, extent }) = open.pop() else { continue };
-                let content = if matches!(event, Event::MappingEnd { .. }) { Content::Map(items) } else { Content::List(items) };
+                let content =
+                    if matches!(event, Event::MappingEnd { .. }) { Content::Map(items) } else { Content::List(items) };
                 (Rc::new(Node { line, content }), extent, anchor)
             }
             Event::Alias { anchor_id, .. } => {
                 let found = anchors.get(&anchor_id).cloned();
-                let (node, extent) = found.ok_or_else(|| Problem::new(line, "this alias refers to itself. Write the value out"))?;
+                let (node, extent) =
+                    found.ok_or_else(|| Problem::new(line, "this alias refers to itself. Write the value out"))?;
                 aliased += extent.size;
                 if aliased > MAX_ALIASED_SIZE {
-                    return Err(Problem::new(line, "aliases repeat more than the limit of 1 MiB. Write the values out"));
+                    return Err(Problem::new(
+                        line,
+                        "aliases repeat more than the limit of 1 MiB. Write the values out",
+                    ));
                 }
                 (node, extent, 0)
             }

@@ -1,0 +1,128 @@
+//! The crate through its public interface.
+
+mod learning;
+mod models;
+mod properties;
+mod records;
+mod tiers;
+
+use forge_models::{Catalog, Tier, Tokens, Usd};
+use forge_project::preferences::{Layer, resolve};
+use forge_project::{Tag, TaskPlan, Unit};
+use forge_routing::{Attempts, Decision, Finished, History, Inputs, Rating, route};
+use jiff::Timestamp;
+
+const OPUS: &str = "claude-opus-4-6";
+const SONNET: &str = "claude-sonnet-4-6";
+const HAIKU: &str = "claude-haiku-4-5";
+
+/// A project, and what is known of the next unit.
+#[derive(Default)]
+struct Case {
+    yaml: String,
+    history: History,
+    runs: usize,
+    session: Option<&'static str>,
+    tags: Vec<Tag>,
+    attempts: Attempts,
+    budget_used: Option<f64>,
+    prompt_tokens: Option<Tokens>,
+}
+
+impl Case {
+    fn off(yaml: &str) -> Self {
+        Self { yaml: yaml.to_owned(), ..Self::default() }
+    }
+
+    fn on(yaml: &str) -> Self {
+        Self::off(&format!("dynamic_routing.enabled: true\n{yaml}"))
+    }
+
+    fn session(self, model: &'static str) -> Self {
+        Self { session: Some(model), ..self }
+    }
+
+    fn tag(&mut self, tags: &[&str]) -> &mut Self {
+        self.tags = tags.iter().map(|tag| tag.parse().unwrap()).collect();
+        self
+    }
+
+    fn route_plan(&self, kind: &str, plan: Option<&str>) -> Decision {
+        let layer = Layer::parse("P.md", &format!("---\n{}\n---\n", self.yaml)).unwrap();
+        let resolved = resolve(&layer, &Layer::default());
+        assert_eq!(resolved.warnings, [""; 0]);
+        let (unit, plan) = (Unit::parse(kind, None).unwrap(), plan.map(TaskPlan::parse));
+        let catalog = Catalog::new(resolved.preferences.overrides.clone());
+        route(&Inputs {
+            plan: Ok(plan.as_ref()),
+            tags: &self.tags,
+            session_model: self.session,
+            attempts: self.attempts,
+            budget_used: self.budget_used,
+            prompt_tokens: self.prompt_tokens,
+            ..Inputs::new(&unit, &resolved.preferences, &catalog, &self.history)
+        })
+    }
+
+    fn route(&self, kind: &str) -> Decision {
+        self.route_plan(kind, None)
+    }
+
+    /// Routes a task whose plan is of this tier.
+    fn task(&self, tier: Tier) -> Decision {
+        self.route_plan("execute-task", Some(&plan([1, 4, 8][tier as usize], 1, 10, 0)))
+    }
+
+    fn tiers(&self) -> [Tier; 3] {
+        Tier::ALL.map(|tier| self.task(tier).tier)
+    }
+
+    /// The models of a light, a standard and a heavy task.
+    fn models(&self) -> [String; 3] {
+        Tier::ALL.map(|tier| self.task(tier).model.unwrap_or_default())
+    }
+
+    /// Records some tasks under the current tags, and returns the last.
+    fn finish(&mut self, times: usize, tier: Tier, success: bool, dollars: Option<f64>) -> Finished {
+        let one = |_| {
+            self.runs += 1;
+            let unit = Unit::parse("execute-task", Some("M001/S01/T01")).unwrap();
+            let (run, tags, cost) = (self.runs.to_string(), self.tags.clone(), dollars.map(Usd::from_dollars));
+            let finished = Finished { run, unit, tags, tier, success, cost };
+            self.history.record(&finished);
+            finished
+        };
+        (0..times).map(one).fold(None, |_, finished| Some(finished)).unwrap()
+    }
+
+    fn succeed(&mut self, times: usize, tier: Tier) -> Finished {
+        self.finish(times, tier, true, None)
+    }
+
+    fn fail(&mut self, times: usize, tier: Tier) -> Finished {
+        self.finish(times, tier, false, None)
+    }
+
+    fn rate(&mut self, finished: &Finished, rating: Rating) -> String {
+        self.history.rate(finished, rating, Timestamp::UNIX_EPOCH).effect
+    }
+
+    fn succeed_and_rate(&mut self, tier: Tier, rating: Rating) -> String {
+        let finished = self.succeed(1, tier);
+        self.rate(&finished, rating)
+    }
+}
+
+fn plan(steps: usize, files: usize, description: usize, code_blocks: usize) -> String {
+    let files: String = (0..files).map(|n| format!("- `src/f{n}.rs`\n")).collect();
+    let (description, steps, code) =
+        ("é".repeat(description), "1. Do it\n".repeat(steps), "```\nx\n```\n".repeat(code_blocks));
+    format!(
+        "# T01: Task\n## Description\n{description}\n## Steps\n{steps}## Expected Output\n{files}## Verification\n{code}"
+    )
+}
+
+#[track_caller]
+fn assert_says(decision: &Decision, words: &str) {
+    assert!(decision.reasons.iter().any(|reason| reason.contains(words)), "no {words:?} in {:#?}", decision.reasons);
+}
