@@ -7,12 +7,13 @@ use std::sync::LazyLock;
 use pulldown_cmark::{CodeBlockKind, Event, Tag};
 use regex::Regex;
 
+use super::value::MAX_NAME_BYTES;
 use super::yaml::{self, Content, Node};
 use crate::markdown;
 
 /// No key is nested deeper, so further labels say nothing.
 const MAX_LABELS: usize = 8;
-const MAX_LABEL_BYTES: usize = 200;
+const MAX_HEADING_LEVEL: usize = 6;
 
 pub struct Found<'a> {
     /// The headings above it, then the lines that it is indented under.
@@ -62,7 +63,7 @@ pub fn scan(body: &str, first_line: usize) -> Vec<Found<'_>> {
             // Among bare YAML, `# old: value` is a comment.
             if parents.is_empty() || pair(title).is_none() {
                 headings.retain(|(above, _)| *above < level);
-                headings.extend((title.len() <= MAX_LABEL_BYTES).then_some((level, title)));
+                headings.extend((title.len() <= MAX_NAME_BYTES).then_some((level, title)));
                 parents.clear();
             }
             continue;
@@ -108,7 +109,7 @@ fn fences(body: &str) -> Vec<(Range<usize>, bool)> {
 fn heading(line: &str) -> Option<(usize, &str)> {
     let line = line.trim_start();
     let title = line.trim_start_matches('#');
-    (title.len() < line.len()).then(|| (line.len() - title.len(), title.trim()))
+    (title.len() < line.len()).then(|| ((line.len() - title.len()).min(MAX_HEADING_LEVEL), title.trim()))
 }
 
 /// The line's indent, whether it is a bullet, and its text. A bullet sits below a plain line of the same indent.
@@ -136,7 +137,7 @@ fn pair(text: &str) -> Option<(&str, &str)> {
         }
     };
     let name = without_markup(name);
-    let is_name = name.len() <= MAX_LABEL_BYTES && name.starts_with(char::is_alphanumeric);
+    let is_name = name.len() <= MAX_NAME_BYTES && name.starts_with(char::is_alphanumeric);
     is_name.then(|| (name, without_markup(value)))
 }
 

@@ -4,16 +4,18 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use super::keys::{CEILING, KEYS, Key, OVERRIDE_KEYS, OVERRIDES, PROVIDER_SUFFIX, Table, squash};
-use super::value::{Kind, dollars, is_model_id};
+use super::keys::{CEILING, KEYS, Key, OVERRIDES, PROVIDER_SUFFIX, Table, squash};
+use super::names::{is_known, section_of, split};
+use super::value::{Kind, MAX_NAME_BYTES, dollars, is_model_id};
 use super::yaml::{Content, Node};
 use super::{Layer, PreferencesError, Problem};
 use crate::unit::shortened;
 
 const MAX_WARNINGS: usize = 50;
-/// No key is deeper or longer, even when misplaced.
+/// No key is deeper, even when misplaced.
 const MAX_PATH_NAMES: usize = 6;
-const MAX_NAME_BYTES: usize = 256;
+/// Far more than every key, with the overrides of a hundred models.
+const MAX_SETTINGS: usize = 2000;
 /// SF's section for parallel workers has a `budget_ceiling` of its own.
 const SF_PARALLEL: &str = "parallel";
 /// A figure under a name with one of these is a limit on money, unless the name shows that it counts tokens.
@@ -168,6 +170,10 @@ impl Collector {
     }
 
     fn store(&mut self, written: Written<'_>, path: String, value: Value) {
+        if self.settings.len() >= MAX_SETTINGS && path.starts_with(OVERRIDES) {
+            let message = format!("the file is over the limit of {MAX_SETTINGS} settings. Remove some overrides");
+            return self.fail(Problem::new(written.line, message));
+        }
         let (first_line, first) = self.settings.entry(path.clone()).or_insert((written.line, value.clone()));
         if *first == value {
             return;
@@ -265,33 +271,5 @@ fn prefix_providers(settings: &mut BTreeMap<String, Value>) {
         {
             *model = format!("{provider}/{model}");
         }
-    }
-}
-
-/// The table that `path` belongs to, the start of its stored path, and the names to look up there.
-fn split<'a>(path: &'a [&'a str]) -> (&'static Table, String, &'a [&'a str]) {
-    match path {
-        [section, model, rest @ ..] if squash(section) == squash(OVERRIDES) && is_model_id(model) => {
-            (&OVERRIDE_KEYS, format!("{OVERRIDES}.{model}."), rest)
-        }
-        _ => (&KEYS, String::new(), path),
-    }
-}
-
-fn is_known(path: &[&str]) -> bool {
-    let (table, _, rest) = split(path);
-    let squashed = squash(&rest.concat());
-    table.key(&squashed).is_some() || table.first_below(&squashed).is_some() || squashed == squash(OVERRIDES)
-}
-
-/// The section that a heading such as `Model settings` stands for.
-fn section_of(label: &str) -> &str {
-    let squashed = squash(label);
-    let endings = ["settings", "configuration", "config", "preferences", "selection"];
-    match endings.iter().find_map(|ending| squashed.strip_suffix(ending)).unwrap_or(&squashed) {
-        "model" | "models" => "models",
-        "routing" | "dynamicrouting" | "modelrouting" => "dynamic_routing",
-        "budget" | "budgetceiling" => "budget",
-        _ => label,
     }
 }

@@ -3,6 +3,7 @@
 mod body;
 mod collect;
 mod keys;
+mod names;
 mod parse;
 mod resolve;
 mod settings;

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::yaml::{Content, Node};
 
-const MAX_NAME_BYTES: usize = 256;
+pub const MAX_NAME_BYTES: usize = 200;
 const MAX_LIST_ITEMS: usize = 256;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
