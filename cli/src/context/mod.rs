@@ -1,0 +1,75 @@
+//! Masking: the gateway, `optimize`, and getting at what was masked.
+
+mod explain;
+mod optimize;
+mod stored;
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use forge_api::Channel;
+use forge_api::v1::OpenGatewayRequest;
+use forge_api::v1::gateway_client::GatewayClient;
+use forge_api::v1::masking_client::MaskingClient;
+
+use crate::{Cx, output};
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Print a base URL that masks and meters an agent's calls
+    Gateway(Gateway),
+    /// Mask a model request from standard input, and print the request to send
+    Optimize(optimize::Arguments),
+    /// Print a masked result
+    Recall(stored::Recall),
+    /// Delete this project's stored results
+    Purge,
+    /// Show what was changed in a recent call, why, and what it saved or cost
+    Explain(explain::Arguments),
+}
+
+#[derive(clap::Args)]
+pub struct Gateway {
+    /// Where Anthropic Messages go [default: https://api.anthropic.com]
+    #[arg(long, value_name = "URL")]
+    anthropic: Option<String>,
+    /// Where Chat Completions and Responses go [default: https://api.openai.com]
+    #[arg(long, value_name = "URL")]
+    openai: Option<String>,
+    /// Meter calls and change nothing in them
+    #[arg(long)]
+    observe: bool,
+    /// Book the calls to this run
+    #[arg(long, value_name = "ID")]
+    run: Option<String>,
+}
+
+pub async fn run(command: Command, cx: &Cx) -> Result<ExitCode> {
+    match command {
+        Command::Gateway(arguments) => gateway(arguments, cx).await,
+        Command::Optimize(arguments) => optimize::run(arguments, cx).await,
+        Command::Recall(arguments) => stored::recall(arguments, cx).await,
+        Command::Purge => stored::purge(cx).await,
+        Command::Explain(arguments) => explain::run(arguments, cx).await,
+    }
+}
+
+/// Standard output gets the URL alone, for `$(forgectl gateway)`.
+async fn gateway(Gateway { anthropic, openai, observe, run }: Gateway, cx: &Cx) -> Result<ExitCode> {
+    let request = OpenGatewayRequest { scope: cx.scope(), anthropic, openai, observe, run };
+    let reply = GatewayClient::new(cx.channel().await?).open_gateway(request).await?.into_inner();
+    let code = cx.show(&reply, |reply| reply.url.clone())?;
+    if !cx.json {
+        let mode = if reply.observe { "metered only" } else { "masked and metered" };
+        let (anthropic, openai) = (&reply.anthropic, &reply.openai);
+        let hint = format!(
+            "Calls are {mode}. As ANTHROPIC_BASE_URL it leads to {anthropic};\nwith /v1 added, as OPENAI_BASE_URL, to {openai}."
+        );
+        output::note(output::paint(output::DIM, hint));
+    }
+    Ok(code)
+}
+
+async fn client(cx: &Cx) -> Result<MaskingClient<Channel>> {
+    Ok(forge_api::roomy!(MaskingClient::new(cx.channel().await?)))
+}

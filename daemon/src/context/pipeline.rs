@@ -1,0 +1,188 @@
+//! A request's way to the provider: decide, reserve, persist, splice.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use forge_api::v1;
+use forge_context::{CLEARING_BETA, Call, Conversation, Plan, decide};
+use forge_models::{Model, Tokens};
+use forge_wire::{Format, Request, Splice, quote};
+
+use super::exchange::{Decided, Exchange};
+use super::originals::Originals;
+use super::rejections::{Edit, Edits};
+use super::states::{Filed, Prior, Snapshot};
+use super::{Job, Lane, subagent};
+use crate::store::Batch;
+use crate::{Error, Forge, budgets};
+
+/// A larger request is scanned off the async threads.
+const QUICK_REQUEST_BYTES: usize = 2 << 20;
+const MAX_MODEL_BYTES: usize = 256;
+/// Where each API limits its output.
+const OUTPUT_LIMITS: [&str; 3] = ["max_tokens", "max_completion_tokens", "max_output_tokens"];
+
+/// A request that is ready to be sent.
+pub struct Prepared {
+    /// `None` if it goes as it came.
+    pub body: Option<Vec<u8>>,
+    pub beta: Option<&'static str>,
+    /// Forge asked for the stream's usage, and the client did not.
+    pub asks_for_usage: bool,
+    pub exchange: Exchange,
+}
+
+pub async fn parse<'a>(
+    forge: &Forge,
+    body: &'a [u8],
+    format: Option<Format>,
+) -> Result<Request<'a>, forge_wire::Error> {
+    let parse = || Request::parse(body, format);
+    if body.len() <= QUICK_REQUEST_BYTES { parse() } else { forge.contexts.slowly(parse).await }
+}
+
+/// `request` is `body`, parsed. It fails only if the budget refuses the call.
+pub async fn prepare(forge: &Arc<Forge>, job: &Job, request: &Request<'_>, body: &Bytes) -> Result<Prepared, Error> {
+    let (contexts, store, settings) = (&forge.contexts, &*forge.store, job.project.settings());
+    let mut job = job.clone();
+    let id = request.model().filter(|id| id.len() <= MAX_MODEL_BYTES);
+    let asked = settings.catalog.model(id.as_deref().or(job.model.as_deref()).unwrap_or_default());
+    let rejected_for =
+        |model: &Model| [contexts.rejections.at(store, &job.upstream, &model.id), job.suspects.clone()].concat();
+
+    let mut routed = None;
+    if job.lane == Lane::Gateway && job.subagent.is_some() && !job.suspects.contains(&Edit::Model) {
+        let may_start = !rejected_for(&asked).contains(&Edit::Model);
+        routed = contexts.subagents.model(&job, &settings, request, &asked, may_start).await;
+    }
+    let model = routed.clone().unwrap_or_else(|| asked.clone());
+    let rejected = rejected_for(&model);
+    if job.subagent.is_some() && settings.preferences.routing.enabled {
+        job.origin.unit = Some(subagent::unit());
+    }
+
+    let conversation = match contexts.analyzer.read_if_quick(request) {
+        Some(conversation) => conversation,
+        None => contexts.slowly(|| contexts.analyzer.read(request)).await,
+    };
+    let space = job.space(request.format());
+    let prior = contexts.states.find(store, conversation.keys(&model.id).map(|key| contexts.states.key(&space, key)));
+    let (policy, refused) = (
+        super::settings(&settings.preferences),
+        rejected.iter().filter_map(|edit| edit.technique()).collect::<Vec<_>>(),
+    );
+    let call = Call {
+        habits: contexts.habits(store),
+        can_store: store.failure().is_none(),
+        observe: job.lane == Lane::Observed,
+        compaction: job.compaction,
+        recall_tool: job.recall_tool,
+        refused: &refused,
+        ..Call::new(&policy, &model, Duration::try_from(job.time.as_duration()).unwrap_or_default())
+    };
+    let plan = decide(&conversation, prior.as_ref().map(|prior| &prior.snapshot().state), &call);
+
+    let limit = OUTPUT_LIMITS.iter().find_map(|key| request.root().get(key)?.raw().parse().ok()).map(Tokens);
+    let expected = contexts.expectations.cost(job.project.key(), &model, plan.forecast.usage, limit);
+    let mut exchange = Exchange::open(forge, &job, request.format(), model.clone(), plan.forecast.usage, expected)?;
+
+    let persisting = Persisting { forge, job: &job, request, conversation: &conversation, prior: prior.as_ref() };
+    let (plan, filed) = persisting.run(plan, call).await;
+
+    let mut splice = Splice::new(request);
+    plan.apply(&conversation, &mut splice);
+    let mut own_changes = Vec::new();
+    if let Some(routed) = &routed {
+        splice.set(request.root(), "model", &quote(&routed.id));
+        own_changes.push(change("model", format!("this sub-agent runs on {} in place of {}", routed.id, asked.id)));
+    }
+    let asks_for_usage = job.lane == Lane::Gateway && !rejected.contains(&Edit::Usage) && ask_for_usage(&mut splice);
+    if asks_for_usage && plan.state.calls() == 1 {
+        own_changes.push(change("usage", "asked for the stream's usage, which the client is not shown".into()));
+    }
+    let (edited, beta) = (splice.finish(), plan.clearing.is_some().then_some(CLEARING_BETA));
+    let edits = if edited.is_some() { Edits::of(&plan, asks_for_usage, routed.is_some()) } else { Edits::default() };
+    let session = Some(job.origin.session.as_str()).filter(|session| !session.is_empty());
+    let seen = budgets::watch::request(forge, &job.project, session, request.format(), body.clone(), job.time);
+    exchange.decide(Decided { plan, filed, edits, seen }, own_changes);
+    Ok(Prepared { body: edited, beta, asks_for_usage, exchange })
+}
+
+fn change(kind: &str, detail: String) -> v1::Change {
+    v1::Change { kind: kind.into(), detail, reference: None }
+}
+
+/// A Chat Completions stream reports its usage only on request.
+fn ask_for_usage(splice: &mut Splice<'_>) -> bool {
+    let request = splice.request();
+    if request.format() != Format::Chat || !request.streams() {
+        return false;
+    }
+    match request.root().get("stream_options").filter(|options| options.is_object()) {
+        Some(options) if options.flag("include_usage") => return false,
+        Some(options) => splice.set(options, "include_usage", "true"),
+        None => splice.set(request.root(), "stream_options", r#"{"include_usage":true}"#),
+    }
+    true
+}
+
+/// Puts on the disk what the next request depends on.
+struct Persisting<'a> {
+    forge: &'a Forge,
+    job: &'a Job,
+    request: &'a Request<'a>,
+    conversation: &'a Conversation,
+    prior: Option<&'a Prior>,
+}
+
+impl Persisting<'_> {
+    /// Returns the plan, or if that cannot be stored, one that makes no new masks.
+    async fn run(&self, plan: Plan, call: Call<'_>) -> (Plan, Filed) {
+        let error = match self.durably(&plan).await {
+            Ok(filed) => return (plan, filed),
+            Err(error) => error,
+        };
+        self.job.project.notice(format!("Forge makes no new masks for now: {error}"));
+        let prior = self.prior.map(|prior| &prior.snapshot().state);
+        let plan = decide(self.conversation, prior, &Call { can_store: false, ..call });
+        let filed = self.file(&plan, Snapshot::default());
+        (plan, filed)
+    }
+
+    async fn durably(&self, plan: &Plan) -> Result<Filed, Error> {
+        let (contexts, store, project) = (&self.forge.contexts, &self.forge.store, &self.job.project);
+        let limits = project.settings().preferences.stored_results;
+        let originals = Originals {
+            contexts,
+            project: project.key(),
+            limits,
+            request: self.request,
+            conversation: self.conversation,
+        };
+        let checked = originals.store(plan, self.prior.and_then(|prior| prior.snapshot().originals_checked)).await?;
+        let filed = self.file(plan, Snapshot { originals_checked: Some(checked), ..Snapshot::default() });
+        if contexts.states.sweep_is_due() {
+            contexts.upkeep.request(limits);
+        }
+        if plan.must_persist && store.failure().is_none() {
+            let mut batch = Batch::default();
+            filed.write_to(&mut batch);
+            if let Err(error) = store.commit(batch).await {
+                // The batch may still land, so its undoing is queued behind it.
+                let mut batch = Batch::default();
+                contexts.states.withdraw(&mut batch, filed);
+                drop(store.commit(batch));
+                return Err(error.into());
+            }
+        }
+        Ok(filed)
+    }
+
+    fn file(&self, plan: &Plan, rest: Snapshot) -> Filed {
+        let (states, space) = (&self.forge.contexts.states, self.job.space(self.request.format()));
+        let keys = plan.keys.iter().map(|key| states.key(&space, *key)).collect();
+        let snapshot = Snapshot { state: plan.state.clone(), lasting: plan.must_persist, ..rest };
+        states.file(&self.forge.store, keys, snapshot, self.prior)
+    }
+}
