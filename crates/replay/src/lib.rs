@@ -1,1 +1,22 @@
-//! Agents' transcripts, and a model of the provider's cache.
+//! What Forge would have saved on conversations that have already happened. All of it is deterministic, and it reads
+//! only the bytes that it is handed.
+//!
+//! The two main types are [`Player`], which sends each call of a transcript through the gateway's policy, and [`Tally`],
+//! which adds the played calls up into a [`Summary`].
+
+mod play;
+mod tally;
+mod transcript;
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+pub use play::{Breakdown, Money, Played, Player, RECORDING_MODEL};
+pub use tally::{Conversation, Size, Summary, Tally, Totals};
+pub use transcript::{Reading, Thread};
+
+/// Stands for a value within one run.
+fn fingerprint(value: impl Hash) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    value.hash(&mut hasher);
+    hasher.finish()
+}

@@ -1,0 +1,87 @@
+//! Where the money of a recorded call went.
+
+use std::{ops::AddAssign, sync::Arc};
+
+use forge_models::{Price, Tokens, Usage, Usd};
+
+use super::bill::{Layout, SLACK};
+
+/// A cost, in parts that add up to it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Breakdown {
+    pub cache_reads: Usd,
+    /// History that was paid for in full again, because the cache had expired.
+    pub pause_rebuilds: Usd,
+    /// The same with no pause to explain it: a changed system prompt, another model, a miss at the provider.
+    pub other_rebuilds: Usd,
+    pub new_input: Usd,
+    pub output: Usd,
+}
+
+/// The part of a prompt that the call before it had sent already.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Resent {
+    pub tokens: Tokens,
+    pub after_pause: bool,
+}
+
+/// What the tokens that were not read from the cache cost, as a function of how many of them.
+fn unread_cost(price: &Price, usage: &Usage) -> impl Fn(f64) -> Usd {
+    let unread = Usage { cache_read: Tokens::ZERO, output: Tokens::ZERO, ..*usage };
+    let (cost, all) = (price.at(usage.prompt()).base_cost(&unread), unread.prompt().as_f64().max(1.0));
+    move |tokens| cost.times((tokens / all).min(1.0))
+}
+
+impl Breakdown {
+    pub(super) fn of(price: &Price, usage: &Usage, resent: Resent) -> Self {
+        let rates = price.at(usage.prompt());
+        let (cache_reads, output) = (rates.cache_read.of(usage.cache_read), rates.output.of(usage.output));
+        let missed = resent.tokens - usage.cache_read;
+        let rebuilt = if missed > SLACK { unread_cost(price, usage)(missed.as_f64()) } else { Usd::ZERO };
+        let (pause_rebuilds, other_rebuilds) =
+            if resent.after_pause { (rebuilt, Usd::ZERO) } else { (Usd::ZERO, rebuilt) };
+        let new_input = price.cost(usage) - cache_reads - output - rebuilt;
+        Self { cache_reads, pause_rebuilds, other_rebuilds, new_input, output }
+    }
+}
+
+impl AddAssign for Breakdown {
+    fn add_assign(&mut self, other: Self) {
+        self.cache_reads += other.cache_reads;
+        self.pause_rebuilds += other.pause_rebuilds;
+        self.other_rebuilds += other.other_rebuilds;
+        self.new_input += other.new_input;
+        self.output += other.output;
+    }
+}
+
+/// The tokens of one tool's old results in a recorded prompt.
+pub(super) struct Stale {
+    tool: Arc<str>,
+    read: f64,
+    unread: f64,
+}
+
+impl Stale {
+    pub fn priced(self, price: &Price, usage: &Usage) -> (Arc<str>, Usd) {
+        let read = price.at(usage.prompt()).cache_read.of(Tokens(self.read as u64));
+        (self.tool, read + unread_cost(price, usage)(self.unread))
+    }
+}
+
+/// The results that are at least `turns` old, of which the first `cache_read` tokens of the prompt were read.
+pub(super) fn stale(layout: &Layout, turns: u32, cache_read: Tokens) -> Vec<Stale> {
+    let conversation = layout.conversation;
+    let mut tools: Vec<Stale> = Vec::new();
+    for result in conversation.results().iter().take_while(|result| conversation.turns() - result.turn >= turns) {
+        let (extent, tool) = (layout.extents[result.block], &*result.call.tool);
+        let at = tools.iter().position(|stale| &*stale.tool == tool).unwrap_or_else(|| {
+            tools.push(Stale { tool: tool.into(), read: 0.0, unread: 0.0 });
+            tools.len() - 1
+        });
+        let read = extent.recorded * extent.share_within(cache_read);
+        tools[at].read += read;
+        tools[at].unread += extent.recorded - read;
+    }
+    tools
+}

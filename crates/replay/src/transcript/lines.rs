@@ -1,0 +1,47 @@
+//! A transcript's bytes as lines: decompressed, decoded and bounded.
+
+use std::io::{self, BufRead, BufReader, Read};
+
+use encoding_rs_io::DecodeReaderBytesBuilder;
+use flate2::bufread::MultiGzDecoder;
+
+/// No provider accepts a request this large, so a longer line is damage.
+const MAX_LINE_BYTES: u64 = 64 << 20;
+const BUFFER_BYTES: usize = 128 << 10;
+const GZIP_MAGIC: &[u8] = &[0x1f, 0x8b];
+const ZSTD_MAGIC: &[u8] = &[0x28, 0xb5, 0x2f, 0xfd];
+
+pub(super) enum Next<'a> {
+    Line(&'a [u8]),
+    TooLong,
+    End,
+}
+
+pub(super) struct Lines<'r> {
+    input: BufReader<Box<dyn Read + 'r>>,
+    line: Vec<u8>,
+}
+
+impl<'r> Lines<'r> {
+    pub(super) fn new(input: impl Read + 'r) -> io::Result<Self> {
+        let mut input = BufReader::with_capacity(BUFFER_BYTES, input);
+        let plain: Box<dyn Read> = match input.fill_buf()? {
+            start if start.starts_with(GZIP_MAGIC) => Box::new(MultiGzDecoder::new(input)),
+            start if start.starts_with(ZSTD_MAGIC) => Box::new(zstd::Decoder::with_buffer(input)?),
+            _ => Box::new(input),
+        };
+        let text = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(plain);
+        Ok(Self { input: BufReader::with_capacity(BUFFER_BYTES, Box::new(text)), line: Vec::new() })
+    }
+
+    pub(super) fn next(&mut self) -> io::Result<Next<'_>> {
+        self.line.clear();
+        self.line.shrink_to(BUFFER_BYTES * 8);
+        let length = self.input.by_ref().take(MAX_LINE_BYTES).read_until(b'\n', &mut self.line)?;
+        if length as u64 == MAX_LINE_BYTES && !self.line.ends_with(b"\n") {
+            self.input.skip_until(b'\n')?;
+            return Ok(Next::TooLong);
+        }
+        Ok(if length == 0 { Next::End } else { Next::Line(&self.line) })
+    }
+}

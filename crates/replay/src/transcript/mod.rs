@@ -1,0 +1,189 @@
+//! Reads agents' transcripts as a stream of model calls.
+//!
+//! Each line is told by its own content, so a file may hold several sessions, of any of the agents.
+
+mod claude;
+mod codex;
+mod json;
+mod lines;
+mod pi;
+mod recording;
+mod tree;
+
+use std::{io, ops::ControlFlow, sync::Arc};
+
+use forge_models::Usage;
+use forge_wire::Format;
+use jiff::Timestamp;
+use serde_json::error::Category;
+
+use self::{
+    json::Line,
+    lines::{Lines, Next},
+};
+pub(crate) use tree::{Item, NodeId, Speaker, Tree};
+
+/// Characters kept of a conversation's first prompt.
+const TITLE_CHARS: usize = 80;
+
+/// Which conversation a call belongs to.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Thread {
+    /// Tells it from the others in its file.
+    pub number: usize,
+    /// `claude-code`, `codex`, `pi`, or the name that a recording gives.
+    pub agent: String,
+    pub session: String,
+    /// The folder that the agent worked in.
+    pub folder: String,
+    /// The start of the user's first prompt.
+    pub title: String,
+    pub subagent: bool,
+}
+
+/// What a transcript says about a call's size.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Measure {
+    Reported(Usage),
+    /// A recording has no usage, only the size of the system prompt and tools that it leaves out.
+    Unreported {
+        preamble: u64,
+    },
+}
+
+/// One call to a model.
+pub(crate) struct Call {
+    pub thread: Arc<Thread>,
+    /// The same for every copy of this reply, in any file.
+    pub identity: u64,
+    pub at: Timestamp,
+    pub model: String,
+    pub format: Format,
+    pub measure: Measure,
+    /// The last node of the request.
+    pub request: Option<NodeId>,
+    pub reply: Option<NodeId>,
+}
+
+/// How the reading of one file went.
+#[derive(Debug, Default)]
+pub struct Reading {
+    /// Lines in a form that one of the agents writes.
+    pub known_lines: u64,
+    pub damaged_lines: u64,
+    /// The number of the first of those, and what is wrong with it.
+    pub first_damage: Option<String>,
+    /// Why the file could not be read to its end.
+    pub error: Option<io::Error>,
+}
+
+impl Reading {
+    fn damaged(&mut self, line: u64, cause: &str) {
+        self.damaged_lines += 1;
+        self.first_damage.get_or_insert_with(|| format!("line {line}: {cause}"));
+    }
+}
+
+/// Says what is wrong without quoting the line, which may be huge or private.
+fn cause(error: &serde_json::Error) -> &'static str {
+    match error.classify() {
+        Category::Eof => "it is cut short",
+        Category::Data => "its fields are not as the agents write them",
+        Category::Syntax | Category::Io => "it is not one JSON object",
+    }
+}
+
+/// What the readers of one file share.
+#[derive(Default)]
+struct File {
+    tree: Tree,
+    /// Calls whose replies are complete.
+    ready: Vec<Call>,
+    threads: usize,
+    /// The latest time seen, for a line that has none.
+    clock: Timestamp,
+}
+
+impl File {
+    fn thread(&mut self, agent: &str, session: String, folder: String) -> Thread {
+        self.threads += 1;
+        Thread { number: self.threads, agent: agent.to_owned(), session, folder, ..Thread::default() }
+    }
+}
+
+/// Names a thread after the first thing that its user typed. Agents put their own notes in tags and under headings.
+fn entitle(thread: &mut Arc<Thread>, items: &[Item]) {
+    if !thread.title.is_empty() {
+        return;
+    }
+    let typed = items.iter().find_map(|item| match item {
+        Item::Text(Speaker::User, text) => {
+            let command = text.split_once("<command-args>").and_then(|(_, rest)| rest.split_once("</command-args>"));
+            let text = command.map_or(text.as_str(), |(arguments, _)| arguments).trim();
+            (!text.is_empty() && !text.starts_with('<') && !text.starts_with("# AGENTS.md")).then_some(text)
+        }
+        _ => None,
+    });
+    if let Some(text) = typed {
+        let words = text.split_whitespace().flat_map(|word| std::iter::once(' ').chain(word.chars()));
+        Arc::make_mut(thread).title = words.skip(1).take(TITLE_CHARS).collect();
+    }
+}
+
+#[derive(Default)]
+struct Readers {
+    claude: claude::Reader,
+    codex: codex::Reader,
+    pi: pi::Reader,
+}
+
+impl Readers {
+    /// Whether the line was one of an agent's. Agents add kinds of line all the time, so others are no damage.
+    fn take(&mut self, file: &mut File, text: &str) -> serde_json::Result<bool> {
+        let line: Line = serde_json::from_str(text)?;
+        file.clock = line.time().unwrap_or(file.clock);
+        match line.kind() {
+            "" if line.calls.is_some() => recording::read(file, text)?,
+            "" => return Err(serde::de::Error::missing_field("type")),
+            _ if line.payload.is_some() && line.uuid.is_none() => self.codex.take(file, &line)?,
+            "user" | "assistant" => self.claude.take(file, line)?,
+            _ if line.uuid.is_some() => self.claude.take(file, line)?,
+            "session" | "message" | "compaction" => self.pi.take(file, line)?,
+            _ if line.parent_id.is_some() => self.pi.take(file, line)?,
+            kind => return Ok(line.session_id.is_some() || matches!(kind, "summary" | "file-history-snapshot")),
+        }
+        Ok(true)
+    }
+}
+
+/// Hands each call in `input` to `visit`, with the tree that holds its messages, until `visit` breaks.
+pub(crate) fn read(input: impl io::Read, mut visit: impl FnMut(&Tree, Call) -> ControlFlow<()>) -> Reading {
+    let (mut file, mut readers, mut reading) = (File::default(), Readers::default(), Reading::default());
+    let mut deliver = |file: &mut File| file.ready.drain(..).try_for_each(|call| visit(&file.tree, call));
+    let outcome = Lines::new(input).and_then(|mut lines| {
+        let mut number = 0;
+        loop {
+            number += 1;
+            match lines.next()? {
+                Next::End => return Ok(ControlFlow::Continue(())),
+                Next::TooLong => reading.damaged(number, "it is over 64 MiB"),
+                // Joining files leaves their byte-order marks at the start of a line.
+                Next::Line(bytes) => match json::lossy(bytes).trim_start_matches('\u{feff}').trim() {
+                    "" => {}
+                    text => match readers.take(&mut file, text) {
+                        Ok(known) => reading.known_lines += u64::from(known),
+                        Err(error) => reading.damaged(number, cause(&error)),
+                    },
+                },
+            }
+            if deliver(&mut file).is_break() {
+                return Ok(ControlFlow::Break(()));
+            }
+        }
+    });
+    if !matches!(outcome, Ok(ControlFlow::Break(()))) {
+        readers.claude.finish(&mut file);
+        let _ = deliver(&mut file);
+    }
+    Reading { error: outcome.err(), ..reading }
+}

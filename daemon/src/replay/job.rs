@@ -1,0 +1,157 @@
+//! One replay: files are played side by side, and added up in order.
+
+use std::{
+    fs::File,
+    io::{self, Read},
+    ops::ControlFlow,
+    path::PathBuf,
+    sync::{
+        atomic::{AtomicU64, Ordering::Relaxed},
+        mpsc::{SyncSender, sync_channel},
+    },
+    thread,
+};
+
+use forge_api::v1::{ReplayProgress, ReplayResult};
+use forge_context::Settings;
+use forge_models::Catalog;
+use forge_replay::{Played, Player, Reading, Tally};
+use jiff::tz::TimeZone;
+use tokio_util::sync::CancellationToken;
+
+use super::{
+    files::{self, Source, problem},
+    result,
+};
+use crate::Error;
+
+/// Each lane takes every fourth file. The number is fixed because a lane learns the user's pauses as it goes, and the
+/// result must not depend on the machine.
+const LANES: usize = 4;
+/// How many calls a lane may be ahead of the tally.
+const CALLS_AHEAD: usize = 4096;
+
+pub struct Job {
+    pub paths: Vec<PathBuf>,
+    pub settings: Settings,
+    pub catalog: Catalog,
+    pub recording_model: String,
+    pub stop: CancellationToken,
+    pub progress: Progress,
+}
+
+#[derive(Default)]
+pub struct Progress {
+    read: AtomicU64,
+    total: AtomicU64,
+}
+
+impl Progress {
+    pub fn now(&self) -> ReplayProgress {
+        let total_bytes = self.total.load(Relaxed);
+        ReplayProgress { read_bytes: self.read.load(Relaxed).min(total_bytes), total_bytes }
+    }
+}
+
+#[allow(clippy::large_enum_variant, reason = "nearly every message is a call")]
+enum Message {
+    Call(Played),
+    End(Reading),
+}
+
+/// A file that counts what is read from it, and fails once the job is stopped.
+struct Watched<'a>(File, &'a Job);
+
+impl Read for Watched<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if self.1.stop.is_cancelled() {
+            return Err(io::Error::other("the replay was stopped"));
+        }
+        let length = self.0.read(buffer)?;
+        self.1.progress.read.fetch_add(length as u64, Relaxed);
+        Ok(length)
+    }
+}
+
+impl Job {
+    /// Blocks until all is played. What it returns after `stop` is incomplete.
+    pub fn run(&self) -> Result<ReplayResult, Error> {
+        let (sources, problems) = files::find(&self.paths, &self.stop)?;
+        self.progress.total.store(sources.iter().map(|source| source.bytes).sum(), Relaxed);
+        let mut result = ReplayResult { problems, ..ReplayResult::default() };
+        let mut tally = Tally::new(TimeZone::system());
+        thread::scope(|scope| {
+            let lanes: [_; LANES] = std::array::from_fn(|lane| {
+                let (sender, receiver) = sync_channel(CALLS_AHEAD);
+                let share = sources.iter().skip(lane).step_by(LANES);
+                scope.spawn(move || self.play(share, &sender));
+                receiver
+            });
+            for (number, source) in sources.iter().enumerate() {
+                for message in &lanes[number % LANES] {
+                    match message {
+                        Message::Call(call) => tally.add(number, &call),
+                        Message::End(reading) => {
+                            note(&mut result, source, reading);
+                            break;
+                        }
+                    }
+                }
+            }
+        });
+        if result.files == 0 {
+            return Err(self.nothing_found(&result));
+        }
+        Ok(result::complete(result, tally.finish(), &sources, self.settings.observation_mask_turns))
+    }
+
+    fn play<'a>(&self, sources: impl Iterator<Item = &'a Source>, tally: &SyncSender<Message>) {
+        let mut player = Player::new(&self.settings, &self.catalog, &self.recording_model);
+        let send = |message| match tally.send(message) {
+            Ok(()) if !self.stop.is_cancelled() => ControlFlow::Continue(()),
+            _ => ControlFlow::Break(()),
+        };
+        for source in sources {
+            let reading = match File::open(&source.path) {
+                Ok(file) => player.play(Watched(file, self), |call| send(Message::Call(call))),
+                Err(error) => Reading { error: Some(error), ..Reading::default() },
+            };
+            if send(Message::End(reading)).is_break() {
+                return;
+            }
+        }
+    }
+
+    fn nothing_found(&self, result: &ReplayResult) -> Error {
+        let places: Vec<_> = self.paths.iter().map(|path| path.display().to_string()).collect();
+        let cause = match result.problems.first() {
+            Some(problem) => format!("{}: {}", problem.file, problem.message),
+            None => format!("there is no transcript in {}", places.join(", ")),
+        };
+        Error::NotFound(format!("{cause}; name .jsonl files that Claude Code, Codex or pi wrote, or their folders"))
+    }
+}
+
+/// Counts a file that has been read, and says what was wrong with it.
+fn note(result: &mut ReplayResult, source: &Source, reading: Reading) {
+    let Reading { known_lines, damaged_lines, first_damage, error } = reading;
+    let mut say = |message: String| result.problems.push(problem(&source.path, message));
+    match (known_lines, first_damage, error) {
+        (0, _, Some(error)) => say(format!("cannot be read ({error})")),
+        (0, _, None) if !source.expected => {}
+        (0, Some(damage), None) => say(format!("not a transcript ({damage})")),
+        (0, None, None) => say("empty, or not a transcript".to_owned()),
+        (_, damage, error) => {
+            match (damaged_lines, damage) {
+                (_, None) => {}
+                (1, Some(damage)) => say(format!("skipped 1 damaged line ({damage})")),
+                (_, Some(damage)) => say(format!("skipped {damaged_lines} damaged lines (the first is {damage})")),
+            }
+            if let Some(error) = error {
+                say(format!("read only in part ({error})"));
+            }
+            result.files += 1;
+            result.damaged_lines += damaged_lines;
+        }
+    }
+}
