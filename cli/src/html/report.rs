@@ -24,7 +24,7 @@ const LISTED_ROWS: usize = 25;
 pub async fn write_report(cx: &Cx, report: &Report, file: &Path) -> Result<()> {
     let scope = Some(Scope { dir: cx.dir.clone(), session: String::new() });
     let mut client = forge_api::roomy!(MaskingClient::new(cx.channel().await?));
-    let calls = match client.explain(ExplainRequest { scope, call: None, last: RECENT_CALLS }).await {
+    let calls = match client.explain(ExplainRequest { scope, last: RECENT_CALLS, ..ExplainRequest::default() }).await {
         Ok(reply) => reply.into_inner().calls,
         Err(status) if status.code() == tonic::Code::NotFound => Vec::new(),
         Err(status) => return Err(status.into()),
