@@ -1,0 +1,56 @@
+//! Writing an export.
+
+use std::mem;
+use std::path::Path;
+
+use super::document::{FORMAT, Record, VERSION};
+use crate::books::{Account, Books, Entry, keys};
+use crate::{Error, Forge};
+
+const PIECE_BYTES: usize = 256 << 10;
+
+/// Sends the document in pieces, one record to a line. It blocks.
+pub fn export(forge: &Forge, only: Option<&Path>, send: impl Fn(Vec<u8>) -> Result<(), Error>) -> Result<(), Error> {
+    let mut piece = format!(r#"{{"format": "{FORMAT}", "version": {VERSION}, "records": ["#).into_bytes();
+    let mut separator = "\n";
+    let mut write = |record: Record| {
+        piece.extend_from_slice(mem::replace(&mut separator, ",\n").as_bytes());
+        serde_json::to_writer(&mut piece, &record).map_err(|error| Error::Internal(error.to_string()))?;
+        if piece.len() >= PIECE_BYTES { send(mem::take(&mut piece)) } else { Ok(()) }
+    };
+    for row in forge.store.scan::<Account>(&keys::accounts()) {
+        let (key, account) = row?;
+        let books = forge.projects.books(only.unwrap_or(Path::new(&account.path)));
+        if books.keys.account() == key {
+            write_project(&books, &mut write)?;
+        }
+    }
+    piece.extend_from_slice(b"\n]}\n");
+    send(piece)
+}
+
+fn write_project(books: &Books, write: &mut impl FnMut(Record) -> Result<(), Error>) -> Result<(), Error> {
+    let (account, history, recent) = {
+        let state = books.lock()?;
+        let recent = state.recent_runs.iter().filter_map(|id| state.run(&books.store, id).transpose());
+        (state.account.clone(), state.history.clone(), recent.collect::<Result<_, _>>()?)
+    };
+    // A folder that Forge was merely asked about has nothing to move.
+    let mut entries = books.store.scan::<Entry>(&books.keys.entries()).peekable();
+    let mut units = books.store.scan(&books.keys.units()).peekable();
+    if entries.peek().is_none() && units.peek().is_none() && history.patterns.is_empty() {
+        return Ok(());
+    }
+    write(Record::Project { path: account.path.clone() })?;
+    write(Record::History(history))?;
+    write(Record::RecentRuns(recent))?;
+    for row in units {
+        write(Record::Unit(row?.1))?;
+    }
+    for row in entries {
+        let (key, entry) = row?;
+        let entry = Box::new(Entry { written_off: !entry.earlier && !account.counts(&entry), ..entry });
+        write(Record::Entry { id: key.last_part().to_owned(), entry })?;
+    }
+    Ok(())
+}

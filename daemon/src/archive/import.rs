@@ -1,0 +1,142 @@
+//! Merging an export into the store.
+
+use std::collections::HashSet;
+use std::fs::File;
+use std::io::Seek;
+use std::mem;
+use std::path::Path;
+use std::sync::Arc;
+
+use forge_api::v1::ImportReply;
+use forge_models::Usd;
+use forge_routing::History;
+use jiff::Timestamp;
+
+use super::document::{self, Record};
+use crate::books::{Books, Entry, State, UnitRecord};
+use crate::store::Batch;
+use crate::{Error, Forge};
+
+/// How many records are merged before other calls get the books.
+const RECORDS_AT_ONCE: usize = 1000;
+const MAX_ID_BYTES: usize = 64;
+
+/// It blocks. An import that is cut short can be run again.
+pub fn import(forge: &Forge, mut file: &File, here: Option<&Path>) -> Result<ImportReply, Error> {
+    if check(file)? > 1 && here.is_some() {
+        return Err(Error::invalid("--here needs an export of one project; make one with `forgectl export --project`"));
+    }
+    file.rewind().map_err(Error::unmet)?;
+
+    let mut merger = Merger::default();
+    document::read(file, |record| {
+        if let Record::Project { path } = &record {
+            merger.flush()?;
+            let path = here.unwrap_or(Path::new(path));
+            if !path.exists() {
+                let advice = "if the project has moved, run `forgectl import --here` in it with its own export";
+                merger.reply.warnings.push(format!("{} does not exist here; {advice}", path.display()));
+            }
+            merger.reply.projects.push(path.display().to_string());
+            merger.books = Some(forge.projects.books(path));
+        }
+        merger.records.push(record);
+        if merger.records.len() >= RECORDS_AT_ONCE { merger.flush() } else { Ok(()) }
+    })?;
+    merger.flush()?;
+    Ok(merger.reply)
+}
+
+/// Returns the number of projects.
+fn check(file: &File) -> Result<usize, Error> {
+    let mut projects = 0;
+    document::read(file, |record| {
+        let fault = match &record {
+            Record::Project { path } if Path::new(path).is_absolute() => {
+                projects += 1;
+                return Ok(());
+            }
+            Record::Project { .. } => "a project's path is not absolute",
+            _ if projects == 0 => "a record comes before its project",
+            Record::Entry { id, .. } if id.is_empty() || id.len() > MAX_ID_BYTES => "an entry has a bad id",
+            Record::Entry { entry, .. } if entry.cost < Usd::ZERO => "an entry has a negative cost",
+            _ => return Ok(()),
+        };
+        Err(Error::Invalid(format!("nothing was imported, because {fault}; use a file from `forgectl export`")))
+    })?;
+    Ok(projects)
+}
+
+#[derive(Default)]
+struct Merger {
+    books: Option<Arc<Books>>,
+    records: Vec<Record>,
+    reply: ImportReply,
+}
+
+impl Merger {
+    fn flush(&mut self) -> Result<(), Error> {
+        let Some(books) = self.books.clone() else { return Ok(()) };
+        let (mut state, mut batch) = (books.lock_to_change()?, Batch::default());
+        let mut seen = HashSet::new();
+        let merged = mem::take(&mut self.records).into_iter().try_for_each(|record| match &record {
+            // The store does not show this batch's own entries yet.
+            Record::Entry { id, .. } if !seen.insert(id.clone()) => Ok(()),
+            _ => self.merge(&books, &mut state, &mut batch, record),
+        });
+        let written = books.store.commit(batch);
+        drop(state);
+        merged.and(written.wait().map_err(Error::from))
+    }
+
+    fn merge(&mut self, books: &Books, state: &mut State, batch: &mut Batch, record: Record) -> Result<(), Error> {
+        match record {
+            Record::Project { .. } => {}
+            Record::History(history) => self.merge_history(state, batch, history),
+            Record::RecentRuns(runs) if state.recent_runs.is_empty() => {
+                for run in runs.into_iter().filter(|run| run.outcome.is_some()) {
+                    state.recent_runs.push_back(run.id.clone());
+                    state.save_run(batch, run, Timestamp::now());
+                }
+                batch.put(books.keys.recent_runs(), &state.recent_runs);
+            }
+            Record::RecentRuns(_) => {}
+            Record::Unit(record) => {
+                let key = books.keys.unit(&record.unit);
+                if books.store.get::<UnitRecord>(&key)?.is_none() {
+                    batch.put(key, &record);
+                }
+            }
+            Record::Entry { id, entry } => {
+                let old: Option<Entry> = books.store.get(&books.keys.entries().with(&id))?;
+                // An entry only grows, so the larger of two versions is the later.
+                if old
+                    .as_ref()
+                    .is_some_and(|old| (old.calls, old.cost, entry.earlier) >= (entry.calls, entry.cost, old.earlier))
+                {
+                    self.reply.skipped += 1;
+                } else {
+                    state.rebook(batch, &id, old.as_ref(), Some(&entry));
+                    self.reply.entries += 1;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// A window is a queue, and two cannot be interleaved, so a pattern that has outcomes of its own keeps them.
+    fn merge_history(&mut self, state: &mut State, batch: &mut Batch, mut history: History) {
+        for (pattern, own) in &state.history.patterns {
+            if history.patterns.insert(pattern.clone(), own.clone()).is_some_and(|theirs| theirs != *own) {
+                self.reply.warnings.push(format!(
+                    "{pattern} has outcomes of its own in {}, and keeps them; to take the export's, run `forgectl history clear` there and import again",
+                    state.account.path
+                ));
+            }
+        }
+        if !state.history.feedback.is_empty() {
+            history.feedback.clone_from(&state.history.feedback);
+        }
+        state.replace_history(batch, history);
+    }
+}

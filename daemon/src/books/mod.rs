@@ -1,0 +1,176 @@
+//! A project's ledger, open runs and routing history. Git worktrees share one set of books.
+//!
+//! All of it sits behind one lock, so that admitting and reserving are one step. A change is made in memory and
+//! queued for the store under that lock, and its caller waits for the disk outside it.
+
+mod account;
+mod admission;
+mod calls;
+mod entry;
+pub mod keys;
+mod metrics;
+pub mod report;
+mod run;
+
+use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+pub use account::Account;
+pub use admission::Refusal;
+pub use calls::{Charge, Origin, Reservation, unpriced_warning};
+pub use entry::{Entry, Label, today};
+use forge_project::preferences::Budget;
+use forge_routing::History;
+use jiff::Timestamp;
+use keys::Keys;
+use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
+pub use run::{Outcome, Run, UnitRecord};
+
+use crate::events::Events;
+use crate::store::{Batch, Commit, Store, StoreError};
+
+pub struct Books {
+    pub keys: Keys,
+    pub events: Events,
+    pub store: Arc<Store>,
+    identity: PathBuf,
+    /// `None` until the store has been read.
+    state: Mutex<Option<State>>,
+}
+
+pub struct State {
+    keys: Keys,
+    pub account: Account,
+    pub history: History,
+    /// By id, which is also by age.
+    pub open_runs: BTreeMap<String, Run>,
+    /// The ids of the latest finished runs, newest first.
+    pub recent_runs: VecDeque<String>,
+    calls: HashMap<String, admission::Hold>,
+    /// The entries that calls are being added to, and their ids.
+    tabs: HashMap<Label, (String, Entry)>,
+}
+
+impl Books {
+    pub fn new(identity: &Path, store: &Arc<Store>) -> Self {
+        Self {
+            keys: Keys::of(identity),
+            events: Events::default(),
+            store: Arc::clone(store),
+            identity: identity.to_owned(),
+            state: Mutex::default(),
+        }
+    }
+
+    /// Reads the books from the store on first use.
+    pub fn lock(&self) -> Result<MappedMutexGuard<'_, State>, StoreError> {
+        let mut state = self.state.lock();
+        if state.is_none() {
+            *state = Some(self.load()?);
+        }
+        MutexGuard::try_map(state, Option::as_mut).map_err(|_| StoreError::Closed)
+    }
+
+    /// For a change that is acknowledged: it is refused before it is made if the store is known to be failing.
+    pub fn lock_to_change(&self) -> Result<MappedMutexGuard<'_, State>, StoreError> {
+        self.store.failure().map_or_else(|| self.lock(), Err)
+    }
+
+    /// Starts a new count against the ceiling.
+    pub fn reset(&self) -> Result<Commit, StoreError> {
+        let mut state = self.lock_to_change()?;
+        state.account.reset(Timestamp::now());
+        state.tabs.clear();
+        let mut batch = Batch::default();
+        batch.put(self.keys.account(), &state.account);
+        Ok(self.store.commit(batch))
+    }
+
+    /// Makes a change to the spend, and sends and returns the alerts that it sets off.
+    pub fn alerting(&self, state: &mut State, budget: &Budget, change: impl FnOnce(&mut State)) -> Vec<String> {
+        let spent = |state: &State| state.account.tally(budget.period, today()).spent;
+        let before = spent(state);
+        change(state);
+        let alerts = admission::alerts(budget, before, spent(state));
+        for alert in &alerts {
+            self.events.send(crate::events::Kind::BudgetAlert, alert.clone());
+        }
+        alerts
+    }
+
+    fn load(&self) -> Result<State, StoreError> {
+        let (store, keys) = (&self.store, &self.keys);
+        let mut batch = Batch::default();
+        let account = store.get(&keys.account())?.unwrap_or_else(|| {
+            let account = Account::new(&self.identity, Timestamp::now());
+            batch.put(keys.account(), &account);
+            account
+        });
+        let patterns =
+            store.scan(&keys.patterns()).map(|row| row.map(|(key, window)| (key.last_part().to_owned(), window)));
+        let open_runs = store.scan::<Run>(&keys.open_runs()).map(|row| row.map(|(_, run)| (run.id.clone(), run)));
+        let mut state = State {
+            keys: keys.clone(),
+            account,
+            history: History {
+                patterns: patterns.collect::<Result<_, _>>()?,
+                feedback: store.get(&keys.feedback())?.unwrap_or_default(),
+            },
+            open_runs: open_runs.collect::<Result<_, _>>()?,
+            recent_runs: store.get(&keys.recent_runs())?.unwrap_or_default(),
+            calls: HashMap::new(),
+            tabs: HashMap::new(),
+        };
+        // Calls that a crash cut off, or that ended while the store could not be read.
+        for row in store.scan(&keys.unsettled_calls()) {
+            let (key, entry) = row?;
+            state.post(store, &mut batch, entry);
+            batch.delete(key);
+        }
+        if !batch.is_empty() {
+            drop(store.commit(batch));
+        }
+        Ok(state)
+    }
+}
+
+impl State {
+    /// Adds, replaces or removes one ledger entry, keeping the account in step.
+    pub fn rebook(&mut self, batch: &mut Batch, id: &str, old: Option<&Entry>, new: Option<&Entry>) {
+        self.account.replace(old, new, today());
+        match new {
+            Some(entry) => batch.put(self.keys.entries().with(id), entry),
+            None => batch.delete(self.keys.entries().with(id)),
+        };
+        batch.put(self.keys.account(), &self.account);
+    }
+
+    /// Queues the parts of the history that a change touched.
+    pub fn save_history(&self, batch: &mut Batch, changed: &forge_routing::Changed) {
+        for pattern in &changed.patterns {
+            let key = self.keys.patterns().with(pattern);
+            match self.history.patterns.get(pattern) {
+                Some(window) => batch.put(key, window),
+                None => batch.delete(key),
+            };
+        }
+        if changed.feedback {
+            batch.put(self.keys.feedback(), &self.history.feedback);
+        }
+    }
+
+    pub fn replace_history(&mut self, batch: &mut Batch, history: History) {
+        let old = std::mem::replace(&mut self.history, history);
+        let patterns = old.patterns.into_keys().chain(self.history.patterns.keys().cloned()).collect();
+        self.save_history(batch, &forge_routing::Changed { patterns, feedback: true });
+    }
+}
+
+/// An id for a run, a call or an entry: the time in microseconds, made unique. Later ids sort later.
+pub fn new_id() -> String {
+    static LAST: AtomicU64 = AtomicU64::new(0);
+    LAST.fetch_max(Timestamp::now().as_microsecond().unsigned_abs(), Ordering::Relaxed);
+    format!("{:013x}", LAST.fetch_add(1, Ordering::Relaxed))
+}

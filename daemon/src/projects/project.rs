@@ -1,0 +1,195 @@
+//! One checkout of a project.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use forge_models::Usd;
+use forge_project::preferences::{self, Budget};
+use forge_project::{Location, SfDir, metrics, sf_history};
+use parking_lot::Mutex;
+
+use super::anchors::Anchors;
+use super::history_file::HistoryFile;
+use super::settings::{self, LayerFile, Settings};
+use super::stamp::Stamp;
+use crate::Error;
+use crate::books::{Books, Charge, Origin, Reservation};
+use crate::events::Kind;
+use crate::store::{Batch, Commit};
+
+pub struct Project {
+    pub books: Arc<Books>,
+    pub history_file: HistoryFile,
+    pub(super) anchors: Mutex<Anchors>,
+    sf: SfDir,
+    /// The main checkout's, whose preferences a worktree without a `.sf/` uses.
+    main_sf: SfDir,
+    config_dir: PathBuf,
+    settings: Mutex<Arc<Settings>>,
+    /// The files as they were when they were last read.
+    seen: Mutex<Option<Seen>>,
+    /// Held for the whole of a refresh.
+    loaded: Mutex<Loaded>,
+    metrics_warnings: Mutex<Vec<String>>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+struct Seen {
+    preferences: [[Stamp; 2]; 2],
+    metrics: Stamp,
+    history: Stamp,
+    store_works: bool,
+}
+
+#[derive(Default)]
+struct Loaded {
+    /// The user's and the project's.
+    layers: Option<[LayerFile; 2]>,
+    /// Of the metrics file whose units are all booked.
+    metrics: Stamp,
+}
+
+impl Project {
+    pub(super) fn new(location: &Location, config_dir: &Path, books: Arc<Books>) -> Self {
+        let sf = SfDir::new(&location.root);
+        Self {
+            history_file: HistoryFile::new(sf.clone(), Arc::clone(&books)),
+            books,
+            anchors: Mutex::default(),
+            sf,
+            main_sf: SfDir::new(&location.identity),
+            config_dir: config_dir.to_owned(),
+            settings: Mutex::new(Arc::new(Settings::of(&LayerFile::default(), &LayerFile::default()))),
+            seen: Mutex::default(),
+            loaded: Mutex::default(),
+            metrics_warnings: Mutex::default(),
+        }
+    }
+
+    pub fn root(&self) -> &Path {
+        self.sf.project_root()
+    }
+
+    /// The project's folder in its main checkout.
+    pub fn identity(&self) -> &Path {
+        self.main_sf.project_root()
+    }
+
+    pub fn sf(&self) -> &SfDir {
+        &self.sf
+    }
+
+    /// Stands for the project in store keys and file names. Worktrees share it.
+    pub fn key(&self) -> &str {
+        self.books.keys.project()
+    }
+
+    pub fn settings(&self) -> Arc<Settings> {
+        Arc::clone(&self.settings.lock())
+    }
+
+    pub fn budget(&self) -> Budget {
+        self.settings.lock().preferences.budget
+    }
+
+    /// See [`Books::reserve`].
+    pub fn reserve(&self, origin: Origin, expected: Usd) -> Result<Reservation, Error> {
+        self.books.reserve(self.budget(), origin, expected)
+    }
+
+    /// See [`Books::book`].
+    pub fn book(&self, origin: &Origin, charge: &Charge, batch: Batch) -> Commit {
+        self.books.book(&self.budget(), origin, charge, batch)
+    }
+
+    /// Tells `watch` and `status`, once.
+    pub fn notice(&self, message: impl Into<String>) {
+        self.books.events.notice(message.into());
+    }
+
+    /// All that `status` should mention. It reads the anchors, so it blocks.
+    pub fn warnings(&self) -> Vec<String> {
+        let mut warnings = self.settings().warnings.clone();
+        warnings.extend(self.history_file.warning());
+        warnings.extend(self.metrics_warnings.lock().iter().cloned());
+        warnings.extend(super::anchors::errors(&self.sf));
+        warnings.extend(self.books.events.notices());
+        warnings
+    }
+
+    /// The folder whose preferences apply.
+    pub fn preferences_dir(&self) -> &SfDir {
+        if self.sf == self.main_sf || self.sf.exists() { &self.sf } else { &self.main_sf }
+    }
+
+    pub(super) fn is_current(&self) -> bool {
+        let now = self.look();
+        *self.seen.lock() == Some(now)
+    }
+
+    /// Reads the project's files again. It blocks.
+    pub fn refresh(&self) {
+        let mut loaded = self.loaded.lock();
+        let now = self.look();
+        self.reload_preferences(&mut loaded);
+        if now.store_works && self.books.lock().is_ok() {
+            self.history_file.adopt();
+            if loaded.metrics != now.metrics && self.import_metrics() {
+                loaded.metrics = now.metrics;
+            }
+        }
+        *self.seen.lock() = Some(now);
+    }
+
+    /// After a run: books any of the harness's metrics that had to wait for it. It blocks.
+    pub fn catch_up_on_metrics(&self) {
+        if self.loaded.lock().metrics != Stamp::of(self.sf.path().join(metrics::FILE)) {
+            self.refresh();
+        }
+    }
+
+    fn look(&self) -> Seen {
+        Seen {
+            preferences: [&self.config_dir, self.preferences_dir().path()].map(settings::stamps),
+            metrics: Stamp::of(self.sf.path().join(metrics::FILE)),
+            history: Stamp::of(self.sf.path().join(sf_history::FILE)),
+            store_works: self.books.store.failure().is_none(),
+        }
+    }
+
+    fn reload_preferences(&self, loaded: &mut Loaded) {
+        let (store, sf) = (&self.books.store, self.preferences_dir());
+        let [mut user, mut project] = loaded.layers.clone().unwrap_or_default();
+        user.reload(&self.config_dir, store, || preferences::read_user(&self.config_dir));
+        project.reload(sf.path(), store, || preferences::read_project(sf));
+        *self.settings.lock() = Arc::new(Settings::of(&user, &project));
+
+        let layers = [user, project];
+        let changes = loaded.layers.iter().flatten().zip(&layers).zip([&self.config_dir, sf.path()]);
+        for ((_, new), folder) in changes.filter(|((old, new), _)| old != new) {
+            match &new.error {
+                Some(error) => self.books.events.send(Kind::PreferencesError, error.clone()),
+                None => self
+                    .books
+                    .events
+                    .send(Kind::Preferences, format!("reloaded the preferences in {}", folder.display())),
+            }
+        }
+        loaded.layers = Some(layers);
+    }
+
+    /// Returns whether there is nothing left to do until the file changes.
+    fn import_metrics(&self) -> bool {
+        let text = self.sf.read(metrics::FILE).map_err(|error| error.to_string());
+        let parsed =
+            text.and_then(|text| text.map(|text| metrics::parse(&text).map_err(|error| error.to_string())).transpose());
+        let (units, warnings) = match parsed {
+            Ok(Some(metrics)) => (metrics.units, metrics.skipped),
+            Ok(None) => Default::default(),
+            Err(error) => (Vec::new(), vec![error]),
+        };
+        *self.metrics_warnings.lock() = warnings;
+        let settings = self.settings();
+        self.books.import_metrics(&units, &settings.catalog, &settings.preferences.budget).unwrap_or(false)
+    }
+}

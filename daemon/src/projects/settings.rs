@@ -1,0 +1,94 @@
+//! A project's settings, from the last good version of each preferences file.
+
+use std::path::{Path, PathBuf};
+use std::thread;
+use std::time::Duration;
+
+use forge_models::Catalog;
+use forge_project::Preferences;
+use forge_project::preferences::{self, Entry, Layer, PreferencesError};
+
+use super::stamp::Stamp;
+use crate::store::{Batch, Key, Store};
+
+/// An editor empties or removes a file for a moment as it saves. Only one that stays so is believed.
+const SAVE_IN_PROGRESS: Duration = Duration::from_millis(100);
+
+#[derive(Clone)]
+pub struct Settings {
+    pub preferences: Preferences,
+    pub catalog: Catalog,
+    pub user: Layer,
+    pub project: Layer,
+    pub entries: Vec<Entry>,
+    pub warnings: Vec<String>,
+    /// Of files that do not parse.
+    pub errors: Vec<String>,
+}
+
+impl Settings {
+    pub(super) fn of(user: &LayerFile, project: &LayerFile) -> Self {
+        let resolved = preferences::resolve(&user.layer, &project.layer);
+        Self {
+            catalog: Catalog::new(resolved.preferences.overrides.clone()),
+            preferences: resolved.preferences,
+            user: user.layer.clone(),
+            project: project.layer.clone(),
+            entries: resolved.entries,
+            warnings: resolved.warnings,
+            errors: [user, project].into_iter().filter_map(|file| file.error.clone()).collect(),
+        }
+    }
+}
+
+/// The stamps of a folder's preferences file, under both of its usual names.
+pub(super) fn stamps(folder: &Path) -> [Stamp; 2] {
+    [preferences::FILE.to_owned(), preferences::FILE.to_lowercase()].map(|name| Stamp::of(folder.join(name)))
+}
+
+/// What is in force from one preferences file.
+#[derive(Clone, Default, PartialEq)]
+pub(super) struct LayerFile {
+    layer: Layer,
+    pub error: Option<String>,
+    /// The folder whose file `layer` is a good version of.
+    good_in: Option<PathBuf>,
+}
+
+impl LayerFile {
+    pub fn reload(&mut self, folder: &Path, store: &Store, read: impl Fn() -> Result<Option<Layer>, PreferencesError>) {
+        let key = Key::new("preferences").with(folder.to_string_lossy());
+        let had_text = || stamps(folder).iter().any(|stamp| stamp.size > 0);
+        let (before, mut found, after) = (had_text(), read(), had_text());
+        if !(before && after) && self.layer != Layer::default() {
+            thread::sleep(SAVE_IN_PROGRESS);
+            found = read();
+        }
+        match found {
+            Ok(layer) => {
+                let layer = layer.unwrap_or_default();
+                let stored: Option<Layer> = store.get(&key).unwrap_or_default();
+                let good = (layer != Layer::default()).then_some(&layer);
+                if stored.as_ref() != good {
+                    let mut batch = Batch::default();
+                    match good {
+                        Some(layer) => batch.put(key, layer),
+                        None => batch.delete(key),
+                    };
+                    let _ = store.commit(batch).wait();
+                }
+                *self = Self { good_in: good.map(|_| folder.to_owned()), layer, error: None };
+            }
+            Err(error) => {
+                if self.good_in.as_deref() != Some(folder) {
+                    let stored: Option<Layer> = store.get(&key).unwrap_or_default();
+                    self.good_in = stored.is_some().then(|| folder.to_owned());
+                    self.layer = stored.unwrap_or_else(|| error.readable());
+                }
+                let meanwhile =
+                    if self.good_in.is_some() { "the last good settings" } else { "only the readable settings" };
+                self.error = Some(format!("{error} (until it is fixed, {meanwhile} apply)"));
+            }
+        }
+    }
+}

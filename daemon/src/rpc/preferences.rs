@@ -1,0 +1,41 @@
+//! `forge.v1.Preferences`.
+
+use forge_api::v1::preferences_server::Preferences;
+use forge_api::v1::{EffectivePreferences, GetPreferencesRequest, InitReply, InitRequest, Setting};
+use forge_project::preferences::{self, Entry, FILE, Init, Layer};
+use tonic::{Request, Response};
+
+use super::{Api, Reply};
+use crate::blocking;
+
+#[tonic::async_trait]
+impl Preferences for Api {
+    async fn init(&self, request: Request<InitRequest>) -> Reply<InitReply> {
+        let (project, _) = self.0.scope(request.into_inner().scope).await?;
+        let (path, created) = match blocking(move || Ok(preferences::init(project.sf())?)).await? {
+            Init::Created(path) => (path, true),
+            Init::Exists(path) => (path, false),
+        };
+        Ok(Response::new(InitReply { path: path.display().to_string(), created }))
+    }
+
+    async fn get_preferences(&self, request: Request<GetPreferencesRequest>) -> Reply<EffectivePreferences> {
+        let (project, _) = self.0.scope(request.into_inner().scope).await?;
+        let settings = project.settings();
+        let file = |layer: &Layer, folder: &std::path::Path| match layer.file.as_str() {
+            "" => folder.join(FILE).display().to_string(),
+            file => file.to_owned(),
+        };
+        Ok(Response::new(EffectivePreferences {
+            settings: settings.entries.iter().map(setting).collect(),
+            user_file: file(&settings.user, self.0.home.config_dir()),
+            project_file: file(&settings.project, project.preferences_dir().path()),
+            errors: settings.errors.clone(),
+            warnings: settings.warnings.clone(),
+        }))
+    }
+}
+
+fn setting(entry: &Entry) -> Setting {
+    Setting { key: entry.key.to_string(), value: entry.value.to_string(), source: entry.source.as_str().to_owned() }
+}

@@ -1,0 +1,163 @@
+//! The store's folder, and opening it without harming it.
+//!
+//! sled "recovers" a damaged file by cutting it short, in silence. So after each commit a seal records the number of
+//! commits and how the files looked. Files that look different are opened as a copy first, and are refused if the
+//! copy has lost commits.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File, OpenOptions};
+use std::io::{self, Write};
+use std::os::unix::fs::{FileExt, MetadataExt};
+use std::path::{Path, PathBuf};
+
+use super::StoreError;
+use super::disk::{Disk, damaged, io_error};
+
+/// Raise this, with a migration, when older releases could no longer read what is written.
+const FORMAT: u32 = 1;
+const FORMAT_FILE: &str = "FORMAT";
+const SEAL_FILE: &str = "seal";
+const SLED_DIR: &str = "sled";
+
+type Fingerprint = [u8; 32];
+
+pub(super) struct Folder {
+    dir: PathBuf,
+    seal: Option<File>,
+    /// The last refusal and the files that it was about, so that retrying does not copy them again.
+    refused: Option<(Fingerprint, StoreError)>,
+    /// This process wrote the files last. Reopening after a full disk must not need room for a copy.
+    ours: bool,
+}
+
+impl Folder {
+    pub fn new(dir: PathBuf) -> Self {
+        Self { dir, seal: None, refused: None, ours: false }
+    }
+
+    pub fn open(&mut self) -> Result<Disk, StoreError> {
+        if !self.dir.exists() || fs::remove_dir(&self.dir).is_ok() {
+            self.create()?;
+        }
+        self.check_format()?;
+        let (commits, sealed) = self.read_seal().map_or((1, None), |(commits, files)| (commits, Some(files)));
+        let files = self.fingerprint().map_err(|error| match error.kind() {
+            io::ErrorKind::NotFound => damaged(&self.dir, "its files are missing"),
+            _ => self.io(&error),
+        })?;
+        if !self.ours && sealed != Some(files) {
+            self.try_a_copy(files, commits)?;
+        }
+        let seal = OpenOptions::new().write(true).create(true).truncate(false).open(self.dir.join(SEAL_FILE));
+        self.seal = Some(seal.map_err(|error| self.io(&error))?);
+        let disk = Disk::open(&self.dir, &self.dir.join(SLED_DIR))?;
+        let commits = self.holds(&disk, commits)?;
+        self.ours = true;
+        self.seal(commits);
+        Ok(disk)
+    }
+
+    /// The seal is not synced: one that lags behind only causes a check.
+    pub fn seal(&self, commits: u64) {
+        if let (Some(seal), Ok(files)) = (&self.seal, self.fingerprint()) {
+            let _ = seal.write_all_at(&[&commits.to_be_bytes()[..], &(!commits).to_be_bytes(), &files].concat(), 0);
+        }
+    }
+
+    fn read_seal(&self) -> Option<(u64, Fingerprint)> {
+        let seal = fs::read(self.dir.join(SEAL_FILE)).ok()?;
+        let (commits, rest) = seal.split_first_chunk()?;
+        let (inverse, files) = rest.split_first_chunk()?;
+        let commits = u64::from_be_bytes(*commits);
+        (!commits == u64::from_be_bytes(*inverse)).then_some((commits, files.try_into().ok()?))
+    }
+
+    /// Built aside and renamed, so that a crash leaves a whole store or none.
+    fn create(&mut self) -> Result<(), StoreError> {
+        let draft = self.scratch("new")?;
+        let disk = Disk::open(&self.dir, &draft.join(SLED_DIR))?;
+        disk.apply(&BTreeMap::new())?;
+        disk.sync()?;
+        drop(disk);
+        let publish = || {
+            let mut format = File::create(draft.join(FORMAT_FILE))?;
+            writeln!(format, "{FORMAT}")?;
+            format.sync_all()?;
+            for path in [draft.join(SLED_DIR), draft.clone()] {
+                File::open(path)?.sync_all()?;
+            }
+            fs::rename(&draft, &self.dir)?;
+            File::open(self.dir.join(".."))?.sync_all()
+        };
+        publish().map_err(|error| self.io(&error))?;
+        self.ours = true;
+        Ok(())
+    }
+
+    fn check_format(&self) -> Result<(), StoreError> {
+        let text = match fs::read(self.dir.join(FORMAT_FILE)) {
+            Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(self.io(&error)),
+            read => read.unwrap_or_default(),
+        };
+        match String::from_utf8_lossy(&text).trim().parse() {
+            Ok(FORMAT) => Ok(()),
+            Ok(found) if found > FORMAT => Err(StoreError::Newer { path: self.dir.clone(), found }),
+            _ => Err(damaged(&self.dir, "its FORMAT file is missing or unreadable")),
+        }
+    }
+
+    fn try_a_copy(&mut self, files: Fingerprint, commits: u64) -> Result<(), StoreError> {
+        if let Some((_, refusal)) = self.refused.as_ref().filter(|(refused, _)| *refused == files) {
+            return Err(refusal.clone());
+        }
+        let copy = self.scratch("check")?;
+        let verdict = copy_tree(&self.dir.join(SLED_DIR), &copy).map_err(|error| self.io(&error)).and_then(|()| {
+            let disk = Disk::open(&self.dir, &copy)?;
+            self.holds(&disk, commits)?;
+            disk.verify()
+        });
+        let _ = fs::remove_dir_all(copy);
+        if let Err(refusal @ StoreError::Damaged { .. }) = &verdict {
+            self.refused = Some((files, refusal.clone()));
+        }
+        verdict
+    }
+
+    fn holds(&self, disk: &Disk, sealed: u64) -> Result<u64, StoreError> {
+        let found = disk.commits()?;
+        if found < sealed {
+            return Err(damaged(&self.dir, &format!("only {found} of its {sealed} commits can be read")));
+        }
+        Ok(found)
+    }
+
+    fn fingerprint(&self) -> io::Result<Fingerprint> {
+        let mut files = Vec::new();
+        for entry in fs::read_dir(self.dir.join(SLED_DIR))? {
+            let file = entry?.metadata()?;
+            files.push([file.ino(), file.size(), file.mtime() as u64, file.mtime_nsec() as u64].map(u64::to_be_bytes));
+        }
+        files.sort_unstable();
+        Ok(blake3::hash(files.as_flattened().as_flattened()).into())
+    }
+
+    /// An empty folder beside the store.
+    fn scratch(&self, extension: &str) -> Result<PathBuf, StoreError> {
+        let path = self.dir.with_extension(extension);
+        let _ = fs::remove_dir_all(&path);
+        fs::create_dir_all(&path).map(|()| path).map_err(|error| self.io(&error))
+    }
+
+    fn io(&self, error: &io::Error) -> StoreError {
+        io_error(&self.dir, error)
+    }
+}
+
+fn copy_tree(from: &Path, to: &Path) -> io::Result<()> {
+    for entry in walkdir::WalkDir::new(from).min_depth(1) {
+        let entry = entry?;
+        let target = to.join(entry.path().strip_prefix(from).map_err(io::Error::other)?);
+        if entry.file_type().is_dir() { fs::create_dir(target)? } else { fs::copy(entry.path(), target).map(drop)? }
+    }
+    Ok(())
+}

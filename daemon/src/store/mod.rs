@@ -1,0 +1,194 @@
+//! The durable record: JSON values under ordered keys, in sled.
+//!
+//! [`Store::commit`] makes a [`Batch`] visible to readers at once, and one writer thread puts it on disk. While the
+//! disk fails, batches wait in memory and land when it works again.
+
+mod batch;
+mod disk;
+mod folder;
+mod writer;
+
+use std::collections::BTreeMap;
+use std::future::Future;
+use std::io;
+use std::path::PathBuf;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+use std::thread::JoinHandle;
+
+pub use batch::{Batch, Key};
+use disk::Disk;
+use parking_lot::{Condvar, Mutex, RwLock};
+use serde::de::DeserializeOwned;
+use tokio::sync::oneshot;
+
+/// How many rows a scan reads before it lets the writer in.
+const PAGE_ROWS: usize = 256;
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum StoreError {
+    #[error("cannot record, because the disk that holds {0} is full; free some space, and Forge carries on")]
+    DiskFull(PathBuf),
+    #[error("cannot record in {path}: {cause}; make it writable, and Forge carries on")]
+    Io { path: PathBuf, cause: String },
+    #[error(
+        "the store in {path} is damaged ({cause}) and has been left as it is; restore it from a backup, or move it \
+         aside to start afresh and load an export with `forgectl import`"
+    )]
+    Damaged { path: PathBuf, cause: String },
+    #[error(
+        "the store in {path} has format {found}, from a newer Forge, and has been left as it is; upgrade Forge, or \
+         set FORGE_HOME to another folder"
+    )]
+    Newer { path: PathBuf, found: u32 },
+    #[error("a stored record cannot be read ({0}); restore the store from a backup")]
+    Record(String),
+    #[error("the daemon is stopping; try again")]
+    Closed,
+}
+
+/// `None` deletes.
+type Value = Option<Arc<[u8]>>;
+type Waiter = oneshot::Sender<Result<(), StoreError>>;
+
+#[derive(Default)]
+struct Queue {
+    /// Writes that are not yet on disk. Readers look here first.
+    pending: BTreeMap<Key, Value>,
+    waiters: Vec<Waiter>,
+    failure: Option<StoreError>,
+    closing: bool,
+}
+
+struct Shared {
+    dir: PathBuf,
+    disk: RwLock<Option<Disk>>,
+    queue: Mutex<Queue>,
+    work: Condvar,
+}
+
+pub struct Store {
+    shared: Arc<Shared>,
+    writer: Mutex<Option<JoinHandle<()>>>,
+}
+
+impl Store {
+    /// Succeeds even when the store cannot be opened: see [`Store::failure`].
+    pub fn open(dir: PathBuf) -> io::Result<Self> {
+        let shared = Arc::new(Shared { dir, disk: RwLock::default(), queue: Mutex::default(), work: Condvar::new() });
+        let writer = writer::spawn(Arc::clone(&shared))?;
+        Ok(Self { shared, writer: Mutex::new(Some(writer)) })
+    }
+
+    /// Why the last attempt to open or write failed. The writer keeps trying.
+    pub fn failure(&self) -> Option<StoreError> {
+        self.shared.queue.lock().failure.clone()
+    }
+
+    /// Returns at once if all is well. After a failure it tries again, and says how that went.
+    pub async fn ready(&self) -> Result<(), StoreError> {
+        match self.failure() {
+            Some(_) => self.commit(Batch::default()).await,
+            None => Ok(()),
+        }
+    }
+
+    /// Queues the batch now, in the order of the calls, to land whole or not at all. The returned future ends when
+    /// it and all before it are on disk; dropping the future cancels nothing. After an error it may still land.
+    pub fn commit(&self, batch: Batch) -> Commit {
+        let (waiter, done) = oneshot::channel();
+        let mut queue = self.shared.queue.lock();
+        if !queue.closing {
+            queue.pending.extend(batch.into_writes());
+            queue.waiters.push(waiter);
+            self.shared.work.notify_one();
+        }
+        Commit(done)
+    }
+
+    pub fn get<T: DeserializeOwned>(&self, key: &Key) -> Result<Option<T>, StoreError> {
+        let pending = self.shared.queue.lock().pending.get(key).cloned();
+        match pending {
+            Some(value) => value.map(|bytes| decode(&bytes)).transpose(),
+            None => self.read(|disk| disk.get(key))?.map(|bytes| decode(&bytes)).transpose(),
+        }
+    }
+
+    /// The values at and below `prefix`, in key order, a page at a time. A long scan belongs on a blocking thread.
+    pub fn scan<'a, T: DeserializeOwned>(
+        &'a self,
+        prefix: &Key,
+    ) -> impl Iterator<Item = Result<(Key, T), StoreError>> + use<'a, T> {
+        let (prefix, mut from) = (prefix.clone(), Some(prefix.clone()));
+        let pages = std::iter::from_fn(move || {
+            let page = self.page(&prefix, &from.take()?).map(|(rows, next)| {
+                from = next;
+                rows.into_iter().filter_map(|(key, value)| Some(decode(&value?).map(|value| (key, value)))).collect()
+            });
+            Some(page.unwrap_or_else(|error| vec![Err(error)]))
+        });
+        pages.flatten()
+    }
+
+    /// Writes what is queued, and lets go of the files.
+    pub fn close(&self) {
+        self.shared.queue.lock().closing = true;
+        self.shared.work.notify_one();
+        if let Some(writer) = self.writer.lock().take() {
+            let _ = writer.join();
+        }
+    }
+
+    /// Rows from `from` on, with pending writes laid over them, and where the next page starts.
+    fn page(&self, prefix: &Key, from: &Key) -> Result<(BTreeMap<Key, Value>, Option<Key>), StoreError> {
+        // Holding the disk keeps the writer from moving rows out of `pending` between the two reads.
+        self.read(|disk| {
+            let mut rows = disk.page(prefix, from, PAGE_ROWS + 1)?;
+            let next = if rows.len() > PAGE_ROWS { rows.pop_last().map(|(key, _)| key) } else { None };
+            let in_page = |key: &Key| key.is_under(prefix) && next.as_ref().is_none_or(|next| key < next);
+            let queue = self.shared.queue.lock();
+            let pending = queue.pending.range(from..).take_while(|(key, _)| in_page(key));
+            rows.extend(pending.map(|(key, value)| (key.clone(), value.clone())));
+            Ok((rows, next))
+        })
+    }
+
+    fn read<T>(&self, read: impl FnOnce(&Disk) -> Result<T, StoreError>) -> Result<T, StoreError> {
+        match &*self.shared.disk.read() {
+            Some(disk) => read(disk),
+            None => Err(self.failure().unwrap_or(StoreError::Closed)),
+        }
+    }
+}
+
+impl Drop for Store {
+    fn drop(&mut self) {
+        self.close();
+    }
+}
+
+fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, StoreError> {
+    serde_json::from_slice(bytes).map_err(|error| StoreError::Record(error.to_string()))
+}
+
+/// Ends when a batch is on disk.
+pub struct Commit(oneshot::Receiver<Result<(), StoreError>>);
+
+impl Commit {
+    /// For blocking threads.
+    pub fn wait(self) -> Result<(), StoreError> {
+        self.0.blocking_recv().unwrap_or(Err(StoreError::Closed))
+    }
+}
+
+impl Future for Commit {
+    type Output = Result<(), StoreError>;
+
+    fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
+        Pin::new(&mut self.0).poll(context).map(|answer| answer.unwrap_or(Err(StoreError::Closed)))
+    }
+}
+
+#[cfg(test)]
+mod tests;
