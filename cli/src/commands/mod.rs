@@ -1,0 +1,19 @@
+//! The commands for routing, the ledger and the daemon itself.
+
+pub mod archive;
+pub mod daemon;
+mod doctor;
+mod history;
+pub mod ledger;
+pub mod routing;
+pub mod setup;
+
+/// A unit's type and its id, if it has one.
+pub fn unit_name(unit_type: &str, unit_id: &str) -> String {
+    format!("{unit_type} {unit_id}").trim_end().to_owned()
+}
+
+/// Reads `5` or `$5`. The daemon checks the range.
+pub fn dollars(text: &str) -> Result<f64, String> {
+    text.trim().trim_start_matches('$').parse().map_err(|_| "write an amount of dollars, such as 0.25".to_owned())
+}

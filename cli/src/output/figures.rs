@@ -1,0 +1,52 @@
+//! Numbers and times for people.
+
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+
+/// Cents, or four places for an amount that would otherwise look like nothing. A loss keeps its sign.
+pub fn usd(dollars: f64) -> String {
+    let (sign, size) = (if dollars < 0.0 { "-" } else { "" }, dollars.abs());
+    if size > 0.0 && size < 0.01 { format!("{sign}${size:.4}") } else { format!("{sign}${size:.2}") }
+}
+
+/// From a share between 0 and 1.
+pub fn percent(share: f64) -> String {
+    format!("{:.0}%", share * 100.0)
+}
+
+/// `950`, `12.3k`, `4.5M`.
+pub fn count(number: u64) -> String {
+    match number {
+        0..1000 => number.to_string(),
+        1000..999_950 => format!("{:.1}k", number as f64 / 1e3),
+        _ => format!("{:.1}M", number as f64 / 1e6),
+    }
+}
+
+/// An RFC 3339 time in the local zone, to the second.
+pub fn local_time(time: &str) -> String {
+    let local = |at: Timestamp| TimeZone::system().to_datetime(at).strftime("%F %T").to_string();
+    time.parse().map_or_else(|_| super::plain(time), local)
+}
+
+/// Two shares of a whole, side by side: one solid, one shaded.
+pub fn bar(solid: f64, shaded: f64, width: usize) -> String {
+    let cells = |share: f64| (share.clamp(0.0, 1.0) * width as f64).round() as usize;
+    let (first, both) = (cells(solid), cells(solid + shaded.max(0.0)));
+    ["█".repeat(first), "▒".repeat(both.saturating_sub(first)), "░".repeat(width - both.max(first))].concat()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn losses_and_small_amounts_stay_visible() {
+        assert_eq!([-1.5, 0.0012, -0.0].map(usd), ["-$1.50", "$0.0012", "$0.00"]);
+    }
+
+    #[test]
+    fn a_bar_keeps_its_width_past_the_whole() {
+        assert_eq!([bar(0.5, 0.25, 4), bar(7.0, 1.0, 4), bar(f64::NAN, 0.0, 4)], ["██▒░", "████", "░░░░"]);
+    }
+}

@@ -1,0 +1,204 @@
+//! Reserving, booking and reporting money.
+
+use std::time::{SystemTime, UNIX_EPOCH};
+use std::{fs, thread};
+
+use forge_testkit::{Sandbox, sandbox};
+use serde_json::{Value, json};
+
+fn spend(forge: &Sandbox, id: &str, cost: &str) {
+    forge.ok(&["start", "plan-slice", id, "--reserve", "0"]);
+    forge.ok(&["finish", "--ok", "--cost", cost]);
+}
+
+fn spent(forge: &Sandbox) -> Value {
+    forge.json(&["budget"])["spent_usd"].clone()
+}
+
+fn total(forge: &Sandbox) -> Value {
+    forge.json(&["report"])["total"]["cost_usd"].clone()
+}
+
+fn now() -> u128 {
+    SystemTime::now().duration_since(UNIX_EPOCH).unwrap().as_millis()
+}
+
+fn metrics(forge: &Sandbox, units: &[(&str, u128, f64)]) {
+    let unit = |(id, at, cost): &(&str, u128, f64)| json!({"type": "plan-slice", "id": id, "model": "claude-opus-4-6", "startedAt": at, "finishedAt": at, "cost": cost});
+    let units: Vec<_> = units.iter().map(unit).collect();
+    forge.write(".sf/metrics.json", json!({"version": 1, "units": units}).to_string());
+}
+
+#[test]
+fn of_64_parallel_starts_under_a_ten_dollar_ceiling_exactly_ten_are_admitted() {
+    let forge = sandbox!();
+    forge.preferences("budget_ceiling: 10");
+    let codes: Vec<_> = thread::scope(|scope| {
+        let start = || forge.run(&["start", "execute-task", "--reserve", "1"]).code;
+        let starts: Vec<_> = (0..64).map(|_| scope.spawn(start)).collect();
+        starts.into_iter().map(|start| start.join().unwrap()).collect()
+    });
+    let count = |code| codes.iter().filter(|found| **found == Some(code)).count();
+    assert_eq!((count(0), count(3)), (10, 54));
+    assert_eq!(forge.json(&["budget"])["reserved_usd"], 10.0);
+    assert!(forge.fails(&["start", "execute-task"]).contains("budget_ceiling"));
+}
+
+#[test]
+fn warn_lets_work_go_on_past_the_ceiling() {
+    let forge = sandbox!();
+    forge.preferences("budget_ceiling: 1\nbudget_enforcement: warn");
+    spend(&forge, "M001/S01", "2");
+    let started = forge.run(&["start", "plan-slice"]);
+    assert!(started.code == Some(0) && started.stderr.contains("ceiling"), "{started:?}");
+}
+
+#[test]
+fn finishing_twice_books_once() {
+    let forge = sandbox!();
+    let run = forge.json(&["start", "plan-slice", "--reserve", "5"])["run"].as_str().unwrap().to_owned();
+    forge.ok(&["finish", &run, "--ok", "--cost", "$1.25"]);
+    for again in [&["finish", &run, "--failed", "--cost", "9"][..], &["finish", "--failed", "--cost", "9"]] {
+        let reply = forge.json(again);
+        assert_eq!((&reply["already_finished"], &reply["ok"]), (&json!(true), &json!(true)));
+    }
+    let budget = forge.json(&["budget"]);
+    assert_eq!((&budget["spent_usd"], &budget["reserved_usd"]), (&json!(1.25), &json!(0.0)));
+}
+
+#[test]
+fn finish_takes_the_sessions_own_run_and_never_guesses() {
+    let forge = sandbox!();
+    forge.ok(&["--session", "a", "start", "plan-slice", "M001/S01"]);
+    forge.ok(&["--session", "b", "start", "plan-slice", "M001/S02"]);
+    forge.ok(&["--session", "b", "start", "plan-slice", "M001/S03"]);
+    assert_eq!(forge.json(&["--session", "a", "finish", "--ok"])["unit_id"], "M001/S01");
+    assert!(forge.fails(&["--session", "b", "finish", "--ok"]).contains("2 open runs"));
+    assert!(forge.fails(&["--session", "c", "finish", "--ok"]).contains("no open run"));
+}
+
+#[test]
+fn a_bad_amount_is_refused_and_the_run_stays_open() {
+    let forge = sandbox!();
+    forge.ok(&["start", "plan-slice"]);
+    for amount in ["-1", "nan", "inf", "1e300"] {
+        assert!(forge.fails(&["finish", "--ok", "--cost", amount]).contains("amount of dollars"));
+        assert!(forge.fails(&["start", "plan-slice", "--reserve", amount]).contains("amount of dollars"));
+    }
+    assert_eq!(forge.json(&["status"])["open_runs"].as_array().unwrap().len(), 1);
+}
+
+#[test]
+fn start_reserves_the_patterns_mean_cost() {
+    let forge = sandbox!();
+    forge.ok(&["init"]);
+    spend(&forge, "M001/S01", "1");
+    spend(&forge, "M001/S02", "2");
+    assert_eq!(forge.json(&["start", "plan-slice", "M001/S03"])["reserved_usd"], 1.5);
+}
+
+#[test]
+fn token_counts_are_priced_by_bucket() {
+    let forge = sandbox!();
+    forge.ok(&["start", "plan-slice", "--model", "claude-sonnet-4-6"]);
+    let counts = ["--input", "100000", "--cache-read", "800000", "--cache-write", "100000", "--output", "10000"];
+    assert_eq!(forge.json(&[&["finish", "--ok"][..], &counts].concat())["cost_usd"], 1.065);
+    assert_eq!(forge.json(&["report"])["total"]["cache_hit_rate"], 0.8);
+}
+
+#[test]
+fn an_unpriced_model_is_never_shown_as_free() {
+    let forge = sandbox!();
+    forge.preferences("budget_ceiling: 5\nmodels: {planning: acme-9}");
+    assert!(forge.run(&["start", "plan-slice"]).stderr.contains("acme-9 has no known price"));
+    assert!(forge.json(&["finish", "--ok", "--input", "1200"])["cost_usd"].is_null());
+    assert_eq!(forge.json(&["budget"])["unpriced_tokens"], 1200);
+    assert!(forge.json(&["report"])["by_model"][0]["cost_usd"].is_null());
+    assert!(forge.ok(&["report"]).contains("unpriced"));
+}
+
+#[test]
+fn a_reset_starts_a_new_count_and_deletes_nothing() {
+    let forge = sandbox!();
+    forge.preferences("budget_ceiling: 3");
+    spend(&forge, "M001/S01", "3");
+    forge.fails(&["start", "plan-slice"]);
+    forge.ok(&["budget", "reset"]);
+    spend(&forge, "M001/S02", "1");
+    forge.kill();
+    assert_eq!((spent(&forge), total(&forge)), (json!(1.0), json!(4.0)));
+}
+
+#[test]
+fn earlier_metrics_are_reported_once_and_later_ones_count() {
+    let forge = sandbox!();
+    metrics(&forge, &[("M001/S01", 1_700_000_000_000, 1.0), ("M001/S01", 1_700_000_000_000, 1.5)]);
+    assert_eq!((spent(&forge), total(&forge)), (json!(0.0), json!(1.5)));
+
+    let at = now();
+    metrics(&forge, &[("M001/S01", 1_700_000_000_000, 1.5), ("M001/S02", at, 2.0)]);
+    assert_eq!(spent(&forge), 2.0);
+    forge.kill();
+    metrics(&forge, &[("M001/S02", at, 2.25)]);
+    assert_eq!((spent(&forge), total(&forge)), (json!(2.25), json!(3.75)));
+}
+
+#[test]
+fn metrics_fill_in_only_what_a_run_did_not_book() {
+    let forge = sandbox!();
+    spend(&forge, "M001/S01", "1");
+    forge.ok(&["start", "plan-slice", "M001/S02"]);
+    metrics(&forge, &[("M001/S01", now(), 1.0), ("M001/S02", now(), 4.0)]);
+    assert_eq!(spent(&forge), 1.0);
+    forge.ok(&["finish", "--ok"]);
+    assert_eq!(spent(&forge), 5.0);
+}
+
+#[test]
+fn a_worktree_shares_its_repositorys_ledger_and_ceiling() {
+    let forge = sandbox!();
+    let tree = forge.root().join("tree");
+    forge.preferences("budget_ceiling: 2").write(".git/HEAD", "ref: refs/heads/main\n");
+    forge.write(".git/worktrees/tree/gitdir", format!("{}/.git\n", tree.display()));
+    forge.write(tree.join(".git"), format!("gitdir: {}/.git/worktrees/tree\n", forge.project().display()));
+    spend(&forge, "M001/S01", "2");
+    assert!(forge.fails(&["-C", tree.to_str().unwrap(), "start", "plan-slice"]).contains("$2.00 is spent"));
+}
+
+#[test]
+fn an_export_moves_ledger_and_history_and_importing_it_twice_adds_nothing() {
+    let (old, new) = (sandbox!(), sandbox!());
+    old.ok(&["init"]);
+    spend(&old, "M001/S01", "3");
+    old.ok(&["budget", "reset"]);
+    spend(&old, "M001/S02", "0.1");
+    old.ok(&["rate", "under"]);
+    let export = old.ok(&["export"]);
+
+    for imported in [2, 0] {
+        assert_eq!(new.feed(&["--json", "import", "--here"], export.as_bytes()).json()["entries"], imported);
+        assert_eq!(new.json(&["history"]), old.json(&["history"]));
+        assert_eq!((spent(&new), total(&new)), (json!(0.1), json!(3.1)));
+    }
+
+    let report = old.json(&["report"]);
+    old.ok(&["export", "saved.json"]);
+    old.ok(&["stop"]);
+    fs::remove_dir_all(old.forge_home()).unwrap();
+    fs::remove_file(old.project().join(".sf/routing-history.json")).unwrap();
+    old.ok(&["import", "saved.json"]);
+    assert_eq!(old.json(&["report"]), report);
+}
+
+#[test]
+fn an_export_that_is_not_whole_changes_nothing() {
+    let (old, new) = (sandbox!(), sandbox!());
+    spend(&old, "M001/S01", "3");
+    let export = old.ok(&["export"]);
+    let newer = export.replace("\"version\": 1", "\"version\": 2");
+    let negative = export.replace("\"cost_nano_usd\":3", "\"cost_nano_usd\":-3");
+    for bad in [&export[..export.len() - 3], &newer, &negative, "", "[]", "{}", &"[".repeat(100_000)] {
+        assert!(new.feed(&["import", "--here"], bad.as_bytes()).failure().contains("forgectl export"));
+    }
+    assert_eq!(spent(&new), 0.0);
+}
