@@ -58,7 +58,7 @@ pub struct Compaction {
     pub documents: usize,
     pub summary: Option<String>,
     pub originals: Vec<Original>,
-    /// The whole request as it came, which is among the originals.
+    /// The JSON of the history as it came, which is among the originals.
     pub original: Option<Reference>,
     /// For [`Author::Ask`], if there are turns to summarise.
     pub call: Option<SummariserCall>,
@@ -98,9 +98,10 @@ pub fn compact(
     let left = Breakdown::new(&Survey::counted(&Request::parse(body, Some(request.format()))?, model), settings);
     (done.tokens_before, done.tokens_after) = (survey.tokens(), left.total());
     done.warnings = warnings(done.reduction(), &left);
-    if done.body.is_some() {
-        done.original = Some(Reference::of(request.body()));
-        done.originals.push(Original::of("request", request.body()));
+    // The rest of a request is unchanged, and may hold a tool server's token.
+    if let Some(history) = request.history().filter(|_| done.body.is_some()) {
+        done.original = Some(Reference::of(history.raw()));
+        done.originals.push(Original::of("history", history.raw()));
     }
     Ok(done)
 }

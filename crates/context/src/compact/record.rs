@@ -19,7 +19,7 @@ pub(super) fn full<'a>(job: &Job<'a>, end: usize) -> String {
             format!("[{} characters; recall {}]", output.chars, output.reference)
         }
         _ if part.block.kind == Kind::ToolResult && request.attachments(part.block) > 0 => {
-            format!("{}\n[images and other attachments are in the stored request]", part.text)
+            format!("{}\n[images and other attachments are in the stored history]", part.text)
         }
         _ => part.text.to_string(),
     };

@@ -108,7 +108,13 @@ pub struct Advice {
 
 impl Advice {
     /// What is left for the caller when masking is already at work.
-    pub fn beyond_masking(mut self) -> Option<Self> {
+    pub fn beyond_masking(mut self, breakdown: &Breakdown) -> Option<Self> {
+        // Masking and cache care come first for these, and wait only until they pay.
+        let in_hand = self.finding == Finding::Mixed
+            || (self.finding == Finding::ToolOutputs && over_budget(breakdown, Category::ToolOutputs).is_none());
+        if in_hand && breakdown.pressure() == Pressure::Low {
+            return None;
+        }
         for actions in [&mut self.first, &mut self.then] {
             actions.retain(|action| !matches!(action, Action::Mask | Action::MaskResolved));
         }

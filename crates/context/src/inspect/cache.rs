@@ -39,8 +39,9 @@ pub struct Miss {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Diagnosis {
     pub miss: Option<Miss>,
-    /// Of the later call: reported if it was, else expected.
-    pub hit_rate: f64,
+    /// What the later call read from the cache: as reported if it was, else as expected.
+    pub read: Tokens,
+    pub prompt: Tokens,
 }
 
 pub fn diagnose(before: &Survey<'_>, after: &Survey<'_>, observed: Observed) -> Diagnosis {
@@ -76,7 +77,7 @@ pub fn diagnose(before: &Survey<'_>, after: &Survey<'_>, observed: Observed) -> 
     }
     let tokens = reusable - read;
     let miss = (!causes.is_empty()).then(|| Miss { causes, tokens, cost: cost(after, tokens, prompt, observed) });
-    Diagnosis { miss, hit_rate: (read.as_f64() / prompt.as_f64().max(1.0)).min(1.0) }
+    Diagnosis { miss, read: read.min(prompt), prompt }
 }
 
 /// Whether `after` is a later request of the conversation that `before` belongs to, whatever was edited between them.

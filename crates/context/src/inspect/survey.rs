@@ -81,17 +81,12 @@ impl<'r> Survey<'r> {
         let (mut parts, mut calls, mut leads) = (Vec::new(), HashMap::new(), true);
         for (block, entry) in request.blocks().iter().zip(conversation.entries()) {
             leads &= block.role == Role::System;
-            let text = if block.kind == Kind::Document {
-                let strings = documents::strings(request.json(block));
-                strings.iter().filter_map(|string| string.as_str()).collect::<Vec<_>>().join("\n").into()
-            } else {
-                request.text(block)
-            };
             if block.kind == Kind::ToolCall {
                 calls.insert(&*entry.facts.call_id, parts.len());
             }
             let answers = block.kind == Kind::ToolResult && !entry.facts.call_id.is_empty();
             let call = calls.get(&*entry.facts.call_id).copied().filter(|_| answers);
+            let text = text(request, block);
             let tokens = entry.facts.tokens.times(model.token_ratio).0;
             parts.push(Part { block, facts: entry.facts.clone(), text, tokens, leads, call });
         }
@@ -134,5 +129,20 @@ impl<'r> Survey<'r> {
     pub(crate) fn describe(&self, part: &Part<'r>) -> String {
         let call = &self.call(part).facts;
         one_line(&format!("{} {}", call.tool, call.subject), CALL_CHARS)
+    }
+}
+
+/// What the model reads in a block, the same however its JSON was laid out or escaped.
+fn text<'r>(request: &'r Request<'r>, block: &Block) -> Cow<'r, str> {
+    match block.kind {
+        Kind::Document => {
+            let strings = documents::strings(request.json(block));
+            strings.iter().filter_map(|string| string.as_str()).collect::<Vec<_>>().join("\n").into()
+        }
+        Kind::ToolCall | Kind::ToolDefinition => {
+            let written = request.text(block);
+            serde_json::from_str::<Value>(&written).map_or(written, |json| json.to_string().into())
+        }
+        _ => request.text(block),
     }
 }

@@ -120,5 +120,17 @@ fn a_falling_success_rate_comes_before_any_cut() {
         rows[0].to_string(),
         "execute-task now succeeds 50% of the time, down from 90%: audit before cutting more"
     );
-    assert!(rows[1].clone().beyond_masking().unwrap().to_string().ends_with(": compact"));
+}
+
+#[test]
+fn masking_leaves_to_the_caller_only_what_it_cannot_bring_within_budget() {
+    let left = |fullness, masked| {
+        let (breakdown, signals) =
+            inspect(&Script::new("Go.").reads(3, 100).json(Format::Sf), fullness, &Settings::default());
+        let breakdown = breakdown.after_masking(masked);
+        let rows = advise(&breakdown, &signals, None).into_iter().filter_map(|row| row.beyond_masking(&breakdown));
+        rows.map(|row| row.to_string()).collect::<String>()
+    };
+    assert!(left(0.5, 0).ends_with(": compact"));
+    assert_eq!((left(0.5, 2000), left(0.1, 0)), (String::new(), String::new()));
 }

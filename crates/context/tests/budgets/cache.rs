@@ -43,7 +43,7 @@ fn replace(from: &'static str, to: &'static str) -> impl FnOnce(&mut Value) {
 fn a_request_that_extends_the_last_hits_whatever_its_json_layout() {
     for format in Format::ALL {
         let diagnosis = next(format, Observed::default(), |_| {});
-        assert!(diagnosis.miss.is_none() && diagnosis.hit_rate > 0.9, "{format} {diagnosis:?}");
+        assert!(diagnosis.miss.is_none() && diagnosis.read > diagnosis.prompt.times(0.9), "{format} {diagnosis:?}");
     }
 }
 
@@ -51,7 +51,7 @@ fn a_request_that_extends_the_last_hits_whatever_its_json_layout() {
 fn a_timestamp_is_named_and_priced_in_every_format() {
     for format in Format::ALL {
         let diagnosis = next(format, Observed::default(), replace("10:00:00", "10:00:09"));
-        assert_eq!((kinds(&diagnosis), diagnosis.hit_rate), (vec![Timestamp], 0.0), "{format}");
+        assert_eq!((kinds(&diagnosis), diagnosis.read), (vec![Timestamp], Tokens::ZERO), "{format}");
         assert!(diagnosis.miss.unwrap().causes[0].detail.contains("system prompt: \"2026-03-01T10:00:00Z\" became"));
     }
     let miss = next(Format::Anthropic, Observed::default(), replace("10:00:00", "10:00:09")).miss.unwrap();

@@ -104,7 +104,7 @@ fn every_reference_leads_to_an_original() {
     let named: Vec<Reference> = texts.split("recall ").filter_map(|rest| rest.get(..16)?.parse().ok()).collect();
     assert!(named.len() > 3 && named.iter().all(|reference| stored.contains(reference)));
     assert!(stored.contains(&Reference::of(&lines("grammar", 30))));
-    assert_eq!(done.original, Some(Reference::of(&request.to_string())));
+    assert_eq!(done.original, Some(Reference::of(&request["messages"].to_string())));
 }
 
 #[test]
