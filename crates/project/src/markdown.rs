@@ -9,6 +9,11 @@ pub fn parser(body: &str) -> Parser<'_> {
     Parser::new_ext(body, Options::ENABLE_TABLES | Options::ENABLE_TASKLISTS)
 }
 
+/// Whether the first line that is not blank is `---`.
+pub fn opens_frontmatter(text: &str) -> bool {
+    text.trim_start().lines().next().is_some_and(|line| line.trim() == "---")
+}
+
 /// Splits off the text between a leading pair of `---` lines, valid YAML or not. The rest is the body.
 pub fn split_frontmatter(text: &str) -> (Option<&str>, &str) {
     let mut lines = text.trim_start().split_inclusive('\n');

@@ -9,7 +9,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use self::scan::Scan;
-use crate::markdown::split_frontmatter;
+use crate::markdown::{opens_frontmatter, split_frontmatter};
 use crate::{FileError, SfDir, Tag, Unit};
 
 /// Words that mark work as more than routine, matched at the start of a word.
@@ -61,7 +61,7 @@ impl TaskPlan {
         if body.contains('\0') {
             return defective(Defect::NotText);
         }
-        if frontmatter.is_none() && body.trim_start().lines().next().is_some_and(|line| line.trim() == "---") {
+        if frontmatter.is_none() && opens_frontmatter(body) {
             return defective(Defect::OpenFrontmatter);
         }
         let scan = Scan::of(body);

@@ -30,6 +30,12 @@ impl Part {
             _ => None,
         }
     }
+
+    /// The part that a list is, when the line before it is only a label such as `**Steps:**`.
+    fn labelling(before: &str) -> Option<Self> {
+        let label = before.trim_end().lines().next_back().filter(|line| line.ends_with([':', '：', '*']))?;
+        Self::named(label).filter(|part| *part != Self::Description)
+    }
 }
 
 struct Item {
@@ -40,7 +46,7 @@ struct Item {
 
 pub struct Scan<'a> {
     outline: Outline<'a>,
-    /// The bytes below each heading that names a part. Those of one part never overlap.
+    /// The bytes below each heading that names a part, or failing those each label. Those of one part never overlap.
     parts: Vec<(Part, Range<usize>)>,
     items: Vec<Item>,
     code_spans: Vec<Range<usize>>,
@@ -70,7 +76,11 @@ impl<'a> Scan<'a> {
             match event {
                 Event::Start(Tag::Heading { .. }) => in_heading = true,
                 Event::End(TagEnd::Heading(_)) => in_heading = false,
-                Event::Start(Tag::List(first_number)) => lists.push(first_number.is_some()),
+                Event::Start(Tag::List(first_number)) => {
+                    let labelled = lists.is_empty().then(|| Part::labelling(&body[..range.start])).flatten();
+                    parts.extend(labelled.filter(|part| ends[*part as usize] == 0).map(|part| (part, range)));
+                    lists.push(first_number.is_some());
+                }
                 Event::End(TagEnd::List(_)) => drop(lists.pop()),
                 Event::Start(Tag::Item) => {
                     items.push(Item {

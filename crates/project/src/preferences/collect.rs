@@ -73,11 +73,6 @@ impl Collector {
         Self { file: file.to_owned(), settings, warnings, error: None, stray_ceiling: None, foreign_limits }
     }
 
-    /// Whether `name` is one of our keys or sections at the top level.
-    pub fn knows(name: &str) -> bool {
-        !squash(name).is_empty() && is_known(&[name])
-    }
-
     pub fn warn(&mut self, line: usize, message: String) {
         if self.warnings.len() < MAX_WARNINGS {
             self.warnings.push(Problem::new(line, message));

@@ -1,91 +1,93 @@
 //! Reading one file into a [`Layer`]: finding its settings, wherever they are written.
 
-use std::rc::Rc;
 use std::sync::LazyLock;
 
 use regex::Regex;
 
 use super::body::{self, Found, What};
 use super::collect::{Collector, Place};
-use super::keys::CEILING;
-use super::yaml::{self, Content, Node};
+use super::keys::{CEILING, squash};
+use super::names::is_known;
+use super::yaml;
 use super::{Layer, MAX_PREFERENCES_BYTES, PreferencesError, Problem};
-use crate::markdown::split_frontmatter;
+use crate::markdown::{opens_frontmatter, split_frontmatter};
 
 impl Layer {
     /// Reads `text`, which has LF line ends. Messages call it `file`.
     pub fn parse(file: &str, text: &str) -> Result<Self, PreferencesError> {
         let text = text.replace('\u{a0}', " ").replace(['\u{feff}', '\u{200b}'], "");
         let mut collector = Collector::new(file);
-        match read(&text, &mut collector) {
-            Ok(()) => warn_of_a_lost_ceiling(&text, &mut collector),
-            Err(problem) => {
-                collector.fail(problem);
-                rescue_ceiling(&text, &mut collector);
-            }
+        if text.len() as u64 > MAX_PREFERENCES_BYTES {
+            collector.fail(Problem::new(1, "the file is over the limit of 1 MiB. Shorten it"));
+            return collector.finish();
         }
+        if let Some(at) = text.find('\0') {
+            collector.fail(Problem::new(line_at(&text, at), "this holds a NUL byte. Save the file as UTF-8 text"));
+        }
+
+        let (frontmatter, body) = split_frontmatter(&text);
+        let opening_line = line_at(&text, text.len() - text.trim_start().len());
+        match frontmatter {
+            Some(frontmatter) => read_frontmatter(frontmatter, opening_line + 1, &mut collector),
+            None if opens_frontmatter(&text) => {
+                let message = "the frontmatter that opens here is never closed. End it with a line of ---";
+                collector.fail(Problem::new(opening_line, message));
+            }
+            None => {}
+        }
+        read_body(body, line_at(&text, text.len() - body.len()), frontmatter.is_some(), &mut collector);
+        warn_of_a_lost_ceiling(&text, &mut collector);
         collector.finish()
     }
 }
 
-fn read(text: &str, collector: &mut Collector) -> Result<(), Problem> {
-    if text.len() as u64 > MAX_PREFERENCES_BYTES {
-        return Err(Problem::new(1, "the file is over the limit of 1 MiB. Shorten it"));
-    }
-    if let Some(at) = text.find('\0') {
-        return Err(Problem::new(line_at(text, at), "this is not text. Save the file as UTF-8"));
-    }
-    let (frontmatter, body) = split_frontmatter(text);
-    let opening_line = line_at(text, text.len() - text.trim_start().len());
-    match frontmatter {
-        Some(frontmatter) => {
-            for document in yaml::parse(frontmatter, opening_line + 1)? {
-                if document.entries().is_empty() && !document.is_unset() {
-                    return Err(Problem::new(
-                        document.line,
-                        "write each setting as `key: value`, with a space after the colon",
-                    ));
-                }
-                collector.add_all(Place::Frontmatter, &[], &document);
+fn read_frontmatter(text: &str, first_line: usize, collector: &mut Collector) {
+    let documents = yaml::parse(text, first_line).and_then(|documents| {
+        match documents.iter().find(|document| document.entries().is_empty() && !document.is_unset()) {
+            Some(other) => {
+                Err(Problem::new(other.line, "write each setting as `key: value`, with a space after the colon"))
             }
+            None => Ok(documents),
         }
-        None if text.trim_start().lines().next().is_some_and(|line| line.trim() == "---") => {
-            return Err(Problem::new(
-                opening_line,
-                "the frontmatter that opens here is never closed. End it with a line of ---",
-            ));
-        }
-        None => {}
+    });
+    match documents {
+        Ok(documents) => documents.iter().for_each(|document| collector.add_all(Place::Frontmatter, &[], document)),
+        Err(problem) => fail_and_salvage(problem, text, first_line, collector),
     }
+}
 
-    for Found { labels, line, what } in body::scan(body, line_at(text, text.len() - body.len())) {
-        let is_example = labels.iter().any(|label| label.to_lowercase().contains("example"));
-        let place = if is_example && frontmatter.is_some() { Place::Example } else { Place::Body };
+fn read_body(body: &str, first_line: usize, has_frontmatter: bool, collector: &mut Collector) {
+    for Found { labels, line, what } in body::scan(body, first_line) {
+        let is_example = has_frontmatter && labels.iter().any(|label| label.to_lowercase().contains("example"));
+        let place = if is_example { Place::Example } else { Place::Body };
         match what {
             What::Pair { name, value } => collector.add(place, &labels, name, line, &value),
             What::Block(block) => match yaml::parse(block, line + 1) {
                 Ok(documents) => documents.iter().for_each(|document| collector.add_all(place, &labels, document)),
-                Err(problem) if place == Place::Body && names_a_key(block) => return Err(problem),
+                Err(problem) if !is_example && names_a_key(block) => {
+                    fail_and_salvage(problem, block, line + 1, collector)
+                }
                 Err(_) => {}
             },
         }
     }
-    Ok(())
 }
 
 /// Whether a block that is not YAML was meant to hold settings.
 fn names_a_key(block: &str) -> bool {
-    block.lines().filter_map(|line| line.split_once(':')).any(|(name, _)| Collector::knows(name))
+    block
+        .lines()
+        .filter_map(|line| line.split_once(':'))
+        .any(|(name, _)| !squash(name).is_empty() && is_known(&[name.trim()]))
 }
 
-/// Finds the ceiling in a file that does not parse, for when no earlier version of it is known.
-fn rescue_ceiling(text: &str, collector: &mut Collector) {
-    static BUDGET_LINE: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r#"(?im)^(budget_(?:ceiling|period|enforcement))\s*:[ \t"']*([^\n#"']*)"#).unwrap()
-    });
-    for found in BUDGET_LINE.captures_iter(text) {
-        let value = Rc::new(Node { line: 1, content: Content::Text(found[2].to_owned()) });
-        collector.add(Place::Body, &[], &found[1], 1, &value);
+/// Reads YAML that does not parse line by line, for when no earlier version of the file is known.
+fn fail_and_salvage(problem: Problem, text: &str, first_line: usize, collector: &mut Collector) {
+    collector.fail(problem);
+    for Found { labels, line, what } in body::scan(text, first_line) {
+        if let What::Pair { name, value } = what {
+            collector.add(Place::Body, &labels, name, line, &value);
+        }
     }
 }
 

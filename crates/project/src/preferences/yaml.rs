@@ -84,10 +84,8 @@ pub fn parse(text: &str, first_line: usize) -> Result<Vec<Rc<Node>>, Problem> {
     let mut aliased = 0;
     for event in Parser::new_from_str(text) {
         let (event, span) = event.map_err(|error| {
-            Problem::new(
-                line_of(error.marker().line()),
-                format!("this is not valid YAML: {}", error.info().escape_debug().to_string().replace("\\'", "'")),
-            )
+            let why = error.info().replace(char::is_control, "\u{fffd}");
+            Problem::new(line_of(error.marker().line()), format!("this is not valid YAML: {why}"))
         })?;
         let line = line_of(span.start.line());
         let (node, extent, anchor) = match event {

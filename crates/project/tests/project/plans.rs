@@ -46,6 +46,7 @@ fn without_its_sections_a_plan_is_measured_by_what_it_has() {
 #[test]
 fn steps_may_be_bullets_or_headings() {
     assert_eq!(with("## Steps\n- [ ] a\n- [x] b\n  - c").steps, 2);
+    assert_eq!(with("**Steps:**\n- a\n- b\n\nChecks:\n1. c").steps, 2);
     assert_eq!(with("## Steps\n### One\na\n### Two\nb\n### Three\nc").steps, 3);
 }
 

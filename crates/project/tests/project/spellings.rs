@@ -235,6 +235,13 @@ fn a_file_that_does_not_parse_shows_its_line_and_still_yields_its_ceiling() {
 }
 
 #[test]
+fn the_sound_lines_of_broken_yaml_can_still_be_read() {
+    let broken = CLEAN.replace("models:", "notes: \"Ready\" log: [\nmodels:");
+    let readable = Layer::parse("P.md", &broken).unwrap_err().readable();
+    assert_eq!(resolve(&Layer::default(), &readable).preferences, alone(CLEAN).preferences);
+}
+
+#[test]
 fn deep_nesting_and_alias_bombs_are_refused() {
     assert!(error(&frontmatter(&format!("a: {}{}", "[".repeat(100), "]".repeat(100)))).contains("64 levels"));
     assert!(error(&frontmatter(&format!("a: {}", "[".repeat(500_000)))).contains("line 2"));
