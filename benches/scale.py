@@ -1,0 +1,110 @@
+"""Time and memory at the usual size and at ten times that: requests, ledger entries, projects and tasks."""
+
+from __future__ import annotations
+
+import json
+import statistics
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from rig.agent import Client, conversation
+from rig.daemon import Forge, Targets, disk_mb, memory_mb, private_forge
+from rig.provider import provider
+
+Figures = dict[str, float]
+
+REPEATS = 41
+# Figures that must stay flat, and by how much noise may move them.
+FLAT = ("start, ms", "finish, ms", "budget, ms")
+FLAT_LIMIT = 1.5
+LINEAR_LIMIT = 10 * 1.25
+PLAN = "# {task}: Rename field {n}\n\n## Steps\n\n1. Rename it.\n2. Run the tests.\n\n## Expected Output\n\n- `src/f{n}.rs`\n"
+
+
+def ms(work: Callable[[], object]) -> float:
+    started = time.perf_counter()
+    work()
+    return (time.perf_counter() - started) * 1e3
+
+
+def everyday(forge: Forge, unit: str = "M001/S01/T01") -> Figures:
+    """Whole `forgectl` processes."""
+    commands = [("start", "execute-task", unit), ("finish", "--ok", "--cost", "0.01"), ("budget",)]
+    rounds = [[ms(lambda: forge.ctl(*command)) for command in commands] for _ in range(REPEATS)]  # noqa: B023
+    return dict(zip(FLAT, map(statistics.median, zip(*rounds, strict=True)), strict=True))
+
+
+def request(forge: Forge, size: int) -> Figures:
+    with provider() as upstream:
+        client = Client(forge.gateway(upstream))
+        client.call(next(conversation(0, 100, 100_000)))
+        before = memory_mb(forge.pid, "VmHWM")
+        bodies = (body for body in conversation(1, 10_000, size + 200_000) if len(body) >= size)
+        first = client.call(next(bodies))
+        later = statistics.median(map(client.call, bodies))
+    return {"first call, ms": first, "later calls, ms": later, "added peak memory, MB": memory_mb(forge.pid, "VmHWM") - before}
+
+
+def entries(forge: Forge, count: int) -> Figures:
+    export = forge.root / "export.json"
+    with export.open("w") as file:
+        file.write(f'{{"format": "forge-export", "version": 1, "records": [{json.dumps({"project": {"path": "/old"}})}')
+        for n in range(count):
+            label = {"day": f"2026-{n % 12 + 1:02}-{n % 28 + 1:02}", "session": f"s{n % 50}", "model": "claude-sonnet-4-6"}
+            label |= {"phase": "execution", "unit": f"execute-task M{n % 50:03}/S01/T{n % 97:02}", "run": f"{n:013x}"}
+            entry = {"at": "2026-06-01T12:00:00Z", "label": label, "calls": 1, "usage": {"input": n}, "cost_nano_usd": 10**6}
+            file.write(",\n" + json.dumps({"entry": {"id": f"{n:013x}", "entry": entry}}))
+        file.write("]}")
+    figures = {"import, ms": ms(lambda: forge.ctl("import", "--here", str(export)))}
+    if forge.ctl("budget")["spent_usd"] != count / 1000:
+        raise RuntimeError("the entries did not all arrive")
+    figures |= everyday(forge) | {"report, ms": ms(lambda: forge.ctl("report"))}
+    figures |= {"peak memory, MB": memory_mb(forge.pid, "VmHWM"), "disk, MB": disk_mb(forge.home)}
+    forge.ctl("stop")
+    return figures | {"restart, ms": ms(lambda: forge.ctl("budget"))}
+
+
+def projects(forge: Forge, count: int) -> Figures:
+    def visit(project: Path) -> None:
+        forge.ctl("start", "plan-slice", "M001/S01", project=project)
+        forge.ctl("finish", "--ok", "--cost", "1", project=project)
+
+    folders = [forge.root / f"project-{n}" for n in range(count)]
+    for folder in folders:
+        Forge.prepare(folder)
+    figures = {"a run in each, ms": ms(lambda: list(map(visit, folders)))}
+    return figures | everyday(forge) | {"peak memory, MB": memory_mb(forge.pid, "VmHWM")}
+
+
+def tasks(forge: Forge, count: int) -> Figures:
+    """Ten tasks to a slice, and ten slices to a milestone."""
+    for n in range(count):
+        milestone, part, task = f"M{n // 100 + 1:03}", f"S{n // 10 % 10 + 1:02}", f"T{n % 10 + 1:02}"
+        folder = forge.project / f".sf/milestones/{milestone}/slices/{part}/tasks"
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / f"{task}-PLAN.md").write_text(PLAN.format(task=task, n=n))
+        (folder / f"{task}-SUMMARY.md").write_text(f"# {task}\n\nRenamed field {n} in `src/f{n}.rs`.\n")
+    unit = f"{milestone}/{part}/{task}"
+    figures = everyday(forge, unit)
+    for command in [("prompt", "execute-task", unit), ("status",)]:
+        figures[f"{command[0]}, ms"] = statistics.median(ms(lambda: forge.ctl(*command)) for _ in range(REPEATS))  # noqa: B023
+    return figures | {"peak memory, MB": memory_mb(forge.pid, "VmHWM")}
+
+
+def main() -> None:
+    targets = Targets()
+    for measure, usual in [(request, 1_000_000), (entries, 100_000), (projects, 20), (tasks, 500)]:
+        with private_forge() as forge:
+            small = measure(forge, usual)
+        with private_forge() as forge:
+            large = measure(forge, 10 * usual)
+        print(f"\n{measure.__name__}: {usual:,} and {10 * usual:,}")
+        for name, figure in small.items():
+            limit = FLAT_LIMIT if name in FLAT else LINEAR_LIMIT
+            targets.at_most(f"{name} {figure:,.1f} and {large[name]:,.1f}", large[name] / max(figure, 1), limit, "x")
+    targets.exit()
+
+
+if __name__ == "__main__":
+    main()
