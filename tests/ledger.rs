@@ -78,6 +78,17 @@ fn finish_takes_the_sessions_own_run_and_never_guesses() {
 }
 
 #[test]
+fn an_abandoned_run_is_booked_and_teaches_nothing() {
+    let forge = sandbox!();
+    forge.ok(&["init"]);
+    forge.ok(&["start", "run-uat", "M001/S01"]);
+    forge.ok(&["finish", "--abandoned", "--cost", "1"]);
+    assert_eq!((spent(&forge), forge.json(&["history"])["windows"].clone()), (json!(1.0), json!([])));
+    assert_eq!(forge.json(&["route", "run-uat", "M001/S01"])["tier"], "light");
+    assert!(forge.fails(&["rate", "under"]).contains("abandoned"));
+}
+
+#[test]
 fn a_bad_amount_is_refused_and_the_run_stays_open() {
     let forge = sandbox!();
     forge.ok(&["start", "plan-slice"]);

@@ -26,7 +26,12 @@ pub fn render(history: &History) -> String {
         let mut table = Table::new(["Finished", "Unit", "Tier", "Model", "Outcome", ">Cost"]);
         for run in history.runs.iter().take(SHOWN) {
             let (time, unit) = (local_time(&run.finished_at), unit_name(&run.unit_type, &run.unit_id));
-            let (model, outcome) = (run.model.as_deref().unwrap_or("-"), if run.ok { "ok" } else { "failed" });
+            let model = run.model.as_deref().unwrap_or("-");
+            let outcome = match (run.ok, run.abandoned) {
+                (_, true) => "abandoned",
+                (true, _) => "ok",
+                _ => "failed",
+            };
             table.row([&time, &unit, &run.tier, model, outcome, &cost(run.cost_usd)]);
         }
         parts.push(table.to_string());

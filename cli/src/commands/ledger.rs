@@ -44,7 +44,7 @@ pub async fn run(command: Command, cx: &Cx) -> Result<ExitCode> {
             cx.show(client.reset_budget(ResetBudgetRequest { scope }).await?.get_ref(), render_budget)
         }
         Command::Report { html } => {
-            let report = client.get_report(GetReportRequest { scope }).await?.into_inner();
+            let report = client.get_report(GetReportRequest { scope, session_only: false }).await?.into_inner();
             if let Some(file) = html {
                 html::write_report(cx, &report, &file).await?;
             }

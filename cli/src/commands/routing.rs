@@ -67,6 +67,9 @@ pub struct Finish {
     /// The unit failed, so a retry goes a tier up
     #[arg(long, group = "outcome")]
     failed: bool,
+    /// The unit was given up for a reason that says nothing of its model
+    #[arg(long, group = "outcome")]
+    abandoned: bool,
     /// What it cost [default: the price of the token counts]
     #[arg(long, value_name = "USD", value_parser = dollars, allow_negative_numbers = true)]
     cost: Option<f64>,
@@ -159,6 +162,7 @@ impl From<Finish> for FinishRequest {
             scope: None,
             run: finish.run.unwrap_or_default(),
             ok: finish.ok,
+            abandoned: finish.abandoned,
             cost_usd: finish.cost,
             model: finish.model,
             tokens: finish.tokens.map(|counts| TokenCounts {
@@ -200,7 +204,11 @@ fn render_decision(decision: &Decision) -> String {
 }
 
 fn render_finish(reply: &FinishReply) -> String {
-    let verdict = if reply.ok { paint(GOOD, "succeeded") } else { paint(BAD, "failed") };
+    let verdict = match (reply.ok, reply.abandoned) {
+        (_, true) => paint(CAUTION, "was abandoned"),
+        (true, _) => paint(GOOD, "succeeded"),
+        _ => paint(BAD, "failed"),
+    };
     let cost = match reply.cost_usd {
         Some(cost) if reply.metered => format!("{}, metered", usd(cost)),
         Some(cost) => usd(cost),

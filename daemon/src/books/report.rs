@@ -38,12 +38,15 @@ impl Groups {
 }
 
 /// Reads every entry, so it belongs on a blocking thread.
-pub fn report(books: &Books) -> Result<Report, StoreError> {
+pub fn report(books: &Books, session: Option<&str>) -> Result<Report, StoreError> {
     let project = books.lock()?.account.path.clone();
     let (mut total, mut earlier) = (Entry::default(), Usd::ZERO);
     let [mut days, mut models, mut phases, mut units, mut sessions] = <[Groups; 5]>::default();
     for row in books.store.scan::<Entry>(&books.keys.entries()) {
         let (_, mut entry) = row?;
+        if session.is_some_and(|session| session != entry.label.session) {
+            continue;
+        }
         let label = std::mem::take(&mut entry.label);
         total.add(&entry);
         if entry.earlier {

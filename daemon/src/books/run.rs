@@ -35,6 +35,8 @@ pub struct Run {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Outcome {
     pub ok: bool,
+    /// It ended for a reason that says nothing of its model.
+    pub abandoned: bool,
     pub at: Timestamp,
     /// What its owner reported, which is in the ledger under the run's id.
     pub reported: Option<Entry>,
@@ -59,7 +61,7 @@ impl Run {
 
     /// What the history learns from it, once it is finished and if routing was on.
     pub fn lesson(&self) -> Option<Finished> {
-        let success = self.outcome.as_ref().filter(|_| self.routed)?.ok;
+        let success = self.outcome.as_ref().filter(|outcome| self.routed && !outcome.abandoned)?.ok;
         let (run, unit, tags) = (self.id.clone(), self.unit.clone(), self.tags.clone());
         Some(Finished { run, unit, tags, tier: self.tier, success, cost: self.cost() })
     }

@@ -24,8 +24,9 @@ impl Ledger for Api {
     }
 
     async fn get_report(&self, request: Request<GetReportRequest>) -> Reply<Report> {
-        let (project, _) = self.0.scope(request.into_inner().scope).await?;
-        Ok(Response::new(blocking(move || Ok(report(&project.books)?)).await?))
+        let GetReportRequest { scope, session_only } = request.into_inner();
+        let (project, session) = self.0.scope(scope).await?;
+        Ok(Response::new(blocking(move || Ok(report(&project.books, session_only.then_some(&session))?)).await?))
     }
 }
 

@@ -18,6 +18,7 @@ const RECENT_RUNS: usize = 20;
 /// What a run's owner says of it.
 struct Claim {
     ok: bool,
+    abandoned: bool,
     cost: Option<Usd>,
     usage: Option<Usage>,
     model: Option<String>,
@@ -30,7 +31,8 @@ pub async fn finish(
     request: FinishRequest,
 ) -> Result<FinishReply, Error> {
     let claim = Claim {
-        ok: request.ok,
+        ok: request.ok && !request.abandoned,
+        abandoned: request.abandoned,
         cost: request.cost_usd.map(Usd::checked).transpose()?,
         usage: request.tokens.as_ref().map(report::usage),
         model: model_id(request.model)?,
@@ -40,7 +42,7 @@ pub async fn finish(
         let (run, mut reply, written) = close(&project, &session, request.run.trim(), &claim)?;
         written.wait()?;
         if !reply.already_finished {
-            if run.routed {
+            if run.lesson().is_some() {
                 project.history_file.update();
             }
             project.catch_up_on_metrics();
@@ -50,8 +52,12 @@ pub async fn finish(
                     Err(error) => reply.warnings.push(format!("no anchor was written: {error}")),
                 }
             }
-            let (verdict, cost) = (if claim.ok { "succeeded" } else { "failed" }, run.cost());
-            let cost = cost.map(|cost| format!(", for {cost}")).unwrap_or_default();
+            let verdict = match (claim.ok, claim.abandoned) {
+                (_, true) => "was abandoned",
+                (true, _) => "succeeded",
+                _ => "failed",
+            };
+            let cost = run.cost().map(|cost| format!(", for {cost}")).unwrap_or_default();
             project.books.events.send(Kind::UnitFinished, format!("{} {verdict} at {}{cost}", run.unit, run.tier));
         }
         reply.budget = Some(project.books.lock()?.budget(&project.budget()));
@@ -83,7 +89,7 @@ fn close(project: &Project, session: &str, id: &str, claim: &Claim) -> Result<(R
                 });
             }
         }
-        run.outcome = Some(Outcome { ok: claim.ok, at: now, reported });
+        run.outcome = Some(Outcome { ok: claim.ok, abandoned: claim.abandoned, at: now, reported });
 
         let mut record: UnitRecord = record.unwrap_or_else(|| UnitRecord::new(&run.unit));
         if run.booked().is_some() {
@@ -111,6 +117,7 @@ fn close(project: &Project, session: &str, id: &str, claim: &Claim) -> Result<(R
         tier: run.tier.to_string(),
         model: run.model.clone(),
         ok: run.outcome.as_ref().is_some_and(|outcome| outcome.ok),
+        abandoned: run.outcome.as_ref().is_some_and(|outcome| outcome.abandoned),
         cost_usd: run.cost().map(Usd::dollars),
         metered: run.metered.is_some(),
         already_finished,

@@ -40,6 +40,7 @@ pub fn show(project: &Project) -> Result<History, Error> {
             tier: run.tier.to_string(),
             model: run.model.clone(),
             ok: outcome.ok,
+            abandoned: outcome.abandoned,
             cost_usd: run.cost().map(Usd::dollars),
             finished_at: outcome.at.to_string(),
         }));

@@ -19,6 +19,12 @@ pub fn rate(project: &Project, session: &str, rating: Rating) -> Result<RateRepl
             "no unit has finished in this project yet; run `forgectl start` and `forgectl finish` first".into(),
         )
     })?;
+    if run.outcome.as_ref().is_some_and(|outcome| outcome.abandoned) {
+        return Err(Error::Unmet(format!(
+            "{} was abandoned, so there is nothing to rate; rate the next unit",
+            run.unit
+        )));
+    }
     let lesson = run.lesson().ok_or_else(|| {
         Error::Unmet(format!(
             "{} ran with routing off, so a rating would change nothing; set `dynamic_routing: {{enabled: true}}` in \
