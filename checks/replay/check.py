@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import argparse
 import gzip
+import importlib
 import json
 import os
 import socket
@@ -18,6 +19,7 @@ import tempfile
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
@@ -26,7 +28,8 @@ Forge = Callable[..., Json]
 
 FORGECTL = Path(os.environ.get("FORGE_BIN", Path(__file__).parents[2] / "target/release")).resolve() / "forgectl"
 MOST_POINTS = 3.0
-MODELS = ["claude-sonnet-4-6", "claude-opus-5-6"]
+# A model, and the cache lifetime that the client asks for.
+RUNS = [("claude-sonnet-4-6", "5m"), ("claude-opus-5-6", "5m"), ("claude-opus-5-6", "1h")]
 
 
 @contextmanager
@@ -76,38 +79,67 @@ def totals_agree(transcripts: list[Path]) -> bool:
     return agree
 
 
-def metered(meter: Path, conversations: list[Path], model: str) -> Json:
+def metered(meter: Path, conversations: list[Path], model: str, ttl: str) -> Json:
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = str(probe.getsockname()[1])
     with fresh_forge() as forge:
         url = forge("gateway", "--anthropic", f"http://127.0.0.1:{port}")["url"]
-        command = [sys.executable, meter / "meter", "--gateway", url, "--port", port, "--model", model, *conversations]
-        return dict(json.loads(subprocess.run(command, capture_output=True, check=False).stdout))
+        command = [sys.executable, meter / "meter", "--gateway", url, "--port", port, "--model", model, "--ttl", ttl]
+        return dict(json.loads(subprocess.run([*command, *conversations], capture_output=True, check=False).stdout))
 
 
-def saving_agrees(meter: Path, conversations: list[Path], model: str) -> bool:
-    measured = metered(meter, conversations, model)
-    with fresh_forge() as forge:
-        replayed = forge("replay", "--model", model, *conversations)
-    ours, theirs = 100 * float(replayed["saved_share"]), 100 * (1 - float(measured["bill"]))
-    refetches = 100 * replayed["refetches"] / replayed["calls"]
-    print(f"{model}: replay saves {ours:.1f}%, the meter {theirs:.1f}%;", end=" ")
-    print(f"re-fetches per 100 calls {refetches:.1f} and {measured['refetches_per_100_calls']}")
-    return abs(ours - theirs) <= MOST_POINTS
+def as_transcript(meter: Path, conversation: Path, model: str, ttl: str) -> str:
+    """What Claude Code would have written, with the usage that the meter's provider reports to a direct client."""
+    sys.path.insert(0, str(meter))
+    agent, provider = importlib.import_module("agent"), importlib.import_module("provider").Provider()
+    recording, usages = agent.load(conversation), []
+
+    def send(request: Json, now: float, reply: list[Json]) -> Any:
+        answer = provider.answer(request, "context-management-2025-06-27", now, agent.output_tokens(reply))
+        usages.append(answer.usage)
+        return answer
+
+    agent.Agent(recording, model, ttl, 8, send).play(pauses=True)
+    calls = {call["upto"]: (call["at"], usage) for call, usage in zip(recording["calls"], usages, strict=True)}
+    lines = []
+    for number, message in enumerate(recording["messages"]):
+        name, line = f"{recording['id']}-{number}", {"type": message["role"], "message": message}
+        if number in calls:
+            at, usage = calls[number]
+            line["timestamp"] = datetime.fromtimestamp(at, UTC).isoformat()
+            message |= {"id": name, "model": model, "usage": usage}
+        lines.append(json.dumps(line | {"uuid": name}))
+    return "\n".join(lines)
+
+
+def saving_agrees(meter: Path, conversations: list[Path], model: str, ttl: str) -> bool:
+    measured = metered(meter, conversations, model, ttl)
+    saved, refetches = 100 * (1 - float(measured["bill"])), measured["refetches_per_100_calls"]
+    print(f"{model}, {ttl} cache: the meter saves {saved:.1f}% with {refetches} re-fetches per 100 calls")
+    with fresh_forge() as forge, tempfile.TemporaryDirectory() as folder:
+        for path in conversations:
+            (Path(folder) / f"{path.name}.jsonl").write_text(as_transcript(meter, path, model, ttl))
+        replays = {"as transcripts with usage": forge("replay", folder)}
+        if ttl == "5m":
+            replays["as recordings"] = forge("replay", "--model", model, *conversations)
+    for form, replayed in replays.items():
+        refetches = 100 * replayed["refetches"] / replayed["calls"]
+        print(f"  replayed {form}: {100 * replayed['saved_share']:.1f}% with {refetches:.1f}")
+    return all(abs(100 * replayed["saved_share"] - saved) <= MOST_POINTS for replayed in replays.values())
 
 
 def main() -> int:
+    sys.dont_write_bytecode = True
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, metavar="DATA")
     parser.add_argument("meter", type=Path, metavar="METER", nargs="?", help="without it, only totals are checked")
     parser.add_argument("--every", type=int, default=1, metavar="N", help="use every Nth conversation")
-    parser.add_argument("--model", action="append", help=f"default: {' and '.join(MODELS)}")
     args = parser.parse_args()
     results = [totals_agree(sorted(args.data.resolve().glob("transcripts/*.jsonl*")))]
     if args.meter:
         conversations = sorted(args.data.resolve().glob("conversations/*.json.gz"))[:: args.every]
-        results += [saving_agrees(args.meter, conversations, model) for model in args.model or MODELS]
+        results += [saving_agrees(args.meter, conversations, *run) for run in RUNS]
     return 0 if all(results) else 1
 
 

@@ -91,7 +91,10 @@ pub fn spend_over_time<'a>(legend: Legend, periods: impl IntoIterator<Item = (&'
     let ticks = (0..count).step_by((count / TIME_TICKS + 1) as usize).map(|slot| (middle(slot), label(slot)));
     let places = if plot.step >= 1.0 { 0 } else { (-plot.step.log10()).ceil().max(2.0) as usize };
     let chart = plot.draw(("wide", "Spend over time"), |value| format!("${value:.places$}"), ticks, columns.collect());
-    let note = format!("By {name}, from {} to {}.", first.date(), last.date());
+    let note = match (first.date(), last.date()) {
+        (first, last) if first == last => format!("By {name}, on {first}."),
+        (first, last) => format!("By {name}, from {first} to {last}."),
+    };
     markup::card("Spend over time", &note, legend.above(html!("<div class=\"scroll\">{chart}</div>")))
 }
 

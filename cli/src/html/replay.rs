@@ -52,15 +52,12 @@ fn page(result: &ReplayResult) -> Html {
 
 fn headline(result: &ReplayResult) -> Html {
     let share = result.saved_share.map_or(String::new(), |share| format!("{} of the recorded cost", percent(share)));
+    let charged = result.cost_usd.map_or(String::new(), |_| format!("charged at {} in all", usd(result.refetch_usd)));
     markup::tiles([
         markup::tile("As recorded", &amount(result.cost_usd), "at list prices"),
         markup::tile("With Forge", &amount(result.with_forge_usd), "an estimate, with re-fetches"),
         markup::saving_tile(result.saved_usd.unwrap_or_default(), &amount(result.saved_usd), &share),
-        markup::tile(
-            "Re-fetches",
-            &result.refetches.to_string(),
-            &format!("extra calls, charged {}", usd(result.refetch_usd)),
-        ),
+        markup::tile("Re-fetches", &result.refetches.to_string(), &charged),
     ])
 }
 

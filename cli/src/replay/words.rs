@@ -77,7 +77,7 @@ pub fn notes(result: &ReplayResult) -> Vec<String> {
     }
     if result.estimated_calls > 0 {
         notes.push(format!(
-            "Usage is estimated for {} from recordings, which hold none.",
+            "Usage is estimated for {} from recordings, which hold none. They are billed as --model, by default Sonnet 4.6.",
             plural(result.estimated_calls, "call")
         ));
     }

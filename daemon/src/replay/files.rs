@@ -31,6 +31,7 @@ fn ending(path: &Path) -> Option<String> {
 /// Each file that `paths` name or hold, once, with what could not be listed.
 ///
 /// They are in the order of their names. Codex and pi start those with the time, so a session comes before its forks.
+/// Claude Code's sub-agents, which can start with a copy of their parent, come last.
 pub fn find(paths: &[PathBuf], stop: &CancellationToken) -> Result<(Vec<Source>, Vec<ReplayProblem>), Error> {
     let (mut sources, mut problems, mut seen) = (Vec::new(), Vec::new(), HashSet::new());
     for root in paths {
@@ -60,6 +61,9 @@ pub fn find(paths: &[PathBuf], stop: &CancellationToken) -> Result<(Vec<Source>,
             }
         }
     }
-    sources.sort_by(|a, b| (a.path.file_name(), &a.path).cmp(&(b.path.file_name(), &b.path)));
+    sources.sort_by_cached_key(|source| {
+        let name = source.path.file_name().unwrap_or_default().to_string_lossy().into_owned();
+        (name.starts_with("agent-"), name, source.path.clone())
+    });
     Ok((sources, problems))
 }

@@ -88,8 +88,8 @@ impl Reading {
 fn cause(error: &serde_json::Error) -> &'static str {
     match error.classify() {
         Category::Eof => "it is cut short",
-        Category::Data => "its fields are not as the agents write them",
-        Category::Syntax | Category::Io => "it is not one JSON object",
+        Category::Data => "a field is missing, of another type or in another letter case",
+        Category::Syntax | Category::Io => "it is not one JSON object, ended by LF or CRLF",
     }
 }
 
@@ -147,8 +147,11 @@ impl Readers {
             "" => return Err(serde::de::Error::missing_field("type")),
             _ if line.payload.is_some() && line.uuid.is_none() => self.codex.take(file, &line)?,
             "user" | "assistant" => self.claude.take(file, line)?,
+            "session" | "message" | "compaction" if line.uuid.is_none() => self.pi.take(file, line)?,
+            _ if line.message.is_some_and(|message| message.get().starts_with('{')) => {
+                return Err(serde::de::Error::custom("a message in a line of no known type"));
+            }
             _ if line.uuid.is_some() => self.claude.take(file, line)?,
-            "session" | "message" | "compaction" => self.pi.take(file, line)?,
             _ if line.parent_id.is_some() => self.pi.take(file, line)?,
             kind => return Ok(line.session_id.is_some() || matches!(kind, "summary" | "file-history-snapshot")),
         }

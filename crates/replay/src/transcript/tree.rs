@@ -89,13 +89,17 @@ impl Tree {
         items
     }
 
-    pub(super) fn add(&mut self, parent: Option<NodeId>, items: Vec<Item>) -> NodeId {
+    fn make_room(&mut self) {
         while self.bytes > RETAINED_BYTES
             && let Some(oldest) = self.nodes.pop_front()
         {
             self.bytes -= weight(&oldest.items) + OVERHEAD_BYTES;
             self.dropped += 1;
         }
+    }
+
+    pub(super) fn add(&mut self, parent: Option<NodeId>, items: Vec<Item>) -> NodeId {
+        self.make_room();
         self.bytes += weight(&items) + OVERHEAD_BYTES;
         self.nodes.push_back(Node { parent, items });
         NodeId(self.dropped + self.nodes.len() - 1)
@@ -103,6 +107,7 @@ impl Tree {
 
     /// Adds to a node that no request has held yet, keeping a reply ahead of the answers to it.
     pub(super) fn extend(&mut self, id: NodeId, items: Vec<Item>) {
+        self.make_room();
         let Some(node) = id.0.checked_sub(self.dropped).and_then(|index| self.nodes.get_mut(index)) else { return };
         self.bytes += weight(&items);
         for item in items {

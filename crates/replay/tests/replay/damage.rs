@@ -52,6 +52,13 @@ fn a_damaged_line_is_counted_and_the_history_goes_on_past_it() {
 }
 
 #[test]
+fn a_misspelt_type_is_damage_and_a_new_kind_of_line_is_not() {
+    let misspelt = EXAMPLE.replacen(r#""type":"assistant""#, r#""type":"assistent""#, 1);
+    let (_, reading) = read(format!("{misspelt}{}", json!({"type": "brand-new", "uuid": "x"})).as_bytes());
+    assert_eq!(reading.damaged_lines, 1);
+}
+
+#[test]
 fn a_cut_archive_gives_what_it_holds_and_says_so() {
     let bytes = gzip(EXAMPLE);
     let (summary, reading) = read(&bytes[..bytes.len() / 2]);
