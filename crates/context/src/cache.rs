@@ -102,16 +102,15 @@ impl Cache {
         longest.is_none_or(|entry| entry.lifetime >= Ttl::Long.duration().as_secs())
     }
 
+    /// The last block of the longest entry, if none of `marks` would find that entry.
+    pub fn out_of_sight(&self, conversation: &Conversation, marks: &[Breakpoint]) -> Option<usize> {
+        self.reach().checked_sub(1).filter(|last| !finds(conversation, marks, *last))
+    }
+
     /// Sends a prompt. `marks` are its breakpoints that are long enough to be cached, in order.
     pub fn send(&mut self, conversation: &Conversation, matching: Matching, marks: &[Breakpoint], now: u64) -> Split {
         let entries = conversation.entries();
-        let found = |entry: &&Stored| match matching {
-            Matching::Breakpoints => marks.iter().any(|mark| {
-                mark.block + 1 >= entry.blocks
-                    && entries[mark.block].position - entries[entry.blocks - 1].position < LOOKBACK
-            }),
-            Matching::Prefix { .. } => true,
-        };
+        let found = |entry: &&Stored| matching != Matching::Breakpoints || finds(conversation, marks, entry.blocks - 1);
         let hit = self.0.iter().filter(found).max_by_key(|entry| entry.blocks).copied();
         let read = hit.map_or(0, |hit| hit.blocks);
         if let Some(hit) = hit {
@@ -135,4 +134,10 @@ impl Cache {
         }
         self.0.push(entry);
     }
+}
+
+/// Whether one of `marks` looks back as far as `block`.
+fn finds(conversation: &Conversation, marks: &[Breakpoint], block: usize) -> bool {
+    let position = |block: usize| conversation.entries()[block].position;
+    marks.iter().any(|mark| mark.block >= block && position(mark.block) - position(block) < LOOKBACK)
 }

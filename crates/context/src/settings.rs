@@ -7,6 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Habits, inspect::Budgets};
 
+pub(crate) const DEFAULT_MAX_CHARS: usize = 800;
+
 /// Loaded skills and tools, plans, to-do lists and the user's answers, under the names that the agents give them.
 const BUILT_IN_KEEP_TOOLS: [&str; 15] = [
     "Skill",
@@ -45,7 +47,7 @@ impl Default for Settings {
         Self {
             observation_masking: true,
             observation_mask_turns: 8,
-            tool_result_max_chars: 800,
+            tool_result_max_chars: DEFAULT_MAX_CHARS,
             trim_fresh_results: false,
             keep_tools: Vec::new(),
             compaction_threshold: 0.70,

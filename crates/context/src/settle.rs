@@ -1,6 +1,7 @@
 //! Checks a call against what the provider reported, and estimates what it saved.
 
 use forge_models::{Model, Tokens, Usage, Usd};
+use forge_wire::Ttl;
 
 use crate::{
     State, Technique,
@@ -13,6 +14,9 @@ pub(crate) const PATIENCE: u32 = 3;
 const SHORTFALL: f64 = 0.5;
 /// A read this many tokens above what was expected shows that the cache lived longer than assumed.
 const SURPLUS_TOKENS: f64 = 2048.0;
+
+/// A reported prompt that is this many times larger or smaller than the estimate teaches nothing.
+const IMPLAUSIBLE: f64 = 5.0;
 
 /// What a call is expected to be billed, with Forge and without.
 #[derive(Clone, Debug, Default)]
@@ -32,6 +36,9 @@ pub struct Forecast {
     pub(crate) gap: u64,
     /// The prompt is the last one with blocks added.
     pub(crate) appended: bool,
+    /// Forge changed something that the last prompt had.
+    pub(crate) edited: bool,
+    pub(crate) added_key: bool,
     pub(crate) clearing: Option<ExpectedClearing>,
     /// Forge added the only breakpoints in the messages.
     pub(crate) added_caching: bool,
@@ -78,13 +85,16 @@ pub fn settle(state: &mut State, forecast: &Forecast, model: &Model, reported: &
         return Settled { saved: model.price.map(|_| Usd::ZERO), notices };
     }
     let cleared = check_clearing(state, forecast, reported.cleared_tool_uses, &mut notices);
-    if cleared {
-        state.calibration.record(forecast.sent.total(), usage.prompt().as_f64(), forecast.appended);
+    let (reported, estimated) = (usage.prompt().as_f64(), forecast.sent.total() * model.token_ratio);
+    let plausible = (estimated / IMPLAUSIBLE..=estimated * IMPLAUSIBLE).contains(&reported);
+    if cleared && plausible {
+        state.calibration.record(forecast.sent.total(), reported, forecast.appended);
     }
     let scale = state.calibration.scale(model);
-    let (sent, plain) = match check_cache(state, forecast, scale, &usage, &mut notices) {
+    let found = if plausible { check_cache(state, forecast, scale, &usage, &mut notices) } else { Found::Missed };
+    let (sent, plain) = match found {
         _ if forecast.extra_call => (usage, Usage::default()),
-        _ if !cleared => (usage, usage),
+        _ if !cleared || forecast.sent == forecast.plain => (usage, usage),
         Found::AsExpected => (forecast.sent.usage(scale), forecast.plain.usage(scale)),
         Found::StillWarm(sent, plain) => (sent.usage(scale), plain.usage(scale)),
         Found::BrokenByForge => (usage, forecast.plain.usage(scale)),
@@ -123,11 +133,8 @@ fn check_cache(
     if observed.misses >= PATIENCE && forecast.added_caching && usage.cache_write() > Tokens::ZERO {
         stand_down(state, Technique::Breakpoints, "what they write is never read", notices);
     }
-    // Only the provider's clearing can break a cache behind Forge's back; stubs are the same bytes every time.
-    if short && forecast.clearing.is_some() && forecast.appended && state.observed.misses == 0 {
-        if state.observed.shortfalls >= PATIENCE {
-            stand_down(state, Technique::Clearing, "the cache keeps missing while it is on", notices);
-        }
+    state.observed.cache_works |= expected > 0.0 && !short && forecast.clearing.is_none();
+    if short && is_forges_miss(state, forecast, notices) {
         return Found::BrokenByForge;
     }
     if short || usage.cache_read + usage.cache_write() == Tokens::ZERO {
@@ -142,12 +149,36 @@ fn check_cache(
     }
 }
 
+/// Whether one of Forge's edits explains a short read. If it does, that edit is made less or no more.
+fn is_forges_miss(state: &mut State, forecast: &Forecast, notices: &mut Vec<String>) -> bool {
+    let persistent = state.observed.shortfalls >= PATIENCE;
+    if std::mem::take(&mut state.observed.lifetime) > 0 || !state.observed.cache_works {
+        return false;
+    }
+    if state.lengthened && forecast.gap > Ttl::Short.duration().as_secs() {
+        stand_down(state, Technique::Lifetime, "the cache did not outlive a pause", notices);
+    } else if forecast.edited && state.observed.shortfalls == 1 {
+        state.observed.failed_resumes += 1;
+    } else if forecast.clearing.is_some() && state.observed.shortfalls > 1 {
+        // Stubs are the same bytes every time, but the provider's clearing could break its cache unseen.
+        if persistent {
+            stand_down(state, Technique::Clearing, "the cache keeps missing while it is on", notices);
+        }
+    } else {
+        if persistent && forecast.added_key {
+            stand_down(state, Technique::CacheKey, "the cache keeps missing with it", notices);
+        }
+        return false;
+    }
+    true
+}
+
 /// The client's own prompt, had it read no more from the cache than this one did.
 fn missed_too(forecast: &Forecast, scale: Scale, usage: &Usage) -> Usage {
     let plain = forecast.plain.usage(scale);
     let difference = (forecast.plain.total() - forecast.sent.total()) * scale.ratio;
     let prompt = Tokens((usage.prompt().as_f64() + difference).round() as u64);
-    if plain.input == plain.prompt() {
+    if forecast.added_caching && plain.input == plain.prompt() {
         return Usage { input: prompt, ..Usage::default() };
     }
     let cache_read = usage.cache_read.min(prompt);

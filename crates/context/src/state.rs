@@ -26,6 +26,8 @@ pub struct State {
     pub(crate) swept: usize,
     /// How many blocks the next batch is expected to leave as they are.
     pub(crate) frontier: usize,
+    /// The block at which the last request picked up the cache, if that took a breakpoint of its own.
+    pub(crate) resumed: Option<usize>,
     pub(crate) clearing: Clearing,
 
     pub(crate) cache: Cache,
@@ -87,6 +89,10 @@ pub(crate) struct Observed {
     pub misses: u32,
     /// Calls in a row that read far less than they should have.
     pub shortfalls: u32,
+    /// The cache has been seen to work as expected, so a later shortfall has a cause.
+    pub cache_works: bool,
+    /// Batches after which the cache did not resume where it should have.
+    pub failed_resumes: u32,
     /// Calls in a row on which the provider cleared something else than was meant.
     pub misclearings: u32,
     /// The longest gap, in seconds, that the cache has outlived against expectation.

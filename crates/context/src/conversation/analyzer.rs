@@ -6,7 +6,7 @@ use forge_models::{Tokens, count_tokens};
 use forge_wire::{Block, Format, Kind, Request};
 use parking_lot::Mutex;
 
-use super::{Conversation, Facts, Piece, estimate_tokens};
+use super::{Conversation, Facts, Piece, estimate_tokens, facts::SUBJECT_CHARS};
 use crate::text;
 
 /// The cache holds two generations of this size.
@@ -113,7 +113,7 @@ fn facts(request: &Request<'_>, block: &Block, allowance: &mut usize) -> Facts {
     if let Some(output) = &mut facts.output {
         output.replaceable &= request.is_exact(block);
         facts.tokens += Tokens(IMAGE_TOKENS * request.attachments(block) as u64);
-        facts.subject = request.json(block).str("command").unwrap_or_default().into();
+        facts.subject = text::one_line(&request.json(block).str("command").unwrap_or_default(), SUBJECT_CHARS).into();
     }
     facts
 }

@@ -4,11 +4,11 @@ use forge_models::Tokens;
 use forge_wire::{Document, Json, Kind, Role};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
-use crate::text::{self, Reference, Stub, Term};
+use crate::text::{self, KeyPoints, Reference, Stub, Term};
 
 const PATH_KEYS: [&str; 5] = ["file_path", "filePath", "path", "notebook_path", "filename"];
 const COMMAND_KEYS: [&str; 6] = ["command", "cmd", "pattern", "url", "query", "description"];
-const SUBJECT_CHARS: usize = 400;
+pub(super) const SUBJECT_CHARS: usize = 400;
 /// Boilerplate is looked for in results up to this size; longer ones are trimmed for their length.
 const SHORT_RESULT_BYTES: usize = 4096;
 const TRIM_NOTE_BYTES: usize = 120;
@@ -85,7 +85,7 @@ pub struct Output {
     pub chars: usize,
     /// The tokens of its text, without any images.
     pub text_tokens: Tokens,
-    pub key_points: Box<str>,
+    pub(crate) key_points: KeyPoints,
     /// Flagged as a failure, or worded as one.
     pub is_error: bool,
     pub user_words: bool,
@@ -117,14 +117,16 @@ impl Facts {
             path: input.as_ref().filter(|input| input.names_path).map(|input| xxh3_64(input.subject.as_bytes())),
             recalls: text::is_recall_tool(piece.name)
                 || input.as_ref().is_some_and(|i| text::is_recall_command(&i.subject)),
-            asks_for_summary: (piece.kind, piece.role) == (Kind::Text, Role::User) && text::asks_for_summary(text),
+            asks_for_summary: piece.role == Role::User
+                && matches!(piece.kind, Kind::Text | Kind::Other)
+                && text::asks_for_summary(text),
             output: (piece.kind == Kind::ToolResult).then(|| Output::new(text, piece.is_error, text_tokens)),
         }
     }
 
     /// About how much memory this takes.
     pub(super) fn bytes(&self) -> usize {
-        let points = self.output.as_ref().map_or(0, |output| output.key_points.len());
+        let points = self.output.as_ref().map_or(0, |output| output.key_points.bytes());
         size_of::<Self>()
             + size_of_val(&*self.terms)
             + self.tool.len()
@@ -141,10 +143,7 @@ impl Output {
             reference: Reference::of(text),
             chars,
             text_tokens,
-            key_points: Stub::room(chars)
-                .map(|_| text::key_points(text, Stub::KEY_POINT_CHARS))
-                .unwrap_or_default()
-                .into(),
+            key_points: Stub::room(chars).map(|_| KeyPoints::read(text, Stub::KEY_POINT_CHARS)).unwrap_or_default(),
             is_error: flagged || text::looks_like_error(text),
             user_words: text::holds_user_words(text, flagged),
             replaceable: !text.starts_with(text::STUB_PREFIX),

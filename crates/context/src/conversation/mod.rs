@@ -4,7 +4,10 @@ mod analyzer;
 mod facts;
 mod key;
 
-use std::{collections::HashMap, sync::Arc};
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+};
 
 pub use analyzer::Analyzer;
 pub use facts::{Facts, Output, Piece, estimate_tokens};
@@ -13,7 +16,10 @@ use forge_wire::{Breakpoint, Format, Kind, Role};
 pub use key::Key;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
-use crate::text::{Reference, Stub};
+use crate::{
+    settings::DEFAULT_MAX_CHARS,
+    text::{Reference, Stub, Term},
+};
 
 /// The blocks of one request in cache order. It grows by [`Self::push`] at a cost that depends on the new block alone.
 #[derive(Clone, Debug, Default)]
@@ -33,6 +39,8 @@ pub struct Conversation {
     head: usize,
     call_by_id: HashMap<u64, usize>,
     result_by_reference: HashMap<Reference, usize>,
+    /// The terms that masking leaves in sight: those of messages, calls, short results and stubs.
+    in_sight: HashSet<Term>,
 }
 
 /// A block in its place.
@@ -63,6 +71,7 @@ pub struct ToolResult {
     pub(crate) repeats: Option<usize>,
     /// The read that a "file unchanged" reply points back at.
     pub(crate) stands_for: Option<usize>,
+    key_points: String,
     facts: Arc<Facts>,
 }
 
@@ -72,7 +81,8 @@ impl ToolResult {
     }
 
     pub fn stub(&self, recall_tool: bool) -> Stub<'_> {
-        let Output { reference, chars, ref key_points, .. } = *self.output();
+        let Output { reference, chars, .. } = *self.output();
+        let key_points = &self.key_points;
         Stub { reference, tool: &self.call.tool, subject: &self.call.subject, chars, key_points, recall_tool }
     }
 }
@@ -106,6 +116,9 @@ impl Conversation {
             facts,
         };
         self.head += usize::from(in_head);
+        if entry.facts.output.as_ref().is_none_or(|output| output.chars <= DEFAULT_MAX_CHARS) {
+            self.in_sight.extend(&entry.facts.terms);
+        }
         if entry.facts.kind == Kind::ToolCall {
             self.call_by_id.insert(xxh3_64(entry.facts.call_id.as_bytes()), self.calls.len());
             self.calls.push(block);
@@ -114,8 +127,20 @@ impl Conversation {
             let call = call_number.map_or(&entry.facts, |number| &self.entries[self.calls[number]].facts).clone();
             let stands_for = if output.says_unchanged { self.earlier_read(&call) } else { None };
             let repeats = self.result_by_reference.insert(output.reference, self.results.len());
+            let key_points = output
+                .key_points
+                .choose(Stub::key_point_room(output.chars, &call.tool, &call.subject), &mut self.in_sight);
             let facts = entry.facts.clone();
-            self.results.push(ToolResult { block, turn: entry.turn, call, call_number, repeats, stands_for, facts });
+            self.results.push(ToolResult {
+                block,
+                turn: entry.turn,
+                call,
+                call_number,
+                repeats,
+                stands_for,
+                key_points,
+                facts,
+            });
         }
         self.entries.push(entry);
     }
@@ -135,7 +160,8 @@ impl Conversation {
     pub fn truncate(&mut self, blocks: usize) {
         if blocks < self.entries.len() {
             let entries = std::mem::take(&mut self.entries);
-            (self.results, self.calls, self.head, self.call_by_id, self.result_by_reference) = Default::default();
+            (self.results, self.calls, self.head, self.call_by_id, self.result_by_reference, self.in_sight) =
+                Default::default();
             self.breakpoints.retain(|mark| mark.block < blocks);
             entries.into_iter().take(blocks).for_each(|entry| self.push_block(entry.facts, entry.can_mark));
         }

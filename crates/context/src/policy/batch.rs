@@ -50,7 +50,7 @@ impl Draft<'_> {
             Means::Clearing => self.clearing_batches(standings, &spared),
             _ => self.stub_batches(standings, &spared),
         };
-        batches.retain(|batch| self.freed(batch) > 0.0);
+        batches.retain(|batch| self.freed(&batch.masks) > 0.0);
         batches
     }
 
@@ -64,9 +64,9 @@ impl Draft<'_> {
         near.into_iter().chain([all]).map(|masks| Batch { masks, clearing: None }).collect()
     }
 
-    /// The provider's tokens that a batch takes out of the prompt.
-    pub(super) fn freed(&self, batch: &Batch) -> f64 {
+    /// The provider's tokens that these masks take out of the prompt.
+    pub(super) fn freed(&self, masks: &[(usize, Mask)]) -> f64 {
         let size = |number, mask| shown_tokens(self.conversation, number, mask);
-        batch.masks.iter().map(|&(n, mask)| size(n, self.masks[n]) - size(n, mask)).sum::<f64>() * self.scale.ratio
+        masks.iter().map(|&(n, mask)| size(n, self.masks[n]) - size(n, mask)).sum::<f64>() * self.scale.ratio
     }
 }

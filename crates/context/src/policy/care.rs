@@ -3,7 +3,7 @@
 use forge_models::Vendor;
 use forge_wire::{Breakpoint, Format, Kind, Ttl};
 
-use super::{Draft, Means, protect::Standing};
+use super::Draft;
 use crate::{Change, Mask, Technique, cache::Matching};
 
 const MAX_BREAKPOINTS: usize = 4;
@@ -14,6 +14,8 @@ const USUAL_WEIGHT: f64 = 100.0;
 const USER_WEIGHT: f64 = 50.0;
 /// How many calls a prefix behind the frontier is expected to serve.
 const PREFIX_CALLS: f64 = 40.0;
+/// What the longer lifetime may risk beyond the savings so far, as a share of the conversation's cost without Forge.
+const LIFETIME_STAKE: f64 = 0.15;
 
 /// What cache care adds to a request.
 #[derive(Debug, Default)]
@@ -36,7 +38,7 @@ impl Draft<'_> {
         if self.call.observe || conversation.hides_history || !wanted || !goes_on {
             return care;
         }
-        let frontier = self.place_frontier();
+        let frontier = self.place_frontier().then(|| self.markable(self.state.frontier)).flatten();
         if !self.cacheable(conversation.entries().len()) {
             return care;
         }
@@ -52,27 +54,6 @@ impl Draft<'_> {
         self.tokens_to(blocks) >= self.call.model.min_cacheable.as_f64()
     }
 
-    /// Moves the frontier to just before the first result that the next batch could hide, and gives the block to mark
-    /// there once a batch is near.
-    fn place_frontier(&mut self) -> Option<usize> {
-        let (results, blocks) = (self.conversation.results(), self.conversation.entries().len());
-        let standings = self.standings(self.call.settings.observation_mask_turns);
-        let pending = (0..results.len()).find(|number| match self.means {
-            Means::Stubs => {
-                *number >= self.state.swept && self.is_long(*number) && standings[*number] != Standing::Protected
-            }
-            Means::Clearing => results[*number].call_number.is_some_and(|call| call >= self.state.clearing.calls),
-            Means::None => false,
-        });
-        // A one-hour entry at the frontier is renewed only while the breakpoint stays on it.
-        let rewriting = self.state.cache.reach() <= self.state.frontier;
-        if !self.state.lengthened || rewriting || self.state.frontier > blocks {
-            self.state.frontier = pending.map_or(blocks, |number| results[number].block);
-        }
-        let near = pending.is_some_and(|number| !matches!(standings[number], Standing::Recent(2..)));
-        (near || self.state.swept > 0 || self.state.lengthened).then(|| self.markable(self.state.frontier)).flatten()
-    }
-
     /// The last of the first `blocks` blocks that can take a breakpoint, if the prefix is long enough to cache.
     fn markable(&self, blocks: usize) -> Option<usize> {
         let block = self.conversation.entries()[..blocks].iter().rposition(|entry| entry.can_mark)?;
@@ -86,8 +67,19 @@ impl Draft<'_> {
         }
         // Each request's end is a breakpoint already, so one is needed only where a batch has rewritten those.
         let needed = self.call.model.cache_breakpoints && self.state.swept > 0 && self.allows(Technique::Breakpoints);
-        if let Some(block) = frontier.filter(|_| needed && care.breakpoints.len() < MAX_BREAKPOINTS - 1) {
-            self.add_mark(&mut care.breakpoints, block);
+        if needed && care.breakpoints.len() + 2 < MAX_BREAKPOINTS {
+            frontier.into_iter().for_each(|block| _ = self.add_mark(&mut care.breakpoints, block, None));
+            let resumes = self.first_edit.and_then(|_| self.markable(self.state.cache.reach()));
+            self.mark_resumption(&mut care.breakpoints, resumes, frontier);
+        }
+    }
+
+    /// A retry keeps the breakpoint, since the first attempt may never have reached the cache.
+    fn mark_resumption(&mut self, marks: &mut Vec<Breakpoint>, block: Option<usize>, frontier: Option<usize>) {
+        let can_mark = |block: &usize| self.conversation.entries().get(*block).is_some_and(|entry| entry.can_mark);
+        self.state.resumed = block.or(self.state.resumed.filter(|_| self.repeated)).filter(can_mark);
+        if let Some(block) = self.state.resumed {
+            self.add_mark(marks, block, frontier);
         }
     }
 
@@ -99,7 +91,7 @@ impl Draft<'_> {
         if marks.iter().all(|mark| mark.block < conversation.head()) && !self.compacting() {
             let head = self.markable(conversation.head()).filter(|_| marks.is_empty());
             for block in head.into_iter().chain(self.markable(conversation.entries().len())) {
-                care.added_caching |= self.add_mark(marks, block);
+                care.added_caching |= self.add_mark(marks, block, None);
             }
             self.announce(
                 self.state.calls == 0 && care.added_caching,
@@ -115,17 +107,24 @@ impl Draft<'_> {
             "asked for the one-hour cache, since this user pauses",
         );
         let frontier = if self.state.lengthened { self.markable(self.state.frontier) } else { frontier };
-        let Some(frontier) = frontier.filter(|block| marks.last().is_some_and(|last| last.block >= *block)) else {
-            return;
-        };
-        let added = self.add_mark(marks, frontier);
-        self.announce(
-            added && self.first_edit.is_some_and(|block| block <= frontier),
-            "breakpoint",
-            "moved to the masked frontier",
+        let frontier = frontier.filter(|block| marks.last().is_some_and(|last| last.block >= *block));
+        if let Some(block) = frontier {
+            let added = self.add_mark(marks, block, None);
+            self.announce(
+                added && self.first_edit.is_some_and(|edit| edit <= block),
+                "breakpoint",
+                "moved to the masked frontier",
+            );
+        }
+        // The provider looks back only so far from a breakpoint, so a batch needs one where the cache is to resume.
+        let moves_marks = self.state.swept > 0 || self.state.lengthened;
+        self.mark_resumption(
+            marks,
+            self.state.cache.out_of_sight(conversation, marks).filter(|_| moves_marks),
+            frontier,
         );
-        if self.state.lengthened {
-            marks.iter_mut().filter(|mark| mark.block <= frontier).for_each(|mark| mark.ttl = Ttl::Long);
+        if let Some(block) = frontier.filter(|_| self.state.lengthened) {
+            marks.iter_mut().filter(|mark| mark.block <= block).for_each(|mark| mark.ttl = Ttl::Long);
         }
     }
 
@@ -134,22 +133,25 @@ impl Draft<'_> {
         let user = self.call.habits.pause_rate(USUAL_PAUSE_RATE, USUAL_WEIGHT);
         let pauses = self.state.pauses.pause_rate(user, USER_WEIGHT) * PREFIX_CALLS;
         let premium = self.rates.write_long - self.rates.write_short;
-        let pays = pauses * (self.rates.write_short - self.rates.read) > premium;
+        let gain = pauses * (self.rates.write_short - self.rates.read);
         let client_did = marks.last().is_none_or(|mark| mark.ttl == Ttl::Long);
-        if client_did || self.uncached() || !self.allows(Technique::Lifetime) || !self.state.cache.can_extend_long() {
+        if client_did || self.uncached() || !self.allows(Technique::Lifetime) {
             return false;
         }
         let reach = self.state.cache.reach();
-        if self.state.lengthened && reach > 0 {
-            return true;
+        if reach >= self.state.frontier {
+            return self.state.lengthened;
         }
-        pays && self.gap.is_some()
-            && !self.compacting()
-            && self.affords(premium * (self.tokens_to(self.state.frontier) - self.tokens_to(reach)))
+        let cost = premium * (self.tokens_to(self.state.frontier) - self.tokens_to(reach));
+        // Stopping lets the whole prefix lapse, so it takes a clearer case than starting.
+        let continues = self.state.lengthened && reach > 0 && gain > premium / 2.0;
+        let begins =
+            gain > premium && self.gap.is_some() && !self.compacting() && cost <= self.means_to_risk(LIFETIME_STAKE);
+        self.state.cache.can_extend_long() && (continues || begins)
     }
 
     /// Adds a breakpoint, if need be in place of the one that lies closest to a neighbour. Longer lifetimes come first.
-    fn add_mark(&self, marks: &mut Vec<Breakpoint>, block: usize) -> bool {
+    fn add_mark(&self, marks: &mut Vec<Breakpoint>, block: usize, keep: Option<usize>) -> bool {
         if marks.iter().any(|mark| mark.block == block) {
             return false;
         }
@@ -160,7 +162,8 @@ impl Draft<'_> {
             let worth =
                 |index: usize| (end(index) - index.checked_sub(1).map_or(0.0, end)).min(end(index + 1) - end(index));
             let last_block = marks[marks.len() - 1].block;
-            let others = (0..marks.len()).filter(|index| *index != at && marks[*index].block != last_block);
+            let others = (0..marks.len())
+                .filter(|index| *index != at && ![Some(last_block), keep].contains(&Some(marks[*index].block)));
             let dropped = marks[others.min_by(|a, b| worth(*a).total_cmp(&worth(*b))).unwrap_or(at)].block;
             marks.retain(|mark| mark.block != dropped);
         }

@@ -133,6 +133,8 @@ impl Draft<'_> {
             head: self.sizes.of(conversation.head()),
             gap: self.call.now.as_secs().saturating_sub(self.state.at),
             appended: extends && self.first_edit.is_none_or(|block| block >= self.state.blocks),
+            edited: self.first_edit.is_some_and(|block| block < self.state.blocks),
+            added_key: care.cache_key.is_some(),
             clearing: None,
             added_caching: care.added_caching,
             credited: plain_cost - cost,

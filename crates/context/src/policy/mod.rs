@@ -6,6 +6,7 @@ mod care;
 mod clearing;
 mod conclude;
 mod fresh;
+mod frontier;
 mod protect;
 mod schedule;
 

@@ -4,13 +4,11 @@ use std::collections::HashMap;
 
 use forge_wire::{Kind, Role};
 
-use super::Draft;
-use crate::{Mask, Stub, Term};
+use super::{Draft, Means};
+use crate::{Mask, Stub, Term, inspect::DEBUGGING_TURNS, text::is_recall_tool};
 
-/// Errors stay while one of this many turns has had one.
-const DEBUGGING_TURNS: u32 = 3;
 /// A result that a call has drawn on within this many turns is still in use.
-const IN_USE_TURNS: u32 = 8;
+const IN_USE_TURNS: u32 = 3;
 /// Prose that names this many of a result's terms has summarised it.
 const SUMMARY_TERMS: u32 = 2;
 
@@ -53,14 +51,10 @@ impl Draft<'_> {
                 *turn = result.turn.max(*turn);
             }
         }
+
         let debugging = self.debugging();
         let standing = |number: usize| match window.saturating_sub(turns - needed[number]) {
-            _ if self.masks[number] != Mask::Cleared
-                && self.masks[number].hides()
-                && turns - needed[number] >= window =>
-            {
-                Standing::Old
-            }
+            0 if self.masks[number].hides() => Standing::Old,
             _ if self.is_protected(number) => Standing::Protected,
             0 if debugging && results[number].output().is_error => Standing::LiveError,
             0 => Standing::Old,
@@ -79,17 +73,10 @@ impl Draft<'_> {
     pub(super) fn is_protected(&self, number: usize) -> bool {
         let result = &self.conversation.results()[number];
         let output = result.output();
-        output.user_words
-            || !output.replaceable
-            || result.call.recalls
-            || self.call.settings.keeps(&result.call.tool)
-            || self.fetched_twice(number)
-    }
-
-    /// Whether the agent has now fetched this text back more than once, so that hiding it again would be a loop.
-    fn fetched_twice(&self, number: usize) -> bool {
-        let refetched = |number: usize| self.state.refetched.binary_search(&(number as u32)).is_ok();
-        refetched(number) && self.conversation.results()[number].repeats.is_some_and(refetched)
+        let by_name = is_recall_tool(&result.call.tool) || self.call.settings.keeps(&result.call.tool);
+        // The provider can spare a single result only by holding back all that follow it.
+        let singly = self.means != Means::Clearing && (!output.replaceable || result.call.recalls);
+        output.user_words || by_name || singly
     }
 
     /// Whether a stub could take the result's place.

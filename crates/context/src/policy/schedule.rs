@@ -3,21 +3,28 @@
 use forge_wire::Ttl;
 
 use super::{Draft, batch::Batch};
-use crate::{cache::Matching, sizes::shown_tokens};
+use crate::{
+    Mask,
+    sizes::{Rates, shown_tokens},
+};
 
 /// From this share of the context window on, only the results of [`FULL_WINDOW_TURNS`] stay whole.
 const FILLING: f64 = 0.70;
 const FULL_WINDOW_TURNS: u32 = 3;
 /// A batch made for room must free this share of the window, or a full context would be rewritten every turn.
 const MIN_ROOM: f64 = 0.02;
-/// A conversation is expected to go on for this many calls for each that it has made,
-const CALLS_AHEAD: f64 = 0.5;
-/// but a rewrite has to pay for itself within this many.
-const HORIZON_CALLS: f64 = 20.0;
-/// The chance that a batch makes the agent fetch something again, for each result in it.
-const REFETCH_CHANCE: f64 = 0.03;
-/// No rewrite or longer lifetime may leave a conversation dearer than this share over its cost without Forge.
-const MAX_LOSS: f64 = 0.05;
+/// A conversation is expected to go on for as many turns as it has had, up to this many.
+const HORIZON_TURNS: f64 = 60.0;
+/// It is counted on to go on for this share of the turns that it has had.
+const SURE_SHARE: f64 = 0.25;
+/// What a batch may risk beyond the savings so far, as a share of the conversation's cost without Forge.
+const STAKE: f64 = 0.02;
+/// A batch waits until carrying its results has cost this many times the part of the rewrite that every batch repeats.
+const RIPENESS: f64 = 2.0;
+/// The chance that the agent fetches a masked result again.
+const REFETCH_CHANCE: f64 = 0.1;
+/// After this many batches that the cache did not survive, a batch is costed as a rewrite of the whole prompt.
+const FAILED_RESUMES: u32 = 2;
 /// Re-fetches show that masking loses only once there are this many.
 const TELLING_REFETCHES: usize = 3;
 
@@ -53,8 +60,12 @@ struct Appraisal {
     freed: f64,
     /// The cached tokens that it has written again.
     rewritten: f64,
+    /// The rewrite and the likely re-fetches.
     cost: f64,
-    gain: f64,
+    /// What it takes off each later call.
+    gain_per_call: f64,
+    /// Waiting for a larger batch would now cost more than it saves.
+    ripe: bool,
 }
 
 impl Draft<'_> {
@@ -77,73 +88,97 @@ impl Draft<'_> {
 
     /// Whether fetching hidden results again has cost this conversation more than hiding them saved.
     pub(super) fn refetching_loses(&self) -> bool {
-        self.state.refetched.len() >= TELLING_REFETCHES && self.state.account.refetching > self.state.account.hiding
+        self.state.refetched.len() >= TELLING_REFETCHES
+            && self.state.account.refetching > self.state.account.hiding
+            && self.state.account.saved < 0.0
     }
 
-    /// Whether the conversation can spend `cost` now on a saving that may never come.
-    pub(super) fn affords(&self, cost: f64) -> bool {
-        cost <= self.state.account.saved + MAX_LOSS * self.state.account.plain
+    /// What the conversation may spend now on a saving that may never come: its savings, and `stake` of its cost.
+    pub(super) fn means_to_risk(&self, stake: f64) -> f64 {
+        self.state.account.saved + stake * self.state.account.plain
     }
 
     pub(super) fn judge(&self, batches: &[Batch], pressure: Pressure) -> Verdict {
-        let appraisals: Vec<_> = batches.iter().enumerate().map(|(index, batch)| self.appraise(index, batch)).collect();
-        let best = |score: fn(&Appraisal) -> f64, fit: &dyn Fn(&Appraisal) -> bool| {
-            appraisals.iter().filter(|batch| fit(batch)).max_by(|a, b| score(a).total_cmp(&score(b)))
-        };
-        let take = |batch: &Appraisal, why: String| Verdict {
+        let mut all: Vec<_> = batches.iter().enumerate().map(|(index, batch)| self.appraise(index, batch)).collect();
+        let take = |batch: &Appraisal, why: &str| Verdict {
             chosen: Some(batch.index),
             reason: format!("Masking {:.0} tokens now: {why}.", batch.freed),
         };
         let room = MIN_ROOM * self.call.model.window_or_assumed().as_f64();
-        let net: fn(&Appraisal) -> f64 = |batch| batch.gain - batch.cost;
-        if let Some(batch) = best(|batch| batch.freed, &|batch| pressure != Pressure::None && batch.freed >= room) {
-            let why =
-                if pressure == Pressure::Filling { "the context is filling" } else { "tool outputs are over budget" };
-            return take(batch, why.to_owned());
+        match (pressure, all.iter().filter(|batch| batch.freed >= room).max_by(|a, b| a.freed.total_cmp(&b.freed))) {
+            (Pressure::Filling, Some(batch)) => return take(batch, "the context is filling"),
+            (Pressure::OverBudget, Some(batch)) => return take(batch, "tool outputs are over their budget"),
+            _ => {}
         }
-        let pays = |batch: &Appraisal| !self.repeated && batch.gain > batch.cost && self.affords(batch.cost);
-        match (best(net, &|batch| batch.rewritten == 0.0 || pays(batch)), best(net, &|_| true)) {
-            (Some(batch), _) if batch.rewritten == 0.0 => {
-                take(batch, "they are not cached, so the edit is free".to_owned())
+        let net = |batch: &Appraisal| batch.gain_per_call * self.calls_ahead() - batch.cost;
+        all.sort_by(|a, b| net(b).total_cmp(&net(a)).then(b.freed.total_cmp(&a.freed)));
+        let price = |batch: &Appraisal| {
+            let calls = (batch.cost / batch.gain_per_call).ceil().max(1.0);
+            format!("rewriting {:.0} cached tokens pays for itself in about {calls:.0} calls", batch.rewritten)
+        };
+        let wait = |reason| Verdict { chosen: None, reason };
+        match (all.iter().find(|batch| batch.rewritten == 0.0 || self.objection(batch).is_none()), all.first()) {
+            (Some(batch), _) if batch.rewritten == 0.0 => take(batch, "they are not in the cache, so the edit is free"),
+            (Some(batch), _) => take(batch, &price(batch)),
+            (None, Some(batch)) => {
+                let objection = self.objection(batch).unwrap_or_default();
+                wait(format!("Waiting to mask {:.0} tokens: {}, {objection}.", batch.freed, price(batch)))
             }
-            (Some(batch), _) => take(batch, format!("rewriting {:.0} tokens {}", batch.rewritten, self.payback(batch))),
-            (None, Some(batch)) => Verdict {
-                chosen: None,
-                reason: format!(
-                    "Waiting: masking {:.0} tokens means rewriting {:.0}, which {}.",
-                    batch.freed,
-                    batch.rewritten,
-                    self.payback(batch)
-                ),
-            },
-            (None, None) => Verdict { chosen: None, reason: "Waiting: the old results are still in use.".to_owned() },
+            (None, None) if self.refetching_loses() => {
+                wait("Re-fetches have cost more than masking saved here, so only summarised results go.".to_owned())
+            }
+            (None, None) => wait("Waiting: the old results are still in use.".to_owned()),
         }
     }
 
-    fn payback(&self, batch: &Appraisal) -> String {
-        let calls = (batch.cost / (batch.freed * self.rates.read)).ceil().max(1.0);
-        format!("pays for itself in {calls:.0} calls (about {:.0} are counted on)", self.calls_ahead())
+    /// Why a batch that rewrites the cache should not be made now, if there is a reason.
+    fn objection(&self, batch: &Appraisal) -> Option<&'static str> {
+        let sure_gain = batch.gain_per_call * SURE_SHARE * f64::from(self.conversation.turns());
+        if batch.cost >= batch.gain_per_call * self.calls_ahead() {
+            Some("which is more than this conversation is expected to make")
+        } else if batch.cost > sure_gain + self.means_to_risk(STAKE) {
+            Some("but this conversation has not saved enough to risk it")
+        } else if !batch.ripe {
+            Some("but a larger batch later costs less")
+        } else {
+            self.repeated.then_some("but a repeated request is sent as it was")
+        }
     }
 
     fn calls_ahead(&self) -> f64 {
-        (CALLS_AHEAD * f64::from(self.conversation.turns())).min(HORIZON_CALLS)
+        f64::from(self.conversation.turns()).min(HORIZON_TURNS)
     }
 
     fn appraise(&self, index: usize, batch: &Batch) -> Appraisal {
-        let (cache, freed) = (&self.state.cache, self.freed(batch));
-        let first = batch.masks.first().map_or(0, |(number, _)| self.conversation.results()[*number].block);
-        let reach = if self.uncached() { 0 } else { cache.reach() };
+        let (conversation, Rates { read, write_short, write_long, .. }) = (self.conversation, self.rates);
+        let (results, frontier) = (conversation.results(), self.state.frontier);
+        let block = |&(number, _): &(usize, Mask)| results[number].block;
+        let (first, last) = (batch.masks.first().map_or(0, block), batch.masks.last().map_or(0, block));
+        let reach = if self.uncached() { 0 } else { self.state.cache.reach() };
         // Every format is costed as if it resumed at a breakpoint, so that all of them get the same masks.
-        let assumed = if first >= self.state.frontier { self.state.frontier } else { self.conversation.head() };
-        let resume = cache.reach_before(self.matching, first).min(assumed.max(self.conversation.head()));
-        let rewritten =
-            if first >= reach { 0.0 } else { (self.tokens_to(reach) - self.tokens_to(resume) - freed).max(1.0) };
-        let long_tail = self.conversation.breakpoints.last().is_some_and(|mark| mark.ttl == Ttl::Long);
-        let long = self.matching == Matching::Breakpoints && long_tail;
-        let write = if long { self.rates.write_long } else { self.rates.write_short };
-        let hidden = batch.masks.iter().filter(|(number, _)| self.is_long(*number)).count() as f64;
-        let refetch = self.tokens() * self.rates.read + freed / hidden.max(1.0) * write;
-        let cost = rewritten * (write - self.rates.read) + REFETCH_CHANCE * hidden * refetch;
-        Appraisal { index, freed, rewritten, cost, gain: freed * self.rates.read * self.calls_ahead() }
+        let breakpoint = if first >= frontier { frontier } else { 0 }.max(conversation.head());
+        let resumes = self.state.observed.failed_resumes < FAILED_RESUMES;
+        let resume = if resumes { self.state.cache.reach_before(self.matching, first).min(breakpoint) } else { 0 };
+        let freed_before =
+            |end: usize| self.freed(&batch.masks[..batch.masks.partition_point(|mask| block(mask) < end)]);
+        let between = |from: usize, to: usize| (self.tokens_to(to) - self.tokens_to(from)).max(0.0);
+        let left_before = |end: usize| (between(resume, end) - freed_before(end)).max(0.0);
+
+        let long_tail = conversation.breakpoints.last().is_some_and(|mark| mark.ttl == Ttl::Long);
+        let write = if long_tail { write_long } else { write_short };
+        let (freed, rewritten) =
+            (self.freed(&batch.masks), if first < reach { left_before(reach).max(1.0) } else { 0.0 });
+        let lengthened = if self.state.lengthened { left_before(frontier.min(reach)) } else { 0.0 };
+        let rewrite = rewritten * (write - read) + lengthened * (write_long - write) - freed_before(reach) * read;
+        let long_results = batch.masks.iter().filter(|(number, _)| self.is_long(*number)).count() as f64;
+        let refetches = REFETCH_CHANCE * (long_results * self.tokens() * read + freed * write);
+
+        let window = self.call.settings.observation_mask_turns;
+        let turns_carried =
+            |number: usize| f64::from((conversation.turns() - results[number].turn).saturating_sub(window) + 1);
+        let carried: f64 = batch.masks.iter().map(|mask| self.freed(&[*mask]) * turns_carried(mask.0)).sum();
+        let repeated = between(last + 1, reach) + between(resume, frontier.min(reach));
+        let ripe = carried * read >= RIPENESS * repeated * (write - read);
+        Appraisal { index, freed, rewritten, cost: rewrite + refetches, gain_per_call: freed * read, ripe }
     }
 }

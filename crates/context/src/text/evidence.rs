@@ -11,10 +11,14 @@ pub type Term = u32;
 /// The terms of a text, sorted and distinct. A reply that shares one with a result has drawn on that result.
 pub fn evidence(text: &str) -> Vec<Term> {
     let lines = text.lines().map(bare_line).filter(|line| line.len() >= MIN_LINE_BYTES);
-    let mut terms: Vec<_> = lines.chain(compound_names(text)).map(|item| xxh3_64(item.as_bytes()) as Term).collect();
+    let mut terms: Vec<_> = lines.chain(compound_names(text)).map(term).collect();
     terms.sort_unstable();
     terms.dedup();
     terms
+}
+
+pub(super) fn term(item: &str) -> Term {
+    xxh3_64(item.as_bytes()) as Term
 }
 
 /// Names such as `parse_header` and `parseHeader`, in order and with repeats.

@@ -8,6 +8,7 @@ mod stub;
 mod trim;
 
 pub use evidence::{Term, evidence};
+pub(crate) use key_points::KeyPoints;
 pub use key_points::key_points;
 pub use reference::{BadReference, Reference};
 pub(crate) use signs::{
@@ -20,6 +21,10 @@ pub(crate) use trim::{has_boilerplate, trim};
 use std::borrow::Cow;
 
 const CUT: &str = "…";
+
+fn pattern(source: &str) -> regex::Regex {
+    regex::Regex::new(source).expect("the pattern is a constant")
+}
 
 /// At most `chars` characters of `text`, ending in an ellipsis if it was cut.
 pub(crate) fn shorten(text: &str, chars: usize) -> Cow<'_, str> {

@@ -4,14 +4,10 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::{head, tail};
+use super::{head, pattern, tail};
 
 /// Agents put a command's status this near one end of its output.
 const EDGE_CHARS: usize = 400;
-
-fn pattern(source: &str) -> Regex {
-    Regex::new(source).expect("the pattern is a constant")
-}
 
 /// Whether a result reads as a failure. Most formats have no flag for that.
 pub fn looks_like_error(text: &str) -> bool {
@@ -50,7 +46,7 @@ pub(crate) fn asks_for_summary(text: &str) -> bool {
     static SIGN: LazyLock<Regex> = LazyLock::new(|| {
         pattern(concat!(
             r"(?i)summary of (?:the|this|our) conversation|context checkpoint|summari[sz]e (?:the|this|our) conversation",
-            r"|prompt for continuing (?:the|our) conversation|anchored summary",
+            r"|prompt for continuing (?:the|our) conversation|anchored summary|^CRITICAL: Respond with TEXT ONLY|^\{.{0,80}.compaction_trigger.",
         ))
     });
     SIGN.is_match(head(text, 4 * EDGE_CHARS))

@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::{head, tail};
+use super::{head, pattern, tail};
 
 const GAP: &str = "\n…[truncated]\n";
 
@@ -14,7 +14,7 @@ static BOILERPLATE: LazyLock<Regex> = LazyLock::new(|| {
         r"\x1b\[[0-9;?]*[A-Za-z]|(?m:^(?:[^\r\n]*\r)+([^\r\n]))|(\n\n)\n+",
         r"|(?m:^(?:Chunk ID|Wall time|Original token count|npm (?:notice|warn deprecated))[: ][^\n]*\n)",
     );
-    Regex::new(source).expect("the pattern is a constant")
+    pattern(source)
 });
 
 /// Whether a short result has more boilerplate than the note on its trimming would add.

@@ -136,6 +136,8 @@ impl<'a> Request<'a> {
         let mut add =
             |json: Json<'_>| digest = xxh3_128_with_seed(json.raw().as_bytes(), (digest ^ digest >> 64) as u64);
         [block.name, block.call_id].into_iter().flatten().for_each(|id| add(self.document.at(id)));
+        // SF's `bashExecution` is its own call.
+        self.json(block).get("command").filter(|_| block.kind == Kind::ToolResult).into_iter().for_each(&mut add);
         let mut add_part = |part: Json<'_>| match text_of(part) {
             Some(text) => add(text),
             None if part.is_object() => {

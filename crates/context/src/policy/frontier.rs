@@ -1,0 +1,50 @@
+//! The frontier: where the next batch is expected to begin, and so where the cache has to be able to resume.
+
+use super::{Draft, Means, protect::Standing};
+
+/// A spared result holds the frontier back if masking it later would repay the longer rewrite in this many calls.
+const SPARED_CALLS: f64 = 30.0;
+
+impl Draft<'_> {
+    /// Moves the frontier if the cache after it is being written anyway, and says whether it needs a breakpoint yet.
+    pub(super) fn place_frontier(&mut self) -> bool {
+        let (results, blocks) = (self.conversation.results(), self.conversation.entries().len());
+        let standings = self.standings(self.call.settings.observation_mask_turns);
+        let pending: Vec<_> = (0..results.len())
+            .filter(|number| match self.means {
+                Means::Stubs => self.is_long(*number) && standings[*number] != Standing::Protected,
+                Means::Clearing => results[*number].call_number.is_some_and(|call| call >= self.state.clearing.calls),
+                Means::None => false,
+            })
+            .collect();
+        let swept = if self.means == Means::Stubs { self.state.swept } else { 0 };
+        let (spared, coming) = pending.split_at(pending.partition_point(|number| *number < swept));
+
+        let frontier = self.state.frontier;
+        let rewriting = self.state.cache.reach() <= frontier || frontier > blocks;
+        let guards_nothing = !pending.iter().any(|n| (frontier..self.state.blocks).contains(&results[*n].block));
+        // A one-hour entry is renewed only while a breakpoint stays on it.
+        if rewriting || guards_nothing && !self.state.lengthened {
+            self.state.frontier =
+                self.hold_back(coming.first().map_or(blocks, |number| results[*number].block), spared);
+        }
+        let batch_is_near = coming.first().is_some_and(|number| !matches!(standings[*number], Standing::Recent(2..)));
+        batch_is_near || self.state.swept > 0
+    }
+
+    /// The block `end`, or the spared result before it from which the next batch would gain most.
+    fn hold_back(&self, end: usize, spared: &[usize]) -> usize {
+        let cached = self.state.cache.reach().min(self.state.frontier);
+        let blocks = spared.iter().rev().map(|number| self.conversation.results()[*number].block);
+        let (mut best, mut best_gain, mut freed) = (end, 0.0, 0.0);
+        for block in blocks.take_while(|block| *block >= cached) {
+            freed += self.sizes.of(block + 1) - self.sizes.of(block);
+            let rewritten = self.sizes.of(end) - self.sizes.of(block) - freed;
+            let gain = freed * self.rates.read * SPARED_CALLS - rewritten * (self.rates.write_short - self.rates.read);
+            if gain > best_gain {
+                (best, best_gain) = (block, gain);
+            }
+        }
+        best
+    }
+}
