@@ -3,14 +3,16 @@
 use std::collections::HashSet;
 use std::sync::LazyLock;
 
-use forge_project::Outline;
 use forge_project::anchor::{Anchor, AnchorPhase};
 use forge_project::markdown::{list_items, parser};
+use forge_project::{Outline, UnitId};
 use pulldown_cmark::{Event, Tag};
 use regex::Regex;
 
+use crate::build::tasks::TaskFile;
 use crate::read::roadmap::Roadmap;
-use crate::read::{clip, field, is_placeholder, item_text, one_line, pattern, slice_plan, table};
+use crate::read::{clip, field, is_placeholder, item_text, one_line, pattern, plain_spaces, slice_plan, table};
+use crate::{Error, Files};
 
 /// An anchor is a reminder of the artifact, not a copy of it.
 const MAX_POINTS: usize = 6;
@@ -18,19 +20,39 @@ const MAX_STEPS: usize = 30;
 const MAX_POINT_BYTES: usize = 280;
 
 /// The headings under which each field is found. The first pattern that finds anything decides.
-static DECISIONS: [LazyLock<Regex>; 2] = [
+static DECISIONS: [LazyLock<Regex>; 3] = [
     pattern!(r"(?i)recommendation|decision|^(?:the |proposed |chosen )?(?:approach|solution)|建议|推荐|决策|决定|结论"),
-    pattern!(r"(?i)recommended|conclusion|strategy|implementation plan|方案|策略"),
+    pattern!(r"(?i)recommended|conclusion|strategy|方案|策略"),
+    pattern!(r"(?i)constraints|what not to do|约束"),
 ];
 static BLOCKERS: LazyLock<Regex> =
     pattern!(r"(?i)blocker|open (?:risk|question|issue)|^(?:key )?risks?\b|unknowns|阻塞|风险|待解决");
-static NEXT_STEPS: LazyLock<Regex> = pattern!(
-    r"(?i)^(?:tasks|slices|steps|任务)\W*$|next steps|(?:build|implementation) order|task (?:decomposition|breakdown)|implementation plan|下一步|顺序|步骤"
-);
+static NEXT_STEPS: [LazyLock<Regex>; 2] = [
+    pattern!(
+        r"(?i)^(?:tasks|slices|steps|任务)\W*$|next steps|(?:build|implementation) order|task (?:decomposition|breakdown)|implementation plan|下一步|顺序|步骤"
+    ),
+    pattern!(r"(?i)^must.haves|必须"),
+];
 static INTENT: LazyLock<Regex> = pattern!(r"(?i)^(?:goal|vision|summary|overview|目标|摘要|概述)");
 
-/// The anchor that a phase's artifact gives: research, a roadmap or a slice's plan. Its phase, ids and time are unset.
-pub fn derive(phase: AnchorPhase, artifact: &str) -> Anchor {
+/// The anchor that a phase's own work gives for a milestone or slice, or `None` if it left no artifact.
+/// Its phase, ids and time are unset.
+pub fn from_artifact(files: &dyn Files, phase: AnchorPhase, id: &UnitId) -> Result<Option<Anchor>, Error> {
+    let subject = phase.subject(id)?;
+    let Some(artifact) = files.read(&phase.artifact(&subject))? else { return Ok(None) };
+    let mut anchor = derive(phase, &plain_spaces(&artifact));
+    if phase == AnchorPhase::PlanSlice && anchor.next_steps.is_empty() {
+        for file in TaskFile::list(files, &subject, "PLAN")?.into_iter().take(MAX_STEPS) {
+            let plan = files.read(&file.path)?.unwrap_or_default();
+            anchor
+                .next_steps
+                .push(Outline::parse(&plan).sections.first().map_or(file.task, |title| brief(&title.title)));
+        }
+    }
+    Ok(Some(anchor))
+}
+
+fn derive(phase: AnchorPhase, artifact: &str) -> Anchor {
     let outline = Outline::parse(artifact);
     let labelled = |names: &[&str]| names.iter().find_map(|name| field(outline.body(), name));
     let listed: Vec<String> = match phase {
@@ -46,6 +68,8 @@ pub fn derive(phase: AnchorPhase, artifact: &str) -> Anchor {
     };
     let recommended = labelled(&["Primary recommendation", "Recommendation", "Decision", "建议"]);
     let decisions = DECISIONS.iter().map(|headings| points(&outline, headings)).find(|points| !points.is_empty());
+    let unlisted =
+        NEXT_STEPS.iter().map(|headings| tidy(points(&outline, headings), MAX_POINTS)).find(|steps| !steps.is_empty());
     let title = outline.sections.first().map(|section| section.title.clone());
     let intent =
         labelled(&["Goal", "Vision", "目标"]).or_else(|| points(&outline, &INTENT).into_iter().next()).or(title);
@@ -53,7 +77,7 @@ pub fn derive(phase: AnchorPhase, artifact: &str) -> Anchor {
         intent: brief(&intent.unwrap_or_default()),
         decisions: tidy(recommended.into_iter().chain(decisions.unwrap_or_default()).collect(), MAX_POINTS),
         blockers: tidy(points(&outline, &BLOCKERS), MAX_POINTS),
-        next_steps: tidy(if listed.is_empty() { points(&outline, &NEXT_STEPS) } else { listed }, MAX_STEPS),
+        next_steps: if listed.is_empty() { unlisted.unwrap_or_default() } else { tidy(listed, MAX_STEPS) },
         ..Anchor::default()
     }
 }

@@ -1,6 +1,6 @@
 //! What a prompt may hold, and how large it may be.
 
-use forge_models::Tokens;
+use forge_models::{Model, Tokens};
 use forge_project::preferences::{InlineLevel, Prompts};
 
 const MINIMAL_BUDGET: Tokens = Tokens(8_000);
@@ -29,9 +29,13 @@ impl Settings {
         Self { prompts, window: LARGEST_WINDOW, token_ratio: 1.0 }
     }
 
-    /// The window that a prompt of this size needs.
-    pub fn window_for(tokens: Tokens) -> Tokens {
-        tokens.times(1.0 / MAX_WINDOW_SHARE)
+    pub fn for_model(prompts: Prompts, model: &Model) -> Self {
+        Self { prompts, window: model.window_or_assumed(), token_ratio: model.token_ratio }
+    }
+
+    /// The window that a model like this one needs for a prompt of this size.
+    pub fn window_for(&self, tokens: Tokens) -> Tokens {
+        tokens.times(self.token_ratio / MAX_WINDOW_SHARE) + Tokens(1)
     }
 
     /// The largest prompt that the model can work with.
@@ -50,6 +54,7 @@ impl Settings {
 
     pub(crate) fn summary_budget(&self) -> Tokens {
         let minimal = self.prompts.inline_level == InlineLevel::Minimal;
-        self.budget().times(if minimal { MINIMAL_SUMMARY_SHARE } else { SUMMARY_SHARE })
+        let by_level = self.budget().times(if minimal { MINIMAL_SUMMARY_SHARE } else { SUMMARY_SHARE });
+        self.prompts.summary_budget.unwrap_or(by_level).min(self.budget())
     }
 }

@@ -1,17 +1,16 @@
 //! What anchors made from real artifacts hold.
 
 use forge_project::anchor::{Anchor, AnchorPhase};
-use forge_prompt::anchor::derive;
+use forge_prompt::anchor::from_artifact;
 
 use crate::corpus::Project;
 use crate::{Figure, ratio};
 
 pub fn measure(projects: &[Project]) -> Vec<Figure> {
     let figure = |phase: AnchorPhase, field: &str, has: fn(&Anchor) -> bool, target| {
-        let artifacts = projects
-            .iter()
-            .flat_map(|project| project.slices.iter().filter_map(|slice| project.read(&phase.artifact(slice))));
-        let anchors: Vec<_> = artifacts.map(|text| derive(phase, &text)).collect();
+        let slices = projects.iter().flat_map(|project| project.slices.iter().map(move |slice| (project, slice)));
+        let anchors: Vec<_> =
+            slices.filter_map(|(project, slice)| from_artifact(&project.sf, phase, slice).ok()?).collect();
         let share = ratio(anchors.iter().filter(|anchor| has(anchor)).count(), anchors.len());
         Figure::at_least(&format!("{phase} anchors with {field}, of {}", anchors.len()), share, target)
     };

@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
-use forge_models::Tokens;
+use forge_models::{Tokens, count_tokens};
 use forge_project::preferences::{Compression, InlineLevel, Prompts, Selection};
 
 use super::part::{Part, Role, trimmed};
+use super::shares::{share, share_among_summaries};
 use crate::Step;
 use crate::cache::{Cache, Text};
 use crate::read::clip;
@@ -22,8 +23,6 @@ pub const SMART_SHARE: f64 = 0.25;
 const SMART_BACKGROUND_SHARE: f64 = 0.5;
 /// This many summaries over their budget are distilled.
 const DISTIL_FROM: usize = 3;
-/// A summary with less room than this says too little, so older ones give way.
-const MIN_SUMMARY_TOKENS: u64 = 150;
 /// With less room than this, naming the file is more use than quoting it.
 const MIN_TEXT_TOKENS: Tokens = Tokens(30);
 /// Claims on a budget, against 1 for any other file.
@@ -124,8 +123,8 @@ impl Fitter<'_> {
     }
 
     pub fn distil(&self, part: &mut Part) {
-        if let Some(text) = self.rewrite(&part.source, "distil", |text| Summary::parse(text).distilled()) {
-            part.apply(Step::Distilled, text);
+        if let Some(text) = self.rewrite(&part.source, "distil", |text| Summary::parse(text).distilled(usize::MAX)) {
+            (part.text, part.steps) = (text, vec![Step::Distilled]);
         }
     }
 
@@ -138,25 +137,33 @@ impl Fitter<'_> {
         if limit < MIN_TEXT_TOKENS {
             return false;
         }
-        if let Role::Register(register) = part.role
-            && !self.is_selected(part)
-            && let Some(text) = self.rewrite(&part.source, &format!("{} within {limit}", register.file()), |text| {
-                let mut shortest = None;
-                let fitting = forms(register, text).find(|form| {
-                    shortest = Some(form.clone());
-                    forge_models::count_tokens(form) <= limit
-                });
-                fitting.or(shortest)
-            })
-        {
-            part.apply(Step::Compact, text);
-        }
+        self.thin(part, limit);
         if part.text.tokens() > limit {
             let text =
                 self.cache.derive(&part.text, &self.recipe(part, "cut", limit.0), || self.keep_tokens(part, limit));
             part.apply(step_of(&text), text);
         }
         !part.is_blank()
+    }
+
+    /// Says less of every entry of a register, or field of a distilled summary, before any is dropped.
+    fn thin(&self, part: &mut Part, limit: Tokens) {
+        const ITEMS_PER_FIELD: [usize; 10] = [100, 50, 30, 20, 12, 8, 5, 3, 2, 1];
+        let (step, text) = match part.role {
+            Role::Register(register) if !self.is_selected(part) => {
+                let thinner = |text: &str| first_within(limit, forms(register, text));
+                (Step::Compact, self.rewrite(&part.source, &format!("{} within {limit}", register.file()), thinner))
+            }
+            Role::Summary if part.steps.contains(&Step::Distilled) => {
+                let thinner = |text: &str| {
+                    let summary = Summary::parse(text);
+                    first_within(limit, ITEMS_PER_FIELD.into_iter().filter_map(|items| summary.distilled(items)))
+                };
+                (Step::Truncated, self.rewrite(&part.source, &format!("distil within {limit}"), thinner))
+            }
+            _ => return,
+        };
+        text.into_iter().for_each(|text| part.apply(step, text));
     }
 
     fn recipe(&self, part: &Part, action: &str, size: u64) -> String {
@@ -189,6 +196,17 @@ impl Fitter<'_> {
     }
 }
 
+/// The first form that fits, else the last.
+fn first_within(limit: Tokens, forms: impl Iterator<Item = String>) -> Option<String> {
+    let mut last = None;
+    for form in forms {
+        if count_tokens(last.insert(form)) <= limit {
+            break;
+        }
+    }
+    last
+}
+
 fn step_of(text: &Text) -> Step {
     if text.dropped.is_empty() { Step::Selected } else { Step::Truncated }
 }
@@ -213,44 +231,4 @@ fn with_notice(text: &str, bytes: usize) -> Text {
         Some(dropped.len() - titles.len()).filter(|more| *more > 0).map(|more| format!("; and {more} more sections"));
     Text::new(format!("{}\n[Dropped: {}{}]\n", trimmed(&text), titles.join("; "), more.unwrap_or_default()))
         .with_dropped(dropped)
-}
-
-/// Divides `room` by weight. What a small claim does not need goes to the others, so no large one crowds them out.
-fn share(mut room: Tokens, claims: Vec<(Tokens, u64)>) -> Vec<Tokens> {
-    let mut order: Vec<_> = (0..claims.len()).collect();
-    order.sort_by_key(|index| claims[*index].0.0 / claims[*index].1);
-    let mut weights: u64 = claims.iter().map(|(_, weight)| weight).sum();
-    let mut shares: Vec<_> = claims.iter().map(|(need, _)| *need).collect();
-    if shares.iter().copied().sum::<Tokens>() > room {
-        for index in order {
-            let (need, weight) = claims[index];
-            shares[index] = need.min(Tokens(room.0 * weight / weights));
-            room -= shares[index];
-            weights -= weight;
-        }
-    }
-    shares
-}
-
-/// Equal shares for as many of the latest summaries as can each say something.
-fn share_among_summaries(room: Tokens, costs: &[Tokens]) -> Vec<Tokens> {
-    let mut needed = 0;
-    let affordable = costs.iter().rev().take_while(|cost| {
-        needed += cost.0.min(MIN_SUMMARY_TOKENS);
-        needed <= room.0
-    });
-    let skipped = costs.len().saturating_sub(affordable.count().max(1));
-    let shares = share(room, costs[skipped..].iter().map(|cost| (*cost, 1)).collect());
-    std::iter::repeat_n(Tokens::ZERO, skipped).chain(shares).collect()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn small_claims_are_met_and_large_ones_share_the_rest() {
-        let claims = [(100_000, 1), (100, 1), (5000, 2)].map(|(need, weight)| (Tokens(need), weight));
-        assert_eq!(share(Tokens(1000), claims.into()), [Tokens(300), Tokens(100), Tokens(600)]);
-    }
 }

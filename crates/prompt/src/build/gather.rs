@@ -219,15 +219,19 @@ impl Gatherer<'_> {
         names.into_iter().filter(|name| is_document(name) && !has_own_input(name) && !is_file_name(name)).collect()
     }
 
-    /// In the roadmap's order, after any slice that it does not list.
+    /// In the roadmap's order if it lists every slice, else by number.
     fn of_each_slice(&mut self, kind: &str) -> Vec<String> {
         let Some(milestone) = self.recipe.id.as_ref().map(UnitId::milestone_id) else { return Vec::new() };
         let listed: HashSet<_> = self.roadmap.slices.iter().map(|slice| slice.id.as_str()).collect();
         let mut unlisted = self.or_warn(self.files.list(&format!("{}/slices", milestone.folder())));
-        unlisted.retain(|name| !listed.contains(name.to_uppercase().as_str()));
-        unlisted.sort_by_cached_key(|name| natural_order(name));
-        let names = unlisted.iter().chain(self.roadmap.slices.iter().map(|slice| &slice.id));
-        names.filter_map(|name| Some(milestone.child(name).ok()?.artifact(kind))).collect()
+        unlisted.retain(|name| {
+            name.contains(|c: char| c.is_ascii_digit()) && !listed.contains(name.to_uppercase().as_str())
+        });
+        let mut names: Vec<_> = self.roadmap.slices.iter().map(|slice| &slice.id).chain(&unlisted).collect();
+        if !unlisted.is_empty() {
+            names.sort_by_cached_key(|name| natural_order(name));
+        }
+        names.into_iter().filter_map(|name| Some(milestone.child(name).ok()?.artifact(kind))).collect()
     }
 
     /// For a task, those before it. For a slice, all.

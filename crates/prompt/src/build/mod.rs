@@ -5,6 +5,7 @@ mod gather;
 pub(crate) mod part;
 mod recipe;
 pub(crate) mod render;
+mod shares;
 pub(crate) mod tasks;
 
 use forge_models::Tokens;
@@ -18,15 +19,15 @@ use self::part::{Part, Role};
 use self::recipe::Recipe;
 use self::tasks::TaskFile;
 use crate::files::from_root;
-use crate::read::clip;
 use crate::read::roadmap::Roadmap;
+use crate::read::{clip, plain_spaces};
 use crate::reduce::select::Query;
 use crate::{Cache, Error, Files, Layer, LeftOut, Omission, Prompt, Settings};
 
 /// The cap on a task's one summary at the minimal level.
 const LATEST_SUMMARY_TOKENS: Tokens = Tokens(600);
 /// The share of a task's summary budget that goes to its slice's dependencies. The plan has already drawn on them.
-const DEPENDENCY_SHARE: f64 = 0.15;
+const DEPENDENCY_SHARE: f64 = 0.25;
 /// The share of the budget kept for the list of what was left out.
 const NOTE_SHARE: f64 = 0.125;
 /// What is kept for a task's assignment and the tag around its plan.
@@ -37,6 +38,8 @@ const MAX_SIBLINGS: usize = 64;
 const SIBLING_PLAN_SHARE: f64 = 0.5;
 /// How much the slice or milestone around a unit counts in its query, against 1 for its own plan.
 const SURROUNDINGS_WEIGHT: f64 = 0.5;
+/// Decisions and requirements name the slice that they arose in or belong to.
+const OWN_ID_WEIGHT: f64 = 4.0;
 const MAX_TITLE_BYTES: usize = 120;
 
 /// Builds prompts from one project's files.
@@ -84,6 +87,7 @@ impl Builder<'_> {
         let id = recipe.id.as_ref();
         let text = id.map_or(Ok(None), |id| self.files.read(&id.milestone_id().artifact("ROADMAP")));
         let text = text.map_err(|error| warnings.push(error.to_string())).ok().flatten().unwrap_or_default();
+        let text = plain_spaces(&text);
         let roadmap = Roadmap::parse(&text);
         let (Self { files, cache, .. }, level) = (*self, self.settings.prompts.inline_level);
         let mut gatherer = Gatherer {
@@ -125,7 +129,7 @@ impl Builder<'_> {
         let slice = id.slice_id().unwrap_or_else(|| id.clone());
         let excerpt_weight = if id.task().is_some() { SURROUNDINGS_WEIGHT } else { 1.0 };
         let query = Query::default()
-            .with(slice.as_str(), 1.0)
+            .with(slice.as_str(), OWN_ID_WEIGHT)
             .with(roadmap.excerpt(id.slice().unwrap_or_default()), excerpt_weight);
         parts.iter().filter(|part| part.layer > Layer::Project).fold(query, |query, part| match part.role {
             Role::Fixed | Role::Plan | Role::Lead => query.with(&part.text.body, 1.0),
@@ -169,7 +173,8 @@ impl Builder<'_> {
                 "the unit's own plan is never cut, so the budget was raised from {usual} to {budget} tokens"
             ));
         }
-        let parts: Vec<_> = opening.into_iter().chain(parts).chain(note).chain(ending).collect();
+        let (plans, assignment): (Vec<_>, Vec<_>) = ending.into_iter().partition(|part| part.tag.is_some());
+        let parts: Vec<_> = opening.into_iter().chain(parts).chain(plans).chain(note).chain(assignment).collect();
         let (text, sections) = render::join(self.cache, &parts);
         let mut said = std::collections::HashSet::new();
         warnings.retain(|warning| said.insert(warning.clone()));

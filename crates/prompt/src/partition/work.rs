@@ -110,9 +110,12 @@ pub(super) fn key(id: &str) -> String {
     id.trim().to_uppercase()
 }
 
-/// A task depends on every earlier task that its plan names, and on any that it says it depends on.
+/// A task reads every file that its plan names. It depends on every earlier task that the plan names, and on any
+/// that it says it depends on.
 fn from_plan(name: &str, text: String, entry: &str) -> Subtask {
     static TASK: LazyLock<Regex> = pattern!(r"(?i)(?-u:\b)(S[0-9]+[/ ])?(T[0-9]+[a-z]?)(?-u:\b)");
+    static FILE: LazyLock<Regex> = pattern!(r"(?-u)[\w@./-]*\w\.[A-Za-z]\w*");
+    static NUMBERED: LazyLock<Regex> = pattern!(r"(?i-u)\b(?:task|plan) ([0-9]{1,4})\b");
     static DECLARED: LazyLock<Regex> =
         pattern!(r"(?i)(?:depends(?:[ _]on)?|blocked[ _]by|依赖)\W{0,6}((?:T[0-9]+[a-z]?(?:\W|and){0,6})+)");
     let named = |text: &str| -> Vec<String> {
@@ -124,10 +127,14 @@ fn from_plan(name: &str, text: String, entry: &str) -> Subtask {
     writes.extend(
         field(entry, "Files").iter().flat_map(|list| list.split(',')).flat_map(|path| paths(&format!("- {path}"))),
     );
-    let reads = outline.find("Inputs").map(|section| paths(outline.content(section))).unwrap_or_default();
+    let mut reads = outline.find("Inputs").map(|section| paths(outline.content(section))).unwrap_or_default();
+    reads.extend(FILE.find_iter(&text).map(|path| path.as_str().to_owned()));
     let mut depends = BTreeSet::new();
     for source in [text.as_str(), entry] {
-        depends.extend(named(source).into_iter().filter(|other| natural_order(other) < natural_order(name)));
+        let numbered = NUMBERED.captures_iter(source).map(|found| format!("T{:0>2}", &found[1]));
+        depends.extend(
+            named(source).into_iter().chain(numbered).filter(|other| natural_order(other) < natural_order(name)),
+        );
         depends.extend(DECLARED.captures_iter(source).flat_map(|found| named(&found[1])));
     }
     let (writes, reads, depends) = (Vec::from_iter(writes), Vec::from_iter(reads), Vec::from_iter(depends));

@@ -97,6 +97,9 @@ fn split(text: &str, within: Range<usize>, section: Option<usize>, chunks: &mut 
             _ => {}
         }
     }
+    if starts.is_empty() && !source.trim().is_empty() {
+        starts.push((0, Block::Prose));
+    }
     let mut head = None;
     for (index, (start, block)) in starts.iter().enumerate() {
         let next = starts.get(index + 1);

@@ -25,6 +25,11 @@ pub(crate) fn item_text(item: &str) -> String {
     one_line(&MARKER.replace(item, ""))
 }
 
+/// Text pasted from a web page has no-break spaces, with which Markdown sees no heading or item.
+pub(crate) fn plain_spaces(text: &str) -> String {
+    text.replace('\u{a0}', " ")
+}
+
 pub(crate) fn one_line(text: &str) -> String {
     text.split_whitespace().collect::<Vec<_>>().join(" ")
 }

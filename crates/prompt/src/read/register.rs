@@ -1,14 +1,15 @@
-//! The entries of `DECISIONS.md` and `REQUIREMENTS.md`, written as headings, table rows or list items.
+//! The entries of `DECISIONS.md` and `REQUIREMENTS.md`, written as headings, table rows, list items or paragraphs.
 
 use std::collections::HashSet;
 use std::ops::Range;
 use std::sync::LazyLock;
 
 use forge_project::Outline;
-use forge_project::markdown::list_items;
+use forge_project::markdown::{list_items, parser};
+use pulldown_cmark::{Event, Tag};
 use regex::Regex;
 
-use super::{field, is_placeholder, item_text, one_line, pattern, table};
+use super::{field, is_placeholder, item_text, one_line, pattern, plain_spaces, table};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Register {
@@ -51,6 +52,7 @@ impl Register {
 
     /// The entries in the order written. Two decisions may share an id; a requirement counts once.
     pub(crate) fn entries(self, text: &str) -> Vec<Entry> {
+        let text = &plain_spaces(text);
         let outline = Outline::parse(text);
         let (mut entries, spans) = self.under_headings(&outline);
         let in_entry = |at: usize| {
@@ -69,6 +71,9 @@ impl Register {
             let is_new = seen.insert(entry.id.clone());
             is_new || self == Self::Decisions && !entry.statement.is_empty()
         });
+        let paragraphs =
+            paragraphs(text).into_iter().filter_map(|range| self.in_item(&text[range.clone()], range.start));
+        entries.extend(paragraphs.filter(|entry| !in_entry(entry.at) && seen.insert(entry.id.clone())));
         for entry in entries.iter_mut().filter(|entry| entry.status.is_empty()) {
             entry.status = status_above(&outline, entry.at);
         }
@@ -91,7 +96,8 @@ impl Register {
                     leading_id(&section.title).and(subsection()).map(|below| one_line(outline.content(below)))
                 })
             });
-            let (id, topic) = match leading_id(&section.title) {
+            let heading = outline.text[section.range.start..section.body_start].lines().next().unwrap_or_default();
+            let (id, topic) = match leading_id(heading.trim_matches(['#', ' '])) {
                 Some(found) => found,
                 None if self == Self::Decisions
                     && stated.is_some()
@@ -106,7 +112,7 @@ impl Register {
             };
             let explained =
                 || ["Notes", "Validation"].iter().filter(|_| topic.is_empty()).find_map(|name| field(own, name));
-            let struck = outline.text[section.range.start..section.body_start].contains("~~");
+            let struck = heading.contains("~~");
             entries.push(Entry {
                 statement: stated.or_else(opening).or_else(explained).unwrap_or_default(),
                 status: if struck {
@@ -157,6 +163,23 @@ impl Register {
             at: row.at,
         })
     }
+}
+
+/// The stretches of paragraphs from each line that starts with an id up to the next.
+fn paragraphs(text: &str) -> Vec<Range<usize>> {
+    let mut found = Vec::new();
+    for (_, range) in parser(text).into_offset_iter().filter(|(event, _)| matches!(event, Event::Start(Tag::Paragraph)))
+    {
+        let (mut at, mut open) = (range.start, None);
+        for line in text[range.clone()].split_inclusive('\n') {
+            if leading_id(line.trim_end()).is_some() {
+                found.extend(open.replace(at).map(|start| start..at));
+            }
+            at += line.len();
+        }
+        found.extend(open.map(|start| start..range.end));
+    }
+    found
 }
 
 /// The id that starts a line, such as `D001` or `AUTH-06`, and the rest of the line. A unit's id is not one.

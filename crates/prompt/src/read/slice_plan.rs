@@ -8,7 +8,7 @@ use forge_project::markdown::{list_items, parser};
 use pulldown_cmark::Event;
 use regex::Regex;
 
-use super::{item_text, one_line, pattern, table};
+use super::{item_text, one_line, pattern, plain_spaces, table};
 
 pub(crate) struct TaskEntry {
     pub id: String,
@@ -21,6 +21,7 @@ pub(crate) struct TaskEntry {
 /// The entries such as `- [ ] **T01: Title**`; failing those, headings or table rows that start with a task's id.
 pub(crate) fn tasks(plan: &str) -> Vec<TaskEntry> {
     static TICKED: LazyLock<Regex> = pattern!(r"^\S+\s+\[[xX]\]");
+    let plan = &plain_spaces(plan);
     let outline = Outline::parse(plan);
     let from_item = |item: &str| entry(&item_text(item.lines().next()?), item, TICKED.is_match(item));
     let below_heading = outline.find("Tasks").map_or(outline.body(), |section| &plan[section.body_start..]);

@@ -42,18 +42,24 @@ impl<'a> Summary<'a> {
             !(unblocked || ESSENTIALS.contains(&key.as_str()) || BOOKKEEPING.contains(&key.as_str()))
         };
         let others = self.fields.iter().filter(is_news).map(|(key, _)| key.as_str());
-        self.render(ESSENTIALS.into_iter().chain(others), self.prose)
+        self.render(ESSENTIALS.into_iter().chain(others), usize::MAX, self.prose)
     }
 
-    /// The essentials without the prose. A summary that has none of them has only its prose to give.
-    pub fn distilled(&self) -> Option<String> {
-        ESSENTIALS.iter().any(|key| !self.values(key).is_empty()).then(|| self.render(ESSENTIALS.into_iter(), ""))
+    /// The essentials without the prose, at most `items` of each. A summary that has none has only its prose to give.
+    pub fn distilled(&self, items: usize) -> Option<String> {
+        ESSENTIALS
+            .iter()
+            .any(|key| !self.values(key).is_empty())
+            .then(|| self.render(ESSENTIALS.into_iter(), items, ""))
     }
 
-    fn render<'k>(&self, keys: impl Iterator<Item = &'k str>, prose: &str) -> String {
+    fn render<'k>(&self, keys: impl Iterator<Item = &'k str>, items: usize, prose: &str) -> String {
         let fields = keys.map(|key| match self.values(key) {
             [] => String::new(),
             [only] => format!("{key}: {only}"),
+            values if values.len() > items => {
+                format!("{key} ({items} of {}):\n- {}", values.len(), values[..items].join("\n- "))
+            }
             values => format!("{key}:\n- {}", values.join("\n- ")),
         });
         let blocks: Vec<_> = [self.title.to_owned()].into_iter().chain(fields).chain([prose.to_owned()]).collect();
@@ -162,8 +168,8 @@ It went well.
 
     #[test]
     fn distilling_drops_the_prose_unless_there_is_nothing_else() {
-        let distilled = Summary::parse(SUMMARY).distilled().unwrap();
+        let distilled = Summary::parse(SUMMARY).distilled(usize::MAX).unwrap();
         assert!(distilled.contains("use sled") && !distilled.contains("went well"));
-        assert_eq!(Summary::parse("# T01\n\nOnly prose.").distilled(), None);
+        assert_eq!(Summary::parse("# T01\n\nOnly prose.").distilled(usize::MAX), None);
     }
 }

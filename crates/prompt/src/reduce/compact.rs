@@ -125,7 +125,7 @@ mod tests {
              ## D009 — Polling\n\n- Status: Superseded by D002\n- Decision: Poll every second.\n\n## Table\n\n\
              | # | Decision | Choice | Rationale |\n|---|---|---|---|\n| D001 | Build tool | Gradle | {why} |\n\
              | D002 | Result type | `Ok | Err` | {why} |\n\n| d003 | Build tool | Maven | Supersedes D004. {why} |\n\n\
-             - **D004**: Never log keys\n"
+             - **D004**: Never log keys\n\n**D005** — Use UTC\n**D006**: Pin versions\n\n##\u{a0}D007 Pasted\n"
         );
         insta::assert_snapshot!(compact(Register::Decisions, &text).unwrap(), @r"
         - D001 Use m4 → Compose pages with `m4 -P`.
@@ -135,6 +135,9 @@ mod tests {
         - D002 Result type → `Ok | Err`
         - D003 Build tool → Maven
         - D004 (superseded by D003) Never log keys
+        - D005 Use UTC
+        - D006 Pin versions
+        - D007 Pasted
         ");
     }
 

@@ -63,42 +63,58 @@ pub fn select(text: &str, query: &Query, bytes: usize) -> Option<String> {
     choice.kept.contains(&true).then(|| choice.render())
 }
 
+/// A text's TF-IDF vector, as far as its similarity to the query needs it. Those of two texts add up.
+#[derive(Clone, Copy)]
+struct Match {
+    product: f64,
+    length_squared: f64,
+}
+
+impl Match {
+    fn and(self, other: Self) -> Self {
+        Self { product: self.product + other.product, length_squared: self.length_squared + other.length_squared }
+    }
+
+    fn cosine(self) -> f64 {
+        if self.length_squared > 0.0 { self.product / self.length_squared.sqrt() } else { 0.0 }
+    }
+}
+
+/// Each chunk's similarity to the query, with its heading, plus a share of its section's.
 fn scores(document: &Chunked<'_>, query: &Terms) -> Vec<f64> {
-    let headings = document.outline.sections.iter().map(|section| terms(&section.title));
-    let headings: Vec<_> = headings.collect();
-    let chunks: Vec<_> = document.chunks.iter().map(|chunk| terms(document.text(chunk))).collect();
-    let mut frequency = HashMap::<&str, f64>::new();
-    for term in chunks.iter().chain(&headings).flat_map(Terms::keys) {
+    let headings = || document.outline.sections.iter().map(|section| section.title.as_str());
+    let chunks = || document.chunks.iter().map(|chunk| document.text(chunk));
+    // Terms are found twice, since keeping each chunk's would take many times the file's size.
+    let mut frequency = HashMap::<String, f64>::new();
+    for term in chunks().chain(headings()).flat_map(|text| terms(text).into_keys()) {
         *frequency.entry(term).or_default() += 1.0;
     }
-    let total = (chunks.len() + headings.len()) as f64;
-    // The product with the query, and the square of the text's length.
-    let measure = |terms: &Terms| {
-        terms.iter().fold((0.0, 0.0), |(product, length), (term, count)| {
-            let rarity = ((total + 1.0) / frequency[term.as_str()]).ln();
+    let total = (chunks().len() + headings().len()) as f64;
+    let measure = |text: &str| {
+        terms(text).iter().fold(Match { product: 0.0, length_squared: 0.0 }, |sum, (term, count)| {
+            let rarity = ((total + 1.0) / frequency[term]).ln();
             let weight = rarity * (1.0 + count.ln());
-            (product + weight * rarity * query.get(term).unwrap_or(&0.0), length + weight * weight)
+            sum.and(Match {
+                product: weight * rarity * query.get(term).unwrap_or(&0.0),
+                length_squared: weight * weight,
+            })
         })
     };
-    let cosine = |(product, length): (f64, f64)| if length > 0.0 { product / length.sqrt() } else { 0.0 };
-    let sum = |a: (f64, f64), b: (f64, f64)| (a.0 + b.0, a.1 + b.1);
-    let headings: Vec<_> = headings.iter().map(measure).collect();
-    let chunks: Vec<_> = chunks.iter().map(measure).collect();
-    // A section is as relevant as its heading and chunks are on average.
-    let mut sections: Vec<_> = headings.iter().map(|heading| (*heading, 1.0)).collect();
-    for (chunk, measured) in document.chunks.iter().zip(&chunks) {
-        if let Some((total, count)) = chunk.section.map(|section| &mut sections[section]) {
-            (*total, *count) = (sum(*total, *measured), *count + 1.0_f64);
-        }
+    let (headings, chunks): (Vec<_>, Vec<_>) = (headings().map(measure).collect(), chunks().map(measure).collect());
+    let placed = || document.chunks.iter().map(|chunk| chunk.section).zip(&chunks);
+    let mut sections: Vec<(Match, f64)> = headings.iter().map(|heading| (*heading, 1.0)).collect();
+    for (section, chunk) in placed().filter_map(|(section, chunk)| Some((section?, chunk))) {
+        let (sum, count) = sections[section];
+        sections[section] = (sum.and(*chunk), count + 1.0);
     }
-    let score = |(chunk, measured): (&crate::read::chunks::Chunk, &(f64, f64))| match chunk.section {
+    let score = |(section, chunk): (Option<usize>, &Match)| match section {
         Some(section) => {
-            let (total, count) = sections[section];
-            cosine(sum(*measured, headings[section])) + SECTION_WEIGHT * cosine(total) / count.sqrt()
+            let (sum, count) = sections[section];
+            chunk.and(headings[section]).cosine() + SECTION_WEIGHT * sum.cosine() / count.sqrt()
         }
-        None => cosine(*measured),
+        None => chunk.cosine(),
     };
-    document.chunks.iter().zip(&chunks).map(score).collect()
+    placed().map(score).collect()
 }
 
 #[cfg(test)]

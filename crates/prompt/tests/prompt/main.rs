@@ -1,0 +1,7 @@
+//! Whole prompts and partitions, from a project held in memory.
+
+mod budgets;
+mod contents;
+mod fixture;
+mod partition;
+mod properties;

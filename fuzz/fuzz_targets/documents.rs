@@ -1,0 +1,51 @@
+//! No text in any artifact panics a prompt, an anchor or a partition, or takes a prompt over its budget.
+#![no_main]
+
+use std::collections::BTreeMap;
+
+use forge_project::anchor::AnchorPhase;
+use forge_project::preferences::{InlineLevel, Selection};
+use forge_project::{Preferences, Unit, UnitId, decode};
+use forge_prompt::partition::{DEFAULT_STARTUP_TOKENS, Work};
+use forge_prompt::{Builder, Cache, Query, Register, Settings, anchor, compact, compress, select, truncate};
+
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
+    let text = decode(bytes);
+    let room = text.len() / 2;
+    compress(&text);
+    compact(Register::Decisions, &text);
+    compact(Register::Requirements, &text);
+    assert!(truncate(&text, room).text.len() <= room);
+    assert!(select(&text, &Query::default().with(&text, 1.0), room).unwrap_or_default().len() <= room);
+
+    let id = |id: &str| id.parse::<UnitId>().unwrap();
+    let (slice, task) = (id("M001/S02"), id("M001/S02/T01"));
+    let paths = [
+        id("M001").artifact("ROADMAP"),
+        id("M001/S01").artifact("SUMMARY"),
+        slice.artifact("PLAN"),
+        slice.artifact("RESEARCH"),
+        task.artifact("PLAN"),
+        task.artifact("SUMMARY"),
+        AnchorPhase::ResearchSlice.path(&slice),
+        Register::Decisions.file().to_owned(),
+    ];
+    let files = BTreeMap::from(paths.map(|path| (path, text.clone())));
+    for phase in AnchorPhase::ALL {
+        anchor::from_artifact(&files, phase, &slice).unwrap();
+    }
+
+    let mut settings = Settings::new(Preferences::default().prompts);
+    settings.window.0 = 2000;
+    settings.prompts.inline_level = if bytes.len() % 2 == 0 { InlineLevel::Standard } else { InlineLevel::Full };
+    settings.prompts.selection = if bytes.len() % 3 == 0 { Selection::Smart } else { Selection::Full };
+    let builder = Builder { files: &files, cache: &Cache::default(), settings };
+    for (kind, id) in [("plan-slice", &slice), ("execute-task", &task)] {
+        if let Ok(prompt) = builder.build(&Unit::parse(kind, Some(id.as_str())).unwrap()) {
+            assert!(prompt.tokens <= prompt.budget);
+        }
+    }
+    let work = Work::of_slice(&files, &slice).unwrap();
+    builder.partition(&work, DEFAULT_STARTUP_TOKENS).unwrap();
+    builder.merge(&work, Vec::new()).unwrap();
+});
