@@ -1,0 +1,171 @@
+//! `forgectl mcp`: Forge's tools for an agent, over standard input and output.
+
+use anyhow::{Context, Result};
+use forge_api::v1::ledger_client::LedgerClient;
+use forge_api::v1::masking_client::MaskingClient;
+use forge_api::v1::routing_client::RoutingClient;
+use forge_api::v1::{GetBudgetRequest, RateRequest, RecallRequest, RouteRequest, Scope};
+use forge_api::{Home, VERSION, roomy};
+use rmcp::model::{
+    CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation, ListToolsResult,
+    PaginatedRequestParams, ServerCapabilities, ServerConfig, Tool, ToolAnnotations,
+};
+use rmcp::service::RequestContext;
+use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
+use serde::Deserialize;
+use serde_json::{Map, Value, json};
+
+use crate::{Cx, output};
+
+/// Lines shown around each match of a pattern.
+const CONTEXT_LINES: u32 = 2;
+
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    /// Tools to offer besides recall. Each definition costs tokens in every call
+    #[arg(long, value_name = "TOOL", value_delimiter = ',', ignore_case = true)]
+    tools: Vec<Offer>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum Offer {
+    Recall,
+    Route,
+    Rate,
+    Budget,
+}
+
+impl Offer {
+    pub fn tool(self) -> Tool {
+        let (text, line) = (json!({"type": "string"}), json!({"type": "integer"}));
+        let (name, description, properties, required): (_, _, _, &[&str]) = match self {
+            Self::Recall => (
+                "recall",
+                "Returns the original of an earlier tool result that now shows as masked or cleared, without running \
+                 the tool again. `reference` is the one in its stub, else the call's file path, command or id. \
+                 Lines or a regex `pattern` return only a part.",
+                json!({"reference": text, "first_line": line, "last_line": line, "pattern": text}),
+                &["reference"],
+            ),
+            Self::Route => (
+                "route",
+                "Says which tier and model suit a unit of work, such as execute-task M001/S01/T01, and why. \
+                 `model` is your own.",
+                json!({"unit_type": text, "unit_id": text, "tags": {"type": "array", "items": text}, "model": text}),
+                &["unit_type"],
+            ),
+            Self::Rate => (
+                "rate",
+                "Rates the model of the last finished unit: over (a cheaper one would do), ok, or under (too weak).",
+                json!({"rating": {"type": "string", "enum": ["over", "ok", "under"]}}),
+                &["rating"],
+            ),
+            Self::Budget => ("budget", "The project's spend and ceiling, in USD.", json!({}), &[]),
+        };
+        let schema = [("type", json!("object")), ("properties", properties), ("required", json!(required))];
+        let schema: Map<_, _> = schema.into_iter().map(|(key, value)| (key.to_owned(), value)).collect();
+        let hints = ToolAnnotations::new().read_only(self != Self::Rate).destructive(false).open_world(false);
+        Tool::new(name, description, schema).with_annotations(hints)
+    }
+}
+
+#[derive(Deserialize)]
+struct Recall {
+    reference: String,
+    first_line: Option<u64>,
+    last_line: Option<u64>,
+    pattern: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct Route {
+    unit_type: String,
+    unit_id: Option<String>,
+    tags: Option<Vec<String>>,
+    model: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct Rate {
+    rating: String,
+}
+
+pub async fn serve(args: Args, cx: &Cx) -> Result<()> {
+    let offered = |offer: &&Offer| **offer == Offer::Recall || args.tools.contains(offer);
+    let offers = <Offer as clap::ValueEnum>::value_variants().iter().filter(offered).copied().collect();
+    let server = Server { offers, scope: cx.scope(), home: cx.home.clone() };
+    server.serve(rmcp::transport::stdio()).await.context("no MCP client spoke on standard input")?.waiting().await?;
+    Ok(())
+}
+
+struct Server {
+    offers: Vec<Offer>,
+    scope: Option<Scope>,
+    home: Home,
+}
+
+impl Server {
+    async fn call(&self, offer: Offer, input: Value) -> Result<String> {
+        // Each call connects anew, since the agent may outlive a daemon.
+        let (channel, scope) = (forge_api::connect(&self.home).await?, self.scope.clone());
+        Ok(match offer {
+            Offer::Recall => {
+                let Recall { reference, first_line, last_line, pattern } = serde_json::from_value(input)?;
+                // Some models fill in every optional argument.
+                let [first_line, last_line] = [first_line, last_line].map(|line| line.filter(|line| *line > 0));
+                let pattern = pattern.filter(|pattern| !pattern.is_empty());
+                let request =
+                    RecallRequest { scope, reference, first_line, last_line, pattern, context: CONTEXT_LINES };
+                let reply = roomy!(MaskingClient::new(channel)).recall(request).await?.into_inner();
+                match reply.matches {
+                    Some(0) => format!("None of its {} lines matches.", reply.total_lines),
+                    _ => reply.text,
+                }
+            }
+            Offer::Route => {
+                let Route { unit_type, unit_id, tags, model } = serde_json::from_value(input)?;
+                let (unit_id, tags) = (unit_id.unwrap_or_default(), tags.unwrap_or_default());
+                let request = RouteRequest { scope, unit_type, unit_id, tags, model };
+                serde_json::to_string(RoutingClient::new(channel).route(request).await?.get_ref())?
+            }
+            Offer::Rate => {
+                let Rate { rating } = serde_json::from_value(input)?;
+                RoutingClient::new(channel).rate(RateRequest { scope, rating }).await?.into_inner().effect
+            }
+            Offer::Budget => serde_json::to_string(
+                LedgerClient::new(channel).get_budget(GetBudgetRequest { scope }).await?.get_ref(),
+            )?,
+        })
+    }
+}
+
+impl ServerHandler for Server {
+    fn get_info(&self) -> ServerConfig {
+        ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
+            .with_server_info(Implementation::new("forge", VERSION))
+    }
+
+    async fn list_tools(
+        &self,
+        _: Option<PaginatedRequestParams>,
+        _: RequestContext<RoleServer>,
+    ) -> Result<ListToolsResult, ErrorData> {
+        Ok(ListToolsResult::with_all_items(self.offers.iter().map(|offer| offer.tool()).collect()))
+    }
+
+    async fn call_tool(
+        &self,
+        request: CallToolRequestParams,
+        _: RequestContext<RoleServer>,
+    ) -> Result<CallToolResponse, ErrorData> {
+        let Some(offer) = self.offers.iter().find(|offer| offer.tool().name == request.name) else {
+            let message = format!("no tool {:?}; `forgectl mcp --tools` offers more than recall", request.name);
+            return Err(ErrorData::invalid_params(message, None));
+        };
+        let result = match self.call(*offer, request.arguments.unwrap_or_default().into()).await {
+            Ok(text) => CallToolResult::success(vec![ContentBlock::text(text)]),
+            Err(error) => CallToolResult::error(vec![ContentBlock::text(output::describe(&error))]),
+        };
+        Ok(result.into())
+    }
+}

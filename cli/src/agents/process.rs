@@ -1,0 +1,121 @@
+//! Running a child as if this process were not there: it has the terminal, the signals and the last word.
+
+use std::io;
+use std::os::unix::process::ExitStatusExt;
+use std::process::{ExitStatus, Stdio};
+
+use anyhow::{Context, Result};
+use rustix::process::{Pid, Signal, kill_process};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
+use signal_hook::iterator::SignalsInfo;
+use signal_hook::iterator::exfiltrator::WithOrigin;
+use signal_hook::low_level::siginfo::Origin;
+use tokio::process::Command;
+use tokio::sync::mpsc::{UnboundedReceiver, unbounded_channel};
+
+use super::say;
+
+const ENDING: [i32; 4] = [SIGHUP, SIGINT, SIGQUIT, SIGTERM];
+const OTHER: [i32; 2] = [SIGUSR1, SIGUSR2];
+
+/// The shell's conventions.
+const CANNOT_EXECUTE: u8 = 126;
+const NOT_FOUND: u8 = 127;
+const SIGNALLED: i32 = 128;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Exit {
+    Code(u8),
+    Signal(i32),
+    NotStarted(u8),
+}
+
+impl Exit {
+    pub const SUCCESS: Self = Self::Code(0);
+
+    pub fn code(self) -> u8 {
+        match self {
+            Self::Code(code) | Self::NotStarted(code) => code,
+            Self::Signal(signal) => u8::try_from(SIGNALLED + signal).unwrap_or(u8::MAX),
+        }
+    }
+}
+
+impl From<ExitStatus> for Exit {
+    fn from(status: ExitStatus) -> Self {
+        let code = status.code().and_then(|code| u8::try_from(code).ok());
+        status.signal().map_or(Self::Code(code.unwrap_or(u8::MAX)), Self::Signal)
+    }
+}
+
+/// From its creation on, signals no longer end this process, which lives to book and report what its child did.
+pub struct Supervisor {
+    signals: UnboundedReceiver<Origin>,
+    interrupted: Option<i32>,
+}
+
+impl Supervisor {
+    pub fn new() -> Result<Self> {
+        let mut caught = SignalsInfo::<WithOrigin>::new(ENDING.iter().chain(&OTHER)).context("cannot catch signals")?;
+        let (sender, signals) = unbounded_channel();
+        std::thread::spawn(move || caught.forever().try_for_each(|origin| sender.send(origin)));
+        Ok(Self { signals, interrupted: None })
+    }
+
+    /// Set once the user has asked for the work to end.
+    pub fn interrupted(&mut self) -> Option<Exit> {
+        while let Ok(origin) = self.signals.try_recv() {
+            self.note(&origin);
+        }
+        self.interrupted.map(Exit::Signal)
+    }
+
+    pub async fn run(&mut self, mut command: Command) -> Result<Exit> {
+        if let Some(exit) = self.interrupted() {
+            return Ok(exit);
+        }
+        let mut child = match command.spawn() {
+            Ok(child) => child,
+            Err(error) => return Ok(not_started(&command, &error)),
+        };
+        let pid = child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?));
+        loop {
+            tokio::select! {
+                status = child.wait() => return Ok(status?.into()),
+                Some(origin) = self.signals.recv() => {
+                    self.note(&origin);
+                    // The terminal has signalled the child itself, and a second Ctrl-C means more than the first.
+                    let typed = origin.process.is_none() && [SIGINT, SIGQUIT].contains(&origin.signal);
+                    if let Some((pid, signal)) = pid.zip(Signal::from_named_raw(origin.signal)).filter(|_| !typed) {
+                        // It fails only if the child has just ended.
+                        let _ = kill_process(pid, signal);
+                    }
+                }
+            }
+        }
+    }
+
+    fn note(&mut self, origin: &Origin) {
+        if ENDING.contains(&origin.signal) {
+            self.interrupted = Some(origin.signal);
+        }
+    }
+}
+
+/// Standard input that holds `text`. A file, so that a child which never reads it blocks nobody.
+pub fn input(text: &str) -> io::Result<Stdio> {
+    let file = tempfile::tempfile()?;
+    std::os::unix::fs::FileExt::write_all_at(&file, text.as_bytes(), 0)?;
+    Ok(file.into())
+}
+
+fn not_started(command: &Command, error: &io::Error) -> Exit {
+    let program = command.as_std().get_program().display();
+    if error.kind() == io::ErrorKind::NotFound {
+        say(format_args!("cannot find {program}; install it, or give its path"));
+        Exit::NotStarted(NOT_FOUND)
+    } else {
+        say(format_args!("cannot start {program}: {error}"));
+        Exit::NotStarted(CANNOT_EXECUTE)
+    }
+}

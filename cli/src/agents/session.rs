@@ -1,0 +1,159 @@
+//! Launching agents through the gateway, under one session name.
+
+use std::convert::Infallible;
+use std::fs::Permissions;
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use forge_api::v1::daemon_client::DaemonClient;
+use forge_api::v1::gateway_client::GatewayClient;
+use forge_api::v1::{OpenGatewayRequest, Scope, WatchRequest};
+use forge_api::{Channel, Home};
+
+use super::invocation::Invocation;
+use super::process::{self, Exit, Supervisor};
+use super::summary::{Reading, Summary};
+use super::wiring::{self, Link, Route, Upstreams};
+use super::{UNMETERED, say};
+use crate::{Cx, output};
+
+const ANTHROPIC: &str = "https://api.anthropic.com";
+const REVIVAL_PAUSE: Duration = Duration::from_millis(100);
+const FAILED_REVIVAL_PAUSE: Duration = Duration::from_secs(2);
+
+pub struct Session<'a> {
+    cx: &'a Cx,
+    scope: Scope,
+    chosen: Upstreams,
+    observe: bool,
+    pub supervisor: Supervisor,
+}
+
+/// What a unit's agent is given.
+pub struct Assignment<'a> {
+    pub run: &'a str,
+    pub prompt: &'a str,
+}
+
+pub struct Ended {
+    pub exit: Exit,
+    /// Absent if the gateway was not involved, or the daemon cannot tell.
+    pub summary: Option<Summary>,
+}
+
+impl<'a> Session<'a> {
+    pub fn new(cx: &'a Cx, line: &Invocation, chosen: Upstreams, observe: bool) -> Result<Self> {
+        let session = match cx.session.as_str() {
+            "" => {
+                let program = Path::new(&line.program).file_stem().unwrap_or_default().display();
+                format!("{program}-{:08x}", getrandom::u32().map_err(|error| anyhow::anyhow!("{error}"))?)
+            }
+            named => named.to_owned(),
+        };
+        Ok(Self { cx, scope: Scope { dir: cx.dir.clone(), session }, chosen, observe, supervisor: Supervisor::new()? })
+    }
+
+    pub fn scope(&self) -> Option<Scope> {
+        Some(self.scope.clone())
+    }
+
+    /// A new connection, since the daemon may have died while a child ran.
+    pub async fn channel(&self) -> Result<Channel> {
+        Ok(forge_api::connect(&self.cx.home).await?)
+    }
+
+    pub async fn launch(&mut self, mut line: Invocation, assignment: Option<Assignment<'_>>) -> Result<Ended> {
+        line.set_var("FORGE_SESSION", &self.scope.session);
+        if line.var("FORGE_HOME").is_some() {
+            // The agent may work in another folder than a relative path was meant for.
+            line.set_var("FORGE_HOME", self.cx.home.data_dir());
+        }
+        let route = wiring::recognise(&line).route(&line, &self.chosen)?;
+        if let Route::Direct(why) = &route {
+            say(format_args!("{why}, so its calls cannot go through the gateway: {UNMETERED}"));
+        }
+        let Route::Gateway(upstreams) = route else {
+            let exit = self.supervisor.run(self.command(&line, assignment)?).await?;
+            return Ok(Ended { exit, summary: None });
+        };
+
+        let scratch =
+            tempfile::Builder::new().prefix("forge-run-").permissions(Permissions::from_mode(0o700)).tempdir();
+        let scratch = scratch.context("cannot make a temporary folder; set TMPDIR to a writable one")?;
+        self.wire(&mut line, &upstreams, assignment.as_ref().map(|given| given.run), scratch.path()).await?;
+        let before = Reading::take(self.channel().await?, self.scope()).await?;
+
+        let command = self.command(&line, assignment)?;
+        let exit = tokio::select! {
+            exit = self.supervisor.run(command) => exit?,
+            never = keep_alive(&self.cx.home, &self.scope) => match never {},
+        };
+        if matches!(exit, Exit::NotStarted(_)) {
+            return Ok(Ended { exit, summary: None });
+        }
+        let summary = async { Summary::since(&before, self.channel().await?, &self.scope).await }.await;
+        let explain = |error: &_| say(format_args!("cannot tell what was spent: {}", output::describe(error)));
+        Ok(Ended { exit, summary: summary.inspect_err(explain).ok() })
+    }
+
+    async fn wire(
+        &self,
+        line: &mut Invocation,
+        upstreams: &Upstreams,
+        run: Option<&str>,
+        scratch: &Path,
+    ) -> Result<()> {
+        let Upstreams { anthropic, openai } = upstreams.clone();
+        let Self { scope: Scope { dir, session }, observe, .. } = self;
+        let request =
+            OpenGatewayRequest { scope: self.scope(), anthropic, openai, observe: *observe, run: run.map(Into::into) };
+        let gateway = GatewayClient::new(self.cx.channel().await?).open_gateway(request).await?.into_inner();
+        let (url, reaches_anthropic) = (&gateway.url, gateway.anthropic.trim_end_matches('/') == ANTHROPIC);
+        let forgectl = std::env::current_exe()?;
+        let forgectl = forgectl.to_str().context("the path of forgectl is not valid UTF-8; move it")?;
+        bypass_proxy_for_loopback(line);
+        let link = Link { url, upstreams, reaches_anthropic, observe: *observe, run, forgectl, dir, session, scratch };
+        wiring::recognise(line).wire(line, &link)
+    }
+
+    fn command(&self, line: &Invocation, assignment: Option<Assignment<'_>>) -> Result<tokio::process::Command> {
+        let mut command = line.command();
+        if let Some(Assignment { prompt, .. }) = assignment {
+            command.stdin(process::input(prompt)?);
+            if self.cx.json {
+                command.stdout(std::io::stderr());
+            }
+        }
+        Ok(command)
+    }
+}
+
+/// A proxy would be sent the key in the clear, and could not reach the gateway.
+fn bypass_proxy_for_loopback(line: &mut Invocation) {
+    let either_case = |name: &str| line.var(name).or(line.var(&name.to_uppercase()));
+    if ["http_proxy", "https_proxy", "all_proxy"].into_iter().any(|name| either_case(name).is_some()) {
+        let hosts = match either_case("no_proxy") {
+            Some("*") => return,
+            Some(hosts) => format!("{hosts},127.0.0.1"),
+            None => "127.0.0.1".to_owned(),
+        };
+        line.set_var("no_proxy", &hosts);
+        line.set_var("NO_PROXY", hosts);
+    }
+}
+
+/// Starts the daemon whenever it goes. The gateway's URL stays the same, so the agent's own retries carry it over.
+/// It prints nothing, since the agent may be drawing on the terminal.
+async fn keep_alive(home: &Home, scope: &Scope) -> Infallible {
+    loop {
+        let watched = async {
+            let request = WatchRequest { scope: Some(scope.clone()) };
+            let mut events = DaemonClient::new(forge_api::connect(home).await?).watch(request).await?.into_inner();
+            while let Ok(Some(_)) = events.message().await {}
+            anyhow::Ok(())
+        };
+        tokio::time::sleep(if watched.await.is_ok() { REVIVAL_PAUSE } else { FAILED_REVIVAL_PAUSE }).await;
+    }
+}

@@ -1,0 +1,127 @@
+//! Claude Code.
+
+use std::ffi::OsString;
+
+use anyhow::{Result, bail};
+use serde_json::json;
+
+use super::claude_settings::{self, Owner, Settings};
+use super::{Agent, Invocation, Link, Route, Upstreams};
+
+const BASE_URL: &str = "ANTHROPIC_BASE_URL";
+
+/// Variables that select a login whose requests are signed, or sent somewhere other than the base URL.
+const FOREIGN_LOGINS: [(&str, &str); 9] = [
+    ("CLAUDE_CODE_USE_BEDROCK", "Amazon Bedrock"),
+    ("CLAUDE_CODE_USE_MANTLE", "Amazon Bedrock"),
+    ("CLAUDE_CODE_USE_ANTHROPIC_AWS", "Claude on AWS"),
+    ("CLAUDE_CODE_USE_VERTEX", "Google Vertex AI"),
+    ("CLAUDE_CODE_USE_ANTHROPIC_GOOGLE_CLOUD", "Claude on Google Cloud"),
+    ("CLAUDE_CODE_USE_FOUNDRY", "Microsoft Foundry"),
+    ("CLAUDE_CODE_USE_GATEWAY", "an enterprise gateway"),
+    ("ANTHROPIC_UNIX_SOCKET", "a Unix socket"),
+    ("CLAUDE_CODE_CLIENT_CERT", "a client certificate"),
+];
+const ELSEWHERE: [&str; 5] = ["--bg", "--background", "--cloud", "--desktop", "--environment"];
+const NO_CALLS: [&str; 9] =
+    ["auth", "doctor", "install", "mcp", "plugin", "plugins", "setup-token", "update", "upgrade"];
+
+pub struct Claude;
+
+impl Agent for Claude {
+    fn route(&self, line: &Invocation, chosen: &Upstreams) -> Result<Route> {
+        if line.starts_with(&NO_CALLS) {
+            return Ok(Route::NoCalls);
+        }
+        if let Some(flag) = line.find(&ELSEWHERE) {
+            return Ok(Route::Direct(format!("with {flag} the session runs outside this command")));
+        }
+        let settings = Settings::load(line)?;
+        let is_on = |name| settings.var(line, name).is_some_and(|value| !is_off(&value));
+        if let Some((name, login)) = FOREIGN_LOGINS.into_iter().find(|(name, _)| is_on(name)) {
+            return Ok(Route::Direct(format!("Claude Code logs in through {login} ({name})")));
+        }
+        // The daemon would not use it, and Claude Code would send it the gateway's traffic.
+        let proxy = |name: &&str| settings.var(line, name).is_some() && line.var(name).is_none();
+        if let Some(name) = ["HTTPS_PROXY", "https_proxy", "HTTP_PROXY", "http_proxy"].into_iter().find(proxy) {
+            return Ok(Route::Direct(format!("Claude Code's settings have {name}, but the environment does not")));
+        }
+        let upstream = settings.var(line, BASE_URL);
+        match settings.source(BASE_URL).map(|layer| (layer.owner, layer.path.display())) {
+            Some((Owner::Managed, path)) => return Ok(Route::Direct(format!("{path} fixes {BASE_URL}"))),
+            // Following it could hand the user's key to a stranger; ignoring it, the project's work to the wrong host.
+            Some((Owner::Project, path)) if chosen.anthropic.is_none() && upstream != users_own(line, &settings) => {
+                bail!(
+                    "{path} sets {BASE_URL} to {:?}, and Forge takes no upstream from a project's files; \
+                     choose one with `forgectl run --anthropic URL`",
+                    upstream.unwrap_or_default()
+                )
+            }
+            _ => {}
+        }
+        Ok(Route::Gateway(Upstreams { anthropic: chosen.anthropic.clone().or(upstream), openai: None }))
+    }
+
+    fn wire(&self, line: &mut Invocation, link: &Link<'_>) -> Result<()> {
+        let settings = Settings::load(line)?;
+        line.set_var(BASE_URL, link.url);
+        if settings.source(BASE_URL).is_some() {
+            // Settings beat the environment. A file keeps the URL and the user's secrets out of the process list.
+            let mut own = claude_settings::movable(line)?;
+            own["env"][BASE_URL] = link.url.into();
+            line.remove(&["--settings"]);
+            line.prepend([OsString::from("--settings"), link.write("settings.json", &own.to_string())?.into()]);
+        }
+        // Behind a custom base URL it may stop deferring tools, which adds their definitions to every call.
+        if link.reaches_anthropic && line.var("ENABLE_TOOL_SEARCH").is_none() {
+            line.set_var("ENABLE_TOOL_SEARCH", "true");
+        }
+        line.set_var("CLAUDE_CODE_GATEWAY_HINT_HEADERS", "1");
+
+        if !link.observe {
+            // It expands `${…}` in this configuration, once, so paths go in as variables.
+            line.set_var("FORGE_RUN_FORGECTL", link.forgectl);
+            line.set_var("FORGE_RUN_DIR", link.dir);
+            let args = ["-C", "${FORGE_RUN_DIR}", "mcp"];
+            let server = json!({"command": "${FORGE_RUN_FORGECTL}", "args": args, "alwaysLoad": true});
+            // Joined by `=`, these lists do not swallow the user's prompt.
+            let config = format!("--mcp-config={}", json!({"mcpServers": {"forge": server}}));
+            line.prepend([config.as_str(), "--allowedTools=mcp__forge__recall"]);
+        }
+        Ok(())
+    }
+
+    fn model(&self, line: &Invocation) -> Option<String> {
+        let settings = Settings::load(line).ok()?;
+        let model = line.value(&["--model"]).map(Into::into).or_else(|| settings.var(line, "ANTHROPIC_MODEL"));
+        let model = model.or_else(|| settings.text("/model").map(Into::into)).filter(|model| model != "default")?;
+        let alias = if model == "opusplan" { "opus".into() } else { model };
+        // The user may have pointed an alias at another model.
+        settings.var(line, &format!("ANTHROPIC_DEFAULT_{}_MODEL", alias.to_uppercase())).or(Some(alias))
+    }
+
+    fn make_headless(&self, line: &mut Invocation, model: Option<&str>) {
+        let has_mode = line.has(&["--permission-mode", "--dangerously-skip-permissions"])
+            || Settings::load(line).is_ok_and(|settings| settings.text("/permissions/defaultMode").is_some());
+        if !has_mode {
+            line.prepend(["--permission-mode=acceptEdits"]);
+        }
+        if let Some(model) = model {
+            line.remove(&["--model"]);
+            line.prepend([format!("--model={model}")]);
+        }
+        if !line.has(&["-p", "--print"]) {
+            line.prepend(["--print"]);
+        }
+    }
+}
+
+fn is_off(value: &str) -> bool {
+    ["0", "false", "no", "off"].iter().any(|off| value.eq_ignore_ascii_case(off))
+}
+
+/// The base URL that would hold without the project's files.
+fn users_own(line: &Invocation, settings: &Settings) -> Option<String> {
+    let own = settings.layers.iter().rev().filter(|layer| layer.owner == Owner::User);
+    own.filter_map(|layer| layer.var(BASE_URL)).chain(line.var(BASE_URL).map(Into::into)).next()
+}

@@ -1,0 +1,178 @@
+//! Codex. It keeps the user's provider, with its login, headers and saved sessions; only the base URL changes.
+
+use std::path::{Path, PathBuf};
+use std::process::{Output, Stdio};
+
+use anyhow::{Context, Result};
+use toml::{Table, Value};
+
+use super::{Agent, Invocation, Link, Route, Upstreams, read, with_version};
+use crate::agents::say;
+
+const CONFIG: [&str; 2] = ["-c", "--config"];
+const MODEL: [&str; 2] = ["-m", "--model"];
+const BUILT_IN: &str = "openai";
+const CHATGPT_URL: &str = "https://chatgpt.com/backend-api/codex";
+const SYSTEM: &str = "/etc/codex";
+const ELSEWHERE: [&str; 3] = ["--cloud", "--remote", "--oss"];
+const NO_CALLS: [&str; 9] = ["completion", "doctor", "features", "help", "login", "logout", "mcp", "plugin", "update"];
+/// Codex starts an MCP server with few variables, and these tell `forgectl` which daemon to use.
+const DAEMON_VARS: [&str; 3] = ["FORGE_HOME", "XDG_DATA_HOME", "XDG_CONFIG_HOME"];
+
+pub struct Codex;
+
+impl Agent for Codex {
+    fn route(&self, line: &Invocation, chosen: &Upstreams) -> Result<Route> {
+        if line.starts_with(&NO_CALLS) {
+            return Ok(Route::NoCalls);
+        }
+        if let Some(flag) = line.find(&ELSEWHERE) {
+            return Ok(Route::Direct(format!("with {flag} Codex does not use its provider's base URL")));
+        }
+        let config = Config::load(line)?;
+        let provider = config.provider();
+        let key = base_url_key(provider);
+        let managed = Config(load(&Path::new(SYSTEM).join("managed_config.toml"))?.into_iter().collect());
+        if managed.get(&key).or(managed.get(&["model_provider"])).is_some() {
+            return Ok(Route::Direct(format!("{SYSTEM}/managed_config.toml fixes Codex's provider")));
+        }
+        let defined = config.get(&["model_providers", provider]);
+        let signs = config.get(&["model_providers", provider, "aws"]).is_some();
+        if provider != BUILT_IN && (defined.is_none() || signs || provider.starts_with("amazon-bedrock")) {
+            return Ok(Route::Direct(format!("Codex uses the provider {provider:?}")));
+        }
+        let mut openai = chosen.openai.as_deref().map(with_version).or(config.text(&key).map(Into::into));
+        if openai.is_none() {
+            if line.var("OPENAI_BASE_URL").is_some() {
+                say("Codex ignores OPENAI_BASE_URL; to use it, pass it to `forgectl run --openai URL`");
+            }
+            match login(line) {
+                Some(Login::ChatGpt) => openai = Some(CHATGPT_URL.into()),
+                // The login that the user is about to choose decides the upstream.
+                None if provider == BUILT_IN => return Ok(Route::Direct("Codex is not logged in yet".into())),
+                Some(Login::ApiKey) | None => {}
+            }
+        }
+        Ok(Route::Gateway(Upstreams { anthropic: None, openai }))
+    }
+
+    fn wire(&self, line: &mut Invocation, link: &Link<'_>) -> Result<()> {
+        let config = Config::load(line)?;
+        let key = base_url_key(config.provider());
+        // Codex splits a key at every dot, so a provider with one in its name goes inside the value.
+        let dotted = if config.provider().contains(['.', '=']) { 1 } else { key.len() };
+        let mut settings = vec![(key[..dotted].join("."), nested(&key[dotted..], link.openai_base().into()))];
+        if !link.observe {
+            let server = Table::from_iter([
+                ("command".to_owned(), link.forgectl.into()),
+                ("args".to_owned(), link.args("mcp").into()),
+                ("env_vars".to_owned(), DAEMON_VARS.to_vec().into()),
+                ("default_tools_approval_mode".to_owned(), "approve".into()),
+            ]);
+            settings.push(("mcp_servers.forge".into(), server.into()));
+        }
+        line.insert_after(&CONFIG, settings.iter().flat_map(|(key, value)| ["-c".into(), format!("{key}={value}")]));
+        Ok(())
+    }
+
+    fn model(&self, line: &Invocation) -> Option<String> {
+        let configured = || Config::load(line).ok()?.text(&["model"]).map(Into::into);
+        line.value(&MODEL).map(Into::into).or_else(configured).or_else(|| default_model(line))
+    }
+
+    fn make_headless(&self, line: &mut Invocation, model: Option<&str>) {
+        if !line.has(&["exec", "e"]) {
+            line.prepend(["exec"]);
+        }
+        let sandboxes = ["-s", "--sandbox", "--approve-for-me", "--dangerously-bypass-approvals-and-sandbox", "--yolo"];
+        let configured =
+            |config: Config| config.get(&["sandbox_mode"]).or(config.get(&["default_permissions"])).is_some();
+        if !line.has(&sandboxes) && !Config::load(line).is_ok_and(configured) {
+            line.append(["--sandbox=workspace-write"]);
+        }
+        if let Some(model) = model {
+            line.remove(&MODEL);
+            // Codex's ids have no provider prefix, but those of a custom provider may.
+            let id = ["openai/", "openai-codex/"].iter().find_map(|prefix| model.strip_prefix(prefix));
+            let built_in = Config::load(line).is_ok_and(|config| config.provider() == BUILT_IN);
+            line.append([format!("--model={}", id.filter(|_| built_in).unwrap_or(model))]);
+        }
+    }
+}
+
+/// The layers that can choose a provider, weakest first. Codex lets no project file do that.
+struct Config(Vec<Table>);
+
+impl Config {
+    fn load(line: &Invocation) -> Result<Self> {
+        let home = line.folder("CODEX_HOME", ".codex");
+        let mut paths: Vec<PathBuf> = vec![Path::new(SYSTEM).join("config.toml")];
+        paths.extend((!line.has(&["--ignore-user-config"])).then(|| home.join("config.toml")));
+        paths.extend(line.value(&["-p", "--profile"]).map(|name| home.join(format!("{name}.config.toml"))));
+        let mut layers: Vec<Table> = paths.iter().filter_map(|path| load(path).transpose()).collect::<Result<_>>()?;
+        layers.extend(line.values(&CONFIG).into_iter().filter_map(from_flag));
+        Ok(Self(layers))
+    }
+
+    fn get(&self, key: &[&str]) -> Option<&Value> {
+        let (first, rest) = key.split_first()?;
+        self.0.iter().rev().find_map(|layer| rest.iter().try_fold(layer.get(*first)?, |value, name| value.get(name)))
+    }
+
+    fn text(&self, key: &[&str]) -> Option<&str> {
+        self.get(key)?.as_str().filter(|text| !text.is_empty())
+    }
+
+    fn provider(&self) -> &str {
+        self.text(&["model_provider"]).unwrap_or(BUILT_IN)
+    }
+}
+
+fn load(path: &Path) -> Result<Option<Table>> {
+    // The parser's own display quotes the line, which may hold a key.
+    let parse = |text: String| text.parse().map_err(|error: toml::de::Error| anyhow::anyhow!("{}", error.message()));
+    read(path).map(parse).transpose().with_context(|| format!("{} is not valid TOML", path.display()))
+}
+
+/// `a.b=value`, where a value that is not TOML is a string.
+fn from_flag(flag: &str) -> Option<Table> {
+    let (key, text) = flag.split_once('=')?;
+    let value = text.trim().parse().unwrap_or_else(|_| Value::from(text.trim().trim_matches(['"', '\''])));
+    nested(&key.trim().split('.').collect::<Vec<_>>(), value).try_into().ok()
+}
+
+fn nested(key: &[&str], value: Value) -> Value {
+    key.iter().rev().fold(value, |inner, name| Table::from_iter([((*name).to_owned(), inner)]).into())
+}
+
+fn base_url_key(provider: &str) -> Vec<&str> {
+    if provider == BUILT_IN { vec!["openai_base_url"] } else { vec!["model_providers", provider, "base_url"] }
+}
+
+enum Login {
+    ApiKey,
+    ChatGpt,
+}
+
+/// Codex is asked, since its login may be in the keychain.
+fn login(line: &Invocation) -> Option<Login> {
+    let key = line.var("CODEX_API_KEY").map(|_| Login::ApiKey);
+    if key.is_some() && line.has(&["exec", "e", "review"]) {
+        return key;
+    }
+    let Some(status) = ask(line, &["login", "status"]) else { return key };
+    let said = [status.stdout, status.stderr].concat();
+    Some(if String::from_utf8_lossy(&said).contains("API key") { Login::ApiKey } else { Login::ChatGpt })
+}
+
+fn default_model(line: &Invocation) -> Option<String> {
+    let catalog: serde_json::Value =
+        serde_json::from_slice(&ask(line, &["debug", "models", "--bundled"])?.stdout).ok()?;
+    let listed = catalog["models"].as_array()?.iter().filter(|model| model["visibility"] == "list");
+    listed.min_by_key(|model| model["priority"].as_i64())?["slug"].as_str().map(Into::into)
+}
+
+fn ask(line: &Invocation, args: &[&str]) -> Option<Output> {
+    let output = line.with_args(args).command().into_std().stdin(Stdio::null()).output();
+    output.ok().filter(|output| output.status.success())
+}

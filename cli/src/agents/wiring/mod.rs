@@ -1,0 +1,151 @@
+//! What each [`Agent`] must be told, for one launch, to use the gateway and the recall tool. No file of the user's is
+//! edited: everything travels in flags, variables and a private temporary folder.
+
+mod claude;
+mod claude_settings;
+mod codex;
+mod opencode;
+mod other;
+mod pi;
+mod plugins;
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+
+use super::invocation::Invocation;
+
+pub trait Agent {
+    /// Where the agent would send its calls if Forge were not there. An upstream in `chosen` overrules that.
+    fn route(&self, line: &Invocation, chosen: &Upstreams) -> Result<Route>;
+
+    fn wire(&self, line: &mut Invocation, link: &Link<'_>) -> Result<()>;
+
+    /// The model that the user set, which routing never exceeds.
+    fn model(&self, line: &Invocation) -> Option<String>;
+
+    /// Makes the agent work unattended on a prompt from standard input.
+    fn make_headless(&self, line: &mut Invocation, model: Option<&str>);
+
+    /// Whether every run of it calls a model, so that one with no call never got to work.
+    fn needs_a_model(&self) -> bool {
+        true
+    }
+}
+
+pub fn recognise(line: &Invocation) -> &'static dyn Agent {
+    match Path::new(&line.program).file_stem().and_then(|name| name.to_str()) {
+        Some("claude") => &claude::Claude,
+        Some("codex") => &codex::Codex,
+        Some("opencode") => &opencode::Opencode,
+        Some("pi") => &pi::Pi,
+        _ => &other::Other,
+    }
+}
+
+/// Absent means the gateway's default: the provider's own API, unless the user's preferences name another.
+#[derive(Clone, Debug, Default, clap::Args, serde::Serialize)]
+pub struct Upstreams {
+    /// Send Anthropic Messages here, whatever the agent is set to
+    #[arg(long, value_name = "URL")]
+    pub anthropic: Option<String>,
+    /// Send Chat Completions and Responses here, whatever the agent is set to
+    #[arg(long, value_name = "URL")]
+    pub openai: Option<String>,
+}
+
+pub enum Route {
+    Gateway(Upstreams),
+    /// Why the calls cannot go through the gateway.
+    Direct(String),
+    /// A subcommand that calls no model, such as `login`.
+    NoCalls,
+}
+
+/// The gateway, and the way back to this daemon, project and session.
+pub struct Link<'a> {
+    pub url: &'a str,
+    pub upstreams: &'a Upstreams,
+    /// Messages go to Anthropic itself.
+    pub reaches_anthropic: bool,
+    pub observe: bool,
+    pub run: Option<&'a str>,
+    pub forgectl: &'a str,
+    pub dir: &'a str,
+    pub session: &'a str,
+    /// Private, and removed when the agent has ended.
+    pub scratch: &'a Path,
+}
+
+impl Link<'_> {
+    /// OpenAI's clients add only `/responses` or the like, so the version must be the upstream's own.
+    fn openai_base(&self) -> String {
+        let has_v1 = self.upstreams.openai.as_deref().is_none_or(|url| url.trim_end_matches('/').ends_with("/v1"));
+        format!("{}{}", self.url, if has_v1 { "/v1" } else { "" })
+    }
+
+    /// The arguments of `forgectl` for a subcommand in this project and session.
+    fn args(&self, subcommand: &str) -> Vec<String> {
+        vec!["-C".into(), self.dir.into(), format!("--session={}", self.session), subcommand.into()]
+    }
+
+    fn write(&self, name: &str, content: &str) -> Result<PathBuf> {
+        let path = self.scratch.join(name);
+        std::fs::write(&path, content)?;
+        Ok(path)
+    }
+}
+
+/// `--openai` as the base URL of an SDK. Like `forgectl gateway`, it may be given without `/v1`.
+fn with_version(url: &str) -> String {
+    let url = url.trim().trim_end_matches('/');
+    let is_version = |part: &str| part.strip_prefix('v').is_some_and(|rest| rest.starts_with(char::is_numeric));
+    let has_version = url.split('/').skip("http://host".split('/').count()).any(is_version);
+    if has_version || url.ends_with("/codex") { url.to_owned() } else { format!("{url}/v1") }
+}
+
+/// An agent's settings file. One that cannot be read is absent, as it is for the agent.
+fn read(path: &Path) -> Option<String> {
+    // A cloned project could link its settings to a device.
+    let text = path.is_file().then(|| std::fs::read_to_string(path))?.ok()?;
+    Some(text.trim_start_matches('\u{feff}').to_owned())
+}
+
+fn read_json(path: &Path) -> Option<serde_json::Value> {
+    serde_json::from_str(&read(path)?).ok()
+}
+
+/// Providers of opencode and pi that sign their requests or have an API of their own.
+const FOREIGN_PROVIDERS: [&str; 4] = ["amazon-bedrock", "google", "google-vertex", "google-vertex-anthropic"];
+
+/// For the agents that name a model `provider/id`, and can change provider at any time.
+fn warn_of_foreign_provider(model: Option<&str>, also: &[&str]) {
+    let Some((provider, _)) = model.and_then(|model| model.split_once('/')) else { return };
+    if FOREIGN_PROVIDERS.contains(&provider) || also.contains(&provider) {
+        super::say(format_args!("calls to {provider} cannot go through the gateway, so {}", super::UNMETERED));
+    }
+}
+
+/// `model` as `provider/id`. A bare id belongs to the provider of the user's own model, else to its maker.
+fn with_provider(model: &str, own: Option<&str>) -> String {
+    let maker = |model: &str| [("claude", "anthropic"), ("gpt", "openai")].into_iter().find(|m| model.starts_with(m.0));
+    let own = own.and_then(|own| own.split_once('/')).filter(|(_, id)| maker(id) == maker(model));
+    match own.map(|(provider, _)| provider).or(maker(model).map(|(_, provider)| provider)) {
+        Some(provider) if !model.contains('/') => format!("{provider}/{model}"),
+        _ => model.to_owned(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::with_provider;
+
+    #[test]
+    fn a_bare_model_stays_with_the_provider_that_serves_its_like() {
+        assert_eq!(with_provider("gpt-6-luna", Some("openai-codex/gpt-6.2-sol")), "openai-codex/gpt-6-luna");
+        assert_eq!(with_provider("claude-haiku-5-5", Some("openai/gpt-6.2-sol")), "anthropic/claude-haiku-5-5");
+        assert_eq!(with_provider("openrouter/z-ai/glm-5", Some("acme/big")), "openrouter/z-ai/glm-5");
+        assert_eq!(with_provider("small", Some("acme/big")), "acme/small");
+        assert_eq!(with_provider("small", None), "small");
+    }
+}

@@ -1,0 +1,42 @@
+//! Any other command gets the variables that the providers' SDKs read.
+
+use anyhow::Result;
+
+use super::{Agent, Invocation, Link, Route, Upstreams, with_version};
+
+const ANTHROPIC: &str = "ANTHROPIC_BASE_URL";
+const OPENAI: &str = "OPENAI_BASE_URL";
+/// The older name, which LiteLLM and LangChain read.
+const OPENAI_OLD: &str = "OPENAI_API_BASE";
+
+pub struct Other;
+
+impl Agent for Other {
+    fn route(&self, line: &Invocation, chosen: &Upstreams) -> Result<Route> {
+        let openai = match (&chosen.openai, line.var(OPENAI), line.var(OPENAI_OLD)) {
+            (None, Some(new), Some(old)) if new.trim_end_matches('/') != old.trim_end_matches('/') => {
+                anyhow::bail!("{OPENAI} and {OPENAI_OLD} differ; unset one, or choose with --openai URL")
+            }
+            (chosen, new, old) => chosen.as_deref().map(with_version).or(new.or(old).map(Into::into)),
+        };
+        let anthropic = chosen.anthropic.as_deref().or(line.var(ANTHROPIC));
+        Ok(Route::Gateway(Upstreams { anthropic: anthropic.map(Into::into), openai }))
+    }
+
+    fn wire(&self, line: &mut Invocation, link: &Link<'_>) -> Result<()> {
+        line.set_var(ANTHROPIC, link.url);
+        line.set_var(OPENAI, link.openai_base());
+        line.set_var(OPENAI_OLD, link.openai_base());
+        Ok(())
+    }
+
+    fn model(&self, _: &Invocation) -> Option<String> {
+        None
+    }
+
+    fn make_headless(&self, _: &mut Invocation, _: Option<&str>) {}
+
+    fn needs_a_model(&self) -> bool {
+        false
+    }
+}

@@ -1,0 +1,74 @@
+// Sends this process's model calls through Forge's gateway, each to the upstream that it was meant for.
+
+import { execFile } from "node:child_process";
+
+type Vendor = "anthropic" | "openai";
+
+/** What `forgectl run` passes in. */
+interface Launch {
+  forgectl: string;
+  /** The arguments that print a gateway URL, but for the upstream. */
+  gateway: string[];
+  /** Those that the user chose with a flag. */
+  upstreams: Record<Vendor, string | null>;
+  recall: { server: string[]; tool: { name: string; description: string; inputSchema: object } } | null;
+}
+
+export const launch = JSON.parse(process.env.FORGE_RUN_LAUNCH ?? "") as Launch;
+
+const ENDPOINTS: [path: string, vendor: Vendor][] = [
+  ["/v1/messages", "anthropic"],
+  ["/chat/completions", "openai"],
+  ["/responses", "openai"],
+];
+/** These are left to the gateway, whose defaults the user's preferences may change. */
+const DEFAULTS: Record<Vendor, string> = { anthropic: "https://api.anthropic.com", openai: "https://api.openai.com/v1" };
+/** Marks the process, since an agent may load a plugin more than once. */
+const INSTALLED = Symbol.for("forge.redirect");
+
+const gateways = new Map<string, Promise<string>>();
+
+function gateway(...flags: string[]): Promise<string> {
+  const key = flags.join();
+  const url =
+    gateways.get(key) ??
+    new Promise<string>((resolve, reject) => {
+      execFile(launch.forgectl, [...launch.gateway, ...flags], (error, stdout, stderr) => {
+        if (error) {
+          gateways.delete(key);
+          reject(new Error(`Forge: ${stderr.trim() || error.message}`));
+        } else {
+          resolve((JSON.parse(stdout) as { url: string }).url);
+        }
+      });
+    });
+  gateways.set(key, url);
+  return url;
+}
+
+/** The gateway's URL for a model call, and nothing for any other request. */
+async function reroute(address: string, method: string, headers: Headers): Promise<string | undefined> {
+  if (method.toUpperCase() !== "POST" || !/^https?:/.test(address)) return undefined;
+  const url = new URL(address);
+  const endpoint = ENDPOINTS.find(([path]) => url.pathname.endsWith(path));
+  // An AWS signature covers the host and the body.
+  if (!endpoint || headers.get("authorization")?.startsWith("AWS4-")) return undefined;
+  const [path, vendor] = endpoint;
+  const upstream = launch.upstreams[vendor] ?? url.origin + url.pathname.slice(0, -path.length);
+  if (upstream === DEFAULTS[vendor]) return (await gateway()) + new URL(upstream + path).pathname + url.search;
+  return (await gateway(`--${vendor}=${upstream}`)) + path + url.search;
+}
+
+export function redirect(): void {
+  if (INSTALLED in globalThis) return;
+  const direct = globalThis.fetch;
+  const through = async (input: string | URL | Request, init?: RequestInit): Promise<Response> => {
+    const request = input instanceof Request ? input : undefined;
+    const address = input instanceof Request ? input.url : input.toString();
+    const method = init?.method ?? request?.method ?? "GET";
+    const url = await reroute(address, method, new Headers(init?.headers ?? request?.headers));
+    if (url === undefined) return direct(input, init);
+    return direct(request ? new Request(url, request) : url, init);
+  };
+  Object.assign(globalThis, { fetch: Object.assign(through, direct), [INSTALLED]: true });
+}
