@@ -47,9 +47,10 @@ fn whole(call: &Call) -> String {
         rows.push(("cost", call.cost_usd.map_or("unpriced".into(), |cost| format!("{}{estimated}", usd(cost)))));
     }
     if let Some(saved) = call.saved_usd {
-        let style = if saved < 0.0 { BAD } else { GOOD };
+        let signed = |dollars| paint(if dollars < 0.0 { BAD } else { GOOD }, usd(dollars));
+        let so_far = call.conversation_saved_usd.map(|all| format!(", {} in this conversation so far", signed(all)));
         let basis = if call.usage.is_some() { "estimated" } else { "expected" };
-        rows.push(("saved", format!("{} ({basis}, on this call alone)", paint(style, usd(saved)))));
+        rows.push(("saved", format!("{} on this call{} ({basis})", signed(saved), so_far.unwrap_or_default())));
     }
     format!("{heading}\n{}{}", output::fields(rows), edits(call))
 }

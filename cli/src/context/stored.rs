@@ -61,9 +61,9 @@ pub async fn purge(cx: &Cx) -> Result<ExitCode> {
     cx.show(&reply, |reply| match reply.results {
         0 => "This project has no stored results.".into(),
         results => format!(
-            "Deleted {} stored results ({} bytes). A conversation that goes on stores its masked results again.",
+            "Deleted {} stored results ({} KB). A conversation that goes on stores its masked results again.",
             output::count(results),
-            output::count(reply.bytes)
+            reply.bytes.div_ceil(1000)
         ),
     })
 }

@@ -10,6 +10,7 @@ mod job;
 mod journal;
 mod observations;
 mod originals;
+mod persist;
 mod pipeline;
 mod rejections;
 mod service;

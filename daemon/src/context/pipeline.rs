@@ -5,16 +5,14 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use forge_api::v1;
-use forge_context::{CLEARING_BETA, Call, Conversation, Plan, decide};
-use forge_models::{Model, Tokens};
+use forge_context::{CLEARING_BETA, Call, decide};
+use forge_models::Tokens;
 use forge_wire::{Format, Request, Splice, quote};
 
 use super::exchange::{Decided, Exchange};
-use super::originals::Originals;
+use super::persist::Persisting;
 use super::rejections::{Edit, Edits};
-use super::states::{Filed, Prior, Snapshot};
 use super::{Job, Lane, subagent};
-use crate::store::Batch;
 use crate::{Error, Forge, budgets};
 
 /// A larger request is scanned off the async threads.
@@ -46,21 +44,14 @@ pub async fn parse<'a>(
 pub async fn prepare(forge: &Arc<Forge>, job: &Job, request: &Request<'_>, body: &Bytes) -> Result<Prepared, Error> {
     let (contexts, store, settings) = (&forge.contexts, &*forge.store, job.project.settings());
     let mut job = job.clone();
-    let id = request.model().filter(|id| id.len() <= MAX_MODEL_BYTES);
-    let asked = settings.catalog.model(id.as_deref().or(job.model.as_deref()).unwrap_or_default());
-    let rejected_for =
-        |model: &Model| [contexts.rejections.at(store, &job.upstream, &model.id), job.suspects.clone()].concat();
-
-    let mut routed = None;
-    if job.lane == Lane::Gateway && job.subagent.is_some() && !job.suspects.contains(&Edit::Model) {
-        let may_start = !rejected_for(&asked).contains(&Edit::Model);
-        routed = contexts.subagents.model(&job, &settings, request, &asked, may_start).await;
-    }
-    let model = routed.clone().unwrap_or_else(|| asked.clone());
-    let rejected = rejected_for(&model);
     if job.subagent.is_some() && settings.preferences.routing.enabled {
         job.origin.unit = Some(subagent::unit());
     }
+    let id = request.model().filter(|id| id.len() <= MAX_MODEL_BYTES);
+    let asked = settings.catalog.model(id.as_deref().or(job.model.as_deref()).unwrap_or_default());
+    let routed = contexts.subagents.model(&job, &settings, request, &asked, &contexts.rejections).await;
+    let model = routed.clone().unwrap_or_else(|| asked.clone());
+    let rejected = [contexts.rejections.at(store, &job.upstream, &model.id), job.suspects.clone()].concat();
 
     let conversation = match contexts.analyzer.read_if_quick(request) {
         Some(conversation) => conversation,
@@ -68,10 +59,8 @@ pub async fn prepare(forge: &Arc<Forge>, job: &Job, request: &Request<'_>, body:
     };
     let space = job.space(request.format());
     let prior = contexts.states.find(store, conversation.keys(&model.id).map(|key| contexts.states.key(&space, key)));
-    let (policy, refused) = (
-        super::settings(&settings.preferences),
-        rejected.iter().filter_map(|edit| edit.technique()).collect::<Vec<_>>(),
-    );
+    let policy = super::settings(&settings.preferences);
+    let refused: Vec<_> = rejected.iter().filter_map(|edit| edit.technique()).collect();
     let call = Call {
         habits: contexts.habits(store),
         can_store: store.failure().is_none(),
@@ -125,64 +114,4 @@ fn ask_for_usage(splice: &mut Splice<'_>) -> bool {
         None => splice.set(request.root(), "stream_options", r#"{"include_usage":true}"#),
     }
     true
-}
-
-/// Puts on the disk what the next request depends on.
-struct Persisting<'a> {
-    forge: &'a Forge,
-    job: &'a Job,
-    request: &'a Request<'a>,
-    conversation: &'a Conversation,
-    prior: Option<&'a Prior>,
-}
-
-impl Persisting<'_> {
-    /// Returns the plan, or if that cannot be stored, one that makes no new masks.
-    async fn run(&self, plan: Plan, call: Call<'_>) -> (Plan, Filed) {
-        let error = match self.durably(&plan).await {
-            Ok(filed) => return (plan, filed),
-            Err(error) => error,
-        };
-        self.job.project.notice(format!("Forge makes no new masks for now: {error}"));
-        let prior = self.prior.map(|prior| &prior.snapshot().state);
-        let plan = decide(self.conversation, prior, &Call { can_store: false, ..call });
-        let filed = self.file(&plan, Snapshot::default());
-        (plan, filed)
-    }
-
-    async fn durably(&self, plan: &Plan) -> Result<Filed, Error> {
-        let (contexts, store, project) = (&self.forge.contexts, &self.forge.store, &self.job.project);
-        let limits = project.settings().preferences.stored_results;
-        let originals = Originals {
-            contexts,
-            project: project.key(),
-            limits,
-            request: self.request,
-            conversation: self.conversation,
-        };
-        let checked = originals.store(plan, self.prior.and_then(|prior| prior.snapshot().originals_checked)).await?;
-        let filed = self.file(plan, Snapshot { originals_checked: Some(checked), ..Snapshot::default() });
-        if contexts.states.sweep_is_due() {
-            contexts.upkeep.request(limits);
-        }
-        if plan.must_persist && store.failure().is_none() {
-            let mut batch = Batch::default();
-            filed.write_to(&mut batch);
-            if let Err(error) = store.commit(batch).await {
-                // The batch may still land, so its undoing is queued behind it.
-                let mut batch = Batch::default();
-                contexts.states.withdraw(&mut batch, filed);
-                drop(store.commit(batch));
-                return Err(error.into());
-            }
-        }
-        Ok(filed)
-    }
-
-    fn file(&self, plan: &Plan, rest: Snapshot) -> Filed {
-        let (states, space) = (&self.forge.contexts.states, self.job.space(self.request.format()));
-        let keys = plan.keys.iter().map(|key| states.key(&space, *key)).collect();
-        let snapshot = Snapshot { state: plan.state.clone(), lasting: plan.must_persist, ..rest };
-        states.file(&self.forge.store, keys, snapshot, self.prior)
-    }
 }

@@ -9,7 +9,7 @@ use forge_api::v1::{
     ExplainReply, ExplainRequest, OptimizeReply, OptimizeRequest, PurgeReply, PurgeRequest, RecallReply, RecallRequest,
     ReportUsageReply, ReportUsageRequest,
 };
-use forge_wire::response::Reader;
+use forge_wire::response::{Reader, Report};
 use jiff::Timestamp;
 use lru::LruCache;
 use parking_lot::Mutex;
@@ -106,6 +106,14 @@ impl Masking for Service {
             return Ok(Response::new(ReportUsageReply { call: Some(call), retry: suspect.is_some() }));
         }
         let report = Reader::read(exchange.format(), &ask.response);
+        if report == Report::default() && !ask.response.is_empty() {
+            let format = exchange.format();
+            self.unreported.lock().put(key, (exchange, hash));
+            return Err(Error::Invalid(format!(
+                "the response holds no usage of the format `{format}`; pass the provider's whole reply, or nothing to book an estimate"
+            ))
+            .into());
+        }
         let booked = exchange.finish(Some(status), &report, !report.usage_is_final);
         if let Some(commit) = booked.commit {
             commit.await.map_err(Error::from)?;

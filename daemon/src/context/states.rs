@@ -8,6 +8,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
 use forge_context::State;
+use forge_models::Usd;
 use serde::{Deserialize, Serialize};
 
 use super::table::{Row, Table};
@@ -24,6 +25,9 @@ pub struct Snapshot {
     pub state: State,
     /// It changed a mask, so it outlives its successor.
     pub lasting: bool,
+    /// The conversation's estimated saving so far.
+    #[serde(rename = "saved_nano_usd")]
+    pub saved: Usd,
     #[serde(skip)]
     pub originals_checked: Option<Checked>,
 }
@@ -108,10 +112,13 @@ impl States {
     }
 
     /// Replaces a snapshot's state with what was learned from the provider, unless a later call has replaced it.
-    pub fn update(&self, batch: &mut Batch, mut filed: Filed, state: State) {
-        let row = Row::new(Snapshot { state, ..filed.row.value });
+    /// Returns the conversation's saving, this call's included.
+    pub fn update(&self, batch: &mut Batch, mut filed: Filed, state: State, saved: Usd) -> Usd {
+        let saved = filed.row.value.saved + saved;
+        let row = Row::new(Snapshot { state, saved, ..filed.row.value });
         filed.places.retain(|(key, _)| self.table.replace(key, &filed.row, Some(Arc::clone(&row))));
         Filed { row, ..filed }.write_to(batch);
+        saved
     }
 
     /// Takes back the snapshot of a request that the provider never read.

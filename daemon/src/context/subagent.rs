@@ -6,8 +6,9 @@ use forge_models::Model;
 use forge_project::Unit;
 use forge_wire::{Kind, Request};
 
-use super::Job;
+use super::rejections::Rejections;
 use super::table::Table;
+use super::{Edit, Job, Lane};
 use crate::projects::Settings;
 use crate::runs::{self, Ask};
 use crate::store::{Batch, Key, Store, StoreError};
@@ -30,22 +31,26 @@ pub fn unit() -> Unit {
 }
 
 impl Subagents {
-    /// The model to send in place of `asked`. `may_start` allows a first choice of another.
+    /// The model to send in place of `asked`.
     pub async fn model(
         &self,
         job: &Job,
         settings: &Settings,
         request: &Request<'_>,
         asked: &Model,
-        may_start: bool,
+        rejections: &Rejections,
     ) -> Option<Model> {
         let (store, key) = (&job.project.books.store, self.key(job, asked)?);
+        if job.lane != Lane::Gateway || job.suspects.contains(&Edit::Model) {
+            return None;
+        }
         if let Some(row) = self.0.get(store, &key) {
             return row.value.as_deref().map(|id| settings.catalog.model(id));
         }
         // A fork starts with its parent's history, which is in the parent's model's cache.
         let starts = request.turns() == 0 && !request.hides_history();
-        let may_route = may_start && starts && settings.preferences.routing.enabled && store.failure().is_none();
+        let was_rejected = rejections.at(store, &job.upstream, &asked.id).contains(&Edit::Model);
+        let may_route = !was_rejected && starts && settings.preferences.routing.enabled && store.failure().is_none();
         let chosen = may_route.then(|| choose(job, settings, request, asked)).flatten();
         let mut batch = Batch::default();
         self.0.put(&mut batch, key.clone(), chosen.as_ref().map(|model| model.id.clone()));

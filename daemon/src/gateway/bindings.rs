@@ -28,17 +28,6 @@ impl Binding {
             _ => self.openai.clone().unwrap_or_else(Upstream::openai),
         }
     }
-
-    /// Whose API a request to some other path belongs to. If the user named one upstream it goes there, so that a
-    /// key meant for that upstream never reaches a default one on a guess.
-    pub fn guess_format(&self, looks_anthropic: bool) -> Format {
-        match (&self.anthropic, &self.openai) {
-            (Some(_), None) => Format::Anthropic,
-            (None, Some(_)) => Format::Chat,
-            _ if looks_anthropic => Format::Anthropic,
-            _ => Format::Chat,
-        }
-    }
 }
 
 /// The file's content.
@@ -55,17 +44,24 @@ pub enum BindingsError {
     #[error("cannot use {}: {source}; make the folder writable and free some space", path.display())]
     Io { path: PathBuf, source: io::Error },
     #[error("{} is damaged ({source}); restore it, or delete it and ask for new gateway URLs", path.display())]
-    Damaged { path: PathBuf, source: serde_json::Error },
+    Damaged {
+        path: PathBuf,
+        source: serde_json::Error,
+    },
 }
 
 impl Bindings {
     pub fn load(path: &Path) -> Result<Self, BindingsError> {
         match fs::read(path) {
-            Ok(json) => {
-                serde_json::from_slice(&json).map_err(|source| BindingsError::Damaged { path: path.into(), source })
-            }
+            Ok(json) => serde_json::from_slice(&json).map_err(|source| BindingsError::Damaged {
+                path: path.into(),
+                source,
+            }),
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Self::default()),
-            Err(source) => Err(BindingsError::Io { path: path.into(), source }),
+            Err(source) => Err(BindingsError::Io {
+                path: path.into(),
+                source,
+            }),
         }
     }
 
@@ -79,7 +75,10 @@ impl Bindings {
             file.persist(path)?;
             File::open(folder)?.sync_all()
         };
-        write().map_err(|source| BindingsError::Io { path: path.into(), source })
+        write().map_err(|source| BindingsError::Io {
+            path: path.into(),
+            source,
+        })
     }
 
     /// The binding's token, which is new if the binding is.
@@ -88,7 +87,8 @@ impl Bindings {
             return Ok(token.clone());
         }
         let token = format!("{:016x}{:016x}", getrandom::u64()?, getrandom::u64()?);
-        self.by_token.insert(token.clone(), Arc::new(binding.clone()));
+        self.by_token
+            .insert(token.clone(), Arc::new(binding.clone()));
         Ok(token)
     }
 }

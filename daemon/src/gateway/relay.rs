@@ -65,7 +65,9 @@ impl Tap {
     }
 
     fn feed(&mut self, chunk: &[u8]) {
-        let Some(decoder) = &mut self.decoder else { return };
+        let Some(decoder) = &mut self.decoder else {
+            return;
+        };
         // A body that does not decode is still relayed, and its call is booked as an estimate.
         let _ = decoder.feed(chunk);
         if decoder.sink().0.as_ref().is_some_and(Reader::has_ended) {
@@ -75,7 +77,10 @@ impl Tap {
 
     fn end(&mut self, ending: Ending) {
         if let Some(on_end) = self.on_end.take() {
-            let reader = self.decoder.take().and_then(|mut decoder| decoder.sink().0.take());
+            let reader = self
+                .decoder
+                .take()
+                .and_then(|mut decoder| decoder.sink().0.take());
             let commit = on_end(reader.map(Reader::finish).unwrap_or_default(), ending);
             let commit = commit.filter(|_| ending == Ending::Complete);
             self.booking = commit.map(|commit| Box::pin(timeout(BOOKING_PATIENCE, commit)));
@@ -123,7 +128,14 @@ enum State {
 
 impl Relay {
     pub fn new(upstream: impl Into<reqwest::Body>) -> Self {
-        Self { head: None, upstream: upstream.into(), next: Bytes::new(), tap: None, filter: None, state: State::Open }
+        Self {
+            head: None,
+            upstream: upstream.into(),
+            next: Bytes::new(),
+            tap: None,
+            filter: None,
+            state: State::Open,
+        }
     }
 
     /// Starts with bytes that were taken from the upstream to be looked at.
@@ -161,7 +173,11 @@ impl Relay {
             tap.end(ending);
         }
         self.state = state;
-        self.filter.take().map(UsageChunkFilter::finish).unwrap_or_default().into()
+        self.filter
+            .take()
+            .map(UsageChunkFilter::finish)
+            .unwrap_or_default()
+            .into()
     }
 }
 
@@ -169,7 +185,10 @@ impl Body for Relay {
     type Data = Bytes;
     type Error = reqwest::Error;
 
-    fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<reqwest::Result<Frame<Bytes>>>> {
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Option<reqwest::Result<Frame<Bytes>>>> {
         loop {
             if let Some(tap) = &mut self.tap {
                 ready!(tap.poll_booking(cx));
@@ -201,6 +220,10 @@ impl Body for Relay {
     }
 
     fn size_hint(&self) -> SizeHint {
-        if self.head.is_some() || self.filter.is_some() { SizeHint::default() } else { self.upstream.size_hint() }
+        if self.head.is_some() || self.filter.is_some() {
+            SizeHint::default()
+        } else {
+            self.upstream.size_hint()
+        }
     }
 }

@@ -84,7 +84,7 @@ impl Reader {
                     Some(b'{') => Framing::Whole(Vec::new()),
                     Some(_) => Framing::Stream(Events::default()),
                 };
-                self.feed(chunk);
+                self.feed(chunk.trim_ascii_start());
             }
             Framing::Stream(events) => events.feed(chunk, |data| self.tally.event(data)),
             Framing::Whole(body) if body.len() + chunk.len() > MAX_PAYLOAD_BYTES => self.framing = Framing::Oversized,
