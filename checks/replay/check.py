@@ -85,8 +85,9 @@ def metered(meter: Path, conversations: list[Path], model: str, ttl: str) -> Jso
         port = str(probe.getsockname()[1])
     with fresh_forge() as forge:
         url = forge("gateway", "--anthropic", f"http://127.0.0.1:{port}")["url"]
-        command = [sys.executable, meter / "meter", "--gateway", url, "--port", port, "--model", model, "--ttl", ttl]
-        return dict(json.loads(subprocess.run([*command, *conversations], capture_output=True, check=False).stdout))
+        options = ["--gateway", url, "--port", port, "--model", model, "--ttl", ttl]
+        command = [sys.executable, meter / "meter", *options, *conversations]
+        return dict(json.loads(subprocess.run(command, capture_output=True, check=False).stdout))
 
 
 def as_transcript(meter: Path, conversation: Path, model: str, ttl: str) -> str:

@@ -16,6 +16,8 @@ use crate::{
 };
 
 const LEGEND: Legend = Legend { direct: "Without Forge (estimate)", forge: "As billed" };
+const CONTEXT_NOTE: &str = "Tokens in each prompt, for the latest calls since the daemon started. \
+    Without Forge means with nothing masked, so it includes what the agent fetched again.";
 /// More than the daemon keeps.
 const RECENT_CALLS: u32 = 10_000;
 const CHARTED_CONVERSATIONS: usize = 6;
@@ -50,11 +52,7 @@ fn page(report: &Report, calls: &[Call]) -> Html {
         headline(&total),
         charts::spend_over_time(LEGEND, days),
         charts::spend_by_model(LEGEND, &models),
-        charts::context_size(
-            LEGEND,
-            "Tokens in each prompt, for the latest calls since the daemon started.",
-            &series(calls),
-        ),
+        charts::context_size(LEGEND, CONTEXT_NOTE, &series(calls)),
         named.map(|(heading, rows)| table(heading, rows)).collect(),
         markup::notes(notes(report, &total)),
     ];
