@@ -121,12 +121,15 @@ fn when_results_cannot_be_stored_old_masks_stay_and_no_new_one_is_made() {
 #[test]
 fn while_the_store_is_down_calls_go_through_unless_a_ceiling_is_set() {
     let rig = Rig::new();
+    let before = rig.send(&talk::messages("earlier", LONG)).json();
     rig.forge.ok(&["stop"]);
     let format = rig.forge.forge_home().join("store/FORMAT");
     let good = fs::read(&format).unwrap();
     fs::write(&format, "999").unwrap();
     assert_eq!(rig.open(&[]), rig.url);
     assert!(stubs(&rig.send(&talk::messages("a", LONG)).json()).is_empty());
+    assert_extends(&rig.send(&talk::messages("earlier", LONG + 1)).json(), &before);
+    assert_eq!(rig.forge.ok(&["recall", reference(stubs(&before)[0])]), talk::file("earlier", 0));
 
     rig.forge.preferences("budget_ceiling: 5");
     let mut refused = client::call(&rig.url, &talk::messages("b", 0), &[]);
@@ -134,7 +137,26 @@ fn while_the_store_is_down_calls_go_through_unless_a_ceiling_is_set() {
 
     fs::write(&format, good).unwrap();
     rig.send(&talk::messages("b", 0));
-    assert_usd(rig.spent(), 2.0 * ANTHROPIC_USD);
+    assert_usd(rig.spent(), 4.0 * ANTHROPIC_USD);
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn on_a_full_disk_masks_stay_in_force_and_calls_are_booked_afterwards() {
+    use rustix::process::{Pid, Resource, Rlimit, getrlimit, prlimit};
+
+    let rig = Rig::new();
+    let first = rig.send(&talk::messages("a", LONG)).json();
+    let (daemon, usual) = (Pid::from_raw(rig.forge.pid().unwrap().cast_signed()), getrlimit(Resource::Fsize));
+    prlimit(daemon, Resource::Fsize, Rlimit { current: Some(0), ..usual }).unwrap();
+    for (turns, time) in [(LONG + 5, "4000000000"), (LONG + 6, "5000000000")] {
+        let sent = rig.send_with(&talk::messages("a", turns), &[("x-forge-time", time)]).json();
+        assert_eq!(stubs(&sent), stubs(&first));
+    }
+    prlimit(daemon, Resource::Fsize, usual).unwrap();
+    assert_usd(rig.spent(), 3.0 * ANTHROPIC_USD);
+    rig.restart_after_kill();
+    assert_usd(rig.spent(), 3.0 * ANTHROPIC_USD);
 }
 
 #[test]

@@ -1,6 +1,10 @@
 //! Putting on the disk what a conversation's next request depends on: the originals first, then the state.
+//!
+//! Without its masks a long history may no longer fit the model's window. So a state that changes them is also copied
+//! to a plain file, for a daemon that cannot read its store.
 
-use forge_context::{Call, Conversation, Plan, decide};
+use forge_context::{Call, Conversation, Key, Plan, decide};
+use forge_models::Model;
 use forge_wire::Request;
 
 use super::Job;
@@ -8,6 +12,21 @@ use super::originals::Originals;
 use super::states::{Checked, Filed, Prior, Snapshot};
 use crate::store::Batch;
 use crate::{Error, Forge};
+
+/// The state that a request continues from.
+pub fn find_prior(forge: &Forge, job: &Job, conversation: &Conversation, model: &Model) -> Option<Prior> {
+    let (contexts, space) = (&forge.contexts, job.space(conversation.format));
+    let in_store = |key| contexts.states.key(&space, key);
+    let copy = |key| {
+        Prior::from_json(in_store(key), &contexts.observations.read_beside(job.project.key(), &copy_name(&space, key))?)
+    };
+    let found = contexts.states.find(&forge.store, conversation.keys(&model.id).map(in_store));
+    found.or_else(|| forge.store.failure().and_then(|_| conversation.keys(&model.id).find_map(copy)))
+}
+
+fn copy_name(space: &str, key: Key) -> String {
+    format!("{}-{key}.json", space.replace(' ', "-"))
+}
 
 /// One request, before it is sent.
 pub struct Persisting<'a> {
@@ -56,6 +75,10 @@ impl Persisting<'_> {
                 contexts.states.withdraw(&mut batch, filed);
                 drop(store.commit(batch));
                 return Err(error.into());
+            }
+            if let Some(key) = plan.keys.last() {
+                let name = copy_name(&self.job.space(self.request.format()), *key);
+                contexts.observations.keep_beside(project.key(), &name, &filed.to_json());
             }
         }
         Ok(filed)

@@ -10,7 +10,7 @@ use forge_models::Tokens;
 use forge_wire::{Format, Request, Splice, quote};
 
 use super::exchange::{Decided, Exchange};
-use super::persist::Persisting;
+use super::persist::{Persisting, find_prior};
 use super::rejections::{Edit, Edits};
 use super::{Job, Lane, subagent};
 use crate::{Error, Forge, budgets};
@@ -57,8 +57,7 @@ pub async fn prepare(forge: &Arc<Forge>, job: &Job, request: &Request<'_>, body:
         Some(conversation) => conversation,
         None => contexts.slowly(|| contexts.analyzer.read(request)).await,
     };
-    let space = job.space(request.format());
-    let prior = contexts.states.find(store, conversation.keys(&model.id).map(|key| contexts.states.key(&space, key)));
+    let prior = find_prior(forge, &job, &conversation, &model);
     let policy = super::settings(&settings.preferences);
     let refused: Vec<_> = rejected.iter().filter_map(|edit| edit.technique()).collect();
     let call = Call {

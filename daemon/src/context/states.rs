@@ -47,6 +47,11 @@ pub struct Prior {
 }
 
 impl Prior {
+    /// From [`Filed::to_json`].
+    pub fn from_json(key: Key, json: &[u8]) -> Option<Self> {
+        Some(Self { key, row: serde_json::from_slice(json).ok()? })
+    }
+
     pub fn snapshot(&self) -> &Snapshot {
         &self.row.value
     }
@@ -63,6 +68,10 @@ pub struct Filed {
 impl Filed {
     pub fn state(&self) -> &State {
         &self.row.value.state
+    }
+
+    pub fn to_json(&self) -> Vec<u8> {
+        serde_json::to_vec(&self.row).unwrap_or_default()
     }
 
     pub fn write_to(&self, batch: &mut Batch) {

@@ -114,6 +114,17 @@ impl Observations {
         Ok(None)
     }
 
+    /// Keeps a file beside a project's results and under the same limits, if that is possible. It is not synced.
+    pub fn keep_beside(&self, project: &str, name: &str, content: &[u8]) {
+        if fs::write(self.root.join(project).join(name), content).is_ok() {
+            self.bytes.fetch_add(on_disk(content.len() as u64), Ordering::Relaxed);
+        }
+    }
+
+    pub fn read_beside(&self, project: &str, name: &str) -> Option<Vec<u8>> {
+        fs::read(self.root.join(project).join(name)).ok()
+    }
+
     pub fn purge(&self, project: &str) -> io::Result<Purged> {
         let folder = self.root.join(project);
         self.deleting(|| {
