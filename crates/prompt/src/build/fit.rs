@@ -198,9 +198,12 @@ impl Fitter<'_> {
 
 /// The first form that fits, else the last.
 fn first_within(limit: Tokens, forms: impl Iterator<Item = String>) -> Option<String> {
+    /// Text with more bytes than this for each token allowed is not worth counting.
+    const MAX_BYTES_PER_TOKEN: u64 = 10;
     let mut last = None;
     for form in forms {
-        if count_tokens(last.insert(form)) <= limit {
+        let form = last.insert(form);
+        if form.len() as u64 <= limit.0 * MAX_BYTES_PER_TOKEN && count_tokens(form) <= limit {
             break;
         }
     }

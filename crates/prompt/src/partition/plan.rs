@@ -13,6 +13,8 @@ use crate::{Builder, Error, Layer, Prompt};
 /// Work is split only if it would fill more of the window than this, and falls into this many groups.
 const WINDOW_SHARE: f64 = 0.6;
 const MIN_GROUPS: usize = 3;
+/// Beyond this many, neighbouring groups share a sub-agent.
+const MAX_GROUPS: usize = 50;
 /// An estimate of an agent's own system prompt and tools.
 pub const DEFAULT_STARTUP_TOKENS: Tokens = Tokens(10_000);
 /// Estimates of what a subtask adds besides its text and files (reasoning, searches, test output), and of one edit.
@@ -65,7 +67,9 @@ impl Builder<'_> {
             tokens: self.estimate(&members),
             subtasks: members.into_iter().cloned().collect(),
         };
-        let groups: Vec<_> = independent(&subtasks).into_iter().map(group).collect();
+        let sets = independent(&subtasks);
+        let groups: Vec<_> =
+            sets.chunks(sets.len().div_ceil(MAX_GROUPS).max(1)).map(|sets| group(sets.concat())).collect();
         let shared = self.build_for_parts(work.slice.as_ref(), Vec::new())?.tokens.times(self.settings.token_ratio);
         let (startup, together, window) = (preamble + shared, self.estimate(&subtasks), self.settings.window);
         let apart = groups.iter().map(|group| group.tokens);

@@ -48,6 +48,9 @@ pub(crate) fn field(text: &str, name: &str) -> Option<String> {
     let indent = |line: &str| line.len() - line.trim_start().len();
     let mut lines = text.lines();
     let (first, value) = lines.find_map(|line| {
+        line.trim_start_matches(|c: char| c.is_whitespace() || "-*+".contains(c))
+            .get(..name.len())
+            .filter(|start| start.eq_ignore_ascii_case(name))?;
         let found = LABEL.captures(line).filter(|found| found[1].trim().eq_ignore_ascii_case(name))?;
         Some((line, found.get(2)?.as_str()))
     })?;

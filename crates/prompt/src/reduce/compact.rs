@@ -39,26 +39,33 @@ pub fn compact(register: Register, text: &str) -> Option<String> {
 /// Ever shorter forms, each of which names every id. There are none if the file has no entries.
 pub(crate) fn forms(register: Register, text: &str) -> impl Iterator<Item = String> {
     let entries = register.entries(text);
+    let successors = successors(&entries);
     let details = [Detail::Both, Detail::Lean].into_iter().chain(CLIP_BYTES.map(Detail::Clipped));
     details.map_while(move |detail| {
         (!entries.is_empty()).then(|| match register {
-            Register::Decisions => decisions(&entries, detail),
+            Register::Decisions => decisions(&entries, &successors, detail),
             Register::Requirements => requirements(&entries, detail),
         })
     })
 }
 
-fn decisions(entries: &[Entry], detail: Detail) -> String {
+/// For each id that some entry says it supersedes, that entry's id.
+fn successors(entries: &[Entry]) -> HashMap<String, String> {
     static SUPERSEDES: LazyLock<Regex> = pattern!(r"(?i)(?:supersedes|replaces|reverses)\s+([A-Z]+-?[0-9]+)");
     let mut successors = HashMap::new();
     for entry in entries.iter().filter(|entry| !entry.id.is_empty()) {
-        successors.extend(SUPERSEDES.captures_iter(&entry.source).map(|found| (found[1].to_uppercase(), &entry.id)));
+        successors
+            .extend(SUPERSEDES.captures_iter(&entry.source).map(|found| (found[1].to_uppercase(), entry.id.clone())));
     }
+    successors
+}
+
+fn decisions(entries: &[Entry], successors: &HashMap<String, String>, detail: Detail) -> String {
     let lines = entries.iter().map(|entry| {
         let is_void =
             ["superseded", "rejected", "reverted", "deprecated"].iter().any(|word| entry.status.starts_with(word));
         // A successor often replaces only part of a choice, so the choice stays unless the entry itself is marked.
-        match successors.get(&entry.id).filter(|successor| ***successor != entry.id) {
+        match successors.get(&entry.id).filter(|successor| **successor != entry.id) {
             _ if is_void => format!("- {} ({})\n", entry.id, entry.status),
             Some(successor) => line(entry, &format!(" (superseded by {successor})"), &wording(entry, detail)),
             None => line(entry, "", &wording(entry, detail)),

@@ -56,6 +56,13 @@ fn a_split_needs_size_independence_and_a_saving() {
 }
 
 #[test]
+fn thousands_of_independent_subtasks_go_to_a_bounded_number_of_agents() {
+    let subtasks = (0..5000).map(|number| subtask(&format!("n{number}"), &format!("src/{number}.rs"), 1000));
+    let plan = plan(&Project::new(), &Work::of_subtasks(subtasks.collect()).unwrap());
+    assert!(plan.split && plan.groups.len() == 50 && plan.groups.iter().all(|group| group.subtasks.len() == 100));
+}
+
+#[test]
 fn a_list_that_makes_no_sense_is_refused() {
     let error = |subtasks| Work::of_subtasks(subtasks).unwrap_err().to_string();
     assert!(error(vec![subtask("a", "x", 1), subtask("A", "y", 1)]).contains("two subtasks"));
