@@ -26,6 +26,10 @@ impl Habits {
         self.pauses = self.pauses * fade + f64::from(u8::from(paused));
     }
 
+    pub(crate) fn has_paused(&self) -> bool {
+        self.pauses > 0.0
+    }
+
     /// Pauses per call, as if `weight` more calls had been seen at the rate `prior`.
     pub(crate) fn pause_rate(&self, prior: f64, weight: f64) -> f64 {
         (self.pauses + prior * weight) / (self.calls + weight)

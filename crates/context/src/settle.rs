@@ -42,7 +42,7 @@ pub struct Forecast {
     pub(crate) clearing: Option<ExpectedClearing>,
     /// Forge added the only breakpoints in the messages.
     pub(crate) added_caching: bool,
-    /// What the account was credited in advance.
+    /// The saving that was expected, by which the account is corrected.
     pub(crate) credited: f64,
 }
 
@@ -97,7 +97,7 @@ pub fn settle(state: &mut State, forecast: &Forecast, model: &Model, reported: &
         _ if !cleared || forecast.sent == forecast.plain => (usage, usage),
         Found::AsExpected => (forecast.sent.usage(scale), forecast.plain.usage(scale)),
         Found::StillWarm(sent, plain) => (sent.usage(scale), plain.usage(scale)),
-        Found::BrokenByForge => (usage, forecast.plain.usage(scale)),
+        Found::BrokenByForge | Found::ResumedLater => (usage, forecast.plain.usage(scale)),
         Found::Missed => (usage, missed_too(forecast, scale, &usage)),
     };
     let sent = Usage { output: usage.output, ..sent };
@@ -114,6 +114,8 @@ enum Found {
     /// It missed for a reason that would have held without Forge.
     Missed,
     BrokenByForge,
+    /// More of the prompt outlasted an edit than was counted on.
+    ResumedLater,
 }
 
 fn check_cache(
@@ -145,6 +147,7 @@ fn check_cache(
             state.observed.lifetime = state.observed.lifetime.max(2 * forecast.gap);
             Found::StillWarm(sent, plain)
         }
+        _ if forecast.edited && read * SHORTFALL > expected.max(scale.prefix(forecast.head)) => Found::ResumedLater,
         _ => Found::AsExpected,
     }
 }

@@ -125,6 +125,12 @@ impl Bill {
         self.0[3]
     }
 
+    /// The bill had no breakpoint been set past `counted` tokens.
+    pub fn cached_up_to(self, counted: f64) -> Self {
+        let [read, long, written, all] = self.0;
+        Self([read.min(counted), long.min(counted), written.min(counted), all])
+    }
+
     pub fn usage(self, scale: Scale) -> Usage {
         let [read, long, written, all] = self.0.map(|counted| Tokens(scale.prefix(counted).round() as u64));
         Usage {

@@ -26,6 +26,8 @@ pub struct State {
     pub(crate) swept: usize,
     /// How many blocks the next batch is expected to leave as they are.
     pub(crate) frontier: usize,
+    /// The frontier has a breakpoint, where the format has them.
+    pub(crate) frontier_marked: bool,
     /// The block at which the last request picked up the cache, if that took a breakpoint of its own.
     pub(crate) resumed: Option<usize>,
     pub(crate) clearing: Clearing,

@@ -23,8 +23,8 @@ pub(super) struct Care {
     /// All of them, the client's included.
     pub breakpoints: Vec<Breakpoint>,
     pub cache_key: Option<String>,
-    /// The client had no breakpoint in its messages.
-    pub added_caching: bool,
+    /// The client's and the ones that it should have set, if it had none in its messages.
+    pub basic: Option<Vec<Breakpoint>>,
 }
 
 impl Draft<'_> {
@@ -91,12 +91,14 @@ impl Draft<'_> {
         if marks.iter().all(|mark| mark.block < conversation.head()) && !self.compacting() {
             let head = self.markable(conversation.head()).filter(|_| marks.is_empty());
             for block in head.into_iter().chain(self.markable(conversation.entries().len())) {
-                care.added_caching |= self.add_mark(marks, block, None);
+                self.add_mark(marks, block, None);
             }
+            care.basic = (*marks != conversation.breakpoints).then(|| marks.clone());
+            let detail = "cached the messages, which the client did not";
             self.announce(
-                self.state.calls == 0 && care.added_caching,
+                care.basic.is_some() && self.state.cache.reach() <= conversation.head(),
                 "breakpoint",
-                "cached the messages, which the client did not",
+                detail,
             );
         }
         let was_lengthened = self.state.lengthened;
@@ -115,6 +117,12 @@ impl Draft<'_> {
                 "breakpoint",
                 "moved to the masked frontier",
             );
+        }
+        let head_unmarked = frontier.is_some() && marks.first().is_some_and(|first| first.block >= conversation.head());
+        if let Some(head) =
+            self.markable(conversation.head()).filter(|_| head_unmarked && marks.len() < MAX_BREAKPOINTS)
+        {
+            self.add_mark(marks, head, frontier);
         }
         // The provider looks back only so far from a breakpoint, so a batch needs one where the cache is to resume.
         let moves_marks = self.state.swept > 0 || self.state.lengthened;
@@ -145,8 +153,12 @@ impl Draft<'_> {
         let cost = premium * (self.tokens_to(self.state.frontier) - self.tokens_to(reach));
         // Stopping lets the whole prefix lapse, so it takes a clearer case than starting.
         let continues = self.state.lengthened && reach > 0 && gain > premium / 2.0;
-        let begins =
-            gain > premium && self.gap.is_some() && !self.compacting() && cost <= self.means_to_risk(LIFETIME_STAKE);
+        let has_paused = self.call.habits.has_paused() || self.state.pauses.has_paused();
+        let begins = has_paused
+            && gain > premium
+            && self.gap.is_some()
+            && !self.compacting()
+            && cost <= self.means_to_risk(LIFETIME_STAKE);
         self.state.cache.can_extend_long() && (continues || begins)
     }
 

@@ -1,6 +1,6 @@
 //! Turns a finished draft into a plan: the forecast, the account, the explanation and the next state.
 
-use forge_models::Tokens;
+use forge_models::{Tokens, Usage};
 use forge_wire::{Breakpoint, Role, Ttl};
 
 use super::{Draft, care::Care};
@@ -99,26 +99,36 @@ impl Draft<'_> {
         let bills = |Unexpired(cache, plain_cache): &mut Unexpired| {
             (
                 self.send(cache, &self.sizes, &care.breakpoints),
-                self.send(plain_cache, &plain_sizes, &conversation.breakpoints),
+                self.send(plain_cache, &plain_sizes, care.basic.as_ref().unwrap_or(&conversation.breakpoints)),
             )
         };
+        // The account leaves out what caching for the client saves, which says nothing of whether masking pays.
+        let own = conversation.breakpoints.last().map_or(0.0, |mark| plain_sizes.of(mark.block + 1));
+        let as_client_marked = |bill: Bill| if care.basic.is_some() { bill.cached_up_to(own) } else { bill };
         let if_warm = unexpired.map(|mut caches| {
             self.first_edit.into_iter().for_each(|block| caches.0.edit(conversation, self.matching, block));
-            bills(&mut caches)
+            let (sent, plain) = bills(&mut caches);
+            (sent, as_client_marked(plain))
         });
         let mut caches = Unexpired(self.state.cache.clone(), self.state.plain_cache.clone());
-        let (sent, plain) = bills(&mut caches);
+        let (sent, unmasked) = bills(&mut caches);
+        let plain = as_client_marked(unmasked);
         Unexpired(self.state.cache, self.state.plain_cache) = caches;
 
         let billed =
             |bill: Bill| if self.uncached() { Bill([0.0, 0.0, 0.0, bill.total()]) } else { bill }.usage(self.scale);
-        let (usage, plain_usage) = (billed(sent), if extra_call { Default::default() } else { billed(plain) });
-        let (cost, plain_cost) = (self.rates.cost(&usage), self.rates.cost(&plain_usage));
+        let without = |bill: Bill| if extra_call { Usage::default() } else { billed(bill) };
+        let (usage, plain_usage) = (billed(sent), without(plain));
+        let (cost, plain_cost) = (self.rates.cost(&usage), self.rates.cost(&without(unmasked)));
         let new_blocks = conversation.entries().iter().skip(self.state.blocks);
         let replied: Tokens = new_blocks.filter(|e| e.facts.role == Role::Assistant).map(|e| e.facts.tokens).sum();
         let carrying = if self.uncached() { 1.0 } else { self.rates.read };
         let account = &mut self.state.account;
-        account.plain += plain_cost + replied.as_f64() * self.scale.ratio * self.rates.output;
+        // Whichever of its first two calls is cached, a conversation pays once to write its opening.
+        match conversation.turns() {
+            0 | 1 => account.plain = self.scale.prefix(plain.total()) * self.rates.write_short,
+            _ => account.plain += plain_cost + replied.as_f64() * self.scale.ratio * self.rates.output,
+        }
         account.saved += plain_cost - cost;
         account.hiding += (plain.total() - sent.total()) * self.scale.ratio * carrying;
         account.refetching += if extra_call { cost } else { 0.0 };
@@ -136,8 +146,8 @@ impl Draft<'_> {
             edited: self.first_edit.is_some_and(|block| block < self.state.blocks),
             added_key: care.cache_key.is_some(),
             clearing: None,
-            added_caching: care.added_caching,
-            credited: plain_cost - cost,
+            added_caching: care.basic.is_some(),
+            credited: self.rates.cost(&plain_usage) - cost,
         }
     }
 

@@ -192,8 +192,22 @@ impl<'a> Draft<'a> {
         };
         masks.iter().for_each(|(number, mask)| self.masks[*number] = *mask);
         self.sizes = Prefixes::masked(self.conversation, &self.masks);
-        self.state.cache.edit(self.conversation, self.matching, first);
+        // A fresh result was never cached. Any other edit is taken to cost what it would with breakpoints.
+        let kept = if first < self.state.blocks && self.matching != Matching::Breakpoints {
+            self.resume_point(first)
+        } else {
+            first
+        };
+        self.state.cache.edit(self.conversation, self.matching, kept);
         self.first_edit = Some(self.first_edit.map_or(first, |earlier| earlier.min(first)));
+    }
+
+    /// How many blocks are cached up to the last breakpoint before `block`. Every format is costed as if it had
+    /// Forge's breakpoints, so that all of them get the same masks.
+    fn resume_point(&self, block: usize) -> usize {
+        let at_frontier = (self.state.frontier_marked || self.state.lengthened) && block >= self.state.frontier;
+        let breakpoint = if at_frontier { self.state.frontier } else { 0 }.max(self.conversation.head());
+        if self.cacheable(breakpoint) { self.state.cache.reach_before(self.matching, block).min(breakpoint) } else { 0 }
     }
 
     /// The provider's count of the first `blocks` blocks as they now stand.

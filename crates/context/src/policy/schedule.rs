@@ -155,10 +155,7 @@ impl Draft<'_> {
         let block = |&(number, _): &(usize, Mask)| results[number].block;
         let (first, last) = (batch.masks.first().map_or(0, block), batch.masks.last().map_or(0, block));
         let reach = if self.uncached() { 0 } else { self.state.cache.reach() };
-        // Every format is costed as if it resumed at a breakpoint, so that all of them get the same masks.
-        let breakpoint = if first >= frontier { frontier } else { 0 }.max(conversation.head());
-        let resumes = self.state.observed.failed_resumes < FAILED_RESUMES;
-        let resume = if resumes { self.state.cache.reach_before(self.matching, first).min(breakpoint) } else { 0 };
+        let resume = if self.state.observed.failed_resumes < FAILED_RESUMES { self.resume_point(first) } else { 0 };
         let freed_before =
             |end: usize| self.freed(&batch.masks[..batch.masks.partition_point(|mask| block(mask) < end)]);
         let between = |from: usize, to: usize| (self.tokens_to(to) - self.tokens_to(from)).max(0.0);

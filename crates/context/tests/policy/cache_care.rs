@@ -1,0 +1,102 @@
+//! Breakpoints, lifetimes and cache keys.
+
+use std::time::Duration;
+
+use forge_models::{Tokens, Usage};
+use forge_wire::{Format, Request, Ttl};
+use serde_json::json;
+
+use crate::{
+    script::Script,
+    session::{MINUTE, STUBBING, Sent, Session, batches},
+};
+
+fn lifetimes(sent: &Sent) -> Vec<Ttl> {
+    Request::parse(sent.body.as_bytes(), None).unwrap().breakpoints().iter().map(|mark| mark.ttl).collect()
+}
+
+/// Pauses for ten minutes before every fifth call.
+fn play_with_pauses(session: &mut Session, turns: usize) -> Vec<Sent> {
+    let script = Script::reading(turns);
+    let send = |turns| {
+        session.now += if turns % 5 == 0 { 10 * MINUTE } else { 0 };
+        session.send(&script.upto(turns))
+    };
+    (0..=turns).map(send).collect()
+}
+
+#[test]
+fn a_client_with_no_breakpoints_gets_them_unless_it_asks_a_lone_question() {
+    let calls = Session::new(STUBBING).play(&Script { mark: None, ..Script::reading(2) });
+    assert!(!calls[0].changed && lifetimes(&calls[1]).len() == 2);
+    assert!(calls[2].plan.forecast.usage.cache_read > Tokens::ZERO);
+}
+
+#[test]
+fn added_breakpoints_stand_down_if_they_are_never_read() {
+    let mut session = Session::new(STUBBING);
+    session.provider =
+        |_, report| report.usage = Usage { cache_write_short: report.usage.prompt(), ..Usage::default() };
+    let calls = session.play(&Script { mark: None, ..Script::reading(6) });
+    assert!(calls.iter().any(|call| !call.settled.notices.is_empty()) && !calls[6].changed);
+}
+
+#[test]
+fn every_batch_resumes_at_the_last_frontier() {
+    let calls = Session::new(STUBBING).play(&Script::reading(70));
+    let reads: Vec<_> = batches(&calls).into_iter().map(|call| calls[call].plan.forecast.usage.cache_read).collect();
+    assert!(reads.len() > 1 && reads.is_sorted_by(|a, b| a < b), "{reads:?}");
+}
+
+#[test]
+fn with_all_four_taken_the_least_useful_breakpoint_gives_way() {
+    let (mut body, mark) = (Script::reading(12).body(Format::Anthropic, STUBBING), json!({"type": "ephemeral"}));
+    body["messages"][20]["content"][0]["cache_control"] = mark.clone();
+    body["tools"] = json!([{"name": "Read", "input_schema": {}, "cache_control": mark}]);
+    let sent = Session::new(STUBBING).send_body(&body.to_string());
+    assert!(lifetimes(&sent).len() == 4 && sent.json()["tools"][0].get("cache_control").is_none());
+    assert!(sent.json()["messages"][9]["content"][0].get("cache_control").is_some());
+}
+
+#[test]
+fn a_user_who_pauses_gets_the_one_hour_cache_behind_the_frontier() {
+    let calls = play_with_pauses(&mut Session::new(STUBBING), 30);
+    assert_eq!(lifetimes(&calls[29]), [Ttl::Long, Ttl::Long, Ttl::Short]);
+    assert!(calls[30].plan.forecast.usage.cache_read > Tokens::ZERO);
+    assert_eq!(calls[30].plan.forecast.plain_usage.cache_read, Tokens::ZERO);
+}
+
+#[test]
+fn one_pause_by_a_user_who_never_pauses_lengthens_nothing() {
+    let (mut session, script) = (Session::new(STUBBING), Script::reading(41));
+    (0..2000).for_each(|_| session.habits.record(Duration::from_secs(5)));
+    session.play(&script.upto(40));
+    session.now += 10 * MINUTE;
+    assert!(!lifetimes(&session.send(&script)).contains(&Ttl::Long));
+}
+
+#[test]
+fn the_longer_lifetime_stands_down_if_the_cache_does_not_last() {
+    let mut session = Session::new(STUBBING);
+    session.provider = |plan, report| {
+        if plan.gap > Some(Ttl::Short.duration()) {
+            report.usage = Usage { cache_write_long: report.usage.prompt(), ..Usage::default() };
+        }
+    };
+    let calls = play_with_pauses(&mut session, 30);
+    assert!(calls.iter().flat_map(|call| &call.settled.notices).any(|notice| notice.contains("one-hour")));
+    assert!(!lifetimes(&calls[30]).contains(&Ttl::Long));
+}
+
+#[test]
+fn openai_gets_a_steady_cache_key_and_a_breakpoint_at_the_frontier() {
+    let mut session = Session { format: Format::Responses, ..Session::new("gpt-6.2-sol") };
+    let script = Script::reading(13);
+    let (first, second) = (session.send(&script.upto(12)), session.send(&script));
+    assert!(first.plan.cache_key.is_some() && first.json()["prompt_cache_key"] == second.json()["prompt_cache_key"]);
+    assert_eq!(second.json()["input"][8]["output"][0]["prompt_cache_breakpoint"], json!({"mode": "explicit"}));
+
+    let mut own = script.body(Format::Responses, "gpt-6.2-sol");
+    own["prompt_cache_key"] = json!("mine");
+    assert_eq!(session.send_body(&own.to_string()).json()["prompt_cache_key"], "mine");
+}
