@@ -37,11 +37,14 @@ impl Chooser<'_> {
             Some(id) => self.best(vec![self.inputs.catalog.model(id)], format!("from `models.{phase}`"), true)?,
             None => {
                 let lowest = preferences.profile.class(phase)?;
-                let like = self.session.clone().or_else(|| self.written_example());
+                // A light task's class stays with the provider of a written `models.execution`, and below it.
+                let own = self.phases().find_map(|own| preferences.models.get(&own));
+                let limit = own.map(|id| self.inputs.catalog.model(id)).or_else(|| self.session.clone());
+                let like = limit.clone().or_else(|| self.written_example());
                 Tier::ALL.into_iter().filter(|class| *class >= lowest).find_map(|class| {
                     let origin =
                         format!("from the {class} class, as the {} profile sets for {phase}", preferences.profile);
-                    self.best(self.class(class, like.as_ref(), self.session.as_ref()), origin, false)
+                    self.best(self.class(class, like.as_ref(), limit.as_ref()), origin, false)
                 })?
             }
         };

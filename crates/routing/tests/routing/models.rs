@@ -158,6 +158,14 @@ fn with_routing_off_a_unit_gets_its_phases_model_and_a_light_task_execution_simp
 }
 
 #[test]
+fn with_routing_off_a_light_task_stays_with_the_provider_of_the_written_model() {
+    let light = |model| {
+        Case::off(&format!("token_profile: budget\nmodels: {{execution: {model}}}")).session(OPUS).models()[0].clone()
+    };
+    assert_eq!([light("openai/gpt-6.2-sol"), light("acme-9")], ["openai/gpt-6-luna", "acme-9"]);
+}
+
+#[test]
 fn a_profiles_class_is_claudes_newest_when_no_provider_is_known() {
     assert_eq!(
         Case::off("token_profile: budget").models(),
