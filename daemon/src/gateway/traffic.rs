@@ -29,7 +29,10 @@ struct Tally {
     saved: Usd,
 }
 
-pub struct Traffic(Mutex<LruCache<(String, Name), Arc<Mutex<Tally>>>>);
+type SharedTally = Arc<Mutex<Tally>>;
+
+/// By project and name.
+pub struct Traffic(Mutex<LruCache<(String, Name), SharedTally>>);
 
 impl Default for Traffic {
     fn default() -> Self {
@@ -84,7 +87,7 @@ impl Traffic {
 }
 
 /// One call in the tallies of its session.
-pub struct Counted(Vec<Arc<Mutex<Tally>>>);
+pub struct Counted(Vec<SharedTally>);
 
 impl Counted {
     pub fn refused(&self, message: &str) {
