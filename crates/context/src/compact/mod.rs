@@ -20,7 +20,7 @@ use plan::{AIM, Plan};
 pub use summariser::SummariserCall;
 use summary::Summary;
 
-use crate::inspect::{Breakdown, Category, Part, Survey};
+use crate::inspect::{Breakdown, Part, Survey};
 use crate::{Original, Reference, Settings};
 
 /// Who writes the part of the summary that tells what happened.
@@ -93,11 +93,15 @@ pub fn compact(
     }
     let survey = Survey::counted(request, model);
     let job = Job::new(&survey, settings);
-    let mut done = apply(&job, &plan::plan(&job), author);
+    let plan = plan::plan(&job);
+    let mut done = apply(&job, &plan, author);
     let body = done.body.as_deref().unwrap_or(request.body().as_bytes());
     let left = Breakdown::new(&Survey::counted(&Request::parse(body, Some(request.format()))?, model), settings);
     (done.tokens_before, done.tokens_after) = (survey.tokens(), left.total());
     done.warnings = warnings(done.reduction(), &left);
+    if plan.cuts_unread {
+        done.warnings.push("results that the model has not read yet were shortened; it may need to recall them".into());
+    }
     // The rest of a request is unchanged, and may hold a tool server's token.
     if let Some(history) = request.history().filter(|_| done.body.is_some()) {
         done.original = Some(Reference::of(history.raw()));
@@ -160,10 +164,9 @@ fn warnings(reduction: f64, left: &Breakdown) -> Vec<String> {
             percent(AIM.1)
         ));
     } else if reduction < AIM.0 {
-        let fixed = percent(left.share(Category::SystemPrompt) + left.share(Category::ToolDefinitions));
         warnings.push(format!(
-            "{removed} was removed, short of the aim of {}: the system prompt and tools are {fixed} of what is left, \
-             and the user's words and the latest turns are kept",
+            "{removed} was removed, short of the aim of {}: the system prompt, the tools, the user's words and the \
+             latest turns are kept; `forgectl inspect` shows what each takes",
             percent(AIM.0)
         ));
     }

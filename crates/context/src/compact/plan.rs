@@ -1,6 +1,7 @@
 //! Choosing the least that reaches the goal: tool outputs first, then old turns, then documents.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use forge_wire::{Kind, Role};
 
@@ -16,6 +17,10 @@ pub(super) const AIM: (f64, f64) = (0.5, 0.7);
 const STOP: f64 = 0.59;
 /// Recent turns are not given up to get from here to [`STOP`].
 const ENOUGH: f64 = 0.57;
+/// For the error in our own estimate of a plan.
+const MARGIN: f64 = 0.01;
+/// The model has not read the last turn's results. They are cut last, and only past this size or to fit the window.
+const UNREAD_TOKENS: u64 = 10_000;
 /// How many times the range in which a document's share lies is halved.
 const HALVINGS: usize = 6;
 
@@ -28,6 +33,8 @@ pub(super) struct Plan {
     pub cut: Option<usize>,
     pub results: Edits,
     pub documents: Edits,
+    /// It shortens a result of the last turn.
+    pub cuts_unread: bool,
     saved: Size,
 }
 
@@ -40,21 +47,27 @@ pub(super) fn plan(job: &Job<'_>) -> Plan {
     };
     let usual = job.settings.observation_mask_turns;
     let narrow = usual.min(DEBUGGING_TURNS);
-    // The model has not read the newest results yet, so they are cut only when the request may not fit otherwise.
-    let due = Breakdown::new(job.survey, job.settings).pressure() == Pressure::Due;
-    let mut fallback = Plan::default();
-    for recent in [usual, narrow, 1].into_iter().chain(due.then_some(0)) {
-        let plan = planner.sparing(recent);
-        if plan.saved.share_of(job.whole) >= ENOUGH {
-            return plan;
-        }
-        // Out of reach, the goal does not justify giving up the last few turns.
-        let reaches = |plan: &Plan| plan.saved.least_share_of(job.whole) >= AIM.0;
-        if !reaches(&fallback) && (recent >= narrow || due || reaches(&plan)) {
-            fallback = plan;
+    let reaches_aim = |plan: &Plan| plan.saved.least_share_of(job.whole) >= AIM.0 + MARGIN;
+    let mut gentlest = Plan::default();
+    for recent in [usual, narrow] {
+        if gentlest.saved.share_of(job.whole) < ENOUGH {
+            gentlest = planner.sparing(recent);
         }
     }
-    fallback
+    if reaches_aim(&gentlest) {
+        return gentlest;
+    }
+    let due = Breakdown::new(job.survey, job.settings).pressure() == Pressure::Due;
+    let mut hardest = planner.sparing(1);
+    let newest = job.survey.recent(1);
+    let unread: u64 = newest.iter().filter(|part| part.block.kind == Kind::ToolResult).map(|part| part.tokens).sum();
+    if !reaches_aim(&hardest) && (due || unread > UNREAD_TOKENS) {
+        let before = hardest.results.len();
+        planner.shorten(&mut hardest, job.survey.parts.len() - newest.len()..job.survey.parts.len());
+        hardest.cuts_unread = hardest.results.len() > before;
+    }
+    // Out of reach, the aim does not justify giving up the last few turns.
+    if due || hardest.saved.least_share_of(job.whole) >= AIM.0 { hardest } else { gentlest }
 }
 
 /// Whether a part outlives the turn that holds it: in its own place, or attached to the summary.
@@ -91,7 +104,18 @@ impl Planner<'_> {
             plan.cut = cuts.get(first).or(cuts.last()).copied().filter(pays);
         }
         plan.saved = self.summarising(plan.cut);
-        for (&index, short) in results_after(plan.cut) {
+        let kept_from = plan.cut.unwrap_or(0);
+        self.shorten(&mut plan, kept_from..old);
+        if !self.reaches(plan.saved) {
+            plan.documents = self.documents(plan.saved);
+            plan.saved = plan.saved + plan.documents.values().map(|short| short.saved).sum();
+        }
+        plan
+    }
+
+    /// Shortens the results among `parts`, oldest first, until the goal is reached.
+    fn shorten(&self, plan: &mut Plan, parts: Range<usize>) {
+        for (&index, short) in self.results.range(parts) {
             if self.reaches(plan.saved) {
                 break;
             }
@@ -99,11 +123,6 @@ impl Planner<'_> {
             plan.saved = plan.saved + short.saved;
             plan.results.insert(index, short);
         }
-        if !self.reaches(plan.saved) {
-            plan.documents = self.documents(plan.saved);
-            plan.saved = plan.saved + plan.documents.values().map(|short| short.saved).sum();
-        }
-        plan
     }
 
     fn reaches(&self, saved: Size) -> bool {

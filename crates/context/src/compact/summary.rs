@@ -125,8 +125,8 @@ impl Summary<'_> {
                     one_line(&call.tool, TOOL_CHARS)
                 });
                 lines.push(format!("Result of {call}:\n<kept turn=\"{turn}\">\n{}\n</kept>", quoted(text)));
-            } else if let Some(content) = survey.request.json(part.block).str("content")
-                && survey.request.json(part.block).is("type", "compaction")
+            } else if survey.request.json(part.block).is("type", "compaction")
+                && let Some(content) = survey.request.json(part.block).str("content")
             {
                 lines.push(format!(
                     "The provider's earlier summary:\n<kept turn=\"{turn}\">\n{}\n</kept>",

@@ -11,16 +11,20 @@ static TAG: LazyLock<Regex> = LazyLock::new(|| {
     let names = "documents?|doc|retrieved(?:[_-][a-z]+)?|search[_-]results?|file(?:[_-]contents?)?|attachment";
     Regex::new(&format!(r"(?i-u)<(/?)({names})(?u:\s[^<>]*)?>")).expect("a fixed pattern")
 });
+/// A tag that names a plan or a file of rules holds instructions, which are never cut.
+static INSTRUCTIONS: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"(?i-u)\b(?:plan|agents|claude|skill|instructions)\.md\b").expect("a fixed pattern"));
 
 /// What lies inside each innermost pair of document tags.
 pub(crate) fn tagged(text: &str) -> Vec<Range<usize>> {
-    let (mut found, mut open) = (Vec::new(), None);
+    let (mut found, mut open, mut instructs) = (Vec::new(), None, false);
     for tag in TAG.captures_iter(text) {
         let (span, name) = (tag.get_match().range(), tag[2].to_ascii_lowercase());
-        if tag[1].is_empty() {
-            open = Some((name, span.end));
-        } else if let Some((_, start)) = open.take_if(|(opened, _)| *opened == name) {
-            found.push(start..span.start);
+        if tag[1].is_empty() && !instructs {
+            (open, instructs) = (Some((name, span.end)), INSTRUCTIONS.is_match(&tag[0]));
+        } else if let Some((_, start)) = open.take_if(|(opened, _)| !tag[1].is_empty() && *opened == name) {
+            found.extend((!instructs).then_some(start..span.start));
+            instructs = false;
         }
     }
     found
@@ -32,4 +36,13 @@ pub(crate) fn strings(document: Json<'_>) -> Vec<Json<'_>> {
     let plain = source.get("data").filter(|_| source.is("type", "text")).or(source.get("content"));
     let parts = plain.into_iter().flat_map(Json::items).filter_map(|part| part.get("text"));
     plain.into_iter().chain(parts).filter(|text| text.is_string()).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn documents_are_the_innermost_tags_and_a_plan_is_not_one() {
+        let text = r#"<documents><doc id="1">a</doc></documents> <file path="T01-PLAN.md"><doc>b</doc></file> <FILE>c</file> <doc>"#;
+        assert_eq!(super::tagged(text).into_iter().map(|range| &text[range]).collect::<Vec<_>>(), ["a", "c"]);
+    }
 }

@@ -190,6 +190,20 @@ fn what_cannot_shrink_is_left_alone_with_the_reason() {
 }
 
 #[test]
+fn a_result_not_yet_read_is_cut_only_if_it_is_huge_and_nothing_else_will_do() {
+    let newest_is_whole = |script: Script| {
+        let request = script.json(Format::Chat);
+        let (done, after) = run(&request, PLAIN, Author::Extract);
+        let whole = after["messages"].as_array().unwrap().last() == request["messages"].as_array().unwrap().last();
+        assert_eq!(done.warnings.iter().any(|warning| warning.contains("not read yet")), !whole);
+        whole
+    };
+    assert!(newest_is_whole(Script::new("Go.").reads(1, 200)));
+    assert!(newest_is_whole(Script::new("Go.").writes(4, 1000).reads(1, 1500)));
+    assert!(!newest_is_whole(Script::new("Go.").writes(4, 10).reads(1, 1500)));
+}
+
+#[test]
 fn going_past_the_aim_is_said() {
     let (done, _) = run(&Script::new("Go.").writes(1, 3000).writes(9, 1).json(Format::Sf), PLAIN, Author::Extract);
     assert!(done.warnings[0].contains("beyond the aim of 70%"));
