@@ -114,7 +114,8 @@ fn heading(line: &str) -> Option<(usize, &str)> {
 
 /// The line's indent, whether it is a bullet, and its text. A bullet sits below a plain line of the same indent.
 fn without_marker(line: &str) -> (usize, bool, &str) {
-    static MARKER: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"^([-*+•–]|[0-9]{1,3}[.)])\s+").unwrap());
+    static MARKER: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"^([-*+•–]|[0-9]{1,3}[.)])\s+(\[[xX]\]\s+)?").unwrap());
     let text = line.trim_start();
     let indent: usize = line[..line.len() - text.len()].chars().map(|c| if c == '\t' { 4 } else { 1 }).sum();
     match MARKER.find(text) {
@@ -148,7 +149,7 @@ fn without_markup(text: &str) -> &str {
 /// A value as YAML would read it, else as plain text.
 fn node(line: usize, value: &str) -> Rc<Node> {
     // `5` (per month): the code span is the value, and the rest a remark.
-    let value = without_markup(value);
+    let value = without_markup(value.strip_suffix('.').filter(|rest| !rest.ends_with('.')).unwrap_or(value));
     let value = value.split_once('`').filter(|(_, rest)| !rest.contains('`')).map_or(value, |(code, _)| code);
     let is_yaml = value.starts_with(['[', '{', '"', '\'', '#']);
     match is_yaml.then(|| yaml::parse(value, line)) {

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use super::keys::{CEILING, KEYS, Key, OVERRIDES, PROVIDER_SUFFIX, Table, squash};
-use super::names::{is_known, section_of, split};
+use super::keys::{CEILING, KEYS, Key, OVERRIDES, PROVIDER_SUFFIX, Table, is_slip_for, squash};
+use super::names::{is_known, is_ours_alone, section_of, split};
 use super::value::{Kind, MAX_NAME_BYTES, dollars, is_model_id};
 use super::yaml::{Content, Node};
 use super::{Layer, PreferencesError, Problem};
@@ -186,8 +186,9 @@ impl Collector {
         let name = squash(written.path.last().unwrap_or(&""));
         let whole = squash(&written.path.concat());
         let amount = written.node.text().filter(|text| text.contains(char::is_numeric)).and_then(dollars);
-        let means_ceiling = |name: &str| name == squash(CEILING) || KEYS.near_miss("", name) == Some(CEILING);
-        let is_ceiling = (means_ceiling(&name) || means_ceiling(&whole)) && written.place != Place::Example;
+        let means_ceiling = |name: &str| is_slip_for(&squash(CEILING), name);
+        let is_ceiling =
+            amount.is_some() && written.place != Place::Example && (means_ceiling(&name) || means_ceiling(&whole));
         let mentions = |words: &[&str]| words.iter().any(|word| whole.contains(word));
         let is_limit = is_ceiling || (mentions(&MONEY_WORDS) && !mentions(&TOKEN_WORDS));
 
@@ -213,13 +214,16 @@ impl Collector {
     }
 
     fn warn_of_near_miss(&mut self, written: Written<'_>, table: &Table, rest: &[&str]) {
-        let Some((name, section)) = rest.split_last() else { return };
-        if let Some(known) = table.near_miss(&squash(&section.concat()), &squash(name)) {
-            self.warn(
-                written.line,
-                format!("{} is not a setting, so it was not applied. Did you mean `{known}`?", written.name()),
-            );
-        }
+        let Some((name, section)) = rest.split_last().filter(|_| self.warnings.len() < MAX_WARNINGS) else { return };
+        let section = squash(&section.concat());
+        let hint = match (table.near_miss(&section, &squash(name)), table.first_below(&section)) {
+            (Some(known), _) => format!("Did you mean `{known}`?"),
+            (None, Some(known)) if written.place == Place::Frontmatter && is_ours_alone(&section) => {
+                format!("This section takes keys such as `{known}`")
+            }
+            _ => return,
+        };
+        self.warn(written.line, format!("{} is not a setting, so it was not applied. {hint}", written.name()));
     }
 
     fn note_foreign_limit(&mut self, written: Written<'_>) {

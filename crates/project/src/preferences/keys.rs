@@ -205,13 +205,17 @@ impl Table {
 
     /// The name in `section` that `name` is probably a slip for. Both are squashed.
     pub fn near_miss(&self, section: &str, name: &str) -> Option<&str> {
-        const LONGEST_SHORT_NAME: usize = 7;
-        let distance = |(known, written): &'_ (String, String)| {
-            let allowed = if known.len() <= LONGEST_SHORT_NAME { 1 } else { 2 };
-            (known.len().abs_diff(name.len()) <= allowed).then_some(())?;
-            Some((strsim::osa_distance(known, name), written.len())).filter(|(distance, _)| *distance <= allowed)
-        };
-        let near = self.sections.get(section)?.iter().filter_map(|entry| Some((distance(entry)?, entry.1.as_str())));
-        near.min().map(|(_, written)| written)
+        let near = self.sections.get(section)?.iter().filter(|(known, _)| is_slip_for(known, name));
+        near.min_by_key(|(known, _)| strsim::osa_distance(known, name)).map(|(_, written)| written.as_str())
     }
+}
+
+/// Whether `name` is `known`, give or take a letter, or two in a long name. Both are squashed.
+pub fn is_slip_for(known: &str, name: &str) -> bool {
+    const LONGEST_SHORT_NAME: usize = 7;
+    let allowed = if known.len() <= LONGEST_SHORT_NAME { 1 } else { 2 };
+    // The first two tests only spare the third, which is slow for a file of many keys.
+    known.len().abs_diff(name.len()) <= allowed
+        && name.chars().filter(|letter| !known.contains(*letter)).nth(allowed).is_none()
+        && strsim::osa_distance(known, name) <= allowed
 }

@@ -40,3 +40,8 @@ pub fn section_of(label: &str) -> &str {
         _ => label,
     }
 }
+
+/// Whether SF keeps no keys of its own in a squashed section, so that any unknown name there is a mistake.
+pub fn is_ours_alone(section: &str) -> bool {
+    ["tiermodels", "budgets", "price", "scores", "gateway", "storedresults"].iter().any(|ours| section.ends_with(ours))
+}

@@ -72,6 +72,7 @@ fn an_amount_may_be_written_in_any_plain_way() {
     assert_eq!(ceiling("budget_ceiling: $1,000"), Some(1000.0));
     assert_eq!(ceiling("budget_ceiling: 1,000.50"), Some(1000.5));
     assert_eq!(ceiling("budget_ceiling: 0"), Some(0.0));
+    assert_eq!(ceiling("- [x] Budget ceiling: **$5.00**."), Some(5.0));
 }
 
 #[test]
@@ -155,6 +156,7 @@ fn a_near_miss_or_a_misplaced_key_is_named() {
         ("dynamic_routing: {enable: true}", "`dynamic_routing.enable`", "`enabled`"),
         ("models: {planing: big-1}", "`models.planing`", "`planning`"),
         ("budget_enforcment: warn", "`budget_enforcment`", "`budget_enforcement`"),
+        ("dynamic_routing: {tier_models: {medium: big-1}}", "`dynamic_routing.tier_models.medium`", "`light`"),
         ("models: big-1", "`models`", "`research`"),
         ("planning: big-1", "`planning`", "`models.planning`"),
         ("git: {skip_research: true}", "`git.skip_research`", "`phases.skip_research`"),
