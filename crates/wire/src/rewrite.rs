@@ -4,6 +4,8 @@ use std::ops::Range;
 
 use crate::{Format, Json, Kind, Message, Request, Role, Splice, quote};
 
+const NO_REPLY: &str = r#"{"type":"text","text":"(no reply)"}"#;
+
 impl Request<'_> {
     /// Whether a message must stay as it is when those around it are summarised: a system or developer message, or an
     /// unknown item that answers no call.
@@ -53,11 +55,15 @@ impl Splice<'_> {
             if thinking.is_empty() {
                 continue;
             }
-            if thinking.len() == blocks.len() && index > 0 {
+            // At Anthropic a system message must be followed by a reply, so that reply cannot go.
+            let before = message.blocks.start.checked_sub(1).map(|before| request.blocks()[before].role);
+            let needed = index == 0 || (request.format() == Format::Anthropic && before == Some(Role::System));
+            if thinking.len() == blocks.len() && !needed {
                 self.replace(request.messages()[index - 1].span.end..message.span.end, "");
             } else if let Some(content) = json.get("content") {
                 let kept = content.items().filter(|part| thinking.binary_search(&part.span().start).is_err());
-                self.replace(content.span(), format!("[{}]", kept.map(Json::raw).collect::<Vec<_>>().join(",")));
+                let kept = kept.map(Json::raw).collect::<Vec<_>>().join(",");
+                self.replace(content.span(), format!("[{}]", if kept.is_empty() { NO_REPLY } else { &kept }));
             }
         }
     }

@@ -92,8 +92,12 @@ impl Summary<'_> {
         self.files(&mut out);
         let _ = writeln!(out, "{STATE_HEADING}{turn}");
         let progress = Progress { job: self.job, end: self.end };
-        section(&mut out, "### Open errors (not seen to pass since)", progress.open_errors());
-        section(&mut out, "### Next steps", progress.next_steps());
+        let (errors, steps) = (progress.open_errors(), progress.next_steps());
+        if errors.is_empty() && steps.is_empty() {
+            out += "No open error or stated next step was found.\n";
+        }
+        section(&mut out, "### Open errors (not seen to pass since)", errors);
+        section(&mut out, "### Next steps", steps);
         out
     }
 

@@ -119,6 +119,19 @@ fn thinking_is_removed_only_where_the_provider_binds_it() {
 }
 
 #[test]
+fn a_system_message_is_still_followed_by_a_reply() {
+    let mut request = session().json(Format::Anthropic);
+    request["messages"].as_array_mut().unwrap().extend([
+        json!({"role": "system", "content": "Plan mode is on."}),
+        json!({"role": "assistant", "content": [{"type": "redacted_thinking", "data": "x"}]}),
+        json!({"role": "user", "content": "Go on."}),
+    ]);
+    let (_, after) = run(&request, BINDING, Author::Extract);
+    let last: Vec<_> = after["messages"].as_array().unwrap().iter().rev().take(3).collect();
+    assert_eq!((&last[2]["role"], &last[1]["content"][0]["text"]), (&json!("system"), &json!("(no reply)")));
+}
+
+#[test]
 fn system_messages_and_the_users_images_outlive_their_turns() {
     let mut request = session().json(Format::Chat);
     let image = json!({"type": "image_url", "image_url": {"url": "data:image/png;base64,AAAA"}});
