@@ -13,6 +13,10 @@ impl Plan {
             if let Some(text) = self.replacement(conversation, request, number) {
                 splice.set_result_text(&request.blocks()[result.block], &text);
             }
+            let was_marked = self.state.marked_results.contains(&number);
+            if was_marked && self.breakpoints.iter().all(|mark| mark.block != result.block) {
+                splice.result_as_part(&request.blocks()[result.block]);
+            }
         }
         let mut own: Vec<_> = conversation.breakpoints.iter().map(|mark| mark.block).collect();
         own.dedup();

@@ -1,5 +1,7 @@
 //! What the policy remembers of a conversation between calls.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 
 use crate::{Habits, Technique, cache::Cache, mask::Masks, sizes::Calibration};
@@ -30,6 +32,8 @@ pub struct State {
     pub(crate) frontier_marked: bool,
     /// The block at which the last request picked up the cache, if that took a breakpoint of its own.
     pub(crate) resumed: Option<usize>,
+    /// The results that have had a breakpoint at OpenAI. They stay in the form that this gave them.
+    pub(crate) marked_results: BTreeSet<usize>,
     pub(crate) clearing: Clearing,
 
     pub(crate) cache: Cache,

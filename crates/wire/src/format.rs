@@ -44,13 +44,14 @@ impl Format {
         }
         let first_tool = root.get("tools").and_then(|tools| tools.items().next());
         let tool_has = |key| first_tool.is_some_and(|tool| tool.get(key).is_some());
+        let first_message = root.get("messages").and_then(|messages| messages.items().next());
+        let opens_with_system = first_message.is_some_and(|message| message.is("role", "system"));
         if root.is_array() || has("systemPrompt") {
             Self::Sf
         } else if has("system") || tool_has("input_schema") {
             Self::Anthropic
-        } else if tool_has("function") || !root.str("model").is_some_and(|model| model.contains("claude")) {
-            Self::Chat
-        } else if root.get("messages").and_then(|all| all.items().next()).is_some_and(|m| m.is("role", "system")) {
+        } else if tool_has("function") || opens_with_system || !root.str("model").is_some_and(|m| m.contains("claude"))
+        {
             Self::Chat
         } else {
             Self::Anthropic

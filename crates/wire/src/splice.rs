@@ -3,9 +3,11 @@
 use std::ops::Range;
 
 use crate::{
-    Block, Format, Json, Request, Ttl, quote,
+    Block, Format, Json, Kind, Request, Ttl, quote,
     request::{CACHE_KEYS, text_parts},
 };
+
+const EXPLICIT: &str = r#"{"mode":"explicit"}"#;
 
 /// Edits to one request. Whatever they do not touch is copied byte for byte.
 ///
@@ -99,8 +101,11 @@ impl<'r> Splice<'r> {
     pub fn set_breakpoint(&mut self, block: &Block, ttl: Ttl) {
         let (request, node) = (self.request, self.request.json(block));
         if request.format() != Format::Anthropic {
+            if block.kind == Kind::ToolResult && request.payload(block).is_some_and(Json::is_string) {
+                return self.wrap_result(block, &format!(r#","{}":{EXPLICIT}"#, CACHE_KEYS[1]));
+            }
             let part = request.payload(block).and_then(lasting_part).map_or(node, |(part, _)| part);
-            return self.set(part, CACHE_KEYS[1], r#"{"mode":"explicit"}"#);
+            return self.set(part, CACHE_KEYS[1], EXPLICIT);
         }
         let mut marks: Vec<_> = request.marks(block).map(|(_, mark)| mark).collect();
         if request.blocks().last().is_some_and(|last| last.node == block.node) {
@@ -118,6 +123,21 @@ impl<'r> Splice<'r> {
         } else {
             self.set(node, CACHE_KEYS[0], mark);
         }
+    }
+
+    /// Turns a result that is a string into one text part, as a breakpoint on it at OpenAI would.
+    pub fn result_as_part(&mut self, block: &Block) {
+        self.wrap_result(block, "");
+    }
+
+    fn wrap_result(&mut self, block: &Block, more_members: &str) {
+        let Some(Range { start, end }) = self.request.payload(block).filter(|text| text.is_string()).map(Json::span)
+        else {
+            return;
+        };
+        let kind = if self.request.format() == Format::Responses { "input_text" } else { "text" };
+        self.replace(start..start, format!(r#"[{{"type":"{kind}","text":"#));
+        self.replace(end..end, format!("{more_members}}}]"));
     }
 
     /// Takes the breakpoints off a block.

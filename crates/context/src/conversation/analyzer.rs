@@ -1,7 +1,8 @@
 //! Turns a request into a conversation, reading each distinct block only once.
 
-use std::{borrow::Cow, collections::HashMap, mem, sync::Arc};
+use std::{borrow::Cow, mem, sync::Arc};
 
+use foldhash::HashMap;
 use forge_models::{Tokens, count_tokens};
 use forge_wire::{Block, Format, Kind, Request};
 use parking_lot::Mutex;

@@ -166,6 +166,8 @@ impl Input {
     fn read(input: &str) -> Self {
         let document = Document::parse(input.as_bytes());
         let Some(root) = document.as_ref().ok().map(Document::root).filter(|root| root.is_object()) else {
+            let decoded = document.as_ref().ok().and_then(|document| document.root().as_str());
+            let input = decoded.as_deref().unwrap_or(input);
             let subject = text::one_line(text::scripted_command(input).unwrap_or(input), SUBJECT_CHARS);
             return Self { text: input.to_owned(), members: 1, subject, names_path: false };
         };

@@ -4,13 +4,11 @@ mod analyzer;
 mod facts;
 mod key;
 
-use std::{
-    collections::{HashMap, HashSet},
-    sync::Arc,
-};
+use std::sync::Arc;
 
 pub use analyzer::Analyzer;
 pub use facts::{Facts, Output, Piece, estimate_tokens};
+use foldhash::{HashMap, HashSet};
 use forge_models::Tokens;
 use forge_wire::{Breakpoint, Format, Kind, Role};
 pub use key::Key;

@@ -36,6 +36,7 @@ impl Draft<'_> {
         let goes_on =
             conversation.turns() > 0 || conversation.entries().iter().any(|e| e.facts.kind == Kind::ToolDefinition);
         if self.call.observe || conversation.hides_history || !wanted || !goes_on {
+            self.state.marked_results.clear();
             return care;
         }
         let frontier = self.place_frontier().then(|| self.markable(self.state.frontier)).flatten();
@@ -67,10 +68,17 @@ impl Draft<'_> {
         }
         // Each request's end is a breakpoint already, so one is needed only where a batch has rewritten those.
         let needed = self.call.model.cache_breakpoints && self.state.swept > 0 && self.allows(Technique::Breakpoints);
+        if !needed {
+            self.state.marked_results.clear();
+        }
         if needed && care.breakpoints.len() + 2 < MAX_BREAKPOINTS {
             frontier.into_iter().for_each(|block| _ = self.add_mark(&mut care.breakpoints, block, None));
             let resumes = self.first_edit.and_then(|_| self.markable(self.state.cache.reach()));
             self.mark_resumption(&mut care.breakpoints, resumes, frontier);
+            let results = self.conversation.results();
+            let marked =
+                care.breakpoints.iter().filter_map(|mark| results.binary_search_by_key(&mark.block, |r| r.block).ok());
+            self.state.marked_results.extend(marked);
         }
     }
 

@@ -90,6 +90,7 @@ impl<'a> Draft<'a> {
         }
         before.truncate(conversation.results().len());
         state.refetched.retain(|number| (*number as usize) < before.len());
+        state.marked_results.retain(|number| *number < before.len());
         let mut masks = before.clone();
         masks.resize(conversation.results().len(), Mask::Whole);
 

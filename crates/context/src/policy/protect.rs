@@ -1,7 +1,6 @@
 //! Which results may be hidden, and which the agent still needs.
 
-use std::collections::HashMap;
-
+use foldhash::HashMap;
 use forge_wire::{Kind, Role};
 
 use super::{Draft, Means};
@@ -108,10 +107,10 @@ impl Draft<'_> {
             (self.conversation.entries(), self.conversation.results(), self.conversation.turns());
         let recent = entries.partition_point(|entry| entry.turn + IN_USE_TURNS <= turns);
         // For each term and path in the recent replies, the result that last showed it.
-        let mut sources: HashMap<Term, Option<usize>> = HashMap::new();
+        let mut sources: HashMap<Term, Option<usize>> = HashMap::default();
         let replies = entries[recent..].iter().filter(|entry| entry.facts.role == Role::Assistant);
         sources.extend(replies.flat_map(|entry| entry.facts.terms.iter().map(|term| (*term, None))));
-        let mut shown_files = HashMap::new();
+        let mut shown_files = HashMap::default();
         let mut uses = vec![Use::Idle; results.len()];
         let mut number = 0;
         for (block, entry) in entries.iter().enumerate() {
@@ -127,7 +126,7 @@ impl Draft<'_> {
                 }
                 number += 1;
             } else if facts.role == Role::Assistant {
-                let mut cited: HashMap<usize, u32> = HashMap::new();
+                let mut cited: HashMap<usize, u32> = HashMap::default();
                 let taken = facts.terms.iter().filter_map(|term| sources.get_mut(term)?.take());
                 taken.for_each(|source| *cited.entry(source).or_default() += 1);
                 if block < recent {

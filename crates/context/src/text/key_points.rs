@@ -1,11 +1,8 @@
 //! The few facts of a result that its stub keeps.
 
-use std::{
-    cmp::Reverse,
-    collections::{HashMap, HashSet},
-    sync::LazyLock,
-};
+use std::{cmp::Reverse, sync::LazyLock};
 
+use foldhash::{HashMap, HashSet};
 use regex::Regex;
 
 use super::{
@@ -20,13 +17,22 @@ const MAX_NAMES: usize = 64;
 const DEFINITION_WEIGHT: usize = 2;
 /// Points shorter than this are too few to tell one result from another.
 const FEW_BYTES: usize = 30;
+const FEW_NAMES: usize = 2;
 /// A long result is searched this far from each end.
 const SEARCHED_BYTES: usize = 32 * 1024;
 
+/// What agents put around a tool's own output.
+static WRAPPING: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(concat!(
+        r"(?s:<system-reminder>.*?</system-reminder>)|<total_tokens>[^<]*</total_tokens>|<path>[^<]*</path>|</?content>",
+        r"|<type>file</type>|\A(?:(?:Script completed|Wall time|Chunk ID|Original token count|Output:",
+        r"|Process exited with code 0|Exit code: 0|Command: )[^\n]*\n+)+",
+    ))
+});
 static FAILURE: LazyLock<Regex> = LazyLock::new(|| {
     pattern(concat!(
         r"(?m)^[ \t]*(?:(?:[^ \n]+[:)] )?(?:error|ERROR|Error|fatal|FATAL|panic)(?:\[[A-Z0-9]+\]| TS[0-9]+)?:",
-        r"|[A-Za-z.]+(?:Error|Exception): |(?:--- )?FAIL|ERROR |thread '.*panicked|Exit code:? [1-9]).*",
+        r"|[A-Za-z.]+(?:Error|Exception): |(?:--- )?FAIL|ERROR |thread '.*panicked|(?:Exit|Process exited with) code:? [1-9]).*",
     ))
 });
 static FIGURES: LazyLock<Regex> = LazyLock::new(|| {
@@ -43,7 +49,7 @@ static PATH: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?m)^[A-Za-z0-9_./-]*/
 /// What a result's stub can choose from.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct KeyPoints {
-    /// Errors, figures and paths; or the first lines of a text that has no names.
+    /// Errors, figures and paths; or the first lines of a text that has hardly any names.
     lead: Box<str>,
     /// Defined and compound names, most telling first, with a space between them.
     names: Box<str>,
@@ -53,12 +59,13 @@ pub(crate) struct KeyPoints {
 impl KeyPoints {
     /// Keeps enough of `text` to fill `chars` characters.
     pub fn read(text: &str, chars: usize) -> Self {
+        let text = &*WRAPPING.replace_all(text, "");
         let start = &text[..text.floor_char_boundary(SEARCHED_BYTES)];
         let end = &text[text.ceil_char_boundary(text.len().saturating_sub(SEARCHED_BYTES).max(start.len()))..];
         let found = |pattern: &'static Regex| [start, end].into_iter().flat_map(|part| pattern.find_iter(part));
 
         let defined = found(&DEFINITION).filter_map(|definition| defined_name(definition.as_str()));
-        let mut weights: HashMap<&str, (usize, usize)> = HashMap::new();
+        let mut weights: HashMap<&str, (usize, usize)> = HashMap::default();
         let weighted = defined.map(|name| (name, DEFINITION_WEIGHT)).chain(compound_names(start).map(|name| (name, 1)));
         for (order, (name, weight)) in weighted.filter(|(name, _)| name.len() <= NAME_BYTES).enumerate() {
             weights.entry(name).or_insert((0, order)).0 += weight;
@@ -73,7 +80,8 @@ impl KeyPoints {
         let failures = found(&FAILURE).take(2).map(|line| one_line(line.as_str(), LINE_CHARS));
         let figures = found(&FIGURES).take(3).map(|figure| figure.as_str().to_owned());
         let paths = found(&PATH).take(1).map(|path| path.as_str().trim_end_matches(':').to_owned());
-        let lines = start.lines().take_while(|_| names.is_empty()).map(|line| one_line(bare_line(line), LINE_CHARS));
+        let lines =
+            start.lines().take_while(|_| names.len() < FEW_NAMES).map(|line| one_line(bare_line(line), LINE_CHARS));
         let mut lead = String::new();
         for point in failures.chain(figures).chain(paths).chain(lines) {
             if !lead.contains(&point) && !add(&mut lead, &point, chars) {
@@ -112,7 +120,7 @@ impl KeyPoints {
 /// Errors, figures, paths and names, most telling first, until they pass `chars` characters.
 /// A text with none of these gives its first lines.
 pub fn key_points(text: &str, chars: usize) -> String {
-    KeyPoints::read(text, chars).choose(chars, &mut HashSet::new())
+    KeyPoints::read(text, chars).choose(chars, &mut HashSet::default())
 }
 
 /// Adds a point unless the list is full, and says whether it still fits `chars`.

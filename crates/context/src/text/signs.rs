@@ -17,7 +17,7 @@ pub fn looks_like_error(text: &str) -> bool {
             r#"|"exit_code": ?-?[1-9]|<returncode>-?[1-9]|<tool_use_error>"#,
             r"|^(?:error(?:\[\w+\])?|fatal|panic|[a-z.]+(?:error|exception)): |^traceback \(most recent call last\)",
             r"|^(?-i:(?:--- )?FAIL(?:ED)?\b|npm (?:ERR!|error)|test result: FAILED)|^thread '(?u:.)*panicked",
-            r"|\A(?:the user doesn't want to|(?:the )?tool use was rejected|permission to use|file does not exist)",
+            r"|\A(?:the user doesn't want to|(?:the )?tool use was rejected|permission to use|file does not exist|script failed)",
         ))
     });
     SIGN.is_match(head(text, EDGE_CHARS)) || SIGN.is_match(tail(text, EDGE_CHARS))

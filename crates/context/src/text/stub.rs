@@ -89,12 +89,13 @@ impl Stub<'_> {
         format!("{start}{call}{}{end}", body(room - length(&call)))
     }
 
-    /// The tool and its subject. A long path keeps its end, and a command its start.
+    /// The tool and its subject. A long path keeps its end, and a command its start and the names of its files.
     fn call(&self, chars: usize) -> String {
         let room = chars.saturating_sub(self.tool.chars().count() + 2);
         let subject = match super::tail(self.subject, room) {
-            end if end.len() < self.subject.len() && !self.subject.contains(' ') => format!("…{end}"),
-            _ => self.subject.to_owned(),
+            end if end.len() == self.subject.len() => self.subject.to_owned(),
+            end if self.subject.starts_with(['/', '~']) || !self.subject.contains(' ') => format!("…{end}"),
+            _ => self.subject.split(' ').map(file_name).collect::<Vec<_>>().join(" "),
         };
         shorten(format!("{} {subject}", self.tool).trim(), chars).into_owned()
     }
@@ -102,4 +103,12 @@ impl Stub<'_> {
 
 fn length(text: &str) -> usize {
     text.chars().count()
+}
+
+/// The last part of a word that is a path of several folders.
+fn file_name(word: &str) -> String {
+    match word.rsplit_once('/') {
+        Some((folders, name)) if folders.contains('/') && !name.is_empty() => format!("…/{name}"),
+        _ => word.to_owned(),
+    }
 }

@@ -100,3 +100,13 @@ fn openai_gets_a_steady_cache_key_and_a_breakpoint_at_the_frontier() {
     own["prompt_cache_key"] = json!("mine");
     assert_eq!(session.send_body(&own.to_string()).json()["prompt_cache_key"], "mine");
 }
+
+#[test]
+fn a_string_result_that_takes_an_openai_breakpoint_stays_a_part() {
+    let (mut session, script) = (Session { format: Format::Chat, ..Session::new("gpt-6.2-sol") }, Script::reading(30));
+    let first = session.send(&script.upto(12));
+    let part = json!({"type": "text", "text": first.results[3]});
+    assert_eq!(first.json()["messages"][9]["content"][0]["prompt_cache_breakpoint"], json!({"mode": "explicit"}));
+    session.now += 90 * MINUTE;
+    assert_eq!(session.send(&script).json()["messages"][9]["content"], json!([part]));
+}

@@ -167,3 +167,17 @@ fn nothing_changes_when_observing_or_turned_off_or_the_history_is_hidden() {
     body["previous_response_id"] = json!("resp_1");
     assert!(!Session { format: Format::Responses, ..Session::new("gpt-6.2-sol") }.send_body(&body.to_string()).changed);
 }
+
+#[test]
+fn a_stub_keeps_the_files_name_and_leaves_out_the_agents_wrapping() {
+    let path = "/home/someone/projects/the shop/services/billing/notes/refunds.txt";
+    let notes = "Refunds are counted twice.\n".repeat(40);
+    let reminded = format!("{notes}<system-reminder>mind the token_budget</system-reminder>");
+    let wrapped = format!("Script completed\nWall time 0.2 seconds\nOutput:\n{notes}");
+    let script = format!(r#"text(await tools.exec_command({{cmd:"cat {path}"}}))"#);
+    let reads = Script::new().then(Step::new("Read", json!({"file_path": path}), reminded));
+    let sent = Session::new(STUBBING).send(&reads.then(Step::new("exec", json!(script), wrapped)).reads(8));
+    for stub in &sent.results[..2] {
+        assert!(stub.contains("refunds.txt. Key points: Refunds are counted twice."), "{stub}");
+    }
+}

@@ -182,12 +182,12 @@ impl<'a> Request<'a> {
             (Format::Anthropic, Kind::Text) => has_text() && (block.role != Role::System || block.message.is_none()),
             (Format::Anthropic, Kind::ToolDefinition) => !self.json(block).flag("defer_loading"),
             (Format::Anthropic, Kind::ToolCall | Kind::ToolResult | Kind::Image | Kind::Document) => true,
-            // OpenAI marks parts, and does not say that a string is cached as the same text in a part would be.
+            // OpenAI marks parts. A result can be made one; a message is left as it is.
             (Format::Chat | Format::Responses, Kind::Text) => {
                 block.role != Role::Assistant && self.json(block).is_object() && has_text()
             }
             (Format::Chat | Format::Responses, Kind::ToolResult) => {
-                self.payload(block).is_some_and(|content| text_parts(content).next().is_some())
+                self.payload(block).is_some_and(|content| content.is_string() || text_parts(content).next().is_some())
             }
             _ => false,
         }
