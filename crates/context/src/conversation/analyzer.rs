@@ -112,8 +112,10 @@ fn facts(request: &Request<'_>, block: &Block, allowance: &mut usize) -> Facts {
         _ => count(text, allowance),
     });
     if let Some(output) = &mut facts.output {
-        output.replaceable &= request.is_exact(block);
-        facts.tokens += Tokens(IMAGE_TOKENS * request.attachments(block) as u64);
+        let (exact, attachments) = (request.is_exact(block), request.attachments(block));
+        output.replaceable &= exact;
+        output.recallable_whole = attachments == 0 && (exact || request.payload(block).is_none());
+        facts.tokens += Tokens(IMAGE_TOKENS * attachments as u64);
         facts.subject = text::one_line(&request.json(block).str("command").unwrap_or_default(), SUBJECT_CHARS).into();
     }
     facts

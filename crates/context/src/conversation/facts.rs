@@ -91,6 +91,8 @@ pub struct Output {
     pub user_words: bool,
     /// Its text can be stored exactly, and is not a stub already.
     pub replaceable: bool,
+    /// Its stored text is all of it: it has no image or other such part, and nothing was lost in decoding.
+    pub(crate) recallable_whole: bool,
     pub(crate) says_unchanged: bool,
     pub(crate) has_boilerplate: bool,
 }
@@ -147,6 +149,7 @@ impl Output {
             is_error: flagged || text::looks_like_error(text),
             user_words: text::holds_user_words(text, flagged),
             replaceable: !text.starts_with(text::STUB_PREFIX),
+            recallable_whole: true,
             says_unchanged: text::says_unchanged(text),
             has_boilerplate: text.len() <= SHORT_RESULT_BYTES && text::has_boilerplate(text, TRIM_NOTE_BYTES),
         }

@@ -12,7 +12,7 @@ use crate::{
     text,
 };
 
-const SUBJECT_CHARS: usize = 80;
+const SUBJECT_CHARS: usize = 160;
 
 /// The caches with Forge and without, had nothing expired.
 pub(super) struct Unexpired(Cache, Cache);

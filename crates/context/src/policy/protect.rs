@@ -14,7 +14,7 @@ const SUMMARY_TERMS: u32 = 2;
 /// Whether a result may be hidden now.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Standing {
-    /// Never: a kept tool's, the user's words, a recalled result, or text that cannot be stored.
+    /// Never: a kept tool's, the user's words, a recalled result, or what could not be recalled.
     Protected,
     /// Not for this many more turns.
     Recent(u32),
@@ -73,8 +73,12 @@ impl Draft<'_> {
         let result = &self.conversation.results()[number];
         let output = result.output();
         let by_name = is_recall_tool(&result.call.tool) || self.call.settings.keeps(&result.call.tool);
-        // The provider can spare a single result only by holding back all that follow it.
-        let singly = self.means != Means::Clearing && (!output.replaceable || result.call.recalls);
+        let singly = match self.means {
+            // The provider takes images too. It can spare one result only by sparing many, so a recall made through
+            // the shell is not worth that.
+            Means::Clearing => !output.recallable_whole,
+            _ => !output.replaceable || result.call.recalls,
+        };
         output.user_words || by_name || singly
     }
 

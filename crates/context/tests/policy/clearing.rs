@@ -93,3 +93,13 @@ fn in_other_formats_and_after_a_switch_no_stub_reaches_such_a_model() {
     (session.model, session.now) = (Session::new(BINDING).model, session.now + MINUTE);
     assert_eq!(session.send(&script).results[0], source(0, 40));
 }
+
+#[test]
+fn a_result_with_an_image_is_never_cleared_and_an_empty_one_holds_nothing_back() {
+    let script = Script::reading(2).then(Step::new("Screenshot", json!({}), "")).reads(10);
+    let mut body = script.body(Format::Anthropic, BINDING);
+    body["messages"][4]["content"][0].as_object_mut().unwrap().remove("content");
+    body["messages"][6]["content"][0]["content"] = json!([{"type": "image", "source": {"data": "AAAA"}}]);
+    let sent = Session::new(BINDING).send_body(&body.to_string());
+    assert_eq!((sent.hidden(), &edit(&sent)["exclude_tools"]), (vec![0, 1, 3, 4], &json!(["Screenshot"])));
+}
