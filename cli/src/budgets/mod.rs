@@ -155,7 +155,7 @@ fn outcome(reply: &CompactReply) -> String {
 }
 
 /// A file, or standard input. One byte past the limit is enough for the daemon to refuse it.
-fn read(file: Option<&Path>) -> Result<Vec<u8>> {
+pub(crate) fn read(file: Option<&Path>) -> Result<Vec<u8>> {
     let (limit, mut request) = (MAX_REQUEST_BYTES as u64 + 1, Vec::new());
     if let Some(path) = file.filter(|path| *path != Path::new("-")) {
         let read = File::open(path).and_then(|file| file.take(limit).read_to_end(&mut request));

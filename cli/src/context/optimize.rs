@@ -1,18 +1,20 @@
 //! `optimize`.
 
-use std::io::{self, IsTerminal, Read};
+use std::io::{self, IsTerminal};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Result, ensure};
-use forge_api::MAX_REQUEST_BYTES;
+use anyhow::Result;
 use forge_api::v1::{Call, OptimizeRequest};
 use serde::Serialize;
 use serde_json::value::RawValue;
 
-use crate::{Cx, output};
+use crate::{Cx, budgets, output};
 
 #[derive(clap::Args)]
 pub struct Arguments {
+    /// The request [default: standard input]
+    file: Option<PathBuf>,
     /// anthropic, chat, responses or sf [default: detected]
     #[arg(long)]
     format: Option<String>,
@@ -37,11 +39,8 @@ struct Shown<'a> {
     advice: &'a [String],
 }
 
-pub async fn run(Arguments { format, model, time, compaction }: Arguments, cx: &Cx) -> Result<ExitCode> {
-    ensure!(!io::stdin().is_terminal(), "give the request on standard input: forgectl optimize < request.json");
-    let mut request = Vec::new();
-    // One byte past the limit is enough for the daemon to refuse it.
-    io::stdin().take(MAX_REQUEST_BYTES as u64 + 1).read_to_end(&mut request)?;
+pub async fn run(Arguments { file, format, model, time, compaction }: Arguments, cx: &Cx) -> Result<ExitCode> {
+    let request = budgets::read(file.as_deref())?;
     let request = OptimizeRequest { scope: cx.scope(), request, format, model, time, run: None, compaction };
     let reply = super::client(cx).await?.optimize(request).await?.into_inner();
     if cx.json {

@@ -38,17 +38,8 @@ impl<'a> Address<'a> {
         };
         let (session, run) = (take(SESSION), take(RUN));
         // A base URL saved with a trailing slash doubles it.
-        let rest = if rest.starts_with("//") {
-            &rest[1..]
-        } else {
-            rest
-        };
-        Self {
-            token,
-            session,
-            run,
-            rest,
-        }
+        let rest = if rest.starts_with("//") { &rest[1..] } else { rest };
+        Self { token, session, run, rest }
     }
 
     /// The base URL that [`Self::parse`] takes apart.
@@ -65,19 +56,11 @@ impl<'a> Address<'a> {
 
     /// The path and query to ask the upstream for.
     pub fn upstream_path(&self) -> Cow<'a, str> {
-        if self.rest.starts_with('/') {
-            self.rest.into()
-        } else {
-            format!("/{}", self.rest).into()
-        }
+        if self.rest.starts_with('/') { self.rest.into() } else { format!("/{}", self.rest).into() }
     }
 
     pub fn path(&self) -> &'a str {
-        self.rest
-            .split('?')
-            .next()
-            .unwrap_or_default()
-            .trim_end_matches('/')
+        self.rest.split('?').next().unwrap_or_default().trim_end_matches('/')
     }
 
     pub fn endpoint(&self, method: &Method) -> Option<Endpoint> {
@@ -108,36 +91,15 @@ mod tests {
         let url = Address::base_url(1, "t", Some(name), Some("r-1")) + "//v1/messages?beta=true";
         let address = Address::parse(url.strip_prefix("http://127.0.0.1:1").unwrap());
         let (session, run) = (Some(name.into()), Some("r-1".into()));
-        assert_eq!(
-            address,
-            Address {
-                token: "t",
-                session,
-                run,
-                rest: "/v1/messages?beta=true"
-            }
-        );
+        assert_eq!(address, Address { token: "t", session, run, rest: "/v1/messages?beta=true" });
     }
 
     #[test]
     fn only_posts_to_model_endpoints_are_calls() {
-        let format = |method, path| {
-            Address::parse(path)
-                .endpoint(&method)
-                .map(|endpoint| endpoint.format)
-        };
-        assert_eq!(
-            format(Method::POST, "/t/v1/messages?beta=true"),
-            Some(Format::Anthropic)
-        );
-        assert_eq!(
-            format(Method::POST, "/t/openai/deployments/x/chat/completions"),
-            Some(Format::Chat)
-        );
-        assert_eq!(
-            format(Method::POST, "/t/responses"),
-            Some(Format::Responses)
-        );
+        let format = |method, path| Address::parse(path).endpoint(&method).map(|endpoint| endpoint.format);
+        assert_eq!(format(Method::POST, "/t/v1/messages?beta=true"), Some(Format::Anthropic));
+        assert_eq!(format(Method::POST, "/t/openai/deployments/x/chat/completions"), Some(Format::Chat));
+        assert_eq!(format(Method::POST, "/t/responses"), Some(Format::Responses));
         assert_eq!(format(Method::GET, "/t/v1/responses"), None);
         assert_eq!(format(Method::POST, "/t/v1/messages/count_tokens"), None);
         assert_eq!(format(Method::POST, "/t/v1/threads/1/messages"), None);

@@ -44,24 +44,17 @@ pub enum BindingsError {
     #[error("cannot use {}: {source}; make the folder writable and free some space", path.display())]
     Io { path: PathBuf, source: io::Error },
     #[error("{} is damaged ({source}); restore it, or delete it and ask for new gateway URLs", path.display())]
-    Damaged {
-        path: PathBuf,
-        source: serde_json::Error,
-    },
+    Damaged { path: PathBuf, source: serde_json::Error },
 }
 
 impl Bindings {
     pub fn load(path: &Path) -> Result<Self, BindingsError> {
         match fs::read(path) {
-            Ok(json) => serde_json::from_slice(&json).map_err(|source| BindingsError::Damaged {
-                path: path.into(),
-                source,
-            }),
+            Ok(json) => {
+                serde_json::from_slice(&json).map_err(|source| BindingsError::Damaged { path: path.into(), source })
+            }
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Self::default()),
-            Err(source) => Err(BindingsError::Io {
-                path: path.into(),
-                source,
-            }),
+            Err(source) => Err(BindingsError::Io { path: path.into(), source }),
         }
     }
 
@@ -75,10 +68,7 @@ impl Bindings {
             file.persist(path)?;
             File::open(folder)?.sync_all()
         };
-        write().map_err(|source| BindingsError::Io {
-            path: path.into(),
-            source,
-        })
+        write().map_err(|source| BindingsError::Io { path: path.into(), source })
     }
 
     /// The binding's token, which is new if the binding is.
@@ -87,8 +77,7 @@ impl Bindings {
             return Ok(token.clone());
         }
         let token = format!("{:016x}{:016x}", getrandom::u64()?, getrandom::u64()?);
-        self.by_token
-            .insert(token.clone(), Arc::new(binding.clone()));
+        self.by_token.insert(token.clone(), Arc::new(binding.clone()));
         Ok(token)
     }
 }

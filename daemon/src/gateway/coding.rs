@@ -18,9 +18,7 @@ pub enum Decoder<W: Write> {
 impl<W: Write> Decoder<W> {
     /// `None` for a coding that Forge cannot read.
     pub fn new(headers: &HeaderMap, sink: W) -> Option<Self> {
-        let coding = headers
-            .get(CONTENT_ENCODING)
-            .map(|name| name.as_bytes().trim_ascii().to_ascii_lowercase());
+        let coding = headers.get(CONTENT_ENCODING).map(|name| name.as_bytes().trim_ascii().to_ascii_lowercase());
         Some(match coding.as_deref() {
             None | Some(b"" | b"identity") => Self::Identity(sink),
             Some(b"gzip" | b"x-gzip") => Self::Gzip(Box::new(MultiGzDecoder::new(sink))),

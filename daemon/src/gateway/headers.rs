@@ -47,34 +47,23 @@ impl Caller {
         } else if let Some(parent) = id("x-parent-session-id") {
             (Some(parent), id("x-session-id"))
         } else if let Some(session) = id("session-id").or(id("session_id")) {
-            (
-                Some(session),
-                id("thread-id").filter(|&thread| thread != session),
-            )
+            (Some(session), id("thread-id").filter(|&thread| thread != session))
         } else {
             (id("x-session-id"), None)
         };
-        let says_compact =
-            |name| text(headers, name).is_some_and(|class| class.contains("compact"));
-        let codex_turn = headers
-            .get("x-codex-turn-metadata")
-            .and_then(|json| Document::parse(json.as_bytes()).ok());
-        let codex_compacts = codex_turn.is_some_and(|turn| {
-            turn.root()
-                .str("request_kind")
-                .is_some_and(|kind| kind.contains("compact"))
-        });
+        let says_compact = |name| text(headers, name).is_some_and(|class| class.contains("compact"));
+        let codex_turn = headers.get("x-codex-turn-metadata").and_then(|json| Document::parse(json.as_bytes()).ok());
+        let codex_compacts =
+            codex_turn.is_some_and(|turn| turn.root().str("request_kind").is_some_and(|kind| kind.contains("compact")));
         Self {
             session: session.map(str::to_owned),
             subagent: subagent.map(str::to_owned),
             compacts: says_compact("x-claude-code-request-class")
                 || says_compact("x-openai-subagent")
                 || codex_compacts,
-            hides_tools: text(headers, "originator")
-                .is_some_and(|agent| agent.starts_with("codex")),
+            hides_tools: text(headers, "originator").is_some_and(|agent| agent.starts_with("codex")),
             subscription: headers.contains_key("chatgpt-account-id")
-                || text(headers, "authorization")
-                    .is_some_and(|value| value.starts_with("Bearer sk-ant-oat")),
+                || text(headers, "authorization").is_some_and(|value| value.starts_with("Bearer sk-ant-oat")),
         }
     }
 }
@@ -84,24 +73,17 @@ fn text<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
 }
 
 fn list<'a>(headers: &'a HeaderMap, name: &str) -> impl Iterator<Item = &'a str> {
-    headers
-        .get_all(name)
-        .iter()
-        .filter_map(|value| value.to_str().ok())
-        .flat_map(|all| all.split(','))
-        .map(str::trim)
+    headers.get_all(name).iter().filter_map(|value| value.to_str().ok()).flat_map(|all| all.split(',')).map(str::trim)
 }
 
 /// Whether a request is addressed to this machine, and comes from no web page but the gateway's own origin.
 pub fn is_local(headers: &HeaderMap, port: u16) -> bool {
     let is_our_host = |value: &HeaderValue| {
-        Authority::try_from(value.as_bytes())
-            .is_ok_and(|host| !host.as_str().contains('@') && is_loopback(host.host()))
+        Authority::try_from(value.as_bytes()).is_ok_and(|host| !host.as_str().contains('@') && is_loopback(host.host()))
     };
     let is_our_origin = |value: &HeaderValue| {
-        Uri::try_from(value.as_bytes()).is_ok_and(|origin| {
-            origin.host().is_some_and(is_loopback) && origin.port_u16() == Some(port)
-        })
+        Uri::try_from(value.as_bytes())
+            .is_ok_and(|origin| origin.host().is_some_and(is_loopback) && origin.port_u16() == Some(port))
     };
     headers.contains_key(header::HOST)
         && headers.get_all(header::HOST).iter().all(is_our_host)
@@ -114,20 +96,14 @@ pub fn wants_websocket(headers: &HeaderMap) -> bool {
 
 /// The time that a recording gives its request, in Unix seconds.
 pub fn recorded_time(headers: &HeaderMap) -> Option<Timestamp> {
-    let seconds: f64 = text(headers, TIME)?
-        .parse()
-        .ok()
-        .filter(|seconds: &f64| seconds.is_finite())?;
+    let seconds: f64 = text(headers, TIME)?.parse().ok().filter(|seconds: &f64| seconds.is_finite())?;
     Timestamp::from_millisecond((seconds * 1000.0) as i64).ok()
 }
 
 /// Removes what is meant for this hop alone, in either direction.
 pub fn strip_hop(headers: &mut HeaderMap) {
     let named = list(headers, "connection").filter_map(|name| HeaderName::try_from(name).ok());
-    let own = headers
-        .keys()
-        .filter(|name| name.as_str().starts_with(OWN_PREFIX))
-        .cloned();
+    let own = headers.keys().filter(|name| name.as_str().starts_with(OWN_PREFIX)).cloned();
     for name in named.chain(own).collect::<Vec<_>>() {
         headers.remove(name);
     }
@@ -140,10 +116,7 @@ pub fn strip_hop(headers: &mut HeaderMap) {
 /// Adds a beta after those that the client asked for.
 pub fn add_beta(headers: &mut HeaderMap, beta: &str) {
     if list(headers, BETA).all(|asked| asked != beta) {
-        let all: Vec<_> = list(headers, BETA)
-            .filter(|asked| !asked.is_empty())
-            .chain([beta])
-            .collect();
+        let all: Vec<_> = list(headers, BETA).filter(|asked| !asked.is_empty()).chain([beta]).collect();
         if let Ok(value) = HeaderValue::try_from(all.join(",")) {
             headers.insert(BETA, value);
         }
@@ -155,15 +128,7 @@ mod tests {
     use super::*;
 
     fn headers(pairs: &[(&'static str, &'static str)]) -> HeaderMap {
-        pairs
-            .iter()
-            .map(|&(name, value)| {
-                (
-                    HeaderName::from_static(name),
-                    HeaderValue::from_static(value),
-                )
-            })
-            .collect()
+        pairs.iter().map(|&(name, value)| (HeaderName::from_static(name), HeaderValue::from_static(value))).collect()
     }
 
     #[test]
@@ -172,51 +137,25 @@ mod tests {
             let caller = Caller::read(&headers(pairs));
             (caller.session.unwrap(), caller.subagent)
         };
-        let (main, sub) = (
-            ("s".to_owned(), None),
-            ("s".to_owned(), Some("a".to_owned())),
-        );
+        let (main, sub) = (("s".to_owned(), None), ("s".to_owned(), Some("a".to_owned())));
         assert_eq!(ids(&[("x-claude-code-session-id", "s")]), main);
-        assert_eq!(
-            ids(&[
-                ("x-claude-code-session-id", "s"),
-                ("x-claude-code-agent-id", "a")
-            ]),
-            sub
-        );
+        assert_eq!(ids(&[("x-claude-code-session-id", "s"), ("x-claude-code-agent-id", "a")]), sub);
         assert_eq!(ids(&[("session-id", "s"), ("thread-id", "s")]), main);
         assert_eq!(ids(&[("session-id", "s"), ("thread-id", "a")]), sub);
         assert_eq!(ids(&[("x-session-id", "s")]), main);
-        assert_eq!(
-            ids(&[("x-session-id", "a"), ("x-parent-session-id", "s")]),
-            sub
-        );
+        assert_eq!(ids(&[("x-session-id", "a"), ("x-parent-session-id", "s")]), sub);
     }
 
     #[test]
     fn look_alike_hosts_and_origins_are_foreign() {
         for host in ["127.0.0.1:7", "LOCALHOST:7", "[::1]:7"] {
-            assert!(
-                is_local(
-                    &headers(&[("host", host), ("origin", "http://localhost:7")]),
-                    7
-                ),
-                "{host}"
-            );
+            assert!(is_local(&headers(&[("host", host), ("origin", "http://localhost:7")]), 7), "{host}");
         }
-        for host in [
-            "127.0.0.1.example",
-            "localhost.example:7",
-            "example@localhost",
-            "",
-        ] {
+        for host in ["127.0.0.1.example", "localhost.example:7", "example@localhost", ""] {
             assert!(!is_local(&headers(&[("host", host)]), 7), "{host}");
         }
         for origin in ["null", "http://localhost:8", "http://localhost.example:7"] {
-            assert!(
-                !is_local(&headers(&[("host", "localhost:7"), ("origin", origin)]), 7),
-                "{origin}"
-            );
+            assert!(!is_local(&headers(&[("host", "localhost:7"), ("origin", origin)]), 7), "{origin}");
         }
     }
 

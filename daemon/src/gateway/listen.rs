@@ -29,8 +29,7 @@ pub async fn bind(port: u16) -> io::Result<TcpListener> {
 pub async fn bind_any() -> io::Result<(u16, TcpListener)> {
     let mut tries = 1..=PORTS_TO_TRY;
     loop {
-        let port =
-            PORTS.start + (getrandom::u32().map_err(io::Error::other)? % PORTS.len() as u32) as u16;
+        let port = PORTS.start + (getrandom::u32().map_err(io::Error::other)? % PORTS.len() as u32) as u16;
         match bind(port).await {
             Err(error) if error.kind() == io::ErrorKind::AddrInUse && tries.next().is_some() => {}
             bound => return Ok((port, bound?)),
@@ -46,45 +45,31 @@ pub async fn resume(forge: &Arc<Forge>, port: u16) {
     };
     tracing::warn!(port, %error, "gateway URLs with this port will work again when it is free");
     let forge = Arc::clone(forge);
-    tokio::spawn(
-        forge
-            .shutdown
-            .clone()
-            .run_until_cancelled_owned(async move {
-                loop {
-                    tokio::time::sleep(RETRY).await;
-                    if let Ok(listener) = bind(port).await {
-                        return accept(&forge, port, listener);
-                    }
-                }
-            }),
-    );
+    tokio::spawn(forge.shutdown.clone().run_until_cancelled_owned(async move {
+        loop {
+            tokio::time::sleep(RETRY).await;
+            if let Ok(listener) = bind(port).await {
+                return accept(&forge, port, listener);
+            }
+        }
+    }));
 }
 
 pub fn accept(forge: &Arc<Forge>, port: u16, listener: TcpListener) {
     forge.gateway.serving.lock().insert(port);
     let forge = Arc::clone(forge);
-    tokio::spawn(
-        forge
-            .shutdown
-            .clone()
-            .run_until_cancelled_owned(async move {
-                loop {
-                    match listener.accept().await {
-                        Ok((stream, _)) => drop(forge.tasks.spawn(converse(
-                            Arc::clone(&forge),
-                            port,
-                            stream,
-                        ))),
-                        Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => {}
-                        Err(error) => {
-                            tracing::warn!(%error, "the gateway cannot accept a connection");
-                            tokio::time::sleep(RETRY).await;
-                        }
-                    }
+    tokio::spawn(forge.shutdown.clone().run_until_cancelled_owned(async move {
+        loop {
+            match listener.accept().await {
+                Ok((stream, _)) => drop(forge.tasks.spawn(converse(Arc::clone(&forge), port, stream))),
+                Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => {}
+                Err(error) => {
+                    tracing::warn!(%error, "the gateway cannot accept a connection");
+                    tokio::time::sleep(RETRY).await;
                 }
-            }),
-    );
+            }
+        }
+    }));
 }
 
 /// When the daemon drains, the call under way is finished and the connection then closed.
@@ -97,12 +82,7 @@ async fn converse(forge: Arc<Forge>, port: u16, stream: TcpStream) {
         .serve_connection(TokioIo::new(stream), service);
     let mut connection = std::pin::pin!(connection);
     // How a connection ends is the concern of its two ends: its call has been booked either way.
-    if forge
-        .shutdown
-        .run_until_cancelled(connection.as_mut())
-        .await
-        .is_none()
-    {
+    if forge.shutdown.run_until_cancelled(connection.as_mut()).await.is_none() {
         connection.as_mut().graceful_shutdown();
         let _ = connection.await;
     }

@@ -68,30 +68,20 @@ async fn open(forge: &Arc<Forge>, binding: &Binding) -> Result<(u16, String), Er
     load(forge, &mut loaded).await?;
     let mut bindings = gateway.bindings.read().clone();
     let token = bindings.token_for(binding).map_err(Error::unmet)?;
-    let served = bindings
-        .ports
-        .iter()
-        .copied()
-        .find(|port| gateway.serving.lock().contains(port));
+    let served = bindings.ports.iter().copied().find(|port| gateway.serving.lock().contains(port));
     let (port, listener) = match served {
         Some(port) => (port, None),
         None => {
             let bound = listen::bind_any().await;
-            let (port, listener) = bound
-                .map_err(|error| Error::Unmet(format!("cannot listen on 127.0.0.1: {error}")))?;
+            let (port, listener) =
+                bound.map_err(|error| Error::Unmet(format!("cannot listen on 127.0.0.1: {error}")))?;
             bindings.ports.push(port);
             (port, Some(listener))
         }
     };
     if bindings != *gateway.bindings.read() {
         let file = forge.home.data_dir().join(FILE);
-        let saved = blocking(move || {
-            bindings
-                .save(&file)
-                .map(|()| bindings)
-                .map_err(Error::unmet)
-        })
-        .await?;
+        let saved = blocking(move || bindings.save(&file).map(|()| bindings).map_err(Error::unmet)).await?;
         *gateway.bindings.write() = saved;
     }
     if let Some(listener) = listener {

@@ -6,12 +6,7 @@ use http::{HeaderMap, header};
 use super::bindings::Binding;
 
 const ANTHROPIC_PATHS: [&str; 1] = ["/v1/messages"];
-const OPENAI_PATHS: [&str; 4] = [
-    "/v1/chat",
-    "/v1/responses",
-    "/v1/conversations",
-    "/v1/embeddings",
-];
+const OPENAI_PATHS: [&str; 4] = ["/v1/chat", "/v1/responses", "/v1/conversations", "/v1/embeddings"];
 const OPENAI_CLIENTS: [&str; 3] = ["OpenAI/", "AsyncOpenAI/", "codex"];
 
 /// Goes by what only one provider's clients send. Failing that, it takes the only upstream that the user named, so
@@ -19,18 +14,10 @@ const OPENAI_CLIENTS: [&str; 3] = ["OpenAI/", "AsyncOpenAI/", "codex"];
 pub fn of(binding: &Binding, path: &str, headers: &HeaderMap) -> Format {
     let starts = |text: &str, starts: &[&str]| starts.iter().any(|start| text.starts_with(start));
     let has_header = |prefix| headers.keys().any(|name| name.as_str().starts_with(prefix));
-    let client = headers
-        .get(header::USER_AGENT)
-        .and_then(|client| client.to_str().ok())
-        .unwrap_or_default();
+    let client = headers.get(header::USER_AGENT).and_then(|client| client.to_str().ok()).unwrap_or_default();
     match (&binding.anthropic, &binding.openai) {
         _ if starts(path, &ANTHROPIC_PATHS) || has_header("anthropic-") => Format::Anthropic,
-        _ if starts(path, &OPENAI_PATHS)
-            || has_header("openai-")
-            || starts(client, &OPENAI_CLIENTS) =>
-        {
-            Format::Chat
-        }
+        _ if starts(path, &OPENAI_PATHS) || has_header("openai-") || starts(client, &OPENAI_CLIENTS) => Format::Chat,
         (Some(_), None) => Format::Anthropic,
         (None, Some(_)) => Format::Chat,
         _ if path.starts_with("/api/") || headers.contains_key("x-api-key") => Format::Anthropic,
@@ -47,44 +34,19 @@ mod tests {
     #[test]
     fn a_clients_own_signs_beat_the_only_named_upstream_which_beats_a_guess() {
         let named = || Some("http://localhost:1".parse().unwrap());
-        let bindings =
-            [(named(), None), (None, named()), (named(), named())].map(|(anthropic, openai)| {
-                Binding {
-                    anthropic,
-                    openai,
-                    ..Binding::default()
-                }
-            });
+        let bindings = [(named(), None), (None, named()), (named(), named())].map(|(anthropic, openai)| Binding {
+            anthropic,
+            openai,
+            ..Binding::default()
+        });
         let is_anthropic = |path, name, value| {
-            let headers = [(
-                HeaderName::from_static(name),
-                HeaderValue::from_static(value),
-            )]
-            .into_iter()
-            .collect();
-            bindings
-                .each_ref()
-                .map(|binding| of(binding, path, &headers) == Format::Anthropic)
+            let headers = [(HeaderName::from_static(name), HeaderValue::from_static(value))].into_iter().collect();
+            bindings.each_ref().map(|binding| of(binding, path, &headers) == Format::Anthropic)
         };
-        assert_eq!(
-            is_anthropic("/v1/models", "anthropic-version", "1"),
-            [true; 3]
-        );
-        assert_eq!(
-            is_anthropic("/v1/messages/count_tokens", "accept", "*/*"),
-            [true; 3]
-        );
-        assert_eq!(
-            is_anthropic("/v1/models", "user-agent", "OpenAI/Python 3"),
-            [false; 3]
-        );
-        assert_eq!(
-            is_anthropic("/v1/models", "x-api-key", "k"),
-            [true, false, true]
-        );
-        assert_eq!(
-            is_anthropic("/v1/models", "accept", "*/*"),
-            [true, false, false]
-        );
+        assert_eq!(is_anthropic("/v1/models", "anthropic-version", "1"), [true; 3]);
+        assert_eq!(is_anthropic("/v1/messages/count_tokens", "accept", "*/*"), [true; 3]);
+        assert_eq!(is_anthropic("/v1/models", "user-agent", "OpenAI/Python 3"), [false; 3]);
+        assert_eq!(is_anthropic("/v1/models", "x-api-key", "k"), [true, false, true]);
+        assert_eq!(is_anthropic("/v1/models", "accept", "*/*"), [true, false, false]);
     }
 }

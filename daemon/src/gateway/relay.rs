@@ -77,10 +77,7 @@ impl Tap {
 
     fn end(&mut self, ending: Ending) {
         if let Some(on_end) = self.on_end.take() {
-            let reader = self
-                .decoder
-                .take()
-                .and_then(|mut decoder| decoder.sink().0.take());
+            let reader = self.decoder.take().and_then(|mut decoder| decoder.sink().0.take());
             let commit = on_end(reader.map(Reader::finish).unwrap_or_default(), ending);
             let commit = commit.filter(|_| ending == Ending::Complete);
             self.booking = commit.map(|commit| Box::pin(timeout(BOOKING_PATIENCE, commit)));
@@ -128,14 +125,7 @@ enum State {
 
 impl Relay {
     pub fn new(upstream: impl Into<reqwest::Body>) -> Self {
-        Self {
-            head: None,
-            upstream: upstream.into(),
-            next: Bytes::new(),
-            tap: None,
-            filter: None,
-            state: State::Open,
-        }
+        Self { head: None, upstream: upstream.into(), next: Bytes::new(), tap: None, filter: None, state: State::Open }
     }
 
     /// Starts with bytes that were taken from the upstream to be looked at.
@@ -173,11 +163,7 @@ impl Relay {
             tap.end(ending);
         }
         self.state = state;
-        self.filter
-            .take()
-            .map(UsageChunkFilter::finish)
-            .unwrap_or_default()
-            .into()
+        self.filter.take().map(UsageChunkFilter::finish).unwrap_or_default().into()
     }
 }
 
@@ -185,10 +171,7 @@ impl Body for Relay {
     type Data = Bytes;
     type Error = reqwest::Error;
 
-    fn poll_frame(
-        mut self: Pin<&mut Self>,
-        cx: &mut Context<'_>,
-    ) -> Poll<Option<reqwest::Result<Frame<Bytes>>>> {
+    fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<reqwest::Result<Frame<Bytes>>>> {
         loop {
             if let Some(tap) = &mut self.tap {
                 ready!(tap.poll_booking(cx));
@@ -220,10 +203,6 @@ impl Body for Relay {
     }
 
     fn size_hint(&self) -> SizeHint {
-        if self.head.is_some() || self.filter.is_some() {
-            SizeHint::default()
-        } else {
-            self.upstream.size_hint()
-        }
+        if self.head.is_some() || self.filter.is_some() { SizeHint::default() } else { self.upstream.size_hint() }
     }
 }

@@ -28,12 +28,8 @@ impl gateway_server::Gateway for Api {
         check_run(&project, ask.run.as_deref())?;
         let preferred = &project.settings().preferences.gateway;
         let upstream = |flag: &Option<String>, preferred: &Option<String>, format| {
-            let named = flag
-                .as_ref()
-                .or(preferred.as_ref())
-                .map(|url| url.parse())
-                .transpose()
-                .map_err(Error::invalid)?;
+            let named =
+                flag.as_ref().or(preferred.as_ref()).map(|url| url.parse()).transpose().map_err(Error::invalid)?;
             Ok::<_, Error>(named.map(|upstream| forge.gateway.behind(upstream, format)))
         };
         let binding = Binding {
@@ -55,11 +51,7 @@ impl gateway_server::Gateway for Api {
     async fn get_traffic(&self, request: Request<GetTrafficRequest>) -> Reply<Traffic> {
         let ask = request.into_inner();
         let (project, session) = self.0.scope(ask.scope).await?;
-        Ok(Response::new(self.0.gateway.traffic.of(
-            project.key(),
-            &session,
-            ask.agent_session.as_deref(),
-        )))
+        Ok(Response::new(self.0.gateway.traffic.of(project.key(), &session, ask.agent_session.as_deref())))
     }
 }
 
@@ -70,14 +62,7 @@ impl Gateway {
             let address = Address::parse(path);
             let inner = self.binding(address.token)?.upstream(format);
             // A trailing slash makes `/v1` count as the path's start, and parsing takes it off again.
-            inner
-                .url_for(&format!(
-                    "{}/",
-                    address.upstream_path().trim_end_matches('/')
-                ))?
-                .as_str()
-                .parse()
-                .ok()
+            inner.url_for(&format!("{}/", address.upstream_path().trim_end_matches('/')))?.as_str().parse().ok()
         });
         inner.unwrap_or(upstream)
     }

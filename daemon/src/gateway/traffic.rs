@@ -42,23 +42,9 @@ impl Default for Traffic {
 
 impl Traffic {
     /// Counts a call, which is in flight until the result is dropped.
-    pub fn begin(
-        &self,
-        project: &str,
-        session: &str,
-        agent_session: Option<&str>,
-        subscription: bool,
-    ) -> Counted {
-        let names = [Name::Forge(session.into())]
-            .into_iter()
-            .chain(agent_session.map(|id| Name::Agent(id.into())));
-        let tally = |name| {
-            Arc::clone(
-                self.0
-                    .lock()
-                    .get_or_insert((project.to_owned(), name), Arc::default),
-            )
-        };
+    pub fn begin(&self, project: &str, session: &str, agent_session: Option<&str>, subscription: bool) -> Counted {
+        let names = [Name::Forge(session.into())].into_iter().chain(agent_session.map(|id| Name::Agent(id.into())));
+        let tally = |name| Arc::clone(self.0.lock().get_or_insert((project.to_owned(), name), Arc::default));
         let counted = Counted(names.map(tally).collect());
         counted.each(|Tally { shown, .. }| {
             shown.calls += 1;
@@ -99,9 +85,7 @@ impl Counted {
 
     /// A side call or a sub-agent's gives the model only until the main conversation has one.
     pub fn booked(&self, booked: &Booked, is_main: bool) {
-        let Booked {
-            charge, notices, ..
-        } = booked;
+        let Booked { charge, notices, .. } = booked;
         if charge.usage == Usage::default() {
             return;
         }

@@ -24,13 +24,9 @@ pub struct Upstream(Url);
 pub enum BadUpstream {
     #[error("the upstream is not an http or https URL; write it like https://api.anthropic.com")]
     NotHttp,
-    #[error(
-        "the upstream URL holds a user name or password, which Forge would have to store; send it as a header"
-    )]
+    #[error("the upstream URL holds a user name or password, which Forge would have to store; send it as a header")]
     Credentials,
-    #[error(
-        "the upstream URL has a query or fragment; give only the base URL, and let the client add its query"
-    )]
+    #[error("the upstream URL has a query or fragment; give only the base URL, and let the client add its query")]
     Query,
 }
 
@@ -46,15 +42,9 @@ impl Upstream {
     /// The URL for a path that starts with `/` and may have a query, unless the path climbs out of the base.
     pub fn url_for(&self, path: &str) -> Option<Url> {
         let base = self.as_str();
-        let base = base
-            .strip_suffix("/v1")
-            .filter(|_| path.starts_with("/v1/"))
-            .unwrap_or(base);
+        let base = base.strip_suffix("/v1").filter(|_| path.starts_with("/v1/")).unwrap_or(base);
         let url = Url::parse(&format!("{base}{path}")).ok()?;
-        url.as_str()
-            .strip_prefix(base)?
-            .starts_with('/')
-            .then_some(url)
+        url.as_str().strip_prefix(base)?.starts_with('/').then_some(url)
     }
 
     pub fn as_str(&self) -> &str {
@@ -70,18 +60,14 @@ impl Upstream {
 /// Whether a URL's host names this machine.
 pub fn is_loopback(host: &str) -> bool {
     host.eq_ignore_ascii_case("localhost")
-        || host
-            .trim_matches(['[', ']'])
-            .parse::<IpAddr>()
-            .is_ok_and(|address| address.is_loopback())
+        || host.trim_matches(['[', ']']).parse::<IpAddr>().is_ok_and(|address| address.is_loopback())
 }
 
 impl FromStr for Upstream {
     type Err = BadUpstream;
 
     fn from_str(text: &str) -> Result<Self, BadUpstream> {
-        let url =
-            Url::parse(text.trim().trim_end_matches('/')).map_err(|_| BadUpstream::NotHttp)?;
+        let url = Url::parse(text.trim().trim_end_matches('/')).map_err(|_| BadUpstream::NotHttp)?;
         if !matches!(url.scheme(), "http" | "https") {
             Err(BadUpstream::NotHttp)
         } else if !url.username().is_empty() || url.password().is_some() {
@@ -140,22 +126,14 @@ pub async fn client(upstream: &Upstream) -> reqwest::Result<Client> {
         }
         builder.build()
     };
-    CLIENTS[usize::from(is_local) + usize::from(is_plain)]
-        .get_or_try_init(build)
-        .await
-        .cloned()
+    CLIENTS[usize::from(is_local) + usize::from(is_plain)].get_or_try_init(build).await.cloned()
 }
 
 /// An error with its causes and without its URL, whose query may hold a key.
 pub fn describe(error: reqwest::Error) -> String {
     let error = error.without_url();
-    let causes = std::iter::successors(Some(&error as &dyn std::error::Error), |error| {
-        error.source()
-    });
-    causes
-        .map(ToString::to_string)
-        .collect::<Vec<_>>()
-        .join(": ")
+    let causes = std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source());
+    causes.map(ToString::to_string).collect::<Vec<_>>().join(": ")
 }
 
 #[cfg(test)]
@@ -163,53 +141,28 @@ mod tests {
     use super::*;
 
     fn joined(base: &str, path: &str) -> Option<String> {
-        base.parse::<Upstream>()
-            .unwrap()
-            .url_for(path)
-            .map(String::from)
+        base.parse::<Upstream>().unwrap().url_for(path).map(String::from)
     }
 
     #[test]
     fn paths_go_below_the_prefix_with_one_v1() {
-        for base in [
-            "http://localhost:1/api",
-            " HTTP://LOCALHOST:1/api/ ",
-            "http://localhost:1/api/v1/",
-        ] {
-            assert_eq!(
-                joined(base, "/v1/messages?beta=true").unwrap(),
-                "http://localhost:1/api/v1/messages?beta=true"
-            );
+        for base in ["http://localhost:1/api", " HTTP://LOCALHOST:1/api/ ", "http://localhost:1/api/v1/"] {
+            assert_eq!(joined(base, "/v1/messages?beta=true").unwrap(), "http://localhost:1/api/v1/messages?beta=true");
         }
-        assert_eq!(
-            joined("http://localhost:1/v1", "/responses").unwrap(),
-            "http://localhost:1/v1/responses"
-        );
+        assert_eq!(joined("http://localhost:1/v1", "/responses").unwrap(), "http://localhost:1/v1/responses");
     }
 
     #[test]
     fn a_path_cannot_leave_the_base() {
         assert_eq!(joined("http://localhost:1/api", "/../admin"), None);
         assert_eq!(joined("http://localhost:1/api", "/%2e%2e/api2"), None);
-        assert_eq!(
-            joined("http://localhost:1", "//localhost:2/x").unwrap(),
-            "http://localhost:1//localhost:2/x"
-        );
+        assert_eq!(joined("http://localhost:1", "//localhost:2/x").unwrap(), "http://localhost:1//localhost:2/x");
     }
 
     #[test]
     fn urls_that_could_hold_a_key_are_refused() {
-        assert_eq!(
-            "http://me:key@localhost".parse::<Upstream>(),
-            Err(BadUpstream::Credentials)
-        );
-        assert_eq!(
-            "http://localhost?key=1".parse::<Upstream>(),
-            Err(BadUpstream::Query)
-        );
-        assert_eq!(
-            "localhost:8080".parse::<Upstream>(),
-            Err(BadUpstream::NotHttp)
-        );
+        assert_eq!("http://me:key@localhost".parse::<Upstream>(), Err(BadUpstream::Credentials));
+        assert_eq!("http://localhost?key=1".parse::<Upstream>(), Err(BadUpstream::Query));
+        assert_eq!("localhost:8080".parse::<Upstream>(), Err(BadUpstream::NotHttp));
     }
 }
