@@ -12,6 +12,8 @@ use self::scan::Scan;
 use crate::markdown::{opens_frontmatter, split_frontmatter};
 use crate::{FileError, SfDir, Tag, Unit};
 
+/// Parsing dense Markdown takes up to 60 times its size in memory, and a real plan shows its tier long before this.
+const MEASURED_BYTES: usize = 1 << 20;
 /// Words that mark work as more than routine, matched at the start of a word.
 const SIGNAL_WORDS: &str = "research|investigate|refactor|migrate|migration|integrate|complex|architecture|architect|\
     redesign|security|performance|concurrency|concurrent|parallel|distributed|backwards?[\\s-]+compat|compatibility";
@@ -64,7 +66,7 @@ impl TaskPlan {
         if frontmatter.is_none() && opens_frontmatter(body) {
             return defective(Defect::OpenFrontmatter);
         }
-        let scan = Scan::of(body);
+        let scan = Scan::of(&body[..body.floor_char_boundary(MEASURED_BYTES)]);
         if !scan.has_content {
             return defective(Defect::Empty);
         }

@@ -98,3 +98,10 @@ fn what_is_no_plan_says_why() {
         assert_eq!(TaskPlan::parse(text).defect, Some(defect), "{text:?}");
     }
 }
+
+#[test]
+fn only_the_first_mebibyte_of_a_plan_is_counted() {
+    let plan = with(&format!("{}\n## Steps\n1. Migrate", "字".repeat(400_000)));
+    assert_eq!((plan.steps, plan.signal_words.len()), (0, 1));
+    assert!(plan.description_chars > 300_000);
+}
