@@ -40,7 +40,9 @@ def main() -> None:
     targets.at_most("first answer, new home", statistics.median(fresh_start_ms() for _ in range(STARTS)), 100, " ms")
     with provider(deltas=50, pause=0.02) as upstream, private_forge() as forge:
         url = forge.gateway(upstream)
-        targets.at_most("first answer, restart", statistics.median(first_answer_ms(forge) for _ in range(STARTS)), 100, " ms")
+        targets.at_most(
+            "first answer, restart", statistics.median(first_answer_ms(forge) for _ in range(STARTS)), 100, " ms"
+        )
         forge.ctl("start", "plan-slice", "--model", "claude-opus-5-6")
         forge.ctl("finish", "--ok", "--cost", "1")
         # Threads that have nothing to do end after ten seconds, and take their CPU time out of the sum.

@@ -43,7 +43,11 @@ def request(forge: Forge, size: int) -> Figures:
         bodies = (body for body in conversation(1, 10_000, size + 200_000) if len(body) >= size)
         first = client.call(next(bodies))
         later = statistics.median(map(client.call, bodies))
-    return {"first call, ms": first, "later calls, ms": later, "added peak memory, MB": memory_mb(forge.pid, "VmHWM") - before}
+    return {
+        "first call, ms": first,
+        "later calls, ms": later,
+        "added peak memory, MB": memory_mb(forge.pid, "VmHWM") - before,
+    }
 
 
 def entries(forge: Forge, count: int) -> Figures:
@@ -51,9 +55,19 @@ def entries(forge: Forge, count: int) -> Figures:
     with export.open("w") as file:
         file.write(f'{{"format": "forge-export", "version": 1, "records": [{json.dumps({"project": {"path": "/old"}})}')
         for n in range(count):
-            label = {"day": f"2026-{n % 12 + 1:02}-{n % 28 + 1:02}", "session": f"s{n % 50}", "model": "claude-sonnet-4-6"}
+            label = {
+                "day": f"2026-{n % 12 + 1:02}-{n % 28 + 1:02}",
+                "session": f"s{n % 50}",
+                "model": "claude-sonnet-4-6",
+            }
             label |= {"phase": "execution", "unit": f"execute-task M{n % 50:03}/S01/T{n % 97:02}", "run": f"{n:013x}"}
-            entry = {"at": "2026-06-01T12:00:00Z", "label": label, "calls": 1, "usage": {"input": n}, "cost_nano_usd": 10**6}
+            entry = {
+                "at": "2026-06-01T12:00:00Z",
+                "label": label,
+                "calls": 1,
+                "usage": {"input": n},
+                "cost_nano_usd": 10**6,
+            }
             file.write(",\n" + json.dumps({"entry": {"id": f"{n:013x}", "entry": entry}}))
         file.write("]}")
     figures = {"import, ms": ms(lambda: forge.ctl("import", "--here", str(export)))}

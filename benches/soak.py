@@ -20,7 +20,9 @@ GROWTH = 1.1
 
 def session(url: str, first: int, calls: int) -> None:
     client = Client(url)
-    bodies = (body for number in itertools.count(first) for body in conversation(number, TURN_BYTES, CONVERSATION_BYTES))
+    bodies = (
+        body for number in itertools.count(first) for body in conversation(number, TURN_BYTES, CONVERSATION_BYTES)
+    )
     for body in itertools.islice(bodies, calls):
         client.call(body)
 
@@ -39,7 +41,10 @@ def main() -> None:
             disk.append(disk_mb(forge.home))
             store = disk_mb(forge.home / "store")
             done = (step + 1) * share * SESSIONS
-            print(f"{done:7} calls: memory {memory[-1]:4.0f} MB, disk {disk[-1]:4.0f} MB, of which the store {store:4.0f} MB", flush=True)
+            print(
+                f"{done:7} calls: memory {memory[-1]:4.0f} MB, disk {disk[-1]:4.0f} MB, of which the store {store:4.0f} MB",
+                flush=True,
+            )
         targets.at_most("calls not in the ledger", abs(done - forge.ctl("report")["total"]["calls"]), 0)
     for name, sizes in [("memory", memory), ("disk", disk)]:
         targets.at_most(f"{name}, last fifth over the one before", max(sizes[-2:]) / max(sizes[-4:-2]), GROWTH)

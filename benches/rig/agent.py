@@ -13,7 +13,24 @@ from urllib.parse import urlsplit
 
 KEY = "sk-dummy-3f9c1b7e5a2d48c6b0e7f1a9d4c2b8e6"
 MARK = {"cache_control": {"type": "ephemeral"}}
-WORDS = "order price cart total user item cache index queue retry parse token route limit stock refund".split()
+WORDS = [
+    "order",
+    "price",
+    "cart",
+    "total",
+    "user",
+    "item",
+    "cache",
+    "index",
+    "queue",
+    "retry",
+    "parse",
+    "token",
+    "route",
+    "limit",
+    "stock",
+    "refund",
+]
 TOOK = re.compile(rb"took_(\d+)_us")
 
 
@@ -23,7 +40,9 @@ def source(rng: random.Random, size: int) -> str:
 
     lines: list[str] = []
     while size > 0:
-        lines.append(f'{len(lines) + 1}\t    let {name()} = {name()}(&{name()}, "{rng.choice(WORDS)}", {rng.getrandbits(16)})?;')
+        lines.append(
+            f'{len(lines) + 1}\t    let {name()} = {name()}(&{name()}, "{rng.choice(WORDS)}", {rng.getrandbits(16)})?;'
+        )
         size -= len(lines[-1]) + 4
     return "\n".join(lines)
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import signal
 import subprocess
 import sys
 import tempfile
@@ -43,6 +44,8 @@ class Forge:
 
 @contextmanager
 def private_forge() -> Iterator[Forge]:
+    # A benchmark that is told to end must still stop what it started.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
     with tempfile.TemporaryDirectory(prefix="forge") as root:
         forge = Forge(Path(root))
         try:
@@ -80,7 +83,10 @@ class Targets:
 
     def at_most(self, name: str, value: float, limit: float, unit: str = "") -> None:
         self.missed |= value > limit
-        print(f"{'ok    ' if value <= limit else 'MISSED'} {name}: {value:.3g}{unit} (at most {limit:g}{unit})", flush=True)
+        print(
+            f"{'ok    ' if value <= limit else 'MISSED'} {name}: {value:.3g}{unit} (at most {limit:g}{unit})",
+            flush=True,
+        )
 
     def exit(self) -> None:
         sys.exit(self.missed)

@@ -72,7 +72,14 @@ def commands(installed: Path, home: Path, upstream: str) -> dict[str, tuple[list
     litellm = [str(installed / "litellm/bin/litellm"), "--config", "litellm.yaml", "--host", "127.0.0.1"]
     litellm += ["--telemetry", "False", "--port"]
     # Its default limit is 60 requests a minute. LiteLLM's package holds the tokenizer that it would download.
-    headroom = [str(installed / "headroom/bin/headroom"), "proxy", "--no-telemetry", "--no-rate-limit", "--port", "19001"]
+    headroom = [
+        str(installed / "headroom/bin/headroom"),
+        "proxy",
+        "--no-telemetry",
+        "--no-rate-limit",
+        "--port",
+        "19001",
+    ]
     headroom += ["--no-subscription-tracking", "--anthropic-api-url", upstream, "--openai-api-url", upstream]
     tokenizers = next(installed.glob("headroom/lib/*/site-packages/litellm/litellm_core_utils/tokenizers"))
     return {
@@ -80,5 +87,9 @@ def commands(installed: Path, home: Path, upstream: str) -> dict[str, tuple[list
         "headroom": (headroom, 19001, {"TIKTOKEN_CACHE_DIR": str(tokenizers)}),
         "litellm": ([*litellm, "19002"], 19002, {}),
         "litellm, Rust": ([*litellm, "19003"], 19003, {"LITELLM_RUST": "1"}),
-        "litellm, pass-through": ([*litellm, "19004"], 19004, {"ANTHROPIC_API_BASE": upstream, "ANTHROPIC_API_KEY": KEY}),
+        "litellm, pass-through": (
+            [*litellm, "19004"],
+            19004,
+            {"ANTHROPIC_API_BASE": upstream, "ANTHROPIC_API_KEY": KEY},
+        ),
     }

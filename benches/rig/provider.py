@@ -72,7 +72,9 @@ class Handler(BaseHTTPRequestHandler):
                 pending = b""
                 time.sleep(self.server.pause)
         pending += event({"type": "content_block_stop", "index": 0})
-        pending += event({"type": "message_delta", "delta": {"stop_reason": "end_turn"}, "usage": {"output_tokens": 200}})
+        pending += event(
+            {"type": "message_delta", "delta": {"stop_reason": "end_turn"}, "usage": {"output_tokens": 200}}
+        )
         self.wfile.write(pending + event({"type": "message_stop"}) + b"0\r\n\r\n")
 
     def log_message(self, *_: object) -> None:
