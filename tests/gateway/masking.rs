@@ -173,10 +173,10 @@ fn after_a_purge_a_stub_that_is_sent_again_is_recallable_again() {
 fn stored_results_stay_under_the_users_cap() {
     let rig = Rig::new();
     rig.forge.user_preferences("stored_results: {max_megabytes: 1}");
-    for topic in 0..12 {
+    for topic in 0..16 {
         rig.send(&talk::messages(&format!("t{topic}"), 30));
     }
     forge_testkit::eventually("old results to go", || rig.forge.run(&["recall", "call_t0_0"]).code != Some(0));
-    assert_eq!(rig.forge.ok(&["recall", "call_t11_0"]), talk::file("t11", 0));
+    assert_eq!(rig.forge.ok(&["recall", "call_t15_0"]), talk::file("t15", 0));
     assert!(stubs(&rig.send(&talk::messages("too large to store", 300)).json()).is_empty());
 }

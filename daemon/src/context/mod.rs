@@ -19,17 +19,20 @@ mod subagent;
 mod table;
 mod upkeep;
 
+use std::sync::Arc;
+
 pub use exchange::{Booked, Exchange};
 use forge_api::Home;
 use forge_context::inspect::Budgets;
 use forge_context::{Analyzer, Habits, Original, Settings};
 use forge_project::Preferences;
-use forge_project::preferences::{ContextBudgets, StoredResults};
+use forge_project::preferences::ContextBudgets;
 pub use job::{Job, Lane, check_run};
 pub use pipeline::{Prepared, parse, prepare};
 pub use rejections::{Edit, Rejection};
 pub use service::mount;
 use tokio::sync::Semaphore;
+use tokio::task::JoinError;
 pub use upkeep::start;
 
 use crate::Error;
@@ -42,7 +45,7 @@ const SLOW_LANES: usize = 4;
 /// What the calls of all projects share.
 pub struct Contexts {
     pub analyzer: Analyzer,
-    observations: observations::Observations,
+    observations: Arc<observations::Observations>,
     states: states::States,
     subagents: subagent::Subagents,
     rejections: rejections::Rejections,
@@ -58,7 +61,7 @@ impl Contexts {
     pub fn new(home: &Home) -> Self {
         Self {
             analyzer: Analyzer::default(),
-            observations: observations::Observations::new(home.data_dir().join("results")),
+            observations: Arc::new(observations::Observations::new(home.data_dir().join("results"))),
             states: states::States::default(),
             subagents: subagent::Subagents::default(),
             rejections: rejections::Rejections::default(),
@@ -73,11 +76,8 @@ impl Contexts {
     /// Makes results recallable in a project. They are on the disk when it returns.
     pub async fn store(&self, project: &Project, originals: Vec<Original>) -> Result<(), Error> {
         let limits = project.settings().preferences.stored_results;
-        self.slowly(|| self.put(project.key(), limits, &originals)).await
-    }
-
-    fn put(&self, project: &str, limits: StoredResults, originals: &[Original]) -> Result<(), Error> {
-        let stored = self.observations.put(project, originals);
+        let (observations, key) = (Arc::clone(&self.observations), project.key().to_owned());
+        let stored = self.slowly(move || observations.put(&key, &originals)).await;
         if self.observations.is_over_cap(limits) {
             self.upkeep.request(limits);
         }
@@ -92,10 +92,15 @@ impl Contexts {
         self.habits.get(store, &self.habits.key([])).map(|row| row.value).unwrap_or_default()
     }
 
-    /// Runs work that borrows a request and takes long, without holding up other calls.
-    async fn slowly<T>(&self, work: impl FnOnce() -> T) -> T {
+    /// Runs slow work off the async threads. These then stay the same few, and so do the heaps that hold requests.
+    async fn slowly<T: Send + 'static>(&self, work: impl FnOnce() -> T + Send + 'static) -> T {
         let _lane = self.slow_lanes.acquire().await;
-        tokio::task::block_in_place(work)
+        match tokio::task::spawn_blocking(work).await.map_err(JoinError::try_into_panic) {
+            Ok(done) => done,
+            Err(Ok(panic)) => std::panic::resume_unwind(panic),
+            // The runtime is shutting down, and drops this task too.
+            Err(Err(_)) => std::future::pending().await,
+        }
     }
 }
 

@@ -53,18 +53,12 @@ impl Persisting<'_> {
 
     async fn durably(&self, plan: &Plan) -> Result<Filed, Error> {
         let (contexts, store, project) = (&self.forge.contexts, &self.forge.store, &self.job.project);
-        let limits = project.settings().preferences.stored_results;
-        let originals = Originals {
-            contexts,
-            project: project.key(),
-            limits,
-            request: self.request,
-            conversation: self.conversation,
-        };
+        let originals =
+            Originals { forge: self.forge, project, request: self.request, conversation: self.conversation };
         let checked = originals.store(plan, self.prior.and_then(|prior| prior.snapshot().originals_checked)).await?;
         let filed = self.file(plan, Some(checked));
         if contexts.states.sweep_is_due() {
-            contexts.upkeep.request(limits);
+            contexts.upkeep.request(project.settings().preferences.stored_results);
         }
         if plan.must_persist && store.failure().is_none() {
             let mut batch = Batch::default();

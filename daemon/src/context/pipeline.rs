@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use forge_api::v1;
-use forge_context::{CLEARING_BETA, Call, decide};
+use forge_context::{CLEARING_BETA, Call, Conversation, decide};
 use forge_models::Tokens;
 use forge_wire::{Format, Request, Splice, quote};
 
@@ -31,13 +31,19 @@ pub struct Prepared {
     pub exchange: Exchange,
 }
 
-pub async fn parse<'a>(
-    forge: &Forge,
-    body: &'a [u8],
-    format: Option<Format>,
-) -> Result<Request<'a>, forge_wire::Error> {
+pub fn parse(body: &[u8], format: Option<Format>) -> Result<Request<'_>, forge_wire::Error> {
     let parse = || Request::parse(body, format);
-    if body.len() <= QUICK_REQUEST_BYTES { parse() } else { forge.contexts.slowly(parse).await }
+    if body.len() <= QUICK_REQUEST_BYTES { parse() } else { tokio::task::block_in_place(parse) }
+}
+
+/// Much new text is tokenized on another thread, which scans the body again since it cannot borrow the request.
+async fn analyze(forge: &Arc<Forge>, request: &Request<'_>, body: &Bytes) -> Conversation {
+    if let Some(conversation) = forge.contexts.analyzer.read_if_quick(request) {
+        return conversation;
+    }
+    let (shared, body, format) = (Arc::clone(forge), body.clone(), request.format());
+    let read = move || shared.contexts.analyzer.read(&Request::parse(&body, Some(format)).expect("it has parsed once"));
+    forge.contexts.slowly(read).await
 }
 
 /// `request` is `body`, parsed. It fails only if the budget refuses the call.
@@ -53,10 +59,7 @@ pub async fn prepare(forge: &Arc<Forge>, job: &Job, request: &Request<'_>, body:
     let model = routed.clone().unwrap_or_else(|| asked.clone());
     let rejected = [contexts.rejections.at(store, &job.upstream, &model.id), job.suspects.clone()].concat();
 
-    let conversation = match contexts.analyzer.read_if_quick(request) {
-        Some(conversation) => conversation,
-        None => contexts.slowly(|| contexts.analyzer.read(request)).await,
-    };
+    let conversation = analyze(forge, request, body).await;
     let prior = find_prior(forge, &job, &conversation, &model);
     let policy = super::settings(&settings.preferences);
     let refused: Vec<_> = rejected.iter().filter_map(|edit| edit.technique()).collect();

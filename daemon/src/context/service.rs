@@ -58,7 +58,7 @@ impl Masking for Service {
         super::check_run(&project, ask.run.as_deref())?;
 
         let body = Bytes::from(ask.request);
-        let parsed = parse(forge, &body, format).await.map_err(Error::invalid)?;
+        let parsed = parse(&body, format).map_err(Error::invalid)?;
         let (key, hash) = (project.key().to_owned(), blake3::hash(&body));
         let job = Job {
             model: ask.model,

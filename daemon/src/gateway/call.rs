@@ -101,7 +101,7 @@ async fn prepare(
     let format = inbound.endpoint.format;
     let read = async {
         let json = json.ok_or_else(|| "its Content-Encoding is unknown or broken".to_owned())?;
-        let request = context::parse(forge, json, Some(format)).await.map_err(|error| error.to_string())?;
+        let request = context::parse(json, Some(format)).map_err(|error| error.to_string())?;
         let has_tools = request.blocks().first().is_some_and(|block| block.kind == Kind::ToolDefinition);
         Ok(context::prepare(forge, job, &request, json)
             .await

@@ -1,26 +1,25 @@
-//! The originals of masked results: one private file each, named by its hash, in a folder for each project.
+//! The originals of masked results: private files named by content hash, in a folder for each project.
 //!
 //! Every method blocks.
 
 mod index;
+mod pack;
 #[cfg(test)]
 mod tests;
 
 use std::collections::HashSet;
 use std::fs::{self, DirBuilder, File};
-use std::io::{self, Write};
-use std::os::unix::fs::DirBuilderExt;
+use std::io;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::SystemTime;
 
 use forge_context::{Original, Reference};
 use forge_project::preferences::StoredResults;
+use pack::Found;
 use parking_lot::RwLock;
-use tempfile::NamedTempFile;
 
-/// Files are written in groups and then synced, which is faster than one by one and holds few descriptors.
-const FILES_PER_SYNC: usize = 32;
 /// A file takes at least this much of the disk.
 const BLOCK_BYTES: u64 = 4096;
 /// Eviction goes down to this share of the cap, so that it runs seldom.
@@ -67,23 +66,20 @@ impl Observations {
             DirBuilder::new().recursive(true).mode(0o700).create(&folder)?;
             folder.ancestors().skip(1).take(2).try_for_each(|parent| File::open(parent)?.sync_all())?;
         }
-        for group in results.chunks(FILES_PER_SYNC) {
-            let mut drafts = Vec::new();
-            for Original { reference, text, .. } in group {
-                let path = folder.join(reference.to_string());
-                if fs::read(&path).is_ok_and(|stored| stored == text.as_bytes()) {
-                    touch(&path)?;
-                } else {
-                    let mut draft = NamedTempFile::new_in(&folder)?;
-                    draft.write_all(text.as_bytes())?;
-                    self.bytes.fetch_add(on_disk(text.len() as u64), Ordering::Relaxed);
-                    drafts.push((draft, path));
+        let mut new = Vec::new();
+        for result in results {
+            let path = folder.join(result.reference.to_string());
+            match pack::read(&folder, result.reference)? {
+                Found::Text(_) => touch(&path)?,
+                Found::Missing => new.push(result),
+                Found::Damaged => {
+                    unless_missing(fs::remove_file(path))?;
+                    new.push(result);
                 }
             }
-            drafts.iter().try_for_each(|(draft, _)| draft.as_file().sync_data())?;
-            for (draft, path) in drafts {
-                draft.persist(path)?;
-            }
+        }
+        for batch in new.chunks(pack::MAX_RESULTS) {
+            self.bytes.fetch_add(on_disk(pack::write(&folder, batch)?), Ordering::Relaxed);
         }
         let added = index::append(&folder, results.iter().map(index::Origin::from))?;
         self.bytes.fetch_add(added, Ordering::Relaxed);
@@ -101,15 +97,16 @@ impl Observations {
     pub fn find(&self, project: &str, query: &str) -> io::Result<Option<Original>> {
         let folder = self.root.join(project);
         for origin in index::search(&folder, query)? {
-            let path = folder.join(origin.reference.to_string());
-            let Some(bytes) = unless_missing(fs::read(&path))? else { continue };
-            match String::from_utf8(bytes) {
-                Ok(text) if Reference::of(&text) == origin.reference => {
+            match pack::read(&folder, origin.reference)? {
+                Found::Text(text) => {
                     self.renew(project, origin.reference);
                     return Ok(Some(origin.with_text(text)));
                 }
-                _ => self.deleting(|| unless_missing(fs::remove_file(&path)))?,
-            };
+                Found::Missing => {}
+                Found::Damaged => {
+                    self.deleting(|| unless_missing(fs::remove_file(folder.join(origin.reference.to_string()))))?;
+                }
+            }
         }
         Ok(None)
     }
@@ -138,7 +135,7 @@ impl Observations {
     pub fn sweep(&self, limits: StoredResults, now: SystemTime) -> io::Result<()> {
         let counted = self.bytes.load(Ordering::Relaxed);
         let mut files: Vec<_> = list(&self.root).collect();
-        let mut total: u64 = files.iter().map(|file| on_disk(file.bytes)).sum();
+        let mut total: u64 = files.iter().map(|file| file.bytes).sum();
         let target = if total > limits.max_bytes { room(limits) } else { total };
         files.retain(|file| !file.path.ends_with(index::FILE));
         files.sort_by_key(|file| file.used);
@@ -150,7 +147,7 @@ impl Observations {
             self.deleting(|| {
                 if fs::metadata(&file.path).and_then(|found| found.modified()).is_ok_and(|used| used == file.used) {
                     fs::remove_file(&file.path)?;
-                    total -= on_disk(file.bytes);
+                    total -= file.bytes;
                     thinned.extend(file.path.parent());
                 }
                 io::Result::Ok(())
@@ -174,6 +171,7 @@ impl Observations {
 
 struct Listed {
     path: PathBuf,
+    /// Its share of the disk.
     bytes: u64,
     used: SystemTime,
 }
@@ -188,7 +186,11 @@ fn list(folder: &Path) -> impl Iterator<Item = Listed> {
     walkdir::WalkDir::new(folder).into_iter().filter_map(|entry| {
         let entry = entry.ok().filter(|entry| entry.file_type().is_file())?;
         let found = entry.metadata().ok()?;
-        Some(Listed { path: entry.into_path(), bytes: found.len(), used: found.modified().ok()? })
+        Some(Listed {
+            path: entry.into_path(),
+            bytes: on_disk(found.len()) / found.nlink().max(1),
+            used: found.modified().ok()?,
+        })
     })
 }
 
@@ -197,7 +199,7 @@ pub fn room(limits: StoredResults) -> u64 {
     limits.max_bytes / 100 * EVICT_TO_PERCENT
 }
 
-pub fn on_disk(bytes: u64) -> u64 {
+fn on_disk(bytes: u64) -> u64 {
     bytes.next_multiple_of(BLOCK_BYTES)
 }
 

@@ -47,6 +47,15 @@ fn a_result_is_found_by_reference_id_path_or_command_in_its_own_project() {
 }
 
 #[test]
+fn a_batch_is_one_file_and_a_text_cannot_pose_as_another() {
+    let (_dir, store) = store();
+    let posing = format!("\n{} 5\nwrong", Reference::of("right"));
+    store.put("p", &[result("c1", "a", &posing), result("c2", "b", "right"), result("c3", "c", "right")]).unwrap();
+    assert_eq!(fs::metadata(path(&store, "right")).unwrap().nlink(), 2);
+    assert_eq!(["c1", "c2", "c3"].map(|call| found(&store, call).unwrap()), [&posing, "right", "right"]);
+}
+
+#[test]
 fn results_are_private() {
     let (_dir, store) = store();
     store.put("p", &[result("c", "a", "text")]).unwrap();
@@ -89,7 +98,7 @@ fn results_expire_and_purge_takes_one_project() {
     for project in ["p", "q"] {
         store.put(project, &[result("c", "a", "text")]).unwrap();
     }
-    assert_eq!(store.purge("q").unwrap(), Purged { results: 1, bytes: 4 });
+    assert_eq!(store.purge("q").unwrap(), Purged { results: 1, bytes: BLOCK_BYTES });
     store.sweep(LIMITS, SystemTime::now()).unwrap();
     assert!(found(&store, "c").is_some());
     store.sweep(LIMITS, SystemTime::now() + 2 * DAY).unwrap();
