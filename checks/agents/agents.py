@@ -57,13 +57,14 @@ class Codex(Agent):
 
     program = "codex"
     headless: ClassVar[list[str]] = ["exec"]
+    QUIET = "check_for_update_on_startup = false\nanalytics.enabled = false\nfeatures.plugins = false\n"
 
     def configure(self, home: Path, url: str) -> Path:
         write(home / ".codex/auth.json", {"auth_mode": "apikey", "OPENAI_API_KEY": self.key})
         path = home / ".codex/config.toml"
-        quiet = "check_for_update_on_startup = false\nanalytics.enabled = false\nfeatures.plugins = false\n"
         # Its own sandbox cannot be nested in every container.
-        write(path, f'model = "{self.model}"\nopenai_base_url = "{url}/v1"\nsandbox_mode = "danger-full-access"\n{quiet}')
+        sandbox = 'sandbox_mode = "danger-full-access"'
+        write(path, f'model = "{self.model}"\nopenai_base_url = "{url}/v1"\n{sandbox}\n{self.QUIET}')
         return path
 
     def read(self, path: Path) -> ToolCall:

@@ -34,7 +34,8 @@ class Block:
 
 def read(form: Format, request: Json) -> list[Block]:
     """The blocks in cache order: tools, system prompt, messages."""
-    tools = [_other("tool", tool) for tool in request.get("tools") or []]
+    # A deferred tool is not part of the prompt.
+    tools = [_other("tool", tool) for tool in request.get("tools") or [] if not tool.get("defer_loading")]
     reader = {Format.MESSAGES: _messages, Format.RESPONSES: _responses, Format.CHAT: _chat}[form]
     blocks = tools + list(reader(request))
     blocks[-1].ttl = blocks[-1].ttl or _ttl(request)

@@ -1,7 +1,6 @@
 """`forgectl run --unit` with real agents: alone, and two at once."""
 
 import json
-import shlex
 import threading
 
 from agents import Claude, Codex, Opencode, Pi, write
@@ -69,7 +68,7 @@ class Units(World):
 
     def test_opencode_is_retried_one_tier_up(self):
         def writing(word):
-            return ToolCall("bash", {"command": f"echo {shlex.quote(word)} > greeting.txt", "description": "Write"})
+            return ToolCall("bash", {"command": f"echo {word} > greeting.txt", "description": "Write"})
 
         self.check_retry(Opencode("gpt-6.1-terra", Format.RESPONSES), "gpt-6-luna", "gpt-6.1-terra", writing)
 
@@ -83,16 +82,19 @@ class Units(World):
         # Both speak Messages, so only the gateway URL tells their upstreams apart.
         agents = [Claude("claude-opus-5-6"), Pi("claude-opus-5-6")]
         in_step = threading.Barrier(len(agents), timeout=PATIENCE_SECONDS)
+
+        def keeping_step(reader):
+            def script(model, blocks):
+                in_step.wait()
+                return reader(model, blocks)
+
+            return script
+
         upstreams = []
         for agent in agents:
             folder = self.project / agent.program
             folder.mkdir()
-
-            def script(model, blocks, reader=Reader(agent, folder, 5)):
-                in_step.wait()
-                return reader(model, blocks)
-
-            upstreams.append(self.upstream(script))
+            upstreams.append(self.upstream(keeping_step(Reader(agent, folder, 5))))
             agent.configure(self.home, upstreams[-1].url)
 
         for process in [self.unit(agent, task, "true") for agent, task in zip(agents, ("T01", "T02"), strict=True)]:

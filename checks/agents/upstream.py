@@ -1,5 +1,6 @@
 """A loopback provider whose model follows a script."""
 
+import contextlib
 import json
 import threading
 import uuid
@@ -68,6 +69,10 @@ class Upstream(ThreadingHTTPServer):
 class _Handler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
     server: Upstream
+
+    def handle(self) -> None:
+        with contextlib.suppress(ConnectionError):
+            super().handle()
 
     def do_GET(self) -> None:
         self._error(HTTPStatus.UPGRADE_REQUIRED if "upgrade" in self.headers else HTTPStatus.NOT_FOUND, "Not here.")

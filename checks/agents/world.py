@@ -61,8 +61,10 @@ class World(unittest.TestCase):
         return reply
 
     def start(self, *args: str) -> subprocess.Popen[str]:
+        return self.spawn("forgectl", *args)
+
+    def spawn(self, *command: str) -> subprocess.Popen[str]:
         pipe = subprocess.PIPE
-        command = ["forgectl", *args]
         return subprocess.Popen(
             command, cwd=self.project, env=self.env, stdin=subprocess.DEVNULL, stdout=pipe, stderr=pipe, text=True
         )

@@ -55,6 +55,14 @@ fn a_failed_check_is_retried_one_tier_up_and_can_be_rated() {
 }
 
 #[test]
+fn claude_with_no_model_set_climbs_to_its_own_default() {
+    let sandbox = project(ROUTING);
+    let claude = fake::agent(&sandbox, "claude", "grep -e --model args >> models || echo default >> models");
+    sandbox.fails(&unit(&["--verify", "false", "--", &claude]));
+    assert_eq!(fake::read(&sandbox, "models"), "--model=claude-haiku-5-5\n--model=claude-sonnet-5-6\ndefault\n");
+}
+
+#[test]
 fn retries_end_at_the_top_tier_or_where_routing_is_off() {
     let sandbox = project(ROUTING);
     assert_eq!(sandbox.run(&unit(&["--", "sh", "-c", "exit 5"])).code, Some(5));

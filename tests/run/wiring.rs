@@ -114,6 +114,14 @@ fn codex_keeps_its_provider_and_a_project_cannot_change_it() {
 }
 
 #[test]
+fn a_broken_codex_config_is_named_but_not_quoted() {
+    let sandbox = fake::sandbox();
+    sandbox.write(sandbox.user_home().join(".codex/config.toml"), "model = 'x'\ntoken = secret");
+    let stderr = sandbox.fails(&["run", "--", &fake::agent(&sandbox, "codex", "")]);
+    assert!(stderr.contains("config.toml:2 is not valid TOML") && !stderr.contains("secret"), "{stderr}");
+}
+
+#[test]
 fn opencodes_own_inline_configuration_is_kept() {
     let sandbox = fake::sandbox();
     let mut command = sandbox.command(&["run", "--", &fake::agent(&sandbox, "opencode", "")]);

@@ -3,6 +3,8 @@
 use std::io;
 use std::os::unix::process::ExitStatusExt;
 use std::process::{ExitStatus, Stdio};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use anyhow::{Context, Result};
 use rustix::process::{Pid, Signal, kill_process};
@@ -51,7 +53,8 @@ impl From<ExitStatus> for Exit {
 /// From its creation on, signals no longer end this process, which lives to book and report what its child did.
 pub struct Supervisor {
     signals: UnboundedReceiver<Origin>,
-    interrupted: Option<i32>,
+    /// The last ending signal, or 0. The handler itself sets it, so it is there before a child's end is seen.
+    interrupted: Arc<AtomicUsize>,
 }
 
 impl Supervisor {
@@ -59,15 +62,16 @@ impl Supervisor {
         let mut caught = SignalsInfo::<WithOrigin>::new(ENDING.iter().chain(&OTHER)).context("cannot catch signals")?;
         let (sender, signals) = unbounded_channel();
         std::thread::spawn(move || caught.forever().try_for_each(|origin| sender.send(origin)));
-        Ok(Self { signals, interrupted: None })
+        let interrupted = Arc::default();
+        for signal in ENDING {
+            signal_hook::flag::register_usize(signal, Arc::clone(&interrupted), signal.try_into()?)?;
+        }
+        Ok(Self { signals, interrupted })
     }
 
     /// Set once the user has asked for the work to end.
-    pub fn interrupted(&mut self) -> Option<Exit> {
-        while let Ok(origin) = self.signals.try_recv() {
-            self.note(&origin);
-        }
-        self.interrupted.map(Exit::Signal)
+    pub fn interrupted(&self) -> Option<Exit> {
+        i32::try_from(self.interrupted.load(Ordering::SeqCst)).ok().filter(|signal| *signal != 0).map(Exit::Signal)
     }
 
     pub async fn run(&mut self, mut command: Command) -> Result<Exit> {
@@ -83,7 +87,6 @@ impl Supervisor {
             tokio::select! {
                 status = child.wait() => return Ok(status?.into()),
                 Some(origin) = self.signals.recv() => {
-                    self.note(&origin);
                     // The terminal has signalled the child itself, and a second Ctrl-C means more than the first.
                     let typed = origin.process.is_none() && [SIGINT, SIGQUIT].contains(&origin.signal);
                     if let Some((pid, signal)) = pid.zip(Signal::from_named_raw(origin.signal)).filter(|_| !typed) {
@@ -92,12 +95,6 @@ impl Supervisor {
                     }
                 }
             }
-        }
-    }
-
-    fn note(&mut self, origin: &Origin) {
-        if ENDING.contains(&origin.signal) {
-            self.interrupted = Some(origin.signal);
         }
     }
 }

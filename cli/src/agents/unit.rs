@@ -116,6 +116,9 @@ impl Unit {
             (outcome.ok, outcome.skip) = (true, true);
             return Ok(0);
         }
+        if prompt.model.is_none() {
+            say("no model is known, so every tier runs on the agent's own; name it with `forgectl run --model`");
+        }
         loop {
             let decision = self.start(session).await?;
             let Decision { tier, model, .. } = &decision;

@@ -9,6 +9,9 @@ use super::claude_settings::{self, Owner, Settings};
 use super::{Agent, Invocation, Link, Route, Upstreams};
 
 const BASE_URL: &str = "ANTHROPIC_BASE_URL";
+/// Routing's ceiling when the user chose no model. The real default depends on the plan, so a unit that is routed to
+/// this one is left on the default.
+const STRONGEST_DEFAULT: &str = "opus";
 
 /// Variables that select a login whose requests are signed, or sent somewhere other than the base URL.
 const FOREIGN_LOGINS: [(&str, &str); 9] = [
@@ -37,8 +40,7 @@ impl Agent for Claude {
             return Ok(Route::Direct(format!("with {flag} the session runs outside this command")));
         }
         let settings = Settings::load(line)?;
-        let is_on = |name| settings.var(line, name).is_some_and(|value| !is_off(&value));
-        if let Some((name, login)) = FOREIGN_LOGINS.into_iter().find(|(name, _)| is_on(name)) {
+        if let Some((name, login)) = foreign_login(line, &settings) {
             return Ok(Route::Direct(format!("Claude Code logs in through {login} ({name})")));
         }
         // The daemon would not use it, and Claude Code would send it the gateway's traffic.
@@ -93,8 +95,8 @@ impl Agent for Claude {
 
     fn model(&self, line: &Invocation) -> Option<String> {
         let settings = Settings::load(line).ok()?;
-        let model = line.value(&["--model"]).map(Into::into).or_else(|| settings.var(line, "ANTHROPIC_MODEL"));
-        let model = model.or_else(|| settings.text("/model").map(Into::into)).filter(|model| model != "default")?;
+        let assumed = || foreign_login(line, &settings).is_none().then(|| STRONGEST_DEFAULT.into());
+        let model = chosen_model(line, &settings).or_else(assumed)?;
         let alias = if model == "opusplan" { "opus".into() } else { model };
         // The user may have pointed an alias at another model.
         settings.var(line, &format!("ANTHROPIC_DEFAULT_{}_MODEL", alias.to_uppercase())).or(Some(alias))
@@ -106,7 +108,8 @@ impl Agent for Claude {
         if !has_mode {
             line.prepend(["--permission-mode=acceptEdits"]);
         }
-        if let Some(model) = model {
+        let on_default = Settings::load(line).is_ok_and(|settings| chosen_model(line, &settings).is_none());
+        if let Some(model) = model.filter(|model| !(on_default && *model == STRONGEST_DEFAULT)) {
             line.remove(&["--model"]);
             line.prepend([format!("--model={model}")]);
         }
@@ -114,6 +117,15 @@ impl Agent for Claude {
             line.prepend(["--print"]);
         }
     }
+}
+
+fn chosen_model(line: &Invocation, settings: &Settings) -> Option<String> {
+    let model = line.value(&["--model"]).map(Into::into).or_else(|| settings.var(line, "ANTHROPIC_MODEL"));
+    model.or_else(|| settings.text("/model").map(Into::into)).filter(|model| model != "default")
+}
+
+fn foreign_login(line: &Invocation, settings: &Settings) -> Option<(&'static str, &'static str)> {
+    FOREIGN_LOGINS.into_iter().find(|(name, _)| settings.var(line, name).is_some_and(|value| !is_off(&value)))
 }
 
 fn is_off(value: &str) -> bool {

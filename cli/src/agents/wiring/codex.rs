@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::process::{Output, Stdio};
 
-use anyhow::{Context, Result};
+use anyhow::{Result, anyhow};
 use toml::{Table, Value};
 
 use super::{Agent, Invocation, Link, Route, Upstreams, read, with_version};
@@ -68,6 +68,8 @@ impl Agent for Codex {
                 ("args".to_owned(), link.args("mcp").into()),
                 ("env_vars".to_owned(), DAEMON_VARS.to_vec().into()),
                 ("default_tools_approval_mode".to_owned(), "approve".into()),
+                // Else the model would have to search for the tool.
+                ("omit_tools_from".to_owned(), vec!["deferred"].into()),
             ]);
             settings.push(("mcp_servers.forge".into(), server.into()));
         }
@@ -129,9 +131,12 @@ impl Config {
 }
 
 fn load(path: &Path) -> Result<Option<Table>> {
+    let Some(text) = read(path) else { return Ok(None) };
     // The parser's own display quotes the line, which may hold a key.
-    let parse = |text: String| text.parse().map_err(|error: toml::de::Error| anyhow::anyhow!("{}", error.message()));
-    read(path).map(parse).transpose().with_context(|| format!("{} is not valid TOML", path.display()))
+    text.parse().map(Some).map_err(|error: toml::de::Error| {
+        let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
+        anyhow!("{}:{} is not valid TOML: {}", path.display(), before.split('\n').count(), error.message())
+    })
 }
 
 /// `a.b=value`, where a value that is not TOML is a string.

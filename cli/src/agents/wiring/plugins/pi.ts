@@ -10,7 +10,18 @@ interface Result {
   isError?: boolean;
 }
 
+interface Entry {
+  customType?: string;
+  message?: { api?: string; content?: string | { type: string }[] };
+}
+
+interface Context {
+  sessionManager: { getEntries(): Entry[] };
+}
+
 interface Pi {
+  on(event: "session_start", handler: (event: unknown, context: Context) => void): void;
+  appendEntry(type: string): void;
   registerTool(tool: {
     name: string;
     label: string;
@@ -22,6 +33,8 @@ interface Pi {
 
 const INITIALIZE = 1;
 const CALL = 2;
+/** Marks a saved session as one that has the recall tool. */
+const HAS_RECALL = "forge-recall";
 
 async function callTool(server: string[], name: string, input: object): Promise<Result> {
   const child = spawn(launch.forgectl, server, { stdio: ["pipe", "pipe", "ignore"] });
@@ -55,16 +68,29 @@ function refuseModelSockets(): void {
   });
 }
 
+/** Claude's thinking may be bound to the tools that it saw, and then one more tool gets the request rejected. */
+function holdsThinking({ message }: Entry): boolean {
+  if (message?.api !== "anthropic-messages" || !Array.isArray(message.content)) return false;
+  return message.content.some((block) => block.type === "thinking");
+}
+
 export default function forge(pi: Pi): void {
   redirect();
   refuseModelSockets();
   if (!launch.recall) return;
   const { server, tool } = launch.recall;
-  pi.registerTool({
-    name: `forge_${tool.name}`,
-    label: "Recall",
-    description: tool.description,
-    parameters: tool.inputSchema,
-    execute: (_id: string, input: object): Promise<Result> => callTool(server, tool.name, input),
+  pi.on("session_start", (_event, context): void => {
+    const entries = context.sessionManager.getEntries();
+    if (!entries.some((entry) => entry.customType === HAS_RECALL)) {
+      if (entries.some(holdsThinking)) return;
+      pi.appendEntry(HAS_RECALL);
+    }
+    pi.registerTool({
+      name: `forge_${tool.name}`,
+      label: "Recall",
+      description: tool.description,
+      parameters: tool.inputSchema,
+      execute: (_id: string, input: object): Promise<Result> => callTool(server, tool.name, input),
+    });
   });
 }

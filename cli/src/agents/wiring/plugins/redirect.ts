@@ -66,7 +66,13 @@ export function redirect(): void {
     const request = input instanceof Request ? input : undefined;
     const address = input instanceof Request ? input.url : input.toString();
     const method = init?.method ?? request?.method ?? "GET";
-    const url = await reroute(address, method, new Headers(init?.headers ?? request?.headers));
+    let url: string | undefined;
+    try {
+      url = await reroute(address, method, new Headers(init?.headers ?? request?.headers));
+    } catch (error) {
+      // The agents show an error's body, but call any exception a lost connection.
+      return Response.json({ type: "error", error: { type: "forge_error", message: String(error) } }, { status: 400 });
+    }
     if (url === undefined) return direct(input, init);
     return direct(request ? new Request(url, request) : url, init);
   };
