@@ -92,7 +92,7 @@ impl Contexts {
         self.habits.get(store, &self.habits.key([])).map(|row| row.value).unwrap_or_default()
     }
 
-    /// Runs slow work off the async threads. These then stay the same few, and so do the heaps that hold requests.
+    /// Runs slow work off the async threads, a few pieces at a time.
     async fn slowly<T: Send + 'static>(&self, work: impl FnOnce() -> T + Send + 'static) -> T {
         let _lane = self.slow_lanes.acquire().await;
         match tokio::task::spawn_blocking(work).await.map_err(JoinError::try_into_panic) {

@@ -126,8 +126,7 @@ async fn read(unread: &mut Option<Incoming>) -> Result<Bytes, Failure> {
         return Ok(Bytes::new());
     };
     let declared = usize::try_from(body.size_hint().lower()).ok().filter(|&bytes| bytes <= MAX_REQUEST_BYTES);
-    // Each request is a little larger than the last, and would never fit the memory that the last one left.
-    let mut whole = BytesMut::with_capacity(declared.ok_or_else(Failure::too_large)?.next_power_of_two());
+    let mut whole = BytesMut::with_capacity(declared.ok_or_else(Failure::too_large)?);
     while let Some(frame) = body.frame().await {
         let chunk = frame.map_err(|_| Failure::Hangup)?.into_data().unwrap_or_default();
         if whole.len() + chunk.len() > MAX_REQUEST_BYTES {
