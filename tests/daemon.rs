@@ -65,6 +65,14 @@ fn a_stale_socket_is_replaced() {
 }
 
 #[test]
+fn stop_ends_a_daemon_whose_socket_was_deleted() {
+    let forge = sandbox!();
+    let pid = forge.json(&["status"])["pid"].clone();
+    fs::remove_file(forge.home().socket()).unwrap();
+    assert_eq!((forge.json(&["stop"])["pid"].clone(), forge.pid()), (pid, None));
+}
+
+#[test]
 fn stop_ends_the_daemon_and_never_starts_one() {
     let forge = sandbox!();
     let pid = forge.json(&["status"])["pid"].clone();
@@ -195,6 +203,10 @@ async fn watch_shows_anchors_finished_units_and_alerts() {
         assert!(next(&mut events, "budget_alert").await.starts_with(percent));
     }
     assert!(next(&mut events, "unit_finished").await.starts_with("run-uat M001/S01 succeeded"));
+
+    forge.preferences("budget_ceiling: 100").ok(&["budget"]);
+    forge.preferences("budget_ceiling: 13");
+    assert_eq!(next(&mut events, "budget_alert").await, "75% of the budget is spent: $10.00 of $13.00");
 }
 
 #[test]

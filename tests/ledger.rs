@@ -58,10 +58,11 @@ fn finishing_twice_books_once() {
     let forge = sandbox!();
     let run = forge.json(&["start", "plan-slice", "--reserve", "5"])["run"].as_str().unwrap().to_owned();
     forge.ok(&["finish", &run, "--ok", "--cost", "$1.25"]);
-    for again in [&["finish", &run, "--failed", "--cost", "9"][..], &["finish", "--failed", "--cost", "9"]] {
+    for again in [&["finish", &run, "--failed", "--cost", "9"][..], &["finish", "--ok", "--cost", "1.25"]] {
         let reply = forge.json(again);
         assert_eq!((&reply["already_finished"], &reply["ok"]), (&json!(true), &json!(true)));
     }
+    assert!(forge.fails(&["finish", "--ok", "--cost", "9"]).contains("no open run"), "another cost is no repeat");
     let budget = forge.json(&["budget"]);
     assert_eq!((&budget["spent_usd"], &budget["reserved_usd"]), (&json!(1.25), &json!(0.0)));
 }
@@ -100,12 +101,14 @@ fn a_bad_amount_is_refused_and_the_run_stays_open() {
 }
 
 #[test]
-fn start_reserves_the_patterns_mean_cost() {
-    let forge = sandbox!();
-    forge.ok(&["init"]);
-    spend(&forge, "M001/S01", "1");
-    spend(&forge, "M001/S02", "2");
-    assert_eq!(forge.json(&["start", "plan-slice", "M001/S03"])["reserved_usd"], 1.5);
+fn start_reserves_the_mean_cost_with_routing_on_or_off() {
+    for enabled in [true, false] {
+        let forge = sandbox!();
+        forge.preferences(&format!("dynamic_routing: {{enabled: {enabled}}}"));
+        spend(&forge, "M001/S01", "1");
+        spend(&forge, "M001/S02", "2");
+        assert_eq!(forge.json(&["start", "plan-slice", "M001/S03"])["reserved_usd"], 1.5);
+    }
 }
 
 #[test]
@@ -166,6 +169,58 @@ fn metrics_fill_in_only_what_a_run_did_not_book() {
 }
 
 #[test]
+fn a_run_stands_for_one_unit_in_metrics_whichever_came_first() {
+    let forge = sandbox!();
+    spend(&forge, "M001/S01", "1");
+    let (attempt, retry, early) = (now(), now() + 60_000, now());
+    metrics(&forge, &[("M001/S01", retry, 7.0), ("M001/S01", attempt, 1.0), ("M001/S02", early, 0.5)]);
+    assert_eq!(spent(&forge), 8.5);
+
+    forge.ok(&["start", "plan-slice", "M001/S02"]);
+    metrics(&forge, &[("M001/S01", retry, 7.0), ("M001/S01", attempt, 1.25), ("M001/S02", early, 2.0)]);
+    forge.ok(&["finish", "--ok", "--cost", "2"]);
+    assert_eq!((spent(&forge), total(&forge)), (json!(10.0), json!(10.0)));
+}
+
+#[test]
+fn an_older_copy_of_metrics_erases_nothing_and_a_newer_one_undoes_no_reset() {
+    let forge = sandbox!();
+    forge.ok(&["budget"]);
+    let at = now();
+    for cost in [6.0, 1.0] {
+        metrics(&forge, &[("M001/S01", at, cost)]);
+        assert_eq!(spent(&forge), 6.0);
+    }
+    forge.ok(&["budget", "reset"]);
+    let unit = json!({"type": "plan-slice", "id": "M001/S01", "startedAt": at, "finishedAt": now() + 1, "cost": 6.5});
+    forge.write(".sf/metrics.json", json!({"units": [unit]}).to_string());
+    assert_eq!((spent(&forge), total(&forge)), (json!(0.5), json!(6.5)));
+}
+
+#[test]
+fn budget_names_a_ceiling_that_cannot_be_read() {
+    assert!(sandbox!().preferences("budget_ceiling: 5,00").run(&["budget"]).stderr.contains("budget_ceiling"));
+}
+
+#[test]
+fn a_moved_project_gets_its_ledger_back_through_a_linked_file() {
+    let forge = sandbox!();
+    let (old, new) = (forge.root().join("old"), forge.project());
+    fs::create_dir(&old).unwrap();
+    let old_path = old.to_str().unwrap();
+    forge.ok(&["-C", old_path, "start", "plan-slice"]);
+    forge.ok(&["-C", old_path, "finish", "--ok", "--cost", "9"]);
+    fs::remove_dir(&old).unwrap();
+
+    forge.write("backup.json", "");
+    std::os::unix::fs::symlink("backup.json", new.join("link.json")).unwrap();
+    forge.ok(&["export", "--from", old_path, "link.json"]);
+    forge.ok(&["import", "--here", "backup.json"]);
+    assert_eq!(spent(&forge), 9.0);
+    assert!(forge.fails(&["export", "--from", "/no/such/project"]).contains("knows no project"));
+}
+
+#[test]
 fn a_worktree_shares_its_repositorys_ledger_and_ceiling() {
     let forge = sandbox!();
     let tree = forge.root().join("tree");
@@ -173,6 +228,7 @@ fn a_worktree_shares_its_repositorys_ledger_and_ceiling() {
     forge.write(".git/worktrees/tree/gitdir", format!("{}/.git\n", tree.display()));
     forge.write(tree.join(".git"), format!("gitdir: {}/.git/worktrees/tree\n", forge.project().display()));
     spend(&forge, "M001/S01", "2");
+    forge.write(tree.join(".sf/STATE.md"), "A .sf/ with no preferences must not lose the ceiling.");
     assert!(forge.fails(&["-C", tree.to_str().unwrap(), "start", "plan-slice"]).contains("$2.00 is spent"));
 }
 
@@ -196,9 +252,9 @@ fn an_export_moves_ledger_and_history_and_importing_it_twice_adds_nothing() {
     old.ok(&["export", "saved.json"]);
     old.ok(&["stop"]);
     fs::remove_dir_all(old.forge_home()).unwrap();
-    fs::remove_file(old.project().join(".sf/routing-history.json")).unwrap();
     old.ok(&["import", "saved.json"]);
     assert_eq!(old.json(&["report"]), report);
+    assert_eq!(old.json(&["history"]), new.json(&["history"]), "the export beats routing-history.json");
 }
 
 #[test]

@@ -92,7 +92,7 @@ fn claim(home: &Home) -> Result<File, StartError> {
         match file.try_lock() {
             Ok(()) => break,
             Err(TryLockError::Error(source)) => return Err(unwritable(source).into()),
-            Err(_) if UnixStream::connect(home.socket()).is_ok() || started.elapsed() > 2 * DRAIN => {
+            Err(_) if UnixStream::connect(home.socket()).is_ok() || started.elapsed() > DRAIN + 2 * LAST_CHANCE => {
                 return Err(StartError::Running);
             }
             Err(_) => thread::sleep(Duration::from_millis(10)),

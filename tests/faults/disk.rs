@@ -93,6 +93,17 @@ fn a_damaged_store_that_is_moved_aside_gives_way_to_an_export() {
 }
 
 #[test]
+fn a_store_that_is_removed_under_the_daemon_acknowledges_nothing() {
+    let forge = sandbox!();
+    spend_a_dollar(&forge);
+    fs::remove_dir_all(forge.forge_home().join("store")).unwrap();
+    assert!(forge.fails(&["start", "plan-slice"]).contains("forgectl stop"));
+    forge.ok(&["stop"]);
+    spend_a_dollar(&forge);
+    assert_eq!(forge.json(&["budget"])["spent_usd"], 1.0);
+}
+
+#[test]
 fn a_read_only_home() {
     let forge = sandbox!();
     let set_mode = |path: &std::path::Path, mode| fs::set_permissions(path, Permissions::from_mode(mode)).unwrap();

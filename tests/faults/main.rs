@@ -2,5 +2,7 @@
 
 mod crashes;
 mod disk;
+#[cfg(target_os = "linux")]
+mod limits;
 mod provider;
 mod released_store;

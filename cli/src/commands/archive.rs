@@ -1,15 +1,17 @@
 //! `export` and `import`.
 
-use std::io::Write;
+use std::fs::File;
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use clap::Subcommand;
 use forge_api::v1::archive_client::ArchiveClient;
-use forge_api::v1::{ExportRequest, ImportPiece, ImportReply};
+use forge_api::v1::{ExportPiece, ExportRequest, ImportPiece, ImportReply};
 use futures_util::{StreamExt, stream};
 use tokio::io::{AsyncRead, AsyncReadExt};
+use tonic::Streaming;
 
 use crate::Cx;
 use crate::output::{self, plain};
@@ -25,6 +27,9 @@ pub enum Command {
         /// Only this project's
         #[arg(long)]
         project: bool,
+        /// Only that of the project that was at this path, even if it has moved
+        #[arg(long, value_name = "OLD_PATH", conflicts_with = "project")]
+        from: Option<PathBuf>,
     },
     /// Merge an export into the store; nothing is counted twice
     Import {
@@ -39,29 +44,39 @@ pub enum Command {
 pub async fn run(command: Command, cx: &Cx) -> Result<ExitCode> {
     let named = |file: Option<PathBuf>| file.filter(|file| file != Path::new("-"));
     match command {
-        Command::Export { file, project } => export(cx, named(file), project).await,
+        Command::Export { file, project, from } => {
+            let path = from.map(std::path::absolute).transpose()?.map(|path| path.display().to_string());
+            export(cx, named(file), ExportRequest { scope: cx.scope(), this_project: project, path }).await
+        }
         Command::Import { file, here } => import(cx, named(file), here).await,
     }
 }
 
-async fn export(cx: &Cx, file: Option<PathBuf>, this_project: bool) -> Result<ExitCode> {
-    let mut client = ArchiveClient::new(cx.channel().await?);
-    let mut pieces = client.export(ExportRequest { scope: cx.scope(), this_project }).await?.into_inner();
-    let Some(file) = file else {
-        while let Some(piece) = pieces.message().await? {
-            output::raw(&piece.json)?;
-        }
-        return Ok(ExitCode::SUCCESS);
-    };
-    // An export that fails must not cost the user the one before it.
-    let (file, unwritable) = (std::path::absolute(&file)?, || format!("cannot write {}", file.display()));
-    let mut draft = tempfile::NamedTempFile::new_in(file.parent().unwrap_or(&file)).with_context(unwritable)?;
-    while let Some(piece) = pieces.message().await? {
-        draft.write_all(&piece.json).with_context(unwritable)?;
-    }
-    draft.as_file().sync_all().with_context(unwritable)?;
-    draft.persist(&file).with_context(unwritable)?;
+async fn export(cx: &Cx, file: Option<PathBuf>, request: ExportRequest) -> Result<ExitCode> {
+    let pieces = ArchiveClient::new(cx.channel().await?).export(request).await?.into_inner();
+    let Some(file) = file else { return copy(pieces, &mut io::stdout()).await.map(|()| ExitCode::SUCCESS) };
+    save(pieces, &file).await.with_context(|| format!("cannot export to {}", file.display()))?;
     cx.show(&serde_json::json!({ "file": file }), |_| format!("Wrote {}.", plain(file.display())))
+}
+
+/// A file is replaced in one step, so that an export that fails does not cost the user the one before it.
+async fn save(pieces: Streaming<ExportPiece>, file: &Path) -> Result<()> {
+    if file.exists() && !file.is_file() {
+        return copy(pieces, &mut File::create(file)?).await;
+    }
+    let file = file.canonicalize().or_else(|_| std::path::absolute(file))?;
+    let mut draft = tempfile::NamedTempFile::new_in(file.parent().unwrap_or(&file))?;
+    copy(pieces, &mut draft).await?;
+    draft.as_file().sync_all()?;
+    draft.persist(file)?;
+    Ok(())
+}
+
+async fn copy(mut pieces: Streaming<ExportPiece>, to: &mut impl Write) -> Result<()> {
+    while let Some(piece) = pieces.message().await? {
+        to.write_all(&piece.json)?;
+    }
+    Ok(to.flush()?)
 }
 
 async fn import(cx: &Cx, file: Option<PathBuf>, here: bool) -> Result<ExitCode> {

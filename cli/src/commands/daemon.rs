@@ -7,6 +7,7 @@ use clap::Subcommand;
 use forge_api::v1::daemon_client::DaemonClient;
 use forge_api::v1::{DaemonStatus, Event, GetStatusRequest, StopReply, StopRequest, WatchRequest};
 use jiff::SignedDuration;
+use rustix::process::{Pid, Signal, kill_process};
 
 use super::{ledger, unit_name};
 use crate::Cx;
@@ -39,10 +40,17 @@ pub async fn status(cx: &Cx) -> Result<DaemonStatus> {
 }
 
 async fn stop(cx: &Cx) -> Result<StopReply> {
-    let Some(channel) = forge_api::connect_if_running(&cx.home).await? else { return Ok(StopReply::default()) };
-    let reply = DaemonClient::new(channel).stop(StopRequest {}).await?.into_inner();
-    forge_api::wait_until_stopped(&cx.home, reply.pid()).await?;
-    Ok(reply)
+    let pid = match forge_api::connect_if_running(&cx.home).await? {
+        Some(channel) => DaemonClient::new(channel).stop(StopRequest {}).await?.into_inner().pid,
+        // Its socket is gone, or it is draining.
+        None => cx.home.running().map(|daemon| daemon.pid).inspect(|pid| {
+            let _ = Pid::from_raw(pid.cast_signed().max(0)).map(|pid| kill_process(pid, Signal::TERM));
+        }),
+    };
+    if let Some(pid) = pid {
+        forge_api::wait_until_stopped(&cx.home, pid).await?;
+    }
+    Ok(StopReply { pid })
 }
 
 async fn watch(cx: &Cx) -> Result<ExitCode> {

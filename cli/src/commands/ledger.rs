@@ -37,11 +37,13 @@ pub enum Command {
 pub async fn run(command: Command, cx: &Cx) -> Result<ExitCode> {
     let (mut client, scope) = (forge_api::roomy!(LedgerClient::new(cx.channel().await?)), cx.scope());
     match command {
-        Command::Budget { action: None } => {
-            cx.show(client.get_budget(GetBudgetRequest { scope }).await?.get_ref(), render_budget)
-        }
-        Command::Budget { action: Some(_) } => {
-            cx.show(client.reset_budget(ResetBudgetRequest { scope }).await?.get_ref(), render_budget)
+        Command::Budget { action } => {
+            let budget = match action {
+                Some(_) => client.reset_budget(ResetBudgetRequest { scope }).await?,
+                None => client.get_budget(GetBudgetRequest { scope }).await?,
+            };
+            output::warn_all(&budget.get_ref().warnings);
+            cx.show(budget.get_ref(), render_budget)
         }
         Command::Report { html } => {
             let report = client.get_report(GetReportRequest { scope, session_only: false }).await?.into_inner();
@@ -80,11 +82,13 @@ pub fn budget_line(budget: &Budget) -> String {
 }
 
 fn render_budget(budget: &Budget) -> String {
+    let rest =
+        |left: f64| format!("{} {}", usd(left.abs()), if left < 0.0 { "is over the ceiling" } else { "is left" });
     let mut lines = vec![budget_line(budget)];
     lines.push(match (budget.remaining_usd, budget.enforcement.as_str()) {
         (None, _) => "Set budget_ceiling in .sf/PREFERENCES.md to cap it.".to_owned(),
-        (Some(left), "warn") => format!("{} is left. Past the ceiling Forge warns, and work goes on.", usd(left)),
-        (Some(left), _) => format!("{} is left. At the ceiling Forge refuses new work.", usd(left)),
+        (Some(left), "warn") => format!("{}. Past the ceiling Forge warns, and work goes on.", rest(left)),
+        (Some(left), _) => format!("{}. At the ceiling Forge refuses new work.", rest(left)),
     });
     lines.extend(budget.reset_at.as_deref().map(|at| format!("Counted since the reset at {}.", local_time(at))));
     lines.join("\n")

@@ -66,9 +66,8 @@ pub async fn connect_if_running(home: &Home) -> Result<Option<Channel>, ConnectE
 
 /// Returns once the daemon with this pid has let go of its lock, which it does by exiting.
 pub async fn wait_until_stopped(home: &Home, pid: u32) -> Result<(), ConnectError> {
-    let held = || File::open(home.lock()).is_ok_and(|file| file.try_lock_shared().is_err());
     let stopped = tokio::time::timeout(PATIENCE, async {
-        while held() && home.instance().is_none_or(|instance| instance.pid == pid) {
+        while home.running().is_some_and(|daemon| daemon.pid == pid) {
             tokio::time::sleep(LOCK_POLL).await;
         }
     });

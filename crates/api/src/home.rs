@@ -87,6 +87,11 @@ impl Home {
         Ok(())
     }
 
+    /// The daemon that holds the lock now.
+    pub fn running(&self) -> Option<Instance> {
+        fs::File::open(self.lock()).ok()?.try_lock_shared().err().and_then(|_| self.instance())
+    }
+
     /// The daemon that last held the lock.
     pub fn instance(&self) -> Option<Instance> {
         let text = fs::read_to_string(self.lock()).ok()?;

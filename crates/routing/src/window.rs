@@ -88,6 +88,11 @@ pub struct Window {
 }
 
 impl Window {
+    /// Whether all that it holds came from SF's file, and none from a run.
+    pub fn is_imported(&self) -> bool {
+        self.outcomes.iter().all(|outcome| outcome.run.is_none())
+    }
+
     pub(crate) fn push(&mut self, outcome: Outcome) {
         self.outcomes.push_back(outcome);
         self.outcomes.drain(..self.outcomes.len().saturating_sub(WINDOW_LIMIT));

@@ -141,8 +141,7 @@ impl Sandbox {
 
     /// The pid of the daemon that holds the sandbox's lock.
     pub fn pid(&self) -> Option<u32> {
-        let held = fs::File::open(self.home().lock()).ok()?.try_lock_shared().is_err();
-        self.home().instance().filter(|_| held).map(|daemon| daemon.pid)
+        self.home().running().map(|daemon| daemon.pid)
     }
 
     /// Signals the sandbox's daemon, and waits until it has gone.

@@ -4,6 +4,7 @@ use std::mem;
 use std::path::Path;
 
 use super::document::{FORMAT, Record, VERSION};
+use crate::books::keys::Keys;
 use crate::books::{Account, Books, Entry, keys};
 use crate::{Error, Forge};
 
@@ -11,6 +12,14 @@ const PIECE_BYTES: usize = 256 << 10;
 
 /// Sends the document in pieces, one record to a line. It blocks.
 pub fn export(forge: &Forge, only: Option<&Path>, send: impl Fn(Vec<u8>) -> Result<(), Error>) -> Result<(), Error> {
+    if let Some(path) = only
+        && forge.store.get::<Account>(&Keys::of(path).account())?.is_none()
+    {
+        return Err(Error::NotFound(format!(
+            "Forge knows no project at {}; `forgectl export` holds them all",
+            path.display()
+        )));
+    }
     let mut piece = format!(r#"{{"format": "{FORMAT}", "version": {VERSION}, "records": ["#).into_bytes();
     let mut separator = "\n";
     let mut write = |record: Record| {

@@ -34,7 +34,7 @@ pub fn import(forge: &Forge, mut file: &File, here: Option<&Path>) -> Result<Imp
             merger.flush()?;
             let path = here.unwrap_or(Path::new(path));
             if !path.exists() {
-                let advice = "if the project has moved, run `forgectl import --here` in it with its own export";
+                let advice = "if it has moved, run `forgectl export --from OLD_PATH | forgectl import --here` in it";
                 merger.reply.warnings.push(format!("{} does not exist here; {advice}", path.display()));
             }
             merger.reply.projects.push(path.display().to_string());
@@ -59,7 +59,9 @@ fn check(file: &File) -> Result<usize, Error> {
             Record::Project { .. } => "a project's path is not absolute",
             _ if projects == 0 => "a record comes before its project",
             Record::Entry { id, .. } if id.is_empty() || id.len() > MAX_ID_BYTES => "an entry has a bad id",
-            Record::Entry { entry, .. } if entry.cost < Usd::ZERO => "an entry has a negative cost",
+            Record::Entry { entry, .. } if !(Usd::ZERO..=entry.cost).contains(&entry.carried) => {
+                "an entry has a negative cost"
+            }
             _ => return Ok(()),
         };
         Err(Error::Invalid(format!("nothing was imported, because {fault}; use a file from `forgectl export`")))
@@ -110,10 +112,10 @@ impl Merger {
             Record::Entry { id, entry } => {
                 let old: Option<Entry> = books.store.get(&books.keys.entries().with(&id))?;
                 // An entry only grows, so the larger of two versions is the later.
-                if old
-                    .as_ref()
-                    .is_some_and(|old| (old.calls, old.cost, entry.earlier) >= (entry.calls, entry.cost, old.earlier))
-                {
+                if old.as_ref().is_some_and(|old| {
+                    (old.duplicate, old.calls, old.cost, entry.earlier)
+                        >= (entry.duplicate, entry.calls, entry.cost, old.earlier)
+                }) {
                     self.reply.skipped += 1;
                 } else {
                     state.rebook(batch, &id, old.as_ref(), Some(&entry));
@@ -127,6 +129,10 @@ impl Merger {
     /// A window is a queue, and two cannot be interleaved, so a pattern that has outcomes of its own keeps them.
     fn merge_history(&mut self, state: &mut State, batch: &mut Batch, mut history: History) {
         for (pattern, own) in &state.history.patterns {
+            // Counts from `routing-history.json` are a poorer copy of what the export holds.
+            if own.is_imported() && history.patterns.contains_key(pattern) {
+                continue;
+            }
             if history.patterns.insert(pattern.clone(), own.clone()).is_some_and(|theirs| theirs != *own) {
                 self.reply.warnings.push(format!(
                     "{pattern} has outcomes of its own in {}, and keeps them; to take the export's, run `forgectl history clear` there and import again",
@@ -134,7 +140,7 @@ impl Merger {
                 ));
             }
         }
-        if !state.history.feedback.is_empty() {
+        if history.feedback.is_empty() || state.history.feedback.iter().any(|rating| !rating.run.is_empty()) {
             history.feedback.clone_from(&state.history.feedback);
         }
         state.replace_history(batch, history);

@@ -5,6 +5,7 @@ mod export;
 mod import;
 
 use std::io::{Seek, Write};
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use forge_api::v1::archive_server::{Archive, ArchiveServer};
@@ -26,11 +27,12 @@ impl Archive for Api {
     type ExportStream = Replies<ExportPiece>;
 
     async fn export(&self, request: Request<ExportRequest>) -> Reply<Self::ExportStream> {
-        let ExportRequest { scope, this_project } = request.into_inner();
+        let ExportRequest { scope, this_project, path } = request.into_inner();
         let (forge, (project, _)) = (Arc::clone(&self.0), self.0.scope(scope).await?);
         let (pieces, stream) = mpsc::channel(2);
         tokio::task::spawn_blocking(move || {
-            let only = this_project.then(|| project.identity());
+            let path = path.map(|path| Path::new(&path).components().collect::<PathBuf>());
+            let only = path.as_deref().or(this_project.then(|| project.identity()));
             let send = |json| pieces.blocking_send(Ok(ExportPiece { json })).map_err(Error::unmet);
             if let Err(error) = export::export(&forge, only, send) {
                 let _ = pieces.blocking_send(Err(error.into()));

@@ -56,13 +56,13 @@ impl Account {
         self.as_of = self.as_of.max(today);
         if let Some(old) = old {
             self.each_tally_of(old, today, |tally| {
-                tally.spent = (tally.spent - old.cost).max(Usd::ZERO);
+                tally.spent = (tally.spent - (old.cost - old.carried)).max(Usd::ZERO);
                 tally.unpriced -= old.unpriced;
             });
         }
         if let Some(new) = new {
             self.each_tally_of(new, today, |tally| {
-                tally.spent += new.cost;
+                tally.spent += new.cost - new.carried;
                 tally.unpriced += new.unpriced;
             });
         }

@@ -1,6 +1,7 @@
 //! Holding spend under the ceiling.
 
 use std::collections::HashMap;
+use std::fmt;
 
 use forge_api::v1;
 use forge_models::Usd;
@@ -18,15 +19,28 @@ pub(super) struct Hold {
 }
 
 #[derive(Clone, Debug, thiserror::Error)]
-#[error(
-    "Forge's budget ceiling of {ceiling} for this project is reached: {spent} is spent, {reserved} is reserved, and \
-     this would take about {wanted}. Raise budget_ceiling in the preferences, or run `forgectl budget reset`"
-)]
 pub struct Refusal {
     ceiling: Usd,
     spent: Usd,
     reserved: Usd,
     wanted: Usd,
+}
+
+impl fmt::Display for Refusal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { ceiling, spent, reserved, wanted } = *self;
+        let left = ceiling - spent - reserved;
+        if left > Usd::ZERO {
+            write!(
+                f,
+                "the expected cost, {wanted}, does not fit in the {left} left under the budget ceiling of {ceiling}"
+            )?;
+        } else {
+            write!(f, "the budget ceiling of {ceiling} is reached")?;
+        }
+        write!(f, " ({spent} is spent and {reserved} reserved). Raise budget_ceiling in the preferences")?;
+        if spent > Usd::ZERO { write!(f, ", or run `forgectl budget reset`") } else { Ok(()) }
+    }
 }
 
 impl State {
@@ -54,6 +68,7 @@ impl State {
             period: budget.period.to_string(),
             enforcement: budget.enforcement.to_string(),
             unpriced_tokens: tally.unpriced.0,
+            warnings: Vec::new(),
             reset_at: self.account.reset_at.map(|at| at.to_string()),
         }
     }
@@ -74,12 +89,14 @@ impl State {
     }
 }
 
-/// One message for each threshold that the spend has just crossed.
-pub(super) fn alerts(budget: &Budget, before: Usd, after: Usd) -> Vec<String> {
-    let Some(ceiling) = budget.ceiling else { return Vec::new() };
-    let crossed = ALERT_PERCENTS.into_iter().filter(|percent| {
-        let line = ceiling.times(f64::from(*percent) / 100.0);
-        before < line && line <= after
-    });
-    crossed.map(|percent| format!("{percent}% of the budget is spent: {after} of {ceiling}")).collect()
+/// One message for each threshold that is reached after a change to the spend or the budget, and was not before.
+pub(super) fn alerts(before: (&Budget, Usd), after: (&Budget, Usd)) -> Vec<String> {
+    let reached = |(budget, spent): (&Budget, Usd), percent: u8| {
+        budget.ceiling.filter(|ceiling| spent > Usd::ZERO && spent >= ceiling.times(f64::from(percent) / 100.0))
+    };
+    let alert = |percent| {
+        let ceiling = reached(after, percent).filter(|_| reached(before, percent).is_none())?;
+        Some(format!("{percent}% of the budget is spent: {} of {ceiling}", after.1))
+    };
+    ALERT_PERCENTS.into_iter().filter_map(alert).collect()
 }

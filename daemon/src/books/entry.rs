@@ -58,6 +58,11 @@ pub struct Entry {
     pub earlier: bool,
     /// Imported from a store whose budget had been reset since.
     pub written_off: bool,
+    /// The part of `cost` that was booked before the last reset, for an imported unit that has grown since.
+    #[serde(rename = "carried_nano_usd")]
+    pub carried: Usd,
+    /// Holds nothing but the place of an imported unit that a run has booked.
+    pub duplicate: bool,
 }
 
 impl Entry {

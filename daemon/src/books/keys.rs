@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use forge_project::{Unit, UnitId};
+use forge_project::{Unit, UnitId, UnitType};
 
 use crate::store::Key;
 
@@ -69,6 +69,11 @@ impl Keys {
 
     pub fn unit(&self, unit: &Unit) -> Key {
         self.units().with(unit.kind.as_str()).with(unit.id.as_ref().map_or("", UnitId::as_str))
+    }
+
+    /// What the latest runs of a type cost, whether or not routing was on.
+    pub fn recent_costs(&self, kind: &UnitType) -> Key {
+        self.table("recent-costs").with(kind.as_str())
     }
 
     /// A window of outcomes by its pattern.

@@ -1,21 +1,34 @@
 //! Booking the units in a project's `.sf/metrics.json`.
 
+use std::collections::HashMap;
+
 use forge_models::{Catalog, Tokens, Usd};
 use forge_project::Unit;
 use forge_project::metrics::MetricsUnit;
 use forge_project::preferences::Budget;
 use jiff::{SignedDuration, Timestamp};
 
-use super::{Books, Entry, Label, State, UnitRecord};
+use super::{Account, Books, Entry, Label, State, UnitRecord};
 use crate::store::{Batch, StoreError};
 
 /// How far the harness's times for a unit may lie from Forge's own for the same run.
 const SLACK: SignedDuration = SignedDuration::from_mins(5);
+/// The file's times are in whole milliseconds.
+const CLOCK_GRAIN: SignedDuration = SignedDuration::from_millis(1);
 /// How many units are booked before other calls get the lock.
 const UNITS_AT_ONCE: usize = 1000;
 
+/// A unit of the file that is new or has grown.
+struct Row<'a> {
+    metrics: &'a MetricsUnit,
+    unit: Option<Unit>,
+    id: String,
+    old: Option<Entry>,
+    new: Entry,
+}
+
 impl Books {
-    /// Books each unit once, at its latest cost. Returns false if some must wait for an open run to finish.
+    /// Books each unit once, at its highest cost. Returns false if some must wait for an open run to finish.
     pub fn import_metrics(
         &self,
         units: &[MetricsUnit],
@@ -24,34 +37,17 @@ impl Books {
     ) -> Result<bool, StoreError> {
         let mut complete = true;
         for units in units.chunks(UNITS_AT_ONCE) {
-            let mut state = self.lock_to_change()?;
-            let mut changes = Vec::new();
+            let (mut state, mut batch, mut rows) = (self.lock_to_change()?, Batch::default(), Vec::new());
             for metrics in units {
-                let id = entry_id(metrics);
-                let old: Option<Entry> = self.store.get(&self.keys.entries().with(&id))?;
-                let unit = Unit::parse(&metrics.kind, Some(&metrics.id)).ok();
-                if let Some(unit) = unit.as_ref().filter(|_| old.is_none()) {
-                    if is_running(&state, unit, metrics) {
-                        complete = false;
-                        continue;
-                    }
-                    let record: Option<UnitRecord> = self.store.get(&self.keys.unit(unit))?;
-                    if record.is_some_and(|record| record.booked.iter().any(|span| overlaps(metrics, *span))) {
-                        continue;
-                    }
-                }
-                let mut new = entry(metrics, unit.as_ref(), catalog);
-                new.earlier =
-                    old.as_ref().map_or(metrics.started_at < state.account.first_seen - CLOCK_GRAIN, |old| old.earlier);
-                new.written_off = old.as_ref().is_some_and(|old| old.written_off);
-                if old.as_ref() != Some(&new) {
-                    changes.push((id, old, new));
+                match self.row(&state.account, metrics, catalog)? {
+                    Some(row) if is_running(&state, &row) => complete = false,
+                    row => rows.extend(row),
                 }
             }
-            let mut batch = Batch::default();
+            self.pair_with_runs(&mut rows, &mut batch)?;
             self.alerting(&mut state, budget, |state| {
-                for (id, old, new) in &changes {
-                    state.rebook(&mut batch, id, old.as_ref(), Some(new));
+                for row in &rows {
+                    state.rebook(&mut batch, &row.id, row.old.as_ref(), Some(&row.new));
                 }
             });
             let written = self.store.commit(batch);
@@ -60,22 +56,64 @@ impl Books {
         }
         Ok(complete)
     }
-}
 
-/// The file's times are in whole milliseconds.
-const CLOCK_GRAIN: SignedDuration = SignedDuration::from_millis(1);
+    fn row<'a>(
+        &self,
+        account: &Account,
+        metrics: &'a MetricsUnit,
+        catalog: &Catalog,
+    ) -> Result<Option<Row<'a>>, StoreError> {
+        let (id, unit) = (entry_id(metrics), Unit::parse(&metrics.kind, Some(&metrics.id)).ok());
+        let old: Option<Entry> = self.store.get(&self.keys.entries().with(&id))?;
+        let mut new = entry(metrics, unit.as_ref(), catalog);
+        match &old {
+            None => new.earlier = metrics.started_at < account.first_seen - CLOCK_GRAIN,
+            // A worktree or a branch can hold an older copy of the file.
+            Some(old) if old.duplicate || (new.cost, new.usage.total()) <= (old.cost, old.usage.total()) => {
+                return Ok(None);
+            }
+            Some(old) => {
+                new.earlier = old.earlier;
+                new.carried = if account.counts(old) { old.carried } else { old.cost };
+            }
+        }
+        Ok(Some(Row { metrics, unit, id, old, new }))
+    }
+
+    /// Marks the rows that a run has booked already. Each run stands for one row: the one that began nearest to it.
+    fn pair_with_runs(&self, rows: &mut [Row<'_>], batch: &mut Batch) -> Result<(), StoreError> {
+        let (mut records, mut pairs) = (HashMap::new(), Vec::new());
+        for (index, row) in rows.iter().enumerate() {
+            let Some(unit) = &row.unit else { continue };
+            let Some(record) = self.store.get::<UnitRecord>(&self.keys.unit(unit))? else { continue };
+            for span in record.booked.iter().filter(|span| overlaps(row.metrics, **span)) {
+                pairs.push((row.metrics.started_at.duration_since(span.0).abs(), index, *span, unit.clone()));
+            }
+            records.insert(unit.clone(), record);
+        }
+        pairs.sort();
+        for (_, index, span, unit) in pairs {
+            if let Some(record) = records.get_mut(&unit).filter(|record| record.booked.contains(&span))
+                && !rows[index].new.duplicate
+            {
+                record.booked.retain(|other| *other != span);
+                batch.put(self.keys.unit(&unit), record);
+                rows[index].new = Entry { at: span.0, duplicate: true, ..Entry::default() };
+            }
+        }
+        Ok(())
+    }
+}
 
 fn entry_id(unit: &MetricsUnit) -> String {
     let digest = blake3::hash(format!("{}\0{}", unit.kind, unit.id).as_bytes()).to_hex();
     format!("sf-{}-{}", unit.started_at.as_millisecond(), &digest[..16])
 }
 
-fn is_running(state: &State, unit: &Unit, metrics: &MetricsUnit) -> bool {
+fn is_running(state: &State, row: &Row<'_>) -> bool {
     let now = Timestamp::now();
-    state
-        .open_runs
-        .values()
-        .any(|run| run.unit == *unit && run.lease_until > now && overlaps(metrics, (run.started_at, now)))
+    let mut runs = state.open_runs.values().filter(|run| Some(&run.unit) == row.unit.as_ref() && run.lease_until > now);
+    runs.any(|run| overlaps(row.metrics, (run.started_at, now)))
 }
 
 fn overlaps(unit: &MetricsUnit, (from, to): (Timestamp, Timestamp)) -> bool {

@@ -26,9 +26,9 @@ use forge_routing::History;
 use jiff::Timestamp;
 use keys::Keys;
 use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
-pub use run::{Outcome, Run, UnitRecord};
+pub use run::{Outcome, RecentCosts, Run, UnitRecord};
 
-use crate::events::Events;
+use crate::events::{Events, Kind};
 use crate::store::{Batch, Commit, Store, StoreError};
 
 pub struct Books {
@@ -93,11 +93,20 @@ impl Books {
         let spent = |state: &State| state.account.tally(budget.period, today()).spent;
         let before = spent(state);
         change(state);
-        let alerts = admission::alerts(budget, before, spent(state));
+        let alerts = admission::alerts((budget, before), (budget, spent(state)));
         for alert in &alerts {
-            self.events.send(crate::events::Kind::BudgetAlert, alert.clone());
+            self.events.send(Kind::BudgetAlert, alert.clone());
         }
         alerts
+    }
+
+    /// Sends the alerts that a change to the budget itself sets off.
+    pub fn alert_on_change(&self, old: &Budget, new: &Budget) {
+        let Ok(state) = self.lock() else { return };
+        let spent = |budget: &Budget| state.account.tally(budget.period, today()).spent;
+        for alert in admission::alerts((old, spent(old)), (new, spent(new))) {
+            self.events.send(Kind::BudgetAlert, alert);
+        }
     }
 
     fn load(&self) -> Result<State, StoreError> {

@@ -44,7 +44,7 @@ pub fn report(books: &Books, session: Option<&str>) -> Result<Report, StoreError
     let [mut days, mut models, mut phases, mut units, mut sessions] = <[Groups; 5]>::default();
     for row in books.store.scan::<Entry>(&books.keys.entries()) {
         let (_, mut entry) = row?;
-        if session.is_some_and(|session| session != entry.label.session) {
+        if entry.duplicate || session.is_some_and(|session| session != entry.label.session) {
             continue;
         }
         let label = std::mem::take(&mut entry.label);

@@ -12,6 +12,7 @@ use crate::store::{Batch, Store, StoreError};
 /// How long a run keeps its reservation with no activity.
 const LEASE: SignedDuration = SignedDuration::from_hours(2);
 const MAX_SPANS: usize = 32;
+const RECENT_COSTS: usize = 50;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Run {
@@ -72,7 +73,7 @@ impl Run {
 pub struct UnitRecord {
     pub unit: Unit,
     pub attempts: Attempts,
-    /// When its latest runs with a booked cost began and ended.
+    /// When its latest runs with a booked cost began and ended, until each is paired with a unit in `metrics.json`.
     pub booked: Vec<(Timestamp, Timestamp)>,
 }
 
@@ -84,6 +85,21 @@ impl UnitRecord {
     pub fn add_span(&mut self, from: Timestamp, to: Timestamp) {
         self.booked.insert(0, (from, to));
         self.booked.truncate(MAX_SPANS);
+    }
+}
+
+/// Newest first.
+#[derive(Default, Serialize, Deserialize)]
+pub struct RecentCosts(Vec<Usd>);
+
+impl RecentCosts {
+    pub fn add(&mut self, cost: Usd) {
+        self.0.insert(0, cost);
+        self.0.truncate(RECENT_COSTS);
+    }
+
+    pub fn mean(&self) -> Usd {
+        self.0.iter().copied().sum::<Usd>().times(1.0 / self.0.len().max(1) as f64)
     }
 }
 

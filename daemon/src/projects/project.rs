@@ -22,7 +22,7 @@ pub struct Project {
     pub history_file: HistoryFile,
     pub(super) anchors: Mutex<Anchors>,
     sf: SfDir,
-    /// The main checkout's, whose preferences a worktree without a `.sf/` uses.
+    /// The main checkout's, whose preferences a worktree with none of its own uses.
     main_sf: SfDir,
     config_dir: PathBuf,
     settings: Mutex<Arc<Settings>>,
@@ -119,7 +119,9 @@ impl Project {
 
     /// The folder whose preferences apply.
     pub fn preferences_dir(&self) -> &SfDir {
-        if self.sf == self.main_sf || self.sf.exists() { &self.sf } else { &self.main_sf }
+        let borrows =
+            self.sf != self.main_sf && !settings::has_file(self.sf.path()) && settings::has_file(self.main_sf.path());
+        if borrows { &self.main_sf } else { &self.sf }
     }
 
     pub(super) fn is_current(&self) -> bool {
@@ -162,7 +164,8 @@ impl Project {
         let [mut user, mut project] = loaded.layers.clone().unwrap_or_default();
         user.reload(&self.config_dir, store, || preferences::read_user(&self.config_dir));
         project.reload(sf.path(), store, || preferences::read_project(sf));
-        *self.settings.lock() = Arc::new(Settings::of(&user, &project));
+        let (old_budget, settings) = (self.budget(), Arc::new(Settings::of(&user, &project)));
+        *self.settings.lock() = settings;
 
         let layers = [user, project];
         let changes = loaded.layers.iter().flatten().zip(&layers).zip([&self.config_dir, sf.path()]);
@@ -175,7 +178,9 @@ impl Project {
                     .send(Kind::Preferences, format!("reloaded the preferences in {}", folder.display())),
             }
         }
-        loaded.layers = Some(layers);
+        if loaded.layers.replace(layers).is_some() {
+            self.books.alert_on_change(&old_budget, &self.budget());
+        }
     }
 
     /// Returns whether there is nothing left to do until the file changes.

@@ -46,6 +46,10 @@ pub(super) fn stamps(folder: &Path) -> [Stamp; 2] {
     [preferences::FILE.to_owned(), preferences::FILE.to_lowercase()].map(|name| Stamp::of(folder.join(name)))
 }
 
+pub(super) fn has_file(folder: &Path) -> bool {
+    stamps(folder) != <[Stamp; 2]>::default()
+}
+
 /// What is in force from one preferences file.
 #[derive(Clone, Default, PartialEq)]
 pub(super) struct LayerFile {

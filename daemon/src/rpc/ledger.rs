@@ -31,5 +31,6 @@ impl Ledger for Api {
 }
 
 fn budget(project: &Project) -> Result<Budget, Error> {
-    Ok(project.books.lock()?.budget(&project.budget()))
+    let settings = project.settings();
+    Ok(Budget { warnings: settings.errors.clone(), ..project.books.lock()?.budget(&settings.preferences.budget) })
 }

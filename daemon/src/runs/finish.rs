@@ -7,7 +7,7 @@ use forge_models::{Usage, Usd};
 use jiff::Timestamp;
 
 use super::decide::model_id;
-use crate::books::{Entry, Label, Outcome, Run, State, UnitRecord, report, unpriced_warning};
+use crate::books::{Entry, Label, Outcome, RecentCosts, Run, State, UnitRecord, report, unpriced_warning};
 use crate::events::Kind;
 use crate::projects::{Project, Settings};
 use crate::store::{Batch, Commit};
@@ -22,6 +22,18 @@ struct Claim {
     cost: Option<Usd>,
     usage: Option<Usage>,
     model: Option<String>,
+}
+
+impl Claim {
+    fn repeats(&self, run: &Run) -> bool {
+        let same_cost = |entry: &Entry| {
+            self.cost.is_none_or(|cost| cost == entry.cost) && self.usage.is_none_or(|usage| usage == entry.usage)
+        };
+        run.outcome.as_ref().is_some_and(|outcome| {
+            (outcome.ok, outcome.abandoned) == (self.ok, self.abandoned)
+                && (run.metered.is_some() || same_cost(&outcome.reported.clone().unwrap_or_default()))
+        })
+    }
 }
 
 pub async fn finish(
@@ -69,12 +81,13 @@ pub async fn finish(
 fn close(project: &Project, session: &str, id: &str, claim: &Claim) -> Result<(Run, FinishReply, Commit), Error> {
     let (books, settings, now) = (&project.books, project.settings(), Timestamp::now());
     let mut state = books.lock_to_change()?;
-    let mut run = find(project, &state, session, id)?;
+    let mut run = find(project, &state, session, id, claim)?;
     let (mut batch, mut warnings) = (Batch::default(), Vec::new());
     let already_finished = run.outcome.is_some();
 
     if !already_finished {
         let record = books.store.get(&books.keys.unit(&run.unit))?;
+        let mut costs: RecentCosts = books.store.get(&books.keys.recent_costs(&run.unit.kind))?.unwrap_or_default();
         run.model = claim.model.clone().or(run.model);
         let reported = if run.metered.is_none() { reported(&settings, &run, claim, now) } else { None };
         if let Some(entry) = &reported {
@@ -94,6 +107,10 @@ fn close(project: &Project, session: &str, id: &str, claim: &Claim) -> Result<(R
         let mut record: UnitRecord = record.unwrap_or_else(|| UnitRecord::new(&run.unit));
         if run.booked().is_some() {
             record.add_span(run.started_at, now);
+        }
+        if let Some(cost) = run.cost().filter(|_| !claim.abandoned) {
+            costs.add(cost);
+            batch.put(books.keys.recent_costs(&run.unit.kind), &costs);
         }
         if let Some(lesson) = run.lesson() {
             let changed = state.history.record(&lesson);
@@ -128,8 +145,8 @@ fn close(project: &Project, session: &str, id: &str, claim: &Claim) -> Result<(R
     Ok((run, reply, books.store.commit(batch)))
 }
 
-/// The named run, else the session's one open run, else its last finished one.
-fn find(project: &Project, state: &State, session: &str, id: &str) -> Result<Run, Error> {
+/// The named run, else the session's one open run, else its last finished one if this claim only repeats its end.
+fn find(project: &Project, state: &State, session: &str, id: &str, claim: &Claim) -> Result<Run, Error> {
     let books = &project.books;
     if !id.is_empty() {
         let unknown =
@@ -151,7 +168,11 @@ fn find(project: &Project, state: &State, session: &str, id: &str) -> Result<Run
                         .into(),
                 )
             };
-            last.map(|id| state.run(&books.store, &id)).transpose()?.flatten().ok_or_else(none)
+            last.map(|id| state.run(&books.store, &id))
+                .transpose()?
+                .flatten()
+                .filter(|run| claim.repeats(run))
+                .ok_or_else(none)
         }
         [.., newest] => Err(Error::Unmet(format!(
             "this session has {} open runs, so name one: the newest is {} ({}), and `forgectl status` lists them all",

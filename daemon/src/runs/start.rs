@@ -7,7 +7,7 @@ use jiff::Timestamp;
 
 use super::decide::{Ask, decide, reply};
 use crate::Error;
-use crate::books::{Run, new_id};
+use crate::books::{RecentCosts, Run, new_id};
 use crate::projects::Project;
 use crate::store::{Batch, Commit};
 
@@ -41,7 +41,14 @@ fn open(
         return Ok((reply(&settings, ask, decision), None));
     }
 
-    let reserved = reserve.or_else(|| state.history.mean_cost(&ask.unit.kind, &decision.tags)).unwrap_or_default();
+    let reserved = match reserve.or_else(|| state.history.mean_cost(&ask.unit.kind, &decision.tags)) {
+        Some(reserved) => reserved,
+        None => {
+            let costs: Option<RecentCosts> =
+                project.books.store.get(&project.books.keys.recent_costs(&ask.unit.kind))?;
+            costs.unwrap_or_default().mean()
+        }
+    };
     let budget = &settings.preferences.budget;
     let over = match state.check(budget, reserved, None) {
         Err(refusal) if budget.enforcement.refuses() => return Err(refusal.into()),

@@ -26,16 +26,18 @@ pub(super) struct Folder {
     seal: Option<File>,
     /// The last refusal and the files that it was about, so that retrying does not copy them again.
     refused: Option<(Fingerprint, StoreError)>,
-    /// This process wrote the files last. Reopening after a full disk must not need room for a copy.
-    ours: bool,
+    /// The inode of the database, once this process has opened it. Reopening that after a full disk must not need
+    /// room for a copy, and no other may take its place, since the books in memory describe it.
+    ours: Option<u64>,
 }
 
 impl Folder {
     pub fn new(dir: PathBuf) -> Self {
-        Self { dir, seal: None, refused: None, ours: false }
+        Self { dir, seal: None, refused: None, ours: None }
     }
 
     pub fn open(&mut self) -> Result<Disk, StoreError> {
+        self.check_in_place()?;
         if !self.dir.exists() || fs::remove_dir(&self.dir).is_ok() {
             self.create()?;
         }
@@ -45,16 +47,29 @@ impl Folder {
             io::ErrorKind::NotFound => damaged(&self.dir, "its files are missing"),
             _ => self.io(&error),
         })?;
-        if !self.ours && sealed != Some(files) {
+        if self.ours.is_none() && sealed != Some(files) {
             self.try_a_copy(files, commits)?;
         }
         let seal = OpenOptions::new().write(true).create(true).truncate(false).open(self.dir.join(SEAL_FILE));
         self.seal = Some(seal.map_err(|error| self.io(&error))?);
         let disk = Disk::open(&self.dir, &self.dir.join(SLED_DIR))?;
         let commits = self.holds(&disk, commits)?;
-        self.ours = true;
+        self.ours = self.inode();
         self.seal(commits);
         Ok(disk)
+    }
+
+    /// Writes to a file that is no longer the store's would be acknowledged and lost.
+    pub fn check_in_place(&self) -> Result<(), StoreError> {
+        if self.ours.is_none() || self.ours == self.inode() {
+            Ok(())
+        } else {
+            Err(StoreError::Replaced(self.dir.clone()))
+        }
+    }
+
+    fn inode(&self) -> Option<u64> {
+        fs::metadata(self.dir.join(SLED_DIR).join("db")).ok().map(|file| file.ino())
     }
 
     /// The seal is not synced: one that lags behind only causes a check.
@@ -90,7 +105,7 @@ impl Folder {
             File::open(self.dir.join(".."))?.sync_all()
         };
         publish().map_err(|error| self.io(&error))?;
-        self.ours = true;
+        self.ours = self.inode();
         Ok(())
     }
 

@@ -42,6 +42,8 @@ pub enum StoreError {
          set FORGE_HOME to another folder"
     )]
     Newer { path: PathBuf, found: u32 },
+    #[error("the store in {0} was moved or replaced while forged had it open; run `forgectl stop`, and try again")]
+    Replaced(PathBuf),
     #[error("a stored record cannot be read ({0}); restore the store from a backup")]
     Record(String),
     #[error("the daemon is stopping; try again")]

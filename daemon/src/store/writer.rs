@@ -61,6 +61,8 @@ impl Writer {
 
     fn write(&mut self, writes: &BTreeMap<Key, Value>) -> Result<(), StoreError> {
         let mut disk = self.shared.disk.write();
+        // Checked first too, so that the open file keeps its inode from being given to another.
+        self.folder.check_in_place()?;
         if self.broken {
             *disk = None;
             *disk = Some(self.folder.open()?);
@@ -70,6 +72,7 @@ impl Writer {
         }
         let commits = disk.as_ref().ok_or(StoreError::Closed)?.apply(writes)?;
         RwLockWriteGuard::downgrade(disk).as_ref().ok_or(StoreError::Closed)?.sync()?;
+        self.folder.check_in_place()?;
         self.folder.seal(commits);
         Ok(())
     }
