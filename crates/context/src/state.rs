@@ -57,11 +57,6 @@ impl State {
     pub fn calls(&self) -> u32 {
         self.calls
     }
-
-    /// When the last call was made, in Unix seconds.
-    pub fn last_call(&self) -> u64 {
-        self.at
-    }
 }
 
 /// What the provider is asked to clear.

@@ -74,6 +74,7 @@ pub struct Facts {
     pub(crate) path: Option<u64>,
     /// A call or definition of Forge's recall.
     pub(crate) recalls: bool,
+    pub(crate) loads_skill: bool,
     pub(crate) asks_for_summary: bool,
     pub output: Option<Output>,
 }
@@ -119,6 +120,7 @@ impl Facts {
             path: input.as_ref().filter(|input| input.names_path).map(|input| xxh3_64(input.subject.as_bytes())),
             recalls: text::is_recall_tool(piece.name)
                 || input.as_ref().is_some_and(|i| text::is_recall_command(&i.subject)),
+            loads_skill: input.as_ref().is_some_and(|input| text::loads_skill(&input.subject, input.names_path)),
             asks_for_summary: piece.role == Role::User
                 && matches!(piece.kind, Kind::Text | Kind::Other)
                 && text::asks_for_summary(text),
@@ -182,6 +184,7 @@ impl Input {
         let named = path.filter(|_| first(&COMMAND_KEYS[2..3]).is_none());
         let mut words = Vec::new();
         flatten(named.or(command).or(first(&COMMAND_KEYS)).unwrap_or(root), &mut words);
+        path.filter(|_| named.is_none()).into_iter().for_each(|path| flatten(path, &mut words));
         Self {
             text: values.join("\n"),
             members: values.len() as u64,

@@ -69,6 +69,8 @@ pub struct ToolResult {
     pub(crate) repeats: Option<usize>,
     /// The read that a "file unchanged" reply points back at.
     pub(crate) stands_for: Option<usize>,
+    /// It shows a skill's file, which no later call has read or changed.
+    pub(crate) holds_skill: bool,
     key_points: String,
     facts: Arc<Facts>,
 }
@@ -124,6 +126,13 @@ impl Conversation {
             let call_number = self.call_by_id.remove(&xxh3_64(entry.facts.call_id.as_bytes()));
             let call = call_number.map_or(&entry.facts, |number| &self.entries[self.calls[number]].facts).clone();
             let stands_for = if output.says_unchanged { self.earlier_read(&call) } else { None };
+            let holds_skill = call.loads_skill;
+            if holds_skill
+                && let Some(earlier) =
+                    self.results.iter_mut().rfind(|read| read.holds_skill && read.call.subject == call.subject)
+            {
+                earlier.holds_skill = false;
+            }
             let repeats = self.result_by_reference.insert(output.reference, self.results.len());
             let key_points = output
                 .key_points
@@ -136,6 +145,7 @@ impl Conversation {
                 call_number,
                 repeats,
                 stands_for,
+                holds_skill,
                 key_points,
                 facts,
             });

@@ -74,10 +74,10 @@ impl Draft<'_> {
         let output = result.output();
         let by_name = is_recall_tool(&result.call.tool) || self.call.settings.keeps(&result.call.tool);
         let singly = match self.means {
-            // The provider takes images too. It can spare one result only by sparing many, so a recall made through
-            // the shell is not worth that.
+            // The provider takes images too. It can spare one result only by sparing many, which a recall or a
+            // skill read through a general tool is not worth.
             Means::Clearing => !output.recallable_whole,
-            _ => !output.replaceable || result.call.recalls,
+            _ => !output.replaceable || result.call.recalls || result.holds_skill,
         };
         output.user_words || by_name || singly
     }

@@ -18,7 +18,9 @@ const HORIZON_TURNS: f64 = 60.0;
 /// It is counted on to go on for this share of the turns that it has had.
 const SURE_SHARE: f64 = 0.25;
 /// What a batch may risk beyond the savings so far, as a share of the conversation's cost without Forge.
-const STAKE: f64 = 0.02;
+const STAKE: f64 = 0.025;
+/// A rewrite below this share of what it frees is no risk worth counting.
+const SLIGHT_REWRITE: f64 = 0.1;
 /// A batch waits until carrying its results has cost this many times the part of the rewrite that every batch repeats.
 const RIPENESS: f64 = 2.0;
 /// The chance that the agent fetches a masked result again.
@@ -136,7 +138,7 @@ impl Draft<'_> {
         let sure_gain = batch.gain_per_call * SURE_SHARE * f64::from(self.conversation.turns());
         if batch.cost >= batch.gain_per_call * self.calls_ahead() {
             Some("which is more than this conversation is expected to make")
-        } else if batch.cost > sure_gain + self.means_to_risk(STAKE) {
+        } else if batch.cost > sure_gain + self.means_to_risk(STAKE) && batch.rewritten > SLIGHT_REWRITE * batch.freed {
             Some("but this conversation has not saved enough to risk it")
         } else if !batch.ripe {
             Some("but a larger batch later costs less")

@@ -12,7 +12,7 @@ pub(crate) use key_points::KeyPoints;
 pub use key_points::key_points;
 pub use reference::{BadReference, Reference};
 pub(crate) use signs::{
-    asks_for_summary, is_billing_note, is_recall_command, is_recall_tool, says_unchanged, scripted_command,
+    asks_for_summary, is_billing_note, is_recall_command, is_recall_tool, loads_skill, says_unchanged, scripted_command,
 };
 pub use signs::{holds_user_words, looks_like_error};
 pub use stub::{STUB_PREFIX, Stub};

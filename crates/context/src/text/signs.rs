@@ -17,22 +17,38 @@ pub fn looks_like_error(text: &str) -> bool {
             r#"|"exit_code": ?-?[1-9]|<returncode>-?[1-9]|<tool_use_error>"#,
             r"|^(?:error(?:\[\w+\])?|fatal|panic|[a-z.]+(?:error|exception)): |^traceback \(most recent call last\)",
             r"|^(?-i:(?:--- )?FAIL(?:ED)?\b|npm (?:ERR!|error)|test result: FAILED)|^thread '(?u:.)*panicked",
+            r"|^(?:=+ |tests?: +|test suites: +)?(?:\d+ \w+, )*[1-9]\d* (?:failed|failing|errors?)\b|^make(?:\[\d+\])?: \*\*\* ",
+            r"|^(?u:\S)+[:)] (?:fatal )?error(?: ts\d+)?: |: command not found|^(?-i:\[?ERROR\b)",
             r"|\A(?:the user doesn't want to|(?:the )?tool use was rejected|permission to use|file does not exist|script failed)",
         ))
     });
     SIGN.is_match(head(text, EDGE_CHARS)) || SIGN.is_match(tail(text, EDGE_CHARS))
 }
 
-/// Whether a result carries something that the user typed, such as the reason for rejecting the call.
+/// Whether a result carries something that the user wrote: the reason for rejecting the call, an answer, a message
+/// sent meanwhile, or their instructions for a folder.
 pub fn holds_user_words(text: &str, flagged_error: bool) -> bool {
-    static REJECTION: LazyLock<Regex> = LazyLock::new(|| {
-        pattern(
-            r"(?i)the user said:|user (?:provided|gave) the following (?:reason|feedback)|with the following feedback:",
-        )
+    static REPLY: LazyLock<Regex> = LazyLock::new(|| {
+        pattern(concat!(
+            r"(?i-u)the user (?:said|says|replied|responded|answered):|user (?:provided|gave) the following",
+            r"|with the following feedback:|^user (?:feedback|response|answer):|user (?:has )?answered (?:your|the) question",
+            r"|(?:user (?:has )?(?:rejected|denied|declined)|(?:rejected|denied|declined|cancell?ed) by (?:the )?user)",
+            r"(?:[ -~]{0,80}:|[ -~]{0,40}[.,-]\s+)\s*(?u:\S)",
+        ))
     });
-    static INTERJECTION: LazyLock<Regex> =
-        LazyLock::new(|| pattern(r"<system-reminder>\s*The user (?:sent|has sent) (?:the following|a new) message"));
-    REJECTION.is_match(if flagged_error { text } else { head(text, EDGE_CHARS) }) || INTERJECTION.is_match(text)
+    static REMINDER: LazyLock<Regex> = LazyLock::new(|| {
+        pattern(concat!(
+            r"<system-reminder>\s*(?:The user (?:sent|has sent) (?:the following|a new) message",
+            r"|(?:Contents of|Instructions from:?) [^\n]*(?:CLAUDE|AGENTS)(?:\.local)?\.md)",
+        ))
+    });
+    REPLY.is_match(if flagged_error { text } else { head(text, EDGE_CHARS) }) || REMINDER.is_match(text)
+}
+
+/// Whether a call reads a skill's file, which is how agents with no tool for it load one.
+pub(crate) fn loads_skill(subject: &str, names_path: bool) -> bool {
+    let reads = names_path || ["cat ", "sed -n ", "head "].iter().any(|command| subject.starts_with(command));
+    reads && subject.trim_end_matches(['"', '\'']).ends_with("SKILL.md")
 }
 
 /// Whether a result only points back at an earlier read of the same file.
@@ -46,8 +62,10 @@ pub(crate) fn says_unchanged(text: &str) -> bool {
 pub(crate) fn asks_for_summary(text: &str) -> bool {
     static SIGN: LazyLock<Regex> = LazyLock::new(|| {
         pattern(concat!(
-            r"(?i)summary of (?:the|this|our) conversation|context checkpoint|summari[sz]e (?:the|this|our) conversation",
-            r"|prompt for continuing (?:the|our) conversation|anchored summary|^CRITICAL: Respond with TEXT ONLY|^\{.{0,80}.compaction_trigger.",
+            r"(?i)(?:detailed|concise|structured) summary of (?:the|this|our) conversation|context checkpoint",
+            r"|(?m:^)(?:please )?summari[sz]e (?:the|this|our) conversation|summary of (?:the|our) conversation (?:so far|above)",
+            r"|prompt for continuing (?:the|our) conversation|anchored summary|^CRITICAL: Respond with TEXT ONLY",
+            r"|^\{.{0,80}.compaction_trigger.",
         ))
     });
     SIGN.is_match(head(text, 4 * EDGE_CHARS))
@@ -59,7 +77,8 @@ pub(crate) fn is_recall_tool(name: &str) -> bool {
 }
 
 pub(crate) fn is_recall_command(input: &str) -> bool {
-    input.contains("forgectl recall") || input.contains("mcp__forge__recall(")
+    static SIGN: LazyLock<Regex> = LazyLock::new(|| pattern(r"forgectl(?: [^|;&]*)? recall |mcp__forge__recall\("));
+    SIGN.is_match(input)
 }
 
 /// The shell command in a script that calls tools, as Codex writes them.

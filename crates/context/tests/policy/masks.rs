@@ -1,6 +1,6 @@
 //! What is masked, what never is, and what takes its place.
 
-use forge_context::{Mask, Reference, STUB_PREFIX, looks_like_error};
+use forge_context::{Mask, Reference, STUB_PREFIX, holds_user_words, looks_like_error};
 use forge_models::Tokens;
 use forge_wire::Format;
 use serde_json::json;
@@ -113,6 +113,7 @@ fn a_recalled_result_is_not_masked_again() {
     for recall in [
         Step::new("mcp__forge__recall", json!({"reference": "src/part0.rs"}), source(0, 40)),
         Step::shell("forgectl recall src/part0.rs", source(0, 40)),
+        Step::shell("forgectl -C /shop recall src/part0.rs", source(0, 40)),
     ] {
         let (mut session, script) = (Session::new(STUBBING), Script::reading(10));
         session.settings.trim_fresh_results = true;
@@ -180,4 +181,58 @@ fn a_stub_keeps_the_files_name_and_leaves_out_the_agents_wrapping() {
     for stub in &sent.results[..2] {
         assert!(stub.contains("refunds.txt. Key points: Refunds are counted twice."), "{stub}");
     }
+}
+
+#[test]
+fn failures_are_known_by_the_wording_of_compilers_and_test_runners() {
+    for failed in [
+        "=== 2 failed, 3 passed in 0.1s ===",
+        "Tests:  1 failed, 4 total",
+        "make: *** [all] Error 2",
+        "a.c:3:1: error: expected ';'",
+        "a.ts(3,1): error TS2322: no",
+        "sh: rgg: command not found",
+        "ERROR could not connect",
+    ] {
+        assert!(looks_like_error(&format!("running\n{failed}")), "{failed}");
+    }
+    assert!(!looks_like_error("=== 3 passed, 0 failed ==="));
+}
+
+#[test]
+fn the_users_words_are_known_by_each_agents_wording() {
+    for words in [
+        "User rejected this tool call. Reason: use the other file",
+        "Command denied by the user. Try the staging host",
+        "declined by user: 不要",
+        "User has answered your questions: \"Which?\"=\"Both\"",
+        "1\tfn main() {}\n<system-reminder>\nContents of /shop/api/CLAUDE.md:\nUse tabs.</system-reminder>",
+    ] {
+        assert!(holds_user_words(words, false), "{words}");
+    }
+    assert!(!holds_user_words("exec command rejected by user", true));
+}
+
+#[test]
+fn a_skill_that_is_loaded_by_reading_its_file_stays() {
+    let read = Step::new("read", json!({"path": "skills/review/SKILL.md"}), source(500, 40));
+    assert_eq!(
+        hidden(&Script::new().then(read).then(Step::shell("cat skills/ship/SKILL.md", source(501, 40))).reads(9)),
+        [2]
+    );
+}
+
+#[test]
+fn a_task_about_summaries_is_no_compaction_request() {
+    let mut script = Script::reading(9);
+    script.turns[8].user = Some("Add a button to summarize the conversation".to_owned());
+    assert_eq!(hidden(&script), [0]);
+}
+
+#[test]
+fn a_search_is_named_by_its_pattern_and_its_path() {
+    let search = Step::new("Grep", json!({"pattern": "refund", "path": "src/api"}), source(500, 40));
+    assert!(
+        Session::new(STUBBING).send(&Script::new().then(search).reads(8)).results[0].contains("Grep refund src/api")
+    );
 }

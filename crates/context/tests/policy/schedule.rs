@@ -115,3 +115,11 @@ fn estimates_follow_the_providers_counts() {
     let expected = session.play(&Script::reading(7))[7].plan.forecast.usage.prompt();
     assert!(expected.0.abs_diff(15_500) < 150, "{expected}");
 }
+
+#[test]
+fn a_slight_rewrite_needs_no_savings_behind_it() {
+    let mut session = Session { format: Format::Chat, ..Session::new("gpt-6.2-sol") };
+    let script = Script::reading(20);
+    session.send(&script.upto(3));
+    assert_eq!(session.send(&script).hidden().len(), 12);
+}
