@@ -8,6 +8,7 @@ mod format;
 mod json;
 mod request;
 pub mod response;
+mod rewrite;
 mod splice;
 
 pub use error::{Error, MAX_DEPTH, MAX_REQUEST_BYTES, MAX_VALUES};
