@@ -96,3 +96,13 @@ async fn reported_usage_is_booked_once_to_its_run_and_a_rejected_edit_is_dropped
     assert_eq!(unit["name"], "execute-task M001/S01/T01");
     assert_usd(unit["cost_usd"].as_f64().unwrap(), 0.006);
 }
+
+#[test]
+fn optimize_masks_every_turn_for_a_provider_that_caches_nothing() {
+    let forge = sandbox!();
+    let masked = |turns| {
+        let request = talk::chat("a", turns).to_string();
+        forge.feed(&["optimize", "--uncached", "--json"], request.as_bytes()).json()["call"]["masked_results"].take()
+    };
+    assert_eq!([LONG, LONG + 1, LONG + 2].map(masked), [LONG - 8, LONG - 7, LONG - 6].map(|count| json!(count)));
+}

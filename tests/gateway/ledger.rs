@@ -182,3 +182,12 @@ async fn a_sessions_traffic_is_found_by_either_of_its_names() {
         assert_usd(traffic.spent_usd, ANTHROPIC_USD * 4.0 / 3.0);
     }
 }
+
+#[test]
+fn a_request_that_cannot_be_read_must_fit_under_the_ceiling_too() {
+    let rig = Rig::new();
+    rig.forge.preferences("budget_ceiling: 0.05");
+    let broken = format!(r#"{{"model": "claude-opus-4-6", "messages": ["{}"#, "word ".repeat(20_000));
+    let reply = client::send("POST", &format!("{}/v1/messages", rig.url), &[], broken.as_bytes());
+    assert_eq!((reply.status, rig.mock.count()), (402, 0));
+}

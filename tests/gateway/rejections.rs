@@ -1,5 +1,7 @@
 //! Edits that a provider rejects, and sub-agents' models.
 
+use std::sync::atomic::{AtomicBool, Ordering};
+
 use serde_json::json;
 
 use crate::talk::{self, LONG, SONNET, stubs};
@@ -111,4 +113,30 @@ fn a_sub_agent_whose_model_is_unavailable_keeps_its_own() {
         rig.send_with(&talk::with(talk::messages(id, turns), "model", OPUS), &subagent(id));
     }
     assert_eq!(rig.mock.count(), 4);
+}
+
+#[test]
+fn a_stray_error_binds_only_its_own_conversation() {
+    let failed = AtomicBool::new(false);
+    let rig = Rig::with(move |request, out| match failed.swap(true, Ordering::SeqCst) {
+        false => out.error(400, "Unable to download the file."),
+        true => mock::provider(request, out),
+    });
+    let clears = |topic| {
+        let request = talk::with(talk::messages(topic, LONG), "model", "claude-opus-5-6");
+        rig.send(&request).text().contains("clear_tool_uses")
+    };
+    assert_eq!([clears("a"), clears("b"), clears("a")], [false, true, false]);
+}
+
+#[test]
+fn masks_rejected_in_one_conversation_stay_in_force_in_another() {
+    let rig = Rig::with(|request, out| match request.text().contains(talk::STUB) && request.text().contains("zebra") {
+        true => out.error(400, "The block is bound to a different conversation."),
+        false => mock::provider(request, out),
+    });
+    let first = rig.send(&talk::messages("a", LONG)).json();
+    assert!(stubs(&rig.send(&talk::messages("zebra", LONG)).json()).is_empty());
+    assert_eq!(stubs(&rig.send(&talk::messages("a", LONG + 1)).json()), stubs(&first));
+    assert!(!stubs(&first).is_empty() && stubs(&rig.send(&talk::messages("c", LONG)).json()).is_empty());
 }

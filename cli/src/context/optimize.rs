@@ -27,6 +27,9 @@ pub struct Arguments {
     /// The request asks for a summary of the conversation, so make no new masks
     #[arg(long)]
     compaction: bool,
+    /// The provider caches nothing, so mask old results every turn
+    #[arg(long)]
+    uncached: bool,
 }
 
 /// The reply, with the request as JSON in place of bytes.
@@ -39,9 +42,12 @@ struct Shown<'a> {
     advice: &'a [String],
 }
 
-pub async fn run(Arguments { file, format, model, time, compaction }: Arguments, cx: &Cx) -> Result<ExitCode> {
+pub async fn run(
+    Arguments { file, format, model, time, compaction, uncached }: Arguments,
+    cx: &Cx,
+) -> Result<ExitCode> {
     let request = budgets::read(file.as_deref())?;
-    let request = OptimizeRequest { scope: cx.scope(), request, format, model, time, run: None, compaction };
+    let request = OptimizeRequest { scope: cx.scope(), request, format, model, time, run: None, compaction, uncached };
     let reply = super::client(cx).await?.optimize(request).await?.into_inner();
     if cx.json {
         let request = serde_json::from_str(str::from_utf8(&reply.request)?.trim_start_matches('\u{feff}'))?;

@@ -148,14 +148,18 @@ impl Plan {
 
     /// The edit that a provider's 400 most likely objects to, or none if this request had no edits.
     pub fn blame(&self, error: &str) -> Option<Technique> {
+        self.named_by(error).or(self.techniques.first().copied())
+    }
+
+    /// The edit of this request that an error's own words point to.
+    pub fn named_by(&self, error: &str) -> Option<Technique> {
         let words = |technique: &Technique| match technique {
-            Technique::Masks => &["bound to a different conversation", "signature", "tool_result"][..],
+            Technique::Masks => &["bound to a different conversation", "signature"][..],
             Technique::Clearing => &["context_management", "context-management", "clear_tool_uses", "beta"],
             Technique::Lifetime => &["ttl"],
             Technique::Breakpoints => &["cache_control", "breakpoint"],
             Technique::CacheKey => &["prompt_cache_key"],
         };
-        let named = self.techniques.iter().find(|technique| words(technique).iter().any(|word| error.contains(word)));
-        named.or(self.techniques.first()).copied()
+        self.techniques.iter().find(|technique| words(technique).iter().any(|word| error.contains(word))).copied()
     }
 }

@@ -108,8 +108,12 @@ pub struct Call<'a> {
     pub compaction: bool,
     /// The agent has a recall tool. One among the request's tool definitions is recognised without this.
     pub recall_tool: bool,
-    /// What this upstream has rejected.
+    /// The edits to leave out. Earlier masks are dropped if their technique is among them.
     pub refused: &'a [Technique],
+    /// The provider rejected hidden results in another request, so earlier masks stay and no new one is made.
+    pub hold_masks: bool,
+    /// The caller knows that the provider caches nothing. Otherwise three calls' reported usage shows it.
+    pub uncached: bool,
 }
 
 impl<'a> Call<'a> {
@@ -125,6 +129,8 @@ impl<'a> Call<'a> {
             compaction: false,
             recall_tool: false,
             refused: &[],
+            hold_masks: false,
+            uncached: false,
         }
     }
 }

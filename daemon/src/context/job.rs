@@ -5,7 +5,7 @@ use std::sync::Arc;
 use forge_wire::Format;
 use jiff::Timestamp;
 
-use super::Edit;
+use super::{Edit, Suspect};
 use crate::Error;
 use crate::books::Origin;
 use crate::projects::Project;
@@ -32,12 +32,14 @@ pub struct Job {
     /// When the request is sent, as far as the provider's cache is concerned.
     pub time: Timestamp,
     pub compaction: bool,
+    /// The provider is known to cache nothing.
+    pub uncached: bool,
     /// The agent has a recall tool that its request does not list.
     pub recall_tool: bool,
     /// Identifies the calling sub-agent within the project.
     pub subagent: Option<String>,
     /// The edits that earlier attempts at this request were refused with, in order.
-    pub suspects: Vec<Edit>,
+    pub suspects: Vec<Suspect>,
 }
 
 impl Job {
@@ -50,10 +52,15 @@ impl Job {
             model: None,
             time: Timestamp::now(),
             compaction: false,
+            uncached: false,
             recall_tool: false,
             subagent: None,
             suspects: Vec::new(),
         }
+    }
+
+    pub fn suspects(&self, edit: Edit) -> bool {
+        self.suspects.iter().any(|suspect| suspect.edit == edit)
     }
 
     /// Keeps conversations apart, so that trying `optimize` on a live request does not move the gateway's masks.

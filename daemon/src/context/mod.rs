@@ -29,7 +29,7 @@ use forge_project::Preferences;
 use forge_project::preferences::ContextBudgets;
 pub use job::{Job, Lane, check_run};
 pub use pipeline::{Prepared, parse, prepare};
-pub use rejections::{Edit, Rejection};
+pub use rejections::{Edit, Rejection, Suspect};
 pub use service::mount;
 use tokio::sync::Semaphore;
 use tokio::task::JoinError;

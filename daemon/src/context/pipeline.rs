@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use forge_api::v1;
-use forge_context::{CLEARING_BETA, Call, Conversation, decide};
+use forge_context::{CLEARING_BETA, Call, Conversation, Technique, decide};
 use forge_models::Tokens;
 use forge_wire::{Format, Request, Splice, quote};
 
@@ -17,7 +17,7 @@ use crate::{Error, Forge, budgets};
 
 /// A larger request is scanned off the async threads.
 const QUICK_REQUEST_BYTES: usize = 2 << 20;
-const MAX_MODEL_BYTES: usize = 256;
+pub(super) const MAX_MODEL_BYTES: usize = 256;
 /// Where each API limits its output.
 const OUTPUT_LIMITS: [&str; 3] = ["max_tokens", "max_completion_tokens", "max_output_tokens"];
 
@@ -57,12 +57,18 @@ pub async fn prepare(forge: &Arc<Forge>, job: &Job, request: &Request<'_>, body:
     let asked = settings.catalog.model(id.as_deref().or(job.model.as_deref()).unwrap_or_default());
     let routed = contexts.subagents.model(&job, &settings, request, &asked, &contexts.rejections).await;
     let model = routed.clone().unwrap_or_else(|| asked.clone());
-    let rejected = [contexts.rejections.at(store, &job.upstream, &model.id), job.suspects.clone()].concat();
 
     let conversation = analyze(forge, request, body).await;
     let prior = find_prior(forge, &job, &conversation, &model);
     let policy = super::settings(&settings.preferences);
-    let refused: Vec<_> = rejected.iter().filter_map(|edit| edit.technique()).collect();
+    let mut rejected = contexts.rejections.at(store, &job.upstream, &model.id);
+    if let Some(id) = prior.as_ref().map(|prior| prior.snapshot().state.conversation_id()) {
+        rejected.extend(contexts.rejections.in_conversation(store, &job.upstream, &model.id, &id));
+    }
+    rejected.extend(job.suspects.iter().map(|suspect| suspect.edit));
+    // A history may fit its window only with its masks, so they go only if this very request was rejected for them.
+    let held = |edit: Edit| matches!(edit, Edit::Policy(Technique::Masks | Technique::Clearing)) && !job.suspects(edit);
+    let refused: Vec<_> = rejected.iter().filter(|edit| !held(**edit)).filter_map(|edit| edit.technique()).collect();
     let call = Call {
         habits: contexts.habits(store),
         can_store: store.failure().is_none(),
@@ -70,6 +76,8 @@ pub async fn prepare(forge: &Arc<Forge>, job: &Job, request: &Request<'_>, body:
         compaction: job.compaction,
         recall_tool: job.recall_tool,
         refused: &refused,
+        hold_masks: rejected.iter().copied().any(held),
+        uncached: job.uncached,
         ..Call::new(&policy, &model, Duration::try_from(job.time.as_duration()).unwrap_or_default())
     };
     let plan = decide(&conversation, prior.as_ref().map(|prior| &prior.snapshot().state), &call);

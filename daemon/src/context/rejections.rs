@@ -10,6 +10,8 @@ use crate::store::{Batch, Store, StoreError};
 
 /// After this an edit is tried again, since providers change.
 const MEMORY: Duration = Duration::from_secs(86_400);
+/// In place of a conversation, names the edits that one guess has fallen on.
+const GUESSED: &str = "guessed";
 const UPSTREAMS_IN_MEMORY: usize = 256;
 const STORED_UPSTREAMS: usize = 1024;
 /// Errors that the client's own request would get as well, and that it must see as they are.
@@ -53,6 +55,14 @@ impl Edits {
     }
 }
 
+/// An edit to leave out of the next attempt.
+#[derive(Clone, Copy, Debug)]
+pub struct Suspect {
+    pub edit: Edit,
+    /// The error's own words pointed to it.
+    pub named: bool,
+}
+
 /// An error that may be about one of a request's edits.
 pub struct Rejection {
     status: u16,
@@ -72,7 +82,7 @@ impl Rejection {
     }
 
     /// The edit to leave out of the next attempt. Only an attempt that then succeeds proves it guilty.
-    pub fn suspect(&self, error: &str) -> Option<Edit> {
+    pub fn suspect(&self, error: &str) -> Option<Suspect> {
         let Self { status, edits, plan } = self;
         if NOT_ABOUT_EDITS.iter().any(|words| error.contains(words)) {
             return None;
@@ -80,13 +90,12 @@ impl Rejection {
         let made = |edit| edits.contains(&edit).then_some(edit);
         let names_usage = error.contains("stream_options") || error.contains("include_usage");
         let names_model = matches!(status, 403 | 404) || error.contains("model");
-        let by_policy = plan.blame(error).map(Edit::Policy);
-        // Going without masks rewrites the cache, so on a guess it comes last.
-        let guess_is_masks = by_policy == Some(Edit::Policy(Technique::Masks)) && plan.blame("") == plan.blame(error);
-        (made(Edit::Usage).filter(|_| names_usage))
+        let named = (made(Edit::Usage).filter(|_| names_usage))
             .or(made(Edit::Model).filter(|_| names_model))
-            .or(by_policy.filter(|_| !guess_is_masks))
-            .or(edits.first().copied())
+            .or(plan.named_by(error).map(Edit::Policy));
+        // Going without masks rewrites the cache, so on a guess it comes last.
+        let guess = plan.blame(error).filter(|technique| *technique != Technique::Masks).map(Edit::Policy);
+        Some(Suspect { edit: named.or(guess).or(edits.first().copied())?, named: named.is_some() })
     }
 }
 
@@ -101,16 +110,41 @@ impl Default for Rejections {
 
 impl Rejections {
     pub fn at(&self, store: &Store, upstream: &str, model: &str) -> Vec<Edit> {
-        let row = self.0.get(store, &self.0.key([upstream, model]));
-        row.filter(|row| !row.is_older_than(MEMORY)).map(|row| row.value.clone()).unwrap_or_default()
+        self.under(store, &[upstream, model])
     }
 
-    pub fn add(&self, store: &Store, batch: &mut Batch, upstream: &str, model: &str, edit: Edit) {
-        let mut edits = self.at(store, upstream, model);
-        if !edits.contains(&edit) {
-            edits.push(edit);
-            self.0.put(batch, self.0.key([upstream, model]), edits);
+    /// What was found by a guess in one conversation.
+    pub fn in_conversation(&self, store: &Store, upstream: &str, model: &str, conversation: &str) -> Vec<Edit> {
+        self.under(store, &[upstream, model, conversation])
+    }
+
+    /// Records that a request passed without an edit, and says whether that now holds for the whole upstream.
+    ///
+    /// A stray error passes on a retry too, so one guess binds only its own conversation.
+    pub fn add(
+        &self,
+        store: &Store,
+        batch: &mut Batch,
+        [upstream, model, conversation]: [&str; 3],
+        suspect: Suspect,
+    ) -> bool {
+        let guessed = [upstream, model, GUESSED];
+        let certain = suspect.named || self.under(store, &guessed).contains(&suspect.edit);
+        let places: &[&[&str]] =
+            if certain { &[&[upstream, model]] } else { &[&guessed, &[upstream, model, conversation]] };
+        for place in places {
+            let mut edits = self.under(store, place);
+            if !edits.contains(&suspect.edit) {
+                edits.push(suspect.edit);
+                self.0.put(batch, self.0.key(place.iter().copied()), edits);
+            }
         }
+        certain
+    }
+
+    fn under(&self, store: &Store, place: &[&str]) -> Vec<Edit> {
+        let row = self.0.get(store, &self.0.key(place.iter().copied()));
+        row.filter(|row| !row.is_older_than(MEMORY)).map(|row| row.value.clone()).unwrap_or_default()
     }
 
     pub fn sweep(&self, store: &Store) -> Result<(), StoreError> {

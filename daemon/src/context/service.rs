@@ -17,7 +17,7 @@ use tonic::service::Routes;
 use tonic::{Request, Response};
 
 use super::excerpt::Selection;
-use super::{Edit, Exchange, Job, Lane, parse, prepare};
+use super::{Exchange, Job, Lane, Suspect, parse, prepare};
 use crate::books::Origin;
 use crate::rpc::Reply;
 use crate::{Error, Forge, blocking, budgets};
@@ -44,7 +44,7 @@ type Of<T> = (String, T);
 struct Service {
     forge: Arc<Forge>,
     unreported: Mutex<LruCache<Of<String>, (Exchange, blake3::Hash)>>,
-    suspects: Mutex<LruCache<Of<blake3::Hash>, Vec<Edit>>>,
+    suspects: Mutex<LruCache<Of<blake3::Hash>, Vec<Suspect>>>,
 }
 
 #[tonic::async_trait]
@@ -64,6 +64,7 @@ impl Masking for Service {
             model: ask.model,
             time: time.unwrap_or_else(Timestamp::now),
             compaction: ask.compaction,
+            uncached: ask.uncached,
             suspects: self.suspects.lock().pop(&(key.clone(), hash)).unwrap_or_default(),
             ..Job::new(project, Origin { session, run: ask.run, unit: None }, Lane::Harness, format!("harness {key}"))
         };
@@ -100,8 +101,8 @@ impl Masking for Service {
             let earlier = exchange.job().suspects.clone();
             let (call, rejection) = exchange.fail(Some(status));
             let suspect = rejection.and_then(|rejection| rejection.suspect(&String::from_utf8_lossy(&ask.response)));
-            if let Some(edit) = suspect {
-                self.suspects.lock().put((key.0, hash), [earlier, vec![edit]].concat());
+            if let Some(suspect) = suspect {
+                self.suspects.lock().put((key.0, hash), [earlier, vec![suspect]].concat());
             }
             return Ok(Response::new(ReportUsageReply { call: Some(call), retry: suspect.is_some() }));
         }

@@ -41,7 +41,7 @@ impl Subagents {
         rejections: &Rejections,
     ) -> Option<Model> {
         let (store, key) = (&job.project.books.store, self.key(job, asked)?);
-        if job.lane != Lane::Gateway || job.suspects.contains(&Edit::Model) {
+        if job.lane != Lane::Gateway || job.suspects(Edit::Model) {
             return None;
         }
         if let Some(row) = self.0.get(store, &key) {

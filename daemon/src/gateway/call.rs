@@ -84,8 +84,8 @@ pub async fn meter(
         let ((head, mut body), rejection) = (response.into_parts(), flight.fail(Some(status)));
         let error = if rejection.is_some() { read_start(&mut body).await? } else { Bytes::new() };
         let suspect = rejection.and_then(|rejection| rejection.suspect(&String::from_utf8_lossy(&error)));
-        match suspect.filter(|edit| !job.suspects.contains(edit)) {
-            Some(edit) => job.suspects.push(edit),
+        match suspect.filter(|suspect| !job.suspects(suspect.edit)) {
+            Some(suspect) => job.suspects.push(suspect),
             None => return Ok(Response::from_parts(head, Relay::new(body).after(error))),
         }
     }
@@ -113,7 +113,7 @@ async fn prepare(
         Ok(Err(cause)) => cause,
         Err(_) => "Forge failed on it".to_owned(),
     };
-    let exchange = Exchange::unread(forge, job, format, json.unwrap_or(&inbound.body).len(), &cause)?;
+    let exchange = Exchange::unread(forge, job, format, json.unwrap_or(&inbound.body), &cause)?;
     Ok((Prepared { body: None, beta: None, asks_for_usage: false, exchange }, false))
 }
 

@@ -148,6 +148,7 @@ impl<'a> Draft<'a> {
                 "This model binds thinking to its history, and only the Messages API can clear results for it."
             }
             Means::None => "This model binds thinking to its history, and the provider's clearing is not in use here.",
+            _ if call.hold_masks => "The provider rejected hidden results here, so there are no new masks.",
             _ if !call.can_store => "Originals cannot be stored, so there are no new masks.",
             _ if self.compacting() => "This is the agent's compaction request, so there are no new masks.",
             _ => return None,
@@ -159,9 +160,9 @@ impl<'a> Draft<'a> {
         self.call.compaction || self.conversation.turns() > 0 && asked()
     }
 
-    /// The provider has not read from its cache for several calls, so an edit costs nothing.
+    /// The provider caches nothing, or has read nothing for several calls, so an edit costs nothing.
     fn uncached(&self) -> bool {
-        self.state.observed.misses >= PATIENCE
+        self.call.uncached || self.state.observed.misses >= PATIENCE
     }
 
     /// Drops the earlier masks that can no longer be used, or that the user has turned off and are free to drop.

@@ -115,13 +115,15 @@ impl Exchange {
 
     /// The request went through once its last suspect was left out, so that edit is what the provider rejects.
     fn convict(&self, batch: &mut Batch) -> Option<String> {
-        let (job, contexts, edit) = (&self.job, &self.forge.contexts, *self.job.suspects.last()?);
-        contexts.rejections.add(&self.forge.store, batch, &job.upstream, &self.model.id, edit);
-        if job.suspects.contains(&Edit::Model) {
+        let (job, contexts, suspect) = (&self.job, &self.forge.contexts, *self.job.suspects.last()?);
+        let place = [job.upstream.as_str(), &self.model.id, self.call.conversation.as_deref().unwrap_or_default()];
+        let everywhere = contexts.rejections.add(&self.forge.store, batch, place, suspect);
+        if job.suspects(Edit::Model) {
             contexts.subagents.leave_alone(batch, job, &self.model);
         }
         let who = if job.lane == Lane::Harness { "The provider" } else { &job.upstream };
-        Some(format!("{who} rejected {}, so Forge goes without it for {} there.", edit.describe(), self.model.id))
+        let scope = if everywhere { format!("for {} there", self.model.id) } else { "in this conversation".to_owned() };
+        Some(format!("{who} rejected {}, so Forge goes without it {scope}.", suspect.edit.describe()))
     }
 
     fn book(&self, charge: &Charge, batch: Batch) -> Commit {

@@ -12,6 +12,7 @@ use forge_models::{Model, Usage, Usd};
 use forge_wire::Format;
 use parking_lot::Mutex;
 
+use super::pipeline::MAX_MODEL_BYTES;
 use super::rejections::Edits;
 use super::states::Filed;
 use super::{Job, Lane};
@@ -22,6 +23,9 @@ use crate::{Error, Forge};
 
 /// A call that takes longer than this has its estimate written down, to be booked if the daemon dies.
 const WRITE_AHEAD_AFTER: Duration = Duration::from_millis(50);
+
+/// Prices the reservation for an unreadable request in which no model can be found.
+const ASSUMED_MODEL: &str = "claude-sonnet-4-6";
 
 /// What the policy made of a request that could be read.
 pub(super) struct Decided {
@@ -83,10 +87,12 @@ impl Exchange {
     }
 
     /// For a request that goes as it came because Forge cannot read it. Its response tells the model.
-    pub fn unread(forge: &Arc<Forge>, job: &Job, format: Format, bytes: usize, cause: &str) -> Result<Self, Error> {
-        let forecast = Usage { input: estimate_tokens(bytes), ..Usage::default() };
-        let mut exchange =
-            Self::open(forge, job, format, job.project.settings().catalog.model(""), forecast, Usd::ZERO)?;
+    pub fn unread(forge: &Arc<Forge>, job: &Job, format: Format, body: &[u8], cause: &str) -> Result<Self, Error> {
+        let (catalog, forecast) =
+            (&job.project.settings().catalog, Usage { input: estimate_tokens(body.len()), ..Usage::default() });
+        let likely = catalog.model(named_model(body).unwrap_or(ASSUMED_MODEL));
+        let expected = forge.contexts.expectations.cost(job.project.key(), &likely, forecast, None);
+        let mut exchange = Self::open(forge, job, format, catalog.model(""), forecast, expected)?;
         exchange.call.reasons.push(format!("Forwarded untouched, because {cause}."));
         exchange.record("pending");
         Ok(exchange)
@@ -104,7 +110,8 @@ impl Exchange {
         call.masked_results = plan.masks.iter().filter(|mask| mask.hides()).count() as u64;
         call.removed_tokens = plan.removed_tokens.0;
         call.reasons.clone_from(&plan.reasons);
-        call.reasons.extend(self.job.suspects.iter().map(|edit| format!("Retried without {}.", edit.describe())));
+        call.reasons
+            .extend(self.job.suspects.iter().map(|suspect| format!("Retried without {}.", suspect.edit.describe())));
         call.saved_usd = plan.forecast.saved(&self.model).map(Usd::dollars);
         self.forecast = plan.forecast.usage;
         self.decided = Some(decided);
@@ -173,4 +180,11 @@ fn charge(model: &Model, usage: Usage, estimated: bool) -> Charge {
         saved: Usd::ZERO,
         estimated,
     }
+}
+
+/// The first `"model": "…"` in a body that is not known to be JSON.
+fn named_model(body: &[u8]) -> Option<&str> {
+    const KEY: &[u8] = b"\"model\"";
+    let after = &body[body.windows(KEY.len()).position(|bytes| bytes == KEY)? + KEY.len()..];
+    str::from_utf8(after[..after.len().min(MAX_MODEL_BYTES)].split(|byte| *byte == b'"').nth(1)?).ok()
 }
