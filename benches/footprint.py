@@ -12,6 +12,8 @@ from rig.provider import provider
 
 STARTS = 11
 IDLE_SECONDS = 20
+# The least CPU time that `ps` and `top` can show.
+CLOCK_TICK_MS = 10
 SESSIONS = 64
 # Each session grows to this size, in turns of this size, and each reply streams for a second.
 SESSION_BYTES, TURN_BYTES = 600_000, 20_000
@@ -49,7 +51,7 @@ def main() -> None:
         time.sleep(12)
         before = cpu_ms(forge.pid)
         time.sleep(IDLE_SECONDS)
-        targets.at_most(f"CPU in {IDLE_SECONDS} idle seconds", cpu_ms(forge.pid) - before, 1, " ms")
+        targets.at_most(f"CPU in {IDLE_SECONDS} idle seconds", cpu_ms(forge.pid) - before, CLOCK_TICK_MS, " ms")
         targets.at_most("idle memory", memory_mb(forge.pid), 30, " MB")
 
         with ThreadPoolExecutor(SESSIONS) as pool:

@@ -21,6 +21,8 @@ use crate::{Forge, gateway, logging, rpc};
 const DRAIN: Duration = Duration::from_secs(30);
 /// How long work that ignores the shutdown gets after that.
 const LAST_CHANCE: Duration = Duration::from_secs(2);
+/// One user's sessions need no more, and each thread keeps memory of its own.
+const MAX_WORKERS: usize = 4;
 /// Each streaming call holds two sockets, and macOS starts a process with room for 256.
 const WANTED_FILES: u64 = 8192;
 
@@ -58,7 +60,8 @@ fn run(detach: bool) -> Result<(), StartError> {
     let lock = claim(&home)?;
     logging::init(&home.log());
 
-    let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().build()?;
+    let workers = thread::available_parallelism().map_or(1, usize::from).clamp(2, MAX_WORKERS);
+    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(workers).enable_all().build()?;
     let forge = Forge::open(home)?;
     let served = runtime.block_on(serve(&forge, detach));
     // Calls that were cut off book their estimates as they are dropped, so the store closes after them.

@@ -10,8 +10,7 @@ const PLAN: &str = ".sf/milestones/M001/slices/S01/tasks/T01-PLAN.md";
 
 fn under_a_memory_cap(test: impl FnOnce(&Sandbox)) {
     let forge = sandbox!();
-    // Each worker thread's stack counts against the cap, so their number must not depend on the machine.
-    assert!(forge.command(&["status"]).env("TOKIO_WORKER_THREADS", "2").output().unwrap().status.success());
+    forge.ok(&["status"]);
     let pid = forge.pid().unwrap();
     let cap = Rlimit { current: Some(MEMORY_CAP), maximum: Some(MEMORY_CAP) };
     prlimit(Pid::from_raw(pid.cast_signed()), Resource::Data, cap).unwrap();

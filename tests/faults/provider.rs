@@ -39,6 +39,7 @@ impl Agent {
             }
         });
         let gateway = forge.json(&["--session", session, "gateway", "--anthropic", &upstream, "--openai", &upstream]);
+        #[allow(deprecated, reason = "it is the one provider that is built in")]
         let _ = rustls::crypto::ring::default_provider().install_default();
         let client = reqwest::Client::builder().no_proxy().tls_certs_only([]).build().unwrap();
         Self { client, url: format!("{}/v1/messages", gateway["url"].as_str().unwrap()) }

@@ -79,7 +79,7 @@ impl Tap {
         if let Some(on_end) = self.on_end.take() {
             let reader = self.decoder.take().and_then(|mut decoder| decoder.sink().0.take());
             let commit = on_end(reader.map(Reader::finish).unwrap_or_default(), ending);
-            let commit = commit.filter(|_| ending == Ending::Complete);
+            let commit = commit.filter(|commit| ending == Ending::Complete && !commit.survives_a_kill());
             self.booking = commit.map(|commit| Box::pin(timeout(BOOKING_PATIENCE, commit)));
         }
     }
@@ -103,7 +103,7 @@ impl Drop for Tap {
 /// Passes each chunk on as it comes, and reads the upstream only as fast as the client reads. Dropping it, as the
 /// server does when the client leaves, cancels the upstream call.
 ///
-/// The last chunk waits for the tap's booking, so a reply that a client has in full survives a crash in the ledger.
+/// The last chunk waits until the booking would survive a kill, so a reply that a client has in full is in the ledger.
 pub struct Relay {
     /// Read from the upstream already.
     head: Option<Bytes>,

@@ -6,6 +6,7 @@
 mod batch;
 mod disk;
 mod folder;
+mod redo;
 mod writer;
 
 use std::collections::BTreeMap;
@@ -20,6 +21,7 @@ use std::thread::JoinHandle;
 pub use batch::{Batch, Key};
 use disk::Disk;
 use parking_lot::{Condvar, Mutex, RwLock};
+use redo::Redo;
 use serde::de::DeserializeOwned;
 use tokio::sync::oneshot;
 
@@ -59,6 +61,8 @@ struct Queue {
     /// Writes that are not yet on disk. Readers look here first.
     pending: BTreeMap<Key, Value>,
     waiters: Vec<Waiter>,
+    /// `None` until the disk has been opened.
+    redo: Option<Redo>,
     failure: Option<StoreError>,
     closing: bool,
 }
@@ -101,12 +105,14 @@ impl Store {
     pub fn commit(&self, batch: Batch) -> Commit {
         let (waiter, done) = oneshot::channel();
         let mut queue = self.shared.queue.lock();
+        let (mut writes, mut logged) = (batch.into_writes(), false);
         if !queue.closing {
-            queue.pending.extend(batch.into_writes());
+            logged = queue.redo.as_mut().is_some_and(|redo| redo.append(&mut writes));
+            queue.pending.extend(writes);
             queue.waiters.push(waiter);
             self.shared.work.notify_one();
         }
-        Commit(done)
+        Commit { done, logged }
     }
 
     pub fn get<T: DeserializeOwned>(&self, key: &Key) -> Result<Option<T>, StoreError> {
@@ -175,12 +181,20 @@ fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, StoreError> {
 }
 
 /// Ends when a batch is on disk.
-pub struct Commit(oneshot::Receiver<Result<(), StoreError>>);
+pub struct Commit {
+    done: oneshot::Receiver<Result<(), StoreError>>,
+    logged: bool,
+}
 
 impl Commit {
+    /// Whether the batch would already outlive the process, though not yet a power cut.
+    pub fn survives_a_kill(&self) -> bool {
+        self.logged
+    }
+
     /// For blocking threads.
     pub fn wait(self) -> Result<(), StoreError> {
-        self.0.blocking_recv().unwrap_or(Err(StoreError::Closed))
+        self.done.blocking_recv().unwrap_or(Err(StoreError::Closed))
     }
 }
 
@@ -188,7 +202,7 @@ impl Future for Commit {
     type Output = Result<(), StoreError>;
 
     fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
-        Pin::new(&mut self.0).poll(context).map(|answer| answer.unwrap_or(Err(StoreError::Closed)))
+        Pin::new(&mut self.done).poll(context).map(|answer| answer.unwrap_or(Err(StoreError::Closed)))
     }
 }
 

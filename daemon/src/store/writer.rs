@@ -7,8 +7,11 @@ use std::time::Duration;
 use std::{io, mem};
 
 use parking_lot::RwLockWriteGuard;
+use tokio::sync::oneshot;
 
+use super::disk::Disk;
 use super::folder::Folder;
+use super::redo::Redo;
 use super::{Key, Shared, StoreError, Value};
 
 const RETRY_AFTER: Duration = Duration::from_secs(1);
@@ -47,7 +50,11 @@ impl Writer {
             if outcome.is_ok() {
                 // A scan holds the disk while it reads `pending`, and must find each row in one or the other.
                 let _scans = shared.disk.write();
-                shared.queue.lock().pending.retain(|key, value| writes.get(key) != Some(value));
+                let mut queue = shared.queue.lock();
+                queue.pending.retain(|key, value| writes.get(key) != Some(value));
+                if queue.pending.is_empty() {
+                    queue.redo.iter_mut().for_each(Redo::rewind);
+                }
             }
             self.record(outcome.clone().err());
             for waiter in waiters {
@@ -65,7 +72,9 @@ impl Writer {
         self.folder.check_in_place()?;
         if self.broken {
             *disk = None;
-            *disk = Some(self.folder.open()?);
+            let opened = self.folder.open()?;
+            self.recover(&opened)?;
+            *disk = Some(opened);
         }
         if writes.is_empty() {
             return Ok(());
@@ -74,6 +83,19 @@ impl Writer {
         RwLockWriteGuard::downgrade(disk).as_ref().ok_or(StoreError::Closed)?.sync()?;
         self.folder.check_in_place()?;
         self.folder.seal(commits);
+        Ok(())
+    }
+
+    /// On the first opening, queues what an earlier daemon logged and did not get to write.
+    fn recover(&self, disk: &Disk) -> Result<(), StoreError> {
+        if self.shared.queue.lock().redo.is_none() {
+            let (redo, mut lost) = Redo::open(&self.shared.dir, disk)?;
+            let mut queue = self.shared.queue.lock();
+            lost.append(&mut queue.pending);
+            (queue.redo, queue.pending) = (Some(redo), lost);
+            // A waiter that nobody awaits makes the writer take a turn.
+            queue.waiters.push(oneshot::channel().0);
+        }
         Ok(())
     }
 
