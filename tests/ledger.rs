@@ -206,11 +206,11 @@ fn budget_names_a_ceiling_that_cannot_be_read() {
 fn a_moved_project_gets_its_ledger_back_through_a_linked_file() {
     let forge = sandbox!();
     let (old, new) = (forge.root().join("old"), forge.project());
-    fs::create_dir(&old).unwrap();
+    fs::create_dir_all(old.join(".git")).unwrap();
     let old_path = old.to_str().unwrap();
     forge.ok(&["-C", old_path, "start", "plan-slice"]);
     forge.ok(&["-C", old_path, "finish", "--ok", "--cost", "9"]);
-    fs::remove_dir(&old).unwrap();
+    fs::remove_dir_all(&old).unwrap();
 
     forge.write("backup.json", "");
     std::os::unix::fs::symlink("backup.json", new.join("link.json")).unwrap();

@@ -1,7 +1,7 @@
 //! What a released version stored opens, whole, in this one.
 //!
-//! Each fixture's project is `/`, the one folder that every machine has. A fixture is never rewritten: a new format
-//! gets a new one, from `cargo test --test faults -- --ignored`.
+//! Each fixture's project is `/`, the one folder that every machine has, so no unit here may be of a type that leaves
+//! an anchor. A fixture is never rewritten: a new format gets a new one, from `cargo test --test faults -- --ignored`.
 
 use std::path::{Path, PathBuf};
 
@@ -59,8 +59,8 @@ fn format_1_opens_whole() {
     let history = ask(&forge, &["history"]);
     assert_eq!((history["runs"].as_array().unwrap().len(), &history["feedback"][0]["rating"]), (4, &json!("under")));
     assert_eq!(ask(&forge, &["route", "run-uat", "M001/S09"])["tier"], "standard", "the rating still counts");
-    assert_eq!(ask(&forge, &["route", "plan-slice", "M001/S02"])["tier"], "heavy", "the failure still escalates");
-    assert_eq!(ask(&forge, &["finish", "--ok"])["unit_id"], "M001/S05", "the open run can be finished");
+    assert_eq!(ask(&forge, &["route", "execute-task", "M001/S02/T01"])["tier"], "heavy", "the failure still escalates");
+    assert_eq!(ask(&forge, &["finish", "--ok"])["unit_id"], "M001/S05/T01", "the open run can be finished");
 
     assert_eq!(forge.ok(&["-C", "/", "recall", "file0.txt"]), result(0));
     // With no new masks allowed, any stub comes from the stored conversation.
@@ -77,13 +77,13 @@ fn write_the_current_format() {
         ask(&forge, &[&["start"], unit].concat());
         ask(&forge, &[&["finish"], outcome].concat());
     };
-    run(&["plan-milestone", "M001"], &["--ok", "--cost", "3"]);
+    run(&["validate-milestone", "M001"], &["--ok", "--cost", "3"]);
     ask(&forge, &["budget", "reset"]);
-    run(&["plan-slice", "M001/S02"], &["--failed", "--cost", "1.875"]);
+    run(&["execute-task", "M001/S02/T01"], &["--failed", "--cost", "1.875"]);
     run(&["complete-slice", "M001/S03"], &["--ok", "--model", "acme-9", "--input", "700"]);
     run(&["run-uat", "M001/S04", "--tag", "docs"], &["--ok"]);
     ask(&forge, &["rate", "under"]);
-    ask(&forge, &["start", "plan-slice", "M001/S05", "--reserve", "2"]);
+    ask(&forge, &["start", "execute-task", "M001/S05/T01", "--reserve", "2"]);
     assert!(optimize(&forge).contains("[result masked"));
     forge.ok(&["stop"]);
 
