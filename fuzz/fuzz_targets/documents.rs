@@ -37,8 +37,9 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
 
     let mut settings = Settings::new(Preferences::default().prompts);
     settings.window.0 = 2000;
-    settings.prompts.inline_level = if bytes.len() % 2 == 0 { InlineLevel::Standard } else { InlineLevel::Full };
-    settings.prompts.selection = if bytes.len() % 3 == 0 { Selection::Smart } else { Selection::Full };
+    settings.prompts.inline_level =
+        if bytes.len().is_multiple_of(2) { InlineLevel::Standard } else { InlineLevel::Full };
+    settings.prompts.selection = if bytes.len().is_multiple_of(3) { Selection::Smart } else { Selection::Full };
     let builder = Builder { files: &files, cache: &Cache::default(), settings };
     for (kind, id) in [("plan-slice", &slice), ("execute-task", &task)] {
         if let Ok(prompt) = builder.build(&Unit::parse(kind, Some(id.as_str())).unwrap()) {
