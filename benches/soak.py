@@ -16,6 +16,8 @@ SESSIONS = 4
 CONVERSATION_BYTES, TURN_BYTES = 400_000, 8_000
 # The most that the last fifth of the run may exceed the fifth before it.
 GROWTH = 1.1
+# The store keeps the states of more conversations than this run has, so it may grow with their number, and no faster.
+STORE_GROWTH = 1.25
 
 
 def session(url: str, first: int, calls: int) -> None:
@@ -31,7 +33,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--calls", type=int, default=100_000)
     calls, targets = parser.parse_args().calls, Targets()
-    memory, disk, share = [], [], calls // STEPS // SESSIONS
+    memory, disk, stores, share = [], [], [], calls // STEPS // SESSIONS
     with provider() as upstream, private_forge() as forge, ThreadPoolExecutor(SESSIONS) as pool:
         url = forge.gateway(upstream)
         for step in range(STEPS):
@@ -39,7 +41,7 @@ def main() -> None:
             list(pool.map(lambda first: session(url, first, share), firsts))
             memory.append(memory_mb(forge.pid))
             disk.append(disk_mb(forge.home))
-            store = disk_mb(forge.home / "store")
+            stores.append(store := disk_mb(forge.home / "store"))
             done = (step + 1) * share * SESSIONS
             print(
                 f"{done:7} calls: memory {memory[-1]:4.0f} MB, disk {disk[-1]:4.0f} MB, of which the store {store:4.0f} MB",
@@ -48,6 +50,7 @@ def main() -> None:
         targets.at_most("calls not in the ledger", abs(done - forge.ctl("report")["total"]["calls"]), 0)
     for name, sizes in [("memory", memory), ("disk", disk)]:
         targets.at_most(f"{name}, last fifth over the one before", max(sizes[-2:]) / max(sizes[-4:-2]), GROWTH)
+    targets.at_most("the store, last fifth over the one before", max(stores[-2:]) / max(stores[-4:-2]), STORE_GROWTH)
     targets.exit()
 
 

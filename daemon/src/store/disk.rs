@@ -12,6 +12,8 @@ use super::{Key, StoreError, Value};
 /// sled puts large values in side files that it neither syncs nor reclaims, so longer values are split.
 const CHUNK_BYTES: usize = 4000;
 const CACHE_BYTES: u64 = 8 << 20;
+/// sled reclaims space on its flushing thread. Without that thread its file grows for as long as it is written to.
+const CLEAN_EVERY_MS: u64 = 2000;
 const RELEASE_PATIENCE: Duration = Duration::from_secs(2);
 /// No UTF-8 text holds this byte. It starts the keys of chunks, and the value that counts them.
 const CHUNKED: u8 = 0xff;
@@ -28,7 +30,8 @@ pub(super) struct Disk {
 
 impl Disk {
     pub fn open(store: &Path, sled_dir: &Path) -> Result<Self, StoreError> {
-        let config = sled::Config::new().path(sled_dir).cache_capacity(CACHE_BYTES).flush_every_ms(None);
+        let config =
+            sled::Config::new().path(sled_dir).cache_capacity(CACHE_BYTES).flush_every_ms(Some(CLEAN_EVERY_MS));
         let path = sled_dir.join("db");
         wait_for_release(&path);
         let db = unless_it_panics(store, || config.open())?;
