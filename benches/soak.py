@@ -16,7 +16,7 @@ SESSIONS = 4
 CONVERSATION_BYTES, TURN_BYTES = 400_000, 8_000
 # The most that the last fifth of the run may exceed the fifth before it.
 GROWTH = 1.1
-# The store keeps the states of more conversations than this run has, so it may grow with their number, and no faster.
+# sled frees space in bursts, so its size swings more.
 STORE_GROWTH = 1.25
 
 

@@ -15,7 +15,9 @@ use super::table::{Row, Table};
 use crate::store::{Batch, Key, Store, StoreError};
 
 const SNAPSHOTS_IN_MEMORY: usize = 2048;
-const STORED_SNAPSHOTS: usize = 10_000;
+/// A state matters while the provider still caches its prefix; without it, the next batch masks afresh. This is about
+/// two hours' worth from 64 busy sessions.
+const STORED_SNAPSHOTS: usize = 4000;
 /// A sweep is due after this many lasting rows were added.
 const ROWS_BETWEEN_SWEEPS: usize = STORED_SNAPSHOTS / 10;
 
