@@ -104,6 +104,26 @@ fn a_file_that_has_never_parsed_still_sets_its_ceiling() {
 }
 
 #[test]
+fn a_ceiling_that_a_slip_keeps_out_of_force_stops_new_work_until_it_is_fixed() {
+    for slip in ["budget_ceiling: 5,00", "budget_ceiling: €5", "budget_ceiling: 5\nmodels: [oops"] {
+        let sandbox = sandbox!();
+        sandbox.preferences("token_profile: budget").ok(&["start", "plan-slice"]);
+        let refusal = sandbox.preferences(slip).fails(&["start", "plan-slice"]);
+        assert!(refusal.contains("PREFERENCES.md, line") && refusal.contains("No ceiling is in force"), "{refusal}");
+        sandbox.ok(&["route", "plan-slice"]);
+        sandbox.preferences("budget_ceiling: 5").ok(&["start", "plan-slice"]);
+        sandbox.preferences(slip).ok(&["start", "plan-slice"]);
+    }
+}
+
+#[test]
+fn a_broken_file_that_asks_for_no_binding_ceiling_stops_nothing() {
+    for slip in ["models: [oops", "budget_ceiling: unlimited", "budget_ceiling: 5,00\nbudget_enforcement: warn"] {
+        sandbox!().preferences(slip).ok(&["start", "plan-slice"]);
+    }
+}
+
+#[test]
 fn a_near_miss_is_named() {
     let output = with_file("---\ntoken_profil: budget\n---\n").run(&["prefs"]);
     assert!((output.stdout + &output.stderr).contains("`token_profil`"));

@@ -46,6 +46,19 @@ fn a_reached_ceiling_refuses_in_each_apis_own_way() {
 }
 
 #[test]
+fn a_first_ceiling_that_cannot_be_read_refuses_calls_until_it_is_fixed() {
+    let rig = Rig::new();
+    rig.forge.preferences("budget_ceiling: 5,00");
+    let mut reply = client::call(&rig.url, &talk::messages("a", 0), &[]);
+    let message = reply.json()["error"]["message"].to_string();
+    assert!(reply.status == 402 && message.contains("5,00"), "{message}");
+    assert_eq!(rig.mock.count(), 0);
+
+    rig.forge.preferences("budget_ceiling: 5.00");
+    rig.send(&talk::messages("a", 0));
+}
+
+#[test]
 fn parallel_calls_cannot_overshoot_the_ceiling_together() {
     let latch = Latch::default();
     let answer = latch.clone();

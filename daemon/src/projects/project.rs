@@ -94,7 +94,9 @@ impl Project {
 
     /// See [`Books::reserve`].
     pub fn reserve(&self, origin: Origin, expected: Usd) -> Result<Reservation, Error> {
-        self.books.reserve(self.budget(), origin, expected)
+        let settings = self.settings();
+        settings.check_ceiling_is_in_force()?;
+        self.books.reserve(settings.preferences.budget, origin, expected)
     }
 
     /// See [`Books::book`].

@@ -9,6 +9,7 @@ use forge_project::Preferences;
 use forge_project::preferences::{self, Entry, Layer, PreferencesError};
 
 use super::stamp::Stamp;
+use crate::Error;
 use crate::store::{Batch, Key, Store};
 
 /// An editor empties or removes a file for a moment as it saves. Only one that stays so is believed.
@@ -24,6 +25,8 @@ pub struct Settings {
     pub warnings: Vec<String>,
     /// Of files that do not parse.
     pub errors: Vec<String>,
+    /// The error of a file that asks for a ceiling.
+    ceiling_error: Option<String>,
 }
 
 impl Settings {
@@ -37,6 +40,16 @@ impl Settings {
             entries: resolved.entries,
             warnings: resolved.warnings,
             errors: [user, project].into_iter().filter_map(|file| file.error.clone()).collect(),
+            ceiling_error: [user, project].into_iter().find_map(|file| file.ceiling_error.clone()),
+        }
+    }
+
+    /// A slip in writing a first ceiling must not leave spending without a limit.
+    pub fn check_ceiling_is_in_force(&self) -> Result<(), Error> {
+        let budget = self.preferences.budget;
+        match self.ceiling_error.as_ref().filter(|_| budget.ceiling.is_none() && budget.enforcement.refuses()) {
+            Some(error) => Err(Error::Unmet(format!("{error}. No ceiling is in force, so fix this before new work"))),
+            None => Ok(()),
         }
     }
 }
@@ -55,6 +68,7 @@ pub(super) fn has_file(folder: &Path) -> bool {
 pub(super) struct LayerFile {
     layer: Layer,
     pub error: Option<String>,
+    ceiling_error: Option<String>,
     /// The folder whose file `layer` is a good version of.
     good_in: Option<PathBuf>,
 }
@@ -81,7 +95,7 @@ impl LayerFile {
                     };
                     let _ = store.commit(batch).wait();
                 }
-                *self = Self { good_in: good.map(|_| folder.to_owned()), layer, error: None };
+                *self = Self { good_in: good.map(|_| folder.to_owned()), layer, ..Self::default() };
             }
             Err(error) => {
                 if self.good_in.as_deref() != Some(folder) {
@@ -92,6 +106,7 @@ impl LayerFile {
                 let meanwhile =
                     if self.good_in.is_some() { "the last good settings" } else { "only the readable settings" };
                 self.error = Some(format!("{error} (until it is fixed, {meanwhile} apply)"));
+                self.ceiling_error = error.asks_for_a_ceiling().then(|| error.to_string());
             }
         }
     }

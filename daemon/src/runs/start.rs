@@ -49,6 +49,7 @@ fn open(
             costs.unwrap_or_default().mean()
         }
     };
+    settings.check_ceiling_is_in_force()?;
     let budget = &settings.preferences.budget;
     let over = match state.check(budget, reserved, None) {
         Err(refusal) if budget.enforcement.refuses() => return Err(refusal.into()),

@@ -56,11 +56,14 @@ impl Written<'_> {
     }
 }
 
+#[derive(Default)]
 pub struct Collector {
     file: String,
     settings: BTreeMap<String, (usize, Value)>,
     warnings: Vec<Problem>,
     error: Option<Problem>,
+    /// The ceiling has a figure that is no amount, such as `5,00`.
+    bad_ceiling: bool,
     /// A misspelt or misplaced ceiling, which applies unless the file has a proper one.
     stray_ceiling: Option<(usize, String, Value)>,
     /// Limits on money that are not ours. They matter when the file sets no ceiling.
@@ -69,8 +72,7 @@ pub struct Collector {
 
 impl Collector {
     pub fn new(file: &str) -> Self {
-        let (settings, warnings, foreign_limits) = Default::default();
-        Self { file: file.to_owned(), settings, warnings, error: None, stray_ceiling: None, foreign_limits }
+        Self { file: file.to_owned(), ..Self::default() }
     }
 
     pub fn warn(&mut self, line: usize, message: String) {
@@ -160,6 +162,7 @@ impl Collector {
         if written.is_prose() && !is_a_figure {
             self.warn(line, format!("{message}, so this line was not applied"));
         } else {
+            self.bad_ceiling |= is_a_figure;
             self.fail(Problem::new(line, message));
         }
     }
@@ -244,7 +247,8 @@ impl Collector {
             self.warnings
                 .push(Problem::new(line, format!("{name} {fate} `{CEILING}`. Write that once, at the top level")));
         }
-        if !self.settings.contains_key(CEILING) {
+        let has_ceiling = self.bad_ceiling || self.settings.contains_key(CEILING);
+        if !has_ceiling {
             self.warnings.append(&mut self.foreign_limits);
         }
         self.warnings.sort_by_key(|warning| warning.line);
@@ -254,7 +258,7 @@ impl Collector {
         let warnings = self.warnings.iter().map(|warning| format!("{}, {warning}", self.file)).collect();
         let layer = Layer { file: self.file, settings, warnings };
         match self.error {
-            Some(problem) => Err(PreferencesError::Invalid { problem, readable: Box::new(layer) }),
+            Some(problem) => Err(PreferencesError::Invalid { problem, readable: Box::new(layer), has_ceiling }),
             None => Ok(layer),
         }
     }

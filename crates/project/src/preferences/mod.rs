@@ -56,7 +56,7 @@ impl Problem {
 #[derive(Debug, thiserror::Error)]
 pub enum PreferencesError {
     #[error("{}, {problem}", readable.file)]
-    Invalid { problem: Problem, readable: Box<Layer> },
+    Invalid { problem: Problem, readable: Box<Layer>, has_ceiling: bool },
     #[error(transparent)]
     File(#[from] FileError),
 }
@@ -76,6 +76,12 @@ impl PreferencesError {
             Self::Invalid { readable, .. } => Layer { warnings: Vec::new(), ..Layer::clone(readable) },
             Self::File(_) => Layer::default(),
         }
+    }
+
+    /// Whether the file was meant to stop work at a ceiling, even one whose amount cannot be read.
+    pub fn asks_for_a_ceiling(&self) -> bool {
+        let Self::Invalid { readable, has_ceiling, .. } = self else { return false };
+        *has_ceiling && resolve(readable, &Layer::default()).preferences.budget.enforcement.refuses()
     }
 }
 
