@@ -63,7 +63,11 @@ impl Persisting<'_> {
         if plan.must_persist && store.failure().is_none() {
             let mut batch = Batch::default();
             filed.write_to(&mut batch);
-            if let Err(error) = store.commit(batch).await {
+            // The originals are synced. A state that a power cut takes costs only one rewrite of the cache.
+            let commit = store.commit(batch);
+            if !commit.survives_a_kill()
+                && let Err(error) = commit.await
+            {
                 // The batch may still land, so its undoing is queued behind it.
                 let mut batch = Batch::default();
                 contexts.states.withdraw(&mut batch, filed);

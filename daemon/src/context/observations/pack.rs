@@ -14,11 +14,12 @@ use super::unless_missing;
 /// File systems limit the links to one file.
 pub(super) const MAX_RESULTS: usize = 1000;
 const MAX_HEADER_BYTES: u64 = 64;
+const WRITE_BYTES: usize = 128 << 10;
 
 /// Returns the file's size. Its content is on the disk before any reference leads to it.
 pub(super) fn write(folder: &Path, results: &[&Original]) -> io::Result<u64> {
     let pack = tempfile::NamedTempFile::new_in(folder)?;
-    let mut writer = BufWriter::new(pack.as_file());
+    let mut writer = BufWriter::with_capacity(WRITE_BYTES, pack.as_file());
     for Original { reference, text, .. } in results {
         write!(writer, "{reference} {}\n{text}", text.len())?;
     }
