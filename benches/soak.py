@@ -14,10 +14,10 @@ STEPS = 10
 SESSIONS = 4
 # Conversations of about 50 calls, whose results are all distinct.
 CONVERSATION_BYTES, TURN_BYTES = 400_000, 8_000
-# The most that the last fifth of the run may exceed the fifth before it.
+# The most that a peak may exceed the peak of the stretch before it.
 GROWTH = 1.1
-# sled frees space in bursts, so its size swings more.
-STORE_GROWTH = 1.25
+# sled frees space in bursts, so its size swings too much for a trend. Its rows are capped, and take about 6 MB.
+MAX_STORE_MB = 60
 
 
 def session(url: str, first: int, calls: int) -> None:
@@ -48,9 +48,11 @@ def main() -> None:
                 flush=True,
             )
         targets.at_most("calls not in the ledger", abs(done - forge.ctl("report")["total"]["calls"]), 0)
-    for name, sizes in [("memory", memory), ("disk", disk)]:
-        targets.at_most(f"{name}, last fifth over the one before", max(sizes[-2:]) / max(sizes[-4:-2]), GROWTH)
-    targets.at_most("the store, last fifth over the one before", max(stores[-2:]) / max(stores[-4:-2]), STORE_GROWTH)
+    # Results fill their cap and are thinned out every 40,000 calls or so, and each stretch must hold such a peak.
+    for name, sizes, steps in [("memory", memory, 2), ("disk", disk, 4)]:
+        growth = max(sizes[-steps:]) / max(sizes[-2 * steps : -steps])
+        targets.at_most(f"{name}, peak of the last {steps} readings over the {steps} before", growth, GROWTH)
+    targets.at_most("the store's peak", max(stores), MAX_STORE_MB, " MB")
     targets.exit()
 
 

@@ -12,8 +12,9 @@ use parking_lot::Mutex;
 use crate::Forge;
 use crate::projects::Project;
 
-/// Over all projects. The last two calls are held whatever their size.
-const HELD_BYTES: usize = 16 << 20;
+/// Over all projects. The last two calls are held whatever their size. Bodies that come and go fragment the heap, so
+/// each byte held costs about four.
+const HELD_BYTES: usize = 4 << 20;
 const HELD_CALLS: usize = 128;
 
 #[derive(Default)]
