@@ -173,10 +173,16 @@ fn after_a_purge_a_stub_that_is_sent_again_is_recallable_again() {
 fn stored_results_stay_under_the_users_cap() {
     let rig = Rig::new();
     rig.forge.user_preferences("stored_results: {max_megabytes: 1}");
-    for topic in 0..16 {
+    let first = rig.send(&talk::messages("t0", 30)).json();
+    let folder = fs::read_dir(rig.forge.forge_home().join("results")).unwrap().next().unwrap().unwrap().path();
+    let oldest = folder.join(reference(stubs(&first)[0]));
+    assert!(oldest.exists());
+    for topic in 1..16 {
         rig.send(&talk::messages(&format!("t{topic}"), 30));
     }
-    forge_testkit::eventually("old results to go", || rig.forge.run(&["recall", "call_t0_0"]).code != Some(0));
+    // Polling with `recall` would count as a use, and keep it.
+    forge_testkit::eventually("old results to go", || !oldest.exists());
+    rig.forge.fails(&["recall", "call_t0_0"]);
     assert_eq!(rig.forge.ok(&["recall", "call_t15_0"]), talk::file("t15", 0));
     assert!(stubs(&rig.send(&talk::messages("too large to store", 300)).json()).is_empty());
 }
