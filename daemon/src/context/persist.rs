@@ -1,4 +1,4 @@
-//! Putting on the disk what a conversation's next request depends on: the originals first, then the state.
+//! Recording what a conversation's next request depends on: the originals first, then the state.
 //!
 //! Without its masks a long history may no longer fit the model's window. So a state that changes them is also copied
 //! to a plain file, for a daemon that cannot read its store.
