@@ -1,7 +1,7 @@
 //! What can go wrong in a call, and the gRPC code of each.
 
 use forge_models::BadAmount;
-use forge_project::{FileError, LocateError, UnitError};
+use forge_sf::{FileError, LocateError, UnitError};
 use tonic::{Code, Status};
 
 use crate::books::Refusal;

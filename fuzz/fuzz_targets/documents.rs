@@ -3,11 +3,12 @@
 
 use std::collections::BTreeMap;
 
-use forge_project::anchor::AnchorPhase;
-use forge_project::preferences::{InlineLevel, Selection};
-use forge_project::{Preferences, Unit, UnitId, decode};
+use forge_config::Preferences;
+use forge_config::{InlineLevel, Selection};
 use forge_prompt::partition::{DEFAULT_STARTUP_TOKENS, Work};
 use forge_prompt::{Builder, Cache, Query, Register, Settings, anchor, compact, compress, select, truncate};
+use forge_sf::anchor::AnchorPhase;
+use forge_sf::{Unit, UnitId, decode};
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let text = decode(bytes);

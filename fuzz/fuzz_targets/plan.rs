@@ -1,7 +1,7 @@
 //! No text panics the reading of a plan, and CRLF changes none of its measures.
 #![no_main]
 
-use forge_project::{TaskPlan, decode};
+use forge_sf::{TaskPlan, decode};
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let text = decode(bytes);

@@ -1,8 +1,8 @@
 //! No project's file panics the parser, loosens the user's budget or sets what only the user may.
 #![no_main]
 
-use forge_project::decode;
-use forge_project::preferences::{Layer, resolve};
+use forge_config::{Layer, resolve};
+use forge_sf::decode;
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let user = Layer::parse("user", "budget_ceiling: 7").unwrap();

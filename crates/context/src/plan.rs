@@ -159,6 +159,8 @@ impl Plan {
             Technique::Lifetime => &["ttl"],
             Technique::Breakpoints => &["cache_control", "breakpoint"],
             Technique::CacheKey => &["prompt_cache_key"],
+            Technique::Usage => &["stream_options", "include_usage"],
+            Technique::Model => &["model"],
         };
         self.techniques.iter().find(|technique| words(technique).iter().any(|word| error.contains(word))).copied()
     }

@@ -77,6 +77,10 @@ pub enum Technique {
     /// The one-hour cache.
     Lifetime,
     CacheKey,
+    /// Asking a Chat Completions stream for its usage.
+    Usage,
+    /// Another model for a sub-agent.
+    Model,
 }
 
 impl Technique {
@@ -87,6 +91,8 @@ impl Technique {
             Self::Breakpoints => "added cache breakpoints",
             Self::Lifetime => "the one-hour cache",
             Self::CacheKey => "an added cache key",
+            Self::Usage => "asking for a stream's usage",
+            Self::Model => "another model for sub-agents",
         }
     }
 }

@@ -3,9 +3,9 @@
 use std::collections::HashSet;
 use std::sync::LazyLock;
 
-use forge_project::anchor::{Anchor, AnchorPhase};
-use forge_project::markdown::{list_items, parser};
-use forge_project::{Outline, UnitId};
+use forge_sf::anchor::{Anchor, AnchorPhase};
+use forge_sf::markdown::{list_items, parser};
+use forge_sf::{Outline, UnitId};
 use pulldown_cmark::{Event, Tag};
 use regex::Regex;
 

@@ -1,8 +1,8 @@
 //! Why a prompt or a partition could not be made.
 
 use forge_models::Tokens;
-use forge_project::anchor::AnchorError;
-use forge_project::{FileError, UnitError, UnitType};
+use forge_sf::anchor::AnchorError;
+use forge_sf::{FileError, UnitError, UnitType};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use forge_project::{FileError, SF_FOLDER, SfDir};
+use forge_sf::{FileError, SF_FOLDER, SfDir};
 
 /// A project's files. Paths are relative to `.sf/`.
 pub trait Files {

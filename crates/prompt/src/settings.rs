@@ -1,7 +1,7 @@
 //! What a prompt may hold, and how large it may be.
 
+use forge_config::{InlineLevel, Prompts};
 use forge_models::{Model, Tokens};
-use forge_project::preferences::{InlineLevel, Prompts};
 
 const MINIMAL_BUDGET: Tokens = Tokens(8_000);
 const STANDARD_BUDGET: Tokens = Tokens(16_000);

@@ -1,7 +1,7 @@
 //! Choosing among a tier's models by what a unit needs.
 
 use forge_models::{Model, Scores, Usd};
-use forge_project::{Phase, Tag, UnitType};
+use forge_sf::{Phase, Tag, UnitType};
 
 /// A cheaper model wins when its score is within this many points of the best.
 const CLOSE_POINTS: f64 = 2.0;

@@ -1,7 +1,7 @@
 //! The tier that a unit starts from: its type's, or for a task its plan's.
 
 use forge_models::Tier;
-use forge_project::{FileError, TaskPlan, UnitType};
+use forge_sf::{FileError, TaskPlan, UnitType};
 
 /// The most of a measure that a light task has, and the least that makes a task heavy.
 struct Limit {

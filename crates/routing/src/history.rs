@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use forge_models::{Tier, Usd};
-use forge_project::{Tag, Unit, UnitType};
+use forge_sf::{Tag, Unit, UnitType};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 

@@ -1,7 +1,7 @@
 //! What the history says about the tier for one kind of unit.
 
 use forge_models::Tier;
-use forge_project::{Tag, UnitType};
+use forge_sf::{Tag, UnitType};
 
 use crate::history::{History, tag_pattern};
 use crate::percent;

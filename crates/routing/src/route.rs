@@ -2,8 +2,9 @@
 
 use std::collections::BTreeSet;
 
+use forge_config::Preferences;
 use forge_models::{Catalog, Tier, Tokens};
-use forge_project::{FileError, Preferences, Tag, TaskPlan, Unit};
+use forge_sf::{FileError, Tag, TaskPlan, Unit};
 
 use crate::learn::Evidence;
 use crate::model::Chooser;

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use forge_models::Tier;
-use forge_project::sf_history::{Counts, SfFeedback, SfHistory, VERSION};
+use forge_sf::sf_history::{Counts, SfFeedback, SfHistory, VERSION};
 use jiff::Timestamp;
 
 use crate::history::{Changed, FEEDBACK_LIMIT, Feedback, History};

@@ -1,7 +1,7 @@
 //! Figures drawn from a history, for people and for the ledger.
 
 use forge_models::{Tier, Usd};
-use forge_project::{Tag, UnitType};
+use forge_sf::{Tag, UnitType};
 
 use crate::history::History;
 use crate::learn::Evidence;

@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
+use forge_config::Period;
 use forge_models::{Tokens, Usd};
-use forge_project::preferences::Period;
 use jiff::Timestamp;
 use jiff::civil::Date;
 use serde::{Deserialize, Serialize};

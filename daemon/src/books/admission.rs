@@ -4,8 +4,8 @@ use std::collections::HashMap;
 use std::fmt;
 
 use forge_api::v1;
+use forge_config::Budget;
 use forge_models::Usd;
-use forge_project::preferences::Budget;
 use jiff::Timestamp;
 
 use super::{State, today};

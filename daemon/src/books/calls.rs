@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
+use forge_config::Budget;
 use forge_models::{Tokens, Usage, Usd};
-use forge_project::Unit;
-use forge_project::preferences::Budget;
+use forge_sf::Unit;
 use jiff::Timestamp;
 
 use super::admission::Hold;

@@ -1,7 +1,7 @@
 //! One line of the ledger.
 
 use forge_models::{Tokens, Usage, Usd};
-use forge_project::Unit;
+use forge_sf::Unit;
 use jiff::Timestamp;
 use jiff::civil::Date;
 use jiff::tz::TimeZone;

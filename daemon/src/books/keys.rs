@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use forge_project::{Unit, UnitId, UnitType};
+use forge_sf::{Unit, UnitId, UnitType};
 
 use crate::store::Key;
 

@@ -2,10 +2,10 @@
 
 use std::collections::HashMap;
 
+use forge_config::Budget;
 use forge_models::{Catalog, Tokens, Usd};
-use forge_project::Unit;
-use forge_project::metrics::MetricsUnit;
-use forge_project::preferences::Budget;
+use forge_sf::Unit;
+use forge_sf::metrics::MetricsUnit;
 use jiff::{SignedDuration, Timestamp};
 
 use super::{Account, Books, Entry, Label, State, UnitRecord};

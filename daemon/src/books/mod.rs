@@ -21,7 +21,7 @@ pub use account::Account;
 pub use admission::Refusal;
 pub use calls::{Charge, Origin, Reservation, unpriced_warning};
 pub use entry::{Entry, Label, today};
-use forge_project::preferences::Budget;
+use forge_config::Budget;
 use forge_routing::History;
 use jiff::Timestamp;
 use keys::Keys;

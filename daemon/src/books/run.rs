@@ -1,8 +1,8 @@
 //! A run: one attempt at a unit, from `start` to `finish`.
 
 use forge_models::{Tier, Usd};
-use forge_project::{Tag, Unit};
 use forge_routing::{Attempts, Finished};
+use forge_sf::{Tag, Unit};
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 

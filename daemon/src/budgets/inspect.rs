@@ -7,7 +7,7 @@ use forge_api::v1;
 use forge_context::Analyzer;
 use forge_context::inspect::{self, Breakdown, Category, Cause, Decline, Diagnosis, Observed, Signals, Survey};
 use forge_models::{Model, Tokens, Usd};
-use forge_project::UnitType;
+use forge_sf::UnitType;
 use forge_wire::Request;
 use jiff::Timestamp;
 

@@ -23,10 +23,10 @@ use std::sync::Arc;
 
 pub use exchange::{Booked, Exchange};
 use forge_api::Home;
+use forge_config::ContextBudgets;
+use forge_config::Preferences;
 use forge_context::inspect::Budgets;
 use forge_context::{Analyzer, Habits, Original, Settings};
-use forge_project::Preferences;
-use forge_project::preferences::ContextBudgets;
 pub use job::{Job, Lane, check_run};
 pub use pipeline::{Prepared, parse, prepare};
 pub use rejections::{Edit, Rejection, Suspect};

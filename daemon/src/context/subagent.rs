@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use forge_models::Model;
-use forge_project::Unit;
+use forge_sf::Unit;
 use forge_wire::{Kind, Request};
 
 use super::rejections::Rejections;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use forge_project::preferences::{self, Layer, StoredResults};
+use forge_config::{Layer, StoredResults};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
@@ -45,8 +45,8 @@ pub fn start(forge: &Arc<Forge>) {
 
 fn sweep(forge: &Forge) -> Result<(), Error> {
     let (contexts, store) = (&forge.contexts, &forge.store);
-    let user = preferences::read_user(forge.home.config_dir()).ok().map(Option::unwrap_or_default);
-    let limits = user.map(|user| preferences::resolve(&user, &Layer::default()).preferences.stored_results);
+    let user = forge_config::read_user(forge.home.config_dir()).ok().map(Option::unwrap_or_default);
+    let limits = user.map(|user| forge_config::resolve(&user, &Layer::default()).preferences.stored_results);
     let Some(limits) = limits.or(*contexts.upkeep.limits.lock()) else { return Ok(()) };
     contexts.observations.sweep(limits, SystemTime::now()).map_err(Error::unmet)?;
     if store.failure().is_none() {

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use forge_project::SfDir;
-use forge_project::anchor::Anchor;
+use forge_sf::SfDir;
+use forge_sf::anchor::Anchor;
 
 use super::Project;
 use crate::events::Kind;

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use forge_project::SfDir;
-use forge_project::sf_history::{FILE, SfHistory};
+use forge_sf::SfDir;
+use forge_sf::sf_history::{FILE, SfHistory};
 use jiff::Timestamp;
 use parking_lot::Mutex;
 

@@ -16,7 +16,7 @@ use std::sync::Arc;
 
 pub use anchors::AnchorWatch;
 use forge_api::Home;
-use forge_project::{Location, locate};
+use forge_sf::{Location, locate};
 use parking_lot::Mutex;
 pub use project::Project;
 pub use settings::Settings;

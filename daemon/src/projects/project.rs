@@ -3,9 +3,9 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use forge_config::Budget;
 use forge_models::Usd;
-use forge_project::preferences::{self, Budget};
-use forge_project::{Location, SfDir, metrics, sf_history};
+use forge_sf::{Location, SfDir, metrics, sf_history};
 use parking_lot::Mutex;
 
 use super::anchors::Anchors;
@@ -164,8 +164,8 @@ impl Project {
     fn reload_preferences(&self, loaded: &mut Loaded) {
         let (store, sf) = (&self.books.store, self.preferences_dir());
         let [mut user, mut project] = loaded.layers.clone().unwrap_or_default();
-        user.reload(&self.config_dir, store, || preferences::read_user(&self.config_dir));
-        project.reload(sf.path(), store, || preferences::read_project(sf));
+        user.reload(&self.config_dir, store, || forge_config::read_user(&self.config_dir));
+        project.reload(sf.path(), store, || forge_config::read_project(sf));
         let (old_budget, settings) = (self.budget(), Arc::new(Settings::of(&user, &project)));
         *self.settings.lock() = settings;
 

@@ -4,9 +4,9 @@ use std::path::{Path, PathBuf};
 use std::thread;
 use std::time::Duration;
 
+use forge_config::Preferences;
+use forge_config::{Entry, Layer, PreferencesError};
 use forge_models::Catalog;
-use forge_project::Preferences;
-use forge_project::preferences::{self, Entry, Layer, PreferencesError};
 
 use super::stamp::Stamp;
 use crate::Error;
@@ -31,7 +31,7 @@ pub struct Settings {
 
 impl Settings {
     pub(super) fn of(user: &LayerFile, project: &LayerFile) -> Self {
-        let resolved = preferences::resolve(&user.layer, &project.layer);
+        let resolved = forge_config::resolve(&user.layer, &project.layer);
         Self {
             catalog: Catalog::new(resolved.preferences.overrides.clone()),
             preferences: resolved.preferences,
@@ -56,7 +56,7 @@ impl Settings {
 
 /// The stamps of a folder's preferences file, under both of its usual names.
 pub(super) fn stamps(folder: &Path) -> [Stamp; 2] {
-    [preferences::FILE.to_owned(), preferences::FILE.to_lowercase()].map(|name| Stamp::of(folder.join(name)))
+    [forge_config::FILE.to_owned(), forge_config::FILE.to_lowercase()].map(|name| Stamp::of(folder.join(name)))
 }
 
 pub(super) fn has_file(folder: &Path) -> bool {

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use forge_project::{SF_FOLDER, metrics, preferences, sf_history};
+use forge_sf::{SF_FOLDER, metrics, sf_history};
 use notify::{Config, EventKindMask, RecommendedWatcher, RecursiveMode, Watcher as _};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
@@ -106,7 +106,7 @@ impl Watcher {
 fn matters(path: &Path) -> bool {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     let mut below_sf = path.iter().skip_while(|part| *part != SF_FOLDER);
-    preferences::is_file_name(&name)
+    forge_config::is_file_name(&name)
         || [SF_FOLDER, metrics::FILE, sf_history::FILE].contains(&&*name)
         || below_sf.any(|part| part == "milestones")
 }

@@ -1,9 +1,9 @@
 //! Writing and listing anchors.
 
 use forge_api::v1;
-use forge_project::anchor::{Anchor, AnchorError, AnchorPhase, StoredAnchor};
-use forge_project::{SF_FOLDER, SfDir, Unit, UnitId};
 use forge_prompt::anchor::{from_artifact, overlay};
+use forge_sf::anchor::{Anchor, AnchorError, AnchorPhase, StoredAnchor};
+use forge_sf::{SF_FOLDER, SfDir, Unit, UnitId};
 use jiff::Timestamp;
 
 use super::Prompts;

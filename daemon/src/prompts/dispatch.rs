@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use forge_api::v1;
+use forge_config::{Profile, Resolved};
 use forge_models::Tokens;
-use forge_project::preferences::{Profile, Resolved};
 use forge_prompt::{Builder, Cache, Prompt, Section};
 
 use crate::Error;

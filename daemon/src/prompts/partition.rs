@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 
 use forge_api::v1;
 use forge_models::Tokens;
-use forge_project::SfDir;
 use forge_prompt::Cache;
 use forge_prompt::partition::{DEFAULT_STARTUP_TOKENS, Report, Subtask, Work};
+use forge_sf::SfDir;
 
 use super::dispatch::{Dispatcher, count, section};
 use crate::Error;

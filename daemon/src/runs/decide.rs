@@ -1,10 +1,10 @@
 //! Gathering what the routing decision needs.
 
 use forge_api::v1;
+use forge_config::is_model_id;
 use forge_models::{Tokens, Usd};
-use forge_project::preferences::is_model_id;
-use forge_project::{FileError, Tag, TaskPlan, Unit};
 use forge_routing::{Decision, History, Inputs};
+use forge_sf::{FileError, Tag, TaskPlan, Unit};
 
 use crate::Error;
 use crate::books::{State, UnitRecord, unpriced_warning};

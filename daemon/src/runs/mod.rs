@@ -11,7 +11,7 @@ pub use finish::finish;
 pub use rate::rate;
 pub use start::start;
 
-use forge_project::{Unit, UnitId};
+use forge_sf::{Unit, UnitId};
 
 pub fn id_of(unit: &Unit) -> String {
     unit.id.as_ref().map_or("", UnitId::as_str).to_owned()

@@ -1,8 +1,8 @@
 //! Rating the last finished unit.
 
 use forge_api::v1::RateReply;
-use forge_project::TaskPlan;
 use forge_routing::{Inputs, Rating};
+use forge_sf::TaskPlan;
 use jiff::Timestamp;
 
 use crate::Error;

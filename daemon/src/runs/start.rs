@@ -2,7 +2,7 @@
 
 use forge_api::v1;
 use forge_models::Usd;
-use forge_project::TaskPlan;
+use forge_sf::TaskPlan;
 use jiff::Timestamp;
 
 use super::decide::{Ask, decide, reply};

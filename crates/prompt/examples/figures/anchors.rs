@@ -1,7 +1,7 @@
 //! What anchors made from real artifacts hold.
 
-use forge_project::anchor::{Anchor, AnchorPhase};
 use forge_prompt::anchor::from_artifact;
+use forge_sf::anchor::{Anchor, AnchorPhase};
 
 use crate::corpus::Project;
 use crate::{Figure, ratio};

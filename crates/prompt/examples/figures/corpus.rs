@@ -2,9 +2,9 @@
 
 use std::path::Path;
 
-use forge_project::preferences::{Layer, Profile, Resolved};
-use forge_project::{SfDir, Unit, UnitId};
+use forge_config::{Layer, Profile, Resolved};
 use forge_prompt::{Builder, Cache, Settings};
+use forge_sf::{SfDir, Unit, UnitId};
 
 const MILESTONE_TYPES: [&str; 5] =
     ["discuss-milestone", "research-milestone", "plan-milestone", "validate-milestone", "complete-milestone"];

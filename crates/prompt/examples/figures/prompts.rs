@@ -2,10 +2,10 @@
 
 use std::collections::{BTreeMap, HashMap};
 
+use forge_config::Profile;
 use forge_models::count_tokens;
-use forge_project::preferences::Profile;
-use forge_project::{Unit, UnitId};
 use forge_prompt::{Cache, Layer, Prompt};
+use forge_sf::{Unit, UnitId};
 
 use crate::corpus::Project;
 use crate::{Figure, ratio};

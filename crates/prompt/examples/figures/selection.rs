@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use forge_project::preferences::{Profile, is_file_name};
+use forge_config::{Profile, is_file_name};
 use forge_prompt::{Cache, SMART_MIN_BYTES, SMART_SHARE, select};
 use regex::Regex;
 

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
+use forge_config::{Compression, InlineLevel, Prompts, Selection};
 use forge_models::{Tokens, count_tokens};
-use forge_project::preferences::{Compression, InlineLevel, Prompts, Selection};
 
 use super::part::{Part, Role, trimmed};
 use super::shares::{share, share_among_summaries};

@@ -3,9 +3,9 @@
 use std::collections::HashSet;
 use std::sync::{Arc, LazyLock};
 
-use forge_project::anchor::Anchor;
-use forge_project::preferences::{InlineLevel, is_file_name};
-use forge_project::{FileError, UnitId, UnitType};
+use forge_config::{InlineLevel, is_file_name};
+use forge_sf::anchor::Anchor;
+use forge_sf::{FileError, UnitId, UnitType};
 use regex::Regex;
 
 use super::part::{Part, Role, trimmed};

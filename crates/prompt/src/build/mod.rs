@@ -8,10 +8,10 @@ pub(crate) mod render;
 mod shares;
 pub(crate) mod tasks;
 
+use forge_config::InlineLevel;
 use forge_models::Tokens;
-use forge_project::anchor::AnchorPhase;
-use forge_project::preferences::InlineLevel;
-use forge_project::{Unit, UnitId};
+use forge_sf::anchor::AnchorPhase;
+use forge_sf::{Unit, UnitId};
 
 use self::fit::Fitter;
 use self::gather::Gatherer;

@@ -1,8 +1,8 @@
 //! What each type of unit is told, and what it is given at each inline level.
 
-use forge_project::anchor::AnchorPhase;
-use forge_project::preferences::InlineLevel;
-use forge_project::{Unit, UnitId};
+use forge_config::InlineLevel;
+use forge_sf::anchor::AnchorPhase;
+use forge_sf::{Unit, UnitId};
 
 use crate::Error;
 use crate::read::register::Register;

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use forge_models::Tokens;
-use forge_project::{Unit, UnitId};
+use forge_sf::{Unit, UnitId};
 
 use super::part::{Part, Role};
 use crate::cache::Cache;

@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use forge_project::{FileError, UnitId};
+use forge_sf::{FileError, UnitId};
 use regex::Regex;
 
 use super::part::{Part, Role};

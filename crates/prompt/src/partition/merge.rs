@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use forge_models::Tokens;
-use forge_project::Outline;
-use forge_project::TaskPlan;
+use forge_sf::Outline;
+use forge_sf::TaskPlan;
 
 use super::groups::{independent, place};
 use super::work::{Work, key};

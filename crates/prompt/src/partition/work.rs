@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::LazyLock;
 
 use forge_models::Tokens;
-use forge_project::{Outline, TaskPlan, UnitId};
+use forge_sf::{Outline, TaskPlan, UnitId};
 use regex::Regex;
 
 use crate::build::tasks::TaskFile;

@@ -3,8 +3,8 @@
 use std::collections::HashSet;
 use std::ops::Range;
 
-use forge_project::Outline;
-use forge_project::markdown::parser;
+use forge_sf::Outline;
+use forge_sf::markdown::parser;
 use pulldown_cmark::{Event, Tag};
 
 /// A longer paragraph or list item is split into lines, and then sentences.

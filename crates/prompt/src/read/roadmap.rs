@@ -3,8 +3,8 @@
 use std::collections::HashSet;
 use std::sync::LazyLock;
 
-use forge_project::markdown::list_items;
-use forge_project::{Outline, UnitId};
+use forge_sf::markdown::list_items;
+use forge_sf::{Outline, UnitId};
 use regex::Regex;
 
 use super::{field, is_placeholder, item_text, one_line, pattern, table};

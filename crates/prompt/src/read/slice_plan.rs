@@ -3,8 +3,8 @@
 use std::collections::HashSet;
 use std::sync::LazyLock;
 
-use forge_project::Outline;
-use forge_project::markdown::{list_items, parser};
+use forge_sf::Outline;
+use forge_sf::markdown::{list_items, parser};
 use pulldown_cmark::Event;
 use regex::Regex;
 

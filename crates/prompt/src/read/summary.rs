@@ -5,7 +5,7 @@
 
 use std::sync::LazyLock;
 
-use forge_project::Outline;
+use forge_sf::Outline;
 use regex::Regex;
 
 use super::{is_placeholder, pattern};

@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use forge_project::markdown::parser;
+use forge_sf::markdown::parser;
 use pulldown_cmark::{Event, Tag};
 
 pub(crate) struct Row<'a> {

@@ -4,8 +4,8 @@ use std::collections::HashSet;
 use std::ops::Range;
 use std::sync::LazyLock;
 
-use forge_project::Outline;
-use forge_project::markdown::parser;
+use forge_sf::Outline;
+use forge_sf::markdown::parser;
 use pulldown_cmark::{Event, Tag};
 use regex::{Captures, Regex};
 

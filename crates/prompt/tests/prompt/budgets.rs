@@ -1,7 +1,7 @@
 //! What happens when there is too much.
 
+use forge_config::{Compression, Profile, Selection};
 use forge_models::{Tokens, count_tokens};
-use forge_project::preferences::{Compression, Profile, Selection};
 use forge_prompt::{Error, Layer, Settings, Step};
 
 use crate::fixture::{PROFILES, Project, filler, section, settings, shared, summary, with_budget};

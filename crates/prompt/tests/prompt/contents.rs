@@ -1,6 +1,6 @@
 //! What a prompt holds when there is room for everything.
 
-use forge_project::preferences::Profile;
+use forge_config::Profile;
 
 use crate::fixture::{PROFILES, Project, settings, shared};
 

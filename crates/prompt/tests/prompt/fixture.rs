@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
+use forge_config::{Layer, Profile, Resolved};
 use forge_models::Tokens;
-use forge_project::preferences::{Layer, Profile, Resolved};
-use forge_project::{Unit, UnitId};
 use forge_prompt::{Builder, Cache, Error, Prompt, Section, Settings};
+use forge_sf::{Unit, UnitId};
 
 pub const PROFILES: [Profile; 3] = [Profile::Budget, Profile::Balanced, Profile::Quality];
 

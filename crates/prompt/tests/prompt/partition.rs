@@ -1,7 +1,7 @@
 //! Splitting work, and merging what comes back.
 
+use forge_config::Profile;
 use forge_models::Tokens;
-use forge_project::preferences::Profile;
 use forge_prompt::partition::{Conflict, DEFAULT_STARTUP_TOKENS, Plan, Report, Subtask, Work};
 
 use crate::fixture::{Project, filler, id, settings, shared, summary};

@@ -2,12 +2,12 @@
 
 use std::collections::BTreeSet;
 
+use forge_config::Selection;
 use forge_models::count_tokens;
-use forge_project::anchor::AnchorPhase;
-use forge_project::preferences::Selection;
 use forge_prompt::anchor::from_artifact;
 use forge_prompt::partition::Work;
 use forge_prompt::{Error, Query, Register, compact, compress, select, truncate};
+use forge_sf::anchor::AnchorPhase;
 use proptest::prelude::*;
 use proptest::sample::select as one_of;
 use proptest::test_runner::RngSeed;

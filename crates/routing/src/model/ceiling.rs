@@ -1,7 +1,7 @@
 //! The model that a unit's phase has before routing, and how a class becomes a model.
 
 use forge_models::{Model, Tier};
-use forge_project::Phase;
+use forge_sf::Phase;
 
 use super::{Chooser, Pick, is_above};
 

@@ -1,8 +1,8 @@
 //! The model for each tier: never above the ceiling, and never weaker than the tier below.
 
+use forge_config::Profile;
 use forge_models::{Model, Tier};
-use forge_project::Phase;
-use forge_project::preferences::Profile;
+use forge_sf::Phase;
 
 use super::{Chooser, Pick, is_above};
 

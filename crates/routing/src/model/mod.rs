@@ -4,7 +4,7 @@ mod ceiling;
 mod ladder;
 
 use forge_models::{Model, Tier};
-use forge_project::{Phase, Tag};
+use forge_sf::{Phase, Tag};
 
 use crate::Inputs;
 use crate::capability::{Needs, blended_price};

@@ -6,10 +6,10 @@ mod properties;
 mod records;
 mod tiers;
 
+use forge_config::{Layer, resolve};
 use forge_models::{Catalog, Tier, Tokens, Usd};
-use forge_project::preferences::{Layer, resolve};
-use forge_project::{Tag, TaskPlan, Unit};
 use forge_routing::{Attempts, Decision, Finished, History, Inputs, Rating, route};
+use forge_sf::{Tag, TaskPlan, Unit};
 use jiff::Timestamp;
 
 const OPUS: &str = "claude-opus-4-6";

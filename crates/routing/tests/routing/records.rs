@@ -1,8 +1,8 @@
 //! The history in the store's format and in SF's.
 
 use forge_models::Tier::{Light, Standard};
-use forge_project::sf_history::SfHistory;
 use forge_routing::{Changed, History, Rating};
+use forge_sf::sf_history::SfHistory;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 

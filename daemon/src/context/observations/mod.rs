@@ -15,8 +15,8 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::SystemTime;
 
+use forge_config::StoredResults;
 use forge_context::{Original, Reference};
-use forge_project::preferences::StoredResults;
 use pack::Found;
 use parking_lot::RwLock;
 

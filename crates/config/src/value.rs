@@ -1,0 +1,142 @@
+//! Checking a key's value, and giving it one spelling.
+
+use std::sync::LazyLock;
+
+use forge_models::Usd;
+use regex::Regex;
+use serde_json::Value;
+
+use crate::yaml::{Content, Node};
+
+pub const MAX_NAME_BYTES: usize = 200;
+const MAX_LIST_ITEMS: usize = 256;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    Switch,
+    Word(&'static [&'static str]),
+    Count {
+        min: u64,
+        max: u64,
+    },
+    /// Held in dollars.
+    Money,
+    /// Held as a number up to 100.
+    Percent {
+        min: u8,
+    },
+    Model,
+    Models,
+    Names,
+    Url,
+}
+
+impl Kind {
+    /// The value that `node` gives, or `None` if it is not of this kind.
+    pub fn read(self, node: &Node) -> Option<Value> {
+        if let Self::Models | Self::Names = self {
+            let valid = if self == Self::Models { is_model_id } else { is_name };
+            let names = items(node)?;
+            return (names.len() <= MAX_LIST_ITEMS && names.iter().all(|name| valid(name))).then(|| names.into());
+        }
+        let text = node.text()?;
+        match self {
+            Self::Switch => match text.to_ascii_lowercase().as_str() {
+                "true" | "yes" | "on" | "enabled" => Some(true.into()),
+                "false" | "no" | "off" | "disabled" => Some(false.into()),
+                _ => None,
+            },
+            Self::Word(words) => words.iter().find(|word| word.eq_ignore_ascii_case(text)).map(|word| (*word).into()),
+            Self::Count { min, max } => count(text).filter(|count| (min..=max).contains(count)).map(Value::from),
+            Self::Money => dollars(text).map(|amount| amount.dollars().into()),
+            Self::Percent { min } => {
+                percent(text).filter(|percent| (f64::from(min)..=100.0).contains(percent)).map(number)
+            }
+            Self::Model => is_model_id(text).then(|| text.into()),
+            Self::Url => is_url(text).then(|| text.into()),
+            Self::Models | Self::Names => None,
+        }
+    }
+
+    /// What to write, for a message.
+    pub fn expected(self) -> String {
+        match self {
+            Self::Switch => "true or false".into(),
+            Self::Word(words) => format!("one of {}", words.join(", ")),
+            Self::Count { min, max } => format!("a whole number from {min} to {max}"),
+            Self::Money => "an amount of dollars from 0 up, with no comma, such as 5 or 12.50".into(),
+            Self::Percent { min } => format!("a share from {min}% to 100%, such as 70, 70% or 0.70"),
+            Self::Model => "a model id, such as claude-sonnet-4-6".into(),
+            Self::Models => format!("a list of up to {MAX_LIST_ITEMS} model ids, such as [claude-haiku-4-5]"),
+            Self::Names => format!("a list of up to {MAX_LIST_ITEMS} names, such as [Read, Grep]"),
+            Self::Url => "an http:// or https:// address with no user name, password or query".into(),
+        }
+    }
+}
+
+/// Reads `5`, `$5`, `5.00 USD` and `$1,000`. Refuses `5,00` and `1,000`, whose comma could be a decimal point.
+pub fn dollars(text: &str) -> Option<Usd> {
+    static MARKS: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"(?i)^(usd|us\$|\$)\s*|\s*(usd|\$|dollars?)$").unwrap());
+    let digits = MARKS.replace_all(text, "");
+    let grouped = (text.starts_with('$') || digits.contains('.')).then(|| ungrouped(&digits)).flatten();
+    grouped.unwrap_or_else(|| digits.replace('_', "")).parse().ok()
+}
+
+/// Reads `8000`, `8,000`, `8_000` and `8k`.
+fn count(text: &str) -> Option<u64> {
+    let text = ungrouped(text).unwrap_or_else(|| text.replace('_', "").to_ascii_lowercase());
+    let scaled = |suffix, scale| text.strip_suffix(suffix).map(|digits| (digits, scale));
+    let (digits, scale) = scaled('k', 1e3).or_else(|| scaled('m', 1e6)).unwrap_or((&text, 1.0));
+    // `8.000` is eight in one country and eight thousand in the next.
+    if scale == 1.0 && digits.split_once('.').is_some_and(|(_, fraction)| fraction.len() == 3) {
+        return None;
+    }
+    let count = digits.trim().parse::<f64>().ok()? * scale;
+    (count >= 0.0 && (count - count.round()).abs() < 1e-6).then_some(count.round() as u64)
+}
+
+fn ungrouped(text: &str) -> Option<String> {
+    static GROUPED: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"^[1-9][0-9]{0,2}(,[0-9]{3})+(\.[0-9]+)?$").unwrap());
+    GROUPED.is_match(text).then(|| text.replace(',', ""))
+}
+
+/// A bare number up to 1 is a fraction.
+fn percent(text: &str) -> Option<f64> {
+    let value: f64 = text.trim_end_matches('%').trim().parse().ok()?;
+    let percent = if value <= 1.0 && !text.ends_with('%') { value * 100.0 } else { value };
+    Some((percent * 1e6).round() / 1e6)
+}
+
+fn number(value: f64) -> Value {
+    if value.fract() == 0.0 { (value as u64).into() } else { value.into() }
+}
+
+/// A list, or one line with commas.
+fn items(node: &Node) -> Option<Vec<&str>> {
+    match &node.content {
+        Content::List(items) => items.iter().filter(|item| !item.is_unset()).map(|item| item.text()).collect(),
+        _ => Some(node.text()?.split(',').map(str::trim).filter(|item| !item.is_empty()).collect()),
+    }
+}
+
+fn is_name(text: &str) -> bool {
+    text.len() <= MAX_NAME_BYTES && !text.contains(char::is_control)
+}
+
+/// An id goes on an agent's command line and into requests, so it cannot look like a flag or hold quotes.
+pub fn is_model_id(text: &str) -> bool {
+    let allowed = |c: char| c.is_alphanumeric() || "-_./:@[]+~=".contains(c);
+    let is_word = text.contains(char::is_alphabetic) && !matches!(text, "true" | "false");
+    is_name(text) && is_word && !text.starts_with('-') && text.chars().all(allowed)
+}
+
+fn is_url(text: &str) -> bool {
+    let Some((scheme, rest)) = text.split_once("://") else { return false };
+    let host = rest.split('/').next().unwrap_or_default();
+    matches!(scheme.to_ascii_lowercase().as_str(), "http" | "https")
+        && !host.is_empty()
+        && !host.contains('@')
+        && rest.chars().all(|c| c.is_ascii_graphic() && c != '?' && c != '#')
+}

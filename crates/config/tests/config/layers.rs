@@ -1,0 +1,150 @@
+//! How profiles and files merge, and what a project may not do.
+
+use forge_config::Preferences;
+use forge_config::*;
+use forge_models::{Rate, Tokens, Usd};
+use forge_sf::Phase;
+use serde_json::{Value, json};
+
+use crate::{frontmatter, layer};
+
+fn merged(user: &str, project: &str) -> Resolved {
+    resolve(&layer(&frontmatter(user)), &layer(&frontmatter(project)))
+}
+
+fn entry(resolved: &Resolved, key: &str) -> (Value, Source) {
+    let entry = resolved.entries.iter().find(|entry| entry.key == key).unwrap();
+    (entry.value.clone(), entry.source)
+}
+
+fn budget(ceiling: f64, period: Period, enforcement: Enforcement) -> Budget {
+    Budget { ceiling: Some(Usd::from_dollars(ceiling)), period, enforcement }
+}
+
+#[test]
+fn with_no_file_there_is_no_ceiling_no_model_and_no_routing() {
+    let Preferences { profile, budget, models, routing, context, .. } = Preferences::default();
+    assert_eq!((profile, budget.ceiling, models.len()), (Profile::Balanced, None, 0));
+    assert_eq!((budget.period, budget.enforcement), (Period::Total, Enforcement::Pause));
+    assert!(!routing.enabled && !routing.cross_provider);
+    assert!(routing.escalate_on_failure && routing.budget_pressure && routing.capability_routing);
+    assert!(context.observation_masking && !context.trim_fresh_results);
+    assert_eq!(
+        (context.observation_mask_turns, context.tool_result_max_chars, context.compaction_threshold),
+        (8, 800, 0.7)
+    );
+    let shares = context.budgets;
+    assert_eq!(
+        [shares.tool_outputs, shares.message_history, shares.retrieved_documents, shares.reserved_buffer],
+        [0.35, 0.3, 0.2, 0.15]
+    );
+}
+
+#[test]
+fn each_profile_has_its_defaults() {
+    for (name, skipped, level, compression, selection) in [
+        ("budget", [true, true, true], InlineLevel::Minimal, Compression::Compress, Selection::Smart),
+        ("balanced", [false, true, false], InlineLevel::Standard, Compression::Compress, Selection::Full),
+        ("quality", [false, false, false], InlineLevel::Full, Compression::Truncate, Selection::Full),
+    ] {
+        let Preferences { skips, prompts, .. } = merged("", &format!("token_profile: {name}")).preferences;
+        assert_eq!([skips.milestone_research, skips.slice_research, skips.reassess], skipped, "{name}");
+        assert_eq!((prompts.inline_level, prompts.compression, prompts.selection), (level, compression, selection));
+    }
+}
+
+#[test]
+fn layers_merge_key_by_key_and_each_value_knows_its_source() {
+    let resolved = merged(
+        "context_management: {observation_mask_turns: 3, tool_result_max_chars: 100}",
+        "token_profile: budget\ncontext_management: {tool_result_max_chars: 900, observation_mask_turns: null}",
+    );
+    assert_eq!(entry(&resolved, "context_management.observation_mask_turns"), (json!(3), Source::User));
+    assert_eq!(entry(&resolved, "context_management.tool_result_max_chars"), (json!(900), Source::Project));
+    assert_eq!(entry(&resolved, "context_selection"), (json!("smart"), Source::Profile));
+    assert_eq!(entry(&resolved, "models.planning"), (json!("Sonnet class"), Source::Profile));
+    assert_eq!(entry(&resolved, "budget_ceiling"), (Value::Null, Source::Default));
+    assert!(resolved.preferences.models.is_empty());
+}
+
+#[test]
+fn a_value_in_the_users_file_beats_the_projects_profile() {
+    let preferences =
+        merged("phases: {skip_research: false}\nmodels: {planning: big}", "token_profile: budget").preferences;
+    assert!(!preferences.skips.milestone_research && preferences.skips.reassess);
+    assert_eq!(preferences.models[&Phase::Planning], "big");
+}
+
+#[test]
+fn another_profile_changes_only_the_defaults() {
+    let project = layer(&frontmatter("token_profile: quality\ncontext_selection: full"));
+    let prompts = Resolved::with_profile(&Layer::default(), &project, Profile::Budget).preferences.prompts;
+    assert_eq!((prompts.inline_level, prompts.selection), (InlineLevel::Minimal, Selection::Full));
+}
+
+#[test]
+fn a_project_cannot_loosen_the_users_budget() {
+    let loose = "budget_ceiling: 100\nbudget_period: day\nbudget_enforcement: warn";
+    let resolved = merged("budget_ceiling: 10", loose);
+    assert_eq!(resolved.preferences.budget, budget(10.0, Period::Total, Enforcement::Pause));
+    assert_eq!(resolved.warnings.len(), 3, "{:?}", resolved.warnings);
+    assert_eq!(
+        merged("budget_ceiling: 10", "budget_ceiling: null").preferences.budget.ceiling,
+        Some(Usd::from_dollars(10.0))
+    );
+    assert_eq!(
+        merged("budget_enforcement: halt", loose).preferences.budget,
+        budget(100.0, Period::Day, Enforcement::Halt)
+    );
+}
+
+#[test]
+fn a_lower_ceiling_does_not_buy_a_shorter_period() {
+    let resolved = merged("budget_ceiling: 10\nbudget_period: month", "budget_ceiling: 9\nbudget_period: day");
+    assert_eq!(resolved.preferences.budget, budget(9.0, Period::Month, Enforcement::Pause));
+}
+
+#[test]
+fn a_project_may_tighten_the_users_budget() {
+    let user = "budget_ceiling: 10\nbudget_period: day\nbudget_enforcement: warn";
+    let resolved = merged(user, "budget_ceiling: 5\nbudget_period: month\nbudget_enforcement: halt");
+    assert_eq!(resolved.preferences.budget, budget(5.0, Period::Month, Enforcement::Halt));
+    assert_eq!(resolved.warnings, [""; 0]);
+    assert!(merged(user, "budget_period: total").warnings[0].contains("applies to your own `budget_ceiling`"));
+}
+
+#[test]
+fn addresses_prices_and_storage_come_only_from_the_user() {
+    let file = "gateway: {anthropic_url: 'http://127.0.0.1:1', openai_url: 'http://127.0.0.1:2'}\n\
+        context_management: {summariser_url: 'http://127.0.0.1:3'}\n\
+        stored_results: {max_megabytes: 1, max_age_days: 1}\n\
+        model_overrides: {gpt-5.4: {price: {input: 0, output: 2.5}}}";
+    let from_project = merged("", file);
+    assert_eq!(from_project.preferences, Preferences::default());
+    assert_eq!(from_project.warnings.len(), 7);
+
+    let own = merged(file, "").preferences;
+    assert_eq!(own.gateway.openai_url.as_deref(), Some("http://127.0.0.1:2"));
+    assert_eq!(own.context.summariser_url.as_deref(), Some("http://127.0.0.1:3"));
+    assert_eq!((own.stored_results.max_bytes, own.stored_results.max_age.as_secs()), (1 << 20, 86_400));
+    assert_eq!(own.overrides["gpt-5.4"].price.output, Some(Rate::per_million(2.5)));
+}
+
+#[test]
+fn overrides_of_one_model_merge() {
+    let resolved =
+        merged("model_overrides: {a/b.1: {window: 32k}}", "modelOverrides: {a/b.1: {capabilities: {longContext: 9}}}");
+    let own = &resolved.preferences.overrides["a/b.1"];
+    assert_eq!((own.window, own.scores.long_context), (Some(Tokens(32_000)), Some(9)));
+}
+
+#[test]
+fn shares_that_add_up_to_too_much_get_a_warning() {
+    assert!(merged("", "context_management: {budgets: {tool_outputs: 60%}}").warnings[0].contains("125%"));
+}
+
+#[test]
+fn a_stored_layer_reads_back_the_same() {
+    let original = layer(&frontmatter("budget_ceiling: 0.07\ntoken_profil: x\nmodels: {planning: [a, b]}"));
+    assert_eq!(serde_json::from_str::<Layer>(&serde_json::to_string(&original).unwrap()).unwrap(), original);
+}

@@ -1,0 +1,8 @@
+//! The crate through its public interface.
+
+mod files;
+mod locate;
+mod plans;
+mod properties;
+mod records;
+mod units;
