@@ -122,6 +122,8 @@ pub static KEYS: LazyLock<Table> = LazyLock::new(|| {
         context("tool_result_max_chars", Kind::Count { min: 1, max: 100_000_000 }).default(800),
         context("trim_fresh_results", Kind::Switch).default(false),
         context("keep_tools", Kind::Names).default(json!([])),
+        context("compact_by_price", Kind::Switch).by_profile(|profile| json!(profile != Profile::Quality)),
+        context("keep_alive", Kind::Switch).default(true),
         context("compaction_threshold_percent", Kind::Percent { min: 1 }).default(70),
         share("tool_outputs").default(35),
         share("message_history").default(30),

@@ -155,6 +155,10 @@ pub struct ContextManagement {
     pub trim_fresh_results: bool,
     /// Added to the built-in list.
     pub keep_tools: Vec<String>,
+    /// Forge chooses when the agent compacts.
+    pub compact_by_price: bool,
+    /// Forge renews the provider's cache during a pause, where that pays and the login allows it.
+    pub keep_alive: bool,
     pub compaction_threshold: f64,
     pub budgets: ContextBudgets,
     pub summariser_model: Option<String>,

@@ -108,6 +108,8 @@ fn context(values: &Values<'_>) -> ContextManagement {
         tool_result_max_chars: values.count(&key("tool_result_max_chars")) as usize,
         trim_fresh_results: values.switch(&key("trim_fresh_results")),
         keep_tools: values.list(&key("keep_tools")).unwrap_or_default(),
+        compact_by_price: values.switch(&key("compact_by_price")),
+        keep_alive: values.switch(&key("keep_alive")),
         compaction_threshold: values.share(&key("compaction_threshold_percent")).unwrap_or_default(),
         budgets: ContextBudgets {
             tool_outputs: share("tool_outputs").unwrap_or_default(),

@@ -15,6 +15,7 @@ pub mod compact;
 mod conversation;
 mod habits;
 pub mod inspect;
+mod levers;
 mod mask;
 mod plan;
 mod policy;
@@ -26,6 +27,7 @@ mod text;
 
 pub use conversation::{Analyzer, Conversation, Entry, Facts, Key, Output, Piece, ToolResult, estimate_tokens};
 pub use habits::Habits;
+pub use levers::Levers;
 pub use mask::Mask;
 pub use plan::{CLEARING_BETA, Change, ClearingEdit, Hidden, Original, Plan};
 pub use policy::decide;

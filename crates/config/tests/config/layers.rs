@@ -54,6 +54,16 @@ fn each_profile_has_its_defaults() {
 }
 
 #[test]
+fn only_quality_leaves_compaction_to_the_agent_and_the_key_overrides_any_profile() {
+    let by_price = |yaml| merged("", yaml).preferences.context.compact_by_price;
+    assert!(by_price("token_profile: budget") && by_price("token_profile: balanced"));
+    assert!(!by_price("token_profile: quality"));
+    assert!(by_price("token_profile: quality\ncontext_management: {compact_by_price: true}"));
+    assert!(!by_price("context_management: {compact_by_price: false}"));
+    assert!(merged("", "token_profile: quality").preferences.context.keep_alive);
+}
+
+#[test]
 fn layers_merge_key_by_key_and_each_value_knows_its_source() {
     let resolved = merged(
         "context_management: {observation_mask_turns: 3, tool_result_max_chars: 100}",
