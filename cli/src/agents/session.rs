@@ -15,6 +15,7 @@ use forge_api::{Channel, Home};
 use super::invocation::Invocation;
 use super::process::{self, Exit, Supervisor};
 use super::summary::{Reading, Summary};
+use super::wiring::extras::{self, Kit};
 use super::wiring::{self, Link, Route, Upstreams};
 use super::{UNMETERED, say};
 use crate::{Cx, output};
@@ -115,7 +116,10 @@ impl<'a> Session<'a> {
         let forgectl = forgectl.to_str().context("the path of forgectl is not valid UTF-8; move it")?;
         bypass_proxy_for_loopback(line);
         let link = Link { url, upstreams, reaches_anthropic, observe: *observe, run, forgectl, dir, session, scratch };
-        wiring::recognise(line).wire(line, &link)
+        line.set_var("FORGE_RUN_FORGECTL", forgectl);
+        line.set_var("FORGE_RUN_DIR", dir);
+        wiring::recognise(line).wire(line, &link)?;
+        extras::add(Kit::new(line, &link, self.cx.channel().await?)).await
     }
 
     fn command(&self, line: &Invocation, assignment: Option<Assignment<'_>>) -> Result<tokio::process::Command> {

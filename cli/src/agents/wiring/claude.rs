@@ -82,8 +82,6 @@ impl Agent for Claude {
 
         if !link.observe {
             // It expands `${…}` in this configuration, once, so paths go in as variables.
-            line.set_var("FORGE_RUN_FORGECTL", link.forgectl);
-            line.set_var("FORGE_RUN_DIR", link.dir);
             let args = ["-C", "${FORGE_RUN_DIR}", "mcp"];
             let server = json!({"command": "${FORGE_RUN_FORGECTL}", "args": args, "alwaysLoad": true});
             // Joined by `=`, these lists do not swallow the user's prompt.

@@ -61,7 +61,7 @@ impl Agent for Codex {
         let key = base_url_key(config.provider());
         // Codex splits a key at every dot, so a provider with one in its name goes inside the value.
         let dotted = if config.provider().contains(['.', '=']) { 1 } else { key.len() };
-        let mut settings = vec![(key[..dotted].join("."), nested(&key[dotted..], link.openai_base().into()))];
+        set(line, &key[..dotted].join("."), &nested(&key[dotted..], link.openai_base().into()));
         if !link.observe {
             let server = Table::from_iter([
                 ("command".to_owned(), link.forgectl.into()),
@@ -71,9 +71,8 @@ impl Agent for Codex {
                 // Else the model would have to search for the tool.
                 ("omit_tools_from".to_owned(), vec!["deferred"].into()),
             ]);
-            settings.push(("mcp_servers.forge".into(), server.into()));
+            set(line, "mcp_servers.forge", &server.into());
         }
-        line.insert_after(&CONFIG, settings.iter().flat_map(|(key, value)| ["-c".into(), format!("{key}={value}")]));
         Ok(())
     }
 
@@ -102,11 +101,16 @@ impl Agent for Codex {
     }
 }
 
+/// It goes after the user's own `-c` flags, since the last one wins.
+pub fn set(line: &mut Invocation, key: &str, value: &Value) {
+    line.insert_after(&CONFIG, ["-c".into(), format!("{key}={value}")]);
+}
+
 /// The layers that can choose a provider, weakest first. Codex lets no project file do that.
-struct Config(Vec<Table>);
+pub struct Config(Vec<Table>);
 
 impl Config {
-    fn load(line: &Invocation) -> Result<Self> {
+    pub fn load(line: &Invocation) -> Result<Self> {
         let home = line.folder("CODEX_HOME", ".codex");
         let mut paths: Vec<PathBuf> = vec![Path::new(SYSTEM).join("config.toml")];
         paths.extend((!line.has(&["--ignore-user-config"])).then(|| home.join("config.toml")));
@@ -116,12 +120,12 @@ impl Config {
         Ok(Self(layers))
     }
 
-    fn get(&self, key: &[&str]) -> Option<&Value> {
+    pub fn get(&self, key: &[&str]) -> Option<&Value> {
         let (first, rest) = key.split_first()?;
         self.0.iter().rev().find_map(|layer| rest.iter().try_fold(layer.get(*first)?, |value, name| value.get(name)))
     }
 
-    fn text(&self, key: &[&str]) -> Option<&str> {
+    pub fn text(&self, key: &[&str]) -> Option<&str> {
         self.get(key)?.as_str().filter(|text| !text.is_empty())
     }
 

@@ -4,6 +4,7 @@
 mod claude;
 mod claude_settings;
 mod codex;
+pub mod extras;
 mod opencode;
 mod other;
 mod pi;
@@ -33,14 +34,32 @@ pub trait Agent {
     }
 }
 
-pub fn recognise(line: &Invocation) -> &'static dyn Agent {
-    match Path::new(&line.program).file_stem().and_then(|name| name.to_str()) {
-        Some("claude") => &claude::Claude,
-        Some("codex") => &codex::Codex,
-        Some("opencode") => &opencode::Opencode,
-        Some("pi") => &pi::Pi,
-        _ => &other::Other,
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    Claude,
+    Codex,
+    Opencode,
+    Pi,
+    Other,
+}
+
+/// Each known agent, by its program's name.
+pub const KNOWN: &[(&str, Kind, &dyn Agent)] = &[
+    ("claude", Kind::Claude, &claude::Claude),
+    ("codex", Kind::Codex, &codex::Codex),
+    ("opencode", Kind::Opencode, &opencode::Opencode),
+    ("pi", Kind::Pi, &pi::Pi),
+];
+
+impl Kind {
+    pub fn of(line: &Invocation) -> Self {
+        let program = Path::new(&line.program).file_stem().unwrap_or_default();
+        KNOWN.iter().find(|(name, ..)| program == *name).map_or(Self::Other, |(_, kind, _)| *kind)
     }
+}
+
+pub fn recognise(line: &Invocation) -> &'static dyn Agent {
+    KNOWN.iter().find(|(_, kind, _)| *kind == Kind::of(line)).map_or(&other::Other, |(.., agent)| *agent)
 }
 
 /// Absent means the gateway's default: the provider's own API, unless the user's preferences name another.
@@ -91,6 +110,7 @@ impl Link<'_> {
 
     fn write(&self, name: &str, content: &str) -> Result<PathBuf> {
         let path = self.scratch.join(name);
+        std::fs::create_dir_all(path.parent().unwrap_or(self.scratch))?;
         std::fs::write(&path, content)?;
         Ok(path)
     }

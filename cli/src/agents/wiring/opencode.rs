@@ -1,5 +1,7 @@
 //! opencode.
 
+use std::path::{Path, PathBuf};
+
 use anyhow::{Context, Result};
 use serde_json::{Map, Value};
 
@@ -40,12 +42,8 @@ impl Agent for Opencode {
     }
 
     fn wire(&self, line: &mut Invocation, link: &Link<'_>) -> Result<()> {
-        let mut config: Map<String, Value> =
-            json5::from_str(line.var(CONTENT).unwrap_or("{}")).with_context(|| format!("{CONTENT} is not valid"))?;
         let plugin = plugins::install(line, link, plugins::OPENCODE)?;
-        let listed = config.entry("plugin").or_insert(Value::Array(Vec::new())).as_array_mut();
-        listed.with_context(|| format!("`plugin` in {CONTENT} is not a list"))?.push(plugin.to_string_lossy().into());
-        line.set_var(CONTENT, Value::from(config).to_string());
+        load(line, &plugin)?;
         // The gateway reads HTTP only.
         line.set_var("OPENCODE_EXPERIMENTAL_WEBSOCKETS", "false");
         // Any plugin makes opencode wait for an npm install, whose retries take over a minute offline. The plugin
@@ -58,7 +56,7 @@ impl Agent for Opencode {
     }
 
     fn model(&self, line: &Invocation) -> Option<String> {
-        let both = |dir: std::path::PathBuf| [dir.join("opencode.jsonc"), dir.join("opencode.json")];
+        let both = |dir: PathBuf| [dir.join("opencode.jsonc"), dir.join("opencode.json")];
         let depth = line.dir.ancestors().position(|dir| dir.join(".git").exists()).map_or(usize::MAX, |at| at + 1);
         let project = line.dir.ancestors().take(depth).flat_map(|dir| [dir.join(".opencode"), dir.to_owned()]);
         let files = project
@@ -79,4 +77,13 @@ impl Agent for Opencode {
             line.append([format!("--model={model}")]);
         }
     }
+}
+
+pub fn load(line: &mut Invocation, plugin: &Path) -> Result<()> {
+    let mut config: Map<String, Value> =
+        json5::from_str(line.var(CONTENT).unwrap_or("{}")).with_context(|| format!("{CONTENT} is not valid"))?;
+    let listed = config.entry("plugin").or_insert(Value::Array(Vec::new())).as_array_mut();
+    listed.with_context(|| format!("`plugin` in {CONTENT} is not a list"))?.push(plugin.to_string_lossy().into());
+    line.set_var(CONTENT, Value::from(config).to_string());
+    Ok(())
 }

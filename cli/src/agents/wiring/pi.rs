@@ -1,6 +1,7 @@
 //! pi.
 
 use std::ffi::OsString;
+use std::path::PathBuf;
 
 use anyhow::Result;
 
@@ -27,7 +28,7 @@ impl Agent for Pi {
             line.insert_after(&TOOLS, ["--tools".into(), tools]);
         }
         let extension = plugins::install(line, link, plugins::PI)?;
-        line.prepend([OsString::from("--extension"), extension.into()]);
+        load(line, extension);
         Ok(())
     }
 
@@ -51,4 +52,8 @@ impl Agent for Pi {
             line.append(["--print"]);
         }
     }
+}
+
+pub fn load(line: &mut Invocation, extension: PathBuf) {
+    line.prepend([OsString::from("--extension"), extension.into()]);
 }

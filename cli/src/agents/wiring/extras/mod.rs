@@ -1,0 +1,14 @@
+//! What Forge's features add to an agent at launch, beyond the gateway: flags, hooks, commands and scripts.
+//!
+//! Each feature has a file here with an `add` that takes the [`Kit`].
+
+mod kit;
+
+use anyhow::Result;
+
+pub use self::kit::Kit;
+
+/// The agent's line already leads to the gateway.
+pub async fn add(kit: Kit<'_>) -> Result<()> {
+    kit.close()
+}
