@@ -1,14 +1,13 @@
 """How fast the daemon starts, what it uses when idle, and its memory with 64 sessions streaming."""
 
-from __future__ import annotations
-
 import statistics
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-from rig.agent import Client, conversation
-from rig.daemon import Forge, Targets, cpu_ms, memory_mb, private_forge
-from rig.provider import provider
+from rig.forge import Forge
+from rig.measure import Targets, cpu_ms, memory_mb
+from rig.traffic import BUSY, Client, conversation
+from rig.upstream import timed
 
 STARTS = 11
 IDLE_SECONDS = 20
@@ -20,14 +19,14 @@ SESSION_BYTES, TURN_BYTES = 600_000, 20_000
 
 
 def first_answer_ms(forge: Forge) -> float:
-    forge.ctl("stop")
+    forge("stop")
     started = time.perf_counter()
-    forge.ctl("route", "plan-slice", "--model", "claude-opus-5-6")
+    forge("route", "plan-slice", "--model", "claude-opus-5-6")
     return (time.perf_counter() - started) * 1e3
 
 
 def fresh_start_ms() -> float:
-    with private_forge() as forge:
+    with Forge(BUSY) as forge:
         return first_answer_ms(forge)
 
 
@@ -40,13 +39,13 @@ def session(url: str, number: int) -> None:
 def main() -> None:
     targets = Targets()
     targets.at_most("first answer, new home", statistics.median(fresh_start_ms() for _ in range(STARTS)), 100, " ms")
-    with provider(deltas=50, pause=0.02) as upstream, private_forge() as forge:
+    with timed(words=45, pause=0.02) as upstream, Forge(BUSY) as forge:
         url = forge.gateway(upstream)
         targets.at_most(
             "first answer, restart", statistics.median(first_answer_ms(forge) for _ in range(STARTS)), 100, " ms"
         )
-        forge.ctl("start", "plan-slice", "--model", "claude-opus-5-6")
-        forge.ctl("finish", "--ok", "--cost", "1")
+        forge("start", "plan-slice", "--model", "claude-opus-5-6")
+        forge("finish", "--ok", "--cost", "1")
         # Threads that have nothing to do end after ten seconds, and take their CPU time out of the sum.
         time.sleep(12)
         before = cpu_ms(forge.pid)

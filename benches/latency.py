@@ -1,16 +1,15 @@
 """The latency that Forge and its peers add to a call. Run it through `benches/peers`, which isolates it."""
 
-from __future__ import annotations
-
 import argparse
 from collections import defaultdict
 from contextlib import ExitStack
 from pathlib import Path
 
-from rig import peers
-from rig.agent import Client, conversation
-from rig.daemon import Targets, memory_mb, percentile, private_forge
-from rig.provider import provider
+import proxies
+from rig.forge import Forge
+from rig.measure import Targets, memory_mb, percentile
+from rig.traffic import BUSY, Client, conversation
+from rig.upstream import timed
 
 # By request size: the bytes that a turn adds, and the number of conversations.
 SIZES = {100_000: (2_500, 20), 1_000_000: (10_000, 8)}
@@ -51,16 +50,16 @@ def main() -> None:
     parser.add_argument("--only", action="append", help="start nginx and only these peers")
     args, targets = parser.parse_args(), Targets()
     with ExitStack() as stack:
-        upstream, forge = stack.enter_context(provider()), stack.enter_context(private_forge())
+        upstream, forge = stack.enter_context(timed()), stack.enter_context(Forge(BUSY))
         urls = {"direct": upstream, "forge": forge.gateway(upstream)}
         pids = {"forge": forge.pid}
-        for name, (command, port, env) in peers.commands(args.installed, forge.root, upstream).items():
+        for name, (command, port, env) in proxies.commands(args.installed, forge.root, upstream).items():
             if args.only is None or name in [*args.only, "nginx"]:
-                pids[name] = stack.enter_context(peers.serving(command, forge.root, port, env))
+                pids[name] = stack.enter_context(proxies.serving(command, forge.root, port, env))
                 urls[name] = f"http://127.0.0.1:{port}" + ("/anthropic" if name.endswith("pass-through") else "")
         for size in SIZES:
             report(size, measure(urls, size, args.share), pids, targets)
-        total, stored = forge.ctl("report")["total"], sum(1 for _ in (forge.home / "results").rglob("*"))
+        total, stored = forge("report")["total"], sum(1 for _ in (forge.home / "results").rglob("*"))
         print(f"\nForge booked {total['calls']} calls, and has {stored} files of masked results")
     targets.exit()
 

@@ -5,8 +5,6 @@ The gigabyte is made of copies of the transcripts in FOLDER, each with reply ids
 as a repeat. The binaries come from $FORGE_BIN (default: target/release).
 """
 
-from __future__ import annotations
-
 import argparse
 import gzip
 import itertools
@@ -16,7 +14,8 @@ import resource
 import time
 from pathlib import Path
 
-from rig.daemon import Targets, memory_mb, private_forge
+from rig.forge import Forge
+from rig.measure import Targets, memory_mb
 
 EXAMPLES = Path(__file__).parents[1] / "examples/transcripts"
 MOST_SECONDS_PER_GB = 60
@@ -45,10 +44,10 @@ def main() -> None:
     samples = sorted(args.folder.glob("*.jsonl*"))
     if not samples:
         parser.error(f"{args.folder} holds no .jsonl or .jsonl.gz file")
-    with private_forge() as forge:
+    with Forge() as forge:
         gigabytes = fill(forge.project, samples, int(args.gigabytes * 1e9), args.one_file) / 1e9
         started = time.monotonic()
-        result = forge.ctl("replay", str(forge.project))
+        result = forge("replay", str(forge.project))
         seconds = time.monotonic() - started
         daemon_mb = memory_mb(forge.pid, "VmHWM")
         ticks = Path(f"/proc/{forge.pid}/stat").read_text().split()[13:15]

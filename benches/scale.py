@@ -1,16 +1,15 @@
 """Time and memory at the usual size and at ten times that: requests, ledger entries, projects and tasks."""
 
-from __future__ import annotations
-
 import json
 import statistics
 import time
 from collections.abc import Callable
 from pathlib import Path
 
-from rig.agent import Client, conversation
-from rig.daemon import Forge, Targets, disk_mb, memory_mb, private_forge
-from rig.provider import provider
+from rig.forge import Forge
+from rig.measure import Targets, disk_mb, memory_mb
+from rig.traffic import BUSY, Client, conversation
+from rig.upstream import timed
 
 Figures = dict[str, float]
 
@@ -31,12 +30,12 @@ def ms(work: Callable[[], object]) -> float:
 def everyday(forge: Forge, unit: str = "M001/S01/T01") -> Figures:
     """Whole `forgectl` processes."""
     commands = [("start", "execute-task", unit), ("finish", "--ok", "--cost", "0.01"), ("budget",)]
-    rounds = [[ms(lambda: forge.ctl(*command)) for command in commands] for _ in range(REPEATS)]  # noqa: B023
+    rounds = [[ms(lambda: forge(*command)) for command in commands] for _ in range(REPEATS)]  # noqa: B023
     return dict(zip(FLAT, map(statistics.median, zip(*rounds, strict=True)), strict=True))
 
 
 def request(forge: Forge, size: int) -> Figures:
-    with provider() as upstream:
+    with timed() as upstream:
         client = Client(forge.gateway(upstream))
         client.call(next(conversation(0, 100, 100_000)))
         before = memory_mb(forge.pid, "VmHWM")
@@ -70,23 +69,23 @@ def entries(forge: Forge, count: int) -> Figures:
             }
             file.write(",\n" + json.dumps({"entry": {"id": f"{n:013x}", "entry": entry}}))
         file.write("]}")
-    figures = {"import, ms": ms(lambda: forge.ctl("import", "--here", str(export)))}
-    if forge.ctl("budget")["spent_usd"] != count / 1000:
+    figures = {"import, ms": ms(lambda: forge("import", "--here", str(export)))}
+    if forge("budget")["spent_usd"] != count / 1000:
         raise RuntimeError("the entries did not all arrive")
-    figures |= everyday(forge) | {"report, ms": ms(lambda: forge.ctl("report"))}
+    figures |= everyday(forge) | {"report, ms": ms(lambda: forge("report"))}
     figures |= {"peak memory, MB": memory_mb(forge.pid, "VmHWM"), "disk, MB": disk_mb(forge.home)}
-    forge.ctl("stop")
-    return figures | {"restart, ms": ms(lambda: forge.ctl("budget"))}
+    forge("stop")
+    return figures | {"restart, ms": ms(lambda: forge("budget"))}
 
 
 def projects(forge: Forge, count: int) -> Figures:
     def visit(project: Path) -> None:
-        forge.ctl("start", "plan-slice", "M001/S01", project=project)
-        forge.ctl("finish", "--ok", "--cost", "1", project=project)
+        forge("start", "plan-slice", "M001/S01", project=project)
+        forge("finish", "--ok", "--cost", "1", project=project)
 
     folders = [forge.root / f"project-{n}" for n in range(count)]
     for folder in folders:
-        Forge.prepare(folder)
+        forge.prefer(BUSY, folder)
     figures = {"a run in each, ms": ms(lambda: list(map(visit, folders)))}
     return figures | everyday(forge) | {"peak memory, MB": memory_mb(forge.pid, "VmHWM")}
 
@@ -102,16 +101,16 @@ def tasks(forge: Forge, count: int) -> Figures:
     unit = f"{milestone}/{part}/{task}"
     figures = everyday(forge, unit)
     for command in [("prompt", "execute-task", unit), ("status",)]:
-        figures[f"{command[0]}, ms"] = statistics.median(ms(lambda: forge.ctl(*command)) for _ in range(REPEATS))  # noqa: B023
+        figures[f"{command[0]}, ms"] = statistics.median(ms(lambda: forge(*command)) for _ in range(REPEATS))  # noqa: B023
     return figures | {"peak memory, MB": memory_mb(forge.pid, "VmHWM")}
 
 
 def main() -> None:
     targets = Targets()
     for measure, usual in [(request, 1_000_000), (entries, 100_000), (projects, 20), (tasks, 500)]:
-        with private_forge() as forge:
+        with Forge(BUSY) as forge:
             small = measure(forge, usual)
-        with private_forge() as forge:
+        with Forge(BUSY) as forge:
             large = measure(forge, 10 * usual)
         print(f"\n{measure.__name__}: {usual:,} and {10 * usual:,}")
         for name, figure in small.items():

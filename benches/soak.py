@@ -1,14 +1,13 @@
 """Whether memory and disk level off over 100,000 gateway calls, with default limits."""
 
-from __future__ import annotations
-
 import argparse
 import itertools
 from concurrent.futures import ThreadPoolExecutor
 
-from rig.agent import Client, conversation
-from rig.daemon import Targets, disk_mb, memory_mb, private_forge
-from rig.provider import provider
+from rig.forge import Forge
+from rig.measure import Targets, disk_mb, memory_mb
+from rig.traffic import BUSY, Client, conversation
+from rig.upstream import timed
 
 STEPS = 10
 SESSIONS = 4
@@ -34,7 +33,7 @@ def main() -> None:
     parser.add_argument("--calls", type=int, default=100_000)
     calls, targets = parser.parse_args().calls, Targets()
     memory, disk, stores, share = [], [], [], calls // STEPS // SESSIONS
-    with provider() as upstream, private_forge() as forge, ThreadPoolExecutor(SESSIONS) as pool:
+    with timed() as upstream, Forge(BUSY) as forge, ThreadPoolExecutor(SESSIONS) as pool:
         url = forge.gateway(upstream)
         for step in range(STEPS):
             firsts = [(step * SESSIONS + index) * calls for index in range(SESSIONS)]
@@ -47,7 +46,7 @@ def main() -> None:
                 f"{done:7} calls: memory {memory[-1]:4.0f} MB, disk {disk[-1]:4.0f} MB, of which the store {store:4.0f} MB",
                 flush=True,
             )
-        targets.at_most("calls not in the ledger", abs(done - forge.ctl("report")["total"]["calls"]), 0)
+        targets.at_most("calls not in the ledger", abs(done - forge("report")["total"]["calls"]), 0)
     # Results fill their cap and are thinned out every 40,000 calls or so, and each stretch must hold such a peak.
     for name, sizes, steps in [("memory", memory, 2), ("disk", disk, 4)]:
         growth = max(sizes[-steps:]) / max(sizes[-2 * steps : -steps])

@@ -5,13 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar
 
-from conversation import Format, Json
-from streams import ToolCall
-
-
-def write(path: Path, content: Json | str) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(content if isinstance(content, str) else json.dumps(content))
+from rig.conversation import Format
+from rig.forge import write
+from rig.streams import ToolCall
 
 
 @dataclass(frozen=True)

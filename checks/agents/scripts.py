@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from agents import Agent
-from conversation import Block
-from provider import CLEARED
-from streams import ToolCall
+from rig.conversation import Block
+from rig.provider import CLEARED
+from rig.streams import ToolCall
 
 FINISHED = "The notes are read."
 STUB = "[result masked —"

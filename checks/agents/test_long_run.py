@@ -3,8 +3,8 @@
 import sys
 
 from agents import Claude, Codex, Opencode, Pi
-from conversation import Format
-from provider import CLEARED, MODELS
+from rig.conversation import Format
+from rig.provider import CLEARED, MODELS
 from scripts import FINISHED, MAX_READS, MIN_READS, STUB, Reader, Recaller, note, results
 from world import World
 

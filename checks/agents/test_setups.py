@@ -5,10 +5,11 @@ import json
 import os
 import signal
 
-from agents import Claude, Codex, Opencode, Pi, write
-from conversation import Format
+from agents import Claude, Codex, Opencode, Pi
+from rig.conversation import Format
+from rig.forge import write
+from rig.streams import ToolCall
 from scripts import FINISHED, Reader, note, results
-from streams import ToolCall
 from world import World
 
 CLAUDE = Claude("claude-sonnet-4-6")
@@ -23,7 +24,7 @@ class Setups(World):
         done = self.finish(process)
         self.assertEqual(done.returncode, 0, done.stderr[-2000:])
         self.assertEqual({call.key for call in upstream.calls}, {key})
-        self.assertEqual(self.fallback.calls, [])
+        self.assertEqual(len(self.fallback.calls), 0)
         self.assert_ledger_matches(upstream)
         return done
 
@@ -99,7 +100,7 @@ class Setups(World):
         CLAUDE.configure(self.home, upstream.url)
         write(self.project / ".claude/settings.json", {"env": {"ANTHROPIC_BASE_URL": self.fallback.url}})
         self.assertIn("--anthropic", self.finish(self.launch(CLAUDE)).stderr)
-        self.assertEqual(upstream.calls, [])
+        self.assertEqual(len(upstream.calls), 0)
         chosen = self.start("run", "--anthropic", upstream.url, "--", "claude", "-p", "Go on.")
         self.assert_served(chosen, upstream, CLAUDE.key)
 

@@ -3,10 +3,11 @@
 import json
 import threading
 
-from agents import Claude, Codex, Opencode, Pi, write
-from conversation import Format
+from agents import Claude, Codex, Opencode, Pi
+from rig.conversation import Format
+from rig.forge import write
+from rig.streams import ToolCall
 from scripts import FINISHED, Reader, results
-from streams import ToolCall
 from world import PATIENCE_SECONDS, World
 
 PLAN = """# {task}: Write the greeting

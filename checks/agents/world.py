@@ -2,16 +2,15 @@
 
 import json
 import os
-import shutil
 import socket
 import subprocess
-import tempfile
 import unittest
-from pathlib import Path
 
-from agents import Agent, write
-from conversation import Json
-from upstream import Script, Upstream
+from agents import Agent
+from rig.conversation import Block
+from rig.forge import Forge, write
+from rig.streams import ToolCall
+from rig.upstream import Script, Upstream
 
 PATIENCE_SECONDS = 300
 QUIET = {
@@ -29,36 +28,24 @@ class World(unittest.TestCase):
     def setUp(self) -> None:
         if [name for _, name in socket.if_nameindex()] != ["lo"]:
             self.fail("The agents run only in isolation: use checks/agents/run.")
-        # Codex refuses a home below /tmp.
-        root = Path(tempfile.mkdtemp(prefix="test-", dir=os.environ["FORGE_AGENTS"]))
-        self.addCleanup(shutil.rmtree, root, ignore_errors=True)
-        self.home = root / "home"
-        # Its name must reach each agent's MCP configuration as text.
-        self.project = root / "it's ${HOME} {env:HOME}"
-        self.notes = self.project / "notes"
-        for folder in (self.home, self.notes):
-            folder.mkdir(parents=True)
-        self.env = QUIET | {"PATH": os.environ["PATH"], "HOME": str(self.home), "FORGE_HOME": str(root / "forge")}
+        # Codex refuses a home below /tmp. The project's name must reach each agent's MCP configuration as text.
+        self.forgectl = self.enterContext(Forge(project="it's ${HOME} {env:HOME}", below=os.environ["FORGE_AGENTS"]))
+        self.home, self.project, self.env = self.forgectl.user_home, self.forgectl.project, self.forgectl.env
+        self.prefer, self.notes = self.forgectl.prefer, self.project / "notes"
+        self.notes.mkdir()
+        self.env |= QUIET
         subprocess.run(["git", "init", "--quiet"], cwd=self.project, env=self.env, check=True)
-        self.addCleanup(self.forgectl, "stop")
         # Where a call ends up if the agent names no upstream.
         self.fallback = self.upstream(lambda model, blocks: "This is the fallback.")
         defaults = {"gateway": {"anthropic_url": self.fallback.url, "openai_url": self.fallback.url}}
-        write(root / "forge/PREFERENCES.md", f"---\n{json.dumps(defaults)}\n---\n")
+        write(self.forgectl.home / "PREFERENCES.md", f"---\n{json.dumps(defaults)}\n---\n")
 
-    def upstream(self, script: Script) -> Upstream:
-        upstream = Upstream(script)
-        self.addCleanup(upstream.close)
-        return upstream
+    def upstream(self, script: Script, window: int = 1_000_000) -> Upstream:
+        def answer(model: str, blocks: list[Block]) -> ToolCall | str:
+            # Side calls, such as a title, have no tools.
+            return script(model, blocks) if any(block.kind == "tool" for block in blocks) else "A title"
 
-    def prefer(self, yaml: str) -> None:
-        write(self.project / ".sf/PREFERENCES.md", f"---\n{yaml}\n---\n")
-
-    def forgectl(self, *args: str) -> Json:
-        done = self.finish(self.start(*args, "--json"))
-        self.assertEqual(done.returncode, 0, done.stderr)
-        reply: Json = json.loads(done.stdout)
-        return reply
+        return self.enterContext(Upstream(answer, window=window).serving())
 
     def start(self, *args: str) -> subprocess.Popen[str]:
         return self.spawn("forgectl", *args)

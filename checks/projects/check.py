@@ -9,48 +9,27 @@ loads nor gets a message that names it.
 """
 
 import json
-import os
 import shutil
-import subprocess
 import sys
 import tarfile
 import tempfile
 from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+
+from rig.forge import Forge, ForgeError
 
 TIERS = ("light", "standard", "heavy")
 SESSION_MODEL = "claude-opus-5-6"
 
 
-class MissError(Exception):
-    """Forge did not do what the check asks."""
-
-
-class Forge:
-    """forgectl with a home of its own."""
-
-    def __init__(self, scratch: Path) -> None:
-        default = Path(__file__).resolve().parents[2] / "target/release"
-        self.program = Path(os.environ.get("FORGE_BIN", default)).resolve() / "forgectl"
-        self.scratch = scratch
-        self.env = {"HOME": str(scratch / "home"), "FORGE_HOME": str(scratch / "forge")}
-
-    def call(self, project: Path, *args: str) -> Any:
-        command = [str(self.program), "-C", str(project), "--json", *args]
-        done = subprocess.run(command, env=self.env, capture_output=True, text=True, check=False)
-        if done.returncode != 0:
-            raise MissError(f"forgectl {' '.join(args)}: {done.stderr.strip()}")
-        return json.loads(done.stdout)
-
-    def project_with(self, source: Path, name: str) -> Path:
-        """A new project whose .sf/ holds only this file."""
-        project = Path(tempfile.mkdtemp(dir=self.scratch))
-        target = project / ".sf" / name
-        target.parent.mkdir(parents=True)
-        shutil.copyfile(source, target)
-        return project
+def project_with(forge: Forge, source: Path, name: str) -> Path:
+    """A new project whose .sf/ holds only this file."""
+    project = Path(tempfile.mkdtemp(dir=forge.root))
+    target = project / ".sf" / name
+    target.parent.mkdir(parents=True)
+    shutil.copyfile(source, target)
+    return project
 
 
 def route_plans(forge: Forge, projects: Path, misses: list[str]) -> None:
@@ -61,8 +40,8 @@ def route_plans(forge: Forge, projects: Path, misses: list[str]) -> None:
         for plan in sorted(project.glob(".sf/milestones/*/slices/*/tasks/T*-PLAN.md")):
             unit = f"{plan.parts[-5]}/{plan.parts[-3]}/{plan.name.removesuffix('-PLAN.md')}"
             try:
-                decision = forge.call(project, "route", "execute-task", unit, "--model", SESSION_MODEL)
-            except MissError as error:
+                decision = forge("route", "execute-task", unit, "--model", SESSION_MODEL, project=project)
+            except ForgeError as error:
                 misses.append(f"{project.name}: {error}")
                 continue
             tiers[decision["tier"]] += 1
@@ -83,40 +62,40 @@ def print_shares(name: str, tiers: Counter[str]) -> None:
 
 
 def load_preferences(forge: Forge, file: Path) -> tuple[str, list[str]]:
-    reply = forge.call(forge.project_with(file, "PREFERENCES.md"), "prefs")
+    reply = forge("prefs", project=project_with(forge, file, "PREFERENCES.md"))
     applied = list(reply["sources"].values()).count("project")
     return f"{applied} settings", reply["errors"] + reply["warnings"]
 
 
 def load_history(forge: Forge, file: Path) -> tuple[str, list[str]]:
-    reply = forge.call(forge.project_with(file, "routing-history.json"), "history")
+    reply = forge("history", project=project_with(forge, file, "routing-history.json"))
     outcomes = sum(window["successes"] + window["failures"] for window in reply["windows"])
     if not reply["warnings"]:
         patterns = json.loads(file.read_bytes())["patterns"].values()
         expected = sum(min(50, sum(sum(counts.values()) for counts in tiers.values())) for tiers in patterns)
         if outcomes != expected:
-            raise MissError(f"{outcomes} outcomes were imported, of {expected}")
+            raise ForgeError(f"{outcomes} outcomes were imported, of {expected}")
     return f"{outcomes} outcomes", reply["warnings"]
 
 
 def load_metrics(forge: Forge, file: Path) -> tuple[str, list[str]]:
-    project = forge.project_with(file, "metrics.json")
-    cost = forge.call(project, "report")["total"]["cost_usd"] or 0
-    warnings = forge.call(project, "status")["warnings"]
+    project = project_with(forge, file, "metrics.json")
+    cost = forge("report", project=project)["total"]["cost_usd"] or 0
+    warnings = forge("status", project=project)["warnings"]
     if not warnings:
         units = {(unit["type"], unit["id"], unit["startedAt"]): unit for unit in json.loads(file.read_bytes())["units"]}
         expected = sum(unit["cost"] for unit in units.values())
         if abs(cost - expected) > 1e-6:
-            raise MissError(f"${cost} was imported, of ${expected}")
+            raise ForgeError(f"${cost} was imported, of ${expected}")
     return f"${cost:.2f}", warnings
 
 
 def load_anchor(forge: Forge, file: Path) -> tuple[str, list[str]]:
     anchor = json.loads(file.read_bytes())
-    project = forge.project_with(file, f"milestones/{anchor['milestoneId']}/anchors/{anchor['phase']}.json")
-    reply = forge.call(project, "anchor", "show", anchor["milestoneId"])
+    project = project_with(forge, file, f"milestones/{anchor['milestoneId']}/anchors/{anchor['phase']}.json")
+    reply = forge("anchor", "show", anchor["milestoneId"], project=project)
     if len(reply["anchors"]) != 1 and not reply["warnings"]:
-        raise MissError("the anchor is not shown")
+        raise ForgeError("the anchor is not shown")
     return anchor["phase"], reply["warnings"]
 
 
@@ -136,7 +115,7 @@ def load_files(forge: Forge, data: Path, misses: list[str]) -> None:
         for file in files:
             try:
                 result, messages = load(forge, file)
-            except MissError as error:
+            except ForgeError as error:
                 misses.append(f"{file.relative_to(data)}: {error}")
                 continue
             print(f"  {file.relative_to(data)}: {result}")
@@ -149,16 +128,10 @@ def main() -> int:
         print(__doc__, file=sys.stderr)
         return 2
     misses: list[str] = []
-    with tempfile.TemporaryDirectory(prefix="forge") as folder:
-        scratch = Path(folder)
-        with tarfile.open(Path(sys.argv[1]) / "projects.tar.gz") as archive:
-            archive.extractall(scratch / "data")
-        forge = Forge(scratch)
-        try:
-            route_plans(forge, scratch / "data/projects", misses)
-            load_files(forge, scratch / "data", misses)
-        finally:
-            forge.call(scratch, "stop")
+    with Forge() as forge, tarfile.open(Path(sys.argv[1]) / "projects.tar.gz") as archive:
+        archive.extractall(forge.root / "data")
+        route_plans(forge, forge.root / "data/projects", misses)
+        load_files(forge, forge.root / "data", misses)
     for miss in misses:
         print(f"MISS {miss}", file=sys.stderr)
     return 1 if misses else 0

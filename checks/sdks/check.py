@@ -1,33 +1,18 @@
 """Calls each API through the gateway with its official SDK. Start it with `run`, which isolates it."""
 
-from __future__ import annotations
-
 import json
 import math
-import subprocess
-import sys
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import anthropic
 import openai
-
-# isort: split
-from upstream import CACHED, INPUT, OUTPUT, TEXT, Upstream
+from rig.forge import Forge
+from rig.upstream import Upstream
 
 CLAUDE, GPT = "claude-sonnet-4-6", "gpt-6.2-sol"
-CALL_USD = {
-    CLAUDE: (INPUT * 3 + CACHED * 0.3 + OUTPUT * 15) / 1e6,
-    GPT: (INPUT * 2 + CACHED * 0.1 + OUTPUT * 10) / 1e6,
-}
+TEXT = "Hello there"
 TURNS = 14
-PROJECT = Path.home() / "project"
-
-
-def forgectl(*arguments: str) -> Any:
-    command = [sys.argv[1], "-C", str(PROJECT), "--json", *arguments]
-    return json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
 
 
 def history(api: str, topic: str) -> list[Any]:
@@ -93,38 +78,33 @@ def error_of(call: Callable[[list[Any]], object], api: str) -> tuple[int, str]:
     raise AssertionError(f"{api} raised no error")
 
 
-def check(upstream: Upstream) -> None:
-    url = forgectl("gateway", "--anthropic", upstream.url, "--openai", upstream.url)["url"]
+def check(forgectl: Forge, upstream: Upstream) -> None:
+    url = forgectl.gateway(upstream.url)
     claude = anthropic.Anthropic(base_url=url, api_key="dummy", max_retries=0)
     gpt = openai.OpenAI(base_url=f"{url}/v1", api_key="dummy", max_retries=0)
     limit = {"x-status": "429"}
     limited = calls(claude.with_options(default_headers=limit), gpt.with_options(default_headers=limit))
-    expected = 0.0
     for name, call in calls(claude, gpt).items():
         api = name.partition("_")[0]
         assert call(history(api, name)) == TEXT, name
-        assert "[result masked" in upstream.requests[-1], name
+        assert "[result masked" in json.dumps(upstream.calls[-1].request), name
         assert forgectl("recall", f"{name}/0")["text"].startswith(f"{name} 0.0"), name
         status, message = error_of(limited[name], api)
         assert status == 429 and "Slow down." in message, message
-        expected += CALL_USD[CLAUDE if api == "messages" else GPT]
-        assert math.isclose(forgectl("budget")["spent_usd"], expected), name
+        assert math.isclose(forgectl("budget")["spent_usd"], upstream.usd), name
         print(f"{name}: answered, masked, recalled and booked; a 429 arrives as it was sent")
-    assert claude.messages.count_tokens(model=CLAUDE, messages=history("messages", "count")).input_tokens == INPUT
+    assert claude.messages.count_tokens(model=CLAUDE, messages=[{"role": "user", "content": TEXT}]).input_tokens == 4
 
-    (PROJECT / ".sf" / "PREFERENCES.md").write_text("---\nbudget_ceiling: 0.001\n---\n")
-    sent = len(upstream.requests)
+    forgectl.prefer("budget_ceiling: 0.001")
+    sent = len(upstream.calls)
     for name, call in calls(claude, gpt).items():
         api = name.partition("_")[0]
         status, message = error_of(call, api)
         assert status == (402 if api == "messages" else 400) and "budget_ceiling" in message, message
-    assert len(upstream.requests) == sent
+    assert len(upstream.calls) == sent
     print(f"a reached ceiling stops each; anthropic {anthropic.__version__} and openai {openai.__version__} pass")
 
 
 if __name__ == "__main__":
-    (PROJECT / ".sf").mkdir(parents=True)
-    try:
-        check(Upstream())
-    finally:
-        forgectl("stop")
+    with Forge("version: 1") as forge, Upstream(lambda *_: TEXT).serving() as mock:
+        check(forge, mock)

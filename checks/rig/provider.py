@@ -4,7 +4,7 @@ import hashlib
 from dataclasses import dataclass
 from itertools import accumulate
 
-from conversation import Block, Format, Json
+from rig.conversation import Block, Format, Json
 
 CLEARED = "[Tool result cleared]"
 CLEARING = "clear_tool_uses_20250919"

@@ -1,7 +1,5 @@
 """Made-up conversations that grow by one tool call a turn, and a client that sends them."""
 
-from __future__ import annotations
-
 import http.client
 import json
 import random
@@ -13,24 +11,9 @@ from urllib.parse import urlsplit
 
 KEY = "sk-dummy-3f9c1b7e5a2d48c6b0e7f1a9d4c2b8e6"
 MARK = {"cache_control": {"type": "ephemeral"}}
-WORDS = [
-    "order",
-    "price",
-    "cart",
-    "total",
-    "user",
-    "item",
-    "cache",
-    "index",
-    "queue",
-    "retry",
-    "parse",
-    "token",
-    "route",
-    "limit",
-    "stock",
-    "refund",
-]
+WORDS = re.split(" ", "order price cart total user item cache index queue retry parse token route limit stock refund")
+# Routing on, and a ceiling, so that every call is admitted against the ledger.
+BUSY = "budget_ceiling: 100000000\ndynamic_routing: {enabled: true}"
 TOOK = re.compile(rb"took_(\d+)_us")
 
 

@@ -1,7 +1,5 @@
 """Starts each other proxy in front of an upstream, with its telemetry and downloads off."""
 
-from __future__ import annotations
-
 import json
 import os
 import signal
@@ -12,7 +10,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from rig.agent import KEY
+from rig.traffic import KEY
 
 START_SECONDS = 180
 QUIET = {

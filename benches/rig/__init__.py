@@ -1,1 +1,0 @@
-"""What the benchmarks share: a private daemon, a mock provider, made-up conversations and a client."""
