@@ -65,7 +65,13 @@ enum Command {
 pub fn main() -> ExitCode {
     let arguments = Arguments::parse();
     let json = arguments.json;
-    execute(arguments).unwrap_or_else(|error| report(&error, json))
+    let fallback = if let Command::Agents(command) = &arguments.command { command.fallback() } else { None };
+    execute(arguments).unwrap_or_else(|error| {
+        if let Some(fall_back) = fallback {
+            fall_back(&output::describe(&error));
+        }
+        report(&error, json)
+    })
 }
 
 fn execute(arguments: Arguments) -> anyhow::Result<ExitCode> {

@@ -2,6 +2,7 @@
 
 mod fake;
 mod launch;
+mod setup;
 mod tools;
 mod units;
 mod wiring;

@@ -1,10 +1,14 @@
 //! A command line and its environment, read and amended before it is started.
 
 use std::collections::BTreeMap;
+use std::env::{join_paths, split_paths};
 use std::ffi::{OsStr, OsString};
+use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 
 use tokio::process::Command;
+
+use super::setup::launcher;
 
 /// No shell is involved: every argument reaches the program as it stands here.
 #[derive(Clone, Debug)]
@@ -23,9 +27,27 @@ struct Use<'a> {
 }
 
 impl Invocation {
-    /// With this process's environment.
+    /// With this process's environment, less the launchers of `setup`, which would lead back to Forge.
     pub fn new(program: OsString, args: Vec<OsString>, dir: PathBuf) -> Self {
-        Self { program, args, env: std::env::vars_os().collect(), dir }
+        let mut line = Self { program, args, env: std::env::vars_os().collect(), dir };
+        if let Ok(launchers) = launcher::bin(&line.home()).canonicalize()
+            && let Ok(path) =
+                join_paths(line.path().filter(|dir| !dir.canonicalize().is_ok_and(|dir| dir == launchers)))
+            && !path.is_empty()
+        {
+            line.set_var("PATH", path);
+        }
+        line
+    }
+
+    fn path(&self) -> impl Iterator<Item = PathBuf> {
+        self.env.get(OsStr::new("PATH")).into_iter().flat_map(split_paths)
+    }
+
+    /// The program's file, if it is on the `PATH`.
+    pub fn locate(&self) -> Option<PathBuf> {
+        let is_program = |file: &PathBuf| file.metadata().is_ok_and(|file| file.is_file() && file.mode() & 0o111 != 0);
+        self.path().map(|dir| self.dir.join(dir).join(&self.program)).find(is_program)
     }
 
     pub fn command(&self) -> Command {

@@ -4,6 +4,7 @@ mod invocation;
 mod mcp;
 mod process;
 mod session;
+mod setup;
 mod statusline;
 mod summary;
 mod unit;
@@ -11,8 +12,10 @@ mod wiring;
 
 use std::ffi::OsString;
 use std::fmt::Display;
-use std::path::Path;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 
@@ -25,8 +28,13 @@ use crate::output::{self, DIM, paint, plain};
 /// What is lost when calls do not pass the gateway.
 const UNMETERED: &str = "nothing is masked or metered, and no ceiling applies";
 
+/// How long a launcher waits for the daemon before it starts the agent without it.
+const LAUNCHER_PATIENCE: Duration = Duration::from_secs(3);
+
 #[derive(clap::Subcommand)]
 pub enum Command {
+    /// Make a plain claude, codex, opencode or pi, and your editor's agents, go through Forge
+    Setup(setup::Args),
     /// Run claude, codex, opencode, pi or any other command through the gateway
     #[command(after_help = "Examples:\n  forgectl run -- claude\n  \
         forgectl run --unit execute-task M001/S01/T01 --verify 'cargo test' -- codex")]
@@ -46,6 +54,9 @@ pub struct Run {
     observe: bool,
     #[command(flatten)]
     unit: unit::Args,
+    /// The script of `setup` that takes over if Forge cannot start the agent
+    #[arg(long, hide = true)]
+    launcher: Option<PathBuf>,
     /// The agent and its arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "COMMAND")]
     command: Vec<OsString>,
@@ -53,16 +64,30 @@ pub struct Run {
 
 pub async fn run(command: Command, cx: &Cx) -> Result<ExitCode> {
     match command {
+        Command::Setup(args) => setup::run(args, cx),
         Command::Run(run) => run_agent(run, cx).await.map(ExitCode::from),
         Command::Mcp(args) => mcp::serve(args, cx).await.map(|()| ExitCode::SUCCESS),
         Command::Statusline => statusline::print(cx).await,
     }
 }
 
-async fn run_agent(Run { upstreams, observe, unit, mut command }: Run, cx: &Cx) -> Result<u8> {
+impl Command {
+    /// What to call with the reason if the command fails: it hands this process back to the launcher that began it.
+    pub fn fallback(&self) -> Option<impl FnOnce(&str) + use<>> {
+        let Self::Run(Run { launcher: Some(launcher), command, .. }) = self else { return None };
+        let mut launcher = std::process::Command::new(launcher);
+        launcher.args(command);
+        Some(move |why: &str| drop(launcher.env("FORGE_FAILED", plain(why)).exec()))
+    }
+}
+
+async fn run_agent(Run { upstreams, observe, unit, launcher, mut command }: Run, cx: &Cx) -> Result<u8> {
     let dir = Path::new(&cx.dir).canonicalize().with_context(|| format!("cannot enter {}", cx.dir))?;
     let line = Invocation::new(command.remove(0), command, dir);
     let mut session = Session::new(cx, &line, upstreams, observe)?;
+    if launcher.is_some() {
+        session.patience = LAUNCHER_PATIENCE;
+    }
     if unit.is_given() {
         return unit::run(unit, line, &mut session, cx).await;
     }

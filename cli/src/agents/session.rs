@@ -30,6 +30,8 @@ pub struct Session<'a> {
     chosen: Upstreams,
     observe: bool,
     pub supervisor: Supervisor,
+    /// How long the daemon may hold up an agent's start or end.
+    pub patience: Duration,
 }
 
 /// What a unit's agent is given.
@@ -53,7 +55,8 @@ impl<'a> Session<'a> {
             }
             named => named.to_owned(),
         };
-        Ok(Self { cx, scope: Scope { dir: cx.dir.clone(), session }, chosen, observe, supervisor: Supervisor::new()? })
+        let scope = Scope { dir: cx.dir.clone(), session };
+        Ok(Self { cx, scope, chosen, observe, supervisor: Supervisor::new()?, patience: Duration::MAX })
     }
 
     pub fn scope(&self) -> Option<Scope> {
@@ -71,11 +74,13 @@ impl<'a> Session<'a> {
             // The agent may work in another folder than a relative path was meant for.
             line.set_var("FORGE_HOME", self.cx.home.data_dir());
         }
-        let route = wiring::recognise(&line).route(&line, &self.chosen)?;
-        if let Route::Direct(why) = &route {
+        let is_off = line.var("FORGE").is_some_and(|value| value.eq_ignore_ascii_case("off")) && assignment.is_none();
+        let is_untouched = is_off || line.starts_with(&wiring::untouched(&line));
+        let route = (!is_untouched).then(|| wiring::recognise(&line).route(&line, &self.chosen)).transpose()?;
+        if let Some(Route::Direct(why)) = &route {
             say(format_args!("{why}, so its calls cannot go through the gateway: {UNMETERED}"));
         }
-        let Route::Gateway(upstreams) = route else {
+        let Some(Route::Gateway(upstreams)) = route else {
             let exit = self.supervisor.run(self.command(&line, assignment)?).await?;
             return Ok(Ended { exit, summary: None });
         };
@@ -83,8 +88,11 @@ impl<'a> Session<'a> {
         let scratch =
             tempfile::Builder::new().prefix("forge-run-").permissions(Permissions::from_mode(0o700)).tempdir();
         let scratch = scratch.context("cannot make a temporary folder; set TMPDIR to a writable one")?;
-        self.wire(&mut line, &upstreams, assignment.as_ref().map(|given| given.run), scratch.path()).await?;
-        let before = Reading::take(self.channel().await?, self.scope()).await?;
+        let before = self.patiently(async {
+            self.wire(&mut line, &upstreams, assignment.as_ref().map(|given| given.run), scratch.path()).await?;
+            Reading::take(self.channel().await?, self.scope()).await
+        });
+        let before = before.await?;
 
         let command = self.command(&line, assignment)?;
         let exit = tokio::select! {
@@ -94,9 +102,14 @@ impl<'a> Session<'a> {
         if matches!(exit, Exit::NotStarted(_)) {
             return Ok(Ended { exit, summary: None });
         }
-        let summary = async { Summary::since(&before, self.channel().await?, &self.scope).await }.await;
+        let summary = self.patiently(async { Summary::since(&before, self.channel().await?, &self.scope).await }).await;
         let explain = |error: &_| say(format_args!("cannot tell what was spent: {}", output::describe(error)));
         Ok(Ended { exit, summary: summary.inspect_err(explain).ok() })
+    }
+
+    async fn patiently<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
+        let done = tokio::time::timeout(self.patience, work).await.ok();
+        done.with_context(|| format!("forged does not answer; see {}", self.cx.home.log().display()))?
     }
 
     async fn wire(

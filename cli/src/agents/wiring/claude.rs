@@ -32,10 +32,11 @@ const NO_CALLS: [&str; 9] =
 pub struct Claude;
 
 impl Agent for Claude {
+    fn no_calls(&self) -> &'static [&'static str] {
+        &NO_CALLS
+    }
+
     fn route(&self, line: &Invocation, chosen: &Upstreams) -> Result<Route> {
-        if line.starts_with(&NO_CALLS) {
-            return Ok(Route::NoCalls);
-        }
         if let Some(flag) = line.find(&ELSEWHERE) {
             return Ok(Route::Direct(format!("with {flag} the session runs outside this command")));
         }

@@ -6,7 +6,7 @@ use std::process::{Output, Stdio};
 use anyhow::{Result, anyhow};
 use toml::{Table, Value};
 
-use super::{Agent, Invocation, Link, Route, Upstreams, read, with_version};
+use super::{Agent, Invocation, Link, Route, Upstreams, read, read_json, with_version};
 use crate::agents::say;
 
 const CONFIG: [&str; 2] = ["-c", "--config"];
@@ -22,10 +22,11 @@ const DAEMON_VARS: [&str; 3] = ["FORGE_HOME", "XDG_DATA_HOME", "XDG_CONFIG_HOME"
 pub struct Codex;
 
 impl Agent for Codex {
+    fn no_calls(&self) -> &'static [&'static str] {
+        &NO_CALLS
+    }
+
     fn route(&self, line: &Invocation, chosen: &Upstreams) -> Result<Route> {
-        if line.starts_with(&NO_CALLS) {
-            return Ok(Route::NoCalls);
-        }
         if let Some(flag) = line.find(&ELSEWHERE) {
             return Ok(Route::Direct(format!("with {flag} Codex does not use its provider's base URL")));
         }
@@ -46,7 +47,7 @@ impl Agent for Codex {
             if line.var("OPENAI_BASE_URL").is_some() {
                 say("Codex ignores OPENAI_BASE_URL; to use it, pass it to `forgectl run --openai URL`");
             }
-            match login(line) {
+            match login(line, &config) {
                 Some(Login::ChatGpt) => openai = Some(CHATGPT_URL.into()),
                 // The login that the user is about to choose decides the upstream.
                 None if provider == BUILT_IN => return Ok(Route::Direct("Codex is not logged in yet".into())),
@@ -163,11 +164,19 @@ enum Login {
     ChatGpt,
 }
 
-/// Codex is asked, since its login may be in the keychain.
-fn login(line: &Invocation) -> Option<Login> {
+/// Codex is asked unless its file tells, since the login may be in the keychain.
+fn login(line: &Invocation, config: &Config) -> Option<Login> {
     let key = line.var("CODEX_API_KEY").map(|_| Login::ApiKey);
     if key.is_some() && line.has(&["exec", "e", "review"]) {
         return key;
+    }
+    // Starting Codex takes longer than all else that `run` does.
+    let in_file = config.text(&["cli_auth_credentials_store"]).is_none_or(|store| store == "file");
+    let saved = read_json(&line.folder("CODEX_HOME", ".codex").join("auth.json")).filter(|_| in_file);
+    match saved.as_ref().and_then(|saved| saved["auth_mode"].as_str()) {
+        Some("apikey") => return Some(Login::ApiKey),
+        Some("chatgpt") => return Some(Login::ChatGpt),
+        _ => {}
     }
     let Some(status) = ask(line, &["login", "status"]) else { return key };
     let said = [status.stdout, status.stderr].concat();

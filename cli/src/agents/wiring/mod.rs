@@ -17,6 +17,11 @@ use anyhow::Result;
 use super::invocation::Invocation;
 
 pub trait Agent {
+    /// Its subcommands that call no model.
+    fn no_calls(&self) -> &'static [&'static str] {
+        &[]
+    }
+
     /// Where the agent would send its calls if Forge were not there. An upstream in `chosen` overrules that.
     fn route(&self, line: &Invocation, chosen: &Upstreams) -> Result<Route>;
 
@@ -62,6 +67,12 @@ pub fn recognise(line: &Invocation) -> &'static dyn Agent {
     KNOWN.iter().find(|(_, kind, _)| *kind == Kind::of(line)).map_or(&other::Other, |(.., agent)| *agent)
 }
 
+/// The first arguments with which an agent is started just as it would be without Forge.
+pub fn untouched(line: &Invocation) -> Vec<&'static str> {
+    const OF_ANY_AGENT: [&str; 8] = ["login", "logout", "update", "--version", "-v", "-V", "--help", "-h"];
+    if Kind::of(line) == Kind::Other { Vec::new() } else { [&OF_ANY_AGENT, recognise(line).no_calls()].concat() }
+}
+
 /// Absent means the gateway's default: the provider's own API, unless the user's preferences name another.
 #[derive(Clone, Debug, Default, clap::Args, serde::Serialize)]
 pub struct Upstreams {
@@ -77,8 +88,6 @@ pub enum Route {
     Gateway(Upstreams),
     /// Why the calls cannot go through the gateway.
     Direct(String),
-    /// A subcommand that calls no model, such as `login`.
-    NoCalls,
 }
 
 /// The gateway, and the way back to this daemon, project and session.

@@ -27,10 +27,11 @@ const NO_CALLS: [&str; 12] = [
 pub struct Opencode;
 
 impl Agent for Opencode {
+    fn no_calls(&self) -> &'static [&'static str] {
+        &NO_CALLS
+    }
+
     fn route(&self, line: &Invocation, chosen: &Upstreams) -> Result<Route> {
-        if line.starts_with(&NO_CALLS) {
-            return Ok(Route::NoCalls);
-        }
         if line.starts_with(&["attach"]) || line.has(&["--attach"]) {
             return Ok(Route::Direct("an opencode server that is already running makes the calls".into()));
         }

@@ -13,10 +13,11 @@ const TOOLS: [&str; 2] = ["-t", "--tools"];
 pub struct Pi;
 
 impl Agent for Pi {
+    fn no_calls(&self) -> &'static [&'static str] {
+        &NO_CALLS
+    }
+
     fn route(&self, line: &Invocation, chosen: &Upstreams) -> Result<Route> {
-        if line.starts_with(&NO_CALLS) {
-            return Ok(Route::NoCalls);
-        }
         let provider = line.value(&["--provider"]).map(|provider| format!("{provider}/"));
         warn_of_foreign_provider(provider.or_else(|| self.model(line)).as_deref(), &["mistral"]);
         Ok(Route::Gateway(chosen.clone()))

@@ -1,0 +1,72 @@
+//! Reading and replacing the user's files, and the record of what was done to them.
+
+use std::fs::{self, Permissions};
+use std::io::{self, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, ensure};
+use serde::{Deserialize, Serialize};
+
+use super::edit::{Edit, Made};
+
+pub const PRIVATE: u32 = 0o600;
+pub const PROGRAM: u32 = 0o755;
+
+/// It holds what was added and never a copy of a file, since settings hold keys.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Record {
+    /// Oldest first.
+    pub edits: Vec<(PathBuf, Edit, Made)>,
+    /// Files and folders, each after the folder that holds it.
+    pub created: Vec<PathBuf>,
+}
+
+impl Record {
+    pub const FILE: &str = "changes.json";
+
+    /// Nothing if there is none, or it is damaged.
+    pub fn load(folder: &Path) -> Option<Self> {
+        serde_json::from_slice(&fs::read(folder.join(Self::FILE)).ok()?).ok()
+    }
+
+    pub fn save(&self, folder: &Path) -> Result<()> {
+        Ok(write(&folder.join(Self::FILE), &serde_json::to_vec_pretty(self)?, PRIVATE)?)
+    }
+
+    pub fn will_write(&mut self, path: &Path) {
+        let missing: Vec<_> = path.ancestors().take_while(|path| !path.exists()).collect();
+        self.created.extend(missing.into_iter().rev().map(Path::to_owned));
+    }
+
+    /// Those that hold nothing of the user's.
+    pub fn remove_created(&self) {
+        for path in self.created.iter().rev() {
+            let is_empty = |file: Vec<u8>| matches!(file.trim_ascii(), b"" | b"{}" | b"{\n}");
+            let _ = if fs::read(path).is_ok_and(is_empty) { fs::remove_file(path) } else { fs::remove_dir(path) };
+        }
+    }
+}
+
+/// A file that may be replaced. A missing one is empty.
+pub fn read(path: &Path) -> Result<Vec<u8>> {
+    if !path.exists() && !path.is_symlink() {
+        return Ok(Vec::new());
+    }
+    ensure!(path.is_file(), "it is not a file");
+    ensure!(!path.metadata()?.permissions().readonly(), "it is read-only");
+    Ok(fs::read(path)?)
+}
+
+/// Replaces a file whole or not at all. A link stays a link, and `mode` is for a new file.
+pub fn write(path: &Path, content: &[u8], mode: u32) -> io::Result<()> {
+    let path = path.canonicalize().unwrap_or_else(|_| path.to_owned());
+    let folder = path.parent().unwrap_or(&path);
+    fs::create_dir_all(folder)?;
+    let mut file = tempfile::NamedTempFile::new_in(folder)?;
+    file.write_all(content)?;
+    file.as_file().set_permissions(path.metadata().map_or(Permissions::from_mode(mode), |old| old.permissions()))?;
+    file.as_file().sync_data()?;
+    file.persist(&path)?;
+    Ok(())
+}
