@@ -11,6 +11,7 @@ use crate::{Price, PriceOverride, ScoreOverride, Scores, Tier, Tokens, builtin, 
 const DEFAULT_LINE: &str = "claude-sonnet-5-6";
 const ASSUMED_WINDOW: Tokens = Tokens(200_000);
 const ADAPTIVE_THINKING_SINCE: (u8, u8) = (4, 6);
+const GPT_DROPS_REASONING_SINCE: (u8, u8) = (6, 2);
 
 /// Who makes a model. Who serves it is [`Model::provider`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -39,6 +40,8 @@ pub struct Model {
     pub window: Option<Tokens>,
     /// Its thinking is signed over the history before it, so that history must not be edited.
     pub binds_thinking: bool,
+    /// It silently drops the reasoning that follows an edit, so nothing that was sent may be edited.
+    pub drops_reasoning: bool,
     /// A Claude model that accepts adaptive thinking and an effort level.
     pub adaptive_thinking: bool,
     /// Its cache is matched at breakpoints, and writing to it costs extra.
@@ -104,6 +107,7 @@ impl Catalog {
             price: own.price.over(price),
             window: own.window.or(window),
             binds_thinking: builtin::binds_thinking(&name),
+            drops_reasoning: vendor == Vendor::OpenAi && since(GPT_DROPS_REASONING_SINCE),
             adaptive_thinking: vendor == Vendor::Anthropic && since(ADAPTIVE_THINKING_SINCE),
             cache_breakpoints: match vendor {
                 Vendor::Anthropic => true,

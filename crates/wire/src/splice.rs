@@ -100,13 +100,6 @@ impl<'r> Splice<'r> {
     /// Puts a breakpoint on a block, or gives the one that it has another lifetime. See [`Request::can_mark`].
     pub fn set_breakpoint(&mut self, block: &Block, ttl: Ttl) {
         let (request, node) = (self.request, self.request.json(block));
-        if request.format() != Format::Anthropic {
-            if block.kind == Kind::ToolResult && request.payload(block).is_some_and(Json::is_string) {
-                return self.wrap_result(block, &format!(r#","{}":{EXPLICIT}"#, CACHE_KEYS[1]));
-            }
-            let part = request.payload(block).and_then(lasting_part).map_or(node, |(part, _)| part);
-            return self.set(part, CACHE_KEYS[1], EXPLICIT);
-        }
         let mut marks: Vec<_> = request.marks(block).map(|(_, mark)| mark).collect();
         if request.blocks().last().is_some_and(|last| last.node == block.node) {
             marks.extend(request.root().get(CACHE_KEYS[0]));
@@ -115,13 +108,18 @@ impl<'r> Splice<'r> {
             Ttl::Short => (r#""5m""#, r#"{"type":"ephemeral"}"#),
             Ttl::Long => (r#""1h""#, r#"{"type":"ephemeral","ttl":"1h"}"#),
         };
+        let (key, mark) = if request.marks_like_anthropic() { (CACHE_KEYS[0], mark) } else { (CACHE_KEYS[1], EXPLICIT) };
         if !marks.is_empty() {
             let differing = marks.into_iter().filter(|mark| mark.is("ttl", "1h") != (ttl == Ttl::Long));
             differing.for_each(|mark| self.set(mark, "ttl", name));
         } else if node.is_string() {
-            self.replace(node.span(), format!(r#"[{{"type":"text","text":{},"cache_control":{mark}}}]"#, node.raw()));
+            self.replace(node.span(), format!(r#"[{{"type":"text","text":{},"{key}":{mark}}}]"#, node.raw()));
+        } else if request.format() == Format::Anthropic || block.kind != Kind::ToolResult {
+            self.set(node, key, mark);
+        } else if let Some((part, _)) = request.payload(block).and_then(lasting_part) {
+            self.set(part, key, mark);
         } else {
-            self.set(node, CACHE_KEYS[0], mark);
+            self.wrap_result(block, &format!(r#","{key}":{mark}"#));
         }
     }
 

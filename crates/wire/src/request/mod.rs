@@ -20,6 +20,7 @@ pub struct Request<'a> {
     document: Document<'a>,
     blocks: Vec<Block>,
     messages: Vec<Message>,
+    marks_like_anthropic: bool,
 }
 
 impl<'a> Request<'a> {
@@ -33,7 +34,9 @@ impl<'a> Request<'a> {
             return Err(Error::NoHistory);
         }
         let read::Reader { blocks, messages, .. } = read::Reader::read(format, root, history);
-        Ok(Self { format, document, blocks, messages })
+        let claude = root.str("model").is_some_and(|model| model.contains("claude"));
+        let marks_like_anthropic = format == Format::Anthropic || format == Format::Chat && claude;
+        Ok(Self { format, document, blocks, messages, marks_like_anthropic })
     }
 
     pub fn format(&self) -> Format {
@@ -175,13 +178,18 @@ impl<'a> Request<'a> {
         holders.filter_map(|holder| Some((holder, CACHE_KEYS.iter().find_map(|key| holder.get(key))?)))
     }
 
+    /// Whether it is cached only as far as `cache_control` asks: on Messages, and for Claude over Chat Completions.
+    pub fn marks_like_anthropic(&self) -> bool {
+        self.marks_like_anthropic
+    }
+
     /// Whether a breakpoint can be added to a block.
     pub fn can_mark(&self, block: &Block) -> bool {
         let has_text = || self.payload(block).is_some_and(|text| text.is_string() && !text.equals(""));
         match (self.format, block.kind) {
             (Format::Anthropic, Kind::Text) => has_text() && (block.role != Role::System || block.message.is_none()),
-            (Format::Anthropic, Kind::ToolDefinition) => !self.json(block).flag("defer_loading"),
-            (Format::Anthropic, Kind::ToolCall | Kind::ToolResult | Kind::Image | Kind::Document) => true,
+            (Format::Anthropic, kind) => !matches!(kind, Kind::Thinking | Kind::Other),
+            (Format::Chat, Kind::Text) if self.marks_like_anthropic => has_text(),
             // OpenAI marks parts. A result can be made one; a message is left as it is.
             (Format::Chat | Format::Responses, Kind::Text) => {
                 block.role != Role::Assistant && self.json(block).is_object() && has_text()

@@ -72,8 +72,9 @@ impl Reader {
         block
     }
 
+    /// A deferred tool is outside the prompt, and can come and go without touching the cache.
     fn tools(&mut self, tools: Option<Json<'_>>) {
-        for tool in tools.into_iter().flat_map(Json::items) {
+        for tool in tools.into_iter().flat_map(Json::items).filter(|tool| !tool.flag("defer_loading")) {
             let name = tool.get("function").unwrap_or(tool).get("name").or(tool.get("type"));
             self.push(Kind::ToolDefinition, Role::System, tool, None).name = name.map(Json::id);
         }
