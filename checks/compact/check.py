@@ -7,23 +7,31 @@ Usage: checks/compact/check.py FOLDER, where FOLDER holds meter/ and data/conver
 from __future__ import annotations
 
 import argparse
-import importlib
+import gzip
 import json
 import os
 import re
+import socket
 import subprocess
 import sys
 import tempfile
+import threading
 from collections.abc import Iterator
+from contextlib import closing
+from http.client import HTTPConnection
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
 Json = dict[str, Any]
 
 LARGE = 100_000
+LEAD_IN = 10  # calls played before a large one, so that its recent turns hold signed thinking
 AIM = (0.5, 0.7)
 MODELS = ("claude-sonnet-4-6", "claude-opus-5-6")  # the second binds thinking
 EDITING_TOOLS = {"edit", "multiedit", "write", "notebookedit"}
+USER_WORDS = "the user said:"
 PATCHED = re.compile(r"^\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.+)$", re.MULTILINE)
 REFERENCE = re.compile(r"forgectl recall ([0-9a-f]{16})")
 
@@ -51,115 +59,129 @@ class Forge:
         return reply
 
 
-class Meter:
-    """The meter's own modules, and requests as its agent would send them."""
-
-    def __init__(self, folder: Path) -> None:
-        sys.dont_write_bytecode = True
-        sys.path.insert(0, str(folder))
-        self.agent: Any = importlib.import_module("agent")
-        self.provider: Any = importlib.import_module("provider")
-
-    def tokens(self, request: Json) -> int:
-        return sum(self.provider.tokens(block.text) for block in self.provider.flatten(request))
-
-    def requests(self, recording: Json, model: str) -> Iterator[Json]:
-        """The first request that is large, where the system prompt weighs most, and the last."""
-        agent = self.agent.Agent(recording, model, "5m", 8, None)
-        blocks = self.provider.flatten({**agent.head, "messages": []})
-        size, history, large = sum(self.provider.tokens(block.text) for block in blocks), [], []
-        sent = {call["upto"] for call in recording["calls"]}
-        for message in recording["messages"][: max(sent)]:
-            content = self.provider.parts(message["content"])
-            if message["role"] == "assistant":
-                thought = "\n".join(part["thinking"] for part in content if part["type"] == "thinking")
-                thinking = {"type": "thinking", "thinking": thought, "signature": self.provider.sign(blocks, False)}
-                content = [thinking, *(part for part in content if part["type"] != "thinking")]
-            added = [self.provider.to_block(message["role"], part) for part in content]
-            blocks += added
-            size += sum(self.provider.tokens(block.text) for block in added)
-            history.append({"role": message["role"], "content": content})
-            if size > LARGE and len(history) in sent:
-                large.append(len(history))
-        for end in sorted({*large[:1], *large[-1:]}):
-            last = history[end - 1]
-            marked = {**last, "content": [*last["content"][:-1], {**last["content"][-1], "cache_control": agent.mark}]}
-            yield {**agent.head, "messages": [*history[: end - 1], marked]}
-
-    def rejection(self, request: Json) -> str | None:
-        """Why the provider refuses the request, or the one that carries on from it."""
-        provider = self.provider.Provider()
-        try:
-            answer = provider.answer(request, self.provider.EDITING_BETA, 0, 0)
-            reply = {"role": "assistant", "content": self.agent.Agent.signed([{"type": "text", "text": "ok"}], answer)}
-            later = [*request["messages"], reply, {"role": "user", "content": "Go on."}]
-            provider.answer({**request, "messages": later}, self.provider.EDITING_BETA, 1, 0)
-        except self.provider.Rejected as why:
-            return str(why)
-        return None
-
-    def must_survive(self, request: Json) -> Iterator[tuple[str, str]]:
-        for message in request["messages"]:
-            for part in message["content"]:
-                if part["type"] == "text" and message["role"] == "user":
-                    yield "instruction", part["text"]
-                elif part["type"] == "tool_result" and part.get("is_error"):
-                    _, said, words = self.provider.text_of(part.get("content")).partition(self.agent.USER_WORDS)
-                    yield from [("instruction", words)] if said else []
-                elif part["type"] == "tool_use":
-                    given = part["input"]
-                    if part["name"].lower() in EDITING_TOOLS:
-                        yield from (("path", given[key]) for key in ("file_path", "path") if key in given)
-                    for text in self.agent.strings(given) if part["name"] == "apply_patch" else []:
-                        yield from (("path", path) for path in PATCHED.findall(text))
+def strings(value: Any) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, (dict, list)):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from strings(item)
 
 
-def faults(meter: Meter, forge: Forge, before: Json, reply: Json) -> Iterator[str]:
+def must_survive(request: Json) -> Iterator[tuple[str, str]]:
+    for message in request["messages"]:
+        for part in message["content"]:
+            if part["type"] == "text" and message["role"] == "user":
+                yield "instruction", part["text"]
+            elif part["type"] == "tool_result" and part.get("is_error"):
+                said = (text.partition(USER_WORDS)[2] for text in strings(part.get("content")))
+                yield from (("instruction", words) for words in said if words)
+            elif part["type"] == "tool_use":
+                given = part["input"]
+                if part["name"].lower() in EDITING_TOOLS:
+                    yield from (("path", given[key]) for key in ("file_path", "path") if key in given)
+                for text in strings(given) if part["name"] == "apply_patch" else []:
+                    yield from (("path", path) for path in PATCHED.findall(text))
+
+
+def faults(forge: Forge, before: Json, reply: Json) -> Iterator[str]:
     after = reply["request"]
-    if why := meter.rejection(after):
-        yield f"rejected: {why}"
     if {**before, "messages": None} != {**after, "messages": None}:
         yield "something other than the messages changed"
-    text = "\n".join(meter.agent.strings(after["messages"]))
-    yield from (f"lost {kind}: {item[:60]!r}" for kind, item in set(meter.must_survive(before)) if item not in text)
+    text = "\n".join(strings(after["messages"]))
+    yield from (f"lost {kind}: {item[:60]!r}" for kind, item in set(must_survive(before)) if item not in text)
     if reply["changed"] and json.loads(forge("recall", reply["original"])["text"]) != before["messages"]:
         yield "the stored history differs"
     for reference in REFERENCE.findall(text)[:3]:
         forge("recall", reference)
 
 
+def large_calls(recording: Json) -> list[int]:
+    """The first call that is large, where the system prompt weighs most, and the last. Three bytes make a token."""
+    sizes = list(accumulate(len("".join(strings(message)).encode()) / 3 for message in recording["messages"]))
+    calls = enumerate(recording["calls"])
+    large = [number for number, call in calls if recording["preamble_tokens"] + sizes[call["upto"] - 1] > LARGE]
+    return sorted({*large[:1], *large[-1:]})
+
+
+def judged(meter: Path, forge: Forge, recording: Json, model: str) -> list[tuple[int, float, float, list[str]]]:
+    """For each large call its tokens, the share that compaction removes by the provider's count and by Forge's, and
+    the faults. This stands between the meter's agent and its provider, which is shown the compacted request first."""
+    large, port, found = large_calls(recording), free_port(), []
+    played = sorted({number for last in large for number in range(max(0, last - LEAD_IN), last + 1)})
+    numbers = iter(played)
+
+    def send(request: Json, beta: str) -> tuple[int, bytes]:
+        with closing(HTTPConnection("127.0.0.1", port)) as provider:
+            provider.request("POST", "/v1/messages", json.dumps({**request, "stream": False}), {"anthropic-beta": beta})
+            response = provider.getresponse()
+            return response.status, response.read()
+
+    def tokens(answer: bytes) -> int:
+        return sum(count for key, count in json.loads(answer).get("usage", {}).items() if key.endswith("input_tokens"))
+
+    class Between(BaseHTTPRequestHandler):
+        def do_HEAD(self) -> None:
+            self.send_response_only(200)
+            self.end_headers()
+
+        def do_POST(self) -> None:
+            request = json.loads(self.rfile.read(int(self.headers["content-length"])))
+            reply = forge("compact", request=request) if next(numbers, None) in large else None
+            verdict = send(reply["request"], self.headers["anthropic-beta"]) if reply else None
+            status, answer = send(request, self.headers["anthropic-beta"])
+            if reply and verdict:
+                rejected = [f"rejected: {verdict[1].decode()}"] if verdict[0] != 200 else []
+                share = 1 - tokens(verdict[1]) / tokens(answer)
+                found.append((tokens(answer), share, reply["reduction"], [*rejected, *faults(forge, request, reply)]))
+            self.send_response_only(status)
+            self.end_headers()
+
+    path = forge.home / "recording.json.gz"
+    calls = [recording["calls"][number] for number in played]
+    path.write_bytes(gzip.compress(json.dumps({**recording, "calls": calls}).encode(), 1))
+    with HTTPServer(("127.0.0.1", 0), Between) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
+        flags = ["--gateway", f"http://127.0.0.1:{server.server_port}", "--port", str(port), "--model", model]
+        done = subprocess.run([sys.executable, meter, *flags, "--no-pauses", path], capture_output=True, check=False)
+        server.shutdown()
+    if done.returncode or len(found) != len(large):
+        raise SystemExit(f"the meter could not play {recording['id']}: {done.stderr.decode()}")
+    return found
+
+
+def free_port() -> int:
+    with socket.socket() as listener:
+        listener.bind(("127.0.0.1", 0))
+        return int(listener.getsockname()[1])
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     folder = parser.parse_args().folder.resolve()
-    meter = Meter(folder / "meter")
     shares: list[tuple[float, float]] = []
     conversations, failed = set(), 0
     with tempfile.TemporaryDirectory(prefix="forge") as home:
         forge = Forge(Path(home))
         try:
             for path in sorted((folder / "data/conversations").glob("*.json.gz")):
-                recording = meter.agent.load(path)
-                for request in (request for model in MODELS for request in meter.requests(recording, model)):
-                    if why := meter.rejection(request):
-                        raise SystemExit(f"{path} is rejected before compaction: {why}")
-                    reply = forge("compact", request=request)
-                    share = 1 - meter.tokens(reply["request"]) / meter.tokens(request)
-                    found = list(faults(meter, forge, request, reply))
-                    if not all(AIM[0] <= each <= AIM[1] for each in (share, reply["reduction"])):
-                        found.append("outside the aim")
-                    shares.append((share, reply["reduction"]))
-                    conversations.add(path)
-                    failed += bool(found)
-                    sizes = f"{meter.tokens(request):7} tokens  -{share:.1%}  (by Forge -{reply['reduction']:.1%})"
-                    print(f"{recording['id']:34} {request['model']:18}{sizes}", *found, file=sys.stderr)
+                recording = json.loads(gzip.decompress(path.read_bytes()))
+                for model in MODELS if large_calls(recording) else ():
+                    for tokens, share, by_forge, found in judged(folder / "meter/meter", forge, recording, model):
+                        if not all(AIM[0] <= each <= AIM[1] for each in (share, by_forge)):
+                            found.append("outside the aim")
+                        shares.append((share, by_forge))
+                        conversations.add(path)
+                        failed += bool(found)
+                        sizes = f"{tokens:7} tokens  -{share:.1%}  (by Forge -{by_forge:.1%})"
+                        print(f"{recording['id']:34} {model:18}{sizes}", *found, file=sys.stderr)
         finally:
             forge("stop")
     if not shares:
         raise SystemExit(f"no conversation of over {LARGE} tokens in {folder}")
-    by_meter, by_forge = ([round(min(column), 3), round(max(column), 3)] for column in zip(*shares, strict=True))
+    by_meter, by_count = ([round(min(column), 3), round(max(column), 3)] for column in zip(*shares, strict=True))
     totals = {"conversations": len(conversations), "requests": len(shares), "failed": failed}
-    print(json.dumps({**totals, "removed": by_meter, "removed_by_forge_count": by_forge}))
+    print(json.dumps({**totals, "removed": by_meter, "removed_by_forge_count": by_count}))
     return 1 if failed else 0
 
 

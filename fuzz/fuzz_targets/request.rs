@@ -37,7 +37,7 @@ fuzz_target!(|body: &[u8]| {
             &mut plan.state,
             &plan.forecast,
             model,
-            &Reported { usage: plan.forecast.usage, cleared_tool_uses: None },
+            &Reported { usage: plan.forecast.usage, ..Reported::default() },
         );
         prior = Some(plan.state);
     }

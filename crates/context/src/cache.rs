@@ -1,4 +1,6 @@
-//! A model of the provider's prompt cache, for one conversation.
+//! The one model of the provider's prompt cache, for the policy, `inspect` and replay.
+
+use std::time::Duration;
 
 use forge_models::{Model, Vendor};
 use forge_wire::{Breakpoint, Format, Ttl};
@@ -17,7 +19,7 @@ const SPARE_ENTRIES: usize = 2;
 
 /// How a provider matches a prompt.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Matching {
+pub enum Matching {
     /// Only what a breakpoint stored.
     Breakpoints,
     /// Any prefix of a prompt of the last so many seconds.
@@ -27,12 +29,35 @@ pub(crate) enum Matching {
 impl Matching {
     pub fn of(conversation: &Conversation, model: &Model) -> Self {
         let asked = conversation.breakpoints.last().map(|mark| mark.ttl).unwrap_or_default();
+        let prefix = |usual| Self::Prefix { lifetime: conversation.cache_lifetime.map_or(usual, |own| own.as_secs()) };
+        let marked = conversation.format == Format::Anthropic || conversation.marks_like_anthropic;
         match model.vendor {
-            _ if conversation.format == Format::Anthropic && !conversation.breakpoints.is_empty() => Self::Breakpoints,
-            Vendor::Anthropic if conversation.format == Format::Anthropic => Self::Breakpoints,
-            Vendor::Anthropic => Self::Prefix { lifetime: asked.duration().as_secs() },
-            Vendor::OpenAi if model.cache_breakpoints => Self::Prefix { lifetime: OPENAI_LIFETIME },
-            _ => Self::Prefix { lifetime: UNKNOWN_LIFETIME },
+            _ if marked && !conversation.breakpoints.is_empty() => Self::Breakpoints,
+            Vendor::Anthropic if marked => Self::Breakpoints,
+            Vendor::Anthropic => prefix(asked.duration().as_secs()),
+            Vendor::OpenAi if model.cache_breakpoints => prefix(OPENAI_LIFETIME),
+            _ => prefix(UNKNOWN_LIFETIME),
+        }
+    }
+
+    /// How long the whole of a prompt with these breakpoints stays cached without a hit.
+    pub fn lifetime(self, breakpoints: &[Breakpoint]) -> Duration {
+        match self {
+            Self::Breakpoints => breakpoints.last().map(|mark| mark.ttl).unwrap_or_default().duration(),
+            Self::Prefix { lifetime } => Duration::from_secs(lifetime),
+        }
+    }
+
+    /// Where the provider stores a prompt with these breakpoints.
+    pub(crate) fn stored_at(self, conversation: &Conversation, breakpoints: &[Breakpoint]) -> Vec<Breakpoint> {
+        let blocks = conversation.entries().len();
+        match self {
+            Self::Breakpoints => breakpoints.to_vec(),
+            // The end of the last reply stands for every shorter prefix, in case the client replaces what follows it.
+            Self::Prefix { .. } => [blocks - conversation.tail().len(), blocks]
+                .into_iter()
+                .filter_map(|blocks| Some(Breakpoint { block: blocks.checked_sub(1)?, ttl: Ttl::Short }))
+                .collect(),
         }
     }
 }
@@ -80,7 +105,22 @@ impl Cache {
                 (entry.blocks, entry.prefix) = (block, conversation.entries()[block - 1].prefix);
             }
         }
-        self.0.retain(|entry| entry.blocks <= block);
+        self.keep_first(block);
+    }
+
+    /// Forgets the entries of more than `blocks` blocks.
+    pub fn keep_first(&mut self, blocks: usize) {
+        self.0.retain(|entry| entry.blocks <= blocks);
+    }
+
+    /// The same cache, had its longest entry been the whole of `conversation`.
+    pub fn moved_to(&self, conversation: &Conversation) -> Self {
+        let (mut moved, entries) = (self.clone(), conversation.entries());
+        let longest = moved.0.iter_mut().filter(|entry| entry.blocks > conversation.head()).max_by_key(|e| e.blocks);
+        if let Some((entry, last)) = longest.zip(entries.last()) {
+            (entry.blocks, entry.prefix) = (entries.len(), last.prefix);
+        }
+        moved
     }
 
     /// How many blocks are held.

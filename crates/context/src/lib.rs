@@ -10,11 +10,13 @@
 //! 5. [`settle`] with the reported usage, and store the state again.
 
 mod apply;
+mod baseline;
 mod cache;
 pub mod compact;
 mod conversation;
 mod habits;
 pub mod inspect;
+mod keep;
 mod levers;
 mod mask;
 mod plan;
@@ -23,10 +25,14 @@ mod settings;
 mod settle;
 mod sizes;
 mod state;
+mod surprises;
 mod text;
 
+pub use baseline::{NEW_HISTORY_TOKENS, REREAD_TOKENS, SUMMARY_TOKENS};
+pub use cache::Matching;
 pub use conversation::{Analyzer, Conversation, Entry, Facts, Key, Output, Piece, ToolResult, estimate_tokens};
 pub use habits::Habits;
+pub use keep::KeepReadings;
 pub use levers::Levers;
 pub use mask::Mask;
 pub use plan::{CLEARING_BETA, Change, ClearingEdit, Hidden, Original, Plan};
@@ -36,4 +42,5 @@ pub use settle::{Forecast, Reported, Settled, settle};
 pub use state::State;
 pub use text::{
     BadReference, Reference, STUB_PREFIX, Stub, Term, evidence, holds_user_words, key_points, looks_like_error,
+    mentions,
 };

@@ -5,7 +5,7 @@ use std::{borrow::Cow, time::Duration};
 use forge_models::Tokens;
 use forge_wire::{Breakpoint, Request};
 
-use crate::{Conversation, Forecast, Key, Mask, Reference, State, Technique};
+use crate::{Conversation, Forecast, Key, Mask, Reference, State, Technique, mentions};
 
 /// The beta that the provider's clearing needs in `anthropic-beta`.
 pub const CLEARING_BETA: &str = "context-management-2025-06-27";
@@ -155,13 +155,13 @@ impl Plan {
     pub fn named_by(&self, error: &str) -> Option<Technique> {
         let words = |technique: &Technique| match technique {
             Technique::Masks => &["bound to a different conversation", "signature"][..],
-            Technique::Clearing => &["context_management", "context-management", "clear_tool_uses", "beta"],
+            Technique::Clearing => &["context_management", "context-management", "clear_tool_uses", "beta", "betas"],
             Technique::Lifetime => &["ttl"],
-            Technique::Breakpoints => &["cache_control", "breakpoint"],
+            Technique::Breakpoints => &["cache_control", "breakpoint", "breakpoints"],
             Technique::CacheKey => &["prompt_cache_key"],
             Technique::Usage => &["stream_options", "include_usage"],
             Technique::Model => &["model"],
         };
-        self.techniques.iter().find(|technique| words(technique).iter().any(|word| error.contains(word))).copied()
+        self.techniques.iter().find(|technique| words(technique).iter().any(|word| mentions(error, word))).copied()
     }
 }

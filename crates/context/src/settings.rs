@@ -2,12 +2,14 @@
 
 use std::time::Duration;
 
-use forge_models::Model;
+use forge_models::{Model, Tokens};
 use serde::{Deserialize, Serialize};
 
-use crate::{Habits, inspect::Budgets};
+use crate::{Habits, KeepReadings, State, inspect::Budgets};
 
 pub(crate) const DEFAULT_MAX_CHARS: usize = 800;
+/// An agent compacts this far below the context window, or at five sixths of a small one.
+const HEADROOM: u64 = 33_000;
 
 /// Loaded skills and tools, plans, to-do lists and the user's answers, under the names that the agents give them.
 const BUILT_IN_KEEP_TOOLS: [&str; 15] = [
@@ -120,6 +122,14 @@ pub struct Call<'a> {
     pub hold_masks: bool,
     /// The caller knows that the provider caches nothing. Otherwise three calls' reported usage shows it.
     pub uncached: bool,
+    /// What the endpoint has shown of its clearing: the last [`Settled::keep_readings`](crate::Settled) there.
+    pub keep_readings: KeepReadings,
+    /// The prompt at which the agent compacts without Forge, if that is not just below the model's window.
+    pub compacts_at: Option<Tokens>,
+    /// For the first call after a compaction that Forge chose, the last state before it.
+    pub inherited: Option<&'a State>,
+    /// The agent would not make this call without Forge.
+    pub extra: bool,
 }
 
 impl<'a> Call<'a> {
@@ -137,6 +147,17 @@ impl<'a> Call<'a> {
             refused: &[],
             hold_masks: false,
             uncached: false,
+            keep_readings: KeepReadings::default(),
+            compacts_at: None,
+            inherited: None,
+            extra: false,
         }
+    }
+
+    /// The prompt at which the agent compacts without Forge.
+    pub fn compaction_limit(&self) -> Tokens {
+        let window = self.model.window_or_assumed();
+        let usual = window - Tokens(HEADROOM.min(window.0 / 6));
+        self.compacts_at.map_or(usual, |own| own.min(usual))
     }
 }

@@ -3,7 +3,7 @@
 use forge_models::{Model, Price, Tokens, Usage};
 use serde::{Deserialize, Serialize};
 
-use crate::{Conversation, Mask, Stub, cache::Split};
+use crate::{Conversation, Mask, Stub, cache::Split, keep::SHORTEST_CLEARED};
 
 /// The model's usual ratio weighs as much as this many tokens of observed growth.
 const PRIOR_TOKENS: f64 = 1000.0;
@@ -31,6 +31,11 @@ impl Calibration {
     pub fn ratio(&self, model: &Model) -> f64 {
         let ratio = (self.grown_reported + PRIOR_TOKENS * model.token_ratio) / (self.grown_counted + PRIOR_TOKENS);
         ratio.clamp(RATIO_BOUNDS.0, RATIO_BOUNDS.1)
+    }
+
+    /// Whether the provider has yet to report on any prompt.
+    pub fn is_a_guess(&self) -> bool {
+        self.reported == 0.0
     }
 
     pub fn scale(&self, model: &Model) -> Scale {
@@ -68,6 +73,7 @@ pub(crate) fn shown_tokens(conversation: &Conversation, number: usize, mask: Mas
     let source = result.stands_for.map_or(output, |read| conversation.results()[read].output());
     let text = match mask {
         Mask::Whole => return whole,
+        Mask::Cleared if output.chars < *SHORTEST_CLEARED.start() => return whole,
         Mask::Cleared => return CLEARED_TOKENS,
         Mask::Stub { .. } | Mask::Pointer { .. } => Stub::room(source.chars).unwrap_or(0) as f64 / STUB_CHARS_PER_TOKEN,
         Mask::Trimmed { chars, .. } => output.text_tokens.as_f64() * (f64::from(chars) / output.chars as f64).min(1.0),
@@ -129,6 +135,11 @@ impl Bill {
     pub fn cached_up_to(self, counted: f64) -> Self {
         let [read, long, written, all] = self.0;
         Self([read.min(counted), long.min(counted), written.min(counted), all])
+    }
+
+    /// The bill had the history held `surplus` more, right after a head of `head`.
+    pub fn shifted(self, head: f64, surplus: f64) -> Self {
+        Self(self.0.map(|counted| if counted > head { (counted + surplus).max(head) } else { counted }))
     }
 
     pub fn usage(self, scale: Scale) -> Usage {

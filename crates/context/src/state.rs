@@ -2,9 +2,10 @@
 
 use std::collections::BTreeSet;
 
+use forge_models::{Model, Tokens};
 use serde::{Deserialize, Serialize};
 
-use crate::{Habits, Technique, cache::Cache, mask::Masks, sizes::Calibration};
+use crate::{Conversation, Habits, Technique, baseline::Baseline, cache::Cache, mask::Masks, sizes::Calibration};
 
 /// A conversation after one call: under a kilobyte, and a byte for each result.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -20,6 +21,8 @@ pub struct State {
     pub(crate) blocks: usize,
     pub(crate) prefix: u64,
     pub(crate) turns: u32,
+    /// The provider's count of that request with nothing hidden.
+    pub(crate) raw_tokens: Tokens,
 
     pub(crate) masks: Masks,
     /// The results that fetched something hidden, which a run without Forge would not hold.
@@ -37,8 +40,8 @@ pub struct State {
     pub(crate) clearing: Clearing,
 
     pub(crate) cache: Cache,
-    /// The cache as it would be without Forge.
-    pub(crate) plain_cache: Cache,
+    #[serde(flatten)]
+    pub(crate) baseline: Baseline,
     pub(crate) pauses: Habits,
     /// Forge has asked for the one-hour cache.
     pub(crate) lengthened: bool,
@@ -56,6 +59,24 @@ impl State {
     /// How many calls the conversation has made.
     pub fn calls(&self) -> u32 {
         self.calls
+    }
+
+    /// What `conversation`, which starts from a summary of this one, takes over from it.
+    pub(crate) fn after_compaction(&self, conversation: &Conversation, model: &Model) -> Self {
+        Self {
+            at: self.at,
+            cache: self.cache.clone(),
+            baseline: self.baseline.after_compaction(conversation, self.calibration.scale(model)),
+            pauses: self.pauses,
+            calibration: self.calibration,
+            observed: self.observed.clone(),
+            ..Self::default()
+        }
+    }
+
+    /// The size of the last request as the client sent it, which is what the model would be given without Forge.
+    pub fn raw_tokens(&self) -> Tokens {
+        self.raw_tokens
     }
 }
 
@@ -98,7 +119,26 @@ pub(crate) struct Observed {
     pub misclearings: u32,
     /// The longest gap, in seconds, that the cache has outlived against expectation.
     pub lifetime: u64,
-    /// The provider leaves excluded tools out when it counts `keep`.
-    pub keep_skips_excluded: bool,
+    /// The hash of the model id that was last answered for, and the binding of the model that answered.
+    pub answered: Option<(u64, Binding)>,
     pub stood_down: Vec<Technique>,
+}
+
+/// What a model does about an edit to the history before its own thinking, from the most lenient.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Binding {
+    Accepts,
+    DropsReasoning,
+    Rejects,
+}
+
+impl Binding {
+    pub fn of(model: &Model) -> Self {
+        match (model.binds_thinking, model.drops_reasoning) {
+            (true, _) => Self::Rejects,
+            (_, true) => Self::DropsReasoning,
+            _ => Self::Accepts,
+        }
+    }
 }

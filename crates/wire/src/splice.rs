@@ -108,7 +108,8 @@ impl<'r> Splice<'r> {
             Ttl::Short => (r#""5m""#, r#"{"type":"ephemeral"}"#),
             Ttl::Long => (r#""1h""#, r#"{"type":"ephemeral","ttl":"1h"}"#),
         };
-        let (key, mark) = if request.marks_like_anthropic() { (CACHE_KEYS[0], mark) } else { (CACHE_KEYS[1], EXPLICIT) };
+        let (key, mark) =
+            if request.marks_like_anthropic() { (CACHE_KEYS[0], mark) } else { (CACHE_KEYS[1], EXPLICIT) };
         if !marks.is_empty() {
             let differing = marks.into_iter().filter(|mark| mark.is("ttl", "1h") != (ttl == Ttl::Long));
             differing.for_each(|mark| self.set(mark, "ttl", name));

@@ -4,10 +4,14 @@ use std::{borrow::Cow, mem, sync::Arc};
 
 use foldhash::HashMap;
 use forge_models::{Tokens, count_tokens};
-use forge_wire::{Block, Format, Kind, Request};
+use forge_wire::{Block, Kind, Request};
 use parking_lot::Mutex;
 
-use super::{Conversation, Facts, Piece, estimate_tokens, facts::SUBJECT_CHARS};
+use super::{
+    Conversation, Facts, Piece, estimate_tokens,
+    facts::SUBJECT_CHARS,
+    unseen::{self, IMAGE_TOKENS},
+};
 use crate::text;
 
 /// The cache holds two generations of this size.
@@ -18,9 +22,6 @@ const COUNTED_BYTES: usize = 128 << 10;
 const SAMPLE_BYTES: usize = 8 << 10;
 /// New text that can be read in about a millisecond.
 const QUICK_BYTES: usize = 32 << 10;
-const IMAGE_TOKENS: u64 = 1500;
-/// For an encoded file, such as a PDF.
-const DOCUMENT_BYTES_PER_TOKEN: usize = 16;
 
 /// A bounded cache of [`Facts`], to share between all calls.
 #[derive(Debug, Default)]
@@ -71,7 +72,10 @@ impl Analyzer {
     }
 
     fn look_up(&self, request: &Request<'_>) -> Vec<(u128, Option<Arc<Facts>>)> {
-        let digests: Vec<_> = request.blocks().iter().map(|block| request.digest(block)).collect();
+        // Hidden thinking has no text to tell its size by, so its length goes in the half that is not its identity.
+        let length = |block: &Block| if block.kind == Kind::Thinking { block.span.len() as u128 } else { 0 };
+        let digests: Vec<_> =
+            request.blocks().iter().map(|block| request.digest(block) ^ length(block) << 64).collect();
         let mut cache = self.cache.lock();
         digests.into_iter().map(|digest| (digest, cache.get(digest))).collect()
     }
@@ -89,14 +93,7 @@ impl Analyzer {
         for (block, facts) in request.blocks().iter().zip(known.into_iter().filter_map(|(_, facts)| facts)) {
             conversation.push_block(facts, request.can_mark(block));
         }
-        let root = request.root();
-        let mut edits =
-            root.get("context_management").and_then(|all| all.get("edits")).into_iter().flat_map(|e| e.items());
-        conversation.breakpoints = request.breakpoints();
-        conversation.hides_history = request.hides_history();
-        conversation.has_cache_key = root.get("prompt_cache_key").is_some();
-        conversation.manages_context = request.format() == Format::Anthropic
-            && edits.any(|edit| !edit.str("type").is_some_and(|kind| kind.starts_with("clear_thinking")));
+        conversation.read_options(request);
         conversation
     }
 }
@@ -107,15 +104,18 @@ fn facts(request: &Request<'_>, block: &Block, allowance: &mut usize) -> Facts {
     let piece =
         Piece { name: &name, call_id: &call_id, is_error: block.is_error, ..Piece::new(block.kind, block.role, &text) };
     let mut facts = Facts::new(&piece, |text| match block.kind {
-        Kind::Image => Tokens(IMAGE_TOKENS),
-        Kind::Document if text.contains("base64") => Tokens((text.len() / DOCUMENT_BYTES_PER_TOKEN) as u64),
+        Kind::Image => IMAGE_TOKENS,
+        Kind::Thinking => count(text, allowance).max(unseen::thinking(request.json(block))),
+        Kind::Document | Kind::Other => {
+            unseen::encoded(request.json(block), estimate_tokens).unwrap_or_else(|| count(text, allowance))
+        }
         _ => count(text, allowance),
     });
     if let Some(output) = &mut facts.output {
         let (exact, attachments) = (request.is_exact(block), request.attachments(block));
         output.replaceable &= exact;
         output.recallable_whole = attachments == 0 && (exact || request.payload(block).is_none());
-        facts.tokens += Tokens(IMAGE_TOKENS * attachments as u64);
+        facts.tokens += IMAGE_TOKENS.times(attachments as f64);
         facts.subject = text::one_line(&request.json(block).str("command").unwrap_or_default(), SUBJECT_CHARS).into();
     }
     facts

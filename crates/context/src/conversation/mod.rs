@@ -3,8 +3,10 @@
 mod analyzer;
 mod facts;
 mod key;
+mod options;
+mod unseen;
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 pub use analyzer::Analyzer;
 pub use facts::{Facts, Output, Piece, estimate_tokens};
@@ -28,6 +30,14 @@ pub struct Conversation {
     /// The provider holds the history.
     pub hides_history: bool,
     pub has_cache_key: bool,
+    /// It is cached only as far as `cache_control` asks, as a Messages request always is.
+    pub(crate) marks_like_anthropic: bool,
+    /// How long the client asks OpenAI to cache it.
+    pub cache_lifetime: Option<Duration>,
+    /// The client has turned caching off.
+    pub declines_cache: bool,
+    /// The size of the request.
+    pub bytes: usize,
     /// The client asks the provider to clear results or to compact.
     pub manages_context: bool,
     entries: Vec<Entry>,
@@ -191,6 +201,11 @@ impl Conversation {
     /// How many model replies the history holds.
     pub fn turns(&self) -> u32 {
         self.entries.last().map_or(0, |last| last.turn)
+    }
+
+    /// Forge's count of all of it.
+    pub fn tokens(&self) -> Tokens {
+        self.entries.iter().map(|entry| entry.facts.tokens).sum()
     }
 
     /// The block of each call, in order.

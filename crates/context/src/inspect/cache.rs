@@ -4,17 +4,16 @@ use std::collections::HashSet;
 use std::time::Duration;
 
 use forge_models::{Tokens, Usage, Usd};
-use forge_wire::{Format, Role, Ttl};
+use forge_wire::{Role, Ttl};
 
 use super::changes::changes;
 use super::{Cause, CauseKind, Survey};
+use crate::cache::{Cache, Matching};
 
 /// The share of the prompt that a healthy conversation reads from the cache.
 pub const TARGET_HIT_RATE: f64 = 0.7;
 /// A call that reads this share of the last call's prompt had a working cache.
 const INTACT_SHARE: f64 = 0.9;
-/// How long a cache without Anthropic's stated lifetimes is taken to last.
-const AUTOMATIC_LIFETIME: Duration = Duration::from_secs(30 * 60);
 
 /// What is known of two calls besides their requests.
 #[derive(Clone, Copy, Debug, Default)]
@@ -95,7 +94,7 @@ pub fn continues(before: &Survey<'_>, after: &Survey<'_>) -> bool {
     }
 }
 
-/// Causes that are not in the prompt. Each loses the whole cache, and missing breakpoints are named last.
+/// Causes that are not in the prompt. Missing breakpoints are named last.
 fn conditions(
     before: &Survey<'_>,
     after: &Survey<'_>,
@@ -104,27 +103,32 @@ fn conditions(
     let (was, is) = (before.model, after.model);
     let switched = (was.name != is.name || was.provider != is.provider)
         .then(|| Cause::new(CauseKind::ModelSwitch, format!("a model switch, from {:?} to {:?}", was.id, is.id)));
-    let (marks, explicit) = (before.request.breakpoints(), before.request.format() == Format::Anthropic);
-    let lifetime =
-        if explicit { marks.last().map_or(Ttl::Short, |mark| mark.ttl).duration() } else { AUTOMATIC_LIFETIME };
+    let (conversation, (matching, mut cache)) = (&before.conversation, cached(before));
+    let lifetime = matching.lifetime(&conversation.breakpoints);
     let expired = pause.filter(|pause| *pause > lifetime).map(|pause| {
         let (pause, minutes) = (pause.as_secs(), lifetime.as_secs() / 60);
-        Cause::new(CauseKind::Expired, format!("a pause of {pause} s outlasted the cache's {minutes} minutes"))
+        cache.age(conversation, pause, 0);
+        let detail = format!("a pause of {pause} s outlasted the cache's {minutes} minutes");
+        (cache.reach(), Cause::new(CauseKind::Expired, detail))
     });
-    let unmarked = (explicit && marks.is_empty() && after.request.breakpoints().is_empty())
+    let no_marks = conversation.breakpoints.is_empty() && after.conversation.breakpoints.is_empty();
+    let unmarked = (matching == Matching::Breakpoints && no_marks)
         .then(|| Cause::new(CauseKind::NoBreakpoints, "the requests set no `cache_control`, so nothing is cached"));
-    [switched, expired].into_iter().flatten().map(|cause| (0, cause)).chain(unmarked.map(|cause| (usize::MAX, cause)))
+    [switched.map(|cause| (0, cause)), expired, unmarked.map(|cause| (usize::MAX, cause))].into_iter().flatten()
+}
+
+/// What the provider holds once it has had this request, at time zero.
+fn cached(survey: &Survey<'_>) -> (Matching, Cache) {
+    let (conversation, mut cache) = (&survey.conversation, Cache::default());
+    let matching = Matching::of(conversation, survey.model);
+    cache.send(conversation, matching, &matching.stored_at(conversation, &conversation.breakpoints), 0);
+    (matching, cache)
 }
 
 /// What can still be read of `before` when its block `lost` has changed.
 fn readable(before: &Survey<'_>, lost: usize) -> Tokens {
-    let marks = before.request.breakpoints();
-    let end = if before.request.format() == Format::Anthropic {
-        marks.iter().map(|mark| mark.block + 1).filter(|end| *end <= lost).max().unwrap_or(0)
-    } else {
-        lost.min(before.parts.len())
-    };
-    let tokens = Tokens(before.parts[..end].iter().map(|part| part.tokens).sum());
+    let (matching, cache) = cached(before);
+    let tokens = Tokens(before.parts[..cache.reach_before(matching, lost)].iter().map(|part| part.tokens).sum());
     if tokens < before.model.min_cacheable { Tokens::ZERO } else { tokens }
 }
 

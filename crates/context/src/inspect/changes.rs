@@ -71,8 +71,7 @@ fn tools(before: &Survey<'_>, after: &Survey<'_>) -> Option<Cause> {
     let list = |survey: &Survey<'_>| -> Vec<(String, String)> {
         let request = survey.request;
         let definitions = request.blocks().iter().filter(|block| block.kind == Kind::ToolDefinition);
-        let loaded = definitions.filter(|block| !request.json(block).flag("defer_loading"));
-        loaded
+        definitions
             .map(|block| (request.name(block).unwrap_or_default().into_owned(), canonical(request.json(block))))
             .collect()
     };

@@ -22,6 +22,7 @@ const CALL_CHARS: usize = 160;
 pub struct Survey<'r> {
     pub(crate) request: &'r Request<'r>,
     pub(crate) model: &'r Model,
+    pub(crate) conversation: Conversation,
     /// One for each block.
     pub(crate) parts: Vec<Part<'r>>,
 }
@@ -69,7 +70,10 @@ impl<'r> Survey<'r> {
     /// Puts all of the text through the tokenizer.
     pub fn counted(request: &'r Request<'r>, model: &'r Model) -> Self {
         let mut survey = Self::new(request, model, &Analyzer::default().read(request));
-        let is_all_text = |part: &&mut Part<'_>| !part.text.is_empty() && request.attachments(part.block) == 0;
+        let is_all_text = |part: &&mut Part<'_>| {
+            let opaque = matches!(part.block.kind, Kind::Thinking | Kind::Other);
+            !opaque && !part.text.is_empty() && request.attachments(part.block) == 0
+        };
         for part in survey.parts.iter_mut().filter(is_all_text) {
             part.tokens = FRAMING_TOKENS + count_tokens(&part.text).times(model.token_ratio).0;
         }
@@ -90,7 +94,7 @@ impl<'r> Survey<'r> {
             let tokens = entry.facts.tokens.times(model.token_ratio).0;
             parts.push(Part { block, facts: entry.facts.clone(), text, tokens, leads, call });
         }
-        Self { request, model, parts }
+        Self { request, model, conversation: conversation.clone(), parts }
     }
 
     /// The model's tokens in a block that holds `text`.

@@ -4,7 +4,11 @@ use super::{
     Draft, Means,
     protect::{Standing, Use},
 };
-use crate::{Mask, sizes::shown_tokens, state::Clearing};
+use crate::{
+    Mask,
+    sizes::shown_tokens,
+    state::{Binding, Clearing},
+};
 
 /// A set of masks to change together.
 #[derive(Debug, Default)]
@@ -17,6 +21,10 @@ pub(super) struct Batch {
 
 impl Draft<'_> {
     pub(super) fn consider_batch(&mut self) {
+        if self.binding() == Binding::DropsReasoning {
+            let reason = "This model drops the reasoning that follows an edit, so what was sent stays as it is.";
+            return self.reasons.push(reason.to_owned());
+        }
         let pressure = self.pressure();
         let window = pressure.window(self.call.settings.observation_mask_turns);
         let standings = self.standings(window);

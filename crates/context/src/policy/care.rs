@@ -35,7 +35,7 @@ impl Draft<'_> {
         // A lone question with no tools is seldom followed up, and caching it would only cost.
         let goes_on =
             conversation.turns() > 0 || conversation.entries().iter().any(|e| e.facts.kind == Kind::ToolDefinition);
-        if self.call.observe || conversation.hides_history || !wanted || !goes_on {
+        if self.call.observe || conversation.hides_history || conversation.declines_cache || !wanted || !goes_on {
             self.state.marked_results.clear();
             return care;
         }
@@ -44,7 +44,7 @@ impl Draft<'_> {
             return care;
         }
         match conversation.format {
-            Format::Anthropic if self.matching == Matching::Breakpoints => self.mark_messages(&mut care, frontier),
+            _ if self.matching == Matching::Breakpoints => self.mark_messages(&mut care, frontier),
             Format::Chat | Format::Responses if model.vendor == Vendor::OpenAi => self.mark_openai(&mut care, frontier),
             _ => {}
         }

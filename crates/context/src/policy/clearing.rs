@@ -1,7 +1,7 @@
 //! Hiding results through the provider, which clears those of the first so many calls but for excluded tools.
 
 use super::{Draft, batch::Batch, protect::Standing};
-use crate::{ClearingEdit, Mask, settle::ExpectedClearing, state::Clearing};
+use crate::{ClearingEdit, Mask, keep::ExpectedClearing, state::Clearing};
 
 impl Draft<'_> {
     /// Clears up to the first result that must stay. A protected result would hold the frontier for good, so each
@@ -54,20 +54,17 @@ impl Draft<'_> {
 
     /// The edit that holds the frontier where it is, and what the provider should report for it.
     pub(super) fn clearing_edit(&self) -> Option<(ClearingEdit, ExpectedClearing)> {
-        let Clearing { calls: cleared, exclude_tools } = &self.state.clearing;
-        let meant = self.masks.iter().filter(|mask| **mask == Mask::Cleared).count();
-        if meant == 0 {
+        let Clearing { calls: frontier, exclude_tools } = &self.state.clearing;
+        if !self.masks.contains(&Mask::Cleared) {
             return None;
         }
-        let calls = self.conversation.calls();
-        let counts = |block: &&usize| !is_among(exclude_tools, &self.conversation.entries()[**block].facts.tool);
-        let later = calls.get(*cleared..).unwrap_or_default();
-        let (all, counted) = (later.len(), later.iter().filter(counts).count());
-        let (keep, otherwise) = match self.state.observed.keep_skips_excluded {
-            false => (all, meant.saturating_sub(all - counted)),
-            true => (counted, calls[..calls.len() - counted].iter().filter(counts).count()),
-        };
-        let expected = ExpectedClearing { meant: meant as u64, otherwise: otherwise as u64 };
+        let mut uses = vec![Some(0); self.conversation.calls().len()];
+        for (result, call) in self.conversation.results().iter().filter_map(|r| Some((r, r.call_number?))) {
+            // A result with an image is never too short.
+            let chars = if result.output().recallable_whole { result.output().chars } else { usize::MAX };
+            uses[call] = (!is_among(exclude_tools, &result.call.tool)).then_some(chars);
+        }
+        let (keep, expected) = self.call.keep_readings.keep(&uses, *frontier);
         Some((ClearingEdit { keep, exclude_tools: exclude_tools.clone() }, expected))
     }
 }

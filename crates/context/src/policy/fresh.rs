@@ -1,7 +1,7 @@
 //! Results that no request has carried yet. Nothing has cached them, so changing them is free.
 
 use super::{Draft, Means};
-use crate::{Mask, ToolResult};
+use crate::{Mask, ToolResult, state::Binding};
 
 impl Draft<'_> {
     fn fresh(&self) -> std::ops::Range<usize> {
@@ -56,7 +56,11 @@ impl Draft<'_> {
         let (results, turns) = (self.conversation.results(), self.conversation.turns());
         let (settings, recall_tool) = (self.call.settings, self.recall_tool);
         let mut changed = Vec::new();
-        for number in self.fresh().filter(|number| turns - results[*number].turn < settings.observation_mask_turns) {
+        // Where an edit drops reasoning, only the last results are sure to be unsent, and a pointer is not worth the
+        // reasoning that would go with it if the session went on without Forge.
+        let binds = self.binding() != Binding::Accepts;
+        let window = if binds { 1 } else { settings.observation_mask_turns };
+        for number in self.fresh().filter(|number| turns - results[*number].turn < window) {
             let output = results[number].output();
             let refetched = self.state.refetched.binary_search(&(number as u32)).is_ok();
             if self.masks[number] != Mask::Whole || output.is_error || refetched || self.is_protected(number) {
@@ -64,7 +68,7 @@ impl Draft<'_> {
             }
             let long = self.is_long(number);
             self.masks[number] = match results[number].repeats.and_then(|read| self.visible_copy(read, number)) {
-                Some(copy) if long => Mask::Pointer { copy: copy as u32, recall_tool },
+                Some(copy) if long && !binds => Mask::Pointer { copy: copy as u32, recall_tool },
                 _ if settings.trim_fresh_results && (long || output.has_boilerplate) => {
                     Mask::Trimmed { chars: settings.tool_result_max_chars.try_into().unwrap_or(u32::MAX), recall_tool }
                 }

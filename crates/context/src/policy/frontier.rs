@@ -16,7 +16,7 @@ impl Draft<'_> {
             .filter(|number| match self.means {
                 Means::Stubs => self.is_long(*number) && standings[*number] != Standing::Protected,
                 Means::Clearing => results[*number].call_number.is_some_and(|call| call >= self.state.clearing.calls),
-                Means::None => false,
+                Means::None(_) => false,
             })
             .collect();
         let swept = if self.means == Means::Stubs { self.state.swept } else { 0 };

@@ -5,29 +5,25 @@ mod batch;
 mod care;
 mod clearing;
 mod conclude;
+mod forecast;
 mod fresh;
 mod frontier;
+mod means;
 mod protect;
 mod schedule;
 
 use std::time::Duration;
 
-use forge_wire::{Format, Kind};
+use forge_wire::Kind;
 
+use self::means::Means;
 use crate::{
-    Call, Change, Conversation, Mask, Plan, State, Technique,
+    Call, Change, Conversation, Mask, Plan, State,
     cache::Matching,
-    settle::PATIENCE,
     sizes::{Prefixes, Rates, Scale},
+    state::Binding,
+    surprises::PATIENCE,
 };
-
-/// How results can be hidden from this model.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Means {
-    Stubs,
-    Clearing,
-    None,
-}
 
 /// A decision being made.
 struct Draft<'a> {
@@ -58,7 +54,7 @@ pub fn decide(conversation: &Conversation, prior: Option<&State>, call: &Call<'_
     let mut draft = Draft::new(conversation, prior, call);
     let unexpired = draft.age_caches();
     draft.carry_over();
-    let extra_call = draft.note_refetches();
+    let refetch = draft.note_refetches();
     draft.restore_unchanged();
     match draft.obstacle() {
         Some(reason) => draft.reasons.push(reason.to_owned()),
@@ -68,16 +64,19 @@ pub fn decide(conversation: &Conversation, prior: Option<&State>, call: &Call<'_
         }
     }
     let care = draft.care_for_cache();
-    draft.conclude(prior, care, unexpired, extra_call)
+    draft.conclude(prior, care, unexpired, refetch)
 }
 
 impl<'a> Draft<'a> {
     fn new(conversation: &'a Conversation, prior: Option<&State>, call: &'a Call<'a>) -> Self {
         let setting = conversation.setting(&call.model.id);
-        let new = || State { id: setting ^ conversation.opening(), setting, ..State::default() };
+        let new = || {
+            let state = call.inherited.map(|old| old.after_compaction(conversation, call.model)).unwrap_or_default();
+            State { id: setting ^ conversation.opening(), setting, ..state }
+        };
         let mut state = prior.cloned().unwrap_or_else(new);
         if state.setting != setting {
-            (state.cache, state.plain_cache, state.calibration) = Default::default();
+            (state.cache, state.baseline.cache, state.calibration) = Default::default();
         }
         let repeated = prior.is_some() && state.turns == conversation.turns();
         let gap = (prior.is_some() && !repeated).then(|| call.now.saturating_sub(Duration::from_secs(state.at)));
@@ -103,7 +102,7 @@ impl<'a> Draft<'a> {
             before,
             masks,
             sizes,
-            means: Means::None,
+            means: Means::Stubs,
             matching: Matching::of(conversation, call.model),
             scale,
             rates: Rates::of(call.model.price.as_ref()),
@@ -120,63 +119,20 @@ impl<'a> Draft<'a> {
         draft
     }
 
-    fn means(&self) -> Means {
-        let conversation = self.conversation;
-        let can_clear = conversation.format == Format::Anthropic && !conversation.manages_context;
-        match self.call.model.binds_thinking {
-            _ if self.call.observe || conversation.hides_history => Means::None,
-            false if self.allows(Technique::Masks) => Means::Stubs,
-            true if can_clear && self.allows(Technique::Clearing) => Means::Clearing,
-            _ => Means::None,
-        }
-    }
-
-    fn allows(&self, technique: Technique) -> bool {
-        !self.call.refused.contains(&technique) && !self.state.observed.stood_down.contains(&technique)
-    }
-
-    /// Why nothing new can be hidden in this call, if so.
-    fn obstacle(&self) -> Option<&'static str> {
-        let (call, conversation) = (self.call, self.conversation);
-        Some(match self.means {
-            _ if call.observe => "Observing only: nothing is changed.",
-            _ if conversation.hides_history => "The provider holds this history, so it is left alone.",
-            _ if !call.settings.observation_masking => "observation_masking is off.",
-            Means::None if !call.model.binds_thinking => "The provider rejected masked results here.",
-            Means::None if conversation.manages_context => "The client manages its own context, so it is left to.",
-            Means::None if conversation.format != Format::Anthropic => {
-                "This model binds thinking to its history, and only the Messages API can clear results for it."
-            }
-            Means::None => "This model binds thinking to its history, and the provider's clearing is not in use here.",
-            _ if call.hold_masks => "The provider rejected hidden results here, so there are no new masks.",
-            _ if !call.can_store => "Originals cannot be stored, so there are no new masks.",
-            _ if self.compacting() => "This is the agent's compaction request, so there are no new masks.",
-            _ => return None,
-        })
-    }
-
-    fn compacting(&self) -> bool {
-        let asked = || self.conversation.tail().iter().any(|entry| entry.facts.asks_for_summary);
-        self.call.compaction || self.conversation.turns() > 0 && asked()
-    }
-
     /// The provider caches nothing, or has read nothing for several calls, so an edit costs nothing.
     fn uncached(&self) -> bool {
-        self.call.uncached || self.state.observed.misses >= PATIENCE
+        self.call.uncached || self.conversation.declines_cache || self.state.observed.misses >= PATIENCE
     }
 
     /// Drops the earlier masks that can no longer be used, or that the user has turned off and are free to drop.
     fn carry_over(&mut self) {
-        let turned_off =
-            !self.call.settings.observation_masking && self.state.cache.reach() <= self.conversation.head() && {
-                let whole = Prefixes::masked(self.conversation, &[]).total();
-                !self.fills(self.scale.prefix(whole))
-            };
-        let means = if turned_off { Means::None } else { self.means };
+        let is_cold = self.state.cache.reach() <= self.conversation.head();
+        let is_free = is_cold && (self.means == Means::Clearing || self.binding() == Binding::Accepts);
+        let turned_off = !self.call.settings.observation_masking && is_free && !self.fills(self.raw_tokens());
         let usable = |mask: Mask| match mask {
             Mask::Whole => true,
-            Mask::Cleared => means == Means::Clearing,
-            _ => means == Means::Stubs,
+            Mask::Cleared => self.means == Means::Clearing && !turned_off,
+            _ => self.means == Means::Stubs && !turned_off,
         };
         let dropped: Vec<_> =
             (0..self.masks.len()).filter(|n| !usable(self.masks[*n])).map(|n| (n, Mask::Whole)).collect();
@@ -219,5 +175,10 @@ impl<'a> Draft<'a> {
 
     fn tokens(&self) -> f64 {
         self.scale.prefix(self.sizes.total())
+    }
+
+    /// The provider's count of the request with nothing hidden.
+    fn raw_tokens(&self) -> f64 {
+        self.scale.prefix(self.conversation.tokens().as_f64())
     }
 }

@@ -11,8 +11,12 @@ use crate::{
 /// From this share of the context window on, only the results of [`FULL_WINDOW_TURNS`] stay whole.
 const FILLING: f64 = 0.70;
 const FULL_WINDOW_TURNS: u32 = 3;
-/// A batch made for room must free this share of the window, or a full context would be rewritten every turn.
+/// A batch made for room must free this share of the window.
 const MIN_ROOM: f64 = 0.02;
+/// What the window must have left for the reply, as a share of it.
+const REPLY_ROOM: f64 = 0.1;
+/// Until the provider has reported on a prompt, its count may be this many times Forge's estimate.
+const GUESS_MARGIN: f64 = 1.5;
 /// A conversation is expected to go on for as many turns as it has had, up to this many.
 const HORIZON_TURNS: f64 = 60.0;
 /// It is counted on to go on for this share of the turns that it has had.
@@ -75,11 +79,17 @@ impl Draft<'_> {
         tokens >= FILLING * self.call.model.window_or_assumed().as_f64()
     }
 
+    /// Whether the prompt, as it now stands, may leave no room for a reply.
+    pub(super) fn overflows(&self) -> bool {
+        let margin = if self.state.calibration.is_a_guess() { GUESS_MARGIN } else { 1.0 };
+        self.tokens() * margin > (1.0 - REPLY_ROOM) * self.call.model.window_or_assumed().as_f64()
+    }
+
     pub(super) fn pressure(&self) -> Pressure {
         let shown = self.masks.iter().enumerate().map(|(number, mask)| shown_tokens(self.conversation, number, *mask));
         let outputs = shown.sum::<f64>() * self.scale.ratio;
         let (window, head) = (self.call.model.window_or_assumed().0, self.tokens_to(self.conversation.head()));
-        if self.fills(self.tokens()) {
+        if self.fills(self.tokens()) || self.compacting() {
             Pressure::Filling
         } else if self.call.settings.budgets.tool_outputs_over(window, head as u64, outputs as u64) {
             Pressure::OverBudget
@@ -107,7 +117,10 @@ impl Draft<'_> {
             reason: format!("Masking {:.0} tokens now: {why}.", batch.freed),
         };
         let room = MIN_ROOM * self.call.model.window_or_assumed().as_f64();
-        match (pressure, all.iter().filter(|batch| batch.freed >= room).max_by(|a, b| a.freed.total_cmp(&b.freed))) {
+        // Recent results can keep up the pressure for good. A batch that rewrites no more than it frees cannot follow
+        // another at once, and all of them together cost at most what the results did when they were first written.
+        let worth = |batch: &&Appraisal| batch.freed >= room && (batch.freed >= batch.rewritten || self.overflows());
+        match (pressure, all.iter().filter(worth).max_by(|a, b| a.freed.total_cmp(&b.freed))) {
             (Pressure::Filling, Some(batch)) => return take(batch, "the context is filling"),
             (Pressure::OverBudget, Some(batch)) => return take(batch, "tool outputs are over their budget"),
             _ => {}

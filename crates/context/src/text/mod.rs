@@ -49,3 +49,11 @@ pub(crate) fn one_line(text: &str, chars: usize) -> String {
     let words = head(text.trim_start(), chars * 4).split(|c: char| c.is_whitespace() || c.is_control());
     shorten(&words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join(" "), chars).into_owned()
 }
+
+/// Whether `text` holds `words` in any case, and not as part of a longer word. Punctuation and `_` end a word.
+pub fn mentions(text: &str, words: &str) -> bool {
+    let text = text.to_lowercase();
+    text.match_indices(words).any(|(at, _)| {
+        !text[..at].ends_with(char::is_alphanumeric) && !text[at + words.len()..].starts_with(char::is_alphanumeric)
+    })
+}

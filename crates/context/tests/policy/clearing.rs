@@ -72,16 +72,46 @@ fn clearing_stands_down_if_the_provider_clears_too_much_or_keeps_ignoring_it() {
     assert!(calls[2].plan.clearing.is_some() && calls[3].plan.clearing.is_none());
 }
 
+/// Old reads, then results that some readings of `keep` do not count.
+fn with_uncounted() -> Script {
+    let script = Script::reading(12).then(Step::new("TodoWrite", json!({}), source(500, 4)));
+    [2, 50, 60, 54, 57, 55, 56, 2]
+        .into_iter()
+        .fold(script, |script, chars| script.then(Step::shell("make", "x".repeat(chars))))
+}
+
 #[test]
-fn keep_adapts_to_a_provider_that_does_not_count_excluded_tools() {
-    let todo = Step::new("TodoWrite", json!({}), "noted");
-    let script = Script::reading(11).then(todo).reads(2);
-    let mut session = Session::new(BINDING);
-    session.provider = |plan, report| {
-        report.cleared_tool_uses = plan.clearing.as_ref().map(|edit| (plan.masks.len() - 1 - edit.keep) as u64);
-    };
-    let keeps: Vec<_> = (12..=14).map(|turns| session.send(&script.upto(turns)).plan.clearing.unwrap().keep).collect();
-    assert_eq!(keeps, [8, 8, 9]);
+fn keep_never_clears_too_much_and_holds_the_frontier_still_once_the_endpoint_has_shown_how_it_counts() {
+    for shortest_cleared in [None, Some(0), Some(48), Some(56), Some(64)] {
+        let (mut session, script) = (Session { shortest_cleared, ..Session::new(BINDING) }, with_uncounted());
+        let play = |session: &mut Session| (12..=21).map(|turns| session.send(&script.upto(turns))).collect::<Vec<_>>();
+        for call in play(&mut session) {
+            assert!(call.cleared.iter().all(|number| call.plan.masks[*number].hides()), "{shortest_cleared:?}");
+            assert!(call.plan.clearing.is_some() && call.settled.notices.is_empty());
+        }
+        session.states.clear();
+        assert!(play(&mut session).iter().all(|call| call.cleared == call.hidden()), "{shortest_cleared:?}");
+    }
+}
+
+#[test]
+fn an_endpoint_that_comes_to_count_otherwise_is_learned_again() {
+    let (mut session, script) = (Session { shortest_cleared: Some(56), ..Session::new(BINDING) }, with_uncounted());
+    (12..=14).for_each(|turns| drop(session.send(&script.upto(turns))));
+    session.shortest_cleared = None;
+    session.send(&script.upto(15));
+    assert_eq!(session.send(&script.upto(16)).cleared, [0, 1, 2, 3]);
+}
+
+#[test]
+fn a_request_with_a_thread_or_that_compacts_gets_no_clearing() {
+    for (key, kind) in [("thread", "create"), ("thread", "continue"), ("compaction", "summarize")] {
+        let (mut session, script) = (Session::new(BINDING), Script::reading(13));
+        session.send(&script.upto(12));
+        let mut body = script.body(Format::Anthropic, BINDING);
+        body[key] = json!({"type": kind});
+        assert!(session.send_body(&body.to_string()).json().get("context_management").is_none());
+    }
 }
 
 #[test]

@@ -92,8 +92,9 @@ proptest! {
 
     #[test]
     fn a_request_with_nothing_to_change_is_byte_identical(turns in 0..8usize, format in prop::sample::select(Format::ALL.to_vec())) {
-        let body = format!("{:#} \r\n", Script::reading(turns).body(format, STUBBING));
-        let sent = Session { format, ..Session::new(STUBBING) }.send_body(&body);
+        let model = if format == Format::Chat { "glm-5" } else { STUBBING };
+        let body = format!("{:#} \r\n", Script::reading(turns).body(format, model));
+        let sent = Session { format, ..Session::new(model) }.send_body(&body);
         prop_assert!(!sent.changed);
     }
 }

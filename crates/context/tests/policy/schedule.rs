@@ -6,12 +6,8 @@ use forge_wire::Format;
 
 use crate::{
     script::{Script, Step},
-    session::{MINUTE, STUBBING, Sent, Session, batches},
+    session::{BINDING, MINUTE, STUBBING, Session, batches, saved},
 };
-
-fn saved(calls: &[Sent]) -> Usd {
-    calls.iter().filter_map(|call| call.settled.saved).sum()
-}
 
 #[test]
 fn earlier_turns_are_rewritten_in_a_few_batches_that_pay() {
@@ -49,7 +45,7 @@ fn a_short_conversation_is_left_alone_until_its_cache_is_cold() {
 
 #[test]
 fn where_nothing_is_cached_every_turn_masks() {
-    let mut session = Session { format: Format::Chat, ..Session::new("gpt-6.2-sol") };
+    let mut session = Session { format: Format::Chat, ..Session::new("gpt-6.1-terra") };
     session.provider = |_, report| report.usage = Usage { input: report.usage.prompt(), ..Usage::default() };
     let calls = session.play(&Script::reading(14));
     assert_eq!(batches(&calls), [9, 10, 11, 12, 13, 14]);
@@ -118,8 +114,58 @@ fn estimates_follow_the_providers_counts() {
 
 #[test]
 fn a_slight_rewrite_needs_no_savings_behind_it() {
-    let mut session = Session { format: Format::Chat, ..Session::new("gpt-6.2-sol") };
+    let mut session = Session { format: Format::Chat, ..Session::new("gpt-6.1-terra") };
     let script = Script::reading(20);
     session.send(&script.upto(3));
     assert_eq!(session.send(&script).hidden().len(), 12);
+}
+
+#[test]
+fn recent_results_that_fill_their_budget_or_the_context_do_not_rewrite_the_cache_on_every_call() {
+    for lines in [120, 250, 400, 600] {
+        let mut session = Session::new(STUBBING);
+        session.model.window = Some(Tokens(100_000));
+        let calls = session.play(&(0..24).fold(Script::new(), |script, file| script.then(Step::read(file, lines))));
+        let batches = batches(&calls);
+        assert!(!batches.is_empty() && batches.windows(2).all(|pair| pair[1] > pair[0] + 1), "{lines}: {batches:?}");
+        assert!(calls.iter().all(|call| call.plan.forecast.usage.prompt() < Tokens(100_000)));
+    }
+}
+
+#[test]
+fn a_compaction_request_that_would_not_fit_is_masked_although_no_state_is_left() {
+    let mut script = Script::reading(30);
+    script.turns[29].user = Some("Write a detailed summary of the conversation so far.".to_owned());
+    for (model, window, masked) in [(STUBBING, 200_000, false), (STUBBING, 25_000, true), (BINDING, 25_000, true)] {
+        let mut session = Session::new(model);
+        session.model.window = Some(Tokens(window));
+        let plan = session.send(&script).plan;
+        assert!(plan.forecast.usage.prompt() < Tokens(window) && plan.masks[0].hides() == masked);
+    }
+}
+
+#[test]
+fn a_history_near_the_size_limit_goes_whole_once_the_agent_would_have_compacted() {
+    let (mut session, mut script) = (Session::new(STUBBING), Script::reading(31));
+    session.model.window = Some(Tokens(25_000));
+    assert!(!session.send(&script.upto(30)).hidden().is_empty());
+    let mut heavy = |script: &Script| {
+        let body = script.body(Format::Anthropic, STUBBING).to_string();
+        session.send_body(&format!(r#"{{"metadata":"{}",{}"#, "A".repeat(17 << 20), &body[1..])).hidden()
+    };
+    assert!(heavy(&script).is_empty());
+    script.turns[30].user = Some("Write a detailed summary of the conversation so far.".to_owned());
+    assert!(!heavy(&script).is_empty());
+}
+
+#[test]
+fn an_error_names_an_edit_only_in_whole_words() {
+    let mut plan = Session::new(STUBBING).send(&Script::reading(12)).plan;
+    plan.techniques = vec![Technique::Clearing, Technique::Lifetime, Technique::Model];
+    for stray in ["The request was throttled.", "Settle down", "Tibetan is not remodelled"] {
+        assert_eq!(plan.named_by(stray), None);
+    }
+    assert_eq!(plan.named_by("system.0.cache_control.ttl: not permitted"), Some(Technique::Lifetime));
+    assert_eq!(plan.named_by("Unsupported TTL"), Some(Technique::Lifetime));
+    assert_eq!(plan.named_by("unknown tag 'clear_tool_uses_20250919'"), Some(Technique::Clearing));
 }

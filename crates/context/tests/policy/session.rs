@@ -3,9 +3,10 @@
 use std::{collections::HashMap, sync::LazyLock, time::Duration};
 
 use forge_context::{
-    Analyzer, Call, Habits, Key, Mask, Plan, Reference, Reported, Settings, Settled, State, Technique, decide, settle,
+    Analyzer, Call, Conversation, Habits, KeepReadings, Key, Plan, Reference, Reported, Settings, Settled, State,
+    Technique, decide, settle,
 };
-use forge_models::{Catalog, Model};
+use forge_models::{Catalog, Model, Usd};
 use forge_wire::{Format, Kind, Request, Splice};
 use serde_json::Value;
 
@@ -26,8 +27,16 @@ pub struct Session {
     pub can_store: bool,
     pub observe: bool,
     pub refused: Vec<Technique>,
+    /// What is known of the endpoint's clearing, and the shortest result that it really counts and clears. With
+    /// none it counts every use.
+    pub keep_readings: KeepReadings,
+    pub shortest_cleared: Option<usize>,
+    pub answered_by: Option<Model>,
+    /// The next call is made only because of Forge.
+    pub extra: bool,
+    pub inherited: Option<State>,
     /// Changes the report from what the policy expected.
-    pub provider: fn(&Plan, &mut Reported),
+    pub provider: fn(&Plan, &mut Reported<'_>),
     pub originals: HashMap<Reference, String>,
     /// As JSON, so that every call is made as if after a restart.
     pub states: HashMap<Key, String>,
@@ -36,6 +45,8 @@ pub struct Session {
 pub struct Sent {
     pub plan: Plan,
     pub settled: Settled,
+    /// The results that the provider cleared.
+    pub cleared: Vec<usize>,
     pub body: String,
     pub changed: bool,
     /// The text of each result as it was sent.
@@ -67,6 +78,11 @@ impl Session {
             can_store: true,
             observe: false,
             refused: Vec::new(),
+            keep_readings: KeepReadings::default(),
+            shortest_cleared: None,
+            answered_by: None,
+            extra: false,
+            inherited: None,
             provider: |_, _| {},
             originals: HashMap::new(),
             states: HashMap::new(),
@@ -94,6 +110,9 @@ impl Session {
             can_store: self.can_store,
             observe: self.observe,
             refused: &self.refused,
+            keep_readings: self.keep_readings,
+            extra: std::mem::take(&mut self.extra),
+            inherited: self.inherited.as_ref(),
             ..call
         };
         let plan = decide(&conversation, prior.as_ref(), &call);
@@ -101,11 +120,13 @@ impl Session {
         let new = plan.hidden(&conversation).filter(|hidden| hidden.new);
         self.originals.extend(new.map(|hidden| (hidden.reference, hidden.original(&request).text)));
 
-        let cleared = plan.masks.iter().filter(|mask| **mask == Mask::Cleared).count() as u64;
-        let mut reported = Reported { usage: plan.forecast.usage, cleared_tool_uses: Some(cleared) };
+        let cleared = self.clear(&conversation, &plan);
+        let (cleared_tool_uses, answered_by) = (Some(cleared.len() as u64), self.answered_by.as_ref());
+        let mut reported = Reported { usage: plan.forecast.usage, cleared_tool_uses, answered_by };
         (self.provider)(&plan, &mut reported);
         let mut state = plan.state.clone();
         let settled = settle(&mut state, &plan.forecast, &self.model, &reported);
+        self.keep_readings = settled.keep_readings.unwrap_or(self.keep_readings);
         if self.can_store {
             self.states.extend(plan.keys.iter().map(|key| (*key, serde_json::to_string(&state).unwrap())));
         }
@@ -117,11 +138,25 @@ impl Session {
         let sent = Request::parse(body.as_bytes(), Some(self.format)).unwrap();
         let results = sent.blocks().iter().filter(|block| block.kind == Kind::ToolResult);
         let results = results.map(|block| sent.text(block).into_owned()).collect();
-        Sent { plan, settled, changed, results, body }
+        Sent { plan, settled, cleared, changed, results, body }
+    }
+
+    fn clear(&self, conversation: &Conversation, plan: &Plan) -> Vec<usize> {
+        let (results, Some(edit)) = (conversation.results(), &plan.clearing) else { return Vec::new() };
+        let included = |number: &usize| !edit.exclude_tools.iter().any(|tool| **tool == *results[*number].call.tool);
+        let counts =
+            |n: &usize| self.shortest_cleared.is_none_or(|least| included(n) && results[*n].output().chars >= least);
+        let mut counted: Vec<_> = (0..results.len()).filter(counts).collect();
+        counted.truncate(counted.len().saturating_sub(edit.keep));
+        counted.into_iter().filter(included).collect()
     }
 }
 
 /// The calls that do not extend the one before.
 pub fn batches(calls: &[Sent]) -> Vec<usize> {
     (1..calls.len()).filter(|call| !calls[*call].extends(&calls[call - 1])).collect()
+}
+
+pub fn saved(calls: &[Sent]) -> Usd {
+    calls.iter().filter_map(|call| call.settled.saved).sum()
 }

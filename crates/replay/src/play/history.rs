@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, ops::Range, sync::Arc, time::Duration};
 
-use forge_context::{Conversation, Facts, Mask, Plan, Reported, State, decide, settle};
+use forge_context::{Conversation, Facts, Mask, Matching, Plan, Reported, State, decide, settle};
 use forge_models::{Model, Tokens, Usage};
 use forge_wire::{Format, Ttl};
 
@@ -73,7 +73,8 @@ impl History {
             gap: plan.gap,
             resent: last.map_or(Resent::default(), |last| Resent {
                 tokens: last.recorded.prompt(),
-                after_pause: context.now.saturating_sub(last.at) > self.ttl.duration(),
+                after_pause: context.now.saturating_sub(last.at)
+                    > Matching::of(&self.conversation, context.model).lifetime(&self.conversation.breakpoints),
             }),
             stale: spend::stale(&layout, context.settings.observation_mask_turns, recorded.cache_read),
         };
@@ -174,5 +175,5 @@ impl History {
 
 /// Lets the policy learn from a call, as it does from a provider's answer.
 fn report(plan: &mut Plan, usage: Usage, model: &Model) {
-    settle(&mut plan.state, &plan.forecast, model, &Reported { usage, cleared_tool_uses: None });
+    settle(&mut plan.state, &plan.forecast, model, &Reported { usage, ..Reported::default() });
 }

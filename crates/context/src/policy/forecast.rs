@@ -1,0 +1,118 @@
+//! What a call will be billed with Forge and without, by the model of the provider's cache.
+
+use forge_models::{Tokens, Usage};
+use forge_wire::{Breakpoint, Role};
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::{Draft, care::Care};
+use crate::{
+    Forecast,
+    cache::Cache,
+    settle::Bills,
+    sizes::{Bill, Prefixes},
+};
+
+/// The caches with Forge and without, had nothing expired.
+pub(super) struct Unexpired(Cache, Cache);
+
+impl Draft<'_> {
+    /// Lets time pass for both caches.
+    pub(super) fn age_caches(&mut self) -> Option<Unexpired> {
+        let (now, state) = (self.call.now.as_secs(), &mut self.state);
+        let mut kept = Unexpired(state.cache.clone(), state.baseline.cache.clone());
+        for cache in [&mut kept.0, &mut kept.1] {
+            cache.age(self.conversation, now, u64::MAX);
+        }
+        for cache in [&mut state.cache, &mut state.baseline.cache] {
+            cache.age(self.conversation, now, state.observed.lifetime);
+        }
+        (kept.0.reach() > state.cache.reach()).then_some(kept)
+    }
+
+    /// Sends the prompt through both caches, and books the difference. `refetch` is whether the last reply did nothing
+    /// but fetch hidden results.
+    pub(super) fn forecast(&mut self, care: &Care, mut unexpired: Option<Unexpired>, refetch: bool) -> Forecast {
+        let (conversation, scale) = (self.conversation, self.scale);
+        let own_sizes = Prefixes::plain(conversation, &self.state.refetched);
+        let head = own_sizes.of(conversation.head());
+        // An agent that would have compacted already has no cause to do so now.
+        let put_off = self.compacting() && self.state.baseline.surplus < 0.0 && !self.state.baseline.inherited;
+        let extra_call = refetch || put_off || self.call.extra;
+        let plain_summary = match extra_call || self.compacting() {
+            true => None,
+            false => self.state.baseline.follow(conversation, (&own_sizes, self.sizes.total()), scale, self.call),
+        };
+        unexpired.take_if(|_| plain_summary.is_some());
+
+        let own_end = conversation.breakpoints.last().map_or(0.0, |mark| own_sizes.of(mark.block + 1));
+        let bills = |Unexpired(cache, plain_cache): &mut Unexpired| {
+            let sent = self.send(cache, &self.sizes, &care.breakpoints);
+            let cared = self.send(plain_cache, &own_sizes, care.basic.as_ref().unwrap_or(&conversation.breakpoints));
+            let own = if care.basic.is_some() { cared.cached_up_to(own_end) } else { cared };
+            let plain = own.shifted(head, self.state.baseline.surplus);
+            // The baseline's cache holds nothing of a history that starts from a summary, nor of one that it summarised.
+            let apart = self.state.calls == 0 && self.state.baseline.inherited || plain_summary.is_some();
+            if apart { (Bills { sent, own: sent, plain }, sent) } else { (Bills { sent, own, plain }, cared) }
+        };
+        let if_warm = unexpired.map(|mut caches| {
+            self.first_edit.into_iter().for_each(|block| caches.0.edit(conversation, self.matching, block));
+            bills(&mut caches).0
+        });
+        let mut caches = Unexpired(self.state.cache.clone(), self.state.baseline.cache.clone());
+        let (bills, cared) = bills(&mut caches);
+        self.state.cache = caches.0;
+        if !self.call.extra {
+            self.state.baseline.cache = caches.1;
+        }
+
+        let billed = |bill: Bill| if self.uncached() { Bill([0.0, 0.0, 0.0, bill.total()]) } else { bill }.usage(scale);
+        let without = |bill: Bill| if extra_call { Usage::default() } else { billed(bill) };
+        let (usage, plain_usage) = (billed(bills.sent), without(bills.plain));
+        let [cost, own_cost, cared_cost] = [usage, without(bills.own), without(cared)].map(|u| self.rates.cost(&u));
+        if !self.call.extra {
+            // What caching for the client saves says nothing of whether masking pays, so the account leaves it out.
+            self.book(&bills, cost, cared_cost, refetch);
+        }
+        let extends = conversation.starts_with(self.state.blocks, self.state.prefix);
+        Forecast {
+            usage,
+            plain_usage,
+            plain_summary,
+            extra_call,
+            bills,
+            if_warm,
+            head,
+            gap: self.call.now.as_secs().saturating_sub(self.state.at),
+            asked: xxh3_64(self.call.model.id.as_bytes()),
+            appended: extends && self.first_edit.is_none_or(|block| block >= self.state.blocks),
+            edited: self.first_edit.is_some_and(|block| block < self.state.blocks),
+            added_key: care.cache_key.is_some(),
+            clearing: None,
+            added_caching: care.basic.is_some(),
+            for_compaction: self.call.extra,
+            credited: own_cost - cost,
+        }
+    }
+
+    /// Adds a call that costs `cost`, and `unmasked` with nothing hidden, to the conversation's account.
+    fn book(&mut self, bills: &Bills, cost: f64, unmasked: f64, refetch: bool) {
+        let new_blocks = self.conversation.entries().iter().skip(self.state.blocks);
+        let replied: Tokens = new_blocks.filter(|e| e.facts.role == Role::Assistant).map(|e| e.facts.tokens).sum();
+        let carrying = if self.uncached() { 1.0 } else { self.rates.read };
+        let account = &mut self.state.account;
+        // Whichever of its first two calls is cached, a conversation pays once to write its opening.
+        match self.conversation.turns() {
+            0 | 1 => account.plain = self.scale.prefix(bills.own.total()) * self.rates.write_short,
+            _ => account.plain += unmasked + replied.as_f64() * self.scale.ratio * self.rates.output,
+        }
+        account.saved += unmasked - cost;
+        account.hiding += (bills.own.total() - bills.sent.total()) * self.scale.ratio * carrying;
+        account.refetching += if refetch { cost } else { 0.0 };
+    }
+
+    fn send(&self, cache: &mut Cache, sizes: &Prefixes, breakpoints: &[Breakpoint]) -> Bill {
+        let mut marks = self.matching.stored_at(self.conversation, breakpoints);
+        marks.retain(|mark| self.scale.prefix(sizes.of(mark.block + 1)) >= self.call.model.min_cacheable.as_f64());
+        sizes.bill(cache.send(self.conversation, self.matching, &marks, self.call.now.as_secs()))
+    }
+}
