@@ -28,7 +28,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         slice.artifact("RESEARCH"),
         task.artifact("PLAN"),
         task.artifact("SUMMARY"),
-        AnchorPhase::ResearchSlice.path(&slice),
+        "milestones/M001/anchors/research-slice.json".to_owned(),
         Register::Decisions.file().to_owned(),
     ];
     let files = BTreeMap::from(paths.map(|path| (path, text.clone())));

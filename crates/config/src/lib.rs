@@ -92,6 +92,7 @@ pub fn is_file_name(name: &str) -> bool {
 
 /// The project's layer, or `None` if it has no file.
 pub fn read_project(sf: &SfDir) -> Result<Option<Layer>, PreferencesError> {
+    let sf = sf.with_file(FILE);
     read(sf.path(), sf.list("")?, |name| sf.read_at_most(name, MAX_PREFERENCES_BYTES))
 }
 
@@ -135,6 +136,7 @@ pub enum Init {
 
 /// Writes commented preferences with routing on, unless the project has a file already.
 pub fn init(sf: &SfDir) -> Result<Init, FileError> {
+    let sf = sf.with_file(FILE);
     if let Some(name) = sf.list("")?.into_iter().find(|name| is_file_name(name)) {
         return Ok(Init::Exists(sf.path().join(name)));
     }

@@ -5,14 +5,14 @@ use std::sync::LazyLock;
 
 use forge_sf::anchor::{Anchor, AnchorPhase};
 use forge_sf::markdown::{list_items, parser};
-use forge_sf::{Outline, UnitId};
+use forge_sf::{Milestone, Outline, UnitId};
 use pulldown_cmark::{Event, Tag};
 use regex::Regex;
 
-use crate::build::tasks::TaskFile;
 use crate::read::roadmap::Roadmap;
 use crate::read::{clip, field, is_placeholder, item_text, one_line, pattern, plain_spaces, slice_plan, table};
-use crate::{Error, Files};
+use crate::reduce::abridge::{PARSED_BYTES, abridge};
+use crate::{Error, Files, Query};
 
 /// An anchor is a reminder of the artifact, not a copy of it.
 const MAX_POINTS: usize = 6;
@@ -39,11 +39,14 @@ static INTENT: LazyLock<Regex> = pattern!(r"(?i)^(?:goal|vision|summary|overview
 /// Its phase, ids and time are unset.
 pub fn from_artifact(files: &dyn Files, phase: AnchorPhase, id: &UnitId) -> Result<Option<Anchor>, Error> {
     let subject = phase.subject(id)?;
-    let Some(artifact) = files.read(&phase.artifact(&subject))? else { return Ok(None) };
+    let milestone = Milestone::of(files, id)?;
+    let read =
+        |path: &str| files.read(path).map(|text| text.map(|text| abridge(text, &Query::default(), PARSED_BYTES)));
+    let Some(artifact) = read(&milestone.artifact(&subject, phase.kind()))? else { return Ok(None) };
     let mut anchor = derive(phase, &plain_spaces(&artifact));
     if phase == AnchorPhase::PlanSlice && anchor.next_steps.is_empty() {
-        for file in TaskFile::list(files, &subject, "PLAN")?.into_iter().take(MAX_STEPS) {
-            let plan = files.read(&file.path)?.unwrap_or_default();
+        for file in milestone.task_files(&subject, "PLAN")?.into_iter().take(MAX_STEPS) {
+            let plan = read(&file.path)?.unwrap_or_default();
             anchor
                 .next_steps
                 .push(Outline::parse(&plan).sections.first().map_or(file.task, |title| brief(&title.title)));

@@ -3,6 +3,9 @@
 use forge_config::{InlineLevel, Prompts};
 use forge_models::{Model, Tokens};
 
+use crate::reduce::abridge::PARSED_BYTES;
+
+const MAX_BYTES_PER_TOKEN: usize = 10;
 const MINIMAL_BUDGET: Tokens = Tokens(8_000);
 const STANDARD_BUDGET: Tokens = Tokens(16_000);
 /// At the full level the budget is this share of the window, and the window is taken as at most `LARGEST_WINDOW`.
@@ -50,6 +53,11 @@ impl Settings {
             InlineLevel::Full => self.window.min(LARGEST_WINDOW).times(FULL_SHARE),
         };
         self.prompts.token_budget.unwrap_or(by_level).min(self.capacity())
+    }
+
+    /// How much of one file is parsed: far more than the budget can hold.
+    pub(crate) fn parsed_bytes(&self) -> usize {
+        PARSED_BYTES.max(self.budget().0 as usize * MAX_BYTES_PER_TOKEN)
     }
 
     pub(crate) fn summary_budget(&self) -> Tokens {

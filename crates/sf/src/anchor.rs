@@ -10,6 +10,7 @@ use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::sf_dir::{FileError, SfDir};
 use crate::unit::{UnitId, UnitType, shortened};
+use crate::{Files, Milestone};
 
 #[derive(Debug, thiserror::Error)]
 pub enum AnchorError {
@@ -17,11 +18,9 @@ pub enum AnchorError {
     Phase(String),
     #[error("a {0} anchor belongs to one slice. Name it, as in {1}/S01")]
     NeedsSlice(AnchorPhase, UnitId),
-    #[error(".sf/{path} is not a valid anchor: {source}. Correct the file, or delete it")]
+    #[error("{path} is not a valid anchor: {source}. Correct the file, or delete it")]
     Invalid { path: String, source: serde_json::Error },
-    #[error(
-        ".sf/{path} does not say which slice it is for, so it was not used. Add a field such as \"sliceId\": \"S01\""
-    )]
+    #[error("{path} does not say which slice it is for, so it was not used. Add a field such as \"sliceId\": \"S01\"")]
     Unowned { path: String },
     #[error(transparent)]
     File(#[from] FileError),
@@ -67,11 +66,7 @@ impl AnchorPhase {
 
     /// The file that the phase produces for its subject, relative to `.sf/`.
     pub fn artifact(self, subject: &UnitId) -> String {
-        subject.artifact(match self {
-            Self::ResearchMilestone | Self::ResearchSlice => "RESEARCH",
-            Self::PlanMilestone => "ROADMAP",
-            Self::PlanSlice => "PLAN",
-        })
+        subject.artifact(self.kind())
     }
 
     /// Where the phase's newest anchor in this milestone is, relative to `.sf/`.
@@ -79,15 +74,29 @@ impl AnchorPhase {
         format!("{}/anchors/{self}.json", id.milestone_id().folder())
     }
 
+    /// The kind of artifact that the phase produces for its subject.
+    pub fn kind(self) -> &'static str {
+        match self {
+            Self::ResearchMilestone | Self::ResearchSlice => "RESEARCH",
+            Self::PlanMilestone => "ROADMAP",
+            Self::PlanSlice => "PLAN",
+        }
+    }
+
+    /// Where the phase's newest anchor in this milestone is.
+    pub fn newest(self, milestone: &Milestone) -> String {
+        format!("{}/{self}.json", milestone.anchors())
+    }
+
     /// The slices of a milestone that have a displaced anchor of this phase.
     pub fn displaced_slices(self, sf: &SfDir, milestone: &UnitId) -> Result<Vec<UnitId>, FileError> {
         let slice =
             |name: &String| milestone.child(name.strip_prefix(&format!("{self}."))?.strip_suffix(".json")?).ok();
-        Ok(sf.list(&format!("{}/anchors", milestone.folder()))?.iter().filter_map(slice).collect())
+        Ok(sf.list(&Milestone::of(sf, milestone)?.anchors())?.iter().filter_map(slice).collect())
     }
 
-    fn displaced_path(self, id: &UnitId, slice: &str) -> String {
-        format!("{}/anchors/{self}.{slice}.json", id.milestone_id().folder())
+    fn displaced(self, milestone: &Milestone, slice: &str) -> String {
+        format!("{}/{self}.{slice}.json", milestone.anchors())
     }
 }
 
@@ -161,39 +170,33 @@ impl Anchor {
     }
 
     /// The anchor in one file, whichever slice it is for.
-    pub fn read(sf: &SfDir, path: &str) -> Result<Option<StoredAnchor>, AnchorError> {
-        Self::stored(path.to_owned(), sf.read(path)?)
-    }
-
-    fn stored(path: String, text: Option<String>) -> Result<Option<StoredAnchor>, AnchorError> {
-        text.map(|text| Ok(StoredAnchor { anchor: Self::parse(&path, &text)?, path })).transpose()
+    pub fn read(files: &dyn Files, path: &str) -> Result<Option<StoredAnchor>, AnchorError> {
+        let Some(text) = files.read(path)? else { return Ok(None) };
+        Ok(Some(StoredAnchor { anchor: Self::parse(&files.shown(path), &text)?, path: path.to_owned() }))
     }
 
     /// The phase's anchor for the milestone or slice of `id`. It is never another slice's.
-    pub fn load(sf: &SfDir, phase: AnchorPhase, id: &UnitId) -> Result<Option<StoredAnchor>, AnchorError> {
-        Self::find(|path| sf.read(path), phase, id)
+    pub fn load(files: &dyn Files, phase: AnchorPhase, id: &UnitId) -> Result<Option<StoredAnchor>, AnchorError> {
+        Self::find(files, &Milestone::of(files, id)?, phase, id)
     }
 
-    /// As [`Anchor::load`], over any source of files.
+    /// As [`Anchor::load`], in a milestone that has been found.
     pub fn find(
-        read: impl Fn(&str) -> Result<Option<String>, FileError>,
+        files: &dyn Files,
+        milestone: &Milestone,
         phase: AnchorPhase,
         id: &UnitId,
     ) -> Result<Option<StoredAnchor>, AnchorError> {
-        let stored = |path: String| -> Result<_, AnchorError> {
-            let text = read(&path)?;
-            Self::stored(path, text)
-        };
         let subject = phase.subject(id)?;
-        let newest = stored(phase.path(id));
+        let newest = Self::read(files, &phase.newest(milestone));
         let Some(slice) = subject.slice() else { return newest };
         let owner = |found: &StoredAnchor| found.anchor.slice(&id.milestone_id());
         match newest {
             Ok(Some(found)) if owner(&found).as_ref() == Some(&subject) => Ok(Some(found)),
-            newest => match (stored(phase.displaced_path(id, slice))?, newest) {
+            newest => match (Self::read(files, &phase.displaced(milestone, slice))?, newest) {
                 (Some(displaced), _) => Ok(Some(displaced)),
                 (None, Ok(Some(found))) if owner(&found).is_none() && !found.anchor.is_blank() => {
-                    Err(AnchorError::Unowned { path: found.path })
+                    Err(AnchorError::Unowned { path: files.shown(&found.path) })
                 }
                 (None, newest) => newest.map(|_| None),
             },
@@ -204,7 +207,8 @@ impl Anchor {
     /// Callers take turns: two saves at once could each displace the same anchor.
     pub fn save(mut self, sf: &SfDir, phase: AnchorPhase, id: &UnitId) -> Result<StoredAnchor, AnchorError> {
         let subject = phase.subject(id)?;
-        let path = phase.path(id);
+        let milestone = Milestone::of(sf, id)?;
+        let path = phase.newest(&milestone);
         self.phase = phase.to_string();
         self.milestone_id = id.milestone().to_owned();
         self.slice_id = subject.slice().map(str::to_owned);
@@ -214,7 +218,7 @@ impl Anchor {
             let owner = Self::parse(&path, &text).ok().and_then(|previous| previous.slice(&id.milestone_id()));
             match owner.as_ref().and_then(UnitId::slice) {
                 Some(slice) if Some(slice) == subject.slice() => {}
-                Some(slice) => sf.write(&phase.displaced_path(id, slice), &text)?,
+                Some(slice) => sf.write(&phase.displaced(&milestone, slice), &text)?,
                 None => sf.write(&format!("{path}.bak"), &text)?,
             }
         }
@@ -260,7 +264,7 @@ mod tests {
         let (_folder, sf) = project();
         let text =
             r#"{"phase": "plan-slice", "intent": "Completed plan-slice for M008-g7jk8d/S04", "decisions": null}"#;
-        sf.write(&PLAN.path(&id("M008-g7jk8d")), &format!("\u{feff}{text}\r\n")).unwrap();
+        sf.write("milestones/M008-g7jk8d/anchors/plan-slice.json", &format!("\u{feff}{text}\r\n")).unwrap();
         assert!(Anchor::load(&sf, PLAN, &id("M008-g7jk8d/S04")).unwrap().unwrap().anchor.is_blank());
         assert_eq!(intent_of(&sf, "M008-g7jk8d/S01"), None);
     }
@@ -268,8 +272,8 @@ mod tests {
     #[test]
     fn an_anchor_that_names_no_slice_goes_to_none_and_is_not_lost() {
         let (_folder, sf) = project();
-        let (path, text) = (PLAN.path(&id("M001")), r#"{"decisions": ["use sled"]}"#);
-        sf.write(&path, text).unwrap();
+        let (path, text) = ("milestones/M001/anchors/plan-slice.json", r#"{"decisions": ["use sled"]}"#);
+        sf.write(path, text).unwrap();
         assert!(Anchor::load(&sf, PLAN, &id("M001/S01")).unwrap_err().to_string().contains("sliceId"));
         Anchor::default().save(&sf, PLAN, &id("M001/S01")).unwrap();
         assert_eq!(sf.read(&format!("{path}.bak")).unwrap().as_deref(), Some(text));
@@ -277,7 +281,7 @@ mod tests {
 
     #[test]
     fn a_broken_anchor_names_its_file_and_line() {
-        let message = Anchor::parse("a.json", "{\n\"decisions\": \"one\"\n}").unwrap_err().to_string();
+        let message = Anchor::parse(".sf/a.json", "{\n\"decisions\": \"one\"\n}").unwrap_err().to_string();
         assert!(message.contains(".sf/a.json") && message.contains("line 2"), "{message}");
     }
 }

@@ -1,20 +1,27 @@
-//! Reading a project's `.sf/` folder.
+//! Reading a project's `.sf/` folder, which may be named `.gsd/`.
 //!
 //! [`locate`] finds the project, and [`SfDir`] is the one way to its files. A [`Unit`] is a piece of work, whose
-//! [`UnitId`] gives the paths of its artifacts; an [`Outline`] splits one into sections. Only
+//! [`Milestone`] gives the paths of its artifacts in either layout; an [`Outline`] splits one into sections. Only
 //! `locate` and `SfDir` do I/O: every parser takes text.
 
 pub mod anchor;
+mod files;
+mod folder;
 mod locate;
 pub mod markdown;
 pub mod metrics;
+mod milestone;
+mod phases;
 mod plan;
 mod sf_dir;
 pub mod sf_history;
 mod unit;
 
+pub use files::Files;
+pub use folder::{FOLDERS, SF_FOLDER};
 pub use locate::{LocateError, Location, locate};
 pub use markdown::{Outline, Section};
-pub use plan::{Defect, TaskPlan};
-pub use sf_dir::{FileError, MAX_ARTIFACT_BYTES, SF_FOLDER, SfDir, Stamp, decode, names_in, read_text};
+pub use milestone::{Milestone, TaskFile, natural_order};
+pub use plan::{Defect, TaskPlan, entries};
+pub use sf_dir::{FileError, MAX_ARTIFACT_BYTES, SfDir, Stamp, decode, names_in, read_text};
 pub use unit::{Phase, Tag, Unit, UnitError, UnitId, UnitType, shortened};

@@ -4,7 +4,7 @@ use std::fs;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
-use crate::sf_dir::SF_FOLDER;
+use crate::FOLDERS;
 
 /// Git's pointer files hold one path.
 const MAX_POINTER_BYTES: u64 = 4096;
@@ -25,9 +25,9 @@ pub struct LocateError {
     source: io::Error,
 }
 
-/// The nearest folder with a `.sf/` up to the git root, else the git root, else `dir` itself.
+/// The nearest folder with a `.sf/` or `.gsd/` up to the git root, else the git root, else `dir` itself.
 ///
-/// The search from below `home` stops short of it, whether it holds a `.sf/` or a repository of dotfiles.
+/// The search from below `home` stops short of it, whether it holds one of those or a repository of dotfiles.
 pub fn locate(dir: &Path, home: Option<&Path>) -> Result<Location, LocateError> {
     let refuse = |source| LocateError { dir: dir.to_owned(), source };
     let dir = dir.canonicalize().map_err(refuse)?;
@@ -42,7 +42,7 @@ pub fn locate(dir: &Path, home: Option<&Path>) -> Result<Location, LocateError> 
         if is_home && folder != dir {
             break;
         }
-        if with_sf.is_none() && folder.join(SF_FOLDER).is_dir() {
+        if with_sf.is_none() && FOLDERS.iter().any(|name| folder.join(name).is_dir()) {
             with_sf = Some(folder);
         }
         if folder.join(".git").exists() {

@@ -12,7 +12,7 @@ pub const FILE: &str = "metrics.json";
 const MAX_SKIPPED_SHOWN: usize = 20;
 
 #[derive(Debug, thiserror::Error)]
-#[error(".sf/{FILE} was not imported: {0}. Repair or remove it")]
+#[error("{FILE} was not imported: {0}. Repair or remove it")]
 pub struct MetricsError(#[from] serde_json::Error);
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -85,7 +85,7 @@ pub fn parse(text: &str) -> Result<Metrics, MetricsError> {
                 }
             }
             Err(why) if metrics.skipped.len() < MAX_SKIPPED_SHOWN => {
-                metrics.skipped.push(format!(".sf/{FILE}: unit {number} was not imported: {why}"));
+                metrics.skipped.push(format!("{FILE}: unit {number} was not imported: {why}"));
             }
             Err(_) => {}
         }

@@ -6,7 +6,8 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Component, Path, PathBuf};
 use std::time::SystemTime;
 
-pub const SF_FOLDER: &str = ".sf";
+use crate::folder;
+
 /// The largest plan, summary or other artifact that is read.
 pub const MAX_ARTIFACT_BYTES: u64 = 16 << 20;
 
@@ -35,20 +36,30 @@ pub struct Stamp {
     pub modified: Option<SystemTime>,
 }
 
-/// A project's `.sf/`, which need not exist.
+/// A project's `.sf/` or `.gsd/`, which need not exist. Either may appear at any time, so each call looks.
 ///
 /// Paths are relative to it and use `/`. A name is found in another letter case when the exact one is missing.
 /// The folder may itself be a link; a link inside it is followed only within the project or the folder.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct SfDir {
     root: PathBuf,
-    path: PathBuf,
+    candidates: Vec<PathBuf>,
 }
 
 impl SfDir {
     pub fn new(project_root: impl Into<PathBuf>) -> Self {
         let root = project_root.into();
-        Self { path: root.join(SF_FOLDER), root }
+        Self { candidates: folder::candidates(&root), root }
+    }
+
+    /// The folder that has this file at its top, `.sf/` if both do, or else the one in use.
+    #[must_use]
+    pub fn with_file(&self, name: &str) -> Self {
+        let holder = match &self.candidates[..] {
+            [_, second] if second.is_dir() => self.candidates.iter().find(|folder| child(folder, name).is_some()),
+            _ => self.candidates.first(),
+        };
+        Self { root: self.root.clone(), candidates: vec![holder.map_or_else(|| self.path(), AsRef::as_ref).to_owned()] }
     }
 
     pub fn project_root(&self) -> &Path {
@@ -56,11 +67,16 @@ impl SfDir {
     }
 
     pub fn path(&self) -> &Path {
-        &self.path
+        folder::in_use(&self.candidates)
+    }
+
+    /// `.sf` or `.gsd`.
+    pub fn name(&self) -> &str {
+        self.path().file_name().and_then(|name| name.to_str()).unwrap_or_default()
     }
 
     pub fn exists(&self) -> bool {
-        self.path.is_dir()
+        self.path().is_dir()
     }
 
     /// The file's text with LF line ends, or `None` if it is missing.
@@ -103,8 +119,8 @@ impl SfDir {
 
     fn stage(&self, relative: &str, text: &str) -> Result<(tempfile::NamedTempFile, PathBuf), FileError> {
         let mut names = self.names(relative)?;
-        let file_name = names.pop().ok_or_else(|| FileError::NotAFile { path: self.path.clone() })?;
-        let mut folder = self.path.clone();
+        let file_name = names.pop().ok_or_else(|| FileError::NotAFile { path: self.path().to_owned() })?;
+        let mut folder = self.path().to_owned();
         make_folder(&folder)?;
         for name in names {
             folder = child(&folder, name).unwrap_or_else(|| folder.join(name));
@@ -131,16 +147,16 @@ impl SfDir {
             _ => None,
         };
         let names: Option<_> = Path::new(relative).components().map(name).collect();
-        names.ok_or_else(|| FileError::Outside { path: self.path.join(relative) })
+        names.ok_or_else(|| FileError::Outside { path: self.path().join(relative) })
     }
 
     fn resolve(&self, relative: &str) -> Result<Option<PathBuf>, FileError> {
         let names = self.names(relative)?;
-        let exact = self.path.join(relative);
+        let exact = self.path().join(relative);
         if exact.symlink_metadata().is_ok() {
             return self.confine(&exact);
         }
-        let found = names.iter().try_fold(self.path.clone(), |folder, name| child(&folder, name));
+        let found = names.iter().try_fold(self.path().to_owned(), |folder, name| child(&folder, name));
         found.map_or(Ok(None), |path| self.confine(&path))
     }
 
@@ -152,7 +168,7 @@ impl SfDir {
             Err(error) => return Err(FileError::io(path)(error)),
         };
         let within = |bound: &Path| bound.canonicalize().is_ok_and(|bound| real.starts_with(bound));
-        if real.starts_with(&self.root) || within(&self.root) || within(&self.path) {
+        if real.starts_with(&self.root) || within(&self.root) || within(self.path()) {
             Ok(Some(real))
         } else {
             Err(FileError::Outside { path: path.to_owned() })

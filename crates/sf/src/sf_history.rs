@@ -15,13 +15,13 @@ const MAX_PATTERN_BYTES: usize = 256;
 
 #[derive(Debug, thiserror::Error)]
 pub enum SfHistoryError {
-    #[error(".sf/{FILE} does not parse: {0}")]
+    #[error("{FILE} does not parse: {0}")]
     Syntax(#[from] serde_json::Error),
-    #[error(".sf/{FILE} has version {0}, and this Forge reads version {VERSION}")]
+    #[error("{FILE} has version {0}, and this Forge reads version {VERSION}")]
     Version(u32),
-    #[error(".sf/{FILE} is over the limit of {MAX_PATTERNS} patterns")]
+    #[error("{FILE} is over the limit of {MAX_PATTERNS} patterns")]
     TooManyPatterns,
-    #[error(".sf/{FILE} has a pattern that is not a unit type or `type:tag`: {0:?}")]
+    #[error("{FILE} has a pattern that is not a unit type or `type:tag`: {0:?}")]
     Pattern(String),
 }
 

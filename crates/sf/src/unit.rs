@@ -134,7 +134,7 @@ impl UnitId {
         format!("{self}/{name}").parse()
     }
 
-    /// The folder of this unit's own artifacts, relative to `.sf/`. A slice's tasks share one.
+    /// The folder of this unit's own artifacts in the `milestones/` layout. A slice's tasks share one.
     pub fn folder(&self) -> String {
         let milestone = self.milestone();
         match (self.slice(), self.task()) {
@@ -144,7 +144,7 @@ impl UnitId {
         }
     }
 
-    /// One of this unit's artifacts, relative to `.sf/`: `artifact("PLAN")` of a task ends in `tasks/T01-PLAN.md`.
+    /// One of this unit's artifacts in that layout. [`Milestone::artifact`](crate::Milestone::artifact) knows both.
     pub fn artifact(&self, kind: &str) -> String {
         let name = self.task().or(self.slice()).unwrap_or(self.milestone());
         format!("{}/{name}-{kind}.md", self.folder())

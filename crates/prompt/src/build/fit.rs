@@ -92,8 +92,7 @@ impl Fitter<'_> {
 
     /// Whether what is kept of the part depends on the unit. A compact register keeps every id instead.
     pub fn is_selected(&self, part: &Part) -> bool {
-        let is_large_file = matches!(part.role, Role::Reference | Role::Background | Role::Register(_))
-            && part.source.body.len() > SMART_MIN_BYTES;
+        let is_large_file = part.role.is_narrowed() && part.source.body.len() > SMART_MIN_BYTES;
         self.prompts.selection == Selection::Smart && is_large_file && !part.steps.contains(&Step::Compact)
     }
 

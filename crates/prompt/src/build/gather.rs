@@ -5,18 +5,18 @@ use std::sync::{Arc, LazyLock};
 
 use forge_config::{InlineLevel, is_file_name};
 use forge_sf::anchor::Anchor;
-use forge_sf::{FileError, UnitId, UnitType};
+use forge_sf::{FileError, Milestone, UnitId, UnitType};
 use regex::Regex;
 
 use super::part::{Part, Role, trimmed};
 use super::recipe::{Input, Recipe};
-use super::tasks::{TaskFile, task_plan};
+use super::tasks::task_plan;
 use crate::cache::{Cache, Text};
-use crate::files::from_root;
 use crate::read::register::Register;
 use crate::read::roadmap::Roadmap;
 use crate::read::summary::Summary;
 use crate::read::{natural_order, pattern, slice_plan};
+use crate::reduce::select::Query;
 use crate::{Error, Files, Layer, LeftOut, Omission, Step};
 
 /// More files of one kind than this could not each get a useful share of any budget, so the older ones are not read.
@@ -37,35 +37,54 @@ pub(super) struct Gatherer<'a> {
     pub cache: &'a Cache,
     pub recipe: &'a Recipe,
     pub roadmap: &'a Roadmap<'a>,
+    /// The unit's, if it has an id.
+    pub milestone: Option<&'a Milestone<'a>>,
     pub level: InlineLevel,
+    pub parsed_bytes: usize,
     pub parts: Vec<Part>,
+    /// The texts of the huge project files and research among `parts`, which are abridged once the query is known.
+    pub huge: Vec<(usize, String)>,
     pub left_out: Vec<LeftOut>,
     pub warnings: Vec<String>,
 }
 
 impl Gatherer<'_> {
     pub fn gather(&mut self, kind: &UnitType) -> Result<(), Error> {
-        let instructions = self.template("instructions", kind.as_str(), self.recipe.instructions);
+        let built_in = match (kind.as_str(), self.milestone.is_some_and(Milestone::is_flat)) {
+            ("plan-slice", true) => include_str!("../../templates/units/plan-slice-flat.md"),
+            ("replan-slice", true) => include_str!("../../templates/units/replan-slice-flat.md"),
+            _ => self.recipe.instructions,
+        };
+        let instructions = self.template("instructions", kind.as_str(), built_in);
         self.parts.push(Part { tag: None, ..instructions });
         let inputs = self.recipe.inputs();
         let has_roadmap = inputs.iter().any(|(input, level)| *input == Input::Roadmap && *level <= self.level);
         for (input, level) in inputs {
             let included = level <= self.level;
-            match (input, &self.recipe.id) {
+            match (input, self.recipe.id.as_ref().zip(self.milestone)) {
                 (Input::Template(template), _) if included => {
                     let part = self.template(&format!("{} template", template.name), template.name, template.text);
                     self.parts.push(part);
                 }
-                (Input::TaskPlan, Some(id)) => self.parts.push(task_plan(self.files, self.cache, id)?),
-                (Input::RoadmapExcerpt, Some(id)) if included && !has_roadmap => self.excerpt(id),
+                (Input::TaskPlan, Some((id, milestone))) => {
+                    self.parts.push(task_plan(self.files, milestone, self.cache, id)?);
+                }
+                (Input::RoadmapExcerpt, Some((id, _))) if included && !has_roadmap => self.excerpt(id),
                 (Input::RoadmapExcerpt, _) if included => {}
                 _ => self.files_of(input, included),
             }
         }
         self.anchors();
-        let present: HashSet<_> = self.parts.iter().filter_map(|part| part.path.as_deref().map(from_root)).collect();
+        let present: HashSet<_> = self.parts.iter().filter_map(|part| part.path.as_ref()).collect();
         self.left_out.retain(|left_out| !present.contains(&left_out.path));
         Ok(())
+    }
+
+    /// A dependency can be in another milestone.
+    fn artifact(&self, id: &UnitId, kind: &str) -> String {
+        let own = self.milestone.filter(|_| self.recipe.id.as_ref().map(UnitId::milestone) == Some(id.milestone()));
+        let other = || Milestone::of(self.files, id).ok().map(|milestone| milestone.artifact(id, kind));
+        own.map(|milestone| milestone.artifact(id, kind)).or_else(other).unwrap_or_else(|| id.artifact(kind))
     }
 
     /// A file that cannot be read costs the prompt that file, and the caller is told.
@@ -82,7 +101,9 @@ impl Gatherer<'_> {
         let part =
             |role, text: &str| Part::new(name, Layer::Static, role, self.cache.text(trimmed(text))).tagged("template");
         match own {
-            Some(text) => part(Role::Plan, &text).at(&path),
+            Some(text) => part(Role::Plan, "")
+                .holding(text, &Query::default(), self.parsed_bytes, self.cache)
+                .at(self.files.shown(&path)),
             None if name == "instructions" => part(Role::Fixed, built_in),
             None => part(Role::Plan, built_in),
         }
@@ -90,7 +111,8 @@ impl Gatherer<'_> {
 
     fn excerpt(&mut self, id: &UnitId) {
         let text = self.cache.text(trimmed(&self.roadmap.excerpt(id.slice().unwrap_or_default())));
-        let part = Part::new("roadmap", Layer::Slice, Role::Document, text).at(&id.milestone_id().artifact("ROADMAP"));
+        let path = self.artifact(&id.milestone_id(), "ROADMAP");
+        let part = Part::new("roadmap", Layer::Slice, Role::Document, text).at(self.files.shown(&path));
         self.parts.push(Part { steps: vec![Step::Excerpt], ..part });
     }
 
@@ -110,21 +132,22 @@ impl Gatherer<'_> {
             if index < first_read || volatile {
                 let reason = if quota == MAX_FILES_OF_A_KIND { Omission::Budget } else { Omission::Level };
                 let reason = if volatile { Omission::Volatile } else { reason };
-                self.left_out.push(LeftOut { name: name.to_owned(), path: from_root(&path), reason });
+                self.left_out.push(LeftOut { name: name.to_owned(), path: self.files.shown(&path), reason });
             } else if let Some(text) = self.or_warn(self.files.read(&path)) {
                 let role = match role {
                     _ if self.recipe.lead() != Some(input) => role,
                     _ if input == Input::MilestoneContext => Role::Lead,
                     _ => Role::Plan,
                 };
-                let mut part = Part::new(
-                    name,
-                    if latest_only { Layer::Unit } else { layer },
-                    role,
-                    self.cache.text(trimmed(&text)),
-                );
-                part.text = self.steady(input, &part);
-                self.parts.push(part.at(&path));
+                let layer = if latest_only { Layer::Unit } else { layer };
+                let mut part = Part::new(name, layer, role, self.cache.text(String::new())).at(self.files.shown(&path));
+                if text.len() > self.parsed_bytes && role.is_narrowed() {
+                    self.huge.push((self.parts.len(), text));
+                } else {
+                    part = part.holding(text, &Query::default(), self.parsed_bytes, self.cache);
+                    part.text = self.steady(input, &part);
+                }
+                self.parts.push(part);
             }
         }
     }
@@ -148,7 +171,7 @@ impl Gatherer<'_> {
     fn wanted(&mut self, input: Input) -> Vec<Wanted> {
         let milestone = self.recipe.id.as_ref().map(UnitId::milestone_id);
         let slice = self.recipe.id.as_ref().and_then(UnitId::slice_id);
-        let of = |id: &Option<UnitId>, kind| Vec::from_iter(id.as_ref().map(|id| id.artifact(kind)));
+        let of = |id: &Option<UnitId>, kind| Vec::from_iter(id.as_ref().map(|id| self.artifact(id, kind)));
         let (name, layer, role, paths) = match input {
             Input::Template(template) => {
                 ("template", Layer::Static, Role::Plan, vec![format!("templates/{}.md", template.name)])
@@ -185,7 +208,7 @@ impl Gatherer<'_> {
                     "dependency summary",
                     Layer::Slice,
                     Role::Summary,
-                    dependencies.map(|id| id.artifact("SUMMARY")).collect(),
+                    dependencies.map(|id| self.artifact(&id, "SUMMARY")).collect(),
                 )
             }
             Input::SliceSummaries => ("slice summary", Layer::Slice, Role::Summary, self.of_each_slice("SUMMARY")),
@@ -223,7 +246,7 @@ impl Gatherer<'_> {
     fn of_each_slice(&mut self, kind: &str) -> Vec<String> {
         let Some(milestone) = self.recipe.id.as_ref().map(UnitId::milestone_id) else { return Vec::new() };
         let listed: HashSet<_> = self.roadmap.slices.iter().map(|slice| slice.id.as_str()).collect();
-        let mut unlisted = self.or_warn(self.files.list(&format!("{}/slices", milestone.folder())));
+        let mut unlisted = self.or_warn(self.milestone.map_or(Ok(Vec::new()), Milestone::slices));
         unlisted.retain(|name| {
             name.contains(|c: char| c.is_ascii_digit()) && !listed.contains(name.to_uppercase().as_str())
         });
@@ -231,13 +254,13 @@ impl Gatherer<'_> {
         if !unlisted.is_empty() {
             names.sort_by_cached_key(|name| natural_order(name));
         }
-        names.into_iter().filter_map(|name| Some(milestone.child(name).ok()?.artifact(kind))).collect()
+        names.into_iter().filter_map(|name| Some(self.artifact(&milestone.child(name).ok()?, kind))).collect()
     }
 
     /// For a task, those before it. For a slice, all.
     fn task_summaries(&mut self) -> Vec<Wanted> {
-        let Some(id) = &self.recipe.id else { return Vec::new() };
-        let found = self.or_warn(TaskFile::list(self.files, id, "SUMMARY"));
+        let Some((id, milestone)) = self.recipe.id.as_ref().zip(self.milestone) else { return Vec::new() };
+        let found = self.or_warn(milestone.task_files(id, "SUMMARY"));
         let own = id.task().map(natural_order);
         let earlier = found.into_iter().filter(|file| own.as_ref().is_none_or(|own| file.last < *own));
         earlier
@@ -247,16 +270,16 @@ impl Gatherer<'_> {
 
     /// At the minimal level a unit gets only the latest anchor of its milestone and of its slice.
     fn anchors(&mut self) {
-        let Some(id) = &self.recipe.id else { return };
+        let Some((id, milestone)) = self.recipe.id.as_ref().zip(self.milestone) else { return };
         let mut found: Vec<Part> = Vec::new();
         for phase in self.recipe.anchors {
-            match Anchor::find(|path| self.files.read(path), *phase, id) {
+            match Anchor::find(self.files, milestone, *phase, id) {
                 Ok(Some(stored)) if !stored.anchor.is_blank() => {
                     let layer = if phase.is_per_slice() { Layer::Slice } else { Layer::Milestone };
                     let text = self.cache.text(crate::anchor::render(*phase, &stored.anchor));
                     let part = Part::new(&format!("{phase} anchor"), layer, Role::Document, text)
                         .tagged("anchor")
-                        .at(&stored.path);
+                        .at(self.files.shown(&stored.path));
                     let superseded =
                         found.pop_if(|earlier| self.level == InlineLevel::Minimal && earlier.layer == layer);
                     self.left_out.extend(superseded.and_then(|earlier| earlier.left_out(Omission::Level)));

@@ -8,19 +8,18 @@ pub(crate) mod render;
 mod shares;
 pub(crate) mod tasks;
 
-use forge_config::InlineLevel;
+use forge_config::{InlineLevel, Selection};
 use forge_models::Tokens;
 use forge_sf::anchor::AnchorPhase;
-use forge_sf::{Unit, UnitId};
+use forge_sf::{Milestone, Unit, UnitId};
 
 use self::fit::Fitter;
 use self::gather::Gatherer;
 use self::part::{Part, Role};
 use self::recipe::Recipe;
-use self::tasks::TaskFile;
-use crate::files::from_root;
 use crate::read::roadmap::Roadmap;
-use crate::read::{clip, plain_spaces};
+use crate::read::{clip, plain_spaces, slice_plan};
+use crate::reduce::abridge::{PARSED_BYTES, abridge};
 use crate::reduce::select::Query;
 use crate::{Cache, Error, Files, Layer, LeftOut, Omission, Prompt, Settings};
 
@@ -85,9 +84,18 @@ impl Builder<'_> {
     fn draft(&self, unit: &Unit, recipe: &Recipe) -> Result<Draft, Error> {
         let mut warnings = Vec::new();
         let id = recipe.id.as_ref();
-        let text = id.map_or(Ok(None), |id| self.files.read(&id.milestone_id().artifact("ROADMAP")));
+        let milestone = id.map(|id| Milestone::of(self.files, id)).transpose()?;
+        let placed = id.zip(milestone.as_ref());
+        let read = |(id, milestone): (&UnitId, &Milestone)| {
+            self.files.read(&milestone.artifact(&id.milestone_id(), "ROADMAP"))
+        };
+        let text = placed.map_or(Ok(None), read);
         let text = text.map_err(|error| warnings.push(error.to_string())).ok().flatten().unwrap_or_default();
-        let text = plain_spaces(&text);
+        let text = plain_spaces(&abridge(
+            text,
+            &Query::default().with(id.and_then(UnitId::slice).unwrap_or_default(), 1.0),
+            PARSED_BYTES,
+        ));
         let roadmap = Roadmap::parse(&text);
         let (Self { files, cache, .. }, level) = (*self, self.settings.prompts.inline_level);
         let mut gatherer = Gatherer {
@@ -95,31 +103,41 @@ impl Builder<'_> {
             cache,
             recipe,
             roadmap: &roadmap,
+            milestone: milestone.as_ref(),
             level,
+            parsed_bytes: self.settings.parsed_bytes(),
             parts: Vec::new(),
+            huge: Vec::new(),
             left_out: Vec::new(),
             warnings,
         };
         gatherer.gather(&unit.kind)?;
-        let Gatherer { mut parts, left_out, mut warnings, .. } = gatherer;
+        let Gatherer { mut parts, huge, left_out, mut warnings, .. } = gatherer;
         let slice = id.and_then(UnitId::slice).and_then(|name| roadmap.slice(name));
-        if let Some(id) = id.filter(|id| id.task().is_none() && slice.is_none())
-            && !files.exists(&id.folder())?
+        if let Some((id, milestone)) = placed.filter(|(id, _)| id.task().is_none() && slice.is_none())
+            && let Some(path) = milestone.missing(id)?.map(|path| files.shown(&path))
         {
             let starts_milestone = id.slice().is_none() && !recipe.anchors.contains(&AnchorPhase::PlanMilestone);
             if !starts_milestone {
-                return Err(Error::Missing { path: from_root(&id.folder()), remedy: "plan the milestone first" });
+                return Err(Error::Missing { path, remedy: "plan the milestone first" });
             }
-            warnings.push(format!("{} does not exist, so the prompt has nothing about {id}", from_root(&id.folder())));
+            warnings.push(format!("{path} does not exist, so the prompt has nothing about {id}"));
+        }
+        let (query, no_query) = (self.query_from(id, &parts, &roadmap), Query::default());
+        let sought = if self.settings.prompts.selection == Selection::Smart { &query } else { &no_query };
+        for (index, text) in huge {
+            parts[index] = parts[index].clone().holding(text, sought, self.settings.parsed_bytes(), cache);
         }
         parts.retain(|part| !part.is_blank());
-        let query = self.query_from(id, &parts, &roadmap);
         let mut ending: Vec<_> =
             parts.extract_if(.., |part| part.role == Role::Fixed && part.layer == Layer::Unit).collect();
         let title = slice
             .filter(|slice| ending.is_empty() && slice.label() != slice.id)
             .map(|slice| clip(&slice.title, MAX_TITLE_BYTES));
-        ending.push(render::assignment(cache, unit, id, recipe.outputs, title));
+        let outputs =
+            placed.iter().flat_map(|(id, milestone)| recipe.outputs.iter().map(|kind| milestone.artifact(id, kind)));
+        let outputs: Vec<_> = outputs.map(|path| files.shown(&path)).collect();
+        ending.push(render::assignment(cache, unit, id, &outputs, title));
         Ok(Draft { parts, ending, left_out, warnings, query })
     }
 
@@ -230,12 +248,7 @@ impl Builder<'_> {
         if wanted <= room - most_for_a_plan - summary_budget {
             return wanted;
         }
-        let sizes = |kind| {
-            let siblings =
-                TaskFile::list(self.files, task, kind).ok().filter(|siblings| siblings.len() <= MAX_SIBLINGS)?;
-            let texts = siblings.into_iter().filter_map(|sibling| self.files.read(&sibling.path).ok()?);
-            Some(texts.map(|text| self.cache.text(text).tokens()).collect::<Vec<_>>())
-        };
+        let sizes = |kind| self.sibling_sizes(task, kind);
         let plans = sizes("PLAN");
         let tasks = plans.as_ref().map_or(MAX_SIBLINGS, Vec::len);
         let largest_plan =
@@ -249,5 +262,18 @@ impl Builder<'_> {
         } else {
             room - summary_budget
         }
+    }
+
+    /// The size of each task's plan or summary in the slice of `task`, unless there are too many.
+    fn sibling_sizes(&self, task: &UnitId, kind: &str) -> Option<Vec<Tokens>> {
+        let milestone = Milestone::of(self.files, task).ok()?;
+        let read = |path: &str| Some(abridge(self.files.read(path).ok()??, &Query::default(), PARSED_BYTES));
+        let siblings = milestone.task_files(task, kind).ok().filter(|siblings| siblings.len() <= MAX_SIBLINGS)?;
+        let mut texts: Vec<_> = siblings.iter().filter_map(|sibling| read(&sibling.path)).collect();
+        if texts.is_empty() && kind == "PLAN" {
+            let entries = slice_plan::tasks(&read(&milestone.artifact(&task.slice_id()?, kind))?);
+            texts.extend(entries.into_iter().map(|entry| entry.text));
+        }
+        (texts.len() <= MAX_SIBLINGS).then(|| texts.into_iter().map(|text| self.cache.text(text).tokens()).collect())
     }
 }

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use forge_models::Tokens;
 
 use crate::cache::{Cache, Text};
-use crate::files::from_root;
 use crate::read::register::Register;
+use crate::reduce::{abridge::abridge, select::Query};
 use crate::{Layer, LeftOut, Omission, Step};
 
 /// What a tag's `form` attribute can add, and a token or two where texts meet.
@@ -30,17 +30,26 @@ pub(crate) enum Role {
     Summary,
 }
 
+impl Role {
+    /// Whether smart selection keeps only what bears on the unit.
+    pub fn is_narrowed(self) -> bool {
+        matches!(self, Self::Reference | Self::Background | Self::Register(_))
+    }
+}
+
 #[derive(Clone, Debug)]
 pub(crate) struct Part {
     pub name: String,
-    /// Relative to `.sf/`.
+    /// From the project's root.
     pub path: Option<String>,
     /// The element that holds it. Instructions have none.
     pub tag: Option<&'static str>,
     pub layer: Layer,
     pub role: Role,
-    /// As it was read.
+    /// As it was read, abridged if it is huge.
     pub source: Arc<Text>,
+    /// The file's size over that of `source`.
+    pub scale: f64,
     pub text: Arc<Text>,
     pub steps: Vec<Step>,
 }
@@ -59,14 +68,27 @@ impl Part {
             layer,
             role,
             source: Arc::clone(&text),
+            scale: 1.0,
             text,
             steps: Vec::new(),
         }
     }
 
+    /// A file's text, abridged around `query` if it has over `bytes`.
     #[must_use]
-    pub fn at(self, path: &str) -> Self {
-        Self { path: Some(path.to_owned()), tag: self.tag.or(Some("file")), ..self }
+    pub fn holding(self, text: String, query: &Query, bytes: usize, cache: &Cache) -> Self {
+        let whole = text.len();
+        let text = cache.text(trimmed(&abridge(text, query, bytes)));
+        if whole <= bytes {
+            return Self { source: Arc::clone(&text), text, ..self };
+        }
+        let scale = whole as f64 / text.body.len() as f64;
+        Self { source: Arc::clone(&text), text, scale, steps: vec![Step::Truncated], ..self }
+    }
+
+    #[must_use]
+    pub fn at(self, path: String) -> Self {
+        Self { path: Some(path), tag: self.tag.or(Some("file")), ..self }
     }
 
     #[must_use]
@@ -95,7 +117,7 @@ impl Part {
             tag.to_owned()
         };
         let label = match &self.path {
-            Some(path) => format!("path={:?}", from_root(path)),
+            Some(path) => format!("path={path:?}"),
             None => format!("name={:?}", self.name),
         };
         let form = steps.last().map(|step| format!(" form=\"{}\"", step.as_str())).unwrap_or_default();
@@ -113,6 +135,6 @@ impl Part {
     }
 
     pub fn left_out(&self, reason: Omission) -> Option<LeftOut> {
-        Some(LeftOut { name: self.name.clone(), path: from_root(self.path.as_ref()?), reason })
+        Some(LeftOut { name: self.name.clone(), path: self.path.clone()?, reason })
     }
 }

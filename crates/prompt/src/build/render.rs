@@ -7,7 +7,6 @@ use forge_sf::{Unit, UnitId};
 
 use super::part::{Part, Role};
 use crate::cache::Cache;
-use crate::files::from_root;
 use crate::{Layer, LeftOut, Section};
 
 /// A longer run of files of one kind is named by its first and last.
@@ -39,11 +38,10 @@ pub(super) fn assignment(
     cache: &Cache,
     unit: &Unit,
     id: Option<&UnitId>,
-    outputs: &[&str],
+    paths: &[String],
     title: Option<String>,
 ) -> Part {
     let title = title.map(|title| format!(" ({title})")).unwrap_or_default();
-    let paths: Vec<_> = id.iter().flat_map(|id| outputs.iter().map(|kind| from_root(&id.artifact(kind)))).collect();
     let write = if paths.is_empty() { String::new() } else { format!("Write {}\n", paths.join(" and ")) };
     let unit = Unit { kind: unit.kind.clone(), id: id.cloned() };
     Part::new("assignment", Layer::Unit, Role::Fixed, cache.text(format!("Your unit: {unit}{title}\n{write}")))
@@ -58,11 +56,11 @@ pub(crate) fn join(cache: &Cache, parts: &[Part]) -> (String, Vec<Section>) {
         let frame = if open.is_empty() { Tokens::ZERO } else { cache.text(open + &close).tokens() };
         Section {
             name: part.name.clone(),
-            path: part.path.as_deref().map(from_root),
+            path: part.path.clone(),
             layer: part.layer,
             range: start..text.len(),
             tokens: part.text.tokens() + frame,
-            source_tokens: part.source.tokens() + frame,
+            source_tokens: part.source.tokens().times(part.scale) + frame,
             steps: part.steps.clone(),
             dropped: part.text.dropped.clone(),
         }

@@ -3,16 +3,15 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use forge_models::Tokens;
-use forge_sf::Outline;
-use forge_sf::TaskPlan;
+use forge_sf::{Milestone, Outline, TaskPlan};
 
 use super::groups::{independent, place};
 use super::work::{Work, key};
 use crate::build::fit::Fitter;
 use crate::build::part::{Part, Role, trimmed};
 use crate::build::render::join;
-use crate::build::tasks::TaskFile;
 use crate::read::summary::Summary;
+use crate::reduce::abridge::{PARSED_BYTES, abridge};
 use crate::reduce::select::Query;
 use crate::{Builder, Error, Layer, Section};
 
@@ -61,11 +60,13 @@ impl Builder<'_> {
         let members = |report: &Report| report.id.split('+').map(key).collect::<Vec<_>>();
         let mut reports: Vec<_> = reports.into_iter().map(|report| (report, None)).collect();
         let mut covered: BTreeSet<_> = reports.iter().flat_map(|(report, _)| members(report)).collect();
-        for file in work.slice.as_ref().map_or(Ok(Vec::new()), |slice| TaskFile::list(self.files, slice, "SUMMARY"))? {
+        let summaries = |slice| Milestone::of(self.files, slice)?.task_files(slice, "SUMMARY");
+        for file in work.slice.as_ref().map_or(Ok(Vec::new()), summaries)? {
             if let Some(text) = self.files.read(&file.path)?.filter(|text| !text.trim().is_empty())
                 && covered.insert(file.task.clone())
             {
-                reports.push((Report { id: file.task, text, ..Report::default() }, Some(file.path)));
+                let text = abridge(text, &Query::default(), PARSED_BYTES);
+                reports.push((Report { id: file.task, text, ..Report::default() }, Some(self.files.shown(&file.path))));
             }
         }
         let groups = independent(&work.subtasks.iter().collect::<Vec<_>>());

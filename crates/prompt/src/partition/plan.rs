@@ -3,11 +3,11 @@
 use std::collections::BTreeSet;
 
 use forge_models::Tokens;
+use forge_sf::Milestone;
 
 use super::groups::independent;
 use super::work::{Subtask, Work};
 use crate::build::part::{Part, Role};
-use crate::files::from_root;
 use crate::{Builder, Error, Layer, Prompt};
 
 /// Work is split only if it would fill more of the window than this, and falls into this many groups.
@@ -99,13 +99,15 @@ impl Builder<'_> {
 
     /// The prompt of the sub-agent that gets `group`. Groups share everything before their subtasks.
     pub fn group_prompt(&self, work: &Work, group: &Group) -> Result<Prompt, Error> {
+        let milestone = work.slice.as_ref().map(|slice| Milestone::of(self.files, slice)).transpose()?;
         let part = |subtask: &Subtask| {
             let source = work.sources.get(&subtask.id);
             let summary = work
                 .slice
                 .as_ref()
                 .and_then(|slice| slice.child(&subtask.id).ok())
-                .map(|task| from_root(&task.artifact("SUMMARY")));
+                .zip(milestone.as_ref())
+                .map(|(task, milestone)| self.files.shown(&milestone.artifact(&task, "SUMMARY")));
             let lists = [("After", &subtask.depends), ("Reads", &subtask.reads), ("Changes", &subtask.writes)];
             let lists = lists.iter().filter(|(_, items)| source.is_none() && !items.is_empty());
             let lines = lists.map(|(label, items)| format!("{label}: {}\n", items.join(", ")));

@@ -4,12 +4,11 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::LazyLock;
 
 use forge_models::Tokens;
-use forge_sf::{Outline, TaskPlan, UnitId};
+use forge_sf::{Milestone, Outline, TaskPlan, UnitId};
 use regex::Regex;
 
-use crate::build::tasks::TaskFile;
-use crate::files::from_root;
 use crate::read::{field, natural_order, pattern, slice_plan};
+use crate::reduce::abridge::PARSED_BYTES;
 use crate::{Error, Files};
 
 const MAX_SUBTASKS: usize = 20_000;
@@ -71,21 +70,22 @@ impl Work {
     pub fn of_slice(files: &dyn Files, id: &UnitId) -> Result<Self, Error> {
         let needs_slice = || Error::Subtasks(format!("{id} is not a slice. Name one, as in {}/S01", id.milestone()));
         let slice = id.slice_id().filter(|_| id.task().is_none()).ok_or_else(needs_slice)?;
-        let plan_path = slice.artifact("PLAN");
+        let milestone = Milestone::of(files, id)?;
+        let plan_path = milestone.artifact(&slice, "PLAN");
         let entries = slice_plan::tasks(&files.read(&plan_path)?.unwrap_or_default());
         let entries: HashMap<_, _> = entries.into_iter().map(|entry| (entry.id.clone(), entry)).collect();
         let plans: HashMap<_, _> =
-            TaskFile::list(files, id, "PLAN")?.into_iter().map(|file| (file.task, file.path)).collect();
+            milestone.task_files(id, "PLAN")?.into_iter().map(|file| (file.task, file.path)).collect();
         let mut names: Vec<_> = entries.keys().chain(plans.keys()).collect::<BTreeSet<_>>().into_iter().collect();
         names.sort_by_cached_key(|name| natural_order(name));
         if names.is_empty() {
             return Err(Error::Subtasks(format!(
                 "{} lists no tasks. Check the id, or plan the slice first",
-                from_root(&plan_path)
+                files.shown(&plan_path)
             )));
         }
         let mut work = Self { slice: Some(slice), ..Self::default() };
-        work.finished.extend(TaskFile::list(files, id, "SUMMARY")?.into_iter().map(|file| file.task));
+        work.finished.extend(milestone.task_files(id, "SUMMARY")?.into_iter().map(|file| file.task));
         work.finished.extend(entries.values().filter(|entry| entry.ticked).map(|entry| entry.id.clone()));
         for name in names {
             let entry = entries.get(name).map_or("", |entry| &entry.text);
@@ -122,7 +122,7 @@ fn from_plan(name: &str, text: String, entry: &str) -> Subtask {
         TASK.captures_iter(text).filter(|found| found.get(1).is_none()).map(|found| key(&found[2])).collect()
     };
     let paths = |list: &str| TaskPlan::parse(&format!("## Files\n\n{list}")).files;
-    let outline = Outline::parse(&text);
+    let outline = Outline::parse(&text[..text.floor_char_boundary(PARSED_BYTES)]);
     let mut writes = TaskPlan::parse(&text).files;
     writes.extend(
         field(entry, "Files").iter().flat_map(|list| list.split(',')).flat_map(|path| paths(&format!("- {path}"))),

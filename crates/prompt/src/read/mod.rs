@@ -9,6 +9,7 @@ pub(crate) mod table;
 
 use std::sync::LazyLock;
 
+pub(crate) use forge_sf::natural_order;
 use regex::Regex;
 
 /// A pattern that is compiled on first use.
@@ -72,12 +73,6 @@ pub(crate) fn clip(text: &str, bytes: usize) -> String {
     let head = &text[..text.floor_char_boundary(bytes.saturating_sub('…'.len_utf8()))];
     let end = head.rfind(' ').filter(|space| *space > head.len() / 2).unwrap_or(head.len());
     format!("{}…", head[..end].trim_end())
-}
-
-/// Orders `T2` before `T10`.
-pub(crate) fn natural_order(name: &str) -> (u64, String) {
-    let digits = name.trim_start_matches(|c: char| !c.is_ascii_digit()).split(|c: char| !c.is_ascii_digit()).next();
-    (digits.and_then(|digits| digits.parse().ok()).unwrap_or(u64::MAX), name.to_ascii_uppercase())
 }
 
 #[cfg(test)]

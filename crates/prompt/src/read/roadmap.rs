@@ -125,15 +125,17 @@ fn is_entry(item: &str) -> bool {
 fn from_item(item: &str) -> Option<Slice> {
     static DEPENDS: LazyLock<Regex> = pattern!(r"(?i)depends(?: on)?\s*:\s*(?:\[([^\]]*)\]|([^`\n]*)`)");
     static MARKS: LazyLock<Regex> = pattern!(r"(?i)\*\*|`?(?:risk|depends)\s*:.*");
+    static OTHER: LazyLock<Regex> = pattern!(r"^\*\*([A-Z]+[0-9]+)\**:\s*(.*)$");
     let line = item_text(item.lines().next()?);
-    let found = SLICE.captures(&line)?;
-    let depends = DEPENDS.captures(item).and_then(|found| found.get(1).or(found.get(2)));
+    let depends = || DEPENDS.captures(item).and_then(|found| found.get(1).or(found.get(2)));
+    // Only its dependencies tell a slice such as `R01` from a requirement.
+    let found = SLICE.captures(&line).or_else(|| OTHER.captures(&line).filter(|_| depends().is_some()))?;
     let quoted = item.lines().filter_map(|line| line.trim().strip_prefix('>'));
     Some(Slice {
         id: found[1].to_uppercase(),
         title: one_line(&MARKS.replace_all(&found[2], "")),
         outcome: outcome(&quoted.collect::<Vec<_>>().join(" ")),
-        depends: depends.map_or_else(String::new, |depends| one_line(depends.as_str())),
+        depends: depends().map_or_else(String::new, |depends| one_line(depends.as_str())),
     })
 }
 

@@ -3,12 +3,13 @@
 use std::collections::HashSet;
 use std::sync::LazyLock;
 
-use forge_sf::Outline;
 use forge_sf::markdown::{list_items, parser};
+use forge_sf::{Outline, entries};
 use pulldown_cmark::Event;
 use regex::Regex;
 
 use super::{item_text, one_line, pattern, plain_spaces, table};
+use crate::reduce::abridge::PARSED_BYTES;
 
 pub(crate) struct TaskEntry {
     pub id: String,
@@ -18,10 +19,34 @@ pub(crate) struct TaskEntry {
     pub text: String,
 }
 
-/// The entries such as `- [ ] **T01: Title**`; failing those, headings or table rows that start with a task's id.
+/// The entries of the `<tasks>` block, else those that the Markdown lists.
 pub(crate) fn tasks(plan: &str) -> Vec<TaskEntry> {
-    static TICKED: LazyLock<Regex> = pattern!(r"^\S+\s+\[[xX]\]");
+    static ANY_TASK: LazyLock<Regex> = pattern!(r"(?-u:\b)[Tt][0-9]");
     let plan = &plain_spaces(plan);
+    let from_block = |found: entries::Entry| entry(&item_text(found.text.lines().next()?), found.text, found.ticked);
+    let mut tasks: Vec<_> = entries::entries(plan).filter_map(from_block).collect();
+    if tasks.is_empty() {
+        tasks.extend(pieces(plan).filter(|piece| ANY_TASK.is_match(piece)).flat_map(listed));
+    }
+    let mut seen = HashSet::new();
+    tasks.retain(|task| seen.insert(task.id.clone()));
+    tasks
+}
+
+/// The text in pieces that are small enough to parse, each ending before a top-level item if it can.
+fn pieces(mut rest: &str) -> impl Iterator<Item = &str> {
+    std::iter::from_fn(move || {
+        let window = &rest[..rest.floor_char_boundary(PARSED_BYTES)];
+        let item = window.rfind("\n- ").filter(|_| window.len() < rest.len());
+        let piece;
+        (piece, rest) = rest.split_at(item.map_or(window.len(), |newline| newline + 1));
+        Some(piece).filter(|piece| !piece.is_empty())
+    })
+}
+
+/// The entries such as `- [ ] **T01: Title**`; failing those, headings or table rows that start with a task's id.
+fn listed(plan: &str) -> Vec<TaskEntry> {
+    static TICKED: LazyLock<Regex> = pattern!(r"^\S+\s+\[[xX]\]");
     let outline = Outline::parse(plan);
     let from_item = |item: &str| entry(&item_text(item.lines().next()?), item, TICKED.is_match(item));
     let below_heading = outline.find("Tasks").map_or(outline.body(), |section| &plan[section.body_start..]);
@@ -34,14 +59,12 @@ pub(crate) fn tasks(plan: &str) -> Vec<TaskEntry> {
         let from_row = |row: &table::Row<'_>| entry(&row.cells.get(..2)?.join(": "), &row.cells.join(" | "), false);
         tasks.extend(table::rows(outline.body()).iter().filter_map(from_row));
     }
-    let mut seen = HashSet::new();
-    tasks.retain(|task| seen.insert(task.id.clone()));
     tasks
 }
 
 fn entry(line: &str, text: &str, ticked: bool) -> Option<TaskEntry> {
     static TASK: LazyLock<Regex> = pattern!(r"(?i)^[*`\s]*(T[0-9]+[a-z]?)(?-u:\b)[*`]*\s*[:：—–.-]?\s*(.*)$");
-    static MARKS: LazyLock<Regex> = pattern!(r"\*\*|`est:[^`]*`");
+    static MARKS: LazyLock<Regex> = pattern!(r"\*\*|`est:[^`]*`|_\([^()]*\)_\s*$");
     let found = TASK.captures(line)?;
     let title = one_line(&MARKS.replace_all(&found[2], ""));
     Some(TaskEntry { id: found[1].to_uppercase(), title, ticked, text: text.to_owned() })
@@ -49,7 +72,7 @@ fn entry(line: &str, text: &str, ticked: bool) -> Option<TaskEntry> {
 
 /// The plan without its tick boxes, which change after every task and would break the cache for the next.
 pub(crate) fn without_ticks(plan: &str) -> String {
-    let (mut text, mut copied) = (String::new(), 0);
+    let (plan, mut text, mut copied) = (&entries::as_markdown(plan), String::new(), 0);
     for (event, range) in parser(plan).into_offset_iter() {
         if matches!(event, Event::TaskListMarker(_)) {
             text.push_str(&plan[copied..range.start]);

@@ -35,7 +35,7 @@ impl Query {
         hasher.finalize()
     }
 
-    fn terms(&self) -> &Terms {
+    pub(super) fn terms(&self) -> &Terms {
         self.terms.get_or_init(|| {
             let mut weights = Terms::new();
             for (text, weight) in &self.texts {

@@ -3,5 +3,7 @@
 mod budgets;
 mod contents;
 mod fixture;
+mod huge;
 mod partition;
+mod phases;
 mod properties;

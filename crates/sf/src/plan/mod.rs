@@ -1,5 +1,6 @@
 //! What a task's plan says about its size and subject.
 
+pub mod entries;
 mod paths;
 mod scan;
 
@@ -10,7 +11,7 @@ use regex::Regex;
 
 use self::scan::Scan;
 use crate::markdown::{opens_frontmatter, split_frontmatter};
-use crate::{FileError, SfDir, Tag, Unit};
+use crate::{FileError, Milestone, SfDir, Tag, Unit};
 
 /// Parsing dense Markdown takes up to 60 times its size in memory, and a real plan shows its tier long before this.
 const MEASURED_BYTES: usize = 1 << 20;
@@ -47,12 +48,18 @@ pub enum Defect {
 }
 
 impl TaskPlan {
-    /// The plan of an `execute-task` unit. `None` for other units, and when there is no such file.
+    /// The plan of an `execute-task` unit: its file, else its entry in a `<tasks>` block. `None` for other units, and
+    /// when there is neither.
     pub fn load(sf: &SfDir, unit: &Unit) -> Result<Option<Self>, FileError> {
-        match unit.id.as_ref().filter(|id| unit.kind.is_task() && id.task().is_some()) {
-            Some(id) => Ok(sf.read(&id.artifact("PLAN"))?.map(|text| Self::parse(&text))),
-            None => Ok(None),
+        let id = unit.id.as_ref().filter(|_| unit.kind.is_task());
+        let Some((id, slice, task)) = id.and_then(|id| Some((id, id.slice_id()?, id.task()?))) else { return Ok(None) };
+        let milestone = Milestone::of(sf, id)?;
+        if let Some(text) = sf.read(&milestone.artifact(id, "PLAN"))? {
+            return Ok(Some(Self::parse(&text)));
         }
+        let plan = sf.read(&milestone.artifact(&slice, "PLAN"))?.unwrap_or_default();
+        let entry = entries::entries(&plan).find(|entry| entry.id.eq_ignore_ascii_case(task));
+        Ok(entry.map(|entry| Self::parse(&entry.as_plan())))
     }
 
     /// Measures `text`, which has LF line ends.

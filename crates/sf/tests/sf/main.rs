@@ -1,6 +1,7 @@
 //! The crate through its public interface.
 
 mod files;
+mod layouts;
 mod locate;
 mod plans;
 mod properties;

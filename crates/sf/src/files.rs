@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use forge_sf::{FileError, SF_FOLDER, SfDir};
+use crate::{FileError, SF_FOLDER, SfDir};
 
 /// A project's files. Paths are relative to `.sf/`.
 pub trait Files {
@@ -16,6 +16,11 @@ pub trait Files {
 
     /// The size of one of the project's own files, by its path from the project's root.
     fn source_bytes(&self, path: &str) -> Option<u64>;
+
+    /// The path by which a user or an agent in the project's root finds an artifact.
+    fn shown(&self, path: &str) -> String {
+        format!("{SF_FOLDER}/{path}")
+    }
 }
 
 impl Files for SfDir {
@@ -35,6 +40,10 @@ impl Files for SfDir {
         let root = self.project_root().canonicalize().ok()?;
         let file = root.join(path).canonicalize().ok().filter(|file| file.starts_with(&root))?;
         file.metadata().ok().filter(|metadata| metadata.is_file()).map(|metadata| metadata.len())
+    }
+
+    fn shown(&self, path: &str) -> String {
+        format!("{}/{path}", self.name())
     }
 }
 
@@ -57,9 +66,4 @@ impl Files for BTreeMap<String, String> {
     fn source_bytes(&self, path: &str) -> Option<u64> {
         self.get(&format!("../{path}")).map(|text| text.len() as u64)
     }
-}
-
-/// The path by which an agent working in the project's root finds an artifact.
-pub(crate) fn from_root(path: &str) -> String {
-    format!("{SF_FOLDER}/{path}")
 }
