@@ -1,9 +1,11 @@
 //! Writes a plan into a request.
 
-use forge_wire::{Splice, quote};
+use forge_wire::{Splice, Ttl, quote};
 use serde_json::json;
 
 use crate::{ClearingEdit, Conversation, Plan};
+
+const CACHE_OPTIONS: &str = "prompt_cache_options";
 
 impl Plan {
     /// Adds the plan's edits to a splice of the request that `conversation` was read from.
@@ -29,6 +31,13 @@ impl Plan {
         changed.into_iter().for_each(|mark| splice.set_breakpoint(&request.blocks()[mark.block], mark.ttl));
         if let Some(key) = &self.cache_key {
             splice.set(request.root(), "prompt_cache_key", &quote(key));
+        }
+        if let Some(ttl) = self.lifetime {
+            let ttl = if ttl == Ttl::Long { r#""12h""# } else { r#""30m""# };
+            match request.root().get(CACHE_OPTIONS).filter(|options| options.raw().starts_with('{')) {
+                Some(options) => splice.set(options, "ttl", ttl),
+                None => splice.set(request.root(), CACHE_OPTIONS, &format!(r#"{{"ttl":{ttl}}}"#)),
+            }
         }
         if let Some(clearing) = &self.clearing {
             add_clearing(clearing, splice);

@@ -12,10 +12,19 @@ use crate::Conversation;
 const LOOKBACK: u32 = 20;
 /// OpenAI's lifetime on models that match at breakpoints, in seconds.
 const OPENAI_LIFETIME: u64 = 1800;
+const OPENAI_LONG_LIFETIME: u64 = 12 * 3600;
 /// Where no lifetime is promised, the cache is taken to be cold only after this many seconds.
 const UNKNOWN_LIFETIME: u64 = 3600;
 /// Besides those at the latest request's breakpoints, this many entries are remembered.
 const SPARE_ENTRIES: usize = 2;
+
+/// The short and the long lifetime that a model's provider offers, in seconds.
+pub(crate) fn lifetimes(model: &Model) -> [u64; 2] {
+    match model.vendor {
+        Vendor::OpenAi => [OPENAI_LIFETIME, OPENAI_LONG_LIFETIME],
+        _ => [Ttl::Short, Ttl::Long].map(|ttl| ttl.duration().as_secs()),
+    }
+}
 
 /// How a provider matches a prompt.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -48,6 +57,11 @@ impl Matching {
         }
     }
 
+    /// The rate at which a provider that matches any prefix bills its writes.
+    pub(crate) fn ttl(self) -> Ttl {
+        if self == (Self::Prefix { lifetime: OPENAI_LONG_LIFETIME }) { Ttl::Long } else { Ttl::Short }
+    }
+
     /// Where the provider stores a prompt with these breakpoints.
     pub(crate) fn stored_at(self, conversation: &Conversation, breakpoints: &[Breakpoint]) -> Vec<Breakpoint> {
         let blocks = conversation.entries().len();
@@ -56,7 +70,7 @@ impl Matching {
             // The end of the last reply stands for every shorter prefix, in case the client replaces what follows it.
             Self::Prefix { .. } => [blocks - conversation.tail().len(), blocks]
                 .into_iter()
-                .filter_map(|blocks| Some(Breakpoint { block: blocks.checked_sub(1)?, ttl: Ttl::Short }))
+                .filter_map(|blocks| Some(Breakpoint { block: blocks.checked_sub(1)?, ttl: self.ttl() }))
                 .collect(),
         }
     }
@@ -84,6 +98,14 @@ pub(crate) struct Split {
     pub read: usize,
     pub written_long: usize,
     pub written: usize,
+}
+
+impl Split {
+    /// The same, had at least this many blocks been read.
+    pub fn reading(self, blocks: usize) -> Self {
+        let [read, written_long, written] = [self.read, self.written_long, self.written].map(|end| end.max(blocks));
+        Self { read, written_long, written }
+    }
 }
 
 /// The prefixes of one conversation that the provider is believed to hold.
@@ -121,6 +143,25 @@ impl Cache {
             (entry.blocks, entry.prefix) = (entries.len(), last.prefix);
         }
         moved
+    }
+
+    /// When the longest entry was last used, and its lifetime.
+    pub fn latest(&self) -> Option<(u64, u64)> {
+        self.0.iter().max_by_key(|entry| (entry.used, entry.blocks)).map(|entry| (entry.used, entry.lifetime))
+    }
+
+    /// Sends the last prompt again.
+    pub fn renew(&mut self, now: u64) {
+        let last = self.latest().map(|(used, _)| used);
+        self.0.iter_mut().filter(|entry| Some(entry.used) == last).for_each(|entry| entry.used = now);
+    }
+
+    /// Takes over the renewals of the entries that `other` has too.
+    pub fn renew_as(&mut self, other: &Self) {
+        for entry in &mut self.0 {
+            let same = other.0.iter().filter(|other| other.prefix == entry.prefix);
+            entry.used = same.map(|other| other.used).fold(entry.used, u64::max);
+        }
     }
 
     /// How many blocks are held.

@@ -8,6 +8,7 @@
 //! 3. Store [`Plan::hidden`], then the plan's state. If that fails, decide again without [`Call::can_store`].
 //! 4. [`Plan::apply`] it and send the request.
 //! 5. [`settle`] with the reported usage, and store the state again.
+//! 6. Until the next call, a [`Pause`] says when to keep the cache warm and whether the agent should compact.
 
 mod apply;
 mod baseline;
@@ -27,20 +28,22 @@ mod sizes;
 mod state;
 mod surprises;
 mod text;
+mod timing;
 
 pub use baseline::{NEW_HISTORY_TOKENS, REREAD_TOKENS, SUMMARY_TOKENS};
 pub use cache::Matching;
 pub use conversation::{Analyzer, Conversation, Entry, Facts, Key, Output, Piece, ToolResult, estimate_tokens};
-pub use habits::Habits;
+pub use habits::{Habits, Lesson};
 pub use keep::KeepReadings;
 pub use levers::Levers;
 pub use mask::Mask;
 pub use plan::{CLEARING_BETA, Change, ClearingEdit, Hidden, Original, Plan};
 pub use policy::decide;
-pub use settings::{Call, Settings, Technique};
+pub use settings::{Call, Login, Settings, Technique};
 pub use settle::{Forecast, Reported, Settled, settle};
 pub use state::State;
 pub use text::{
     BadReference, Reference, STUB_PREFIX, Stub, Term, evidence, holds_user_words, key_points, looks_like_error,
     mentions,
 };
+pub use timing::{Pause, Verdict, compaction_threshold};

@@ -3,7 +3,7 @@
 use std::{borrow::Cow, time::Duration};
 
 use forge_models::Tokens;
-use forge_wire::{Breakpoint, Request};
+use forge_wire::{Breakpoint, Request, Ttl};
 
 use crate::{Conversation, Forecast, Key, Mask, Reference, State, Technique, mentions};
 
@@ -25,6 +25,8 @@ pub struct Plan {
     /// Send [`CLEARING_BETA`] with this.
     pub clearing: Option<ClearingEdit>,
     pub cache_key: Option<String>,
+    /// For `prompt_cache_options`, in place of the client's.
+    pub lifetime: Option<Ttl>,
     /// The kinds of edit in this request, the likeliest to be rejected first.
     pub techniques: Vec<Technique>,
     /// What this call changes that the one before had not.
@@ -156,7 +158,8 @@ impl Plan {
         let words = |technique: &Technique| match technique {
             Technique::Masks => &["bound to a different conversation", "signature"][..],
             Technique::Clearing => &["context_management", "context-management", "clear_tool_uses", "beta", "betas"],
-            Technique::Lifetime => &["ttl"],
+            Technique::Lifetime => &["ttl", "prompt_cache_options"],
+            Technique::KeepAlive => &[],
             Technique::Breakpoints => &["cache_control", "breakpoint", "breakpoints"],
             Technique::CacheKey => &["prompt_cache_key"],
             Technique::Usage => &["stream_options", "include_usage"],

@@ -5,7 +5,7 @@ use std::time::Duration;
 use forge_models::{Model, Tokens};
 use serde::{Deserialize, Serialize};
 
-use crate::{Habits, KeepReadings, State, inspect::Budgets};
+use crate::{Habits, KeepReadings, Pause, State, inspect::Budgets};
 
 pub(crate) const DEFAULT_MAX_CHARS: usize = 800;
 /// An agent compacts this far below the context window, or at five sixths of a small one.
@@ -76,9 +76,11 @@ pub enum Technique {
     /// The provider's own clearing of results.
     Clearing,
     Breakpoints,
-    /// The one-hour cache.
+    /// Another cache lifetime than the client asked for.
     Lifetime,
     CacheKey,
+    /// A request of Forge's own that renews the cache.
+    KeepAlive,
     /// Asking a Chat Completions stream for its usage.
     Usage,
     /// Another model for a sub-agent.
@@ -91,12 +93,24 @@ impl Technique {
             Self::Masks => "masking",
             Self::Clearing => "clearing by the provider",
             Self::Breakpoints => "added cache breakpoints",
-            Self::Lifetime => "the one-hour cache",
+            Self::Lifetime => "another cache lifetime",
+            Self::KeepAlive => "keep-alives",
             Self::CacheKey => "an added cache key",
             Self::Usage => "asking for a stream's usage",
             Self::Model => "another model for sub-agents",
         }
     }
+}
+
+/// How a call is paid for.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Login {
+    /// By the token, so that Forge may choose the cache's lifetime.
+    Key,
+    /// By a plan. The agent's lifetime stays, and Forge sends no request of its own.
+    Subscription,
+    #[default]
+    Unknown,
 }
 
 /// Everything that a decision depends on, besides the conversation and its state.
@@ -130,6 +144,16 @@ pub struct Call<'a> {
     pub inherited: Option<&'a State>,
     /// The agent would not make this call without Forge.
     pub extra: bool,
+    pub login: Login,
+    /// The user allows keep-alives, and the caller can send one for this request.
+    pub keeps_alive: bool,
+    /// Forge chooses when this agent compacts.
+    pub times_compaction: bool,
+    /// The agent's request for a summary cannot read the conversation's cache.
+    pub summarises_apart: bool,
+    pub subagent: bool,
+    /// The time since the same agent's last call.
+    pub pause: Option<&'a Pause>,
 }
 
 impl<'a> Call<'a> {
@@ -151,6 +175,12 @@ impl<'a> Call<'a> {
             compacts_at: None,
             inherited: None,
             extra: false,
+            login: Login::Unknown,
+            keeps_alive: false,
+            times_compaction: false,
+            summarises_apart: false,
+            subagent: false,
+            pause: None,
         }
     }
 

@@ -3,11 +3,12 @@
 use forge_models::{Model, Price, Tokens, Usage, Usd};
 
 use crate::{
-    KeepReadings, State,
+    KeepReadings, Lesson, Levers, State,
     keep::ExpectedClearing,
     sizes::{Bill, Rates, Scale},
     state::Binding,
     surprises::{Found, check_cache, check_clearing, fell_short},
+    timing::Outlook,
 };
 
 /// A reported prompt that is this many times larger or smaller than the estimate teaches nothing.
@@ -44,12 +45,15 @@ pub struct Forecast {
     pub(crate) for_compaction: bool,
     /// The saving that was expected, by which the account is corrected.
     pub(crate) credited: f64,
+    pub(crate) outlook: Outlook,
 }
 
-/// One call's prompt, billed three ways.
+/// One call's prompt, billed four ways.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Bills {
     pub sent: Bill,
+    /// With nothing hidden, but cached as Forge caches it.
+    pub unmasked: Bill,
     /// As the client sent it.
     pub own: Bill,
     /// As the agent would have sent it without Forge, compacting when it does by itself.
@@ -65,15 +69,19 @@ pub struct Reported<'a> {
     pub cleared_tool_uses: Option<u64>,
     /// The model that the response names, whether or not it has a price.
     pub answered_by: Option<&'a Model>,
+    /// The reply calls a tool, so the agent's turn goes on.
+    pub calls_tool: bool,
 }
 
 /// The outcome of a call.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Settled {
     /// An estimate against the agent without Forge: negative for a loss, and none for a model with no price.
     pub saved: Option<Usd>,
-    /// The part of `saved` that is owed to compactions that Forge chose.
-    pub by_compaction: Usd,
+    /// The same, by what earned it.
+    pub by: Levers,
+    /// For [`Habits::learn`](crate::Habits::learn).
+    pub lesson: Lesson,
     /// News of the endpoint's clearing, for [`Call::keep_readings`](crate::Call) in every later call there.
     pub keep_readings: Option<KeepReadings>,
     /// What stood down and why, for the user.
@@ -112,14 +120,18 @@ pub fn settle(state: &mut State, forecast: &Forecast, model: &Model, reported: &
         false if fell_short(forecast, scale, &usage) => Found::BrokenByForge,
         _ => Found::Missed,
     };
+    state.follow_course(forecast, scale, reported, &mut settled);
+    let shared = usage.cache_read.min(Tokens(state.course.shared as u64));
     let bills = if let Found::StillWarm(bills) = found { bills } else { forecast.bills };
     // What the sent prompt cost, and another in its place. Two estimates err alike, so both are taken where they hold.
     let against = |other: Bill| {
         let (sent, other) = match found {
             _ if forecast.extra_call => return (usage, Usage::default()),
             _ if other == bills.sent => (usage, usage),
-            Found::AsExpected | Found::StillWarm(_) => (bills.sent.usage(scale), other.usage(scale)),
-            Found::BrokenByForge | Found::ResumedLater => (usage, other.usage(scale)),
+            Found::AsExpected | Found::StillWarm(_) => {
+                (reading(bills.sent.usage(scale), shared), reading(other.usage(scale), shared))
+            }
+            Found::BrokenByForge | Found::ResumedLater => (usage, reading(other.usage(scale), shared)),
             Found::Missed if !cleared => (usage, usage),
             Found::Missed => (usage, missed_too(forecast, other, scale, &usage)),
         };
@@ -129,16 +141,34 @@ pub fn settle(state: &mut State, forecast: &Forecast, model: &Model, reported: &
     if !forecast.for_compaction {
         state.account.saved += rates.cost(&own) - rates.cost(&sent) - forecast.credited;
     }
+    let rereading = forecast.outlook.rereading.unwrap_or_default();
+    let (plain, unmasked) = (against(bills.plain), against(bills.unmasked));
+    if forecast.for_compaction || state.baseline.inherited {
+        let by_edits = if forecast.for_compaction { 0.0 } else { rates.cost(&own) - rates.cost(&sent) };
+        let shed = rates.cost(&plain.1) - rates.cost(&plain.0) - by_edits;
+        state.account.saved += shed - rates.cost(&rereading);
+        state.account.plain += shed.max(0.0);
+    }
     let Some(price) = model.price else { return settled };
-    let by_edits = price.cost(&own) - price.cost(&sent);
-    let (sent, plain) = against(bills.plain);
-    let saved = forecast.plain_cost(&price, &plain) - price.cost(&sent);
-    let by_compaction = match state.baseline.inherited {
-        _ if forecast.for_compaction => saved,
-        true => saved - by_edits,
-        false => Usd::ZERO,
+    let saving = |(sent, other): (Usage, Usage)| price.cost(&other) - price.cost(&sent);
+    let saved = forecast.plain_cost(&price, &plain.1) - price.cost(&plain.0) - price.base_cost(&rereading);
+    let (by_edits, masking) = (saving((sent, own)), saving(unmasked));
+    let cache = by_edits - masking;
+    let by = match state.baseline.inherited {
+        _ if forecast.for_compaction => Levers { compaction: saved, ..Levers::default() },
+        true => Levers { masking, cache, compaction: saved - by_edits, ..Levers::default() },
+        false => Levers { masking: saved - cache, cache, ..Levers::default() },
     };
-    Settled { saved: Some(saved), by_compaction, ..settled }
+    Settled { saved: Some(saved), by, ..settled }
+}
+
+/// The same prompt, had it read at least `tokens`: what the user's other sessions keep cached is read with Forge or without.
+fn reading(mut usage: Usage, tokens: Tokens) -> Usage {
+    for bucket in [&mut usage.cache_write_long, &mut usage.cache_write_short] {
+        let moved = (*bucket).min(Tokens(tokens.0.saturating_sub(usage.cache_read.0)));
+        (*bucket, usage.cache_read) = (*bucket - moved, usage.cache_read + moved);
+    }
+    usage
 }
 
 /// Another prompt, had it read no more from the cache than this one did.

@@ -1,6 +1,7 @@
 //! Token counts scaled to what the provider reports, and prices as multiples of the input price.
 
 use forge_models::{Model, Price, Tokens, Usage};
+use forge_wire::Ttl;
 use serde::{Deserialize, Serialize};
 
 use crate::{Conversation, Mask, Stub, cache::Split, keep::SHORTEST_CLEARED};
@@ -172,6 +173,10 @@ impl Rates {
             [price.cache_read, price.cache_write_short, price.cache_write_long, price.output]
                 .map(|rate| rate.per_token() / price.input.per_token());
         Self { read, write_short, write_long, output }
+    }
+
+    pub fn write(self, ttl: Ttl) -> f64 {
+        if ttl == Ttl::Long { self.write_long } else { self.write_short }
     }
 
     pub fn cost(self, usage: &Usage) -> f64 {

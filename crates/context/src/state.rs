@@ -3,11 +3,15 @@
 use std::collections::BTreeSet;
 
 use forge_models::{Model, Tokens};
+use forge_wire::Ttl;
 use serde::{Deserialize, Serialize};
 
-use crate::{Conversation, Habits, Technique, baseline::Baseline, cache::Cache, mask::Masks, sizes::Calibration};
+use crate::{
+    Call, Conversation, Habits, Login, Technique, baseline::Baseline, cache::Cache, mask::Masks, sizes::Calibration,
+    surprises::PATIENCE, timing::Course,
+};
 
-/// A conversation after one call: under a kilobyte, and a byte for each result.
+/// A conversation after one call: about a kilobyte, and a byte for each result.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct State {
@@ -43,7 +47,10 @@ pub struct State {
     #[serde(flatten)]
     pub(crate) baseline: Baseline,
     pub(crate) pauses: Habits,
-    /// Forge has asked for the one-hour cache.
+    pub(crate) course: Course,
+    /// The lifetime of the end of the last prompt.
+    pub(crate) ttl: Ttl,
+    /// Forge has asked for the one-hour cache behind the frontier.
     pub(crate) lengthened: bool,
     pub(crate) calibration: Calibration,
     pub(crate) account: Account,
@@ -68,10 +75,18 @@ impl State {
             cache: self.cache.clone(),
             baseline: self.baseline.after_compaction(conversation, self.calibration.scale(model)),
             pauses: self.pauses,
+            course: Course { earlier_turns: self.course.earlier_turns + self.turns, ..self.course },
+            ttl: self.ttl,
+            account: Account { plain: self.account.plain, saved: self.account.saved, ..Account::default() },
             calibration: self.calibration,
             observed: self.observed.clone(),
             ..Self::default()
         }
+    }
+
+    pub(crate) fn keeps_alive(&self, call: &Call<'_>) -> bool {
+        let refused = call.refused.iter().chain(&self.observed.stood_down).any(|other| *other == Technique::KeepAlive);
+        call.keeps_alive && call.login == Login::Key && !call.observe && !refused
     }
 
     /// The size of the last request as the client sent it, which is what the model would be given without Forge.
@@ -101,6 +116,13 @@ pub(crate) struct Account {
     pub refetching: f64,
     /// What hiding results has taken off the prompts, before rewrites and re-fetches.
     pub hiding: f64,
+}
+
+impl Account {
+    /// What may be spent now on a saving that may never come: the savings so far, and `stake` of the cost.
+    pub fn means_to_risk(&self, stake: f64) -> f64 {
+        self.saved + stake * self.plain
+    }
 }
 
 /// What the provider's reports have shown.
@@ -140,5 +162,12 @@ impl Binding {
             (_, true) => Self::DropsReasoning,
             _ => Self::Accepts,
         }
+    }
+}
+
+impl Observed {
+    /// The provider has read nothing for several calls.
+    pub fn is_uncached(&self) -> bool {
+        self.misses >= PATIENCE
     }
 }

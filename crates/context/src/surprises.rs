@@ -8,7 +8,7 @@ use crate::{Forecast, Settled, State, Technique, settle::Bills, sizes::Scale};
 /// This many surprises in a row are no accident.
 pub(crate) const PATIENCE: u32 = 3;
 /// A read below this share of what was expected is a miss.
-const SHORTFALL: f64 = 0.5;
+pub(crate) const SHORTFALL: f64 = 0.5;
 /// A read this many tokens above what was expected shows that the cache lived longer than assumed.
 const SURPLUS_TOKENS: f64 = 2048.0;
 
@@ -104,7 +104,7 @@ pub(crate) fn fell_short(forecast: &Forecast, scale: Scale, usage: &Usage) -> bo
     usage.cache_read.as_f64() < forecast.bills.sent.usage(scale).cache_read.as_f64() * SHORTFALL
 }
 
-fn stand_down(state: &mut State, technique: Technique, why: &str, notices: &mut Vec<String>) {
+pub(crate) fn stand_down(state: &mut State, technique: Technique, why: &str, notices: &mut Vec<String>) {
     if !state.observed.stood_down.contains(&technique) {
         state.observed.stood_down.push(technique);
         notices.push(format!("Stopped using {} in this conversation: {why}.", technique.describe()));

@@ -7,15 +7,6 @@ use super::Draft;
 use crate::{Change, Mask, Technique, cache::Matching};
 
 const MAX_BREAKPOINTS: usize = 4;
-/// Pauses per call assumed of a user who is not yet known, and how many calls that guess weighs.
-const USUAL_PAUSE_RATE: f64 = 0.02;
-const USUAL_WEIGHT: f64 = 100.0;
-/// How many calls the user's habits weigh against the conversation's own.
-const USER_WEIGHT: f64 = 50.0;
-/// How many calls a prefix behind the frontier is expected to serve.
-const PREFIX_CALLS: f64 = 40.0;
-/// What the longer lifetime may risk beyond the savings so far, as a share of the conversation's cost without Forge.
-const LIFETIME_STAKE: f64 = 0.15;
 
 /// What cache care adds to a request.
 #[derive(Debug, Default)]
@@ -23,6 +14,8 @@ pub(super) struct Care {
     /// All of them, the client's included.
     pub breakpoints: Vec<Breakpoint>,
     pub cache_key: Option<String>,
+    /// The lifetime to ask of a provider that matches any prefix, in place of the client's.
+    pub lifetime: Option<Ttl>,
     /// The client's and the ones that it should have set, if it had none in its messages.
     pub basic: Option<Vec<Breakpoint>>,
 }
@@ -43,6 +36,7 @@ impl Draft<'_> {
         if !self.cacheable(conversation.entries().len()) {
             return care;
         }
+        self.choose_lifetime();
         match conversation.format {
             _ if self.matching == Matching::Breakpoints => self.mark_messages(&mut care, frontier),
             Format::Chat | Format::Responses if model.vendor == Vendor::OpenAi => self.mark_openai(&mut care, frontier),
@@ -62,6 +56,7 @@ impl Draft<'_> {
     }
 
     fn mark_openai(&mut self, care: &mut Care, frontier: Option<usize>) {
+        care.lifetime = Some(self.state.ttl).filter(|ttl| *ttl != self.own_ttl());
         if !self.conversation.has_cache_key && self.allows(Technique::CacheKey) {
             care.cache_key = Some(format!("forge-{}", self.state.conversation_id()));
             self.announce(self.state.calls == 0, "cache_key", "added a prompt_cache_key for this conversation");
@@ -94,7 +89,7 @@ impl Draft<'_> {
     fn mark_messages(&mut self, care: &mut Care, frontier: Option<usize>) {
         let (conversation, marks) = (self.conversation, &mut care.breakpoints);
         if !self.allows(Technique::Breakpoints) || marks.len() > MAX_BREAKPOINTS {
-            return;
+            return self.set_lifetime(marks);
         }
         if marks.iter().all(|mark| mark.block < conversation.head()) && !self.compacting() {
             let head = self.markable(conversation.head()).filter(|_| marks.is_empty());
@@ -108,6 +103,10 @@ impl Draft<'_> {
                 "breakpoint",
                 detail,
             );
+        }
+        self.set_lifetime(marks);
+        if self.call.compaction && self.write_nothing(marks) {
+            return;
         }
         let was_lengthened = self.state.lengthened;
         self.state.lengthened = self.lengthens(marks);
@@ -144,32 +143,6 @@ impl Draft<'_> {
         }
     }
 
-    /// Whether to keep the prefix behind the frontier for an hour. That can begin only when the cache is cold.
-    fn lengthens(&self, marks: &[Breakpoint]) -> bool {
-        let user = self.call.habits.pause_rate(USUAL_PAUSE_RATE, USUAL_WEIGHT);
-        let pauses = self.state.pauses.pause_rate(user, USER_WEIGHT) * PREFIX_CALLS;
-        let premium = self.rates.write_long - self.rates.write_short;
-        let gain = pauses * (self.rates.write_short - self.rates.read);
-        let client_did = marks.last().is_none_or(|mark| mark.ttl == Ttl::Long);
-        if client_did || self.uncached() || !self.allows(Technique::Lifetime) {
-            return false;
-        }
-        let reach = self.state.cache.reach();
-        if reach >= self.state.frontier {
-            return self.state.lengthened;
-        }
-        let cost = premium * (self.tokens_to(self.state.frontier) - self.tokens_to(reach));
-        // Stopping lets the whole prefix lapse, so it takes a clearer case than starting.
-        let continues = self.state.lengthened && reach > 0 && gain > premium / 2.0;
-        let has_paused = self.call.habits.has_paused() || self.state.pauses.has_paused();
-        let begins = has_paused
-            && gain > premium
-            && self.gap.is_some()
-            && !self.compacting()
-            && cost <= self.means_to_risk(LIFETIME_STAKE);
-        self.state.cache.can_extend_long() && (continues || begins)
-    }
-
     /// Adds a breakpoint, if need be in place of the one that lies closest to a neighbour. Longer lifetimes come first.
     fn add_mark(&self, marks: &mut Vec<Breakpoint>, block: usize, keep: Option<usize>) -> bool {
         if marks.iter().any(|mark| mark.block == block) {
@@ -190,7 +163,7 @@ impl Draft<'_> {
         marks.iter().any(|mark| mark.block == block)
     }
 
-    fn announce(&mut self, new: bool, kind: &'static str, detail: &str) {
+    pub(super) fn announce(&mut self, new: bool, kind: &'static str, detail: &str) {
         if new {
             self.changes.push(Change { kind, detail: detail.to_owned(), reference: None });
         }

@@ -20,6 +20,7 @@ impl Draft<'_> {
         let (clearing, expected) = self.clearing_edit().unzip();
         let mut forecast = self.forecast(&care, unexpired, refetch);
         forecast.clearing = expected;
+        forecast.outlook = self.outlook(&care, &forecast);
         let changed: Vec<_> = (0..self.masks.len()).filter(|n| self.masks[*n] != self.was(*n)).collect();
         let mut changes: Vec<_> = changed.iter().filter_map(|number| self.describe(*number)).collect();
         changes.append(&mut self.changes);
@@ -28,7 +29,7 @@ impl Draft<'_> {
         let used = [
             (Technique::Clearing, clearing.is_some()),
             (Technique::CacheKey, care.cache_key.is_some()),
-            (Technique::Lifetime, lengthened),
+            (Technique::Lifetime, lengthened || self.state.ttl != self.own_ttl()),
             (Technique::Breakpoints, care.breakpoints != conversation.breakpoints),
             (Technique::Masks, self.masks.iter().any(|mask| !matches!(mask, Mask::Whole | Mask::Cleared))),
         ];
@@ -45,6 +46,7 @@ impl Draft<'_> {
             breakpoints: care.breakpoints,
             clearing,
             cache_key: care.cache_key,
+            lifetime: care.lifetime,
             techniques: used.into_iter().filter_map(|(technique, used)| used.then_some(technique)).collect(),
             changes,
             gap: self.gap,

@@ -7,7 +7,7 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::{Draft, care::Care};
 use crate::{
     Forecast,
-    cache::Cache,
+    cache::{Cache, Matching, Split, lifetimes},
     settle::Bills,
     sizes::{Bill, Prefixes},
 };
@@ -26,7 +26,8 @@ impl Draft<'_> {
         for cache in [&mut state.cache, &mut state.baseline.cache] {
             cache.age(self.conversation, now, state.observed.lifetime);
         }
-        (kept.0.reach() > state.cache.reach()).then_some(kept)
+        (self.held, self.expired) = (state.cache.reach(), kept.0.reach() > state.cache.reach());
+        self.expired.then_some(kept)
     }
 
     /// Sends the prompt through both caches, and books the difference. `refetch` is whether the last reply did nothing
@@ -45,14 +46,24 @@ impl Draft<'_> {
         unexpired.take_if(|_| plain_summary.is_some());
 
         let own_end = conversation.breakpoints.last().map_or(0.0, |mark| own_sizes.of(mark.block + 1));
+        let edited = self.first_edit.is_some_and(|block| block < self.state.blocks);
+        let chosen = care.lifetime.map(|ttl| Matching::Prefix { lifetime: lifetimes(self.call.model)[ttl as usize] });
+        let matching = chosen.unwrap_or(self.matching);
         let bills = |Unexpired(cache, plain_cache): &mut Unexpired| {
-            let sent = self.send(cache, &self.sizes, &care.breakpoints);
-            let cared = self.send(plain_cache, &own_sizes, care.basic.as_ref().unwrap_or(&conversation.breakpoints));
+            let split = self.send(cache, matching, &self.sizes, &care.breakpoints);
+            let own_marks = care.basic.as_ref().unwrap_or(&conversation.breakpoints);
+            let (sent, cared) =
+                (self.sizes.bill(split), own_sizes.bill(self.send(plain_cache, self.matching, &own_sizes, own_marks)));
+            let unmasked = own_sizes.bill(split.reading(if edited { self.held } else { 0 }));
             let own = if care.basic.is_some() { cared.cached_up_to(own_end) } else { cared };
             let plain = own.shifted(head, self.state.baseline.surplus);
             // The baseline's cache holds nothing of a history that starts from a summary, nor of one that it summarised.
             let apart = self.state.calls == 0 && self.state.baseline.inherited || plain_summary.is_some();
-            if apart { (Bills { sent, own: sent, plain }, sent) } else { (Bills { sent, own, plain }, cared) }
+            if apart {
+                (Bills { sent, unmasked: sent, own: sent, plain }, sent)
+            } else {
+                (Bills { sent, unmasked, own, plain }, cared)
+            }
         };
         let if_warm = unexpired.map(|mut caches| {
             self.first_edit.into_iter().for_each(|block| caches.0.edit(conversation, self.matching, block));
@@ -85,9 +96,10 @@ impl Draft<'_> {
             gap: self.call.now.as_secs().saturating_sub(self.state.at),
             asked: xxh3_64(self.call.model.id.as_bytes()),
             appended: extends && self.first_edit.is_none_or(|block| block >= self.state.blocks),
-            edited: self.first_edit.is_some_and(|block| block < self.state.blocks),
+            edited,
             added_key: care.cache_key.is_some(),
             clearing: None,
+            outlook: Default::default(),
             added_caching: care.basic.is_some(),
             for_compaction: self.call.extra,
             credited: own_cost - cost,
@@ -101,7 +113,7 @@ impl Draft<'_> {
         let carrying = if self.uncached() { 1.0 } else { self.rates.read };
         let account = &mut self.state.account;
         // Whichever of its first two calls is cached, a conversation pays once to write its opening.
-        match self.conversation.turns() {
+        match self.state.course.earlier_turns + self.conversation.turns() {
             0 | 1 => account.plain = self.scale.prefix(bills.own.total()) * self.rates.write_short,
             _ => account.plain += unmasked + replied.as_f64() * self.scale.ratio * self.rates.output,
         }
@@ -110,9 +122,9 @@ impl Draft<'_> {
         account.refetching += if refetch { cost } else { 0.0 };
     }
 
-    fn send(&self, cache: &mut Cache, sizes: &Prefixes, breakpoints: &[Breakpoint]) -> Bill {
-        let mut marks = self.matching.stored_at(self.conversation, breakpoints);
+    fn send(&self, cache: &mut Cache, matching: Matching, sizes: &Prefixes, breakpoints: &[Breakpoint]) -> Split {
+        let mut marks = matching.stored_at(self.conversation, breakpoints);
         marks.retain(|mark| self.scale.prefix(sizes.of(mark.block + 1)) >= self.call.model.min_cacheable.as_f64());
-        sizes.bill(cache.send(self.conversation, self.matching, &marks, self.call.now.as_secs()))
+        cache.send(self.conversation, matching, &marks, self.call.now.as_secs())
     }
 }

@@ -8,13 +8,15 @@ mod conclude;
 mod forecast;
 mod fresh;
 mod frontier;
+mod lifetime;
 mod means;
+mod outlook;
 mod protect;
 mod schedule;
 
 use std::time::Duration;
 
-use forge_wire::Kind;
+use forge_wire::{Kind, Ttl};
 
 use self::means::Means;
 use crate::{
@@ -22,7 +24,6 @@ use crate::{
     cache::Matching,
     sizes::{Prefixes, Rates, Scale},
     state::Binding,
-    surprises::PATIENCE,
 };
 
 /// A decision being made.
@@ -41,6 +42,12 @@ struct Draft<'a> {
     rates: Rates,
     recall_tool: bool,
     gap: Option<Duration>,
+    /// The last call's cache lifetime, if there was a last call.
+    last_ttl: Option<Ttl>,
+    /// Time has run out for some of what was cached.
+    expired: bool,
+    /// How many blocks were cached before this call's edits.
+    held: usize,
     /// This request has no reply that the last one lacked: a retry, or a side call.
     repeated: bool,
     /// The first block that this call shows differently from the last.
@@ -79,7 +86,13 @@ impl<'a> Draft<'a> {
             (state.cache, state.baseline.cache, state.calibration) = Default::default();
         }
         let repeated = prior.is_some() && state.turns == conversation.turns();
-        let gap = (prior.is_some() && !repeated).then(|| call.now.saturating_sub(Duration::from_secs(state.at)));
+        // A side call may have carried this history on, but the pause is the agent's own.
+        let pause = call.pause.filter(|pause| pause.state.id == state.id && pause.state.turns < conversation.turns());
+        let since = pause.map(|pause| pause.state.at).or((prior.is_some() && !repeated).then_some(state.at));
+        let gap = since.map(|since| call.now.saturating_sub(Duration::from_secs(since)));
+        call.pause.into_iter().for_each(|pause| pause.hand_over(&mut state));
+        let last_ttl = (prior.is_some() || call.inherited.is_some()).then_some(state.ttl);
+        state.course.maskable = 0.0;
         gap.into_iter().for_each(|gap| state.pauses.record(gap));
 
         let mut before = std::mem::take(&mut state.masks.0);
@@ -109,6 +122,9 @@ impl<'a> Draft<'a> {
             recall_tool: call.recall_tool
                 || head.into_iter().any(|e| e.facts.kind == Kind::ToolDefinition && e.facts.recalls),
             gap,
+            last_ttl,
+            expired: false,
+            held: 0,
             repeated,
             first_edit: None,
             changes: Vec::new(),
@@ -116,12 +132,13 @@ impl<'a> Draft<'a> {
             state,
         };
         draft.means = draft.means();
+        draft.state.ttl = draft.own_ttl();
         draft
     }
 
     /// The provider caches nothing, or has read nothing for several calls, so an edit costs nothing.
     fn uncached(&self) -> bool {
-        self.call.uncached || self.conversation.declines_cache || self.state.observed.misses >= PATIENCE
+        self.call.uncached || self.conversation.declines_cache || self.state.observed.is_uncached()
     }
 
     /// Drops the earlier masks that can no longer be used, or that the user has turned off and are free to drop.

@@ -62,7 +62,7 @@ impl Draft<'_> {
         (0..results.len()).map(standing).collect()
     }
 
-    fn debugging(&self) -> bool {
+    pub(super) fn debugging(&self) -> bool {
         let turns = self.conversation.turns();
         let recent =
             self.conversation.results().iter().rev().take_while(|result| turns - result.turn < DEBUGGING_TURNS);

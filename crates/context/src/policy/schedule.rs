@@ -1,11 +1,10 @@
 //! When a batch pays. Costs are in units of the price of one input token.
 
-use forge_wire::Ttl;
-
 use super::{Draft, batch::Batch};
 use crate::{
     Mask,
     sizes::{Rates, shown_tokens},
+    timing::calls_until_compaction,
 };
 
 /// From this share of the context window on, only the results of [`FULL_WINDOW_TURNS`] stay whole.
@@ -70,6 +69,7 @@ struct Appraisal {
     cost: f64,
     /// What it takes off each later call.
     gain_per_call: f64,
+    calls_ahead: f64,
     /// Waiting for a larger batch would now cost more than it saves.
     ripe: bool,
 }
@@ -105,11 +105,6 @@ impl Draft<'_> {
             && self.state.account.saved < 0.0
     }
 
-    /// What the conversation may spend now on a saving that may never come: its savings, and `stake` of its cost.
-    pub(super) fn means_to_risk(&self, stake: f64) -> f64 {
-        self.state.account.saved + stake * self.state.account.plain
-    }
-
     pub(super) fn judge(&self, batches: &[Batch], pressure: Pressure) -> Verdict {
         let mut all: Vec<_> = batches.iter().enumerate().map(|(index, batch)| self.appraise(index, batch)).collect();
         let take = |batch: &Appraisal, why: &str| Verdict {
@@ -125,7 +120,7 @@ impl Draft<'_> {
             (Pressure::OverBudget, Some(batch)) => return take(batch, "tool outputs are over their budget"),
             _ => {}
         }
-        let net = |batch: &Appraisal| batch.gain_per_call * self.calls_ahead() - batch.cost;
+        let net = |batch: &Appraisal| batch.gain_per_call * batch.calls_ahead - batch.cost;
         all.sort_by(|a, b| net(b).total_cmp(&net(a)).then(b.freed.total_cmp(&a.freed)));
         let price = |batch: &Appraisal| {
             let calls = (batch.cost / batch.gain_per_call).ceil().max(1.0);
@@ -148,10 +143,12 @@ impl Draft<'_> {
 
     /// Why a batch that rewrites the cache should not be made now, if there is a reason.
     fn objection(&self, batch: &Appraisal) -> Option<&'static str> {
-        let sure_gain = batch.gain_per_call * SURE_SHARE * f64::from(self.conversation.turns());
-        if batch.cost >= batch.gain_per_call * self.calls_ahead() {
+        let sure_gain = batch.gain_per_call * SURE_SHARE * self.turns_so_far();
+        if batch.cost >= batch.gain_per_call * batch.calls_ahead {
             Some("which is more than this conversation is expected to make")
-        } else if batch.cost > sure_gain + self.means_to_risk(STAKE) && batch.rewritten > SLIGHT_REWRITE * batch.freed {
+        } else if batch.cost > sure_gain + self.state.account.means_to_risk(STAKE)
+            && batch.rewritten > SLIGHT_REWRITE * batch.freed
+        {
             Some("but this conversation has not saved enough to risk it")
         } else if !batch.ripe {
             Some("but a larger batch later costs less")
@@ -160,12 +157,20 @@ impl Draft<'_> {
         }
     }
 
-    fn calls_ahead(&self) -> f64 {
-        f64::from(self.conversation.turns()).min(HORIZON_TURNS)
+    fn turns_so_far(&self) -> f64 {
+        f64::from(self.state.course.earlier_turns + self.conversation.turns())
+    }
+
+    /// For how many calls a batch that frees this much is expected to save. It puts the next compaction off, but a
+    /// compaction ends its saving.
+    fn calls_ahead(&self, freed: f64) -> f64 {
+        let size = self.tokens() - freed / 2.0;
+        let limit = self.call.times_compaction.then(|| calls_until_compaction(&self.state, self.call, size));
+        self.turns_so_far().min(limit.unwrap_or(HORIZON_TURNS)).min(HORIZON_TURNS)
     }
 
     fn appraise(&self, index: usize, batch: &Batch) -> Appraisal {
-        let (conversation, Rates { read, write_short, write_long, .. }) = (self.conversation, self.rates);
+        let (conversation, Rates { read, write_long, .. }) = (self.conversation, self.rates);
         let (results, frontier) = (conversation.results(), self.state.frontier);
         let block = |&(number, _): &(usize, Mask)| results[number].block;
         let (first, last) = (batch.masks.first().map_or(0, block), batch.masks.last().map_or(0, block));
@@ -176,8 +181,7 @@ impl Draft<'_> {
         let between = |from: usize, to: usize| (self.tokens_to(to) - self.tokens_to(from)).max(0.0);
         let left_before = |end: usize| (between(resume, end) - freed_before(end)).max(0.0);
 
-        let long_tail = conversation.breakpoints.last().is_some_and(|mark| mark.ttl == Ttl::Long);
-        let write = if long_tail { write_long } else { write_short };
+        let write = self.rates.write(self.last_ttl.unwrap_or(self.state.ttl));
         let (freed, rewritten) =
             (self.freed(&batch.masks), if first < reach { left_before(reach).max(1.0) } else { 0.0 });
         let lengthened = if self.state.lengthened { left_before(frontier.min(reach)) } else { 0.0 };
@@ -191,6 +195,14 @@ impl Draft<'_> {
         let carried: f64 = batch.masks.iter().map(|mask| self.freed(&[*mask]) * turns_carried(mask.0)).sum();
         let repeated = between(last + 1, reach) + between(resume, frontier.min(reach));
         let ripe = carried * read >= RIPENESS * repeated * (write - read);
-        Appraisal { index, freed, rewritten, cost: rewrite + refetches, gain_per_call: freed * read, ripe }
+        Appraisal {
+            index,
+            freed,
+            rewritten,
+            cost: rewrite + refetches,
+            gain_per_call: freed * read,
+            calls_ahead: self.calls_ahead(freed),
+            ripe,
+        }
     }
 }

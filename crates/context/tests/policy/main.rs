@@ -3,8 +3,10 @@
 mod binding;
 mod cache_care;
 mod clearing;
+mod compacting;
 mod identity;
 mod masks;
+mod pauses;
 mod properties;
 mod saving;
 mod schedule;

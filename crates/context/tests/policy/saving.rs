@@ -52,13 +52,13 @@ fn after_a_compaction_that_forge_chose_the_saving_is_against_the_history_that_wo
     session.extra = true;
     let summary = session.send(&script);
     let cost = session.model.price.unwrap().cost(&summary.plan.forecast.usage);
-    assert_eq!((summary.settled.saved, summary.settled.by_compaction), (Some(-cost), -cost));
+    assert_eq!((summary.settled.saved, summary.settled.by.compaction), (Some(-cost), -cost));
 
     session.inherited = Some(summary.plan.state);
     let calls = session.play(&Script { task: "A summary of the work.".to_owned(), ..Script::reading(2) });
     let (first, last) = (&calls[0].plan.forecast, &calls[2].settled);
     assert!(first.plain_usage.cache_read > before.times(0.7) && first.plain_usage.prompt() < before);
-    assert!(last.saved > Some(Usd::ZERO) && last.saved == Some(last.by_compaction));
+    assert!(last.saved > Some(Usd::ZERO) && last.saved == Some(last.by.compaction));
 }
 
 #[test]

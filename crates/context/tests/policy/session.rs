@@ -3,8 +3,8 @@
 use std::{collections::HashMap, sync::LazyLock, time::Duration};
 
 use forge_context::{
-    Analyzer, Call, Conversation, Habits, KeepReadings, Key, Plan, Reference, Reported, Settings, Settled, State,
-    Technique, decide, settle,
+    Analyzer, Call, Conversation, Habits, KeepReadings, Key, Login, Pause, Plan, Reference, Reported, Settings,
+    Settled, State, Technique, decide, settle,
 };
 use forge_models::{Catalog, Model, Usd};
 use forge_wire::{Format, Kind, Request, Splice};
@@ -35,6 +35,15 @@ pub struct Session {
     /// The next call is made only because of Forge.
     pub extra: bool,
     pub inherited: Option<State>,
+    pub login: Login,
+    pub keeps_alive: bool,
+    pub times_compaction: bool,
+    pub subagent: bool,
+    /// The next call asks for a summary.
+    pub compaction: bool,
+    pub calls_tool: bool,
+    /// Since the last call.
+    pub pause: Option<Pause>,
     /// Changes the report from what the policy expected.
     pub provider: fn(&Plan, &mut Reported<'_>),
     pub originals: HashMap<Reference, String>,
@@ -83,6 +92,13 @@ impl Session {
             answered_by: None,
             extra: false,
             inherited: None,
+            login: Login::Unknown,
+            keeps_alive: true,
+            times_compaction: false,
+            subagent: false,
+            compaction: false,
+            calls_tool: true,
+            pause: None,
             provider: |_, _| {},
             originals: HashMap::new(),
             states: HashMap::new(),
@@ -98,34 +114,58 @@ impl Session {
         (0..=script.turns.len()).map(|turns| self.send(&script.upto(turns))).collect()
     }
 
+    pub fn call(&self) -> Call<'_> {
+        Call {
+            habits: self.habits,
+            can_store: self.can_store,
+            observe: self.observe,
+            refused: &self.refused,
+            keep_readings: self.keep_readings,
+            extra: self.extra,
+            inherited: self.inherited.as_ref(),
+            login: self.login,
+            keeps_alive: self.keeps_alive,
+            times_compaction: self.times_compaction,
+            subagent: self.subagent,
+            compaction: self.compaction,
+            pause: self.pause.as_ref(),
+            ..Call::new(&self.settings, &self.model, Duration::from_secs(self.now))
+        }
+    }
+
+    /// Lets time pass, and sends the keep-alives that fall due.
+    pub fn wait(&mut self, seconds: u64) -> Vec<Settled> {
+        self.now += seconds;
+        let (pause, mut sent) = (self.pause.as_mut().unwrap(), Vec::new());
+        while let Some(due) = pause.poll_timeout().filter(|due| due.as_secs() <= self.now) {
+            assert!(pause.is_warm(due));
+            sent.push(pause.kept_alive(due, &self.model, &pause.usage()));
+        }
+        sent
+    }
+
     pub fn send_body(&mut self, body: &str) -> Sent {
         self.now += 1;
         let request = Request::parse(body.as_bytes(), Some(self.format)).unwrap();
         let conversation = ANALYZER.read(&request);
         let stored = conversation.keys(&self.model.id).find_map(|key| self.states.get(&key));
         let prior: Option<State> = stored.map(|json| serde_json::from_str(json).unwrap());
-        let call = Call::new(&self.settings, &self.model, Duration::from_secs(self.now));
-        let call = Call {
-            habits: self.habits,
-            can_store: self.can_store,
-            observe: self.observe,
-            refused: &self.refused,
-            keep_readings: self.keep_readings,
-            extra: std::mem::take(&mut self.extra),
-            inherited: self.inherited.as_ref(),
-            ..call
-        };
+        let call = self.call();
         let plan = decide(&conversation, prior.as_ref(), &call);
-        plan.gap.into_iter().for_each(|gap| self.habits.record(gap));
-        let new = plan.hidden(&conversation).filter(|hidden| hidden.new);
-        self.originals.extend(new.map(|hidden| (hidden.reference, hidden.original(&request).text)));
 
         let cleared = self.clear(&conversation, &plan);
         let (cleared_tool_uses, answered_by) = (Some(cleared.len() as u64), self.answered_by.as_ref());
-        let mut reported = Reported { usage: plan.forecast.usage, cleared_tool_uses, answered_by };
+        let mut reported =
+            Reported { usage: plan.forecast.usage, cleared_tool_uses, answered_by, calls_tool: self.calls_tool };
         (self.provider)(&plan, &mut reported);
         let mut state = plan.state.clone();
         let settled = settle(&mut state, &plan.forecast, &self.model, &reported);
+        let pause = Pause::after(&state, &call);
+        let new = plan.hidden(&conversation).filter(|hidden| hidden.new);
+        self.originals.extend(new.map(|hidden| (hidden.reference, hidden.original(&request).text)));
+        plan.gap.into_iter().for_each(|gap| self.habits.record(gap));
+        self.habits.learn(&settled.lesson);
+        (self.pause, self.extra, self.compaction) = (Some(pause), false, false);
         self.keep_readings = settled.keep_readings.unwrap_or(self.keep_readings);
         if self.can_store {
             self.states.extend(plan.keys.iter().map(|key| (*key, serde_json::to_string(&state).unwrap())));

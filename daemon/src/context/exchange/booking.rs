@@ -99,8 +99,12 @@ impl Exchange {
         let saved = if report.usage.is_some() {
             let cleared_tool_uses =
                 report.cleared.map(|cleared| cleared.tool_uses).or(report.usage_is_final.then_some(0));
-            let settled =
-                settle(&mut state, &plan.forecast, model, &Reported { usage, cleared_tool_uses, answered_by: None });
+            let settled = settle(
+                &mut state,
+                &plan.forecast,
+                model,
+                &Reported { usage, cleared_tool_uses, ..Reported::default() },
+            );
             seen.settled(usage, plan.must_persist);
             notices.extend(settled.notices);
             settled.saved
