@@ -2,8 +2,11 @@
 //!
 //! [`compact`] needs no model. To use one, ask it for a [`SummariserCall`], make that call, and compact again with the
 //! notes that came back. The caller stores the [`Original`]s before it lets the new request go.
+//!
+//! Where an agent compacts by itself, [`hand_over`] keeps what its summary is likely to lose.
 
 mod extract;
+mod handover;
 mod job;
 mod plan;
 mod progress;
@@ -15,6 +18,7 @@ mod touched;
 
 use forge_models::Model;
 use forge_wire::{Kind, Request, Splice, quote};
+pub use handover::{Handover, PRIORITIES, hand_over};
 use job::Job;
 use plan::{AIM, Plan};
 pub use summariser::SummariserCall;

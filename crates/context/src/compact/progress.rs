@@ -49,7 +49,9 @@ impl<'a> Progress<'a> {
             let kind = self.kind_of_call(part);
             let slip = part.text.contains("<tool_use_error>")
                 || kind.split(' ').next().is_some_and(|first| LOOKING.contains(&first));
-            let stale = slip && part.block.turn + SLIP_TURNS < survey.parts[self.end].block.turn;
+            let stale = slip
+                && part.block.turn + SLIP_TURNS
+                    < survey.parts.get(self.end).map_or(survey.request.turns(), |next| next.block.turn);
             if met.insert(kind) && part.failed() && index < self.end && !stale && !self.job.is_protected(part) {
                 let said = one_line(&findings(&part.text, ERROR_BYTES, self.job.debugging), ERROR_BYTES);
                 lines.push(quoted(&format!("- Turn {}, {}: {said}", self.job.turn(part), survey.describe(part))));

@@ -89,7 +89,7 @@ impl Summary<'_> {
             Some(notes) => section(&mut out, "## Notes by a summariser model", [quoted(&clip(notes.trim(), room))]),
             None => section(&mut out, "## Decisions and findings", self.decisions(room / 3)),
         }
-        self.files(&mut out);
+        files(self.job, self.end, &mut out);
         let _ = writeln!(out, "{STATE_HEADING}{turn}");
         let progress = Progress { job: self.job, end: self.end };
         let (errors, steps) = (progress.open_errors(), progress.next_steps());
@@ -172,28 +172,29 @@ impl Summary<'_> {
         }
         lines.into_iter().rev().collect()
     }
+}
 
-    fn files(&self, out: &mut String) {
-        let calls = &self.job.touched[..self.end];
-        let results = &self.job.survey.parts[..self.end];
-        let failed: HashSet<usize> = results.iter().filter(|part| part.failed()).filter_map(|part| part.call).collect();
-        // Each edited path, and whether any call that edits it succeeded.
-        let mut edited: BTreeMap<&String, bool> = BTreeMap::new();
-        for (index, call) in calls.iter().enumerate() {
-            call.edited.iter().for_each(|path| *edited.entry(path).or_default() |= !failed.contains(&index));
-        }
-        let mut read = BTreeSet::new();
-        for path in calls.iter().rev().flat_map(|call| &call.read).filter(|path| !edited.contains_key(path)) {
-            if read.len() < FILES_READ {
-                read.insert(path);
-            }
-        }
-        let line = |path: &String, done: bool| {
-            format!("- {}{}", quoted(&path.replace(['\n', '\r'], " ")), if done { "" } else { " (the call failed)" })
-        };
-        section(out, "## Files edited, created or removed", edited.into_iter().map(|(path, done)| line(path, done)));
-        section(out, "## Other files read most recently", read.into_iter().map(|path| line(path, true)));
+/// The files that the parts before `end` changed and read.
+pub(super) fn files(job: &Job<'_>, end: usize, out: &mut String) {
+    let calls = &job.touched[..end];
+    let results = &job.survey.parts[..end];
+    let failed: HashSet<usize> = results.iter().filter(|part| part.failed()).filter_map(|part| part.call).collect();
+    // Each edited path, and whether any call that edits it succeeded.
+    let mut edited: BTreeMap<&String, bool> = BTreeMap::new();
+    for (index, call) in calls.iter().enumerate() {
+        call.edited.iter().for_each(|path| *edited.entry(path).or_default() |= !failed.contains(&index));
     }
+    let mut read = BTreeSet::new();
+    for path in calls.iter().rev().flat_map(|call| &call.read).filter(|path| !edited.contains_key(path)) {
+        if read.len() < FILES_READ {
+            read.insert(path);
+        }
+    }
+    let line = |path: &String, done: bool| {
+        format!("- {}{}", quoted(&path.replace(['\n', '\r'], " ")), if done { "" } else { " (the call failed)" })
+    };
+    section(out, "## Files edited, created or removed", edited.into_iter().map(|(path, done)| line(path, done)));
+    section(out, "## Other files read most recently", read.into_iter().map(|path| line(path, true)));
 }
 
 /// A heading, a question or the lead-in to a list says nothing without its surroundings.
@@ -203,7 +204,7 @@ pub(super) fn stands_alone(sentence: &str) -> bool {
         && sentence.len() >= SENTENCE_BYTES
 }
 
-fn section(out: &mut String, heading: &str, lines: impl IntoIterator<Item = String>) {
+pub(super) fn section(out: &mut String, heading: &str, lines: impl IntoIterator<Item = String>) {
     for (index, line) in lines.into_iter().enumerate() {
         if index == 0 {
             out.extend([if out.ends_with("\n\n") { "" } else { "\n" }, heading, "\n"]);

@@ -4,6 +4,7 @@ mod binding;
 mod cache_care;
 mod clearing;
 mod compacting;
+mod handover;
 mod identity;
 mod masks;
 mod pauses;
