@@ -46,4 +46,4 @@ pub use text::{
     BadReference, Reference, STUB_PREFIX, Stub, Term, evidence, holds_user_words, key_points, looks_like_error,
     mentions,
 };
-pub use timing::{Pause, Verdict, compaction_threshold};
+pub use timing::{LEAST_ROOM, Pause, Verdict, compaction_threshold};

@@ -103,7 +103,8 @@ impl Technique {
 }
 
 /// How a call is paid for.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Login {
     /// By the token, so that Forge may choose the cache's lifetime.
     Key,

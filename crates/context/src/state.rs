@@ -11,7 +11,7 @@ use crate::{
     surprises::PATIENCE, timing::Course,
 };
 
-/// A conversation after one call: about a kilobyte, and a byte for each result.
+/// A conversation after one call: under two kilobytes, and a byte for each result.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct State {
@@ -82,6 +82,11 @@ impl State {
             observed: self.observed.clone(),
             ..Self::default()
         }
+    }
+
+    /// The last prompt as the provider counted it, with its reply.
+    pub fn size(&self) -> Tokens {
+        Tokens(self.course.size() as u64)
     }
 
     pub(crate) fn keeps_alive(&self, call: &Call<'_>) -> bool {

@@ -11,14 +11,16 @@ use super::{Course, Pause, Upkeep, course::AFRESH};
 use crate::{Call, Habits, REREAD_TOKENS, SUMMARY_TOKENS, State, habits::Awaited, sizes::Rates};
 
 /// The room that the agent always gets above its tools and system prompt.
-const LEAST_ROOM: f64 = 100_000.0;
+pub const LEAST_ROOM: f64 = 100_000.0;
 /// In how many calls the agent reads its way back in.
 const REREAD_CALLS: f64 = 4.0;
 /// The next prompt is taken to have grown by this many calls' worth, when it is held against the agent's limit.
 const SAFETY_CALLS: f64 = 3.0;
-/// The best size is scaled by these: at the end of a turn or of a piece of work, in the midst of one, and while debugging.
-const AT_REST: f64 = 0.9;
-const AT_WORK: f64 = 1.1;
+/// What shedding is worth at the end of a turn or of a piece of work, when less of the history is needed again, and in
+/// the midst of one.
+const AT_REST: f64 = 1.1;
+const AT_WORK: f64 = 0.9;
+/// While the agent is debugging, the history may grow to this many times its best size.
 const DEBUGGING: f64 = 2.0;
 /// The work is counted on to go on for this share of the turns that it has had.
 const SURE_SHARE: f64 = 0.25;
@@ -97,14 +99,15 @@ impl Pause {
         let price =
             format!("shedding {shed:.0} tokens pays for itself in about {:.0} calls", (cost / gain).ceil().max(1.0));
         let rests = course.awaits == Awaited::User || course.finished;
+        let worth = if rests { AT_REST } else { AT_WORK };
         let best = prices.best_to_shed(cost);
         let objection = if gain <= 0.0 {
             return wait("Masks will take out as much as a summary would.".to_owned());
-        } else if shed < best * if rests { AT_REST } else { AT_WORK } {
+        } else if shed * worth < best {
             "but a later compaction costs less per call"
-        } else if cost > gain * turns {
+        } else if cost > gain * worth * turns {
             "which is more than this work is expected to take"
-        } else if cost > gain * SURE_SHARE * turns + state.account.means_to_risk(STAKE) {
+        } else if cost > gain * worth * SURE_SHARE * turns + state.account.means_to_risk(STAKE) {
             "but this session has not saved enough to risk it"
         } else if course.debugging && !rests && shed < DEBUGGING * best.max(LEAST_ROOM - AFRESH) {
             "but the agent is debugging"

@@ -50,6 +50,6 @@ impl Course {
     /// The preamble is best measured beside few messages, so after the first call only its changes are added.
     pub fn measure_preamble(&mut self, head: f64, measured: f64, ratio: f64) {
         let known = if self.preamble > 0.0 { self.preamble + (head - self.head) * ratio } else { measured };
-        (self.preamble, self.head) = (known.max(0.0), head);
+        (self.preamble, self.head) = (known.max(0.0).round(), head);
     }
 }

@@ -10,7 +10,7 @@ mod outlook;
 mod pause;
 mod upkeep;
 
-pub use compaction::{Verdict, compaction_threshold};
+pub use compaction::{LEAST_ROOM, Verdict, compaction_threshold};
 pub(crate) use compaction::{calls_until_compaction, rereading};
 pub(crate) use course::Course;
 pub(crate) use outlook::Outlook;

@@ -34,7 +34,12 @@ impl Pause {
         let rebuild = upkeep.rates.write(state.ttl) * (lapsing - course.maskable) - upkeep.rates.read * lapsing;
         let plan = |lifetime| upkeep.plan(course.awaits, lifetime, course.prompt * upkeep.rates.read, rebuild);
         let left = state.cache.latest().map_or(0, |(_, lifetime)| plan(lifetime).keep_alives);
-        Self { state: state.clone(), left, sent: 0, spent: 0.0 }
+        Self { left, ..Self::resumed(state.clone()) }
+    }
+
+    /// One that was not watched, and so has no keep-alives.
+    pub fn resumed(state: State) -> Self {
+        Self { state, left: 0, sent: 0, spent: 0.0 }
     }
 
     /// The conversation as the last call and the keep-alives since have left it.

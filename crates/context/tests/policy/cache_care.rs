@@ -84,7 +84,7 @@ fn the_longer_lifetime_stands_down_if_the_cache_does_not_last() {
         }
     };
     let calls = play_with_pauses(&mut session, 30);
-    assert!(calls.iter().flat_map(|call| &call.settled.notices).any(|notice| notice.contains("one-hour")));
+    assert!(calls.iter().flat_map(|call| &call.settled.notices).any(|notice| notice.contains("lifetime")));
     assert!(!lifetimes(&calls[30]).contains(&Ttl::Long));
 }
 

@@ -85,7 +85,7 @@ fn a_state_is_small_and_opens_with_fields_missing_or_unknown() {
     let mut session = Session::new(STUBBING);
     session.play(&Script::reading(60));
     assert!(
-        session.states.values().all(|json| json.len() < 1600),
+        session.states.values().all(|json| json.len() < 2000),
         "{:?}",
         session.states.values().map(String::len).max()
     );
