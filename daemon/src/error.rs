@@ -1,10 +1,9 @@
-//! What can go wrong in a call, and the gRPC code of each.
+//! What can go wrong in a call.
 
 use forge_models::BadAmount;
+use forge_sf::anchor::AnchorError;
 use forge_sf::{FileError, LocateError, UnitError};
-use tonic::{Code, Status};
 
-use crate::books::Refusal;
 use crate::store::StoreError;
 
 /// Each message is for the user, and says what to do next.
@@ -18,8 +17,8 @@ pub enum Error {
     /// The request is sound, but the project or the machine is not in a state for it.
     #[error("{0}")]
     Unmet(String),
-    #[error(transparent)]
-    OverBudget(#[from] Refusal),
+    #[error("{0}")]
+    OverBudget(String),
     #[error(transparent)]
     Store(#[from] StoreError),
     #[error("forged failed ({0}); `forgectl status` names its log")]
@@ -60,17 +59,24 @@ impl From<FileError> for Error {
     }
 }
 
-impl From<Error> for Status {
-    fn from(error: Error) -> Self {
-        let code = match error {
-            Error::Invalid(_) => Code::InvalidArgument,
-            Error::NotFound(_) => Code::NotFound,
-            Error::Unmet(_) => Code::FailedPrecondition,
-            Error::OverBudget(_) => Code::ResourceExhausted,
-            Error::Store(_) => Code::Unavailable,
-            Error::Internal(_) => Code::Internal,
-        };
-        Self::new(code, error.to_string())
+impl From<AnchorError> for Error {
+    fn from(error: AnchorError) -> Self {
+        match error {
+            AnchorError::Phase(_) | AnchorError::NeedsSlice(..) => Self::invalid(error),
+            AnchorError::Invalid { .. } | AnchorError::Unowned { .. } | AnchorError::File(_) => Self::unmet(error),
+        }
+    }
+}
+
+impl From<forge_prompt::Error> for Error {
+    fn from(error: forge_prompt::Error) -> Self {
+        use forge_prompt::Error::*;
+        match error {
+            NeedsId { .. } | Subtasks(_) | Unit(_) => Self::invalid(error),
+            Missing { .. } => Self::NotFound(error.to_string()),
+            OverBudget { .. } | OverWindow { .. } | File(_) => Self::unmet(error),
+            Anchor(error) => error.into(),
+        }
     }
 }
 

@@ -1,11 +1,12 @@
-//! What `watch` streams.
+//! What `watch` streams: a project's [`Events`].
 
 use std::collections::VecDeque;
 
-use forge_api::v1::Event;
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use tokio::sync::broadcast;
+
+use crate::clock::Clock;
 
 /// How far a watcher may fall behind before it misses events.
 const BACKLOG: usize = 256;
@@ -24,8 +25,8 @@ pub enum Kind {
 }
 
 impl Kind {
-    pub fn event(self, message: String) -> Event {
-        let kind = match self {
+    pub fn name(self) -> &'static str {
+        match self {
             Self::Watching => "watching",
             Self::Preferences => "preferences",
             Self::PreferencesError => "preferences_error",
@@ -34,32 +35,37 @@ impl Kind {
             Self::UnitFinished => "unit_finished",
             Self::BudgetAlert => "budget_alert",
             Self::Notice => "notice",
-        };
-        Event { time: Timestamp::now().to_string(), kind: kind.into(), message }
+        }
     }
+}
+
+#[derive(Clone, Debug)]
+pub struct Event {
+    pub time: Timestamp,
+    pub kind: Kind,
+    pub message: String,
 }
 
 /// One project's events.
 pub struct Events {
+    clock: Clock,
     sender: broadcast::Sender<Event>,
     notices: Mutex<VecDeque<String>>,
 }
 
-impl Default for Events {
-    fn default() -> Self {
-        Self { sender: broadcast::Sender::new(BACKLOG), notices: Mutex::default() }
-    }
-}
-
 impl Events {
+    pub fn new(clock: &Clock) -> Self {
+        Self { clock: clock.clone(), sender: broadcast::Sender::new(BACKLOG), notices: Mutex::default() }
+    }
+
     pub fn send(&self, kind: Kind, message: String) {
         tracing::info!(?kind, ?message);
-        let _ = self.sender.send(kind.event(message));
+        let _ = self.sender.send(Event { time: self.clock.now(), kind, message });
     }
 
     /// Says it once, and keeps it for `status`.
-    pub fn notice(&self, message: String) {
-        let mut notices = self.notices.lock();
+    pub fn notice(&self, message: impl Into<String>) {
+        let (message, mut notices) = (message.into(), self.notices.lock());
         if !notices.contains(&message) {
             notices.push_front(message.clone());
             notices.truncate(MAX_NOTICES);

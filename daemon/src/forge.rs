@@ -1,73 +1,75 @@
-//! What every call shares.
+//! [`Forge`] puts the daemon's parts together. Only the API and the lifecycle see it whole.
 
 use std::io;
-use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use forge_api::Home;
-use forge_api::v1::Scope;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use crate::projects::{Project, Projects};
+use crate::calls::{Calls, Harnesses};
+use crate::clock::Clock;
+use crate::conversations::Conversations;
+use crate::gateway::Gateway;
+use crate::projects::Projects;
+use crate::scheduler::Scheduler;
+use crate::sessions::Sessions;
 use crate::store::Store;
-use crate::{Error, budgets, context, gateway, prompts};
-
-const MAX_SESSION_BYTES: usize = 256;
 
 pub struct Forge {
     pub home: Home,
+    pub clock: Clock,
     pub store: Arc<Store>,
-    pub projects: Projects,
+    pub scheduler: Arc<Scheduler>,
+    pub projects: Arc<Projects>,
+    pub sessions: Arc<Sessions>,
+    pub conversations: Arc<Conversations>,
+    pub calls: Arc<Calls>,
+    pub harnesses: Harnesses,
+    pub gateway: Arc<Gateway>,
+    pub prompts: forge_prompt::Cache,
     /// Cancelled when the daemon begins to drain: stop accepting, and end what would never end.
     pub shutdown: CancellationToken,
     /// The drain waits for these.
     pub tasks: TaskTracker,
-    pub budgets: budgets::watch::Recent,
-    pub contexts: context::Contexts,
-    pub gateway: gateway::Gateway,
-    pub prompts: prompts::Prompts,
-    started: Instant,
+    pub started: Instant,
 }
 
 impl Forge {
     pub fn open(home: Home) -> io::Result<Arc<Self>> {
+        let (clock, shutdown, tasks) = (Clock::default(), CancellationToken::new(), TaskTracker::new());
         let store = Arc::new(Store::open(home.data_dir().join("store"))?);
+        let (scheduler, sessions) = (Arc::default(), Arc::default());
+        let projects = Arc::new(Projects::new(&home, &store, &clock));
+        let conversations = Arc::new(Conversations::new(&home, &store, &clock, &scheduler));
+        let calls = Arc::new(Calls::new(&store, &clock, &scheduler, &conversations));
+        let gateway = Arc::new(Gateway::new(&home, &projects, &sessions, &calls, &shutdown, &tasks));
         Ok(Arc::new(Self {
-            projects: Projects::new(&home, &store),
-            shutdown: CancellationToken::new(),
-            tasks: TaskTracker::new(),
-            budgets: budgets::watch::Recent::default(),
-            contexts: context::Contexts::new(&home),
-            gateway: gateway::Gateway::default(),
-            prompts: prompts::Prompts::default(),
-            started: Instant::now(),
             home,
+            clock,
             store,
+            scheduler,
+            projects,
+            sessions,
+            conversations,
+            calls,
+            harnesses: Harnesses::default(),
+            gateway,
+            prompts: forge_prompt::Cache::default(),
+            shutdown,
+            tasks,
+            started: Instant::now(),
         }))
     }
 
-    pub fn uptime(&self) -> Duration {
-        self.started.elapsed()
-    }
-
-    /// The project that `dir` is in, with its files as they are now. This works while the store is down.
-    pub async fn project(&self, dir: &Path) -> Result<Arc<Project>, Error> {
-        self.projects.open(dir).await
-    }
-
-    /// The project and the session that a request names.
-    pub async fn scope(&self, scope: Option<Scope>) -> Result<(Arc<Project>, String), Error> {
-        let Scope { dir, session } = scope.unwrap_or_default();
-        if !Path::new(&dir).is_absolute() {
-            return Err(Error::invalid("scope.dir must be the absolute path of a folder in the project"));
-        }
-        if session.len() > MAX_SESSION_BYTES {
-            return Err(Error::Invalid(format!("a session's name can have at most {MAX_SESSION_BYTES} bytes")));
-        }
-        // A caller who has just removed the cause of a failure must not see it again.
-        let _ = self.store.ready().await;
-        Ok((self.project(Path::new(&dir)).await?, session))
+    /// Starts all that runs beside the API.
+    pub async fn start(&self) {
+        let timers = Arc::clone(&self.scheduler).run(self.clock.clone());
+        tokio::spawn(self.shutdown.clone().run_until_cancelled_owned(timers));
+        self.projects.start_watching(self.shutdown.clone());
+        self.conversations.sweep_soon(None);
+        Arc::clone(&self.calls).sweep_after(Duration::ZERO);
+        self.gateway.start().await;
     }
 }

@@ -1,25 +1,45 @@
-//! `forged`: the one process that holds the clock, the sockets and the store.
+//! `forged`: the one process that holds the clock, the sockets and the store. The decisions are made in the pure crates.
 //!
-//! [`Forge`] is what every call shares. It hands out each [`projects::Project`], whose books hold the ledger and the
-//! routing history. The decisions themselves are made in the pure crates.
+//! Each group of modules below uses only the groups after it. To follow a model call, read [`calls`].
 
-mod archive;
-mod books;
-mod budgets;
-mod context;
-mod error;
-mod events;
-mod forge;
-mod gateway;
+// Starting and stopping.
 mod lifecycle;
 mod logging;
-mod projects;
-mod prompts;
-mod replay;
+
+// The public API, and all that knows protobuf.
 mod rpc;
+
+// Everything that is running, and the other way in.
+mod forge;
+mod gateway;
+
+// Work on a request or a file that a user hands in.
+mod archive;
+mod compaction;
+mod inspection;
+mod replay;
+
+// One model call, and one unit of work, from start to end.
+mod calls;
 mod runs;
+
+// What outlives a call.
+mod conversations;
+mod sessions;
+mod upstream;
+
+// A folder, its settings, and its files.
+mod projects;
+mod sf;
+
+// What a project has spent and learned.
+mod learning;
+mod ledger;
+
+mod clock;
+mod error;
+mod events;
+mod scheduler;
 mod store;
 
-use error::{Error, blocking};
-use forge::Forge;
 pub use lifecycle::main;

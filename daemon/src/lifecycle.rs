@@ -15,7 +15,8 @@ use rustix::process::{Resource, Rlimit};
 use tokio::net::UnixListener;
 use tokio::signal::unix::{SignalKind, signal};
 
-use crate::{Forge, gateway, logging, rpc};
+use crate::forge::Forge;
+use crate::{logging, rpc};
 
 /// How long calls under way get to end.
 const DRAIN: Duration = Duration::from_secs(30);
@@ -117,8 +118,7 @@ async fn serve(forge: &Arc<Forge>, detach: bool) -> Result<(), StartError> {
     let listener =
         UnixListener::bind(&socket).map_err(|source| HomeError::Unwritable { path: socket.clone(), source })?;
 
-    forge.projects.start_watching(forge.shutdown.clone());
-    gateway::start(forge).await;
+    forge.start().await;
     forge.tasks.spawn(rpc::serve(Arc::clone(forge), listener));
     tracing::info!(version = VERSION, pid = process::id(), "listening");
     if detach {

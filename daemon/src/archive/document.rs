@@ -7,8 +7,8 @@ use forge_routing::History;
 use serde::de::{self, DeserializeSeed, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize};
 
-use crate::Error;
-use crate::books::{Entry, Run, UnitRecord};
+use crate::error::Error;
+use crate::ledger::{Entry, Run, UnitRecord};
 
 pub const FORMAT: &str = "forge-export";
 pub const VERSION: u32 = 1;

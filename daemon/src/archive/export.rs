@@ -4,16 +4,22 @@ use std::mem;
 use std::path::Path;
 
 use super::document::{FORMAT, Record, VERSION};
-use crate::books::keys::Keys;
-use crate::books::{Account, Books, Entry, keys};
-use crate::{Error, Forge};
+use crate::error::Error;
+use crate::ledger::{Account, Entry};
+use crate::projects::{Projects, Records};
+use crate::store::{Keys, Store};
 
 const PIECE_BYTES: usize = 256 << 10;
 
 /// Sends the document in pieces, one record to a line. It blocks.
-pub fn export(forge: &Forge, only: Option<&Path>, send: impl Fn(Vec<u8>) -> Result<(), Error>) -> Result<(), Error> {
+pub fn export(
+    store: &Store,
+    projects: &Projects,
+    only: Option<&Path>,
+    send: impl Fn(Vec<u8>) -> Result<(), Error>,
+) -> Result<(), Error> {
     if let Some(path) = only
-        && forge.store.get::<Account>(&Keys::of(path).account())?.is_none()
+        && store.get::<Account>(&Keys::of(path).account())?.is_none()
     {
         return Err(Error::NotFound(format!(
             "Forge knows no project at {}; `forgectl export` holds them all",
@@ -27,26 +33,29 @@ pub fn export(forge: &Forge, only: Option<&Path>, send: impl Fn(Vec<u8>) -> Resu
         serde_json::to_writer(&mut piece, &record).map_err(|error| Error::Internal(error.to_string()))?;
         if piece.len() >= PIECE_BYTES { send(mem::take(&mut piece)) } else { Ok(()) }
     };
-    for row in forge.store.scan::<Account>(&keys::accounts()) {
+    for row in store.scan::<Account>(&Keys::accounts()) {
         let (key, account) = row?;
-        let books = forge.projects.books(only.unwrap_or(Path::new(&account.path)));
-        if books.keys.account() == key {
-            write_project(&books, &mut write)?;
+        let records = projects.records(only.unwrap_or(Path::new(&account.path)));
+        if records.ledger.keys.account() == key {
+            write_project(&records, &mut write)?;
         }
     }
     piece.extend_from_slice(b"\n]}\n");
     send(piece)
 }
 
-fn write_project(books: &Books, write: &mut impl FnMut(Record) -> Result<(), Error>) -> Result<(), Error> {
+fn write_project(
+    Records { ledger, learning, .. }: &Records,
+    write: &mut impl FnMut(Record) -> Result<(), Error>,
+) -> Result<(), Error> {
     let (account, history, recent) = {
-        let state = books.lock()?;
-        let recent = state.recent_runs.iter().filter_map(|id| state.run(&books.store, id).transpose());
-        (state.account.clone(), state.history.clone(), recent.collect::<Result<_, _>>()?)
+        let state = ledger.lock()?;
+        let recent = state.recent_runs.iter().filter_map(|id| state.run(&ledger.store, id).transpose());
+        (state.account.clone(), learning.lock()?.clone(), recent.collect::<Result<_, _>>()?)
     };
     // A folder that Forge was merely asked about has nothing to move.
-    let mut entries = books.store.scan::<Entry>(&books.keys.entries()).peekable();
-    let mut units = books.store.scan(&books.keys.units()).peekable();
+    let mut entries = ledger.store.scan::<Entry>(&ledger.keys.entries()).peekable();
+    let mut units = ledger.store.scan(&ledger.keys.units()).peekable();
     if entries.peek().is_none() && units.peek().is_none() && history.patterns.is_empty() {
         return Ok(());
     }

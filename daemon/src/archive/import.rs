@@ -5,24 +5,30 @@ use std::fs::File;
 use std::io::Seek;
 use std::mem;
 use std::path::Path;
-use std::sync::Arc;
 
-use forge_api::v1::ImportReply;
 use forge_models::Usd;
 use forge_routing::History;
-use jiff::Timestamp;
 
 use super::document::{self, Record};
-use crate::books::{Books, Entry, State, UnitRecord};
+use crate::error::Error;
+use crate::ledger::{Entry, Ledger, State, UnitRecord};
+use crate::projects::{Projects, Records};
 use crate::store::Batch;
-use crate::{Error, Forge};
 
-/// How many records are merged before other calls get the books.
+/// How many records are merged before other calls get the ledger.
 const RECORDS_AT_ONCE: usize = 1000;
 const MAX_ID_BYTES: usize = 64;
 
+#[derive(Default)]
+pub struct Imported {
+    pub projects: Vec<String>,
+    pub entries: u64,
+    pub skipped: u64,
+    pub warnings: Vec<String>,
+}
+
 /// It blocks. An import that is cut short can be run again.
-pub fn import(forge: &Forge, mut file: &File, here: Option<&Path>) -> Result<ImportReply, Error> {
+pub fn import(projects: &Projects, mut file: &File, here: Option<&Path>) -> Result<Imported, Error> {
     if check(file)? > 1 && here.is_some() {
         return Err(Error::invalid("--here needs an export of one project; make one with `forgectl export --project`"));
     }
@@ -38,7 +44,7 @@ pub fn import(forge: &Forge, mut file: &File, here: Option<&Path>) -> Result<Imp
                 merger.reply.warnings.push(format!("{} does not exist here; {advice}", path.display()));
             }
             merger.reply.projects.push(path.display().to_string());
-            merger.books = Some(forge.projects.books(path));
+            merger.project = Some(projects.records(path));
         }
         merger.records.push(record);
         if merger.records.len() >= RECORDS_AT_ONCE { merger.flush() } else { Ok(()) }
@@ -71,46 +77,51 @@ fn check(file: &File) -> Result<usize, Error> {
 
 #[derive(Default)]
 struct Merger {
-    books: Option<Arc<Books>>,
+    project: Option<Records>,
     records: Vec<Record>,
-    reply: ImportReply,
+    reply: Imported,
 }
 
 impl Merger {
     fn flush(&mut self) -> Result<(), Error> {
-        let Some(books) = self.books.clone() else { return Ok(()) };
-        let (mut state, mut batch) = (books.lock_to_change()?, Batch::default());
+        let Some(Records { ledger, learning, .. }) = self.project.clone() else { return Ok(()) };
+        let (mut state, mut batch) = (ledger.lock_to_change()?, Batch::default());
+        let mut own = learning.lock()?;
         let mut seen = HashSet::new();
-        let merged = mem::take(&mut self.records).into_iter().try_for_each(|record| match &record {
+        let merged = mem::take(&mut self.records).into_iter().try_for_each(|record| match record {
+            Record::History(history) => {
+                let merged = self.merge_history(&state.account.path, &own, history);
+                learning.replace(&mut own, merged, &mut batch);
+                Ok(())
+            }
             // The store does not show this batch's own entries yet.
-            Record::Entry { id, .. } if !seen.insert(id.clone()) => Ok(()),
-            _ => self.merge(&books, &mut state, &mut batch, record),
+            Record::Entry { ref id, .. } if !seen.insert(id.clone()) => Ok(()),
+            _ => self.merge(&ledger, &mut state, &mut batch, record),
         });
-        let written = books.store.commit(batch);
-        drop(state);
+        let written = ledger.store.commit(batch);
+        drop((state, own));
         merged.and(written.wait().map_err(Error::from))
     }
 
-    fn merge(&mut self, books: &Books, state: &mut State, batch: &mut Batch, record: Record) -> Result<(), Error> {
+    fn merge(&mut self, ledger: &Ledger, state: &mut State, batch: &mut Batch, record: Record) -> Result<(), Error> {
         match record {
-            Record::Project { .. } => {}
-            Record::History(history) => self.merge_history(state, batch, history),
+            Record::Project { .. } | Record::History(_) => {}
             Record::RecentRuns(runs) if state.recent_runs.is_empty() => {
                 for run in runs.into_iter().filter(|run| run.outcome.is_some()) {
                     state.recent_runs.push_back(run.id.clone());
-                    state.save_run(batch, run, Timestamp::now());
+                    state.save_run(batch, run, ledger.clock.now());
                 }
-                batch.put(books.keys.recent_runs(), &state.recent_runs);
+                batch.put(ledger.keys.recent_runs(), &state.recent_runs);
             }
             Record::RecentRuns(_) => {}
             Record::Unit(record) => {
-                let key = books.keys.unit(&record.unit);
-                if books.store.get::<UnitRecord>(&key)?.is_none() {
+                let key = ledger.keys.unit(&record.unit);
+                if ledger.store.get::<UnitRecord>(&key)?.is_none() {
                     batch.put(key, &record);
                 }
             }
             Record::Entry { id, entry } => {
-                let old: Option<Entry> = books.store.get(&books.keys.entries().with(&id))?;
+                let old: Option<Entry> = ledger.store.get(&ledger.keys.entries().with(&id))?;
                 // An entry only grows, so the larger of two versions is the later.
                 if old.as_ref().is_some_and(|old| {
                     (old.duplicate, old.calls, old.cost, entry.earlier)
@@ -127,22 +138,21 @@ impl Merger {
     }
 
     /// A window is a queue, and two cannot be interleaved, so a pattern that has outcomes of its own keeps them.
-    fn merge_history(&mut self, state: &mut State, batch: &mut Batch, mut history: History) {
-        for (pattern, own) in &state.history.patterns {
+    fn merge_history(&mut self, project: &str, present: &History, mut history: History) -> History {
+        for (pattern, own) in &present.patterns {
             // Counts from `routing-history.json` are a poorer copy of what the export holds.
             if own.is_imported() && history.patterns.contains_key(pattern) {
                 continue;
             }
             if history.patterns.insert(pattern.clone(), own.clone()).is_some_and(|theirs| theirs != *own) {
                 self.reply.warnings.push(format!(
-                    "{pattern} has outcomes of its own in {}, and keeps them; to take the export's, run `forgectl history clear` there and import again",
-                    state.account.path
+                    "{pattern} has outcomes of its own in {project}, and keeps them; to take the export's, run `forgectl history clear` there and import again"
                 ));
             }
         }
-        if history.feedback.is_empty() || state.history.feedback.iter().any(|rating| !rating.run.is_empty()) {
-            history.feedback.clone_from(&state.history.feedback);
+        if history.feedback.is_empty() || present.feedback.iter().any(|rating| !rating.run.is_empty()) {
+            history.feedback.clone_from(&present.feedback);
         }
-        state.replace_history(batch, history);
+        history
     }
 }

@@ -6,6 +6,8 @@ use forge_wire::Format;
 use http::Method;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 
+use crate::upstream::Provider;
+
 const SESSION: &str = "/~session=";
 const RUN: &str = "/~run=";
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_');
@@ -22,7 +24,8 @@ pub struct Address<'a> {
 
 /// A path at which a model is called and billed.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Endpoint {
+pub struct ModelPath {
+    pub provider: Provider,
     pub format: Format,
     /// It compacts the conversation and does not continue it.
     pub compacts: bool,
@@ -63,17 +66,17 @@ impl<'a> Address<'a> {
         self.rest.split('?').next().unwrap_or_default().trim_end_matches('/')
     }
 
-    pub fn endpoint(&self, method: &Method) -> Option<Endpoint> {
+    pub fn model_path(&self, method: &Method) -> Option<ModelPath> {
         let path = self.path();
         let compacts = path.ends_with("/responses/compact");
-        let format = match path {
+        let (provider, format) = match path {
             _ if method != Method::POST => return None,
-            _ if path == "/messages" || path.ends_with("/v1/messages") => Format::Anthropic,
-            _ if path.ends_with("/chat/completions") => Format::Chat,
-            _ if path.ends_with("/responses") || compacts => Format::Responses,
+            _ if path == "/messages" || path.ends_with("/v1/messages") => (Provider::Anthropic, Format::Anthropic),
+            _ if path.ends_with("/chat/completions") => (Provider::OpenAi, Format::Chat),
+            _ if path.ends_with("/responses") || compacts => (Provider::OpenAi, Format::Responses),
             _ => return None,
         };
-        Some(Endpoint { format, compacts })
+        Some(ModelPath { provider, format, compacts })
     }
 }
 
@@ -96,7 +99,7 @@ mod tests {
 
     #[test]
     fn only_posts_to_model_endpoints_are_calls() {
-        let format = |method, path| Address::parse(path).endpoint(&method).map(|endpoint| endpoint.format);
+        let format = |method, path| Address::parse(path).model_path(&method).map(|path| path.format);
         assert_eq!(format(Method::POST, "/t/v1/messages?beta=true"), Some(Format::Anthropic));
         assert_eq!(format(Method::POST, "/t/openai/deployments/x/chat/completions"), Some(Format::Chat));
         assert_eq!(format(Method::POST, "/t/responses"), Some(Format::Responses));

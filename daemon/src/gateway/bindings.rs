@@ -6,10 +6,9 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use forge_wire::Format;
 use serde::{Deserialize, Serialize};
 
-use super::upstream::Upstream;
+use crate::upstream::{Provider, Upstream};
 
 /// A project, its upstreams and a mode.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -22,11 +21,12 @@ pub struct Binding {
 }
 
 impl Binding {
-    pub fn upstream(&self, format: Format) -> Upstream {
-        match format {
-            Format::Anthropic => self.anthropic.clone().unwrap_or_else(Upstream::anthropic),
-            _ => self.openai.clone().unwrap_or_else(Upstream::openai),
-        }
+    pub fn upstream(&self, provider: Provider) -> Upstream {
+        let named = match provider {
+            Provider::Anthropic => &self.anthropic,
+            Provider::OpenAi => &self.openai,
+        };
+        named.clone().unwrap_or_else(|| provider.usual_upstream())
     }
 }
 

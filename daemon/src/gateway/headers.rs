@@ -5,7 +5,7 @@ use http::header::{self, HeaderMap, HeaderName, HeaderValue};
 use http::uri::{Authority, Uri};
 use jiff::Timestamp;
 
-use super::upstream::is_loopback;
+use crate::upstream::{Login, is_loopback};
 
 const OWN_PREFIX: &str = "x-forge-";
 const TIME: &str = "x-forge-time";
@@ -34,7 +34,7 @@ pub struct Caller {
     pub subagent: Option<String>,
     /// The call asks for a summary to replace the history.
     pub compacts: bool,
-    pub subscription: bool,
+    pub login: Login,
     /// The agent is Codex, which does not list its MCP tools in a request.
     pub hides_tools: bool,
 }
@@ -55,6 +55,8 @@ impl Caller {
         let codex_turn = headers.get("x-codex-turn-metadata").and_then(|json| Document::parse(json.as_bytes()).ok());
         let codex_compacts =
             codex_turn.is_some_and(|turn| turn.root().str("request_kind").is_some_and(|kind| kind.contains("compact")));
+        let is_subscription = headers.contains_key("chatgpt-account-id")
+            || text(headers, "authorization").is_some_and(|value| value.starts_with("Bearer sk-ant-oat"));
         Self {
             session: session.map(str::to_owned),
             subagent: subagent.map(str::to_owned),
@@ -62,8 +64,7 @@ impl Caller {
                 || says_compact("x-openai-subagent")
                 || codex_compacts,
             hides_tools: text(headers, "originator").is_some_and(|agent| agent.starts_with("codex")),
-            subscription: headers.contains_key("chatgpt-account-id")
-                || text(headers, "authorization").is_some_and(|value| value.starts_with("Bearer sk-ant-oat")),
+            login: if is_subscription { Login::Subscription } else { Login::Key },
         }
     }
 }

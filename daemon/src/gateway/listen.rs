@@ -11,8 +11,7 @@ use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
 use tokio::net::{TcpListener, TcpStream};
 
-use super::serve;
-use crate::Forge;
+use super::{Gateway, serve};
 
 /// Below the ports that Linux and macOS hand to outgoing connections, one of which could hold ours at a restart.
 const PORTS: Range<u16> = 20_000..32_768;
@@ -38,30 +37,30 @@ pub async fn bind_any() -> io::Result<(u16, TcpListener)> {
 }
 
 /// Serves a port that URLs name. If another program holds it, it is taken back when that program lets go.
-pub async fn resume(forge: &Arc<Forge>, port: u16) {
+pub async fn resume(gateway: &Arc<Gateway>, port: u16) {
     let error = match bind(port).await {
-        Ok(listener) => return accept(forge, port, listener),
+        Ok(listener) => return accept(gateway, port, listener),
         Err(error) => error,
     };
     tracing::warn!(port, %error, "gateway URLs with this port will work again when it is free");
-    let forge = Arc::clone(forge);
-    tokio::spawn(forge.shutdown.clone().run_until_cancelled_owned(async move {
+    let gateway = Arc::clone(gateway);
+    tokio::spawn(gateway.shutdown.clone().run_until_cancelled_owned(async move {
         loop {
             tokio::time::sleep(RETRY).await;
             if let Ok(listener) = bind(port).await {
-                return accept(&forge, port, listener);
+                return accept(&gateway, port, listener);
             }
         }
     }));
 }
 
-pub fn accept(forge: &Arc<Forge>, port: u16, listener: TcpListener) {
-    forge.gateway.serving.lock().insert(port);
-    let forge = Arc::clone(forge);
-    tokio::spawn(forge.shutdown.clone().run_until_cancelled_owned(async move {
+pub fn accept(gateway: &Arc<Gateway>, port: u16, listener: TcpListener) {
+    gateway.serving.lock().insert(port);
+    let gateway = Arc::clone(gateway);
+    tokio::spawn(gateway.shutdown.clone().run_until_cancelled_owned(async move {
         loop {
             match listener.accept().await {
-                Ok((stream, _)) => drop(forge.tasks.spawn(converse(Arc::clone(&forge), port, stream))),
+                Ok((stream, _)) => drop(gateway.tasks.spawn(converse(Arc::clone(&gateway), port, stream))),
                 Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => {}
                 Err(error) => {
                     tracing::warn!(%error, "the gateway cannot accept a connection");
@@ -73,16 +72,16 @@ pub fn accept(forge: &Arc<Forge>, port: u16, listener: TcpListener) {
 }
 
 /// When the daemon drains, the call under way is finished and the connection then closed.
-async fn converse(forge: Arc<Forge>, port: u16, stream: TcpStream) {
+async fn converse(gateway: Arc<Gateway>, port: u16, stream: TcpStream) {
     let _ = stream.set_nodelay(true);
-    let service = service_fn(|request| serve::answer(&forge, port, request));
+    let service = service_fn(|request| serve::answer(&gateway, port, request));
     let connection = http1::Builder::new()
         .max_buf_size(BUFFER_BYTES)
         .auto_date_header(false)
         .serve_connection(TokioIo::new(stream), service);
     let mut connection = std::pin::pin!(connection);
     // How a connection ends is the concern of its two ends: its call has been booked either way.
-    if forge.shutdown.run_until_cancelled(connection.as_mut()).await.is_none() {
+    if gateway.shutdown.run_until_cancelled(connection.as_mut()).await.is_none() {
         connection.as_mut().graceful_shutdown();
         let _ = connection.await;
     }

@@ -1,9 +1,9 @@
 //! Which provider a request is for when it is no model call. A wrong guess would hand one provider's key to the other.
 
-use forge_wire::Format;
 use http::{HeaderMap, header};
 
 use super::bindings::Binding;
+use crate::upstream::Provider;
 
 const ANTHROPIC_PATHS: [&str; 1] = ["/v1/messages"];
 const OPENAI_PATHS: [&str; 4] = ["/v1/chat", "/v1/responses", "/v1/conversations", "/v1/embeddings"];
@@ -11,17 +11,21 @@ const OPENAI_CLIENTS: [&str; 3] = ["OpenAI/", "AsyncOpenAI/", "codex"];
 
 /// Goes by what only one provider's clients send. Failing that, it takes the only upstream that the user named, so
 /// that no key reaches a default upstream on a guess.
-pub fn of(binding: &Binding, path: &str, headers: &HeaderMap) -> Format {
+pub fn of(binding: &Binding, path: &str, headers: &HeaderMap) -> Option<Provider> {
     let starts = |text: &str, starts: &[&str]| starts.iter().any(|start| text.starts_with(start));
     let has_header = |prefix| headers.keys().any(|name| name.as_str().starts_with(prefix));
     let client = headers.get(header::USER_AGENT).and_then(|client| client.to_str().ok()).unwrap_or_default();
     match (&binding.anthropic, &binding.openai) {
-        _ if starts(path, &ANTHROPIC_PATHS) || has_header("anthropic-") => Format::Anthropic,
-        _ if starts(path, &OPENAI_PATHS) || has_header("openai-") || starts(client, &OPENAI_CLIENTS) => Format::Chat,
-        (Some(_), None) => Format::Anthropic,
-        (None, Some(_)) => Format::Chat,
-        _ if path.starts_with("/api/") || headers.contains_key("x-api-key") => Format::Anthropic,
-        _ => Format::Chat,
+        _ if starts(path, &ANTHROPIC_PATHS) || has_header("anthropic-") => Some(Provider::Anthropic),
+        _ if starts(path, &OPENAI_PATHS) || has_header("openai-") || starts(client, &OPENAI_CLIENTS) => {
+            Some(Provider::OpenAi)
+        }
+        (Some(_), None) => Some(Provider::Anthropic),
+        (None, Some(_)) => Some(Provider::OpenAi),
+        _ if path.starts_with("/api/") || headers.contains_key("x-api-key") => Some(Provider::Anthropic),
+        // Anthropic's API takes no bearer token without its own headers.
+        _ if headers.contains_key(header::AUTHORIZATION) => Some(Provider::OpenAi),
+        _ => None,
     }
 }
 
@@ -41,12 +45,13 @@ mod tests {
         });
         let is_anthropic = |path, name, value| {
             let headers = [(HeaderName::from_static(name), HeaderValue::from_static(value))].into_iter().collect();
-            bindings.each_ref().map(|binding| of(binding, path, &headers) == Format::Anthropic)
+            bindings.each_ref().map(|binding| of(binding, path, &headers) == Some(Provider::Anthropic))
         };
         assert_eq!(is_anthropic("/v1/models", "anthropic-version", "1"), [true; 3]);
         assert_eq!(is_anthropic("/v1/messages/count_tokens", "accept", "*/*"), [true; 3]);
         assert_eq!(is_anthropic("/v1/models", "user-agent", "OpenAI/Python 3"), [false; 3]);
         assert_eq!(is_anthropic("/v1/models", "x-api-key", "k"), [true, false, true]);
         assert_eq!(is_anthropic("/v1/models", "accept", "*/*"), [true, false, false]);
+        assert_eq!(of(&bindings[2], "/v1/models", &HeaderMap::new()), None);
     }
 }

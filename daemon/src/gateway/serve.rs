@@ -6,18 +6,20 @@ use std::time::Duration;
 use bytes::{Bytes, BytesMut};
 use forge_wire::response::Refusal;
 use forge_wire::{Format, MAX_REQUEST_BYTES};
-use http::{HeaderMap, HeaderValue, Method, Request, Response, StatusCode, header};
+use http::{HeaderMap, HeaderValue, Request, Response, StatusCode, header};
 use http_body::Body;
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
-use reqwest::Url;
 
 use super::address::Address;
-use super::call::{self, Inbound};
+use super::headers::Caller;
 use super::relay::Relay;
-use super::upstream::{self, Upstream};
-use super::{headers, provider};
-use crate::Forge;
+use super::{Gateway, call, headers, provider};
+use crate::calls::{Call, Hints, Lane};
+use crate::error::Error;
+use crate::ledger::Origin;
+use crate::sessions;
+use crate::upstream::{Endpoint, Provider, Target, Unanswered};
 
 /// How long the rest of a refused request is read and thrown away. A client that is still sending when the
 /// connection closes sees a broken pipe, and never the refusal.
@@ -37,44 +39,40 @@ impl Failure {
     }
 }
 
-/// Where one request goes.
-pub struct Target {
-    pub upstream: Upstream,
-    url: Url,
-    method: Method,
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        match error {
+            Error::OverBudget(message) => Self::Refused(Refusal::Budget, message),
+            error => Self::Refused(Refusal::Invalid, format!("Forge: {error}")),
+        }
+    }
 }
 
-impl Target {
-    /// Ends when the response's head has come.
-    pub async fn send(&self, headers: HeaderMap, body: reqwest::Body) -> Result<Response<reqwest::Body>, Failure> {
-        let mut request = reqwest::Request::new(self.method.clone(), self.url.clone());
-        (*request.headers_mut(), *request.body_mut()) = (headers, Some(body));
-        let sent = async { upstream::client(&self.upstream).await?.execute(request).await };
-        let mut response = Response::from(sent.await.map_err(|error| self.failure(error))?);
-        headers::strip_hop(response.headers_mut());
-        *response.version_mut() = http::Version::HTTP_11;
-        Ok(response)
-    }
-
-    fn failure(&self, error: reqwest::Error) -> Failure {
-        let never_sent = error.is_connect() || error.is_builder();
-        let message = format!("Forge got no response from {}: {}", self.upstream, upstream::describe(error));
-        tracing::warn!("{message}");
-        if never_sent { Failure::Refused(Refusal::Unreachable, message) } else { Failure::Hangup }
-    }
+/// Ends when the response's head has come.
+pub async fn forward(
+    target: &Target,
+    headers: HeaderMap,
+    body: reqwest::Body,
+) -> Result<Response<reqwest::Body>, Failure> {
+    let mut response = target.send(headers, body).await.map_err(|Unanswered { was_sent, message }| {
+        if was_sent { Failure::Hangup } else { Failure::Refused(Refusal::Unreachable, message) }
+    })?;
+    headers::strip_hop(response.headers_mut());
+    *response.version_mut() = http::Version::HTTP_11;
+    Ok(response)
 }
 
 pub async fn answer(
-    forge: &Arc<Forge>,
+    gateway: &Arc<Gateway>,
     port: u16,
     request: Request<Incoming>,
 ) -> Result<Response<Relay>, &'static str> {
     let (head, body) = request.into_parts();
     let address = Address::parse(head.uri.path_and_query().map_or("", |all| all.as_str()));
-    let binding = forge.gateway.binding(address.token);
-    let endpoint = address.endpoint(&head.method);
+    let (binding, model_path) = (gateway.binding(address.token), address.model_path(&head.method));
     let guess = || provider::of(&binding.clone().unwrap_or_default(), address.path(), &head.headers);
-    let format = endpoint.map_or_else(guess, |endpoint| endpoint.format);
+    let provider = model_path.map_or_else(guess, |path| Some(path.provider));
+    let format = model_path.map_or(provider.map_or(Format::Chat, Provider::dialect), |path| path.format);
 
     let mut body = Some(body);
     let outcome = async {
@@ -91,19 +89,52 @@ pub async fn answer(
         if headers::wants_websocket(&head.headers) {
             return Err(refuse(Refusal::Upgrade, "Forge's gateway has no WebSocket; send the request over HTTP"));
         }
-        let upstream = binding.upstream(format);
-        let url = (upstream.url_for(&address.upstream_path()))
+        let provider = provider.ok_or_else(|| {
+            refuse(Refusal::Invalid, "Forge cannot tell which provider this request is for; send its usual headers")
+        })?;
+        let target = Target::new(binding.upstream(provider), head.method, &address.upstream_path())
             .ok_or_else(|| refuse(Refusal::Invalid, "the path leaves the upstream's base URL; remove its `..`"))?;
-        let target = Target { upstream, url, method: head.method };
-        let (mut headers, time) = (head.headers.clone(), headers::recorded_time(&head.headers));
+        let (caller, time) = (Caller::read(&head.headers), headers::recorded_time(&head.headers));
+        let mut headers = head.headers;
         headers::strip_hop(&mut headers);
-        let Some(endpoint) = endpoint else {
+        let open_session = async || {
+            let name = address.session.as_deref().unwrap_or_default();
+            [Some(name), address.run.as_deref()].into_iter().flatten().try_for_each(sessions::check_name)?;
+            let project = gateway.project(&binding.root).await?;
+            let session = gateway.sessions.open(&project, name, caller.session.clone());
+            if let Some(time) = time {
+                gateway.calls.scheduler.advance(&session.recording(), time).await;
+            }
+            Ok::<_, Error>((project, session))
+        };
+        let Some(path) = model_path else {
+            if time.is_some() {
+                open_session().await?;
+            }
             let body = body.take().map(reqwest::Body::wrap).unwrap_or_default();
-            return Ok(target.send(headers, body).await?.map(Relay::new));
+            return Ok(forward(&target, headers, body).await?.map(Relay::new));
         };
         let body = read(&mut body).await?;
-        let (session, run) = (address.session.clone().unwrap_or_default(), address.run.clone());
-        call::meter(forge, &binding, &target, Inbound { endpoint, session, run, time, headers, body }).await
+        let (project, session) = open_session().await?;
+        if project.budget().ceiling.is_some() {
+            // The cause of a failure may be gone, and the answer decides whether the call is admitted.
+            let _ = project.ledger.store.ready().await;
+        }
+        let call = Call {
+            lane: if binding.observe { Lane::Observed } else { Lane::Gateway },
+            endpoint: Endpoint { upstream: Some(target.upstream.clone()), dialect: path.format, login: caller.login },
+            origin: Origin { run: address.run.clone(), ..Origin::default() },
+            hints: Hints {
+                time,
+                compaction: path.compacts || caller.compacts,
+                // `forgectl run` names the session and attaches the tool, which Codex leaves out of its list.
+                recall_tool: caller.hides_tools && !session.name.is_empty(),
+                subagent: caller.subagent.clone(),
+                ..Hints::default()
+            },
+            ..Call::default()
+        };
+        call::meter(gateway.calls.begin(project, session, call), &target, headers, body).await
     };
     match outcome.await {
         Ok(response) => Ok(response),

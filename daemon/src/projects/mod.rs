@@ -1,10 +1,8 @@
-//! The projects that the daemon serves, kept in step with their files.
+//! The [`Projects`] that the daemon serves, each [`Project`] kept in step with their files.
 //!
 //! Each call compares a few file stamps and reloads what has changed, so an edit applies to the very next call. The
 //! watcher does the same between calls, which is what `watch` shows.
 
-mod anchors;
-mod history_file;
 mod project;
 mod settings;
 mod stamp;
@@ -14,7 +12,6 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-pub use anchors::AnchorWatch;
 use forge_api::Home;
 use forge_sf::{Location, locate};
 use parking_lot::Mutex;
@@ -23,31 +20,45 @@ pub use settings::Settings;
 use tokio_util::sync::CancellationToken;
 use watcher::Watcher;
 
-use crate::books::Books;
+use crate::clock::Clock;
+use crate::error::{Error, blocking};
+use crate::events::Events;
+use crate::learning::Learning;
+use crate::ledger::Ledger;
+use crate::sf::anchor_watch::Following;
 use crate::store::Store;
-use crate::{Error, blocking};
 
 type Registry = Arc<Mutex<HashMap<Location, Arc<Project>>>>;
 
+/// What all the worktrees of a project share.
+#[derive(Clone)]
+pub struct Records {
+    pub ledger: Arc<Ledger>,
+    pub learning: Arc<Learning>,
+    pub events: Arc<Events>,
+}
+
 pub struct Projects {
+    clock: Clock,
     store: Arc<Store>,
     /// Holds the user's own preferences.
     config_dir: PathBuf,
     user_home: Option<PathBuf>,
     registry: Registry,
     /// By the identity that worktrees share.
-    books: Mutex<HashMap<PathBuf, Arc<Books>>>,
+    records: Mutex<HashMap<PathBuf, Records>>,
     watcher: Arc<Watcher>,
 }
 
 impl Projects {
-    pub fn new(home: &Home, store: &Arc<Store>) -> Self {
+    pub fn new(home: &Home, store: &Arc<Store>, clock: &Clock) -> Self {
         Self {
+            clock: clock.clone(),
             store: Arc::clone(store),
             config_dir: home.config_dir().to_owned(),
             user_home: etcetera::home_dir().ok(),
             registry: Registry::default(),
-            books: Mutex::default(),
+            records: Mutex::default(),
             watcher: Arc::new(Watcher::new(home.config_dir())),
         }
     }
@@ -59,7 +70,7 @@ impl Projects {
     pub async fn open(&self, dir: &Path) -> Result<Arc<Project>, Error> {
         let location = locate(dir, self.user_home.as_deref())?;
         let project = Arc::clone(self.registry.lock().entry(location).or_insert_with_key(|location| {
-            Arc::new(Project::new(location, &self.config_dir, self.books(&location.identity)))
+            Arc::new(Project::new(location, &self.config_dir, self.records(&location.identity)))
         }));
         if project.is_current() {
             return Ok(project);
@@ -73,15 +84,19 @@ impl Projects {
         .await
     }
 
-    /// The books of a project whose folder need not exist.
-    pub fn books(&self, identity: &Path) -> Arc<Books> {
-        let mut books = self.books.lock();
-        Arc::clone(books.entry(identity.to_owned()).or_insert_with(|| Arc::new(Books::new(identity, &self.store))))
+    /// Those of a project whose folder need not exist.
+    pub fn records(&self, identity: &Path) -> Records {
+        let new = || {
+            let events = Arc::new(Events::new(&self.clock));
+            let ledger = Arc::new(Ledger::new(identity, &self.store, &self.clock, &events));
+            Records { learning: Arc::new(Learning::new(&ledger.keys, &self.store)), ledger, events }
+        };
+        self.records.lock().entry(identity.to_owned()).or_insert_with(new).clone()
     }
 
     /// Follows the project's anchors until the guard is dropped. It reads them all, so it blocks.
-    pub fn follow_anchors(&self, project: &Arc<Project>) -> AnchorWatch {
-        let watch = AnchorWatch::new(project);
+    pub fn follow_anchors(&self, project: &Arc<Project>) -> Following {
+        let watch = project.anchors.follow(project.sf());
         self.watcher.cover(project);
         watch
     }

@@ -4,23 +4,24 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use forge_config::Budget;
-use forge_models::Usd;
 use forge_sf::{Location, SfDir, metrics, sf_history};
 use parking_lot::Mutex;
 
-use super::anchors::Anchors;
-use super::history_file::HistoryFile;
+use super::Records;
 use super::settings::{self, LayerFile, Settings};
 use super::stamp::Stamp;
-use crate::Error;
-use crate::books::{Books, Charge, Origin, Reservation};
-use crate::events::Kind;
-use crate::store::{Batch, Commit};
+use crate::events::{Events, Kind};
+use crate::learning::Learning;
+use crate::ledger::Ledger;
+use crate::sf::anchor_watch::{self, AnchorWatch};
+use crate::sf::{self, HistoryFile};
 
 pub struct Project {
-    pub books: Arc<Books>,
+    pub ledger: Arc<Ledger>,
+    pub learning: Arc<Learning>,
+    pub events: Arc<Events>,
     pub history_file: HistoryFile,
-    pub(super) anchors: Mutex<Anchors>,
+    pub(super) anchors: Arc<AnchorWatch>,
     sf: SfDir,
     /// The main checkout's, whose preferences a worktree with none of its own uses.
     main_sf: SfDir,
@@ -50,12 +51,14 @@ struct Loaded {
 }
 
 impl Project {
-    pub(super) fn new(location: &Location, config_dir: &Path, books: Arc<Books>) -> Self {
+    pub(super) fn new(location: &Location, config_dir: &Path, Records { ledger, learning, events }: Records) -> Self {
         let sf = SfDir::new(&location.root);
         Self {
-            history_file: HistoryFile::new(sf.clone(), Arc::clone(&books)),
-            books,
-            anchors: Mutex::default(),
+            history_file: HistoryFile::new(sf.clone(), &learning, &ledger.clock),
+            ledger,
+            learning,
+            events,
+            anchors: Arc::default(),
             sf,
             main_sf: SfDir::new(&location.identity),
             config_dir: config_dir.to_owned(),
@@ -81,7 +84,7 @@ impl Project {
 
     /// Stands for the project in store keys and file names. Worktrees share it.
     pub fn key(&self) -> &str {
-        self.books.keys.project()
+        self.ledger.keys.project()
     }
 
     pub fn settings(&self) -> Arc<Settings> {
@@ -92,30 +95,13 @@ impl Project {
         self.settings.lock().preferences.budget
     }
 
-    /// See [`Books::reserve`].
-    pub fn reserve(&self, origin: Origin, expected: Usd) -> Result<Reservation, Error> {
-        let settings = self.settings();
-        settings.check_ceiling_is_in_force()?;
-        self.books.reserve(settings.preferences.budget, origin, expected)
-    }
-
-    /// See [`Books::book`].
-    pub fn book(&self, origin: &Origin, charge: &Charge, batch: Batch) -> Commit {
-        self.books.book(&self.budget(), origin, charge, batch)
-    }
-
-    /// Tells `watch` and `status`, once.
-    pub fn notice(&self, message: impl Into<String>) {
-        self.books.events.notice(message.into());
-    }
-
     /// All that `status` should mention. It reads the anchors, so it blocks.
     pub fn warnings(&self) -> Vec<String> {
         let mut warnings = self.settings().warnings.clone();
         warnings.extend(self.history_file.warning());
         warnings.extend(self.metrics_warnings.lock().iter().cloned());
-        warnings.extend(super::anchors::errors(&self.sf));
-        warnings.extend(self.books.events.notices());
+        warnings.extend(anchor_watch::errors(&self.sf));
+        warnings.extend(self.events.notices());
         warnings
     }
 
@@ -136,7 +122,7 @@ impl Project {
         let mut loaded = self.loaded.lock();
         let now = self.look();
         self.reload_preferences(&mut loaded);
-        if now.store_works && self.books.lock().is_ok() {
+        if now.store_works && self.ledger.lock().is_ok() {
             self.history_file.adopt();
             if loaded.metrics != now.metrics && self.import_metrics() {
                 loaded.metrics = now.metrics;
@@ -157,12 +143,12 @@ impl Project {
             preferences: [&self.config_dir, self.preferences_dir().path()].map(settings::stamps),
             metrics: Stamp::of(self.sf.path().join(metrics::FILE)),
             history: Stamp::of(self.sf.path().join(sf_history::FILE)),
-            store_works: self.books.store.failure().is_none(),
+            store_works: self.ledger.store.failure().is_none(),
         }
     }
 
     fn reload_preferences(&self, loaded: &mut Loaded) {
-        let (store, sf) = (&self.books.store, self.preferences_dir());
+        let (store, sf) = (&self.ledger.store, self.preferences_dir());
         let [mut user, mut project] = loaded.layers.clone().unwrap_or_default();
         user.reload(&self.config_dir, store, || forge_config::read_user(&self.config_dir));
         project.reload(sf.path(), store, || forge_config::read_project(sf));
@@ -173,15 +159,14 @@ impl Project {
         let changes = loaded.layers.iter().flatten().zip(&layers).zip([&self.config_dir, sf.path()]);
         for ((_, new), folder) in changes.filter(|((old, new), _)| old != new) {
             match &new.error {
-                Some(error) => self.books.events.send(Kind::PreferencesError, error.clone()),
-                None => self
-                    .books
-                    .events
-                    .send(Kind::Preferences, format!("reloaded the preferences in {}", folder.display())),
+                Some(error) => self.events.send(Kind::PreferencesError, error.clone()),
+                None => {
+                    self.events.send(Kind::Preferences, format!("reloaded the preferences in {}", folder.display()))
+                }
             }
         }
         if loaded.layers.replace(layers).is_some() {
-            self.books.alert_on_change(&old_budget, &self.budget());
+            self.ledger.alert_on_change(&old_budget, &self.budget());
         }
     }
 
@@ -197,6 +182,6 @@ impl Project {
         };
         *self.metrics_warnings.lock() = warnings;
         let settings = self.settings();
-        self.books.import_metrics(&units, &settings.catalog, &settings.preferences.budget).unwrap_or(false)
+        sf::metrics::import(&self.ledger, &units, &settings.catalog, &settings.preferences.budget).unwrap_or(false)
     }
 }

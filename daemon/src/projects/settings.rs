@@ -4,12 +4,12 @@ use std::path::{Path, PathBuf};
 use std::thread;
 use std::time::Duration;
 
-use forge_config::Preferences;
+use forge_config::{Budget, Preferences};
 use forge_config::{Entry, Layer, PreferencesError};
 use forge_models::Catalog;
 
 use super::stamp::Stamp;
-use crate::Error;
+use crate::error::Error;
 use crate::store::{Batch, Key, Store};
 
 /// An editor empties or removes a file for a moment as it saves. Only one that stays so is believed.
@@ -44,12 +44,12 @@ impl Settings {
         }
     }
 
-    /// A slip in writing a first ceiling must not leave spending without a limit.
-    pub fn check_ceiling_is_in_force(&self) -> Result<(), Error> {
+    /// The budget that new work is held to. A slip in writing a first ceiling must not leave spending without a limit.
+    pub fn budget_in_force(&self) -> Result<Budget, Error> {
         let budget = self.preferences.budget;
         match self.ceiling_error.as_ref().filter(|_| budget.ceiling.is_none() && budget.enforcement.refuses()) {
             Some(error) => Err(Error::Unmet(format!("{error}. No ceiling is in force, so fix this before new work"))),
-            None => Ok(()),
+            None => Ok(budget),
         }
     }
 }

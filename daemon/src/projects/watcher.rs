@@ -15,8 +15,9 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
-use super::{Project, Registry, anchors};
-use crate::blocking;
+use super::{Project, Registry};
+use crate::error::blocking;
+use crate::sf::anchor_watch;
 
 /// Lets the events of one save arrive before the files are read.
 const DEBOUNCE: Duration = Duration::from_millis(50);
@@ -58,8 +59,8 @@ impl Watcher {
     pub fn cover(&self, project: &Project) {
         let sf = project.sf();
         let mut folders = vec![self.config_dir.clone(), project.root().to_owned(), sf.path().to_owned()];
-        if project.is_followed() {
-            folders.extend(anchors::folders(sf).into_iter().map(|folder| sf.path().join(folder)));
+        if project.anchors.is_followed() {
+            folders.extend(anchor_watch::folders(sf).into_iter().map(|folder| sf.path().join(folder)));
             self.changes.wake.notify_one();
         }
         if let Some(inner) = &mut *self.inner.lock() {
@@ -72,7 +73,7 @@ impl Watcher {
     pub async fn run(self: Arc<Self>, registry: Registry, shutdown: CancellationToken) {
         let projects = || registry.lock().values().cloned().collect::<Vec<_>>();
         loop {
-            let followed = projects().iter().any(|project| project.is_followed());
+            let followed = projects().iter().any(|project| project.anchors.is_followed());
             tokio::select! {
                 () = self.changes.wake.notified() => tokio::time::sleep(DEBOUNCE).await,
                 () = tokio::time::sleep(POLL), if followed => {}
@@ -95,10 +96,10 @@ impl Watcher {
             if changed {
                 self.cover(project);
             }
-            if changed || (project.is_followed() && !project.is_current()) {
+            if changed || (project.anchors.is_followed() && !project.is_current()) {
                 project.refresh();
             }
-            project.reload_anchors();
+            project.anchors.reload(project.sf(), &project.events);
         }
     }
 }

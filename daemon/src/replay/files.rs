@@ -5,11 +5,10 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use forge_api::v1::ReplayProblem;
 use tokio_util::sync::CancellationToken;
 use walkdir::WalkDir;
 
-use crate::Error;
+use crate::error::Error;
 
 pub struct Source {
     pub path: PathBuf,
@@ -18,8 +17,13 @@ pub struct Source {
     pub expected: bool,
 }
 
-pub fn problem(path: &Path, message: impl ToString) -> ReplayProblem {
-    ReplayProblem { file: path.display().to_string(), message: message.to_string() }
+pub struct Problem {
+    pub file: String,
+    pub message: String,
+}
+
+pub fn problem(path: &Path, message: impl ToString) -> Problem {
+    Problem { file: path.display().to_string(), message: message.to_string() }
 }
 
 /// The name's ending before that of any compression, in lower case.
@@ -32,7 +36,7 @@ fn ending(path: &Path) -> Option<String> {
 ///
 /// They are in the order of their names. Codex and pi start those with the time, so a session comes before its forks.
 /// Claude Code's sub-agents, which can start with a copy of their parent, come last.
-pub fn find(paths: &[PathBuf], stop: &CancellationToken) -> Result<(Vec<Source>, Vec<ReplayProblem>), Error> {
+pub fn find(paths: &[PathBuf], stop: &CancellationToken) -> Result<(Vec<Source>, Vec<Problem>), Error> {
     let (mut sources, mut problems, mut seen) = (Vec::new(), Vec::new(), HashSet::new());
     for root in paths {
         let kind =

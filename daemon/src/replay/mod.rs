@@ -1,79 +1,172 @@
-//! Replaying transcripts. It reads the project's preferences and the files that it is given, and writes nothing.
+//! Replaying transcripts. A [`Job`] plays its files side by side, adds them up in order, and writes nothing.
 
 mod files;
-mod job;
-mod result;
 
-use std::{path::PathBuf, pin::pin, sync::Arc, time::Duration};
-
-use forge_api::v1::{
-    ReplayRequest, ReplayUpdate,
-    transcripts_server::{Transcripts, TranscriptsServer},
-};
-use forge_replay::RECORDING_MODEL;
-use tokio::sync::mpsc;
-use tokio_stream::wrappers::ReceiverStream;
-use tonic::{Request, Response, Status, service::Routes};
-
-use self::job::{Job, Progress};
-use crate::{
-    Error, Forge, blocking, context,
-    rpc::{Api, Replies, Reply},
+use std::{
+    fs::File,
+    io::{self, Read},
+    ops::ControlFlow,
+    path::PathBuf,
+    sync::{
+        atomic::{AtomicU64, Ordering::Relaxed},
+        mpsc::{SyncSender, sync_channel},
+    },
+    thread,
 };
 
-const PROGRESS_EVERY: Duration = Duration::from_millis(100);
+use forge_context::Settings;
+use forge_models::Catalog;
+use forge_replay::{Played, Player, Reading, Summary, Tally};
+use jiff::tz::TimeZone;
+use tokio_util::sync::CancellationToken;
 
-pub fn mount(routes: Routes, forge: &Arc<Forge>) -> Routes {
-    routes.add_service(forge_api::roomy!(TranscriptsServer::new(Api(Arc::clone(forge)))))
+use self::files::problem;
+pub use self::files::{Problem, Source};
+use crate::error::Error;
+
+/// Each lane takes every fourth file. The number is fixed because a lane learns the user's pauses as it goes, and the
+/// result must not depend on the machine.
+const LANES: usize = 4;
+/// How many calls a lane may be ahead of the tally.
+const CALLS_AHEAD: usize = 4096;
+
+pub struct Job {
+    pub paths: Vec<PathBuf>,
+    pub settings: Settings,
+    pub catalog: Catalog,
+    pub recording_model: String,
+    pub zone: TimeZone,
+    pub stop: CancellationToken,
+    pub progress: Progress,
 }
 
-#[tonic::async_trait]
-impl Transcripts for Api {
-    type ReplayStream = Replies<ReplayUpdate>;
+pub struct Replayed {
+    pub intake: Intake,
+    pub summary: Summary,
+    pub sources: Vec<Source>,
+}
 
-    async fn replay(&self, request: Request<ReplayRequest>) -> Reply<Self::ReplayStream> {
-        let ReplayRequest { scope, paths, model } = request.into_inner();
-        let folder = PathBuf::from(scope.as_ref().map_or("", |scope| &scope.dir));
-        let (project, _) = self.0.scope(scope).await?;
-        if paths.is_empty() {
-            return Err(Error::invalid("name at least one transcript, or a folder that holds some").into());
-        }
-        let settings = project.settings();
-        let job = Job {
-            paths: paths.iter().map(|path| folder.join(path)).collect(),
-            settings: context::settings(&settings.preferences),
-            catalog: settings.catalog.clone(),
-            recording_model: model.unwrap_or_else(|| RECORDING_MODEL.to_owned()),
-            stop: self.0.shutdown.child_token(),
-            progress: Progress::default(),
-        };
-        let (client, updates) = mpsc::channel(1);
-        tokio::spawn(serve(Arc::new(job), client));
-        Ok(Response::new(Box::pin(ReceiverStream::new(updates))))
+/// How the reading went.
+#[derive(Default)]
+pub struct Intake {
+    pub files: u64,
+    pub damaged_lines: u64,
+    pub problems: Vec<Problem>,
+}
+
+#[derive(Default)]
+pub struct Progress {
+    read: AtomicU64,
+    total: AtomicU64,
+}
+
+impl Progress {
+    /// The bytes read, and the bytes in all.
+    pub fn now(&self) -> (u64, u64) {
+        let total_bytes = self.total.load(Relaxed);
+        (self.read.load(Relaxed).min(total_bytes), total_bytes)
     }
 }
 
-/// Runs the job off the async threads, for as long as the client listens.
-async fn serve(job: Arc<Job>, client: mpsc::Sender<Result<ReplayUpdate, Status>>) {
-    let _stop_on_return = job.stop.clone().drop_guard();
-    let worker = Arc::clone(&job);
-    let mut work = pin!(blocking(move || worker.run()));
-    let mut ticks = tokio::time::interval(PROGRESS_EVERY);
-    let outcome = loop {
-        tokio::select! {
-            biased;
-            () = client.closed() => return,
-            _ = ticks.tick() => {
-                // A client that is behind gets the next one.
-                let _ = client.try_send(Ok(ReplayUpdate { progress: Some(job.progress.now()), result: None }));
-            }
-            outcome = &mut work => break outcome,
+#[allow(clippy::large_enum_variant, reason = "nearly every message is a call")]
+enum Message {
+    Call(Played),
+    End(Reading),
+}
+
+/// A file that counts what is read from it, and fails once the job is stopped.
+struct Watched<'a>(File, &'a Job);
+
+impl Read for Watched<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if self.1.stop.is_cancelled() {
+            return Err(io::Error::other("the replay was stopped"));
         }
-    };
-    let last = match outcome {
-        _ if job.stop.is_cancelled() => Err(Status::unavailable("forged was stopped during the replay; run it again")),
-        Ok(result) => Ok(ReplayUpdate { progress: None, result: Some(result) }),
-        Err(error) => Err(error.into()),
-    };
-    let _ = client.send(last).await;
+        let length = self.0.read(buffer)?;
+        self.1.progress.read.fetch_add(length as u64, Relaxed);
+        Ok(length)
+    }
+}
+
+impl Job {
+    /// Blocks until all is played. What it returns after `stop` is incomplete.
+    pub fn run(&self) -> Result<Replayed, Error> {
+        let (sources, problems) = files::find(&self.paths, &self.stop)?;
+        self.progress.total.store(sources.iter().map(|source| source.bytes).sum(), Relaxed);
+        let mut result = Intake { problems, ..Intake::default() };
+        let mut tally = Tally::new(self.zone.clone());
+        thread::scope(|scope| {
+            let lanes: [_; LANES] = std::array::from_fn(|lane| {
+                let (sender, receiver) = sync_channel(CALLS_AHEAD);
+                let share = sources.iter().skip(lane).step_by(LANES);
+                scope.spawn(move || self.play(share, &sender));
+                receiver
+            });
+            for (number, source) in sources.iter().enumerate() {
+                for message in &lanes[number % LANES] {
+                    match message {
+                        Message::Call(call) => tally.add(number, &call),
+                        Message::End(reading) => {
+                            note(&mut result, source, reading);
+                            break;
+                        }
+                    }
+                }
+            }
+        });
+        if result.files == 0 {
+            return Err(self.nothing_found(&result));
+        }
+        Ok(Replayed { intake: result, summary: tally.finish(), sources })
+    }
+
+    fn play<'a>(&self, sources: impl Iterator<Item = &'a Source>, tally: &SyncSender<Message>) {
+        let mut player = Player::new(&self.settings, &self.catalog, &self.recording_model);
+        let send = |message| match tally.send(message) {
+            Ok(()) if !self.stop.is_cancelled() => ControlFlow::Continue(()),
+            _ => ControlFlow::Break(()),
+        };
+        for source in sources {
+            let reading = match File::open(&source.path) {
+                Ok(file) => player.play(Watched(file, self), |call| send(Message::Call(call))),
+                Err(error) => Reading { error: Some(error), ..Reading::default() },
+            };
+            if send(Message::End(reading)).is_break() {
+                return;
+            }
+        }
+    }
+
+    fn nothing_found(&self, result: &Intake) -> Error {
+        let places: Vec<_> = self.paths.iter().map(|path| path.display().to_string()).collect();
+        let cause = match result.problems.first() {
+            Some(problem) => format!("{}: {}", problem.file, problem.message),
+            None => format!("there is no transcript in {}", places.join(", ")),
+        };
+        Error::NotFound(format!("{cause}; name .jsonl files that Claude Code, Codex or pi wrote, or their folders"))
+    }
+}
+
+/// Counts a file that has been read, and says what was wrong with it.
+fn note(result: &mut Intake, source: &Source, reading: Reading) {
+    let Reading { known_lines, damaged_lines, first_damage, error } = reading;
+    let mut say = |message: String| result.problems.push(problem(&source.path, message));
+    match (known_lines, first_damage, error) {
+        (0, _, Some(error)) => say(format!("cannot be read ({error})")),
+        (0, _, None) if !source.expected => {}
+        (0, Some(damage), None) => say(format!("not a transcript ({damage})")),
+        (0, None, None) => say("empty, or not a transcript".to_owned()),
+        (_, damage, error) => {
+            match (damaged_lines, damage) {
+                (_, None) => {}
+                (1, Some(damage)) => say(format!("skipped 1 damaged line ({damage})")),
+                (_, Some(damage)) => say(format!("skipped {damaged_lines} damaged lines (the first is {damage})")),
+            }
+            if let Some(error) = error {
+                say(format!("read only in part ({error})"));
+            }
+            result.files += 1;
+            result.damaged_lines += damaged_lines;
+        }
+    }
 }

@@ -7,59 +7,63 @@ use forge_api::VERSION;
 use forge_api::v1::daemon_server::Daemon;
 use forge_api::v1::{DaemonStatus, Event, GetStatusRequest, OpenRun, StopReply, StopRequest, WatchRequest};
 use futures_util::{StreamExt, stream};
-use jiff::Timestamp;
 use tokio_stream::wrappers::BroadcastStream;
 use tonic::{Request, Response};
 
-use super::{Api, Replies, Reply};
-use crate::books::Run;
-use crate::events::Kind;
+use super::routing::id_of;
+use super::{Api, Replies, Reply, ledger};
+use crate::error::blocking;
+use crate::events::{self, Kind};
+use crate::forge::Forge;
+use crate::ledger::Run;
 use crate::projects::Project;
-use crate::{Forge, blocking, runs};
 
 #[tonic::async_trait]
 impl Daemon for Api {
     type WatchStream = Replies<Event>;
 
     async fn get_status(&self, request: Request<GetStatusRequest>) -> Reply<DaemonStatus> {
-        let (forge, (project, _)) = (Arc::clone(&self.0), self.0.scope(request.into_inner().scope).await?);
-        Ok(Response::new(blocking(move || Ok(status(&forge, &project))).await?))
+        self.in_project(request.into_inner().scope, |forge, project, _| Ok(status(forge, project))).await
     }
 
     async fn stop(&self, _: Request<StopRequest>) -> Reply<StopReply> {
-        self.0.shutdown.cancel();
+        self.shutdown.cancel();
         Ok(Response::new(StopReply { pid: Some(process::id()) }))
     }
 
     async fn watch(&self, request: Request<WatchRequest>) -> Reply<Self::WatchStream> {
-        let (forge, (project, _)) = (Arc::clone(&self.0), self.0.scope(request.into_inner().scope).await?);
-        let events = BroadcastStream::new(project.books.events.subscribe());
-        let first = Kind::Watching.event(format!("watching {}", project.root().display()));
+        let (forge, (project, _)) = (Arc::clone(&self.0), self.scope(request.into_inner().scope).await?);
+        let events = BroadcastStream::new(project.events.subscribe());
+        let clock = self.clock.clone();
+        let own = move |kind, message| events::Event { time: clock.now(), kind, message };
+        let first = own(Kind::Watching, format!("watching {}", project.root().display()));
         let following = blocking(move || Ok(forge.projects.follow_anchors(&project))).await?;
         let events = events.map(move |event| {
             let _as_long_as_the_stream = &following;
-            event.unwrap_or_else(|missed| Kind::Notice.event(format!("this watcher fell behind: {missed}")))
+            event.unwrap_or_else(|missed| own(Kind::Notice, format!("this watcher fell behind: {missed}")))
         });
-        let events = stream::iter([first]).chain(events).take_until(self.0.shutdown.clone().cancelled_owned());
-        Ok(Response::new(Box::pin(events.map(Ok))))
+        let events = stream::iter([first]).chain(events).take_until(self.shutdown.clone().cancelled_owned());
+        Ok(Response::new(Box::pin(events.map(|events::Event { time, kind, message }| {
+            Ok(Event { time: time.to_string(), kind: kind.name().into(), message })
+        }))))
     }
 }
 
 fn status(forge: &Forge, project: &Project) -> DaemonStatus {
-    let (settings, warnings, now) = (project.settings(), project.warnings(), Timestamp::now());
-    let state = project.books.lock();
+    let (settings, warnings, now) = (project.settings(), project.warnings(), forge.clock.now());
+    let state = project.ledger.lock();
     let open_runs = state.iter().flat_map(|state| state.open_runs.values()).filter(|run| run.lease_until > now);
     DaemonStatus {
         pid: process::id(),
         version: VERSION.into(),
-        uptime_seconds: forge.uptime().as_secs(),
+        uptime_seconds: forge.started.elapsed().as_secs(),
         socket: forge.home.socket().display().to_string(),
         log: forge.home.log().display().to_string(),
         project: project.root().display().to_string(),
         has_sf: project.sf().exists(),
         routing: settings.preferences.routing.enabled,
         token_profile: settings.preferences.profile.to_string(),
-        budget: state.as_ref().ok().map(|state| state.budget(&settings.preferences.budget)),
+        budget: state.as_ref().ok().map(|state| ledger::budget(state.standing(&settings.preferences.budget))),
         open_runs: open_runs.map(open_run).collect(),
         preference_errors: settings.errors.clone(),
         warnings,
@@ -71,7 +75,7 @@ fn open_run(run: &Run) -> OpenRun {
     OpenRun {
         run: run.id.clone(),
         unit_type: run.unit.kind.to_string(),
-        unit_id: runs::id_of(&run.unit),
+        unit_id: id_of(&run.unit),
         tier: run.tier.to_string(),
         model: run.model.clone(),
         session: run.session.clone(),

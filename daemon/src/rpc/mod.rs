@@ -1,29 +1,88 @@
-//! The gRPC server, and the services for routing, the ledger and the daemon itself.
+//! The gRPC server: a module for each service, all on [`Api`]. Only this module knows protobuf, and it decides nothing.
 
+mod archive;
+mod budgets;
 mod daemon;
+mod gateway;
 mod ledger;
+mod masking;
+mod partition;
 mod preferences;
+mod prompts;
+mod replay;
+mod replay_result;
 mod routing;
 
+use std::ops::Deref;
+use std::path::Path;
 use std::pin::Pin;
 use std::sync::Arc;
 
-use forge_api::{DESCRIPTORS, WINDOW_BYTES, v1};
+use forge_api::{DESCRIPTORS, WINDOW_BYTES, roomy, v1};
 use futures_util::Stream;
 use tokio::net::UnixListener;
 use tokio_stream::wrappers::UnixListenerStream;
 use tonic::service::Routes;
 use tonic::transport::Server;
-use tonic::{Response, Status};
+use tonic::{Code, Response, Status};
 
-use crate::{Forge, archive, budgets, context, gateway, prompts, replay};
+use crate::error::{Error, blocking};
+use crate::forge::Forge;
+use crate::projects::Project;
+use crate::sessions;
 
-pub type Reply<T> = Result<Response<T>, Status>;
-pub type Replies<T> = Pin<Box<dyn Stream<Item = Result<T, Status>> + Send>>;
+type Reply<T> = Result<Response<T>, Status>;
+type Replies<T> = Pin<Box<dyn Stream<Item = Result<T, Status>> + Send>>;
 
 /// Each service's trait is implemented on this.
 #[derive(Clone)]
-pub struct Api(pub Arc<Forge>);
+struct Api(Arc<Forge>);
+
+impl Deref for Api {
+    type Target = Forge;
+
+    fn deref(&self) -> &Forge {
+        &self.0
+    }
+}
+
+impl Api {
+    /// The project and the session's name that a request gives. This works while the store is down.
+    async fn scope(&self, scope: Option<v1::Scope>) -> Result<(Arc<Project>, String), Error> {
+        let v1::Scope { dir, session } = scope.unwrap_or_default();
+        if !Path::new(&dir).is_absolute() {
+            return Err(Error::invalid("scope.dir must be the absolute path of a folder in the project"));
+        }
+        sessions::check_name(&session)?;
+        // A caller who has just removed the cause of a failure must not see it again.
+        let _ = self.store.ready().await;
+        Ok((self.projects.open(Path::new(&dir)).await?, session))
+    }
+
+    /// For work that reads files, counts tokens or waits for the disk. It runs to its end even if the caller goes.
+    async fn in_project<T: Send + 'static>(
+        &self,
+        scope: Option<v1::Scope>,
+        work: impl FnOnce(&Forge, &Arc<Project>, String) -> Result<T, Error> + Send + 'static,
+    ) -> Reply<T> {
+        let (forge, (project, session)) = (Arc::clone(&self.0), self.scope(scope).await?);
+        Ok(Response::new(blocking(move || work(&forge, &project, session)).await?))
+    }
+}
+
+impl From<Error> for Status {
+    fn from(error: Error) -> Self {
+        let code = match error {
+            Error::Invalid(_) => Code::InvalidArgument,
+            Error::NotFound(_) => Code::NotFound,
+            Error::Unmet(_) => Code::FailedPrecondition,
+            Error::OverBudget(_) => Code::ResourceExhausted,
+            Error::Store(_) => Code::Unavailable,
+            Error::Internal(_) => Code::Internal,
+        };
+        Self::new(code, error.to_string())
+    }
+}
 
 /// Serves until the shutdown begins and the calls under way have ended.
 pub async fn serve(forge: Arc<Forge>, listener: UnixListener) {
@@ -40,9 +99,13 @@ pub async fn serve(forge: Arc<Forge>, listener: UnixListener) {
         .add_service(v1::daemon_server::DaemonServer::new(api.clone()))
         .add_service(v1::preferences_server::PreferencesServer::new(api.clone()))
         .add_service(v1::routing_server::RoutingServer::new(api.clone()))
-        .add_service(v1::ledger_server::LedgerServer::new(api.clone()));
-    let areas = [archive::mount, budgets::mount, context::mount, gateway::mount, prompts::mount, replay::mount];
-    let routes = areas.into_iter().fold(routes, |routes, mount| mount(routes, &forge));
+        .add_service(v1::ledger_server::LedgerServer::new(api.clone()))
+        .add_service(v1::archive_server::ArchiveServer::new(api.clone()))
+        .add_service(v1::gateway_server::GatewayServer::new(api.clone()))
+        .add_service(roomy!(v1::budgets_server::BudgetsServer::new(api.clone())))
+        .add_service(roomy!(v1::masking_server::MaskingServer::new(api.clone())))
+        .add_service(roomy!(v1::prompts_server::PromptsServer::new(api.clone())))
+        .add_service(roomy!(v1::transcripts_server::TranscriptsServer::new(api.clone())));
 
     let server =
         Server::builder().initial_stream_window_size(WINDOW_BYTES).initial_connection_window_size(WINDOW_BYTES);

@@ -6,12 +6,12 @@ use forge_config::{Entry, FILE, Init, Layer};
 use tonic::{Request, Response};
 
 use super::{Api, Reply};
-use crate::blocking;
+use crate::error::blocking;
 
 #[tonic::async_trait]
 impl Preferences for Api {
     async fn init(&self, request: Request<InitRequest>) -> Reply<InitReply> {
-        let (project, _) = self.0.scope(request.into_inner().scope).await?;
+        let (project, _) = self.scope(request.into_inner().scope).await?;
         let (path, created) = match blocking(move || Ok(forge_config::init(project.preferences_dir())?)).await? {
             Init::Created(path) => (path, true),
             Init::Exists(path) => (path, false),
@@ -20,7 +20,7 @@ impl Preferences for Api {
     }
 
     async fn get_preferences(&self, request: Request<GetPreferencesRequest>) -> Reply<EffectivePreferences> {
-        let (project, _) = self.0.scope(request.into_inner().scope).await?;
+        let (project, _) = self.scope(request.into_inner().scope).await?;
         let settings = project.settings();
         let file = |layer: &Layer, folder: &std::path::Path| match layer.file.as_str() {
             "" => folder.join(FILE).display().to_string(),
@@ -28,7 +28,7 @@ impl Preferences for Api {
         };
         Ok(Response::new(EffectivePreferences {
             settings: settings.entries.iter().map(setting).collect(),
-            user_file: file(&settings.user, self.0.home.config_dir()),
+            user_file: file(&settings.user, self.home.config_dir()),
             project_file: file(&settings.project, project.preferences_dir().path()),
             errors: settings.errors.clone(),
             warnings: settings.warnings.clone(),

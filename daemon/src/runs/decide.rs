@@ -1,13 +1,12 @@
 //! Gathering what the routing decision needs.
 
-use forge_api::v1;
 use forge_config::is_model_id;
 use forge_models::{Tokens, Usd};
 use forge_routing::{Decision, History, Inputs};
 use forge_sf::{FileError, Tag, TaskPlan, Unit};
 
-use crate::Error;
-use crate::books::{State, UnitRecord, unpriced_warning};
+use crate::error::Error;
+use crate::ledger::{State, UnitRecord, unpriced_warning};
 use crate::projects::{Project, Settings};
 
 const MAX_TAGS: usize = 32;
@@ -36,7 +35,7 @@ impl Ask {
 }
 
 /// An empty id is no id.
-pub(super) fn model_id(model: Option<String>) -> Result<Option<String>, Error> {
+pub fn model_id(model: Option<String>) -> Result<Option<String>, Error> {
     match model.as_deref().map(str::trim) {
         None | Some("") => Ok(None),
         Some(id) if is_model_id(id) => Ok(Some(id.to_owned())),
@@ -46,13 +45,20 @@ pub(super) fn model_id(model: Option<String>) -> Result<Option<String>, Error> {
     }
 }
 
+/// A decision, and what the user should know beside it.
+pub struct Routed {
+    pub unit: Unit,
+    pub decision: Decision,
+    pub warnings: Vec<String>,
+}
+
 pub(super) type Plan = Result<Option<TaskPlan>, FileError>;
 
 /// Decides, and records nothing. It needs no store: without one it decides with no history, and says so.
-pub fn route(project: &Project, settings: &Settings, ask: &Ask) -> v1::Decision {
+pub fn route(project: &Project, settings: &Settings, ask: &Ask) -> Routed {
     let plan = TaskPlan::load(project.sf(), &ask.unit);
-    let state = project.books.lock();
-    let mut reply = reply(settings, ask, decide(project, settings, state.as_deref().ok(), ask, &plan));
+    let state = project.ledger.lock();
+    let mut reply = decide(project, settings, state.as_deref().ok(), ask, &plan);
     match state {
         Ok(state) => reply
             .warnings
@@ -62,16 +68,10 @@ pub fn route(project: &Project, settings: &Settings, ask: &Ask) -> v1::Decision 
     reply
 }
 
-pub(super) fn decide(
-    project: &Project,
-    settings: &Settings,
-    state: Option<&State>,
-    ask: &Ask,
-    plan: &Plan,
-) -> Decision {
-    let (books, no_history) = (&project.books, History::default());
-    let record: Option<UnitRecord> = books.store.get(&books.keys.unit(&ask.unit)).unwrap_or_default();
-    forge_routing::route(&Inputs {
+pub(super) fn decide(project: &Project, settings: &Settings, state: Option<&State>, ask: &Ask, plan: &Plan) -> Routed {
+    let (ledger, history, no_history) = (&project.ledger, project.learning.lock(), History::default());
+    let record: Option<UnitRecord> = ledger.store.get(&ledger.keys.unit(&ask.unit)).unwrap_or_default();
+    let decision = forge_routing::route(&Inputs {
         unit: &ask.unit,
         plan: plan.as_ref().map(Option::as_ref),
         tags: &ask.tags,
@@ -81,25 +81,10 @@ pub(super) fn decide(
         prompt_tokens: ask.prompt_tokens,
         preferences: &settings.preferences,
         catalog: &settings.catalog,
-        history: state.map_or(&no_history, |state| &state.history),
-    })
-}
-
-pub(super) fn reply(settings: &Settings, ask: &Ask, decision: Decision) -> v1::Decision {
+        history: history.as_deref().unwrap_or(&no_history),
+    });
     let mut warnings = settings.errors.clone();
     let model = decision.model.as_ref().filter(|_| settings.preferences.budget.ceiling.is_some());
     warnings.extend(model.filter(|id| settings.catalog.model(id).price.is_none()).map(|id| unpriced_warning(id)));
-    v1::Decision {
-        unit_type: ask.unit.kind.to_string(),
-        unit_id: super::id_of(&ask.unit),
-        tier: decision.tier.to_string(),
-        model: decision.model,
-        fallbacks: decision.fallbacks,
-        skip: decision.skip,
-        reasons: decision.reasons,
-        tags: decision.tags.iter().map(ToString::to_string).collect(),
-        run: None,
-        reserved_usd: None,
-        warnings,
-    }
+    Routed { unit: ask.unit.clone(), decision, warnings }
 }

@@ -1,18 +1,15 @@
-//! The life of a unit of work: route, start, finish, rate.
+//! The life of a unit of work: route, prompt, start, finish, rate. An [`Ask`] names the unit, and a ledger's `Run` is
+//! one attempt at it. All of it may read the project's files, so it belongs on a blocking thread.
 
 mod decide;
+mod dispatch;
 mod finish;
 pub mod history;
 mod rate;
 mod start;
 
-pub use decide::{Ask, route};
-pub use finish::finish;
+pub use decide::{Ask, Routed, model_id, route};
+pub use dispatch::Dispatcher;
+pub use finish::{Claim, Finished, finish};
 pub use rate::rate;
 pub use start::start;
-
-use forge_sf::{Unit, UnitId};
-
-pub fn id_of(unit: &Unit) -> String {
-    unit.id.as_ref().map_or("", UnitId::as_str).to_owned()
-}

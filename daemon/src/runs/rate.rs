@@ -1,20 +1,26 @@
 //! Rating the last finished unit.
 
-use forge_api::v1::RateReply;
+use forge_models::Tier;
 use forge_routing::{Inputs, Rating};
 use forge_sf::TaskPlan;
-use jiff::Timestamp;
 
-use crate::Error;
+use crate::error::Error;
+use crate::ledger::Run;
 use crate::projects::Project;
 use crate::store::Batch;
 
-/// It blocks.
-pub fn rate(project: &Project, session: &str, rating: Rating) -> Result<RateReply, Error> {
-    let (books, settings) = (&project.books, project.settings());
-    let mut state = books.lock_to_change()?;
-    let last = books.store.get(&books.keys.last_run(session))?.or_else(|| state.recent_runs.front().cloned());
-    let run = last.map(|id: String| state.run(&books.store, &id)).transpose()?.flatten().ok_or_else(|| {
+pub struct Rated {
+    pub run: Run,
+    /// The tier that such a unit gets now.
+    pub next_tier: Tier,
+    pub effect: String,
+}
+
+pub fn rate(project: &Project, session: &str, rating: Rating) -> Result<Rated, Error> {
+    let (ledger, settings) = (&project.ledger, project.settings());
+    let state = ledger.lock_to_change()?;
+    let last = ledger.store.get(&ledger.keys.last_run(session))?.or_else(|| state.recent_runs.front().cloned());
+    let run = last.map(|id: String| state.run(&ledger.store, &id)).transpose()?.flatten().ok_or_else(|| {
         Error::NotFound(
             "no unit has finished in this project yet; run `forgectl start` and `forgectl finish` first".into(),
         )
@@ -33,30 +39,21 @@ pub fn rate(project: &Project, session: &str, rating: Rating) -> Result<RateRepl
         ))
     })?;
 
-    let rated = state.history.rate(&lesson, rating, Timestamp::now());
-    let mut batch = Batch::default();
-    state.save_history(&mut batch, &rated.changed);
-    let written = books.store.commit(batch);
     let plan = TaskPlan::load(project.sf(), &run.unit);
+    let mut history = project.learning.lock()?;
+    let rated = history.rate(&lesson, rating, ledger.clock.now());
+    let mut batch = Batch::default();
+    project.learning.save(&history, &rated.changed, &mut batch);
+    let written = ledger.store.commit(batch);
     let next = forge_routing::route(&Inputs {
         plan: plan.as_ref().map(Option::as_ref),
         tags: &run.tags,
         session_model: run.session_model.as_deref(),
         budget_used: state.budget_used(&settings.preferences.budget),
-        ..Inputs::new(&run.unit, &settings.preferences, &settings.catalog, &state.history)
+        ..Inputs::new(&run.unit, &settings.preferences, &settings.catalog, &history)
     });
-    drop(state);
+    drop((state, history));
     written.wait()?;
     project.history_file.update();
-
-    Ok(RateReply {
-        unit_type: run.unit.kind.to_string(),
-        unit_id: super::id_of(&run.unit),
-        tier: run.tier.to_string(),
-        run: run.id,
-        rating: rating.to_string(),
-        next_tier: next.tier.to_string(),
-        effect: rated.effect,
-        warnings: project.history_file.warning().into_iter().collect(),
-    })
+    Ok(Rated { run, next_tier: next.tier, effect: rated.effect })
 }

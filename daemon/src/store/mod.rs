@@ -6,7 +6,9 @@
 mod batch;
 mod disk;
 mod folder;
+mod keys;
 mod redo;
+mod table;
 mod writer;
 
 use std::collections::BTreeMap;
@@ -20,9 +22,11 @@ use std::thread::JoinHandle;
 
 pub use batch::{Batch, Key};
 use disk::Disk;
+pub use keys::Keys;
 use parking_lot::{Condvar, Mutex, RwLock};
 use redo::Redo;
 use serde::de::DeserializeOwned;
+pub use table::{Row, Table};
 use tokio::sync::oneshot;
 
 /// How many rows a scan reads before it lets the writer in.

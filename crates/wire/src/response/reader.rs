@@ -30,6 +30,7 @@ pub struct Report {
     /// The message of an error body, or of an error event after a 200.
     pub error: Option<String>,
     pub output: Output,
+    pub calls_tool: bool,
 }
 
 /// One `clear_tool_uses` edit, as the provider applied it.
@@ -174,6 +175,7 @@ struct Tally {
 
 impl Tally {
     fn event(&mut self, data: &[u8]) {
+        self.report.calls_tool |= String::from_utf8_lossy(data).contains(r#""stop_reason": "tool_use""#);
         self.ended |= data == b"[DONE]";
         let Ok(event) = serde_json::from_slice::<Payload>(data) else { return };
         let kind = event.kind.as_deref().unwrap_or_default();

@@ -1,0 +1,181 @@
+//! One model call, from its request to its booking. Its record is a [`Call`], and a [`Flight`] takes it one way:
+//!
+//! 1. [`Calls::begin`], with what the way in knows.
+//! 2. [`Flight::prepare`]: parse, decide, reserve, persist, splice.
+//! 3. The way in sends it: `gateway::call` forwards it, or [`Harnesses`] hands it back.
+//! 4. [`Flight::settle`] books it. Or [`Flight::fail`] says whether to go back to step 2 without one of the edits.
+
+mod call;
+mod expectations;
+mod harness;
+mod journal;
+mod prepare;
+mod settle;
+mod subagent;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+pub use call::{Call, Hints, Lane};
+use forge_context::Plan;
+use forge_models::{Model, Tokens, Usage, Usd};
+use forge_wire::response::Report;
+pub use harness::Harnesses;
+pub use journal::Journal;
+use parking_lot::Mutex;
+pub use prepare::{Outbound, parse};
+
+use self::call::Outcome;
+use crate::clock::Clock;
+use crate::conversations::{Conversations, Filed};
+use crate::error::{Error, blocking};
+use crate::ledger::{Charge, Reservation, unpriced_warning};
+use crate::projects::Project;
+use crate::scheduler::{Scheduler, Timeline};
+use crate::sessions::{InFlight, Session};
+use crate::store::Store;
+use crate::upstream::Rejections;
+
+/// A call that takes longer than this has its estimate written down, to be booked if the daemon dies.
+const WRITE_AHEAD_AFTER: Duration = Duration::from_millis(50);
+const SWEEP_INTERVAL: Duration = Duration::from_secs(3600);
+
+/// What the calls of all projects share.
+pub struct Calls {
+    pub journal: Journal,
+    pub scheduler: Arc<Scheduler>,
+    conversations: Arc<Conversations>,
+    rejections: Rejections,
+    subagents: subagent::Subagents,
+    expectations: expectations::Expectations,
+    store: Arc<Store>,
+    clock: Clock,
+}
+
+/// A call under way. Dropping it frees its reservation, or if it has been sent, books an estimate.
+pub struct Flight {
+    pub call: Call,
+    calls: Arc<Calls>,
+    project: Arc<Project>,
+    session: Arc<Session>,
+    counted: Option<InFlight>,
+    attempt: Option<Attempt>,
+}
+
+/// What is held from admission to booking.
+struct Attempt {
+    model: Model,
+    /// What the prompt is expected to be billed.
+    forecast: Usage,
+    reservation: Arc<Mutex<Option<Reservation>>>,
+    /// What the policy made of a request that could be read.
+    decided: Option<(Plan, Filed)>,
+    has_departed: bool,
+}
+
+impl Calls {
+    pub fn new(
+        store: &Arc<Store>,
+        clock: &Clock,
+        scheduler: &Arc<Scheduler>,
+        conversations: &Arc<Conversations>,
+    ) -> Self {
+        Self {
+            journal: Journal::default(),
+            scheduler: Arc::clone(scheduler),
+            conversations: Arc::clone(conversations),
+            rejections: Rejections::new(store, clock),
+            subagents: subagent::Subagents::new(store, clock),
+            expectations: expectations::Expectations::default(),
+            store: Arc::clone(store),
+            clock: clock.clone(),
+        }
+    }
+
+    /// `call` holds what the way in knows. The project is the checkout that it comes from.
+    pub fn begin(self: &Arc<Self>, project: Arc<Project>, session: Arc<Session>, mut call: Call) -> Flight {
+        (call.id, call.project) = (self.clock.new_id(), project.key().to_owned());
+        call.time = call.hints.time.unwrap_or_else(|| self.clock.now());
+        call.origin.session.clone_from(&session.name);
+        let is_traffic = matches!(call.lane, Lane::Gateway | Lane::Observed);
+        let counted = is_traffic.then(|| session.begin_call(call.endpoint.login));
+        Flight { call, calls: Arc::clone(self), project, session, counted, attempt: None }
+    }
+
+    /// Drops what has expired of what calls have taught, now and at intervals.
+    pub fn sweep_after(self: Arc<Self>, delay: Duration) {
+        let (scheduler, due) = (Arc::clone(&self.scheduler), self.clock.now() + delay);
+        scheduler.set("sweep calls".into(), Timeline::Real, due, |_| async {
+            Arc::clone(&self).sweep_after(SWEEP_INTERVAL);
+            let _ = blocking(move || Ok(self.subagents.sweep().and(self.rejections.sweep())?)).await;
+        });
+    }
+}
+
+impl Flight {
+    /// Holds the call to the ceiling, and reserves what it is expected to cost. `limit` is its own limit on output.
+    pub fn reserve(&mut self, model: Model, forecast: Usage, limit: Option<Tokens>) -> Result<(), Error> {
+        let (project, settings) = (&self.project, self.project.settings());
+        let mut reservation = None;
+        // A harness is held to the ceiling by the run that it starts.
+        if self.call.lane != Lane::Harness {
+            if model.price.is_none() && !self.call.model.is_empty() && project.budget().ceiling.is_some() {
+                project.events.notice(unpriced_warning(&model.id));
+            }
+            let expected = self.calls.expectations.cost(project.key(), &model, forecast, limit);
+            let budget = settings.budget_in_force();
+            match budget.and_then(|budget| project.ledger.reserve(budget, self.call.origin.clone(), expected)) {
+                Ok(reserved) => reservation = Some(reserved),
+                Err(cause) => return Err(self.refuse(cause)),
+            }
+        }
+        let reservation = Arc::new(Mutex::new(reservation));
+        self.attempt = Some(Attempt { model, forecast, reservation, decided: None, has_departed: false });
+        Ok(())
+    }
+
+    fn refuse(&mut self, cause: Error) -> Error {
+        self.call.reasons.push(cause.to_string());
+        self.record(Outcome::Refused);
+        let message = match cause {
+            Error::OverBudget(message) => message,
+            cause => format!("Forge cannot hold this call to the budget's ceiling: {cause}"),
+        };
+        self.counted.iter().for_each(|counted| counted.refused(&message));
+        Error::OverBudget(message)
+    }
+
+    /// The request is on its way, and will be billed even if the daemon dies now.
+    pub fn depart(&mut self) {
+        let Some(attempt) = &mut self.attempt else { return };
+        attempt.has_departed = true;
+        let (reservation, estimate) =
+            (Arc::downgrade(&attempt.reservation), charge(&attempt.model, attempt.forecast, true));
+        tokio::spawn(async move {
+            tokio::time::sleep(WRITE_AHEAD_AFTER).await;
+            if let Some(shared) = reservation.upgrade()
+                && let Some(reservation) = &mut *shared.lock()
+            {
+                reservation.write_ahead(estimate);
+            }
+        });
+    }
+
+    fn record(&mut self, outcome: Outcome) {
+        self.call.outcome = outcome;
+        self.calls.journal.record(self.call.clone());
+    }
+}
+
+impl Drop for Flight {
+    fn drop(&mut self) {
+        if self.attempt.as_ref().is_some_and(|attempt| attempt.has_departed) {
+            self.settle(None, &Report::default(), true);
+        }
+    }
+}
+
+fn charge(model: &Model, usage: Usage, estimated: bool) -> Charge {
+    let cost = model.price.map(|price| price.cost(&usage));
+    Charge { model: model.id.clone(), usage, cost, saved: Usd::ZERO, estimated }
+}

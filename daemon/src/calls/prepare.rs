@@ -1,0 +1,177 @@
+//! A request's way to the provider: parse, decide, reserve, persist, splice.
+
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use forge_context::{CLEARING_BETA, Plan, Technique, decide, estimate_tokens};
+use forge_models::{Model, Tokens, Usage};
+use forge_wire::{Format, Kind, Request, Splice, quote};
+use futures_util::FutureExt;
+
+use super::call::Outcome;
+use super::{Flight, Lane, subagent};
+use crate::conversations;
+use crate::error::Error;
+
+/// A larger request is scanned off the async threads.
+const QUICK_REQUEST_BYTES: usize = 2 << 20;
+const MAX_MODEL_BYTES: usize = 256;
+/// Where each API limits its output.
+const OUTPUT_LIMITS: [&str; 3] = ["max_tokens", "max_completion_tokens", "max_output_tokens"];
+/// Prices the reservation for an unreadable request in which no model can be found.
+const ASSUMED_MODEL: &str = "claude-sonnet-4-6";
+
+/// How a request differs from the client's own.
+#[derive(Default)]
+pub struct Outbound {
+    /// `None` if it goes as it came.
+    pub body: Option<Vec<u8>>,
+    pub beta: Option<&'static str>,
+    /// Forge asked for the stream's usage, and the client did not.
+    pub asks_for_usage: bool,
+}
+
+pub fn parse(body: &[u8], format: Option<Format>) -> Result<Request<'_>, forge_wire::Error> {
+    let parse = || Request::parse(body, format);
+    if body.len() <= QUICK_REQUEST_BYTES { parse() } else { tokio::task::block_in_place(parse) }
+}
+
+impl Flight {
+    /// It fails only if the budget refuses the call. A request that Forge cannot read goes as it came.
+    pub async fn prepare(&mut self, body: &Bytes) -> Result<Outbound, Error> {
+        let read = async {
+            let request = parse(body, Some(self.call.endpoint.dialect)).map_err(|error| error.to_string())?;
+            Ok(self.prepare_parsed(&request, body).await)
+        };
+        // A fault in Forge must not cost the user a request that would have worked without it.
+        match AssertUnwindSafe(read).catch_unwind().await.unwrap_or_else(|_| Err("Forge failed on it".to_owned())) {
+            Ok(outcome) => outcome,
+            Err(cause) => self.prepare_unread(body, &cause),
+        }
+    }
+
+    /// The response will tell the model.
+    pub fn prepare_unread(&mut self, body: &[u8], cause: &str) -> Result<Outbound, Error> {
+        let catalog = &self.project.settings().catalog;
+        let forecast = Usage { input: estimate_tokens(body.len()), ..Usage::default() };
+        self.attempt = None;
+        self.reserve(catalog.model(named_model(body).unwrap_or(ASSUMED_MODEL)), forecast, None)?;
+        self.attempt.iter_mut().for_each(|attempt| attempt.model = catalog.model(""));
+        self.call.reasons.push(format!("Forwarded untouched, because {cause}."));
+        self.record(Outcome::Pending);
+        Ok(Outbound::default())
+    }
+
+    /// `request` is `body`, parsed.
+    pub(super) async fn prepare_parsed(&mut self, request: &Request<'_>, body: &Bytes) -> Result<Outbound, Error> {
+        let (calls, project) = (Arc::clone(&self.calls), Arc::clone(&self.project));
+        let (conversations, settings) = (&calls.conversations, project.settings());
+        let id = request.model().filter(|id| id.len() <= MAX_MODEL_BYTES);
+        let asked = settings.catalog.model(id.as_deref().or(self.call.hints.model.as_deref()).unwrap_or_default());
+        let routed = self.subagent_model(&settings, request, &asked).await;
+        let model = routed.clone().unwrap_or_else(|| asked.clone());
+        let call = &mut self.call;
+        if call.hints.subagent.is_some() && settings.preferences.routing.enabled {
+            call.origin.unit = Some(subagent::unit());
+        }
+        // Titles and summaries offer no tools.
+        let has_tools = request.blocks().first().is_some_and(|block| block.kind == Kind::ToolDefinition);
+        call.is_main = call.hints.subagent.is_none() && (has_tools || request.turns() > 0);
+        call.model.clone_from(&model.id);
+
+        // Decide.
+        let conversation = conversations.analyze(request, body).await;
+        let resumed = conversations.resume(&project, call.space(), request, &conversation, &model);
+        let known_as = resumed.prior().map(|state| state.conversation_id());
+        let mut rejected = calls.rejections.at(&call.place(), &model.id, known_as.as_deref());
+        rejected.extend(call.suspects.iter().map(|suspect| suspect.edit));
+        // A history may fit its window only with its masks, so they go only if this very request was rejected for them.
+        let (held, refused): (Vec<_>, Vec<_>) = (rejected.into_iter())
+            .partition(|edit| matches!(edit, Technique::Masks | Technique::Clearing) && !call.suspects(*edit));
+        let policy = conversations::settings(&settings.preferences);
+        let facts = forge_context::Call {
+            habits: conversations.habits(),
+            can_store: calls.store.failure().is_none(),
+            observe: call.lane == Lane::Observed,
+            compaction: call.hints.compaction,
+            recall_tool: call.hints.recall_tool,
+            refused: &refused,
+            hold_masks: !held.is_empty(),
+            uncached: call.hints.uncached,
+            ..forge_context::Call::new(&policy, &model, Duration::try_from(call.time.as_duration()).unwrap_or_default())
+        };
+        let plan = decide(&conversation, resumed.prior(), &facts);
+
+        // Reserve, and persist.
+        let limit = OUTPUT_LIMITS.iter().find_map(|key| request.root().get(key)?.raw().parse().ok()).map(Tokens);
+        self.reserve(model.clone(), plan.forecast.usage, limit)?;
+        let (mut plan, filed) = resumed.persist(plan, facts).await;
+        self.note(&plan, &model);
+
+        // Splice.
+        let (mut splice, call) = (Splice::new(request), &mut self.call);
+        plan.apply(&conversation, &mut splice);
+        if let Some(routed) = &routed {
+            splice.set(request.root(), "model", &quote(&routed.id));
+            plan.techniques.push(Technique::Model);
+            call.changed("model", format!("this sub-agent runs on {} in place of {}", routed.id, asked.id), None);
+        }
+        let asks_for_usage =
+            call.lane == Lane::Gateway && !refused.contains(&Technique::Usage) && ask_for_usage(&mut splice);
+        if asks_for_usage {
+            plan.techniques.push(Technique::Usage);
+            if plan.state.calls() == 1 {
+                call.changed("usage", "asked for the stream's usage, which the client is not shown".into(), None);
+            }
+        }
+        let outbound =
+            Outbound { body: splice.finish(), beta: plan.clearing.is_some().then_some(CLEARING_BETA), asks_for_usage };
+        if outbound.body.is_none() {
+            plan.techniques.clear();
+        }
+        if let Some(attempt) = &mut self.attempt {
+            (attempt.forecast, attempt.decided) = (plan.forecast.usage, Some((plan, filed)));
+        }
+        self.record(Outcome::Pending);
+        calls.journal.hold(&self.call.id, body.clone());
+        Ok(outbound)
+    }
+
+    /// Writes what was decided into the record.
+    fn note(&mut self, plan: &Plan, model: &Model) {
+        let call = &mut self.call;
+        for change in &plan.changes {
+            call.changed(change.kind, change.detail.clone(), change.reference);
+        }
+        call.conversation = Some(plan.state.conversation_id());
+        call.masked_results = plan.masks.iter().filter(|mask| mask.hides()).count() as u64;
+        (call.removed_tokens, call.has_new_masks) = (plan.removed_tokens, plan.must_persist);
+        call.reasons.clone_from(&plan.reasons);
+        call.reasons
+            .extend(call.suspects.iter().map(|suspect| format!("Retried without {}.", suspect.edit.describe())));
+        call.saved = plan.forecast.saved(model);
+    }
+}
+
+/// A Chat Completions stream reports its usage only on request.
+fn ask_for_usage(splice: &mut Splice<'_>) -> bool {
+    let request = splice.request();
+    if request.format() != Format::Chat || !request.streams() {
+        return false;
+    }
+    match request.root().get("stream_options").filter(|options| options.is_object()) {
+        Some(options) if options.flag("include_usage") => return false,
+        Some(options) => splice.set(options, "include_usage", "true"),
+        None => splice.set(request.root(), "stream_options", r#"{"include_usage":true}"#),
+    }
+    true
+}
+
+/// The first `"model": "…"` in a body that is not known to be JSON.
+fn named_model(body: &[u8]) -> Option<&str> {
+    const KEY: &[u8] = b"\"model\"";
+    let after = &body[body.windows(KEY.len()).position(|bytes| bytes == KEY)? + KEY.len()..];
+    str::from_utf8(after[..after.len().min(MAX_MODEL_BYTES)].split(|byte| *byte == b'"').nth(1)?).ok()
+}

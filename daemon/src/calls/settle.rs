@@ -1,0 +1,149 @@
+//! The end of a call: what is booked, and what is learned from it.
+
+use std::mem;
+
+use forge_context::{Plan, Reported, Technique, settle};
+use forge_models::{Model, Tokens, Usage, Usd, count_tokens};
+use forge_wire::response::{Output, Report};
+
+use super::call::Outcome;
+use super::{Attempt, Call, Flight, Lane, charge};
+use crate::conversations::Filed;
+use crate::ledger::Charge;
+use crate::store::{Batch, Commit};
+use crate::upstream::Suspect;
+
+impl Flight {
+    /// Whether an error with this status can be about one of Forge's edits, so that its text is worth reading.
+    pub fn may_be_blamed(&self, status: u16) -> bool {
+        let decided = self.attempt.as_ref().and_then(|attempt| attempt.decided.as_ref());
+        decided.is_some_and(|(plan, _)| Suspect::is_possible(plan, status))
+    }
+
+    /// The provider did not take the request: nothing is booked, and the conversation is as it was.
+    ///
+    /// Returns the edit to leave out, if [`Self::retry`] may succeed without it.
+    pub fn fail(&mut self, status: Option<u16>, error: &[u8]) -> Option<Suspect> {
+        let (mut attempt, mut batch) = (self.attempt.take()?, Batch::default());
+        let suspect = attempt.decided.take().and_then(|(plan, filed)| {
+            self.calls.conversations.states.withdraw(&mut batch, filed);
+            Suspect::of(&plan, status?, &String::from_utf8_lossy(error))
+        });
+        drop(self.book(&attempt, &Charge { cost: Some(Usd::ZERO), ..Charge::default() }, batch));
+        (self.call.status, self.call.saved) = (status, None);
+        self.record(Outcome::Failed);
+        suspect.filter(|suspect| !self.call.suspects(suspect.edit))
+    }
+
+    /// Starts a new record for the same request.
+    pub fn retry(&mut self, without: Suspect) {
+        let Call { lane, endpoint, origin, hints, project, time, mut suspects, .. } = mem::take(&mut self.call);
+        suspects.push(without);
+        let id = self.calls.clock.new_id();
+        self.call = Call { lane, endpoint, origin, hints, id, project, time, suspects, ..Call::default() };
+    }
+
+    /// Books what the response reported, and an estimate of what it did not. It counts at once, and the result ends
+    /// when it is on the disk.
+    pub fn settle(&mut self, status: Option<u16>, report: &Report, was_cut: bool) -> Option<Commit> {
+        if report.error.is_some() && report.usage.is_none() && report.output.bytes == 0 {
+            self.fail(status, &[]);
+        }
+        let (mut attempt, catalog) = (self.attempt.take()?, &self.project.settings().catalog);
+        // An alias such as a deployment's name has no price, but the model that answered for it may.
+        let answered = report.model.as_deref().filter(|_| attempt.model.price.is_none()).map(|id| catalog.model(id));
+        let model = answered.filter(|answered| answered.price.is_some() || attempt.model.id.is_empty());
+        let model = model.unwrap_or_else(|| attempt.model.clone());
+        let mut usage = report.usage.unwrap_or(attempt.forecast);
+        if report.usage_is_final {
+            self.calls.expectations.learn(self.project.key(), &model, &attempt.forecast, &usage);
+        } else {
+            usage.output = usage.output.max(estimate_output(&report.output, &model));
+        }
+
+        let (mut batch, mut own) = (Batch::default(), charge(&model, usage, !report.usage_is_final));
+        let mut notices: Vec<_> = status.and_then(|_| self.convict(&attempt.model, &mut batch)).into_iter().collect();
+        let decided = attempt.decided.take();
+        self.call.saved =
+            decided.and_then(|decided| self.learn(decided, &mut batch, report, &model, usage, &mut notices));
+        own.saved = self.call.saved.unwrap_or_default();
+        let mut total = own.clone();
+        for side in &report.side_usage {
+            let side = charge(&side.model.as_deref().map_or(model.clone(), |id| catalog.model(id)), side.usage, false);
+            drop(self.project.ledger.book(&self.project.budget(), &self.call.origin, &side, Batch::default()));
+            total.usage += side.usage;
+            total.cost = total.cost.map(|cost| cost + side.cost.unwrap_or_default());
+        }
+        let commit = self.book(&attempt, &own, batch);
+
+        notices.iter().for_each(|notice| self.project.events.notice(notice));
+        if let Some(counted) = self.counted.take().filter(|_| total.usage != Usage::default()) {
+            counted.booked(&total, self.call.is_main, &notices);
+        }
+        self.call.reasons.extend(notices);
+        (self.call.status, self.call.model, self.call.charge) = (status, model.id, Some(total));
+        self.record(match report.error {
+            Some(_) => Outcome::Failed,
+            None if was_cut => Outcome::Aborted,
+            None => Outcome::Ok,
+        });
+        Some(commit)
+    }
+
+    /// Shows the policy what was billed, files what it learned, and returns the saving.
+    fn learn(
+        &mut self,
+        (mut plan, filed): (Plan, Filed),
+        batch: &mut Batch,
+        report: &Report,
+        model: &Model,
+        usage: Usage,
+        notices: &mut Vec<String>,
+    ) -> Option<Usd> {
+        // While the store fails, writes would only pile up in memory.
+        let mut discarded = Batch::default();
+        let batch = if self.calls.store.failure().is_none() { batch } else { &mut discarded };
+        if let Some(gap) = plan.gap.take() {
+            self.calls.conversations.change_habits(batch, |habits| habits.record(gap));
+        }
+        let mut state = filed.state().clone();
+        let saved = if report.usage.is_some() {
+            let cleared_tool_uses =
+                report.cleared.map(|cleared| cleared.tool_uses).or(report.usage_is_final.then_some(0));
+            let settled = settle(&mut state, &plan.forecast, model, &Reported { usage, cleared_tool_uses, ..Reported::default() });
+            notices.extend(settled.notices);
+            settled.saved
+        } else {
+            plan.forecast.saved(model)
+        };
+        // What Forge did not change can have saved nothing, whatever the cache did.
+        let saved = saved.map(|saved| if self.call.lane == Lane::Observed { Usd::ZERO } else { saved });
+        let so_far = self.calls.conversations.states.update(batch, filed, state, saved.unwrap_or_default());
+        self.call.conversation_saved = saved.map(|_| so_far);
+        saved
+    }
+
+    /// The request went through once its last suspect was left out, so that edit is what the provider rejects.
+    fn convict(&self, model: &Model, batch: &mut Batch) -> Option<String> {
+        let (call, suspect) = (&self.call, *self.call.suspects.last()?);
+        let (place, conversation) = (call.place(), call.conversation.as_deref().unwrap_or_default());
+        let everywhere = self.calls.rejections.add(batch, [&place, &model.id, conversation], suspect);
+        if call.suspects(Technique::Model) {
+            self.leave_subagent_alone(batch, model);
+        }
+        let who = if call.lane == Lane::Harness { "The provider" } else { &place };
+        let scope = if everywhere { format!("for {} there", model.id) } else { "in this conversation".to_owned() };
+        Some(format!("{who} rejected {}, so Forge goes without it {scope}.", suspect.edit.describe()))
+    }
+
+    fn book(&self, attempt: &Attempt, charge: &Charge, batch: Batch) -> Commit {
+        match attempt.reservation.lock().take() {
+            Some(reservation) => reservation.settle(charge, batch),
+            None => self.project.ledger.book(&self.project.budget(), &self.call.origin, charge, batch),
+        }
+    }
+}
+
+fn estimate_output(output: &Output, model: &Model) -> Tokens {
+    count_tokens(&output.sample).times(model.token_ratio * output.bytes as f64 / output.sample.len().max(1) as f64)
+}

@@ -1,0 +1,111 @@
+//! A sub-agent's model, chosen at its first call and kept. A switch later on would rewrite its whole cache.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use forge_context::Technique;
+use forge_models::Model;
+use forge_sf::Unit;
+use forge_wire::{Kind, Request};
+
+use super::{Flight, Lane};
+use crate::clock::Clock;
+use crate::projects::{Project, Settings};
+use crate::runs::{self, Ask};
+use crate::store::{Batch, Key, Store, StoreError, Table};
+
+const IN_MEMORY: usize = 512;
+const STORED: usize = 5000;
+/// Longer than any sub-agent runs, with a pause.
+const MEMORY: Duration = Duration::from_secs(7 * 86_400);
+
+/// By sub-agent and the model that it asks for, the model that it gets instead.
+pub struct Subagents(Table<Option<String>>);
+
+impl Subagents {
+    pub fn new(store: &Arc<Store>, clock: &Clock) -> Self {
+        Self(Table::new(store, clock, "subagent", IN_MEMORY, STORED))
+    }
+
+    pub fn sweep(&self) -> Result<(), StoreError> {
+        self.0.sweep(MEMORY)
+    }
+}
+
+/// The unit that a sub-agent's calls are booked to.
+pub fn unit() -> Unit {
+    Unit::parse("subagent", None).expect("a valid type")
+}
+
+impl Flight {
+    /// The model to send in place of `asked`.
+    pub(super) async fn subagent_model(
+        &self,
+        settings: &Settings,
+        request: &Request<'_>,
+        asked: &Model,
+    ) -> Option<Model> {
+        let (store, table, key) = (&self.calls.store, &self.calls.subagents.0, self.subagent_key(asked)?);
+        if self.call.lane != Lane::Gateway || self.call.suspects(Technique::Model) {
+            return None;
+        }
+        if let Some(row) = table.get(&key) {
+            return row.value.as_deref().map(|id| settings.catalog.model(id));
+        }
+        // A fork starts with its parent's history, which is in the parent's model's cache.
+        let starts = request.turns() == 0 && !request.hides_history();
+        let was_rejected = self.calls.rejections.at(&self.call.place(), &asked.id, None).contains(&Technique::Model);
+        let may_route = !was_rejected && starts && settings.preferences.routing.enabled && store.failure().is_none();
+        let chosen = may_route.then(|| choose(&self.project, settings, request, asked)).flatten();
+        let mut batch = Batch::default();
+        table.put(&mut batch, key.clone(), chosen.as_ref().map(|model| model.id.clone()));
+        if chosen.is_none() {
+            if store.failure().is_none() {
+                drop(store.commit(batch));
+            }
+        } else if store.commit(batch).await.is_err() {
+            let mut batch = Batch::default();
+            table.put(&mut batch, key, None);
+            drop(store.commit(batch));
+            return None;
+        }
+        chosen
+    }
+
+    /// Lets this sub-agent keep the model that it asks for.
+    pub(super) fn leave_subagent_alone(&self, batch: &mut Batch, asked: &Model) {
+        if let Some(key) = self.subagent_key(asked) {
+            self.calls.subagents.0.put(batch, key, None);
+        }
+    }
+
+    fn subagent_key(&self, asked: &Model) -> Option<Key> {
+        let (session, subagent) = (self.session.agent_id.as_deref(), self.call.hints.subagent.as_deref()?);
+        let subagent = format!("{} {subagent}", session.unwrap_or_default());
+        Some(self.calls.subagents.0.key([self.project.key(), &subagent, &asked.id]))
+    }
+}
+
+/// The routed model, if it takes this request at this upstream.
+fn choose(project: &Project, settings: &Settings, request: &Request<'_>, asked: &Model) -> Option<Model> {
+    let prompt = request.blocks().iter().filter(|block| !matches!(block.kind, Kind::Image | Kind::Document));
+    let prompt_tokens = forge_context::estimate_tokens(prompt.map(|block| block.span.len()).sum());
+    let ask = Ask {
+        unit: unit(),
+        tags: Vec::new(),
+        session_model: Some(asked.id.clone()),
+        prompt_tokens: Some(prompt_tokens),
+    };
+    let routed = settings.catalog.model(&runs::route(project, settings, &ask).decision.model?);
+    // Preferences may say `anthropic/claude-…` where the provider's own API takes no prefix.
+    let bare = routed.id.rsplit_once('/').filter(|_| !asked.id.contains('/'));
+    let routed = match bare {
+        Some((_, id)) if routed.provider == asked.provider => settings.catalog.model(id),
+        _ => routed,
+    };
+    let root = request.root();
+    let adapts = root.get("thinking").is_some_and(|thinking| thinking.is("type", "adaptive"))
+        || root.get("output_config").is_some_and(|config| config.get("effort").is_some());
+    let fits = routed.provider == asked.provider && (routed.adaptive_thinking || !adapts);
+    (fits && routed.name != asked.name).then_some(routed)
+}

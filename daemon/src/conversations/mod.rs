@@ -1,0 +1,139 @@
+//! What [`Conversations`] keeps of each growing history: the policy's state, and the results that it hides.
+
+mod originals;
+mod persist;
+mod reader;
+mod results;
+mod states;
+mod upkeep;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use forge_api::Home;
+use forge_config::{ContextBudgets, Preferences};
+use forge_context::inspect::Budgets;
+use forge_context::{Analyzer, Conversation, Habits, Original, Settings};
+use forge_wire::Request;
+pub use persist::Persisting;
+pub use reader::Reader;
+pub use results::{Results, Selection};
+pub use states::{Filed, States};
+use tokio::sync::Semaphore;
+use tokio::task::JoinError;
+
+use crate::clock::Clock;
+use crate::error::Error;
+use crate::projects::Project;
+use crate::scheduler::Scheduler;
+use crate::store::{Batch, Store, Table};
+
+/// How many calls may tokenize or write files at once. Each takes a thread of its own.
+const SLOW_LANES: usize = 4;
+
+/// Of all projects.
+pub struct Conversations {
+    pub analyzer: Analyzer,
+    pub results: Results,
+    pub states: States,
+    /// One row: the user's.
+    habits: Table<Habits>,
+    slow_lanes: Semaphore,
+    upkeep: upkeep::Upkeep,
+    config_dir: PathBuf,
+    store: Arc<Store>,
+    clock: Clock,
+    scheduler: Arc<Scheduler>,
+}
+
+impl Conversations {
+    pub fn new(home: &Home, store: &Arc<Store>, clock: &Clock, scheduler: &Arc<Scheduler>) -> Self {
+        Self {
+            analyzer: Analyzer::default(),
+            results: Results::new(home.data_dir().join("results"), clock),
+            states: States::new(store, clock),
+            habits: Table::new(store, clock, "habits", 1, 1),
+            slow_lanes: Semaphore::new(SLOW_LANES),
+            upkeep: upkeep::Upkeep::default(),
+            config_dir: home.config_dir().to_owned(),
+            store: Arc::clone(store),
+            clock: clock.clone(),
+            scheduler: Arc::clone(scheduler),
+        }
+    }
+
+    /// Much new text is tokenized on another thread, which scans the body again since it cannot borrow the request.
+    pub async fn analyze(self: &Arc<Self>, request: &Request<'_>, body: &Bytes) -> Conversation {
+        if let Some(conversation) = self.analyzer.read_if_quick(request) {
+            return conversation;
+        }
+        let (body, format) = (body.clone(), request.format());
+        self.slowly(move |this| this.analyzer.read(&Request::parse(&body, Some(format)).expect("it has parsed once")))
+            .await
+    }
+
+    /// Makes results recallable in a project. They are on the disk when it returns.
+    pub async fn store(self: &Arc<Self>, project: &Project, originals: Vec<Original>) -> Result<(), Error> {
+        let (limits, key) = (project.settings().preferences.stored_results, project.key().to_owned());
+        let stored = self.slowly(move |this| this.results.put(&key, &originals)).await;
+        if self.results.is_over_cap(limits) {
+            self.sweep_soon(Some(limits));
+        }
+        stored.map_err(|error| {
+            Error::Unmet(format!(
+                "cannot store results for recall: {error}; make room in Forge's home, and keep it writable"
+            ))
+        })
+    }
+
+    pub fn habits(&self) -> Habits {
+        self.habits.get(&self.habits.key([])).map(|row| row.value).unwrap_or_default()
+    }
+
+    pub fn change_habits(&self, batch: &mut Batch, change: impl FnOnce(&mut Habits)) {
+        let mut habits = self.habits();
+        change(&mut habits);
+        self.habits.put(batch, self.habits.key([]), habits);
+    }
+
+    /// Runs slow work off the async threads, a few pieces at a time.
+    async fn slowly<T: Send + 'static>(self: &Arc<Self>, work: impl FnOnce(&Self) -> T + Send + 'static) -> T {
+        let (_lane, this) = (self.slow_lanes.acquire().await, Arc::clone(self));
+        match tokio::task::spawn_blocking(move || work(&this)).await.map_err(JoinError::try_into_panic) {
+            Ok(done) => done,
+            Err(Ok(panic)) => std::panic::resume_unwind(panic),
+            // The runtime is shutting down, and drops this task too.
+            Err(Err(_)) => std::future::pending().await,
+        }
+    }
+}
+
+/// The preferences as the policy takes them.
+pub fn settings(preferences: &Preferences) -> Settings {
+    let context = &preferences.context;
+    let ContextBudgets {
+        tool_outputs,
+        message_history,
+        retrieved_documents,
+        reserved_buffer,
+        system_prompt,
+        tool_definitions,
+    } = context.budgets;
+    Settings {
+        observation_masking: context.observation_masking,
+        observation_mask_turns: context.observation_mask_turns,
+        tool_result_max_chars: context.tool_result_max_chars,
+        trim_fresh_results: context.trim_fresh_results,
+        keep_tools: context.keep_tools.clone(),
+        compaction_threshold: context.compaction_threshold,
+        budgets: Budgets {
+            tool_outputs,
+            message_history,
+            retrieved_documents,
+            reserved_buffer,
+            system_prompt,
+            tool_definitions,
+        },
+    }
+}

@@ -1,0 +1,73 @@
+//! What routing has learned in a project. Git worktrees share one [`Learning`].
+//!
+//! Whoever also needs the ledger locks that first.
+
+use std::sync::Arc;
+
+use forge_routing::{Changed, Decline, History};
+use forge_sf::UnitType;
+use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
+
+use crate::store::{Batch, Keys, Store, StoreError};
+
+pub struct Learning {
+    pub keys: Keys,
+    pub store: Arc<Store>,
+    /// `None` until the store has been read.
+    history: Mutex<Option<History>>,
+}
+
+impl Learning {
+    pub fn new(keys: &Keys, store: &Arc<Store>) -> Self {
+        Self { keys: keys.clone(), store: Arc::clone(store), history: Mutex::default() }
+    }
+
+    /// Reads the history from the store on first use. Commit a change before letting go, so that changes land in order.
+    pub fn lock(&self) -> Result<MappedMutexGuard<'_, History>, StoreError> {
+        let mut history = self.history.lock();
+        if history.is_none() {
+            let rows = self.store.scan(&self.keys.patterns());
+            let patterns = rows.map(|row| row.map(|(key, window)| (key.last_part().to_owned(), window)));
+            let feedback = self.store.get(&self.keys.feedback())?.unwrap_or_default();
+            *history = Some(History { patterns: patterns.collect::<Result<_, _>>()?, feedback });
+        }
+        MutexGuard::try_map(history, Option::as_mut).map_err(|_| StoreError::Closed)
+    }
+
+    /// For a change that is acknowledged: it is refused before it is made if the store is known to be failing.
+    pub fn lock_to_change(&self) -> Result<MappedMutexGuard<'_, History>, StoreError> {
+        self.store.failure().map_or_else(|| self.lock(), Err)
+    }
+
+    /// Queues the parts of the history that a change touched.
+    pub fn save(&self, history: &History, changed: &Changed, batch: &mut Batch) {
+        for pattern in &changed.patterns {
+            let key = self.keys.patterns().with(pattern);
+            match history.patterns.get(pattern) {
+                Some(window) => batch.put(key, window),
+                None => batch.delete(key),
+            };
+        }
+        if changed.feedback {
+            batch.put(self.keys.feedback(), &history.feedback);
+        }
+    }
+
+    pub fn replace(&self, history: &mut History, new: History, batch: &mut Batch) {
+        let old = std::mem::replace(history, new);
+        let patterns = old.patterns.into_keys().chain(history.patterns.keys().cloned()).collect();
+        self.save(history, &Changed { patterns, feedback: true }, batch);
+    }
+
+    /// The steepest fall in success, of one unit type or of any.
+    pub fn decline(&self, kind: Option<&UnitType>) -> Option<Decline> {
+        let history = self.lock().ok()?;
+        let declines = history.patterns.keys().filter_map(|pattern| {
+            let (its_kind, tag) =
+                pattern.split_once(':').map_or((pattern.as_str(), None), |(kind, tag)| (kind, tag.parse().ok()));
+            let its_kind = its_kind.parse().ok().filter(|its_kind| kind.is_none_or(|kind| kind == its_kind))?;
+            history.decline(&its_kind, tag.as_slice())
+        });
+        declines.max_by(|a, b| (a.baseline - a.recent).total_cmp(&(b.baseline - b.recent)))
+    }
+}

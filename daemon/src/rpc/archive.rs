@@ -1,0 +1,54 @@
+//! `forge.v1.Archive`.
+
+use std::io::{Seek, Write};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use forge_api::v1::archive_server::Archive;
+use forge_api::v1::{ExportPiece, ExportRequest, ImportPiece, ImportReply};
+use tokio::sync::mpsc;
+use tokio_stream::wrappers::ReceiverStream;
+use tonic::{Request, Response, Streaming};
+
+use super::{Api, Replies, Reply};
+use crate::archive::{self, Imported};
+use crate::error::{Error, blocking};
+
+#[tonic::async_trait]
+impl Archive for Api {
+    type ExportStream = Replies<ExportPiece>;
+
+    async fn export(&self, request: Request<ExportRequest>) -> Reply<Self::ExportStream> {
+        let ExportRequest { scope, this_project, path } = request.into_inner();
+        let (forge, (project, _)) = (Arc::clone(&self.0), self.scope(scope).await?);
+        let (pieces, stream) = mpsc::channel(2);
+        tokio::task::spawn_blocking(move || {
+            let path = path.map(|path| Path::new(&path).components().collect::<PathBuf>());
+            let only = path.as_deref().or(this_project.then(|| project.identity()));
+            let send = |json| pieces.blocking_send(Ok(ExportPiece { json })).map_err(Error::unmet);
+            if let Err(error) = archive::export(&forge.store, &forge.projects, only, send) {
+                let _ = pieces.blocking_send(Err(error.into()));
+            }
+        });
+        Ok(Response::new(Box::pin(ReceiverStream::new(stream))))
+    }
+
+    async fn import(&self, request: Request<Streaming<ImportPiece>>) -> Reply<ImportReply> {
+        let mut pieces = request.into_inner();
+        let first = pieces.message().await?.unwrap_or_default();
+        let (forge, (project, _)) = (Arc::clone(&self.0), self.scope(first.scope).await?);
+        // The document is read twice, to check it and to apply it, and can be larger than memory should be.
+        let no_room =
+            |error| Error::Unmet(format!("cannot hold the export in {}: {error}", self.home.data_dir().display()));
+        let mut file = tempfile::tempfile_in(forge.home.data_dir()).map_err(no_room)?;
+        file.write_all(&first.json).map_err(no_room)?;
+        while let Some(piece) = pieces.message().await? {
+            file.write_all(&piece.json).map_err(no_room)?;
+        }
+        file.rewind().map_err(no_room)?;
+        let imported =
+            blocking(move || archive::import(&forge.projects, &file, first.here.then(|| project.identity())));
+        let Imported { projects, entries, skipped, warnings } = imported.await?;
+        Ok(Response::new(ImportReply { projects, entries, skipped, warnings }))
+    }
+}

@@ -1,0 +1,156 @@
+//! `forge.v1.Budgets`: `inspect` and `compact`.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use forge_api::v1::{self, budgets_server};
+use forge_context::inspect::{self, Breakdown, Category, Cause, Diagnosis};
+use forge_models::{Tokens, Usd};
+use tonic::{Request, Response};
+
+use super::{Api, Reply};
+use crate::calls::{Call, Lane};
+use crate::compaction::{self, Compacted, Summariser};
+use crate::conversations::Reader;
+use crate::error::Error;
+use crate::inspection::{self, Compared, Subject};
+use crate::ledger::Origin;
+use crate::upstream::{Endpoint, Upstream};
+
+#[tonic::async_trait]
+impl budgets_server::Budgets for Api {
+    async fn inspect(&self, ask: Request<v1::InspectRequest>) -> Reply<v1::InspectReply> {
+        let mut ask = ask.into_inner();
+        self.in_project(ask.scope.take(), move |forge, project, session| {
+            let mut reader = Reader::new(project, ask.format.as_deref(), ask.model)?;
+            reader.window = match ask.window {
+                Some(0) => return Err(Error::invalid("the window must be at least 1 token")),
+                window => window.map(Tokens),
+            };
+            let kind = ask.unit_type.as_deref().map(str::parse).transpose()?;
+            let is_own =
+                |call: &Call| call.project == project.key() && (session.is_empty() || call.origin.session == session);
+            let subject = match (ask.request, ask.previous) {
+                (Some(request), previous) => {
+                    Subject::Given { request, previous, pause: ask.pause_seconds.map(Duration::from_secs) }
+                }
+                (None, Some(_)) => return Err(Error::invalid("give the later request too")),
+                (None, None) => Subject::Live(forge.calls.journal.with_requests(is_own)),
+            };
+            let found = inspection::inspect(&forge.conversations.analyzer, project, &reader, &subject, kind.as_ref())?;
+            let breakdown = &found.breakdown;
+            Ok(v1::InspectReply {
+                format: found.format.to_string(),
+                model: Some(found.model.id).filter(|id| !id.is_empty()),
+                turns: found.turns,
+                tokens: breakdown.total(),
+                window: breakdown.window,
+                fullness: breakdown.fullness(),
+                compaction: breakdown.pressure().name().to_owned(),
+                categories: Category::ALL.map(|category| category_use(breakdown, category)).into(),
+                reserved_buffer: breakdown.buffer(),
+                advice: found.advice.into_iter().map(advice_row).collect(),
+                cache: Some(cache(found.compared, found.risks)),
+                warnings: found.warnings,
+            })
+        })
+        .await
+    }
+
+    async fn compact(&self, ask: Request<v1::CompactRequest>) -> Reply<v1::CompactReply> {
+        let ask = ask.into_inner();
+        let (project, session) = self.scope(ask.scope).await?;
+        let (settings, mut warnings) = (project.settings(), Vec::new());
+        let context = &settings.preferences.context;
+        let model = ask.summariser_model.as_ref().or(context.summariser_model.as_ref()).filter(|_| !ask.extractive);
+        // There is no default URL: a project can name the model, and must not be able to choose who gets the user's key.
+        let summariser = match (model, ask.summariser_url.as_ref().or(context.summariser_url.as_ref())) {
+            (None, _) => None,
+            (Some(id), None) => {
+                warnings.push(format!(
+                    "the summariser {id} was not called: pass --summariser-url, or set context_management.summariser_url in your own preferences"
+                ));
+                None
+            }
+            (Some(id), Some(url)) => {
+                let upstream: Upstream = url.parse().map_err(Error::invalid)?;
+                let call = Call {
+                    lane: Lane::Own,
+                    endpoint: Endpoint { upstream: Some(upstream.clone()), ..Endpoint::default() },
+                    origin: Origin { run: ask.run.clone(), ..Origin::default() },
+                    ..Call::default()
+                };
+                let flight = self.calls.begin(Arc::clone(&project), self.sessions.open(&project, &session, None), call);
+                let key = ask.summariser_key.as_deref().map(str::trim).filter(|key| !key.is_empty()).map(str::to_owned);
+                Some(Summariser { model: settings.catalog.model(id.trim()), upstream, key, flight })
+            }
+        };
+        project.ledger.check_run(ask.run.as_deref())?;
+        let (reader, body) = (Reader::new(&project, ask.format.as_deref(), ask.model)?, Bytes::from(ask.request));
+        let (conversations, given) = (Arc::clone(&self.conversations), body.clone());
+        // A caller who hangs up does not undo the summariser's call, which must still be booked.
+        let work = self
+            .tasks
+            .spawn(async move { compaction::compact(&conversations, &project, reader, given, summariser).await });
+        let Compacted { compaction: done, summariser, cost } =
+            work.await.map_err(|error| Error::Internal(error.to_string()))??;
+        Ok(Response::new(v1::CompactReply {
+            reduction: done.reduction(),
+            changed: done.body.is_some(),
+            request: done.body.unwrap_or_else(|| body.into()),
+            tokens_before: done.tokens_before,
+            tokens_after: done.tokens_after,
+            results_shortened: done.results as u32,
+            turns_summarised: done.turns,
+            documents_shortened: done.documents as u32,
+            summary: done.summary,
+            summariser_model: summariser,
+            summariser_cost_usd: cost.map(Usd::dollars),
+            original: done.original.map(String::from),
+            warnings: [warnings, done.warnings].concat(),
+        }))
+    }
+}
+
+fn category_use(breakdown: &Breakdown, category: Category) -> v1::CategoryUse {
+    let (tokens, budget) = (breakdown.tokens(category), breakdown.limit(category));
+    let over_budget = budget.is_some_and(|budget| tokens > budget);
+    v1::CategoryUse { name: category.name().to_owned(), tokens, share: breakdown.share(category), budget, over_budget }
+}
+
+fn advice_row(advice: inspect::Advice) -> v1::Advice {
+    let [first, then] =
+        [advice.first, advice.then].map(|actions| actions.iter().map(|action| action.name().to_owned()).collect());
+    v1::Advice { finding: advice.finding.name().to_owned(), detail: advice.detail, first, then }
+}
+
+fn cache(compared: Vec<Compared>, risks: Vec<Cause>) -> v1::CacheDiagnosis {
+    let causes = |causes: Vec<Cause>| {
+        let row = |Cause { kind, detail }| v1::CacheCause {
+            kind: kind.name().to_owned(),
+            detail,
+            fix: kind.fix().to_owned(),
+        };
+        causes.into_iter().map(row).collect()
+    };
+    let total =
+        |of: fn(&Diagnosis) -> Tokens| compared.iter().map(|(diagnosis, _)| of(diagnosis)).sum::<Tokens>().as_f64();
+    let (read, prompt) = (total(|diagnosis| diagnosis.read), total(|diagnosis| diagnosis.prompt));
+    let costs = compared.iter().filter_map(|(diagnosis, _)| diagnosis.miss.as_ref()).map(|miss| miss.cost);
+    v1::CacheDiagnosis {
+        compared: compared.len() as u32,
+        hit_rate: (prompt > 0.0).then(|| read / prompt),
+        target_hit_rate: inspect::TARGET_HIT_RATE,
+        cost_usd: costs.sum::<Option<Usd>>().map(Usd::dollars),
+        risks: causes(risks),
+        misses: (compared.into_iter().filter_map(|(diagnosis, at)| Some((diagnosis.miss?, at))))
+            .map(|(miss, at)| v1::CacheMiss {
+                causes: causes(miss.causes),
+                tokens: miss.tokens.0,
+                cost_usd: miss.cost.map(Usd::dollars),
+                time: at.map(|at| at.to_string()),
+            })
+            .collect(),
+    }
+}

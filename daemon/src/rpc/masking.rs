@@ -1,0 +1,168 @@
+//! `forge.v1.Masking`.
+
+use bytes::Bytes;
+use forge_api::v1::masking_server::Masking;
+use forge_api::v1::{
+    self, ExplainReply, ExplainRequest, OptimizeReply, OptimizeRequest, PurgeReply, PurgeRequest, RecallReply,
+    RecallRequest, ReportUsageReply, ReportUsageRequest,
+};
+use forge_models::Usd;
+use jiff::Timestamp;
+use tonic::{Request, Response};
+
+use super::{Api, Reply, ledger};
+use crate::calls::{self, Call, Hints, Lane};
+use crate::conversations::Selection;
+use crate::error::Error;
+use crate::inspection;
+use crate::ledger::Origin;
+use crate::store::Batch;
+use crate::upstream::Endpoint;
+
+/// How much of a query an error repeats.
+const SHOWN_QUERY_BYTES: usize = 200;
+
+#[tonic::async_trait]
+impl Masking for Api {
+    async fn optimize(&self, request: Request<OptimizeRequest>) -> Reply<OptimizeReply> {
+        let ask = request.into_inner();
+        let (project, session) = self.scope(ask.scope).await?;
+        let format = ask.format.as_deref().map(str::parse).transpose().map_err(Error::invalid)?;
+        let time = ask.time.map(Timestamp::from_second).transpose();
+        let time = time.map_err(|_| Error::invalid("the time is out of range; give it in Unix seconds"))?;
+        project.ledger.check_run(ask.run.as_deref())?;
+
+        let body = Bytes::from(ask.request);
+        let parsed = calls::parse(&body, format).map_err(Error::invalid)?;
+        let begun = Call {
+            lane: Lane::Harness,
+            endpoint: Endpoint { dialect: parsed.format(), ..Endpoint::default() },
+            origin: Origin { run: ask.run, ..Origin::default() },
+            hints: Hints {
+                model: ask.model,
+                time,
+                compaction: ask.compaction,
+                uncached: ask.uncached,
+                ..Hints::default()
+            },
+            ..Call::default()
+        };
+        let flight = self.calls.begin(project.clone(), self.sessions.open(&project, &session, None), begun);
+        let (outbound, record) = self.harnesses.hand_over(flight, &parsed, &body).await?;
+        Ok(Response::new(OptimizeReply {
+            advice: inspection::advice(&self.conversations.analyzer, &project, &parsed, &record),
+            changed: outbound.body.is_some(),
+            request: outbound.body.unwrap_or_else(|| body.to_vec()),
+            betas: outbound.beta.into_iter().map(String::from).collect(),
+            call: Some(call(&record)),
+        }))
+    }
+
+    async fn report_usage(&self, request: Request<ReportUsageRequest>) -> Reply<ReportUsageReply> {
+        let ask = request.into_inner();
+        let status =
+            u16::try_from(ask.status.unwrap_or(200)).map_err(|_| Error::invalid("that is not an HTTP status"))?;
+        self.in_project(ask.scope, move |forge, project, _| {
+            forge.store.failure().map_or(Ok(()), Err)?;
+            let (record, retry) = match forge.harnesses.report(project.key(), &ask.call, status, &ask.response)? {
+                Some((record, retry)) => (call(&record), retry),
+                None => {
+                    let known =
+                        forge.calls.journal.latest(1, |call| call.project == project.key() && call.id == ask.call);
+                    (call(known.first().ok_or_else(|| unknown_call(&ask.call))?), false)
+                }
+            };
+            forge.store.commit(Batch::default()).wait()?;
+            Ok(ReportUsageReply { call: Some(record), retry })
+        })
+        .await
+    }
+
+    async fn recall(&self, request: Request<RecallRequest>) -> Reply<RecallReply> {
+        let mut ask = request.into_inner();
+        self.in_project(ask.scope.take(), move |forge, project, _| {
+            let query = ask.reference.trim().trim_matches('`');
+            let found = forge.conversations.results.find(project.key(), query);
+            let found = found.map_err(|error| Error::Unmet(format!("cannot read the stored results: {error}")))?;
+            let original = found.ok_or_else(|| {
+                let query = &query[..query.floor_char_boundary(SHOWN_QUERY_BYTES)];
+                Error::NotFound(format!(
+                    "this project has no stored result for {query:?}: it was never masked, or it was purged or has \
+                     expired; run the tool again"
+                ))
+            })?;
+            let pattern = ask.pattern.as_deref();
+            let selection =
+                Selection { first: ask.first_line, last: ask.last_line, pattern, context: ask.context as usize };
+            let excerpt = selection.of(&original.text).map_err(Error::invalid)?;
+            Ok(RecallReply {
+                text: excerpt.text,
+                reference: original.reference.to_string(),
+                tool: Some(original.tool).filter(|tool| !tool.is_empty()),
+                subject: Some(original.subject).filter(|subject| !subject.is_empty()),
+                total_lines: excerpt.total_lines,
+                matches: excerpt.matches,
+            })
+        })
+        .await
+    }
+
+    async fn purge(&self, request: Request<PurgeRequest>) -> Reply<PurgeReply> {
+        self.in_project(request.into_inner().scope, |forge, project, _| {
+            let purged = forge.conversations.results.purge(project.key());
+            let purged = purged.map_err(|error| Error::Unmet(format!("cannot delete the stored results: {error}")))?;
+            Ok(PurgeReply { results: purged.results, bytes: purged.bytes })
+        })
+        .await
+    }
+
+    async fn explain(&self, request: Request<ExplainRequest>) -> Reply<ExplainReply> {
+        let ask = request.into_inner();
+        let (project, session) = self.scope(ask.scope).await?;
+        let calls = self.calls.journal.latest(ask.last.max(1) as usize, |call| match &ask.call {
+            _ if call.project != project.key() => false,
+            Some(id) => call.id == id.trim(),
+            None if ask.changed && call.changes.is_empty() => false,
+            None => session.is_empty() || call.origin.session == session,
+        });
+        match ask.call {
+            Some(id) if calls.is_empty() => Err(unknown_call(&id).into()),
+            _ => Ok(Response::new(ExplainReply { calls: calls.iter().map(|record| call(record)).collect() })),
+        }
+    }
+}
+
+fn call(call: &Call) -> v1::Call {
+    let given = |text: &String| Some(text.clone()).filter(|text| !text.is_empty());
+    let changes = call.changes.iter().map(|change| v1::Change {
+        kind: change.kind.clone(),
+        detail: change.detail.clone(),
+        reference: change.reference.map(String::from),
+    });
+    v1::Call {
+        id: call.id.clone(),
+        conversation: call.conversation.clone(),
+        time: call.time.to_string(),
+        session: given(&call.origin.session),
+        format: Some(call.endpoint.dialect.to_string()),
+        model: given(&call.model),
+        outcome: call.outcome.name().into(),
+        status: call.status.map(u32::from),
+        changes: changes.collect(),
+        masked_results: call.masked_results,
+        removed_tokens: call.removed_tokens.0,
+        reasons: call.reasons.clone(),
+        usage: call.charge.as_ref().map(|charge| ledger::token_counts(&charge.usage)),
+        estimated: call.charge.as_ref().is_some_and(|charge| charge.estimated),
+        cost_usd: call.charge.as_ref().and_then(|charge| charge.cost).map(Usd::dollars),
+        saved_usd: call.saved.map(Usd::dollars),
+        conversation_saved_usd: call.conversation_saved.map(Usd::dollars),
+    }
+}
+
+fn unknown_call(id: &str) -> Error {
+    let id = &id[..id.floor_char_boundary(SHOWN_QUERY_BYTES)];
+    Error::NotFound(format!(
+        "{id:?} is not among this project's recent calls, which the daemon keeps until it stops; `forgectl explain --last 20` lists them"
+    ))
+}

@@ -1,0 +1,129 @@
+//! `forge.v1.Prompts`.
+
+use forge_api::v1::{self, prompts_server};
+use forge_models::Tokens;
+use forge_prompt::{Cache, Section};
+use forge_sf::anchor::{Anchor, StoredAnchor};
+use forge_sf::{SF_FOLDER, UnitId};
+use tonic::Request;
+
+use super::{Api, Reply, partition, routing};
+use crate::error::Error;
+use crate::projects::Project;
+use crate::runs::{Ask, Dispatcher};
+use crate::sf::anchors::{self, Found};
+
+#[tonic::async_trait]
+impl prompts_server::Prompts for Api {
+    async fn build_prompt(&self, request: Request<v1::BuildPromptRequest>) -> Reply<v1::Prompt> {
+        let mut request = request.into_inner();
+        self.in_project(request.scope.take(), |forge, project, _| build(&forge.prompts, project, request)).await
+    }
+
+    async fn list_anchors(&self, request: Request<v1::ListAnchorsRequest>) -> Reply<v1::Anchors> {
+        let v1::ListAnchorsRequest { scope, unit_id, phase } = request.into_inner();
+        self.in_project(scope, move |_, project, _| {
+            let phase = (!phase.is_empty()).then(|| phase.parse()).transpose()?;
+            let id = (!unit_id.is_empty()).then(|| unit_id.parse()).transpose()?;
+            let (found, warnings) = anchors::list(project.sf(), id, phase)?;
+            Ok(v1::Anchors { anchors: found.into_iter().map(anchor).collect(), warnings })
+        })
+        .await
+    }
+
+    async fn write_anchor(&self, request: Request<v1::WriteAnchorRequest>) -> Reply<v1::Anchor> {
+        let request = request.into_inner();
+        self.in_project(request.scope, move |forge, project, _| {
+            let (phase, id) = (request.phase.parse()?, request.unit_id.parse()?);
+            anchors::write(project.sf(), phase, &id, handoff(request.handoff), forge.clock.now()).map(anchor)
+        })
+        .await
+    }
+
+    async fn plan_partition(&self, request: Request<v1::PlanPartitionRequest>) -> Reply<v1::Partition> {
+        let mut request = request.into_inner();
+        self.in_project(request.scope.take(), |forge, project, _| partition::plan(&forge.prompts, project, request))
+            .await
+    }
+
+    async fn merge_partition(&self, request: Request<v1::MergePartitionRequest>) -> Reply<v1::MergedPartition> {
+        let mut request = request.into_inner();
+        self.in_project(request.scope.take(), |forge, project, _| partition::merge(&forge.prompts, project, request))
+            .await
+    }
+}
+
+fn build(cache: &Cache, project: &Project, request: v1::BuildPromptRequest) -> Result<v1::Prompt, Error> {
+    let ask = Ask::parse(&request.unit_type, &request.unit_id, &request.tags, request.model)?;
+    let dispatcher = Dispatcher::new(cache, project, request.profile.as_deref(), request.budget_tokens)?;
+    let unit = ask.unit.clone();
+    let (routed, prompt) = dispatcher.dispatch(ask, |builder| builder.build(&unit))?;
+    let decision = routing::decision(routed);
+    let boundaries = prompt.boundaries().into_iter().map(|boundary| v1::CacheBoundary {
+        layer: boundary.layer.as_str().to_owned(),
+        offset: boundary.offset as u32,
+        tokens: count(boundary.tokens),
+    });
+    let left_out = prompt.left_out.into_iter().map(|file| v1::LeftOutFile {
+        name: file.name,
+        path: file.path,
+        reason: file.reason.as_str().to_owned(),
+    });
+    let preferences = &dispatcher.settings.preferences;
+    Ok(v1::Prompt {
+        unit_type: decision.unit_type,
+        unit_id: decision.unit_id,
+        profile: preferences.profile.to_string(),
+        inline_level: preferences.prompts.inline_level.to_string(),
+        tier: decision.tier,
+        model: decision.model,
+        fallbacks: decision.fallbacks,
+        skip: decision.skip,
+        reasons: decision.reasons,
+        text: prompt.text,
+        tokens: count(prompt.tokens),
+        budget_tokens: count(prompt.budget),
+        sections: prompt.sections.into_iter().map(section).collect(),
+        cache_boundaries: boundaries.collect(),
+        left_out: left_out.collect(),
+        warnings: [decision.warnings, prompt.warnings].concat(),
+    })
+}
+
+pub fn section(section: Section) -> v1::PromptSection {
+    v1::PromptSection {
+        name: section.name,
+        path: section.path,
+        layer: section.layer.as_str().to_owned(),
+        start: section.range.start as u32,
+        end: section.range.end as u32,
+        tokens: count(section.tokens),
+        source_tokens: count(section.source_tokens),
+        steps: section.steps.iter().map(|step| step.as_str().to_owned()).collect(),
+        dropped: section.dropped,
+    }
+}
+
+pub fn count(tokens: Tokens) -> u32 {
+    tokens.0.try_into().unwrap_or(u32::MAX)
+}
+
+pub fn handoff(given: Option<v1::Handoff>) -> Anchor {
+    let v1::Handoff { intent, decisions, blockers, next_steps } = given.unwrap_or_default();
+    Anchor { intent, decisions, blockers, next_steps, ..Anchor::default() }
+}
+
+pub fn anchor(Found { phase, id, stored: StoredAnchor { path, anchor } }: Found) -> v1::Anchor {
+    let slice = anchor.slice(&id.milestone_id()).filter(|_| phase.is_per_slice());
+    v1::Anchor {
+        phase: phase.to_string(),
+        milestone_id: id.milestone().to_owned(),
+        slice_id: slice.as_ref().and_then(UnitId::slice).map(str::to_owned),
+        generated_at: anchor.generated_at,
+        intent: anchor.intent,
+        decisions: anchor.decisions,
+        blockers: anchor.blockers,
+        next_steps: anchor.next_steps,
+        path: format!("{SF_FOLDER}/{path}"),
+    }
+}

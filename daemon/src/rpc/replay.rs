@@ -1,0 +1,71 @@
+//! `forge.v1.Transcripts`.
+
+use std::{path::PathBuf, pin::pin, sync::Arc, time::Duration};
+
+use forge_api::v1::{ReplayProgress, ReplayRequest, ReplayUpdate, transcripts_server::Transcripts};
+use forge_replay::RECORDING_MODEL;
+use tokio::sync::mpsc;
+use tokio_stream::wrappers::ReceiverStream;
+use tonic::{Request, Response, Status};
+
+use super::{Api, Replies, Reply, replay_result};
+use crate::conversations;
+use crate::error::{Error, blocking};
+use crate::replay::{Job, Progress};
+
+const PROGRESS_EVERY: Duration = Duration::from_millis(100);
+
+#[tonic::async_trait]
+impl Transcripts for Api {
+    type ReplayStream = Replies<ReplayUpdate>;
+
+    async fn replay(&self, request: Request<ReplayRequest>) -> Reply<Self::ReplayStream> {
+        let ReplayRequest { scope, paths, model } = request.into_inner();
+        let folder = PathBuf::from(scope.as_ref().map_or("", |scope| &scope.dir));
+        let (project, _) = self.scope(scope).await?;
+        if paths.is_empty() {
+            return Err(Error::invalid("name at least one transcript, or a folder that holds some").into());
+        }
+        let settings = project.settings();
+        let job = Job {
+            paths: paths.iter().map(|path| folder.join(path)).collect(),
+            settings: conversations::settings(&settings.preferences),
+            catalog: settings.catalog.clone(),
+            recording_model: model.unwrap_or_else(|| RECORDING_MODEL.to_owned()),
+            zone: self.clock.zone(),
+            stop: self.shutdown.child_token(),
+            progress: Progress::default(),
+        };
+        let (client, updates) = mpsc::channel(1);
+        tokio::spawn(serve(Arc::new(job), client));
+        Ok(Response::new(Box::pin(ReceiverStream::new(updates))))
+    }
+}
+
+/// Runs the job off the async threads, for as long as the client listens.
+async fn serve(job: Arc<Job>, client: mpsc::Sender<Result<ReplayUpdate, Status>>) {
+    let _stop_on_return = job.stop.clone().drop_guard();
+    let worker = Arc::clone(&job);
+    let mut work =
+        pin!(blocking(move || Ok(replay_result::result(worker.run()?, worker.settings.observation_mask_turns))));
+    let mut ticks = tokio::time::interval(PROGRESS_EVERY);
+    let outcome = loop {
+        tokio::select! {
+            biased;
+            () = client.closed() => return,
+            _ = ticks.tick() => {
+                // A client that is behind gets the next one.
+                let (read_bytes, total_bytes) = job.progress.now();
+                let progress = Some(ReplayProgress { read_bytes, total_bytes });
+                let _ = client.try_send(Ok(ReplayUpdate { progress, result: None }));
+            }
+            outcome = &mut work => break outcome,
+        }
+    };
+    let last = match outcome {
+        _ if job.stop.is_cancelled() => Err(Status::unavailable("forged was stopped during the replay; run it again")),
+        Ok(result) => Ok(ReplayUpdate { progress: None, result: Some(result) }),
+        Err(error) => Err(error.into()),
+    };
+    let _ = client.send(last).await;
+}

@@ -1,0 +1,119 @@
+//! A replay's summary as the API's message.
+
+use std::{cmp::Reverse, collections::BTreeMap};
+
+use forge_api::v1::{
+    ReplayContext, ReplayConversation, ReplayModel, ReplayPart, ReplayPeriod, ReplayProblem, ReplayResult, ReplayTool,
+};
+use forge_models::Usd;
+use forge_replay::{Conversation, Summary, Totals};
+use jiff::{SignedDuration, civil::DateTime};
+
+use super::ledger::token_counts;
+use crate::replay::{Problem, Replayed, Source};
+
+/// Calls that all fall within this time are shown by the hour.
+const HOURLY_SPAN: SignedDuration = SignedDuration::from_hours(48);
+
+pub fn result(Replayed { intake, summary, sources }: Replayed, stale_after_turns: u32) -> ReplayResult {
+    let Summary { totals, breakdown, .. } = summary;
+    let parts = [
+        ("cache_reads", breakdown.cache_reads),
+        ("pause_rebuilds", breakdown.pause_rebuilds),
+        ("other_rebuilds", breakdown.other_rebuilds),
+        ("new_input", breakdown.new_input),
+        ("output", breakdown.output),
+    ];
+    let mut stale: Vec<_> = summary.stale.into_iter().collect();
+    stale.sort_by_key(|(_, cost)| Reverse(*cost));
+    let mut models: Vec<_> = summary.models.into_iter().collect();
+    models.sort_by_key(|(_, totals)| Reverse(totals.cost()));
+    let share = totals.saved().zip(totals.cost()).filter(|(_, cost)| *cost > Usd::ZERO);
+    ReplayResult {
+        calls: totals.calls,
+        usage: Some(token_counts(&totals.usage)),
+        cost_usd: totals.cost().map(Usd::dollars),
+        with_forge_usd: totals.with_forge().map(Usd::dollars),
+        saved_usd: totals.saved().map(Usd::dollars),
+        saved_share: share.map(|(saved, cost)| saved.dollars() / cost.dollars()),
+        refetches: totals.refetches,
+        refetch_usd: summary.refetch_cost.dollars(),
+        unpriced_calls: totals.unpriced_calls,
+        estimated_calls: summary.estimated_calls,
+        repeated_replies: summary.repeated_replies,
+        breakdown: match totals.cost() {
+            Some(_) => parts.map(|(kind, cost)| ReplayPart { kind: kind.to_owned(), cost_usd: cost.dollars() }).into(),
+            None => Vec::new(),
+        },
+        stale_results: stale
+            .iter()
+            .map(|(tool, cost)| ReplayTool { tool: tool.to_string(), cost_usd: cost.dollars() })
+            .collect(),
+        stale_after_turns,
+        models: models.iter().map(|(id, totals)| model(id, totals)).collect(),
+        periods: periods(&summary.hours),
+        conversations: summary.conversations.iter().map(|each| conversation(each, &sources[each.file])).collect(),
+        files: intake.files,
+        damaged_lines: intake.damaged_lines,
+        problems: intake
+            .problems
+            .into_iter()
+            .map(|Problem { file, message }| ReplayProblem { file, message })
+            .collect(),
+    }
+}
+
+fn model(id: &str, totals: &Totals) -> ReplayModel {
+    ReplayModel {
+        model: id.to_owned(),
+        calls: totals.calls,
+        usage: Some(token_counts(&totals.usage)),
+        cost_usd: totals.cost().map(Usd::dollars),
+        with_forge_usd: totals.with_forge().map(Usd::dollars),
+    }
+}
+
+fn periods(hours: &BTreeMap<DateTime, Totals>) -> Vec<ReplayPeriod> {
+    let ends = hours.keys().next().zip(hours.keys().next_back());
+    let hourly = ends.is_some_and(|(first, last)| first.duration_until(*last) < HOURLY_SPAN);
+    let mut periods = BTreeMap::<String, (Usd, Usd)>::new();
+    for (hour, totals) in hours {
+        let start = hour.strftime(if hourly { "%Y-%m-%dT%H:%M" } else { "%Y-%m-%d" }).to_string();
+        let (cost, with_forge) = periods.entry(start).or_default();
+        *cost += totals.cost().unwrap_or_default();
+        *with_forge += totals.with_forge().unwrap_or_default();
+    }
+    let period = |(start, (cost, with_forge)): (String, (Usd, Usd))| ReplayPeriod {
+        start,
+        cost_usd: cost.dollars(),
+        with_forge_usd: with_forge.dollars(),
+    };
+    periods.into_iter().map(period).collect()
+}
+
+fn conversation(conversation: &Conversation, source: &Source) -> ReplayConversation {
+    let Conversation { thread, totals, sizes, .. } = conversation;
+    let sizes = sizes.iter().map(|size| ReplayContext {
+        call: size.call,
+        tokens: size.direct.0,
+        with_forge_tokens: size.with_forge.0,
+    });
+    ReplayConversation {
+        file: source.path.display().to_string(),
+        agent: thread.agent.clone(),
+        session: thread.session.clone(),
+        subagent: thread.subagent,
+        folder: thread.folder.clone(),
+        title: thread.title.clone(),
+        started: conversation.started.to_string(),
+        models: conversation.models.iter().map(ToString::to_string).collect(),
+        calls: totals.calls,
+        unpriced_calls: totals.unpriced_calls,
+        usage: Some(token_counts(&totals.usage)),
+        cost_usd: totals.cost().map(Usd::dollars),
+        with_forge_usd: totals.with_forge().map(Usd::dollars),
+        saved_usd: totals.saved().map(Usd::dollars),
+        refetches: totals.refetches,
+        context: sizes.collect(),
+    }
+}

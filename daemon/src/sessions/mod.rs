@@ -1,0 +1,170 @@
+//! The agents that have called since the daemon started. A [`Session`] is one of them, and [`Sessions`] finds it.
+
+use std::num::NonZeroUsize;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use forge_models::{Usage, Usd};
+use lru::LruCache;
+use parking_lot::Mutex;
+
+use crate::error::Error;
+use crate::ledger::Charge;
+use crate::projects::Project;
+use crate::scheduler::Timeline;
+use crate::upstream::Login;
+
+const SESSIONS: NonZeroUsize = NonZeroUsize::new(1024).unwrap();
+const NOTICES_PER_SESSION: usize = 10;
+const MAX_NAME_BYTES: usize = 256;
+
+pub struct Session {
+    pub project: Arc<Project>,
+    /// Forge's name for it, from `--session` or `forgectl run`. It may be empty.
+    pub name: String,
+    /// The agent's own id for it, which its sub-agents share.
+    pub agent_id: Option<String>,
+    number: u64,
+    traffic: Mutex<Traffic>,
+}
+
+/// What has gone through the gateway.
+#[derive(Clone, Default)]
+pub struct Traffic {
+    /// With those in flight, failed or refused.
+    pub calls: u64,
+    pub in_flight: u64,
+    pub refused: u64,
+    pub refusal: Option<String>,
+    /// The one that last answered the main conversation.
+    pub model: Option<String>,
+    pub usage: Usage,
+    pub spent: Usd,
+    pub saved: Usd,
+    pub unpriced_calls: u64,
+    pub login: Login,
+    pub notices: Vec<String>,
+}
+
+/// A project's key, a name and an agent's id.
+type Key = (String, String, Option<String>);
+
+pub struct Sessions {
+    recent: Mutex<LruCache<Key, Arc<Session>>>,
+    opened: AtomicU64,
+}
+
+impl Default for Sessions {
+    fn default() -> Self {
+        Self { recent: Mutex::new(LruCache::new(SESSIONS)), opened: AtomicU64::default() }
+    }
+}
+
+pub fn check_name(name: &str) -> Result<(), Error> {
+    match name.len() {
+        ..=MAX_NAME_BYTES => Ok(()),
+        _ => Err(Error::Invalid(format!("a session's name can have at most {MAX_NAME_BYTES} bytes"))),
+    }
+}
+
+impl Sessions {
+    pub fn open(&self, project: &Arc<Project>, name: &str, agent_id: Option<String>) -> Arc<Session> {
+        let key = (project.key().to_owned(), name.to_owned(), agent_id.clone());
+        let new = || {
+            let (project, number) = (Arc::clone(project), self.opened.fetch_add(1, Ordering::Relaxed));
+            Arc::new(Session { project, name: name.to_owned(), agent_id, number, traffic: Mutex::default() })
+        };
+        Arc::clone(self.recent.lock().get_or_insert(key, new))
+    }
+
+    /// Those with this name, the latest to call first. The agent's id is for when the name is empty or unknown.
+    ///
+    /// One name can have several, since an agent takes a new id when its history is cleared.
+    pub fn find(&self, project: &Project, name: &str, agent_id: Option<&str>) -> Vec<Arc<Session>> {
+        let recent = self.recent.lock();
+        let own = || recent.iter().map(|(_, session)| session).filter(|session| session.project.key() == project.key());
+        let named: Vec<_> = own().filter(|session| session.name == name).cloned().collect();
+        if agent_id.is_some() && (name.is_empty() || named.is_empty()) {
+            return own().filter(|session| session.agent_id.as_deref() == agent_id).cloned().collect();
+        }
+        named
+    }
+}
+
+/// Counts as a call in flight until it is dropped.
+pub struct InFlight(Arc<Session>);
+
+impl Drop for InFlight {
+    fn drop(&mut self) {
+        self.0.traffic.lock().in_flight -= 1;
+    }
+}
+
+impl Session {
+    /// Where its timers go while it plays a recording.
+    pub fn recording(&self) -> Timeline {
+        Timeline::Recorded(self.number)
+    }
+
+    pub fn begin_call(self: &Arc<Self>, login: Login) -> InFlight {
+        let mut traffic = self.traffic.lock();
+        traffic.calls += 1;
+        traffic.in_flight += 1;
+        if login == Login::Subscription {
+            traffic.login = login;
+        }
+        InFlight(Arc::clone(self))
+    }
+}
+
+impl InFlight {
+    pub fn refused(&self, message: &str) {
+        let mut traffic = self.0.traffic.lock();
+        traffic.refused += 1;
+        traffic.refusal = Some(message.to_owned());
+    }
+
+    /// A side call or a sub-agent's gives the model only until the main conversation has one.
+    pub fn booked(&self, charge: &Charge, is_main: bool, notices: &[String]) {
+        let mut traffic = self.0.traffic.lock();
+        traffic.usage += charge.usage;
+        traffic.spent += charge.cost.unwrap_or_default();
+        traffic.saved += charge.saved;
+        traffic.unpriced_calls += u64::from(charge.cost.is_none());
+        if is_main || traffic.model.is_none() {
+            traffic.model = Some(charge.model.clone());
+        }
+        traffic.notice(notices);
+    }
+}
+
+impl Traffic {
+    /// Of sessions in the order of [`Sessions::find`].
+    pub fn of(sessions: &[Arc<Session>]) -> Self {
+        let mut sum = Self::default();
+        for session in sessions.iter().rev() {
+            let one = session.traffic.lock();
+            sum.calls += one.calls;
+            sum.in_flight += one.in_flight;
+            sum.refused += one.refused;
+            sum.usage += one.usage;
+            sum.spent += one.spent;
+            sum.saved += one.saved;
+            sum.unpriced_calls += one.unpriced_calls;
+            (sum.refusal, sum.model) = (one.refusal.clone().or(sum.refusal), one.model.clone().or(sum.model));
+            if one.login == Login::Subscription {
+                sum.login = one.login;
+            }
+            sum.notice(&one.notices);
+        }
+        sum
+    }
+
+    fn notice(&mut self, notices: &[String]) {
+        for notice in notices {
+            if !self.notices.contains(notice) && self.notices.len() < NOTICES_PER_SESSION {
+                self.notices.push(notice.clone());
+            }
+        }
+    }
+}

@@ -1,0 +1,8 @@
+//! The files that Forge shares with the SF harness: its metrics, its routing history ([`HistoryFile`]) and anchors.
+
+pub mod anchor_watch;
+pub mod anchors;
+mod history_file;
+pub mod metrics;
+
+pub use history_file::HistoryFile;

@@ -1,0 +1,54 @@
+//! Where calls go. An [`Endpoint`] is an [`Upstream`] with a dialect and a kind of login, [`Rejections`] is what each
+//! does not accept, and a [`Target`] sends one request.
+
+mod client;
+mod rejections;
+mod url;
+
+pub use client::{Target, Unanswered};
+use forge_wire::Format;
+pub use rejections::{Rejections, Suspect};
+use serde::{Deserialize, Serialize};
+pub use url::{Upstream, is_loopback};
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Endpoint {
+    /// `None` if a harness sends the request itself.
+    pub upstream: Option<Upstream>,
+    pub dialect: Format,
+    pub login: Login,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Login {
+    #[default]
+    Key,
+    /// Its token is never kept, and never used for a request of Forge's own.
+    Subscription,
+}
+
+/// Whose API an upstream offers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Provider {
+    Anthropic,
+    OpenAi,
+}
+
+impl Provider {
+    pub fn usual_upstream(self) -> Upstream {
+        let url = match self {
+            Self::Anthropic => "https://api.anthropic.com",
+            Self::OpenAi => "https://api.openai.com",
+        };
+        url.parse().expect("a valid URL")
+    }
+
+    /// The dialect whose errors all of its clients understand.
+    pub fn dialect(self) -> Format {
+        match self {
+            Self::Anthropic => Format::Anthropic,
+            Self::OpenAi => Format::Chat,
+        }
+    }
+}
