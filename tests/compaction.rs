@@ -1,12 +1,10 @@
 //! `inspect` and `compact`, through the two binaries.
 
-use std::io::{BufRead, BufReader, Read, Write};
-use std::net::TcpListener;
+use std::fs;
 use std::path::Path;
-use std::sync::mpsc::{Receiver, channel};
-use std::{fs, thread};
 
-use forge_testkit::{Output, Sandbox, sandbox};
+use forge_testkit::mock::Mock;
+use forge_testkit::{Output, Sandbox, client, sandbox};
 use serde_json::{Value, json};
 
 const GOAL: &str = "Port the parser, and never touch vendor/.";
@@ -43,25 +41,6 @@ fn long() -> Value {
 
 fn feed(sandbox: &Sandbox, args: &[&str], request: &Value) -> Output {
     Output::of(sandbox.command(args).env("FORGE_SUMMARISER_KEY", KEY), request.to_string().as_bytes())
-}
-
-/// A provider on loopback that gives one answer to every request, and passes on each request's head and body.
-fn provider(status: u16, answer: Value) -> (String, Receiver<(String, Value)>) {
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let (url, (sender, received)) = (format!("http://{}", listener.local_addr().unwrap()), channel());
-    thread::spawn(move || {
-        for mut stream in listener.incoming().map(|stream| BufReader::new(stream.unwrap())) {
-            let head: Vec<_> = (&mut stream).lines().map(Result::unwrap).take_while(|line| !line.is_empty()).collect();
-            let length = head.iter().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
-            let mut body = vec![0; length.unwrap()];
-            stream.read_exact(&mut body).unwrap();
-            let _ = sender.send((head.join("\n"), serde_json::from_slice(&body).unwrap()));
-            let answer = answer.to_string();
-            let head = format!("HTTP/1.1 {status} X\r\ncontent-type: application/json\r\nconnection: close");
-            write!(stream.get_mut(), "{head}\r\ncontent-length: {}\r\n\r\n{answer}", answer.len()).unwrap();
-        }
-    });
-    (url, received)
 }
 
 fn claude_notes() -> Value {
@@ -108,14 +87,10 @@ fn a_live_conversation_is_diagnosed_from_reported_usage() {
     let sandbox = sandbox!();
     assert!(sandbox.fails(&["inspect", "--live"]).contains("no recent call"));
     let usage = json!({"input_tokens": 0, "cache_creation_input_tokens": 10_000, "output_tokens": 1});
-    let (upstream, _received) = provider(200, json!({"type": "message", "content": [], "usage": usage}));
+    let upstream = Mock::answering(200, json!({"type": "message", "content": [], "usage": usage})).url;
     let gateway = sandbox.json(&["gateway", "--anthropic", &upstream, "--openai", &upstream]);
-    let (host, path) = gateway["url"].as_str().unwrap().strip_prefix("http://").unwrap().split_once('/').unwrap();
     for (turns, time) in [(5, "10:00:00"), (6, "10:00:09"), (7, "10:00:20")] {
-        let (body, mut stream) = (request(turns, time).to_string(), std::net::TcpStream::connect(host).unwrap());
-        let head = format!("POST /{path}/v1/messages HTTP/1.1\r\nhost: {host}\r\nconnection: close");
-        write!(stream, "{head}\r\ncontent-length: {}\r\n\r\n{body}", body.len()).unwrap();
-        stream.read_to_end(&mut Vec::new()).unwrap();
+        client::call(gateway["url"].as_str().unwrap(), &request(turns, time), &[]).text();
     }
     let reply = sandbox.json(&["inspect", "--live"]);
     let cache = &reply["cache"];
@@ -165,13 +140,14 @@ fn nothing_is_returned_that_could_not_be_stored() {
 
 #[test]
 fn a_summariser_gets_the_span_and_the_key_and_its_call_is_booked() {
-    let (sandbox, (url, received)) = (sandbox!(), provider(200, claude_notes()));
+    let (sandbox, mock) = (sandbox!(), Mock::answering(200, claude_notes()));
+    let url = &mock.url;
     sandbox.user_preferences(&format!("context_management: {{summariser_url: '{url}'}}"));
     sandbox.preferences("context_management: {summariser_model: claude-haiku-4-5}");
     let reply = feed(&sandbox, &["--json", "compact"], &long()).json();
 
-    let (head, body) = received.try_recv().unwrap();
-    assert!(head.starts_with("POST /v1/messages ") && head.contains(&format!("x-api-key: {KEY}")));
+    let (sent, body) = (mock.last(), mock.last().json());
+    assert_eq!((sent.path(), sent.head.header("x-api-key")), ("/v1/messages", Some(KEY)));
     assert_eq!((&body["model"], body["messages"].as_array().unwrap().len()), (&json!("claude-haiku-4-5"), 1));
     assert!(["careful engineer", "src/29.rs"].iter().all(|outside| !body.to_string().contains(outside)));
     assert!(
@@ -182,44 +158,48 @@ fn a_summariser_gets_the_span_and_the_key_and_its_call_is_booked() {
     assert!(!holds(sandbox.root(), KEY));
 
     feed(&sandbox, &["compact", "--extractive"], &long()).ok();
-    assert!(received.try_recv().is_err());
+    assert_eq!(mock.count(), 1);
 }
 
 #[test]
 fn any_other_summariser_is_asked_through_chat_completions() {
     let answer = json!({"choices": [{"message": {"content": "Half done."}}], "usage": {"prompt_tokens": 10_000, "completion_tokens": 0}});
-    let (sandbox, (url, received)) = (sandbox!(), provider(200, answer));
-    let output = feed(&sandbox, &["compact", "--summariser", "gpt-6-luna", "--summariser-url", &url], &long());
+    let (sandbox, mock) = (sandbox!(), Mock::answering(200, answer));
+    let url = &mock.url;
+    let output = feed(&sandbox, &["compact", "--summariser", "gpt-6-luna", "--summariser-url", url], &long());
     assert!(output.stderr.contains("gpt-6-luna, $0.001") && output.stdout.contains("Half done."), "{}", output.stderr);
-    let (head, _) = received.try_recv().unwrap();
-    assert!(head.starts_with("POST /v1/chat/completions ") && head.contains(&format!("authorization: Bearer {KEY}")));
+    let sent = mock.last();
+    assert_eq!(
+        (sent.path(), sent.head.header("authorization")),
+        ("/v1/chat/completions", Some(&*format!("Bearer {KEY}")))
+    );
 }
 
 #[test]
 fn a_project_cannot_say_where_the_summariser_is() {
-    let (sandbox, (url, received)) = (sandbox!(), provider(200, claude_notes()));
+    let (sandbox, mock) = (sandbox!(), Mock::answering(200, claude_notes()));
+    let url = &mock.url;
     sandbox
         .preferences(&format!("context_management: {{summariser_model: claude-haiku-4-5, summariser_url: '{url}'}}"));
     assert!(feed(&sandbox, &["compact"], &long()).stderr.contains("was not called"));
-    assert!(received.try_recv().is_err());
+    assert_eq!(mock.count(), 0);
 }
 
 #[test]
 fn a_summariser_that_fails_or_cannot_be_afforded_leaves_the_extract() {
-    let (sandbox, (url, received)) =
-        (sandbox!(), provider(401, json!({"error": {"message": format!("bad key {KEY}")}})));
+    let (sandbox, mock) = (sandbox!(), Mock::answering(401, json!({"error": {"message": format!("bad key {KEY}")}})));
+    let url = &mock.url;
     let extract = feed(&sandbox, &["compact"], &long()).ok();
     let warning = || {
-        let output =
-            feed(&sandbox, &["compact", "--summariser", "claude-haiku-4-5", "--summariser-url", &url], &long());
+        let output = feed(&sandbox, &["compact", "--summariser", "claude-haiku-4-5", "--summariser-url", url], &long());
         assert!(output.stdout == extract && !output.stderr.contains(KEY));
         output.stderr
     };
-    assert!(warning().contains("401 Unauthorized; check its key") && received.try_recv().is_ok());
+    assert!(warning().contains("401 Unauthorized; check its key") && mock.count() == 1);
     let budget = sandbox.json(&["budget"]);
     assert_eq!([&budget["spent_usd"], &budget["reserved_usd"]], [0.0, 0.0]);
     sandbox.preferences("budget_ceiling: 0.001");
-    assert!(warning().contains("was refused") && received.try_recv().is_err());
+    assert!(warning().contains("was refused") && mock.count() == 1);
 }
 
 #[test]

@@ -10,7 +10,7 @@ use forge_api::v1::{FinishRequest, Scope, StartRequest};
 use forge_testkit::sandbox;
 use futures_util::future::join_all;
 
-use crate::provider::Agent;
+use crate::agent::Agent;
 
 const ROUNDS: u64 = 100;
 const WORKERS: usize = 6;
@@ -38,9 +38,9 @@ async fn work(channel: Channel, scope: Option<Scope>, finished: Arc<AtomicU64>) 
 }
 
 /// Calls until the daemon dies, and returns the number of whole answers.
-async fn chat(agent: Agent) -> u64 {
+fn chat(agent: &Agent) -> u64 {
     let mut answered = 0;
-    while let Ok((200, _)) = agent.call().await {
+    while let Some((200, _)) = agent.call() {
         answered += 1;
     }
     answered
@@ -50,18 +50,19 @@ async fn chat(agent: Agent) -> u64 {
 async fn a_hundred_kills_lose_nothing_count_nothing_twice_and_leak_nothing() {
     let forge = sandbox!();
     forge.preferences("budget_ceiling: 1000000\ndynamic_routing: {enabled: true}");
-    let (agent, scope) = (Agent::new(&forge, "agent").await, forge.scope());
+    let (agent, scope) = (Agent::new(&forge, "agent"), forge.scope());
     let (mut runs, mut answered) = (0, 0);
 
     for round in 1..=ROUNDS {
         let (channel, finished) = (forge.channel().await, Arc::new(AtomicU64::new(0)));
         // A daemon's first call loads the tokenizer. In these rounds the kill falls among later ones.
         if round % 5 == 0 {
-            answered += u64::from(agent.call().await.unwrap().0 == 200);
+            answered += u64::from(agent.call().unwrap().0 == 200);
         }
         let workers: Vec<_> =
             (0..WORKERS).map(|_| tokio::spawn(work(channel.clone(), scope.clone(), finished.clone()))).collect();
-        let chatting = tokio::spawn(chat(agent.clone()));
+        let caller = agent.clone();
+        let chatting = tokio::task::spawn_blocking(move || chat(&caller));
         while finished.load(SeqCst) < 1 + round % 7 {
             tokio::time::sleep(Duration::from_millis(1)).await;
         }

@@ -6,7 +6,7 @@ use std::os::unix::process::CommandExt;
 
 use forge_testkit::{Output, Sandbox, sandbox};
 
-use crate::provider::{Agent, CALL_USD};
+use crate::agent::{Agent, CALL_USD};
 
 const NOBODY: u32 = 65534;
 
@@ -16,21 +16,21 @@ fn spend_a_dollar(forge: &Sandbox) {
 }
 
 /// With the store failing for `cause`: nothing is acknowledged, and one call is forwarded until a ceiling is set.
-async fn check_while_failing(forge: &Sandbox, agent: &Agent, cause: &str) {
+fn check_while_failing(forge: &Sandbox, agent: &Agent, cause: &str) {
     let refusal = forge.fails(&["start", "plan-slice", "--reserve", "5"]);
     assert!(refusal.contains(cause), "{refusal}");
     assert!(forge.json(&["status"])["store_error"].as_str().unwrap().contains(cause));
     assert_eq!(forge.json(&["route", "plan-slice"])["tier"], "standard");
 
-    assert_eq!(agent.call().await.unwrap().0, 200);
+    assert_eq!(agent.call().unwrap().0, 200);
     forge.preferences("budget_ceiling: 100");
-    let (status, body) = agent.call().await.unwrap();
+    let (status, body) = agent.call().unwrap();
     assert!(status >= 400 && body.contains(cause), "{status} {body}");
 }
 
-async fn check_recovered(forge: &Sandbox, agent: &Agent) {
+fn check_recovered(forge: &Sandbox, agent: &Agent) {
     spend_a_dollar(forge);
-    assert_eq!(agent.call().await.unwrap().0, 200);
+    assert_eq!(agent.call().unwrap().0, 200);
     forge.kill();
     let budget = forge.json(&["budget"]);
     assert_eq!(budget["spent_usd"], 2.0 + 2.0 * CALL_USD, "the call made meanwhile is booked too");
@@ -39,43 +39,43 @@ async fn check_recovered(forge: &Sandbox, agent: &Agent) {
 
 /// A limit on file size fails writes as a full disk does, and needs no privileges.
 #[cfg(target_os = "linux")]
-#[tokio::test(flavor = "multi_thread")]
-async fn a_full_disk() {
+#[test]
+fn a_full_disk() {
     use rustix::process::{Pid, Resource, Rlimit, getrlimit, prlimit};
 
     let forge = sandbox!();
-    let agent = Agent::new(&forge, "").await;
+    let agent = Agent::new(&forge, "");
     spend_a_dollar(&forge);
     let (daemon, usual) = (Pid::from_raw(forge.pid().unwrap().cast_signed()), getrlimit(Resource::Fsize));
     prlimit(daemon, Resource::Fsize, Rlimit { current: Some(0), ..usual }).unwrap();
-    check_while_failing(&forge, &agent, "is full").await;
+    check_while_failing(&forge, &agent, "is full");
     prlimit(daemon, Resource::Fsize, usual).unwrap();
-    check_recovered(&forge, &agent).await;
+    check_recovered(&forge, &agent);
 }
 
-async fn check_with_a_spoiled(file: &str, spoiled: &[u8], cause: &str) {
+fn check_with_a_spoiled(file: &str, spoiled: &[u8], cause: &str) {
     let forge = sandbox!();
-    let agent = Agent::new(&forge, "").await;
+    let agent = Agent::new(&forge, "");
     spend_a_dollar(&forge);
     forge.ok(&["stop"]);
     let file = forge.forge_home().join("store").join(file);
     let sound = fs::read(&file).unwrap();
     fs::write(&file, spoiled).unwrap();
 
-    check_while_failing(&forge, &agent, cause).await;
+    check_while_failing(&forge, &agent, cause);
     assert_eq!(fs::read(&file).unwrap(), spoiled);
     fs::write(&file, sound).unwrap();
-    check_recovered(&forge, &agent).await;
+    check_recovered(&forge, &agent);
 }
 
-#[tokio::test(flavor = "multi_thread")]
-async fn a_damaged_store() {
-    check_with_a_spoiled("sled/db", &b"not a database ".repeat(5000), "is damaged").await;
+#[test]
+fn a_damaged_store() {
+    check_with_a_spoiled("sled/db", &b"not a database ".repeat(5000), "is damaged");
 }
 
-#[tokio::test(flavor = "multi_thread")]
-async fn a_store_from_a_newer_version() {
-    check_with_a_spoiled("FORMAT", b"2\n", "newer Forge").await;
+#[test]
+fn a_store_from_a_newer_version() {
+    check_with_a_spoiled("FORMAT", b"2\n", "newer Forge");
 }
 
 #[test]

@@ -1,9 +1,5 @@
 //! The gateway and `optimize`, end to end against an upstream on loopback.
 
-mod client;
-mod mock;
-mod talk;
-
 mod forwarding;
 mod harness;
 mod ledger;
@@ -13,8 +9,8 @@ mod rejections;
 mod trust;
 mod upstream_faults;
 
-use forge_testkit::{Sandbox, eventually, sandbox};
-use mock::{Mock, Request, Responder};
+use forge_testkit::mock::{self, Mock, Request, Responder};
+use forge_testkit::{Sandbox, client, eventually, sandbox, talk};
 use serde_json::Value;
 
 /// A sandbox whose gateway URL leads to a mock for both providers.

@@ -1,12 +1,10 @@
 //! A fake agent and a fake provider.
 
 use std::fs;
-use std::io::{BufRead, BufReader, Read, Write};
-use std::net::{TcpListener, TcpStream};
 use std::process::{Child, Command, Stdio};
-use std::sync::{Arc, Mutex};
 
-use forge_testkit::{Output, Sandbox, eventually};
+use forge_testkit::mock::Mock;
+use forge_testkit::{Output, Sandbox, client, eventually, talk};
 use serde_json::json;
 
 /// Each call bills 100k input tokens and 300k read from the cache: $0.39.
@@ -15,7 +13,7 @@ pub const CALL_USD: f64 = 0.39;
 
 /// A sandbox in which even the default upstreams are on loopback.
 pub fn sandbox() -> Sandbox {
-    let (sandbox, url) = (forge_testkit::sandbox!(), Provider::start().url);
+    let (sandbox, url) = (forge_testkit::sandbox!(), provider().url);
     sandbox.user_preferences(&format!("gateway: {{anthropic_url: '{url}', openai_url: '{url}'}}"));
     sandbox
 }
@@ -67,47 +65,14 @@ impl Running {
     }
 }
 
-pub struct Provider {
-    pub url: String,
-    paths: Arc<Mutex<Vec<String>>>,
-}
-
-impl Provider {
-    pub fn start() -> Self {
-        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let provider = Self { url: format!("http://{}", listener.local_addr().unwrap()), paths: Arc::default() };
-        let paths = provider.paths.clone();
-        std::thread::spawn(move || listener.incoming().flatten().for_each(|stream| answer(&stream, &paths)));
-        provider
-    }
-
-    pub fn paths(&self) -> Vec<String> {
-        self.paths.lock().unwrap().clone()
-    }
-}
-
-fn answer(mut stream: &TcpStream, paths: &Mutex<Vec<String>>) {
-    let mut reader = BufReader::new(stream);
-    let head: Vec<_> = reader.by_ref().lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
-    let length = head.iter().find_map(|line| line.to_lowercase().strip_prefix("content-length: ")?.parse().ok());
-    reader.read_exact(&mut vec![0; length.unwrap_or(0)]).unwrap();
-    paths.lock().unwrap().extend(head.first().and_then(|line| line.split(' ').nth(1)).map(Into::into));
+pub fn provider() -> Mock {
     let usage = json!({"input_tokens": 100_000, "cache_read_input_tokens": 300_000, "output_tokens": 0});
-    let body = json!({"type": "message", "model": MODEL, "content": [], "usage": usage}).to_string();
-    let head = "HTTP/1.1 200 OK\r\nconnection: close\r\ncontent-type: application/json";
-    write!(stream, "{head}\r\ncontent-length: {}\r\n\r\n{body}", body.len()).unwrap();
+    Mock::answering(200, json!({"type": "message", "model": MODEL, "content": [], "usage": usage}))
 }
 
 /// Posts a small request as an agent would, and returns the status; nothing if no gateway listens.
 pub fn call(url: &str, key: &str) -> Option<u16> {
-    let (host, path) = url.strip_prefix("http://")?.split_once('/')?;
-    let body = json!({"model": MODEL, "max_tokens": 9, "messages": [{"role": "user", "content": "Hello"}]}).to_string();
-    let mut stream = TcpStream::connect(host).ok()?;
-    let head = format!("POST /{path} HTTP/1.1\r\nhost: {host}\r\nconnection: close\r\nauthorization: Bearer {key}");
-    write!(stream, "{head}\r\ncontent-length: {}\r\n\r\n{body}", body.len()).ok()?;
-    let mut response = String::new();
-    stream.read_to_string(&mut response).ok()?;
-    response.split(' ').nth(1)?.parse().ok()
+    Some(client::try_post(url, &[("authorization", &format!("Bearer {key}"))], &talk::hello())?.0)
 }
 
 /// A Messages call to the base URL that the agent was given.

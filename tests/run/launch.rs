@@ -3,7 +3,7 @@
 use forge_testkit::{Output, eventually};
 use rustix::process::{Pid, Signal, kill_process};
 
-use crate::fake::{self, Provider, Running, WAIT};
+use crate::fake::{self, Running, WAIT};
 
 #[test]
 fn input_output_arguments_and_status_pass_through() {
@@ -38,7 +38,7 @@ fn a_signal_reaches_the_agent_which_decides_the_status() {
 
 #[test]
 fn calls_reach_the_upstreams_that_the_user_had_set() {
-    let (sandbox, provider) = (fake::sandbox(), Provider::start());
+    let (sandbox, provider) = (fake::sandbox(), fake::provider());
     let mut command = sandbox.command(&["run", "--", &fake::agent(&sandbox, "tool", WAIT)]);
     command.env("ANTHROPIC_BASE_URL", format!("{}/a", provider.url));
     for base in ["/o/v1", "/paas/v4/", ""] {
@@ -55,7 +55,7 @@ fn calls_reach_the_upstreams_that_the_user_had_set() {
 
 #[test]
 fn the_summary_covers_this_launch_only() {
-    let (sandbox, provider) = (fake::sandbox(), Provider::start());
+    let (sandbox, provider) = (fake::sandbox(), fake::provider());
     let agent = fake::agent(&sandbox, "tool", WAIT);
     let mut command = sandbox.command(&["--session", "editor", "run", "--anthropic", &provider.url, "--", &agent]);
     for _ in 0..2 {
@@ -70,7 +70,7 @@ fn the_summary_covers_this_launch_only() {
 
 #[test]
 fn a_subscription_is_shown_at_list_prices() {
-    let (sandbox, provider) = (fake::sandbox(), Provider::start());
+    let (sandbox, provider) = (fake::sandbox(), fake::provider());
     let agent = fake::agent(&sandbox, "tool", WAIT);
     let running = Running::start(&sandbox, &mut sandbox.command(&["run", "--anthropic", &provider.url, "--", &agent]));
     fake::call(&format!("{}/v1/messages", fake::var(&sandbox, "ANTHROPIC_BASE_URL").unwrap()), "sk-ant-oat01-dummy");
@@ -79,7 +79,7 @@ fn a_subscription_is_shown_at_list_prices() {
 
 #[test]
 fn a_killed_daemon_comes_back_and_the_summary_spans_both() {
-    let (sandbox, provider) = (fake::sandbox(), Provider::start());
+    let (sandbox, provider) = (fake::sandbox(), fake::provider());
     let agent = fake::agent(&sandbox, "tool", WAIT);
     let running = Running::start(&sandbox, &mut sandbox.command(&["run", "--anthropic", &provider.url, "--", &agent]));
     assert_eq!(fake::call_messages(&sandbox), Some(200));
@@ -94,6 +94,6 @@ fn a_killed_daemon_comes_back_and_the_summary_spans_both() {
 fn a_proxy_is_not_sent_the_gateways_traffic() {
     let sandbox = fake::sandbox();
     let mut command = sandbox.command(&["run", "--", &fake::agent(&sandbox, "tool", "")]);
-    Output::of(command.env("HTTPS_PROXY", Provider::start().url).env("NO_PROXY", "corp.example"), b"").ok();
+    Output::of(command.env("HTTPS_PROXY", fake::provider().url).env("NO_PROXY", "corp.example"), b"").ok();
     assert_eq!(fake::var(&sandbox, "no_proxy").unwrap(), "corp.example,127.0.0.1");
 }

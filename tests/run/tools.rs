@@ -6,7 +6,7 @@ use std::process::{Child, ChildStdout, Stdio};
 use forge_testkit::Sandbox;
 use serde_json::{Value, json};
 
-use crate::fake::{self, Provider, Running, WAIT};
+use crate::fake::{self, Running, WAIT};
 
 struct Client {
     server: Child,
@@ -114,7 +114,7 @@ fn route_rate_and_budget_come_on_request() {
 
 #[test]
 fn the_status_line_shows_the_model_that_answered() {
-    let (sandbox, provider) = (fake::sandbox(), Provider::start());
+    let (sandbox, provider) = (fake::sandbox(), fake::provider());
     sandbox.preferences("budget_ceiling: 5");
     let input = json!({"session_id": "s", "cwd": sandbox.project(), "model": {"id": "claimed"}}).to_string();
     let line = |args: &[&str]| sandbox.feed(&[args, &["statusline"]].concat(), input.as_bytes()).ok();

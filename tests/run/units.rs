@@ -4,7 +4,7 @@ use forge_testkit::Sandbox;
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 
-use crate::fake::{self, Provider, Running};
+use crate::fake::{self, Running};
 
 const UNIT: [&str; 4] = ["run", "--unit", "execute-task", "M001/S01/T01"];
 const ROUTING: &str = "dynamic_routing: {enabled: true}";
@@ -76,7 +76,7 @@ fn retries_end_at_the_top_tier_or_where_routing_is_off() {
 
 #[test]
 fn the_metered_cost_is_booked_to_the_run() {
-    let (sandbox, provider) = (project(ROUTING), Provider::start());
+    let (sandbox, provider) = (project(ROUTING), fake::provider());
     let agent = fake::agent(&sandbox, "tool", HOLD);
     let running = Running::start(&sandbox, &mut sandbox.command(&unit(&["--anthropic", &provider.url, "--", &agent])));
     assert_eq!(fake::call_messages(&sandbox), Some(200));
@@ -88,7 +88,7 @@ fn the_metered_cost_is_booked_to_the_run() {
 
 #[test]
 fn a_reached_ceiling_is_not_the_models_failure() {
-    let (sandbox, provider) = (project(&format!("{ROUTING}\nbudget_ceiling: 0.3")), Provider::start());
+    let (sandbox, provider) = (project(&format!("{ROUTING}\nbudget_ceiling: 0.3")), fake::provider());
     let agent = fake::agent(&sandbox, "tool", HOLD);
     let running = Running::start(&sandbox, &mut sandbox.command(&unit(&["--anthropic", &provider.url, "--", &agent])));
     assert_eq!([(); 2].map(|()| fake::call_messages(&sandbox)), [Some(200), Some(402)]);

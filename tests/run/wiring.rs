@@ -3,7 +3,7 @@
 use forge_testkit::{Output, Sandbox};
 use serde_json::{Value, json};
 
-use crate::fake::{self, Provider, Running, WAIT};
+use crate::fake::{self, Running, WAIT};
 
 fn base_url(url: &str) -> String {
     json!({"env": {"ANTHROPIC_BASE_URL": url}}).to_string()
@@ -19,7 +19,7 @@ fn call_through_claude(sandbox: &Sandbox, own_args: &[&str]) {
 
 #[test]
 fn claudes_settings_give_the_upstream_and_are_overruled_without_an_edit() {
-    let (sandbox, provider) = (fake::sandbox(), Provider::start());
+    let (sandbox, provider) = (fake::sandbox(), fake::provider());
     let path = sandbox.user_home().join(".claude/settings.json");
     let saved = format!("\u{feff}{}\r\n", base_url(&format!(" {}/user ", provider.url)));
     sandbox.write(&path, &saved);
@@ -48,7 +48,7 @@ fn claudes_settings_give_the_upstream_and_are_overruled_without_an_edit() {
 
 #[test]
 fn a_projects_upstream_is_followed_only_from_the_users_own_local_file() {
-    let provider = Provider::start();
+    let provider = fake::provider();
     for (file, trusted, followed) in
         [("settings.json", true, false), ("settings.local.json", false, false), ("settings.local.json", true, true)]
     {
@@ -93,7 +93,7 @@ fn a_subcommand_that_calls_no_model_is_left_alone() {
 
 #[test]
 fn codex_keeps_its_provider_and_a_project_cannot_change_it() {
-    let (sandbox, provider) = (fake::sandbox(), Provider::start());
+    let (sandbox, provider) = (fake::sandbox(), fake::provider());
     let config =
         |path| format!("model_provider = 'ours'\r\n[model_providers.ours]\r\nbase_url = '{}/{path}'", provider.url);
     sandbox.write(sandbox.user_home().join(".codex/config.toml"), config("user"));

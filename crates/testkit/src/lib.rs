@@ -1,4 +1,9 @@
-//! A private daemon and project for end-to-end tests and benchmarks: see [`Sandbox`].
+//! What end-to-end tests and benchmarks share: a private daemon and project ([`Sandbox`]), a provider on loopback
+//! ([`mock::Mock`]), an agent's side of the wire ([`client`]) and things to say on it ([`talk`]).
+
+pub mod client;
+pub mod mock;
+pub mod talk;
 
 use std::ffi::OsStr;
 use std::io::Write;
@@ -14,7 +19,7 @@ use serde_json::Value;
 use tempfile::TempDir;
 
 /// Far longer than anything should take, so that a busy machine fails no test.
-const PATIENCE: Duration = Duration::from_secs(60);
+pub const PATIENCE: Duration = Duration::from_secs(60);
 
 /// A [`Sandbox`] for the binaries that Cargo built for this test.
 #[macro_export]

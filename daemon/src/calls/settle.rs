@@ -110,7 +110,12 @@ impl Flight {
         let saved = if report.usage.is_some() {
             let cleared_tool_uses =
                 report.cleared.map(|cleared| cleared.tool_uses).or(report.usage_is_final.then_some(0));
-            let settled = settle(&mut state, &plan.forecast, model, &Reported { usage, cleared_tool_uses, ..Reported::default() });
+            let settled = settle(
+                &mut state,
+                &plan.forecast,
+                model,
+                &Reported { usage, cleared_tool_uses, ..Reported::default() },
+            );
             notices.extend(settled.notices);
             settled.saved
         } else {

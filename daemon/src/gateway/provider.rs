@@ -23,8 +23,8 @@ pub fn of(binding: &Binding, path: &str, headers: &HeaderMap) -> Option<Provider
         (Some(_), None) => Some(Provider::Anthropic),
         (None, Some(_)) => Some(Provider::OpenAi),
         _ if path.starts_with("/api/") || headers.contains_key("x-api-key") => Some(Provider::Anthropic),
-        // Anthropic's API takes no bearer token without its own headers.
-        _ if headers.contains_key(header::AUTHORIZATION) => Some(Provider::OpenAi),
+        // Without its own headers, Anthropic's API takes no bearer token and lists no models.
+        _ if headers.contains_key(header::AUTHORIZATION) || path.starts_with("/v1/models") => Some(Provider::OpenAi),
         _ => None,
     }
 }
@@ -52,6 +52,6 @@ mod tests {
         assert_eq!(is_anthropic("/v1/models", "user-agent", "OpenAI/Python 3"), [false; 3]);
         assert_eq!(is_anthropic("/v1/models", "x-api-key", "k"), [true, false, true]);
         assert_eq!(is_anthropic("/v1/models", "accept", "*/*"), [true, false, false]);
-        assert_eq!(of(&bindings[2], "/v1/models", &HeaderMap::new()), None);
+        assert_eq!(of(&bindings[2], "/v1/files", &HeaderMap::new()), None);
     }
 }

@@ -12,7 +12,7 @@ use crate::client::{Head, PATIENCE};
 
 /// What [`provider`] bills on `claude-sonnet-4-6`: 100 input, 2,000 read, 200 and 100 written, 50 output.
 pub const ANTHROPIC_USD: f64 = (100.0 * 3.0 + 2000.0 * 0.3 + 200.0 * 3.75 + 100.0 * 6.0 + 50.0 * 15.0) / 1e6;
-/// What it bills on `gpt-6.2-sol`: 100 input, 2,000 read, 300 written, 50 output.
+/// What it bills on `gpt-6.1-sol`: 100 input, 2,000 read, 300 written, 50 output.
 pub const OPENAI_USD: f64 = (100.0 * 2.0 + 2000.0 * 0.1 + 300.0 * 2.5 + 50.0 * 10.0) / 1e6;
 
 #[derive(Clone, Debug)]
@@ -90,6 +90,11 @@ impl Mock {
         Self::serve(None, answer)
     }
 
+    /// Gives one answer to every request.
+    pub fn answering(status: u16, body: Value) -> Self {
+        Self::start(move |_, out| out.whole(status, "content-type: application/json\r\n", body.to_string()))
+    }
+
     pub fn serve(tls: Option<ServerConfig>, answer: impl Fn(&Request, &mut Responder) + Send + Sync + 'static) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let url = format!("{}://{}", if tls.is_some() { "https" } else { "http" }, listener.local_addr().unwrap());
@@ -106,9 +111,10 @@ impl Mock {
                     });
                     let Some(head) = Head::read(&mut stream) else { return };
                     let mut request = Request { body: vec![0; head.length().unwrap_or(0)], head };
-                    stream.read_exact(&mut request.body).unwrap();
-                    seen.lock().unwrap().push(request.clone());
-                    answer(&request, &mut Responder(stream));
+                    if stream.read_exact(&mut request.body).is_ok() {
+                        seen.lock().unwrap().push(request.clone());
+                        answer(&request, &mut Responder(stream));
+                    }
                 });
             }
         });
@@ -117,6 +123,10 @@ impl Mock {
 
     pub fn count(&self) -> usize {
         self.seen.lock().unwrap().len()
+    }
+
+    pub fn paths(&self) -> Vec<String> {
+        self.seen.lock().unwrap().iter().map(|request| request.path().to_owned()).collect()
     }
 
     #[track_caller]

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 pub const SONNET: &str = "claude-sonnet-4-6";
-pub const SOL: &str = "gpt-6.2-sol";
+pub const SOL: &str = "gpt-6.1-sol";
 pub const STUB: &str = "[result masked —";
 /// Enough turns for the first results to be old.
 pub const LONG: usize = 14;
@@ -46,6 +46,11 @@ pub fn from_turns(topic: &str, turns: impl Iterator<Item = [Value; 2]>) -> Value
     messages.last_mut().unwrap()["content"][0]["cache_control"] = json!({"type": "ephemeral"});
     let tools = json!([{"name": "Read", "description": "Reads a file.", "input_schema": {"type": "object"}}]);
     json!({"model": SONNET, "max_tokens": 1000, "system": "Be brief.", "tools": tools, "messages": messages})
+}
+
+/// The smallest Messages request.
+pub fn hello() -> Value {
+    json!({"model": SONNET, "max_tokens": 9, "messages": [{"role": "user", "content": "Hello"}]})
 }
 
 pub fn chat(topic: &str, turns: usize) -> Value {

@@ -2,14 +2,11 @@
 
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
-use std::time::Duration;
 
 use serde_json::Value;
 
+pub use crate::PATIENCE;
 use crate::talk;
-
-/// Far longer than anything should take.
-pub const PATIENCE: Duration = Duration::from_secs(60);
 
 /// A request's or a response's first line and headers.
 #[derive(Clone, Debug)]
@@ -52,17 +49,28 @@ pub fn send(method: &str, url: &str, headers: &[(&str, &str)], body: &[u8]) -> R
     Reply::read(start(method, url, headers, body)).expect("a response")
 }
 
+/// The status and body of a POST, or `None` if no gateway listens or it dies meanwhile.
+pub fn try_post(url: &str, headers: &[(&str, &str)], request: &Value) -> Option<(u16, String)> {
+    let mut reply = Reply::read(try_start("POST", url, headers, request.to_string().as_bytes()).ok()?)?;
+    let (body, whole) = reply.rest();
+    whole.then(|| (reply.status, String::from_utf8_lossy(&body).into_owned()))
+}
+
 /// Sends a request without waiting for its response. `headers` may replace `host` and `content-length`.
 pub fn start(method: &str, url: &str, headers: &[(&str, &str)], body: &[u8]) -> TcpStream {
+    try_start(method, url, headers, body).expect("the gateway listens")
+}
+
+fn try_start(method: &str, url: &str, headers: &[(&str, &str)], body: &[u8]) -> io::Result<TcpStream> {
     let (host, path) = url.strip_prefix("http://").and_then(|rest| rest.split_once('/')).expect("a URL with a path");
     let length = body.len().to_string();
     let defaults = [("host", host), ("content-length", &length)];
     let defaults = defaults.iter().filter(|(name, _)| headers.iter().all(|(given, _)| given != name));
     let lines: String = defaults.chain(headers).map(|(name, value)| format!("{name}: {value}\r\n")).collect();
-    let mut stream = TcpStream::connect(host).expect("the gateway listens");
-    stream.set_read_timeout(Some(PATIENCE)).unwrap();
-    stream.write_all(&[format!("{method} /{path} HTTP/1.1\r\n{lines}\r\n").as_bytes(), body].concat()).unwrap();
-    stream
+    let mut stream = TcpStream::connect(host)?;
+    stream.set_read_timeout(Some(PATIENCE))?;
+    stream.write_all(&[format!("{method} /{path} HTTP/1.1\r\n{lines}\r\n").as_bytes(), body].concat())?;
+    Ok(stream)
 }
 
 impl Reply {
