@@ -1,37 +1,7 @@
-//! Built-in facts about Anthropic's and OpenAI's current models, as of December 2026.
+//! What each generation of Anthropic's and OpenAI's models can do, as of December 2026.
 
 use crate::name::{Family, Name, Version};
-use crate::{LongContext, Price, Scores, Tier, Tokens};
-
-const SMALL_WINDOW: Tokens = Tokens(200_000);
-const LARGE_WINDOW: Tokens = Tokens(1_000_000);
-const GPT_6_WINDOW: Tokens = Tokens(1_050_000);
-
-/// List prices and context windows. Older and other models are in the long tail.
-pub(crate) fn listing(bare: &str) -> Option<(Price, Tokens)> {
-    let above = |tokens, input_factor, output_factor, price| Price {
-        long_context: Some(LongContext { above: Tokens(tokens), input_factor, output_factor }),
-        ..price
-    };
-    let gpt = |price| (above(272_000, 2.0, 1.5, price), GPT_6_WINDOW);
-    let price = Price::per_million;
-    Some(match bare {
-        "claude-fable-5-2" => (price(8.0, 40.0, 0.20, 10.0, 16.0), LARGE_WINDOW),
-        "claude-opus-5-6" | "claude-opus-5-5" => (price(4.0, 20.0, 0.20, 5.0, 8.0), LARGE_WINDOW),
-        "claude-sonnet-5-6" | "claude-sonnet-5-5" => (price(2.0, 10.0, 0.10, 2.5, 4.0), LARGE_WINDOW),
-        "claude-haiku-5-5" => (above(100_000, 5.0, 5.0, price(0.10, 0.50, 0.01, 0.125, 0.20)), LARGE_WINDOW),
-        "claude-opus-5" | "claude-opus-4-8" | "claude-opus-4-7" | "claude-opus-4-6" => {
-            (price(5.0, 25.0, 0.50, 6.25, 10.0), LARGE_WINDOW)
-        }
-        "claude-sonnet-4-6" => (price(3.0, 15.0, 0.30, 3.75, 6.0), LARGE_WINDOW),
-        "claude-haiku-4-5" => (price(1.0, 5.0, 0.10, 1.25, 2.0), SMALL_WINDOW),
-        "gpt-6.3-astra" => gpt(price(8.0, 40.0, 0.40, 10.0, 20.0)),
-        "gpt-6.2-sol" => gpt(price(2.0, 10.0, 0.10, 2.5, 5.0)),
-        "gpt-6.1-terra" => gpt(price(1.0, 5.0, 0.05, 1.25, 2.5)),
-        "gpt-6-luna" => gpt(price(0.10, 0.50, 0.01, 0.125, 0.25)),
-        _ => return None,
-    })
-}
+use crate::{Effort, Scores, Tier, Tokens};
 
 /// The newest models of a class among those that take the same requests as `like`.
 pub(crate) fn class_members(like: &Name<'_>, tier: Tier) -> &'static [&'static str] {
@@ -60,6 +30,39 @@ pub(crate) fn binds_thinking(name: &Name<'_>) -> bool {
             (Some(_), Some(version)) => version >= (5, 5),
             _ => true,
         }
+}
+
+/// An unknown GPT is taken to drop reasoning, since editing its history would lose work without a sign.
+pub(crate) fn drops_reasoning(name: &Name<'_>) -> bool {
+    name.is_gpt() && name.is_since((6, 2))
+}
+
+pub(crate) fn efforts(name: &Name<'_>) -> &'static [Effort] {
+    use Effort::{High, Low, Max, Medium, XHigh};
+    const FIVE: &[Effort] = &[Low, Medium, High, XHigh, Max];
+    match name.family {
+        Some(Family::Haiku) if !name.is_since((5, 0)) => &[],
+        _ if name.is_claude() && name.is_since((4, 7)) => FIVE,
+        _ if name.is_claude() && name.is_since((4, 6)) => &[Low, Medium, High, Max],
+        Some(Family::Opus) if name.is_since((4, 5)) => &FIVE[..3],
+        _ if !name.is_gpt() || name.bare.ends_with("-chat") => &[],
+        Some(Family::Pro) => &[],
+        _ if name.is_since((5, 6)) => FIVE,
+        _ if name.is_since((5, 2)) => &FIVE[..4],
+        _ if name.is_since((5, 0)) => &FIVE[..3],
+        _ => &[],
+    }
+}
+
+pub(crate) fn effort_keeps_cache(name: &Name<'_>) -> bool {
+    binds_thinking(name)
+        || (name.family == Some(Family::Opus) && name.is_since((5, 0)))
+        || (name.is_gpt() && name.is_since((6, 0)))
+}
+
+/// OpenAI's largest window holds the output too.
+pub(crate) fn input_limit(name: &Name<'_>, window: Tokens) -> Tokens {
+    if name.is_gpt() && window == Tokens(1_050_000) { Tokens(922_000) } else { window }
 }
 
 /// The middle of the measured range of a model's token count over `o200k_base`'s.

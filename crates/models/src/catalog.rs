@@ -2,16 +2,17 @@
 
 use std::collections::BTreeMap;
 
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::name::Name;
-use crate::{Price, PriceOverride, ScoreOverride, Scores, Tier, Tokens, builtin, long_tail};
+use crate::prices::start_of;
+use crate::{Effort, Price, PriceOverride, PriceSource, Prices, ScoreOverride, Scores, Tier, Tokens, builtin};
 
 /// Whose classes apply when no model is known.
 const DEFAULT_LINE: &str = "claude-sonnet-5-6";
 const ASSUMED_WINDOW: Tokens = Tokens(200_000);
 const ADAPTIVE_THINKING_SINCE: (u8, u8) = (4, 6);
-const GPT_DROPS_REASONING_SINCE: (u8, u8) = (6, 2);
 
 /// Who makes a model. Who serves it is [`Model::provider`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -37,11 +38,17 @@ pub struct Model {
     pub strength: Option<u8>,
     /// `None` is unpriced, which is never the same as free.
     pub price: Option<Price>,
+    pub price_source: Option<PriceSource>,
+    /// The longest prompt that it takes.
     pub window: Option<Tokens>,
     /// Its thinking is signed over the history before it, so that history must not be edited.
     pub binds_thinking: bool,
-    /// It silently drops the reasoning that follows an edit, so nothing that was sent may be edited.
+    /// It drops the reasoning that follows an edit, so nothing that was sent may be edited.
     pub drops_reasoning: bool,
+    /// The levels that it takes, from `low` up. Empty if it takes none, or none is known.
+    pub efforts: &'static [Effort],
+    /// Its effort can change midway through an appended message, which keeps the cache.
+    pub effort_keeps_cache: bool,
     /// A Claude model that accepts adaptive thinking and an effort level.
     pub adaptive_thinking: bool,
     /// Its cache is matched at breakpoints, and writing to it costs extra.
@@ -58,6 +65,11 @@ impl Model {
     pub fn window_or_assumed(&self) -> Tokens {
         self.window.unwrap_or(ASSUMED_WINDOW)
     }
+
+    /// What it counts at against a ceiling.
+    pub fn price_or_guess(&self) -> Price {
+        self.price.unwrap_or_else(Price::guess)
+    }
 }
 
 /// What a user set for one model.
@@ -72,46 +84,57 @@ pub struct ModelOverride {
 /// By model id. An id with no prefix applies to that model under any prefix, date or suffix.
 pub type Overrides = BTreeMap<String, ModelOverride>;
 
-/// Built-in facts, the long tail of prices, and the user's overrides on top.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+/// Built-in facts, list prices, and the user's overrides on top.
+#[derive(Clone, Debug, Default)]
 pub struct Catalog {
     overrides: Overrides,
+    prices: Prices,
 }
 
 impl Catalog {
     pub fn new(overrides: Overrides) -> Self {
-        Self { overrides }
+        Self { overrides, prices: Prices::default() }
     }
 
-    /// The first id that is not built in loads the long tail, which takes tens of milliseconds.
+    #[must_use]
+    pub fn with_prices(self, prices: Prices) -> Self {
+        Self { prices, ..self }
+    }
+
+    /// Priced as on the day of the newest prices, which serves to weigh choices. A call's cost is [`Self::bill`].
     pub fn model(&self, id: &str) -> Model {
+        self.model_at(id, start_of(self.prices.date()))
+    }
+
+    /// With the list price at that time.
+    pub fn model_at(&self, id: &str, at: Timestamp) -> Model {
         let name = Name::parse(id);
-        let (price, window) = match builtin::listing(&name.bare) {
-            Some((price, window)) => (Some(price), Some(window)),
-            None => long_tail::listing(id, &name),
-        };
+        let (listing, source) = self.prices.listing(&name, at).unzip();
         let (vendor, own_provider) = match name.family {
             _ if name.is_claude() => (Vendor::Anthropic, "anthropic"),
             Some(_) => (Vendor::OpenAi, "openai"),
             None => (Vendor::Other, ""),
         };
         let standing = name.family.map(builtin::standing);
-        let since = |first| name.version.is_none_or(|version| version >= first);
         let own = self.override_for(id, &name).cloned().unwrap_or_default();
+        let price = own.price.over(listing.map(|listing| listing.price));
         Model {
             id: id.to_owned(),
             provider: name.prefix.split_once('/').map_or(own_provider, |(first, _)| first).to_ascii_lowercase(),
             vendor,
             class: standing.map(|(class, ..)| class),
             strength: standing.map(|(_, strength, _)| strength),
-            price: own.price.over(price),
-            window: own.window.or(window),
+            price,
+            price_source: if own.price == PriceOverride::default() { source } else { price.map(|_| PriceSource::User) },
+            window: own.window.or_else(|| Some(builtin::input_limit(&name, listing?.window?))),
             binds_thinking: builtin::binds_thinking(&name),
-            drops_reasoning: vendor == Vendor::OpenAi && since(GPT_DROPS_REASONING_SINCE),
-            adaptive_thinking: vendor == Vendor::Anthropic && since(ADAPTIVE_THINKING_SINCE),
+            drops_reasoning: builtin::drops_reasoning(&name),
+            efforts: builtin::efforts(&name),
+            effort_keeps_cache: builtin::effort_keeps_cache(&name),
+            adaptive_thinking: vendor == Vendor::Anthropic && name.is_since(ADAPTIVE_THINKING_SINCE),
             cache_breakpoints: match vendor {
                 Vendor::Anthropic => true,
-                Vendor::OpenAi => since(builtin::GPT_BREAKPOINTS_SINCE),
+                Vendor::OpenAi => name.is_since(builtin::GPT_BREAKPOINTS_SINCE),
                 Vendor::Other => false,
             },
             min_cacheable: builtin::min_cacheable(&name),

@@ -1,5 +1,7 @@
 //! Taking a model id apart. Real ids carry prefixes, dates and suffixes.
 
+use crate::Effort;
+
 /// A line of models that keeps its place from one version to the next.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Family {
@@ -39,11 +41,20 @@ const GPT_FAMILIES: [(&str, Family); 7] = [
     ("pro", Family::Pro),
 ];
 
+/// What OpenRouter appends to choose a host or a mode. `:free` is another price, and stays.
+const VARIANTS: [&str; 6] = [":nitro", ":floor", ":online", ":exacto", ":thinking", ":beta"];
+/// The makers whose ids proxies extend with a mode, and no id of whose own ends like one.
+const MODED: [&str; 3] = ["claude-", "gpt-", "gemini-"];
+/// What Bedrock puts before the id of a model that stays within one region.
+const REGIONS: [&str; 7] = ["us.", "us-gov.", "eu.", "apac.", "jp.", "au.", "ca."];
+
 #[derive(Debug)]
 pub(crate) struct Name<'a> {
     /// Up to and including the last `/`.
     pub prefix: &'a str,
-    /// In lower case, with no prefix, date or window suffix; a Claude version is spelt with hyphens.
+    /// In lower case, with no prefix and no suffix for a window, a host or a mode.
+    pub spelt: String,
+    /// The same with no date, and as its maker spells it.
     pub bare: String,
     pub family: Option<Family>,
     pub version: Option<Version>,
@@ -51,6 +62,10 @@ pub(crate) struct Name<'a> {
     pub dotted: bool,
     /// A Bedrock or Vertex id, from which the id of another model cannot be derived.
     pub hosted: bool,
+    /// A Bedrock id for one region.
+    pub regional: bool,
+    /// The id asks for Claude's fast mode.
+    pub fast: bool,
 }
 
 impl<'a> Name<'a> {
@@ -59,12 +74,16 @@ impl<'a> Name<'a> {
         let (prefix, rest) = id.split_at(id.rfind('/').map_or(0, |slash| slash + 1));
         let rest = rest.to_ascii_lowercase();
         let hosted = rest.contains('@') || rest.contains("anthropic.");
-        let rest = rest.split(['[', '@']).next().unwrap_or_default();
-        let rest = match rest.split_once("anthropic.") {
+        let regional = REGIONS.iter().any(|region| rest.starts_with(region));
+        let rest = rest.split(['[', '@', '(']).next().unwrap_or_default().trim_end();
+        let rest = match rest.split_once("anthropic.").or(rest.split_once("openai.")) {
             Some((_, model)) => model.rsplit_once("-v").map_or(model, |(model, _)| model),
             None => rest,
         };
-        let rest = without_date(rest.strip_suffix("-latest").unwrap_or(rest));
+        let spelt = without_modes(rest);
+        let rest = without_date(spelt.strip_suffix("-latest").unwrap_or(spelt));
+        let fast = rest.strip_suffix("-fast").filter(|model| model.starts_with("claude"));
+        let (spelt, rest) = fast.map_or((spelt, rest), |model| (model, model));
         let words: Vec<&str> = rest.split(['-', '.', ':']).collect();
         let among = |families: &[(&str, Family)]| {
             families.iter().find(|(word, _)| words.contains(word)).map(|(_, family)| *family)
@@ -78,12 +97,32 @@ impl<'a> Name<'a> {
         let mut numbers = words.iter().filter_map(|word| word.trim_end_matches('o').parse().ok());
         let version = numbers.next().map(|major| (major, numbers.next().unwrap_or(0)));
         let dotted = rest.starts_with("claude") && rest.contains('.');
-        let bare = if dotted { rest.replace('.', "-") } else { rest.to_owned() };
-        Self { prefix, bare, family, version, dotted, hosted }
+        let is_digit = |word: &str| matches!(word.as_bytes(), [b'0'..=b'9']);
+        let bare = match words[..] {
+            // From version 4 on, the family comes first.
+            ["claude", major, .., last] if is_digit(major) && major >= "4" && family.is_some() && !is_digit(last) => {
+                format!("claude-{last}-{}", words[1..words.len() - 1].join("-"))
+            }
+            ["gpt", major, minor, ..] if is_digit(major) && is_digit(minor) => {
+                format!("gpt-{major}.{}", &rest["gpt-0-".len()..])
+            }
+            _ if dotted => rest.replace('.', "-"),
+            _ => rest.to_owned(),
+        };
+        Self { prefix, spelt: spelt.to_owned(), bare, family, version, dotted, hosted, regional, fast: fast.is_some() }
     }
 
     pub fn is_claude(&self) -> bool {
         self.bare.starts_with("claude") || CLAUDE_FAMILIES.iter().any(|(_, family)| Some(*family) == self.family)
+    }
+
+    pub fn is_gpt(&self) -> bool {
+        self.family.is_some() && !self.is_claude()
+    }
+
+    /// A name with no version, such as `opus`, stands for the newest.
+    pub fn is_since(&self, first: Version) -> bool {
+        self.version.is_none_or(|version| version >= first)
     }
 
     /// The id of `sibling` as this model's provider spells it.
@@ -93,6 +132,23 @@ impl<'a> Name<'a> {
             None => format!("{}{sibling}", self.prefix),
         }
     }
+}
+
+/// Strips suffixes such as `:nitro`, `-high`, `-thinking` and `-thinking-16k`.
+fn without_modes(name: &str) -> &str {
+    let mut name = name;
+    while let Some(model) = VARIANTS.iter().find_map(|variant| name.strip_suffix(variant)) {
+        name = model;
+    }
+    while let Some((model, mode)) = name.rsplit_once(['-', ':']).filter(|_| MODED.iter().any(|m| name.starts_with(m))) {
+        let is_budget = model.ends_with("-thinking") && mode.starts_with(|c: char| c.is_ascii_digit());
+        let is_mode = is_budget || matches!(mode, "thinking" | "nothinking") || mode.parse::<Effort>().is_ok();
+        if !is_mode || name.ends_with("codex-max") {
+            break;
+        }
+        name = model;
+    }
+    name
 }
 
 /// Strips `-20250414` or `-2025-04-14`.

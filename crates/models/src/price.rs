@@ -40,6 +40,10 @@ pub struct Price {
     pub cache_write_short: Rate,
     pub cache_write_long: Rate,
     pub long_context: Option<LongContext>,
+    /// What the priority tier costs, over the standard one.
+    pub priority_factor: f64,
+    /// The fee for one web search.
+    pub search: Usd,
 }
 
 /// A surcharge on the whole of a call whose prompt is longer than `above`.
@@ -52,11 +56,20 @@ pub struct LongContext {
 }
 
 impl Price {
-    /// From dollars per million tokens.
+    /// What [`Self::guess`] is, for messages.
+    pub const GUESS_IN_WORDS: &str = "$10 per million input tokens and $50 per million output tokens";
+
+    /// What a model with no known price counts at against a ceiling: as much as the dearest of the usual models.
+    pub fn guess() -> Self {
+        Self::per_million(10.0, 50.0, 1.0, 12.5, 20.0)
+    }
+
+    /// From dollars per million tokens, with the usual surcharges.
     pub fn per_million(input: f64, output: f64, cache_read: f64, write_short: f64, write_long: f64) -> Self {
         let [input, output, cache_read, cache_write_short, cache_write_long] =
             [input, output, cache_read, write_short, write_long].map(Rate::per_million);
-        Self { input, output, cache_read, cache_write_short, cache_write_long, long_context: None }
+        let (long_context, priority_factor, search) = (None, 2.0, Usd::from_dollars(0.01));
+        Self { input, output, cache_read, cache_write_short, cache_write_long, long_context, priority_factor, search }
     }
 
     /// The rates that one call with a prompt of this size pays.
@@ -64,13 +77,18 @@ impl Price {
     pub fn at(&self, prompt: Tokens) -> Self {
         let surcharge = self.long_context.filter(|long| prompt > long.above);
         let (input, output) = surcharge.map_or((1.0, 1.0), |long| (long.input_factor, long.output_factor));
+        Self { output: self.output.times(output), long_context: None, ..self.times(input) }
+    }
+
+    /// Every rate for tokens, multiplied.
+    pub(crate) fn times(&self, factor: f64) -> Self {
         Self {
-            input: self.input.times(input),
-            output: self.output.times(output),
-            cache_read: self.cache_read.times(input),
-            cache_write_short: self.cache_write_short.times(input),
-            cache_write_long: self.cache_write_long.times(input),
-            long_context: None,
+            input: self.input.times(factor),
+            output: self.output.times(factor),
+            cache_read: self.cache_read.times(factor),
+            cache_write_short: self.cache_write_short.times(factor),
+            cache_write_long: self.cache_write_long.times(factor),
+            ..*self
         }
     }
 
@@ -113,7 +131,7 @@ impl PriceOverride {
             cache_write_long: (self.cache_write_long)
                 .or(known.map(|price| price.cache_write_long))
                 .unwrap_or(cache_write_short),
-            long_context: known.and_then(|price| price.long_context),
+            ..known.unwrap_or_else(Price::guess)
         })
     }
 }

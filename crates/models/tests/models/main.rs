@@ -1,0 +1,4 @@
+//! Describing models and billing calls.
+
+mod bill;
+mod catalog;
