@@ -49,7 +49,8 @@ pub struct Extras {
 }
 
 impl Extras {
-    const NONE: Self = Self { cost: None, passes: Vec::new(), service: Service::Standard, regional: false, searches: 0 };
+    const NONE: Self =
+        Self { cost: None, passes: Vec::new(), service: Service::Standard, regional: false, searches: 0 };
 }
 
 impl Default for Extras {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::name::Name;
+use crate::name::{Family, Name};
 use crate::prices::start_of;
 use crate::{Effort, Price, PriceOverride, PriceSource, Prices, ScoreOverride, Scores, Tier, Tokens, builtin};
 
@@ -32,6 +32,10 @@ pub struct Model {
     /// The first part of the id's prefix, else `anthropic` or `openai` by vendor, else empty.
     pub provider: String,
     pub vendor: Vendor,
+    /// Its line, which keeps its place from one version to the next: `opus`, `sol`, or `gpt` for a GPT with no size.
+    pub family: Option<&'static str>,
+    /// Major and minor.
+    pub version: Option<(u8, u8)>,
     /// The tier whose usual model this is.
     pub class: Option<Tier>,
     /// Orders families, weakest first: Haiku, terra, Sonnet, Opus, Fable.
@@ -122,6 +126,8 @@ impl Catalog {
             id: id.to_owned(),
             provider: name.prefix.split_once('/').map_or(own_provider, |(first, _)| first).to_ascii_lowercase(),
             vendor,
+            family: name.family.map(Family::word),
+            version: name.version,
             class: standing.map(|(class, ..)| class),
             strength: standing.map(|(_, strength, _)| strength),
             price,

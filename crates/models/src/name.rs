@@ -41,6 +41,12 @@ const GPT_FAMILIES: [(&str, Family); 7] = [
     ("pro", Family::Pro),
 ];
 
+impl Family {
+    pub fn word(self) -> &'static str {
+        CLAUDE_FAMILIES.iter().chain(&GPT_FAMILIES).find(|(_, family)| *family == self).map_or("gpt", |(word, _)| word)
+    }
+}
+
 /// What OpenRouter appends to choose a host or a mode. `:free` is another price, and stays.
 const VARIANTS: [&str; 6] = [":nitro", ":floor", ":online", ":exacto", ":thinking", ":beta"];
 /// The makers whose ids proxies extend with a mode, and no id of whose own ends like one.

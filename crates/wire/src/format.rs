@@ -1,4 +1,4 @@
-//! The four request formats, and telling them apart.
+//! The request formats, and telling them apart.
 
 use std::{fmt, str::FromStr};
 
@@ -19,9 +19,12 @@ pub enum Format {
     Responses,
     /// SF's own messages, in an object's `messages` or as a bare array.
     Sf,
+    /// Gemini's `generateContent`, which is metered and never edited.
+    Gemini,
 }
 
 impl Format {
+    /// All that Forge can edit.
     pub const ALL: [Self; 4] = [Self::Anthropic, Self::Chat, Self::Responses, Self::Sf];
 
     pub fn as_str(self) -> &'static str {
@@ -30,7 +33,12 @@ impl Format {
             Self::Chat => "chat",
             Self::Responses => "responses",
             Self::Sf => "sf",
+            Self::Gemini => "gemini",
         }
+    }
+
+    pub fn is_editable(self) -> bool {
+        Self::ALL.contains(&self)
     }
 
     /// Goes by the first field that only one format has, and failing that by the model's name.

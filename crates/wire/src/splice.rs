@@ -134,7 +134,7 @@ impl<'r> Splice<'r> {
         else {
             return;
         };
-        let kind = if self.request.format() == Format::Responses { "input_text" } else { "text" };
+        let kind = self.request.format().dialect().text_part();
         self.replace(start..start, format!(r#"[{{"type":"{kind}","text":"#));
         self.replace(end..end, format!("{more_members}}}]"));
     }

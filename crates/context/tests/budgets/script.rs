@@ -77,7 +77,7 @@ impl Script {
                 json!({"model": "gpt-6.2-sol", "messages": ([vec![json!({"role": "system", "content": self.system})], history].concat())})
             }
             Format::Responses => json!({"model": "gpt-6.2-sol", "instructions": self.system, "input": history}),
-            Format::Sf => json!({"systemPrompt": self.system, "messages": history}),
+            Format::Sf | Format::Gemini => json!({"systemPrompt": self.system, "messages": history}),
         }
     }
 }
@@ -103,7 +103,7 @@ fn messages(format: Format, id: &str, step: &Step) -> Vec<Value> {
             json!({"type": "function_call", "call_id": id, "name": tool, "arguments": input.to_string()}),
             json!({"type": "function_call_output", "call_id": id, "output": output}),
         ],
-        Format::Sf => vec![
+        Format::Sf | Format::Gemini => vec![
             json!({"role": "assistant", "content": [thinking, {"type": "toolCall", "id": id, "name": tool, "arguments": input}]}),
             json!({"role": "toolResult", "toolCallId": id, "toolName": tool, "content": [{"type": "text", "text": output}]}),
         ],

@@ -110,7 +110,7 @@ impl Script {
                 json!({"model": model, "messages": history})
             }
             Format::Responses => json!({"model": model, "instructions": self.system, "input": history}),
-            Format::Sf => json!({"model": model, "systemPrompt": self.system, "messages": history}),
+            Format::Sf | Format::Gemini => json!({"model": model, "systemPrompt": self.system, "messages": history}),
         }
     }
 }
@@ -156,7 +156,7 @@ fn messages(format: Format, number: usize, turn: &Turn) -> Vec<Value> {
             ),
             said("user", &turn.user),
         ],
-        Format::Sf => vec![
+        Format::Sf | Format::Gemini => vec![
             reply(each(&|id, s| json!({"type": "toolCall", "id": id, "name": s.tool, "arguments": s.input}))),
             each(
                 &|id, s| json!({"role": "toolResult", "toolCallId": id, "content": [text(&s.output)], "isError": s.failed}),

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::{Mutex, PoisonError};
+use std::time::SystemTime;
 
 use genai_prices::{Calculator, PriceCalculation, PriceRequest, UsageKey};
 use jiff::Timestamp;
@@ -41,7 +42,8 @@ impl Table {
     pub fn parse(json: &[u8], fetched: Date) -> Result<Self, BadTable> {
         let calculator = Calculator::from_json(json.strip_prefix(b"\xef\xbb\xbf").unwrap_or(json))?;
         let is_priced = |(provider, model)| {
-            let entry = Entry { calculator: &calculator, provider: Some(provider), model, at: super::start_of(fetched) };
+            let entry =
+                Entry { calculator: &calculator, provider: Some(provider), model, at: super::start_of(fetched) };
             entry.price().is_some()
         };
         if !models(&calculator).any(is_priced) {
@@ -93,7 +95,7 @@ impl Entry<'_> {
     fn bill(&self, count: f64, parts: &[UsageKey], tier: Option<&str>) -> Option<PriceCalculation> {
         let mut usage = genai_prices::Usage::from([(UsageKey::INPUT_TOKENS, count), (UsageKey::OUTPUT_TOKENS, count)]);
         usage.extend(parts.iter().map(|key| (key.clone(), count)));
-        let mut request = PriceRequest::new(self.model, &usage).with_timestamp(self.at);
+        let mut request = PriceRequest::new(self.model, &usage).with_timestamp(SystemTime::try_from(self.at).ok()?);
         request.provider_id = self.provider;
         if let Some(tier) = tier {
             request = request.with_price_context("service_tier", tier);

@@ -1,5 +1,6 @@
 use forge_models::{
-    Catalog, Effort, ModelOverride, Overrides, PriceOverride, PriceSource, Prices, Rate, Table, Tier, Tokens, Usage, Usd, Vendor,
+    Catalog, Effort, ModelOverride, Overrides, PriceOverride, PriceSource, Prices, Rate, Table, Tier, Tokens, Usage,
+    Usd, Vendor,
 };
 use jiff::civil::date;
 

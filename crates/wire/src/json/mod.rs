@@ -1,5 +1,6 @@
 //! JSON that stays in its source text, so that every value has a byte span and nothing is rewritten by reading it.
 
+mod paths;
 mod scan;
 
 use std::{borrow::Cow, fmt, iter, ops::Range};

@@ -1,11 +1,12 @@
 //! One borrowed view of a request in any format.
 
 mod block;
-mod read;
+pub(crate) mod read;
 
 use std::borrow::Cow;
 
 pub use block::{Block, Breakpoint, Kind, Message, Role, Ttl};
+use forge_models::Effort;
 use xxhash_rust::xxh3::xxh3_128_with_seed;
 
 use crate::{Document, Error, Format, Json};
@@ -29,13 +30,12 @@ impl<'a> Request<'a> {
         let document = Document::parse(body)?;
         let root = document.root();
         let format = format.unwrap_or_else(|| Format::detect(root));
-        let history = history(format, root);
+        let history = format.dialect().history(root);
         if history.is_none() && !hides_history(root) {
             return Err(Error::NoHistory);
         }
-        let read::Reader { blocks, messages, .. } = read::Reader::read(format, root, history);
-        let claude = root.str("model").is_some_and(|model| model.contains("claude"));
-        let marks_like_anthropic = format == Format::Anthropic || format == Format::Chat && claude;
+        let read::Reader { blocks, messages, .. } = read::Reader::read(format.dialect(), root, history);
+        let marks_like_anthropic = format.dialect().marks_like_anthropic(root);
         Ok(Self { format, document, blocks, messages, marks_like_anthropic })
     }
 
@@ -54,12 +54,17 @@ impl<'a> Request<'a> {
 
     /// The `messages` or `input` value.
     pub fn history(&self) -> Option<Json<'_>> {
-        history(self.format, self.root())
+        self.format.dialect().history(self.root())
     }
 
     pub fn model(&self) -> Option<Cow<'_, str>> {
         let model = self.root().get("model")?;
         model.get("id").unwrap_or(model).as_str()
+    }
+
+    /// The effort in force: that of the last message which changes it, else the request's own.
+    pub fn effort(&self) -> Option<Effort> {
+        self.format.dialect().effort(self.root())?.as_str()?.parse().ok()
     }
 
     pub fn streams(&self) -> bool {
@@ -185,27 +190,12 @@ impl<'a> Request<'a> {
 
     /// Whether a breakpoint can be added to a block.
     pub fn can_mark(&self, block: &Block) -> bool {
-        let has_text = || self.payload(block).is_some_and(|text| text.is_string() && !text.equals(""));
-        match (self.format, block.kind) {
-            (Format::Anthropic, Kind::Text) => has_text() && (block.role != Role::System || block.message.is_none()),
-            (Format::Anthropic, kind) => !matches!(kind, Kind::Thinking | Kind::Other),
-            (Format::Chat, Kind::Text) if self.marks_like_anthropic => has_text(),
-            // OpenAI marks parts. A result can be made one; a message is left as it is.
-            (Format::Chat | Format::Responses, Kind::Text) => {
-                block.role != Role::Assistant && self.json(block).is_object() && has_text()
-            }
-            (Format::Chat | Format::Responses, Kind::ToolResult) => {
-                self.payload(block).is_some_and(|content| content.is_string() || text_parts(content).next().is_some())
-            }
-            _ => false,
-        }
+        self.format.dialect().can_mark(self, block)
     }
-}
 
-fn history(format: Format, root: Json<'_>) -> Option<Json<'_>> {
-    let key = if format == Format::Responses { "input" } else { "messages" };
-    let history = root.get(key).unwrap_or(root);
-    (history.is_array() || format == Format::Responses && history.is_string()).then_some(history)
+    pub(crate) fn has_text(&self, block: &Block) -> bool {
+        self.payload(block).is_some_and(|text| text.is_string() && !text.equals(""))
+    }
 }
 
 fn hides_history(root: Json<'_>) -> bool {

@@ -1,10 +1,11 @@
-//! Lists the blocks of a request in each format.
+//! Lists the blocks of a request. A dialect says where they are, and calls what the dialects share.
 
 use super::{Block, Kind, Message, Role};
-use crate::{Format, Json};
+use crate::Json;
+use crate::dialect::Dialect;
 
 #[derive(Default)]
-pub(super) struct Reader {
+pub(crate) struct Reader {
     pub blocks: Vec<Block>,
     pub messages: Vec<Message>,
     message: Option<usize>,
@@ -12,34 +13,24 @@ pub(super) struct Reader {
 }
 
 impl Reader {
-    pub fn read(format: Format, root: Json<'_>, history: Option<Json<'_>>) -> Self {
+    pub fn read(dialect: &dyn Dialect, root: Json<'_>, history: Option<Json<'_>>) -> Self {
         let mut reader = Self::default();
-        reader.tools(root.get("tools"));
-        reader.tools(root.get("functions"));
-        let system = match format {
-            Format::Anthropic => root.get("system"),
-            Format::Chat => None,
-            Format::Responses => root.get("instructions"),
-            Format::Sf => root.get("systemPrompt").or(root.get("system")),
-        };
-        reader.content(Role::System, system);
+        dialect.read_head(&mut reader, root);
         let lone_text = history.filter(|history| history.is_string());
         for message in lone_text.into_iter().chain(history.into_iter().flat_map(Json::items)) {
             let first = reader.blocks.len();
             reader.message = Some(reader.messages.len());
-            match format {
-                _ if message.is_string() => reader.content(Role::User, Some(message)),
-                Format::Anthropic => reader.spoken(message),
-                Format::Chat => reader.chat(message),
-                Format::Responses => reader.item(message),
-                Format::Sf => reader.sf(message),
+            if message.is_string() {
+                reader.content(Role::User, Some(message));
+            } else {
+                dialect.read_message(&mut reader, message);
             }
             reader.messages.push(Message { span: message.span(), blocks: first..reader.blocks.len() });
         }
         reader
     }
 
-    fn push(&mut self, kind: Kind, role: Role, node: Json<'_>, payload: Option<Json<'_>>) -> &mut Block {
+    pub fn push(&mut self, kind: Kind, role: Role, node: Json<'_>, payload: Option<Json<'_>>) -> &mut Block {
         let replying = self.blocks.last().is_some_and(|last| last.role == Role::Assistant);
         self.turn += u32::from(role == Role::Assistant && !replying);
         self.blocks.push_mut(Block {
@@ -57,14 +48,14 @@ impl Reader {
     }
 
     /// A call whose name and input are members of `details`.
-    fn call(&mut self, node: Json<'_>, id_key: &str, details: Json<'_>) {
-        let input = ["input", "arguments", "action", "operation"].into_iter().find_map(|key| details.get(key));
+    pub fn call(&mut self, node: Json<'_>, id_key: &str, details: Json<'_>) {
+        let input = ["input", "arguments", "args", "action", "operation"].into_iter().find_map(|key| details.get(key));
         let block = self.push(Kind::ToolCall, Role::Assistant, node, input);
         block.name = details.get("name").or(node.get("type")).map(Json::id);
         block.call_id = node.get(id_key).map(Json::id);
     }
 
-    fn result(&mut self, node: Json<'_>, id_key: &str, content_key: &str) -> &mut Block {
+    pub fn result(&mut self, node: Json<'_>, id_key: &str, content_key: &str) -> &mut Block {
         let block = self.push(Kind::ToolResult, Role::Tool, node, node.get(content_key));
         block.call_id = node.get(id_key).map(Json::id);
         block.name = node.get("toolName").or(node.get("name")).map(Json::id);
@@ -73,14 +64,14 @@ impl Reader {
     }
 
     /// A deferred tool is outside the prompt, and can come and go without touching the cache.
-    fn tools(&mut self, tools: Option<Json<'_>>) {
+    pub fn tools(&mut self, tools: Option<Json<'_>>) {
         for tool in tools.into_iter().flat_map(Json::items).filter(|tool| !tool.flag("defer_loading")) {
             let name = tool.get("function").unwrap_or(tool).get("name").or(tool.get("type"));
             self.push(Kind::ToolDefinition, Role::System, tool, None).name = name.map(Json::id);
         }
     }
 
-    fn content(&mut self, role: Role, content: Option<Json<'_>>) {
+    pub fn content(&mut self, role: Role, content: Option<Json<'_>>) {
         let Some(content) = content else { return };
         if content.is_array() {
             content.items().for_each(|part| self.part(role, part));
@@ -107,7 +98,7 @@ impl Reader {
     }
 
     /// A message with a role and content.
-    fn spoken(&mut self, message: Json<'_>) {
+    pub fn spoken(&mut self, message: Json<'_>) {
         match message.str("role").as_deref() {
             Some("user") => self.content(Role::User, message.get("content")),
             Some("assistant") => self.content(Role::Assistant, message.get("content")),
@@ -115,49 +106,6 @@ impl Reader {
             _ => {
                 self.push(Kind::Other, Role::User, message, None);
             }
-        }
-    }
-
-    fn chat(&mut self, message: Json<'_>) {
-        if message.is("role", "tool") || message.is("role", "function") {
-            self.result(message, "tool_call_id", "content");
-            return;
-        }
-        self.spoken(message);
-        for call in message.get("tool_calls").into_iter().flat_map(Json::items).chain(message.get("function_call")) {
-            self.call(call, "id", call.get("function").or(call.get("custom")).unwrap_or(call));
-        }
-    }
-
-    fn item(&mut self, item: Json<'_>) {
-        match item.str("type").as_deref().unwrap_or("message") {
-            "message" => self.spoken(item),
-            "additional_tools" => self.tools(item.get("tools")),
-            "function_call" | "custom_tool_call" | "local_shell_call" | "shell_call" | "apply_patch_call" => {
-                self.call(item, "call_id", item);
-            }
-            "function_call_output" | "custom_tool_call_output" | "local_shell_call_output" => {
-                self.result(item, "call_id", "output");
-            }
-            "reasoning" => {
-                self.push(Kind::Thinking, Role::Assistant, item, None);
-            }
-            other => {
-                let role = if other.ends_with("_call") { Role::Assistant } else { Role::User };
-                self.push(Kind::Other, role, item, None);
-            }
-        }
-    }
-
-    fn sf(&mut self, message: Json<'_>) {
-        if message.is("role", "toolResult") {
-            self.result(message, "toolCallId", "content");
-        } else if message.is("role", "bashExecution") {
-            let block = self.result(message, "id", "output");
-            block.name = message.get("role").map(Json::id);
-            block.is_error = message.get("exitCode").is_some_and(|code| code.raw() != "0");
-        } else {
-            self.spoken(message);
         }
     }
 }

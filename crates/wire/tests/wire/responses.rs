@@ -1,13 +1,13 @@
+//! Reading responses as they pass.
+
 use forge_models::{Tokens, Usage};
+use forge_wire::Format;
+use forge_wire::response::{Cleared, MAX_PAYLOAD_BYTES, Output, Reader, Refusal, UsageChunkFilter};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use serde_json::{Value, json};
 
-use super::events::MAX_PAYLOAD_BYTES;
-use super::*;
-use crate::Format;
-
-fn usage(input: u64, read: u64, short: u64, long: u64, output: u64) -> Usage {
+pub fn usage(input: u64, read: u64, short: u64, long: u64, output: u64) -> Usage {
     Usage {
         input: Tokens(input),
         cache_read: Tokens(read),
@@ -17,7 +17,7 @@ fn usage(input: u64, read: u64, short: u64, long: u64, output: u64) -> Usage {
     }
 }
 
-fn stream(events: &[Value]) -> String {
+pub fn stream(events: &[Value]) -> String {
     events.iter().map(|event| format!("event: e\ndata: {event}\n\n")).collect()
 }
 
@@ -64,15 +64,46 @@ fn zeros_in_a_delta_do_not_erase_the_input() {
 }
 
 #[test]
-fn compaction_and_advisor_iterations_are_billed_beside_the_message() {
-    let body = json!({"usage": {"input_tokens": 23, "output_tokens": 10, "iterations": [
-        {"type": "compaction", "input_tokens": 180, "output_tokens": 35},
-        {"type": "advisor_message", "model": "claude-opus-5-6", "input_tokens": 7, "output_tokens": 2},
-        {"type": "message", "input_tokens": 23, "output_tokens": 10}]}});
-    let report = Reader::read(Format::Anthropic, body.to_string().as_bytes());
-    assert_eq!(report.usage, Some(usage(23, 0, 0, 0, 10)));
-    let advisor = SideUsage { model: Some("claude-opus-5-6".into()), usage: usage(7, 0, 0, 0, 2) };
-    assert_eq!(report.side_usage, [SideUsage { model: None, usage: usage(180, 0, 0, 0, 35) }, advisor]);
+fn a_reply_that_asks_for_a_tool_says_so() {
+    let candidate = |part| json!({"candidates": [{"content": {"parts": [part]}}]});
+    for (format, asks, answers) in [
+        (Format::Anthropic, json!({"stop_reason": "tool_use"}), json!({"stop_reason": "end_turn"})),
+        (
+            Format::Chat,
+            json!({"choices": [{"message": {"tool_calls": [{"function": {}}]}}]}),
+            json!({"choices": [{"message": {"tool_calls": []}}]}),
+        ),
+        (Format::Responses, json!({"output": [{"type": "shell_call"}]}), json!({"output": [{"type": "mcp_call"}]})),
+        (Format::Gemini, candidate(json!({"functionCall": {}})), candidate(json!({"text": "Ten."}))),
+    ] {
+        let calls_tool = |reply: Value| Reader::read(format, reply.to_string().as_bytes()).calls_tool;
+        assert_eq!([asks, answers].map(calls_tool), [true, false], "{format}");
+    }
+}
+
+#[test]
+fn reasoning_that_is_sent_twice_counts_once() {
+    let details = json!([{"type": "reasoning.text", "text": "ab"}]);
+    for delta in [
+        json!({"reasoning": "ab", "reasoning_details": details}),
+        json!({"reasoning": "ab", "reasoning_content": "ab"}),
+        json!({"reasoning": "ab", "reasoning_content": ""}),
+        json!({"reasoning_details": details}),
+    ] {
+        let report = Reader::read(Format::Chat, stream(&[json!({"choices": [{"delta": delta}]})]).as_bytes());
+        assert_eq!(report.output.sample, "ab", "{delta}");
+    }
+}
+
+#[test]
+fn a_background_response_is_unfinished_until_it_says_otherwise() {
+    let read = |status: &str| {
+        let dropped = json!([{"reason": "prefix_mismatch"}]);
+        let body = json!({"id": "r", "background": true, "status": status, "input_transformations": dropped});
+        Reader::read(Format::Responses, body.to_string().as_bytes())
+    };
+    assert_eq!(["queued", "in_progress", "cancelled"].map(|status| read(status).unfinished), [true, true, false]);
+    assert_eq!((read("queued").background.as_deref(), read("completed").dropped_reasoning), (Some("r"), true));
 }
 
 #[test]
@@ -125,6 +156,7 @@ fn errors_are_found_in_bodies_and_events() {
         (Format::Chat, json!({"error": "Busy"}).to_string()),
         (Format::Responses, stream(&[json!({"type": "error", "message": "Busy"})])),
         (Format::Responses, stream(&[failed])),
+        (Format::Gemini, json!([{"error": {"code": 503, "message": "Busy"}}]).to_string()),
     ] {
         assert_eq!(Reader::read(format, body.as_bytes()).error.as_deref(), Some("Busy"), "{body}");
     }
@@ -147,7 +179,7 @@ fn a_budget_refusal_is_402_on_messages_and_400_elsewhere() {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 64, rng_seed: RngSeed::Fixed(3), ..ProptestConfig::default() })]
+    #![proptest_config(ProptestConfig { cases: 64, rng_seed: RngSeed::Fixed(3), failure_persistence: None, ..ProptestConfig::default() })]
 
     #[test]
     fn chunking_and_line_ends_do_not_change_the_report(

@@ -1,7 +1,7 @@
 //! Splits a server-sent event stream into the data of its events.
 
-/// An event or a whole response past this size is skipped, so a reader's memory has a bound.
-pub(super) const MAX_PAYLOAD_BYTES: usize = 16 << 20;
+use super::MAX_PAYLOAD_BYTES;
+
 /// What a buffer keeps allocated between events.
 const RESTING_CAPACITY: usize = 16 << 10;
 
@@ -9,7 +9,7 @@ const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
 
 /// An incremental parser. Lines may end in LF, CRLF or CR, and chunks may end anywhere.
 #[derive(Debug, Default)]
-pub(super) struct Events {
+pub(crate) struct Events {
     /// The event's data so far, followed by the unfinished line.
     buffer: Vec<u8>,
     line_start: usize,

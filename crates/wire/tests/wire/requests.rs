@@ -55,6 +55,44 @@ fn the_four_formats_give_the_same_blocks() {
 }
 
 #[test]
+fn a_picture_is_never_read_as_text() {
+    let data = "data:image/png;base64,AAAA";
+    let screenshot = json!({"type": "computer_call_output", "call_id": "c", "output": {"image_url": data}});
+    let responses = json!({"input": [{"type": "image_generation_call", "result": data}, screenshot]});
+    let gemini = json!({"contents": [{"parts": [{"inlineData": {"data": data}}, {"inline_data": {"data": data}}]}]});
+    for (format, body) in [(Format::Responses, responses.to_string()), (Format::Gemini, gemini.to_string())] {
+        let request = Request::parse(body.as_bytes(), Some(format)).unwrap();
+        let blocks: Vec<_> = request.blocks().iter().map(|block| (block.kind, request.text(block).len())).collect();
+        assert_eq!(blocks, [(Kind::Image, 0); 2]);
+    }
+}
+
+#[test]
+fn a_gemini_request_is_read_in_or_out_of_its_envelope() {
+    let bare = json!({"systemInstruction": {"parts": [{"text": "be brief"}]}, "contents": [
+        {"role": "model", "parts": [{"functionCall": {"name": "read", "args": {}}, "thoughtSignature": "AAAA"}]},
+        {"role": "user", "parts": [{"functionResponse": {"name": "read", "response": {"output": "x"}}}]}]});
+    for body in [bare.to_string(), json!({"request": bare}).to_string()] {
+        let request = Request::parse(body.as_bytes(), Some(Format::Gemini)).unwrap();
+        let texts: Vec<_> = request.blocks().iter().map(|block| request.text(block)).collect();
+        assert_eq!(texts, ["be brief", "{}", r#"{"output":"x"}"#]);
+        assert!(request.blocks().iter().all(|block| !request.can_mark(block)));
+    }
+}
+
+#[test]
+fn the_last_change_of_effort_beats_the_requests_own() {
+    let (low, max) = (json!({"effort": "low"}), json!({"effort": "max"}));
+    for body in [
+        json!({"system": "", "output_config": low, "messages": [{"role": "system", "output_config": max}, {}]}),
+        json!({"reasoning": low, "input": [{"type": "configuration_update", "reasoning": max}, {}]}),
+        json!({"reasoning_effort": "max", "messages": []}),
+    ] {
+        assert_eq!(parse(&body.to_string()).effort(), Some(forge_models::Effort::Max), "{body}");
+    }
+}
+
+#[test]
 fn a_digest_ignores_breakpoints_and_the_flip_between_a_string_and_one_part() {
     let digest = |body: &str| parse(body).digest(&parse(body).blocks()[0]);
     let marked = r#"[{"type":"text","text":"hi","cache_control":{"type":"ephemeral"}}]"#;

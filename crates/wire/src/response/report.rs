@@ -1,0 +1,111 @@
+//! What a response said about its call, in any dialect.
+
+use std::borrow::Cow;
+
+use forge_models::{Extras, Tokens, Usage, Usd};
+
+use crate::Json;
+
+/// How much generated text is kept to estimate an unreported output from.
+const SAMPLE_BYTES: usize = 8 << 10;
+/// How much of an error message is kept.
+const ERROR_CHARS: usize = 1000;
+/// xAI's unit of cost.
+const TICKS_PER_DOLLAR: f64 = 1e10;
+
+#[derive(Debug, Default, Clone, PartialEq, Eq)]
+pub struct Report {
+    /// The model that answered.
+    pub model: Option<String>,
+    /// The latest usage of the reply. Until `usage_is_final`, its output count is too low.
+    pub usage: Option<Usage>,
+    pub usage_is_final: bool,
+    /// The part of the output that was thinking.
+    pub thinking: Option<Tokens>,
+    /// What else bears on the cost.
+    pub extras: Extras,
+    /// Billed beside `usage`.
+    pub side_usage: Vec<SideUsage>,
+    /// What the provider's own clearing of tool results did.
+    pub cleared: Option<Cleared>,
+    /// The provider left out earlier reasoning, because what came before it had changed.
+    pub dropped_reasoning: bool,
+    /// The reply asks for a tool, so the agent's turn goes on.
+    pub calls_tool: bool,
+    /// The id of a response that the provider works on without a connection.
+    pub background: Option<String>,
+    /// The provider last said that it is still at work.
+    pub unfinished: bool,
+    /// A stream sent its last event.
+    pub ended: bool,
+    /// The message of an error body, or of an error event after a 200.
+    pub error: Option<String>,
+    pub output: Output,
+}
+
+/// Work that a call caused outside its top-level usage: a server-side compaction, or an advisor's answer.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct SideUsage {
+    /// Absent if it is the call's own model.
+    pub model: Option<String>,
+    pub usage: Usage,
+}
+
+/// One `clear_tool_uses` edit, as the provider applied it.
+#[derive(Debug, Default, Clone, Copy, PartialEq, Eq)]
+pub struct Cleared {
+    pub tool_uses: u64,
+    pub tokens: Tokens,
+}
+
+/// The generated text that was seen, for when the provider does not count it.
+#[derive(Debug, Default, Clone, PartialEq, Eq)]
+pub struct Output {
+    pub bytes: u64,
+    /// Its beginning.
+    pub sample: String,
+}
+
+impl Report {
+    pub(crate) fn note_model(&mut self, model: Option<Json<'_>>) {
+        let model = model.and_then(Json::as_str).filter(|model| !model.is_empty());
+        if let Some(model) = model.filter(|model| self.model.as_deref() != Some(model)) {
+            self.model = Some(model.into());
+        }
+    }
+
+    pub(crate) fn note_error(&mut self, payload: Json<'_>) {
+        let error = payload.get("error").or(payload.is("type", "error").then_some(payload));
+        if let Some(error) = error {
+            self.error = Some(text_of(error.get("message").unwrap_or(error)).chars().take(ERROR_CHARS).collect());
+        }
+    }
+
+    /// The cost and the searches that a usage object states, which routers spell alike in every API.
+    pub(crate) fn note_charges(&mut self, usage: Json<'_>) {
+        let number = |path| usage.at(path).and_then(Json::as_f64);
+        let ticks = number("cost_in_usd_ticks").map(|ticks| ticks / TICKS_PER_DOLLAR);
+        let stated = number("cost").or(number("cost.total_cost")).or(ticks);
+        // With the user's own key, OpenRouter's figure is only its fee.
+        let upstream = if usage.flag("is_byok") { number("cost_details.upstream_inference_cost") } else { Some(0.0) };
+        let cost = stated.zip(upstream).and_then(|(stated, upstream)| Usd::checked(stated + upstream).ok());
+        self.extras.cost = cost.or(self.extras.cost);
+        let searches = usage.tokens(&["server_tool_use.web_search_requests"]).unwrap_or_default();
+        self.extras.searches = self.extras.searches.max(searches.0);
+    }
+}
+
+impl Output {
+    /// Adds the members of `holder` that have these keys.
+    pub(crate) fn add(&mut self, holder: Json<'_>, keys: &[&str]) {
+        for text in keys.iter().filter_map(|key| holder.get(key)).map(text_of) {
+            self.bytes += text.len() as u64;
+            let room = SAMPLE_BYTES.saturating_sub(self.sample.len());
+            self.sample.push_str(&text[..text.floor_char_boundary(room)]);
+        }
+    }
+}
+
+fn text_of(json: Json<'_>) -> Cow<'_, str> {
+    json.as_str().unwrap_or(json.raw().into())
+}

@@ -1,0 +1,6 @@
+//! Requests and responses in each dialect.
+
+mod bills;
+mod requests;
+mod responses;
+mod routes;
