@@ -47,6 +47,10 @@ impl Scheduler {
         }
     }
 
+    pub fn cancel(&self, name: &str) {
+        let _dropped_unlocked = self.timers.lock().remove(name);
+    }
+
     /// Runs what has fallen due in a recording, in order and each at its own time, with the timers that those set.
     pub async fn advance(&self, timeline: &Timeline, now: Timestamp) {
         while let Ok(Timer { due, task, .. }) = self.take_due(timeline, now) {

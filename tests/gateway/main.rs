@@ -1,9 +1,11 @@
 //! The gateway and `optimize`, end to end against an upstream on loopback.
 
+mod compacting;
 mod forwarding;
 mod harness;
 mod ledger;
 mod masking;
+mod pauses;
 mod recovery;
 mod rejections;
 mod trust;

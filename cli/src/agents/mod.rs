@@ -1,5 +1,6 @@
 //! Real agents: running one through the gateway, and the tools and status line that it gets from Forge.
 
+mod hook;
 mod invocation;
 mod mcp;
 mod process;
@@ -43,6 +44,9 @@ pub enum Command {
     Mcp(mcp::Args),
     /// Print one line: the model in use, spend against the ceiling, cache hit rate and saving
     Statusline,
+    /// What `run` has an agent call at its events
+    #[command(subcommand, hide = true)]
+    Hook(hook::Command),
 }
 
 #[derive(clap::Args)]
@@ -67,6 +71,7 @@ pub async fn run(command: Command, cx: &Cx) -> Result<ExitCode> {
         Command::Setup(args) => setup::run(args, cx),
         Command::Run(run) => run_agent(run, cx).await.map(ExitCode::from),
         Command::Mcp(args) => mcp::serve(args, cx).await.map(|()| ExitCode::SUCCESS),
+        Command::Hook(command) => hook::run(command, cx).await,
         Command::Statusline => statusline::print(cx).await,
     }
 }

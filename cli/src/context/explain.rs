@@ -52,6 +52,9 @@ fn whole(call: &Call) -> String {
         let basis = if call.usage.is_some() { "estimated" } else { "expected" };
         rows.push(("saved", format!("{} on this call{} ({basis})", signed(saved), so_far.unwrap_or_default())));
     }
+    if let Some(split) = call.saved_by.as_ref().map(output::levers).filter(|split| !split.is_empty()) {
+        rows.push(("by lever", split));
+    }
     format!("{heading}\n{}{}", output::fields(rows), edits(call))
 }
 

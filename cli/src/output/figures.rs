@@ -1,5 +1,6 @@
 //! Numbers and times for people.
 
+use forge_api::v1::SavedBy;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
@@ -7,6 +8,18 @@ use jiff::tz::TimeZone;
 pub fn usd(dollars: f64) -> String {
     let (sign, size) = (if dollars < 0.0 { "-" } else { "" }, dollars.abs());
     if size > 0.0 && size < 0.01 { format!("{sign}${size:.4}") } else { format!("{sign}${size:.2}") }
+}
+
+/// `$1.20 compaction, -$0.10 keep-alives`: the parts of a saving that are not zero.
+pub fn levers(by: &SavedBy) -> String {
+    let parts = [
+        (by.compaction_usd, "compaction"),
+        (by.cache_usd, "cache lifetime"),
+        (by.keep_alive_usd, "keep-alives"),
+        (by.masking_usd, "masking"),
+    ];
+    let earned = parts.into_iter().filter(|(dollars, _)| *dollars != 0.0);
+    earned.map(|(dollars, lever)| format!("{} {lever}", usd(dollars))).collect::<Vec<_>>().join(", ")
 }
 
 /// From a share between 0 and 1.

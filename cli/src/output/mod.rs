@@ -7,7 +7,7 @@ use std::fmt::Display;
 use std::io::{self, Write};
 
 use anstyle::{AnsiColor, Style};
-pub use figures::{bar, count, local_time, percent, usd};
+pub use figures::{bar, count, levers, local_time, percent, usd};
 use serde::Serialize;
 pub use table::Table;
 

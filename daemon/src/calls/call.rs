@@ -1,10 +1,11 @@
 //! The record of one call. The ledger, `explain`, `inspect` and the session's figures all read this.
 
-use forge_context::{Reference, Technique};
+use forge_context::{Levers, Reference, Technique};
 use forge_models::{Tokens, Usd};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::OwnLimit;
 use crate::ledger::{Charge, Origin};
 use crate::upstream::{Endpoint, Suspect};
 
@@ -47,6 +48,7 @@ pub struct Call {
     pub charge: Option<Charge>,
     /// Until it is booked, a forecast.
     pub saved: Option<Usd>,
+    pub saved_by: Levers,
     pub conversation_saved: Option<Usd>,
 }
 
@@ -80,6 +82,12 @@ pub struct Hints {
     pub recall_tool: bool,
     /// The id of the sub-agent that is calling.
     pub subagent: Option<String>,
+    /// It is neither the agent's work nor its summary.
+    pub aside: bool,
+    pub has_api_key: bool,
+    pub own_limit: OwnLimit,
+    /// Forge repeats the last request, to renew the provider's cache.
+    pub keep_alive: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -4,11 +4,13 @@
 //! 2. [`Flight::prepare`]: parse, decide, reserve, persist, splice.
 //! 3. The way in sends it: `gateway::call` forwards it, or [`Harnesses`] hands it back.
 //! 4. [`Flight::settle`] books it. Or [`Flight::fail`] says whether to go back to step 2 without one of the edits.
+//! 5. Until the agent's next call, [`pauses`] keeps its cache warm and says whether it should compact.
 
 mod call;
 mod expectations;
 mod harness;
 mod journal;
+mod pauses;
 mod prepare;
 mod settle;
 mod subagent;
@@ -23,6 +25,7 @@ use forge_wire::response::Report;
 pub use harness::Harnesses;
 pub use journal::Journal;
 use parking_lot::Mutex;
+pub use pauses::{AgentName, Attendance, OwnLimit, Question, Timing};
 pub use prepare::{Outbound, parse};
 
 use self::call::Outcome;
@@ -46,6 +49,7 @@ pub struct Calls {
     pub scheduler: Arc<Scheduler>,
     conversations: Arc<Conversations>,
     rejections: Rejections,
+    pauses: pauses::Pauses,
     subagents: subagent::Subagents,
     expectations: expectations::Expectations,
     store: Arc<Store>,
@@ -60,6 +64,7 @@ pub struct Flight {
     session: Arc<Session>,
     counted: Option<InFlight>,
     attempt: Option<Attempt>,
+    rejoined: pauses::Rejoined,
 }
 
 /// What is held from admission to booking.
@@ -85,6 +90,7 @@ impl Calls {
             scheduler: Arc::clone(scheduler),
             conversations: Arc::clone(conversations),
             rejections: Rejections::new(store, clock),
+            pauses: pauses::Pauses::new(store, clock),
             subagents: subagent::Subagents::new(store, clock),
             expectations: expectations::Expectations::default(),
             store: Arc::clone(store),
@@ -99,7 +105,7 @@ impl Calls {
         call.origin.session.clone_from(&session.name);
         let is_traffic = matches!(call.lane, Lane::Gateway | Lane::Observed);
         let counted = is_traffic.then(|| session.begin_call(call.endpoint.login));
-        Flight { call, calls: Arc::clone(self), project, session, counted, attempt: None }
+        Flight { call, calls: Arc::clone(self), project, session, counted, attempt: None, rejoined: Default::default() }
     }
 
     /// Drops what has expired of what calls have taught, now and at intervals.
@@ -107,7 +113,9 @@ impl Calls {
         let (scheduler, due) = (Arc::clone(&self.scheduler), self.clock.now() + delay);
         scheduler.set("sweep calls".into(), Timeline::Real, due, |_| async {
             Arc::clone(&self).sweep_after(SWEEP_INTERVAL);
-            let _ = blocking(move || Ok(self.subagents.sweep().and(self.rejections.sweep())?)).await;
+            let _ =
+                blocking(move || Ok(self.subagents.sweep().and(self.rejections.sweep()).and(self.pauses.sweep())?))
+                    .await;
         });
     }
 }

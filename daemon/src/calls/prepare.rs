@@ -85,6 +85,8 @@ impl Flight {
         let conversation = conversations.analyze(request, body).await;
         let resumed = conversations.resume(&project, call.space(), request, &conversation, &model);
         let known_as = resumed.prior().map(|state| state.conversation_id());
+        let rejoined = self.rejoin((request, body), &model, known_as.as_deref(), has_tools).await;
+        let call = &self.call;
         let mut rejected = calls.rejections.at(&call.place(), &model.id, known_as.as_deref());
         rejected.extend(call.suspects.iter().map(|suspect| suspect.edit));
         // A history may fit its window only with its masks, so they go only if this very request was rejected for them.
@@ -102,6 +104,7 @@ impl Flight {
             uncached: call.hints.uncached,
             ..forge_context::Call::new(&policy, &model, Duration::try_from(call.time.as_duration()).unwrap_or_default())
         };
+        let facts = rejoined.onto(facts);
         let plan = decide(&conversation, resumed.prior(), &facts);
 
         // Reserve, and persist.
@@ -109,6 +112,8 @@ impl Flight {
         self.reserve(model.clone(), plan.forecast.usage, limit)?;
         let (mut plan, filed) = resumed.persist(plan, facts).await;
         self.note(&plan, &model);
+        self.call.reasons.extend(rejoined.reason());
+        self.rejoined = rejoined;
 
         // Splice.
         let (mut splice, call) = (Splice::new(request), &mut self.call);

@@ -2,7 +2,7 @@
 
 use std::mem;
 
-use forge_context::{Plan, Reported, Technique, settle};
+use forge_context::{Levers, Plan, Reported, Technique, settle};
 use forge_models::{Model, Tokens, Usage, Usd, count_tokens};
 use forge_wire::response::{Output, Report};
 
@@ -55,10 +55,10 @@ impl Flight {
         let model = answered.filter(|answered| answered.price.is_some() || attempt.model.id.is_empty());
         let model = model.unwrap_or_else(|| attempt.model.clone());
         let mut usage = report.usage.unwrap_or(attempt.forecast);
-        if report.usage_is_final {
-            self.calls.expectations.learn(self.project.key(), &model, &attempt.forecast, &usage);
-        } else {
+        if !report.usage_is_final {
             usage.output = usage.output.max(estimate_output(&report.output, &model));
+        } else if !self.call.hints.keep_alive {
+            self.calls.expectations.learn(self.project.key(), &model, &attempt.forecast, &usage);
         }
 
         let (mut batch, mut own) = (Batch::default(), charge(&model, usage, !report.usage_is_final));
@@ -66,6 +66,10 @@ impl Flight {
         let decided = attempt.decided.take();
         self.call.saved =
             decided.and_then(|decided| self.learn(decided, &mut batch, report, &model, usage, &mut notices));
+        if self.call.hints.keep_alive {
+            self.call.saved = own.cost.map(|cost| -cost);
+            self.call.saved_by.keep_alive = self.call.saved.unwrap_or_default();
+        }
         own.saved = self.call.saved.unwrap_or_default();
         let mut total = own.clone();
         for side in &report.side_usage {
@@ -114,8 +118,13 @@ impl Flight {
                 &mut state,
                 &plan.forecast,
                 model,
-                &Reported { usage, cleared_tool_uses, ..Reported::default() },
+                &Reported { usage, cleared_tool_uses, calls_tool: report.calls_tool, ..Reported::default() },
             );
+            if self.call.lane == Lane::Gateway {
+                self.calls.conversations.change_habits(batch, |habits| habits.learn(&settled.lesson));
+            }
+            self.begin_pause(&state, model, report.usage_is_final, batch);
+            self.call.saved_by = settled.by;
             notices.extend(settled.notices);
             settled.saved
         } else {
@@ -123,7 +132,17 @@ impl Flight {
         };
         // What Forge did not change can have saved nothing, whatever the cache did.
         let saved = saved.map(|saved| if self.call.lane == Lane::Observed { Usd::ZERO } else { saved });
-        let so_far = self.calls.conversations.states.update(batch, filed, state, saved.unwrap_or_default());
+        self.call.saved_by = match self.call.lane {
+            Lane::Observed => Levers::default(),
+            _ if report.usage.is_none() => Levers { masking: saved.unwrap_or_default(), ..Levers::default() },
+            _ => self.call.saved_by,
+        };
+        let so_far = self.calls.conversations.states.update(
+            batch,
+            filed,
+            state,
+            saved.unwrap_or_default() + self.rejoined.saved,
+        );
         self.call.conversation_saved = saved.map(|_| so_far);
         saved
     }

@@ -29,6 +29,7 @@ pub async fn meter(
         };
         let (sent_headers, hides_usage) = (headers_for(&outbound, &headers), outbound.asks_for_usage);
         let sent_body = outbound.body.map_or_else(|| body.clone(), Bytes::from);
+        flight.hold_for_keep_alive(target, &sent_headers, &sent_body);
         flight.depart();
         let response = forward(target, sent_headers, sent_body.into()).await.inspect_err(|_| {
             flight.fail(None, &[]);

@@ -5,6 +5,7 @@ use http::header::{self, HeaderMap, HeaderName, HeaderValue};
 use http::uri::{Authority, Uri};
 use jiff::Timestamp;
 
+use crate::calls::OwnLimit;
 use crate::upstream::{Login, is_loopback};
 
 const OWN_PREFIX: &str = "x-forge-";
@@ -22,6 +23,8 @@ const HOP_BY_HOP: [&str; 9] = [
     "transfer-encoding",
     "upgrade",
 ];
+/// The classes that Claude Code gives the requests of its conversations.
+const WORK: [&str; 4] = ["main", "subagent", "workflow", "compaction"];
 /// The longest id that is taken from a header.
 const MAX_ID_BYTES: usize = 128;
 
@@ -34,7 +37,12 @@ pub struct Caller {
     pub subagent: Option<String>,
     /// The call asks for a summary to replace the history.
     pub compacts: bool,
+    /// The call is neither the agent's work nor its summary, though it may repeat its history.
+    pub aside: bool,
     pub login: Login,
+    /// Another kind of token may belong to a plan that counts requests.
+    pub has_api_key: bool,
+    pub own_limit: OwnLimit,
     /// The agent is Codex, which does not list its MCP tools in a request.
     pub hides_tools: bool,
 }
@@ -57,13 +65,23 @@ impl Caller {
             codex_turn.is_some_and(|turn| turn.root().str("request_kind").is_some_and(|kind| kind.contains("compact")));
         let is_subscription = headers.contains_key("chatgpt-account-id")
             || text(headers, "authorization").is_some_and(|value| value.starts_with("Bearer sk-ant-oat"));
+        let bearer = || text(headers, "authorization")?.strip_prefix("Bearer ").filter(|key| key.starts_with("sk-"));
+        let is_codex = text(headers, "originator").is_some_and(|agent| agent.starts_with("codex"));
+        let has_beta = |name| list(headers, BETA).any(|beta| beta.starts_with(name));
         Self {
+            aside: text(headers, "x-claude-code-request-class").is_some_and(|class| !WORK.contains(&class)),
+            has_api_key: text(headers, "x-api-key").or_else(bearer).is_some_and(|key| !key.starts_with("sk-ant-oat")),
+            own_limit: match has_beta("claude-code-") && !has_beta("context-1m-") {
+                true => OwnLimit::ClaudeCode,
+                false if is_codex => OwnLimit::Codex,
+                false => OwnLimit::Window,
+            },
             session: session.map(str::to_owned),
             subagent: subagent.map(str::to_owned),
             compacts: says_compact("x-claude-code-request-class")
                 || says_compact("x-openai-subagent")
                 || codex_compacts,
-            hides_tools: text(headers, "originator").is_some_and(|agent| agent.starts_with("codex")),
+            hides_tools: is_codex,
             login: if is_subscription { Login::Subscription } else { Login::Key },
         }
     }

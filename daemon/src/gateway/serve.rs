@@ -102,8 +102,9 @@ pub async fn answer(
             [Some(name), address.run.as_deref()].into_iter().flatten().try_for_each(sessions::check_name)?;
             let project = gateway.project(&binding.root).await?;
             let session = gateway.sessions.open(&project, name, caller.session.clone());
+            session.state_time(time);
             if let Some(time) = time {
-                gateway.calls.scheduler.advance(&session.recording(), time).await;
+                gateway.calls.scheduler.advance(&session.timeline(), time).await;
             }
             Ok::<_, Error>((project, session))
         };
@@ -130,6 +131,9 @@ pub async fn answer(
                 // `forgectl run` names the session and attaches the tool, which Codex leaves out of its list.
                 recall_tool: caller.hides_tools && !session.name.is_empty(),
                 subagent: caller.subagent.clone(),
+                aside: caller.aside,
+                has_api_key: caller.has_api_key,
+                own_limit: caller.own_limit,
                 ..Hints::default()
             },
             ..Call::default()

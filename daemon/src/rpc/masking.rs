@@ -156,6 +156,7 @@ fn call(call: &Call) -> v1::Call {
         estimated: call.charge.as_ref().is_some_and(|charge| charge.estimated),
         cost_usd: call.charge.as_ref().and_then(|charge| charge.cost).map(Usd::dollars),
         saved_usd: call.saved.map(Usd::dollars),
+        saved_by: call.saved.filter(|_| call.charge.is_some()).map(|_| super::saved_by(call.saved_by)),
         conversation_saved_usd: call.conversation_saved.map(Usd::dollars),
     }
 }

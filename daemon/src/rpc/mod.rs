@@ -2,6 +2,7 @@
 
 mod archive;
 mod budgets;
+mod compactions;
 mod daemon;
 mod gateway;
 mod ledger;
@@ -19,6 +20,7 @@ use std::pin::Pin;
 use std::sync::Arc;
 
 use forge_api::{DESCRIPTORS, WINDOW_BYTES, roomy, v1};
+use forge_context::Levers;
 use futures_util::Stream;
 use tokio::net::UnixListener;
 use tokio_stream::wrappers::UnixListenerStream;
@@ -70,6 +72,15 @@ impl Api {
     }
 }
 
+fn saved_by(Levers { masking, compaction, cache, keep_alive }: Levers) -> v1::SavedBy {
+    v1::SavedBy {
+        masking_usd: masking.dollars(),
+        compaction_usd: compaction.dollars(),
+        cache_usd: cache.dollars(),
+        keep_alive_usd: keep_alive.dollars(),
+    }
+}
+
 impl From<Error> for Status {
     fn from(error: Error) -> Self {
         let code = match error {
@@ -101,6 +112,7 @@ pub async fn serve(forge: Arc<Forge>, listener: UnixListener) {
         .add_service(v1::routing_server::RoutingServer::new(api.clone()))
         .add_service(v1::ledger_server::LedgerServer::new(api.clone()))
         .add_service(v1::archive_server::ArchiveServer::new(api.clone()))
+        .add_service(v1::compactions_server::CompactionsServer::new(api.clone()))
         .add_service(v1::gateway_server::GatewayServer::new(api.clone()))
         .add_service(roomy!(v1::budgets_server::BudgetsServer::new(api.clone())))
         .add_service(roomy!(v1::masking_server::MaskingServer::new(api.clone())))

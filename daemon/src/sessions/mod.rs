@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use forge_models::{Usage, Usd};
+use jiff::Timestamp;
 use lru::LruCache;
 use parking_lot::Mutex;
 
@@ -24,7 +25,9 @@ pub struct Session {
     pub name: String,
     /// The agent's own id for it, which its sub-agents share.
     pub agent_id: Option<String>,
-    number: u64,
+    pub number: u64,
+    /// The time that it last stated, if it plays a recording.
+    stated: Mutex<Option<Timestamp>>,
     traffic: Mutex<Traffic>,
 }
 
@@ -72,7 +75,14 @@ impl Sessions {
         let key = (project.key().to_owned(), name.to_owned(), agent_id.clone());
         let new = || {
             let (project, number) = (Arc::clone(project), self.opened.fetch_add(1, Ordering::Relaxed));
-            Arc::new(Session { project, name: name.to_owned(), agent_id, number, traffic: Mutex::default() })
+            Arc::new(Session {
+                project,
+                name: name.to_owned(),
+                agent_id,
+                number,
+                stated: Mutex::default(),
+                traffic: Mutex::default(),
+            })
         };
         Arc::clone(self.recent.lock().get_or_insert(key, new))
     }
@@ -101,9 +111,18 @@ impl Drop for InFlight {
 }
 
 impl Session {
-    /// Where its timers go while it plays a recording.
-    pub fn recording(&self) -> Timeline {
-        Timeline::Recorded(self.number)
+    /// A request has given the time of a recording, or none.
+    pub fn state_time(&self, time: Option<Timestamp>) {
+        *self.stated.lock() = time;
+    }
+
+    pub fn stated_time(&self) -> Option<Timestamp> {
+        *self.stated.lock()
+    }
+
+    /// Where its timers go.
+    pub fn timeline(&self) -> Timeline {
+        if self.stated_time().is_some() { Timeline::Recorded(self.number) } else { Timeline::Real }
     }
 
     pub fn begin_call(self: &Arc<Self>, login: Login) -> InFlight {

@@ -88,6 +88,11 @@ impl Settings {
         set.or_else(|| line.var(name).map(Into::into)).filter(|value| !value.is_empty())
     }
 
+    /// A top-level setting.
+    pub fn get(&self, key: &str) -> Option<&Value> {
+        self.layers.iter().rev().find_map(|layer| layer.json.get(key).filter(|value| !value.is_null()))
+    }
+
     pub fn text(&self, pointer: &str) -> Option<&str> {
         self.layers.iter().rev().find_map(|layer| layer.json.pointer(pointer)?.as_str())
     }

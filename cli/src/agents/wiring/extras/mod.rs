@@ -2,6 +2,7 @@
 //!
 //! Each feature has a file here with an `add` that takes the [`Kit`].
 
+mod compaction;
 mod kit;
 
 use anyhow::Result;
@@ -9,6 +10,7 @@ use anyhow::Result;
 pub use self::kit::Kit;
 
 /// The agent's line already leads to the gateway.
-pub async fn add(kit: Kit<'_>) -> Result<()> {
+pub async fn add(mut kit: Kit<'_>) -> Result<()> {
+    compaction::add(&mut kit).await?;
     kit.close()
 }
