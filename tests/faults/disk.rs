@@ -74,6 +74,17 @@ fn a_damaged_store() {
 }
 
 #[test]
+fn a_snapshot_that_a_full_disk_cut_short_is_no_damage() {
+    let forge = sandbox!();
+    for (spent, start) in [(1.0, ""), (2.0, "half a snapshot")] {
+        spend_a_dollar(&forge);
+        forge.ok(&["stop"]);
+        forge.write(forge.forge_home().join("store/sled/snap.00000000000FFFFF.generating"), start);
+        assert_eq!(forge.json(&["budget"])["spent_usd"], spent);
+    }
+}
+
+#[test]
 fn a_store_from_a_newer_version() {
     check_with_a_spoiled("FORMAT", b"2\n", "newer Forge");
 }

@@ -1,7 +1,7 @@
 //! An open sled database, used in the ways that are safe.
 
 use std::collections::BTreeMap;
-use std::fs::File;
+use std::fs::{self, File};
 use std::io;
 use std::panic::{self, AssertUnwindSafe};
 use std::path::{Path, PathBuf};
@@ -34,6 +34,7 @@ impl Disk {
             sled::Config::new().path(sled_dir).cache_capacity(CACHE_BYTES).flush_every_ms(Some(CLEAN_EVERY_MS));
         let path = sled_dir.join("db");
         wait_for_release(&path);
+        drop_unfinished_snapshots(sled_dir);
         let db = unless_it_panics(store, || config.open())?;
         let file = File::open(path).map_err(|error| io_error(store, &error))?;
         Ok(Self { db, file, store: store.to_owned() })
@@ -120,6 +121,14 @@ fn wait_for_release(path: &Path) {
     let started = Instant::now();
     while File::open(path).is_ok_and(|file| file.try_lock().is_err()) && started.elapsed() < RELEASE_PATIENCE {
         std::thread::sleep(Duration::from_millis(1));
+    }
+}
+
+/// A full disk or a crash leaves one, and sled would take it for its newest. The log has all that it would hold.
+fn drop_unfinished_snapshots(sled_dir: &Path) {
+    let files = fs::read_dir(sled_dir).into_iter().flatten().flatten().map(|entry| entry.path());
+    for file in files.filter(|file| file.extension().is_some_and(|extension| extension == "generating")) {
+        let _ = fs::remove_file(file);
     }
 }
 
