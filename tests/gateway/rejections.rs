@@ -66,6 +66,29 @@ fn a_clients_own_mistake_reaches_it_and_blames_no_edit() {
 }
 
 #[test]
+fn a_client_gets_the_error_for_its_own_request_and_not_for_the_retry() {
+    for (status, message) in [(400, "prompt is too long"), (529, "Overloaded")] {
+        let rig = Rig::with(move |request, out| match request.text().contains(talk::STUB) {
+            true => out.error(400, "temperature: too hot"),
+            false => out.error(status, message),
+        });
+        let mut reply = client::call(&rig.url, &talk::messages("a", LONG), &[]);
+        assert_eq!((reply.status, &reply.json()["error"]["message"]), (400, &json!("temperature: too hot")));
+        assert!(rig.mock.count() > 1);
+    }
+}
+
+#[test]
+fn an_error_about_forges_edit_never_reaches_the_client() {
+    let rig = Rig::with(|request, out| match request.text().contains("clear_tool_uses") {
+        true => out.error(400, "context_management: Extra inputs are not permitted"),
+        false => out.error(529, "Overloaded"),
+    });
+    let request = talk::with(talk::messages("a", LONG), "model", "claude-opus-5-6");
+    assert_eq!(client::call(&rig.url, &request, &[]).status, 529);
+}
+
+#[test]
 fn a_prompt_that_is_too_long_is_not_sent_again_unmasked() {
     let rig = rejecting("messages", "prompt is too long: 210000 tokens > 200000 maximum");
     assert_eq!(client::call(&rig.url, &talk::messages("a", LONG), &[]).status, 400);

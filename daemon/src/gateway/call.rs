@@ -9,7 +9,7 @@ use super::headers;
 use super::relay::{Ending, Relay, Tap};
 use super::serve::{Failure, forward};
 use crate::calls::{Flight, Outbound};
-use crate::upstream::Target;
+use crate::upstream::{Suspect, Target};
 
 /// How much of an error is read to see what it objects to.
 const ERROR_BYTES: usize = 64 << 10;
@@ -22,30 +22,57 @@ pub async fn meter(
     body: Bytes,
 ) -> Result<Response<Relay>, Failure> {
     let json = decode_request(&headers, &body).map_err(|coding::TooLarge| Failure::too_large())?;
+    // An error that names none of Forge's edits is about the client's own request, unless a retry proves otherwise.
+    let mut own_error = None;
     loop {
-        let outbound = match &json {
-            Some(json) => flight.prepare(json).await?,
-            None => flight.prepare_unread(&body, "its Content-Encoding is unknown or broken")?,
-        };
-        let (sent_headers, hides_usage) = (headers_for(&outbound, &headers), outbound.asks_for_usage);
-        let sent_body = outbound.body.map_or_else(|| body.clone(), Bytes::from);
-        flight.hold_for_keep_alive(target, &sent_headers, &sent_body);
-        flight.depart();
-        let response = forward(target, sent_headers, sent_body.into()).await.inspect_err(|_| {
-            flight.fail(None, &[]);
-        })?;
-        if response.status().is_success() {
-            return Ok(relay(response, flight, hides_usage));
-        }
-
-        let (head, mut rest) = response.into_parts();
-        let status = head.status.as_u16();
-        let error = if flight.may_be_blamed(status) { read_start(&mut rest).await } else { Ok(Bytes::new()) };
-        match (flight.fail(Some(status), error.as_deref().unwrap_or_default()), error?) {
-            (Some(suspect), _) => flight.retry(suspect),
-            (None, error) => return Ok(Response::from_parts(head, Relay::new(rest).after(error))),
+        match attempt(&mut flight, target, &headers, &body, json.as_ref()).await {
+            Ok(Answer::Taken { response, hides_usage }) => return Ok(relay(response, flight, hides_usage)),
+            Ok(Answer::Rejected(error, Some(suspect))) => {
+                own_error = own_error.or((!suspect.named).then_some(error));
+                flight.retry(suspect);
+            }
+            Ok(Answer::Rejected(error, None)) => return Ok(own_error.unwrap_or(error)),
+            Err(failure) => return own_error.ok_or(failure),
         }
     }
+}
+
+enum Answer {
+    Taken {
+        response: Response<reqwest::Body>,
+        hides_usage: bool,
+    },
+    /// With the edit to go without, if that may help.
+    Rejected(Response<Relay>, Option<Suspect>),
+}
+
+/// `json` is `body`, decoded.
+async fn attempt(
+    flight: &mut Flight,
+    target: &Target,
+    headers: &HeaderMap,
+    body: &Bytes,
+    json: Option<&Bytes>,
+) -> Result<Answer, Failure> {
+    let outbound = match json {
+        Some(json) => flight.prepare(json).await?,
+        None => flight.prepare_unread(body, "its Content-Encoding is unknown or broken")?,
+    };
+    let (sent_headers, hides_usage) = (headers_for(&outbound, headers), outbound.asks_for_usage);
+    let sent_body = outbound.body.map_or_else(|| body.clone(), Bytes::from);
+    flight.hold_for_keep_alive(target, &sent_headers, &sent_body);
+    flight.depart();
+    let response = forward(target, sent_headers, sent_body.into()).await.inspect_err(|_| {
+        flight.fail(None, &[]);
+    })?;
+    if response.status().is_success() {
+        return Ok(Answer::Taken { response, hides_usage });
+    }
+    let (head, mut rest) = response.into_parts();
+    let status = head.status.as_u16();
+    let error = if flight.may_be_blamed(status) { read_start(&mut rest).await } else { Ok(Bytes::new()) };
+    let suspect = flight.fail(Some(status), error.as_deref().unwrap_or_default());
+    Ok(Answer::Rejected(Response::from_parts(head, Relay::new(rest).after(error?)), suspect))
 }
 
 fn headers_for(outbound: &Outbound, clients: &HeaderMap) -> HeaderMap {
