@@ -43,7 +43,7 @@ impl Forge {
         let (scheduler, sessions) = (Arc::default(), Arc::default());
         let projects = Arc::new(Projects::new(&home, &store, &clock));
         let conversations = Arc::new(Conversations::new(&home, &store, &clock, &scheduler));
-        let calls = Arc::new(Calls::new(&store, &clock, &scheduler, &conversations));
+        let calls = Arc::new(Calls::new(&home, &store, &clock, &scheduler, &conversations));
         let gateway = Arc::new(Gateway::new(&home, &projects, &sessions, &calls, &shutdown, &tasks));
         Ok(Arc::new(Self {
             home,

@@ -8,6 +8,7 @@ mod masking;
 mod pauses;
 mod recovery;
 mod rejections;
+mod stored;
 mod trust;
 mod upstream_faults;
 

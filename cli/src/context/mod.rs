@@ -22,8 +22,8 @@ pub enum Command {
     Optimize(optimize::Arguments),
     /// Print a masked result
     Recall(stored::Recall),
-    /// Delete this project's stored results
-    Purge,
+    /// Delete this project's stored results and its record of recent calls
+    Purge(stored::Purge),
     /// Show what was changed in a recent call, why, and what it saved or cost
     Explain(explain::Arguments),
 }
@@ -49,7 +49,7 @@ pub async fn run(command: Command, cx: &Cx) -> Result<ExitCode> {
         Command::Gateway(arguments) => gateway(arguments, cx).await,
         Command::Optimize(arguments) => optimize::run(arguments, cx).await,
         Command::Recall(arguments) => stored::recall(arguments, cx).await,
-        Command::Purge => stored::purge(cx).await,
+        Command::Purge(arguments) => stored::purge(arguments, cx).await,
         Command::Explain(arguments) => explain::run(arguments, cx).await,
     }
 }

@@ -56,10 +56,18 @@ pub async fn recall(Recall { reference, lines, pattern, context }: Recall, cx: &
     Ok(ExitCode::SUCCESS)
 }
 
-pub async fn purge(cx: &Cx) -> Result<ExitCode> {
-    let reply = super::client(cx).await?.purge(PurgeRequest { scope: cx.scope() }).await?.into_inner();
+#[derive(clap::Args)]
+pub struct Purge {
+    /// Of every project, also those whose folder is gone
+    #[arg(long)]
+    all: bool,
+}
+
+pub async fn purge(Purge { all }: Purge, cx: &Cx) -> Result<ExitCode> {
+    let reply = super::client(cx).await?.purge(PurgeRequest { scope: cx.scope(), all }).await?.into_inner();
     cx.show(&reply, |reply| match reply.results {
-        0 => "This project has no stored results.".into(),
+        0 if all => "No project has stored results.".into(),
+        0 => "This project has no stored results. `forgectl purge --all` deletes those of all projects.".into(),
         results => format!(
             "Deleted {} stored results ({} KB). A conversation that goes on stores its masked results again.",
             output::count(results),

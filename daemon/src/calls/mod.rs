@@ -19,6 +19,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use call::{Call, Hints, Lane};
+use forge_api::Home;
 use forge_context::Plan;
 use forge_models::{Model, Tokens, Usage, Usd};
 use forge_wire::response::Report;
@@ -80,13 +81,14 @@ struct Attempt {
 
 impl Calls {
     pub fn new(
+        home: &Home,
         store: &Arc<Store>,
         clock: &Clock,
         scheduler: &Arc<Scheduler>,
         conversations: &Arc<Conversations>,
     ) -> Self {
         Self {
-            journal: Journal::default(),
+            journal: Journal::new(&home.data_dir().join("calls.jsonl")),
             scheduler: Arc::clone(scheduler),
             conversations: Arc::clone(conversations),
             rejections: Rejections::new(store, clock),

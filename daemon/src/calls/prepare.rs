@@ -67,6 +67,7 @@ impl Flight {
     /// `request` is `body`, parsed.
     pub(super) async fn prepare_parsed(&mut self, request: &Request<'_>, body: &Bytes) -> Result<Outbound, Error> {
         let (calls, project) = (Arc::clone(&self.calls), Arc::clone(&self.project));
+        let session = Arc::clone(&self.session);
         let (conversations, settings) = (&calls.conversations, project.settings());
         let id = request.model().filter(|id| id.len() <= MAX_MODEL_BYTES);
         let asked = settings.catalog.model(id.as_deref().or(self.call.hints.model.as_deref()).unwrap_or_default());
@@ -83,7 +84,7 @@ impl Flight {
 
         // Decide.
         let conversation = conversations.analyze(request, body).await;
-        let resumed = conversations.resume(&project, call.space(), request, &conversation, &model);
+        let resumed = conversations.resume(&project, &session.name, call.space(), request, &conversation, &model);
         let known_as = resumed.prior().map(|state| state.conversation_id());
         let rejoined = self.rejoin((request, body), &model, known_as.as_deref(), has_tools).await;
         let call = &self.call;

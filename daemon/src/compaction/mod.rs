@@ -24,6 +24,7 @@ pub struct Compacted {
 pub async fn compact(
     conversations: &Arc<Conversations>,
     project: &Project,
+    session: &str,
     reader: Reader,
     body: Bytes,
     summariser: Option<Summariser>,
@@ -33,7 +34,7 @@ pub async fn compact(
     let mut done = Compacted { compaction: first.await?, summariser: None, cost: None };
     if let Some((summariser, call)) = summariser.zip(done.compaction.call.take()) {
         // Nothing is spent on a summary whose originals cannot be kept.
-        conversations.store(project, done.compaction.originals.clone()).await?;
+        conversations.store(project, session, done.compaction.originals.clone()).await?;
         let (model, answer) = (summariser.model.id.clone(), summariser.ask(call).await);
         done.cost = answer.cost;
         match answer.notes {
@@ -44,7 +45,7 @@ pub async fn compact(
             Err(cause) => done.compaction.warnings.insert(0, format!("the summary is extractive, because {cause}")),
         }
     }
-    conversations.store(project, std::mem::take(&mut done.compaction.originals)).await?;
+    conversations.store(project, session, std::mem::take(&mut done.compaction.originals)).await?;
     Ok(done)
 }
 

@@ -74,9 +74,15 @@ impl Conversations {
     }
 
     /// Makes results recallable in a project. They are on the disk when it returns.
-    pub async fn store(self: &Arc<Self>, project: &Project, originals: Vec<Original>) -> Result<(), Error> {
+    pub async fn store(
+        self: &Arc<Self>,
+        project: &Project,
+        session: &str,
+        originals: Vec<Original>,
+    ) -> Result<(), Error> {
         let (limits, key) = (project.settings().preferences.stored_results, project.key().to_owned());
-        let stored = self.slowly(move |this| this.results.put(&key, &originals)).await;
+        let session = session.to_owned();
+        let stored = self.slowly(move |this| this.results.put(&key, &session, &originals)).await;
         if self.results.is_over_cap(limits) {
             self.sweep_soon(Some(limits));
         }

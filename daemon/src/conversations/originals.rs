@@ -49,7 +49,7 @@ impl Persisting<'_> {
         }
         if !missing.is_empty() {
             conversations
-                .store(self.project, missing.iter().map(|result| result.original(self.request)).collect())
+                .store(self.project, self.session, missing.iter().map(|result| result.original(self.request)).collect())
                 .await?;
         }
         Ok(trusted.unwrap_or(now))

@@ -19,6 +19,7 @@ use crate::store::Batch;
 pub struct Persisting<'a> {
     pub(super) conversations: &'a Arc<Conversations>,
     pub(super) project: &'a Project,
+    pub(super) session: &'a str,
     pub(super) request: &'a Request<'a>,
     pub(super) conversation: &'a Conversation,
     pub(super) prior: Option<Prior>,
@@ -30,6 +31,7 @@ impl Conversations {
     pub fn resume<'a>(
         self: &'a Arc<Self>,
         project: &'a Project,
+        session: &'a str,
         space: String,
         request: &'a Request<'a>,
         conversation: &'a Conversation,
@@ -40,7 +42,7 @@ impl Conversations {
             |key| Prior::from_json(in_store(key), &self.results.read_beside(project.key(), &copy_name(&space, key))?);
         let found = self.states.find(conversation.keys(&model.id).map(in_store));
         let prior = found.or_else(|| self.store.failure().and_then(|_| conversation.keys(&model.id).find_map(copy)));
-        Persisting { conversations: self, project, request, conversation, prior, space }
+        Persisting { conversations: self, project, session, request, conversation, prior, space }
     }
 }
 

@@ -90,9 +90,9 @@ impl budgets_server::Budgets for Api {
         let (reader, body) = (Reader::new(&project, ask.format.as_deref(), ask.model)?, Bytes::from(ask.request));
         let (conversations, given) = (Arc::clone(&self.conversations), body.clone());
         // A caller who hangs up does not undo the summariser's call, which must still be booked.
-        let work = self
-            .tasks
-            .spawn(async move { compaction::compact(&conversations, &project, reader, given, summariser).await });
+        let work = self.tasks.spawn(async move {
+            compaction::compact(&conversations, &project, &session, reader, given, summariser).await
+        });
         let Compacted { compaction: done, summariser, cost } =
             work.await.map_err(|error| Error::Internal(error.to_string()))??;
         Ok(Response::new(v1::CompactReply {

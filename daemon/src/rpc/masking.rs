@@ -80,9 +80,9 @@ impl Masking for Api {
 
     async fn recall(&self, request: Request<RecallRequest>) -> Reply<RecallReply> {
         let mut ask = request.into_inner();
-        self.in_project(ask.scope.take(), move |forge, project, _| {
+        self.in_project(ask.scope.take(), move |forge, project, session| {
             let query = ask.reference.trim().trim_matches('`');
-            let found = forge.conversations.results.find(project.key(), query);
+            let found = forge.conversations.results.find(project.key(), &session, query);
             let found = found.map_err(|error| Error::Unmet(format!("cannot read the stored results: {error}")))?;
             let original = found.ok_or_else(|| {
                 let query = &query[..query.floor_char_boundary(SHOWN_QUERY_BYTES)];
@@ -108,8 +108,10 @@ impl Masking for Api {
     }
 
     async fn purge(&self, request: Request<PurgeRequest>) -> Reply<PurgeReply> {
-        self.in_project(request.into_inner().scope, |forge, project, _| {
-            let purged = forge.conversations.results.purge(project.key());
+        let PurgeRequest { scope, all } = request.into_inner();
+        self.in_project(scope, move |forge, project, _| {
+            let only = (!all).then(|| project.key());
+            let purged = forge.calls.journal.purge(only).and_then(|()| forge.conversations.results.purge(only));
             let purged = purged.map_err(|error| Error::Unmet(format!("cannot delete the stored results: {error}")))?;
             Ok(PurgeReply { results: purged.results, bytes: purged.bytes })
         })
@@ -163,7 +165,5 @@ fn call(call: &Call) -> v1::Call {
 
 fn unknown_call(id: &str) -> Error {
     let id = &id[..id.floor_char_boundary(SHOWN_QUERY_BYTES)];
-    Error::NotFound(format!(
-        "{id:?} is not among this project's recent calls, which the daemon keeps until it stops; `forgectl explain --last 20` lists them"
-    ))
+    Error::NotFound(format!("{id:?} is not among this project's recent calls; `forgectl explain --last 20` lists them"))
 }

@@ -90,7 +90,7 @@ impl Calls {
             (verdict, request.map(|body| ((body, thread.endpoint.dialect), thread.model.clone(), compaction.clone())))
         };
         if let Some((history, model, mut compaction)) = history {
-            self.hand_over(&agent.project, history, &model, &mut compaction).await;
+            self.hand_over(&agent.project, &session.name, history, &model, &mut compaction).await;
             self.pauses.threads.lock().peek_mut(&key)?.compaction = compaction;
         }
         Some(verdict)
@@ -137,6 +137,7 @@ impl Calls {
     pub(super) async fn hand_over(
         &self,
         project: &Project,
+        session: &str,
         (body, format): (Bytes, Format),
         model: &Model,
         compaction: &mut Compaction,
@@ -150,7 +151,7 @@ impl Calls {
                 Ok(hand_over(&request, &conversations.analyzer.read(&request), &model, &settings, earlier))
             })
             .await?;
-            self.conversations.store(project, std::mem::take(&mut handover.originals)).await?;
+            self.conversations.store(project, session, std::mem::take(&mut handover.originals)).await?;
             Ok::<_, Error>(handover)
         };
         (compaction.begun, compaction.anchor) = (true, Arc::default());

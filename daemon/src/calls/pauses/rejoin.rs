@@ -92,7 +92,7 @@ impl Flight {
         self.take_over(&mut rejoined, known_as, timing);
         if hints.compaction && preferences.compact_by_price {
             let history = (body.clone(), call.endpoint.dialect);
-            self.calls.hand_over(&self.project, history, model, &mut rejoined.compaction).await;
+            self.calls.hand_over(&self.project, &self.session.name, history, model, &mut rejoined.compaction).await;
         }
         rejoined
     }

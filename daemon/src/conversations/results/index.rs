@@ -27,6 +27,9 @@ pub(super) struct Origin {
     /// The call's path or command.
     #[serde(default)]
     subject: String,
+    /// The name of the session that made the call.
+    #[serde(default)]
+    pub session: String,
 }
 
 /// How a query names a call, the closest first.
@@ -40,15 +43,14 @@ enum Match {
     Words,
 }
 
-impl From<&Original> for Origin {
-    fn from(Original { reference, tool, call_id, subject, .. }: &Original) -> Self {
-        Self { reference: *reference, tool: tool.clone(), call_id: call_id.clone(), subject: subject.clone() }
-    }
-}
-
 impl Origin {
+    pub fn new(Original { reference, tool, call_id, subject, .. }: &Original, session: &str) -> Self {
+        let [tool, call_id, subject, session] = [tool.as_str(), call_id, subject, session].map(str::to_owned);
+        Self { reference: *reference, tool, call_id, subject, session }
+    }
+
     pub fn with_text(self, text: String) -> Original {
-        let Self { reference, tool, call_id, subject } = self;
+        let Self { reference, tool, call_id, subject, .. } = self;
         Original { reference, text, call_id, tool, subject }
     }
 
@@ -88,9 +90,12 @@ pub(super) fn search(folder: &Path, query: &str) -> io::Result<Vec<Origin>> {
     if let Ok(reference) = query.parse::<Reference>()
         && folder.join(reference.to_string()).exists()
     {
-        let known = read(folder, &reference.to_string())?.filter(|origin| origin.reference == reference).last();
-        let (tool, call_id, subject) = Default::default();
-        return Ok(vec![known.unwrap_or(Origin { reference, tool, call_id, subject })]);
+        let known = read(folder, &reference.to_string())?.filter(|origin| origin.reference == reference);
+        let (tool, call_id, subject, session) = Default::default();
+        let mut found: Vec<_> =
+            [Origin { reference, tool, call_id, subject, session }].into_iter().chain(known).collect();
+        found.reverse();
+        return Ok(found);
     }
     let query = query.split_whitespace().collect::<Vec<_>>().join(" ");
     let ranked = read(folder, "")?.enumerate().filter_map(|(age, origin)| Some((origin.matches(&query)?, age, origin)));

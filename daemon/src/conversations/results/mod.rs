@@ -19,6 +19,7 @@ use std::time::SystemTime;
 pub use excerpt::Selection;
 use forge_config::StoredResults;
 use forge_context::{Original, Reference};
+use index::Origin;
 use pack::Found;
 use parking_lot::RwLock;
 
@@ -67,7 +68,7 @@ impl Results {
     }
 
     /// Stores results. They are on the disk when it returns.
-    pub fn put(&self, project: &str, results: &[Original]) -> io::Result<()> {
+    pub fn put(&self, project: &str, session: &str, results: &[Original]) -> io::Result<()> {
         if results.is_empty() {
             return Ok(());
         }
@@ -92,7 +93,7 @@ impl Results {
         for batch in new.chunks(pack::MAX_RESULTS) {
             self.bytes.fetch_add(on_disk(pack::write(&folder, batch)?), Ordering::Relaxed);
         }
-        let added = index::append(&folder, results.iter().map(index::Origin::from))?;
+        let added = index::append(&folder, results.iter().map(|result| Origin::new(result, session)))?;
         self.bytes.fetch_add(added, Ordering::Relaxed);
         File::open(&folder)?.sync_all()
     }
@@ -104,19 +105,33 @@ impl Results {
     }
 
     /// The result with this reference, else the newest whose call has this id, path or command.
+    ///
+    /// A named session's own results come first, and follow it into any folder. Others' stay in their project.
+    pub fn find(&self, project: &str, session: &str, query: &str) -> io::Result<Option<Original>> {
+        let here = self.root.join(project);
+        if !session.is_empty() {
+            let projects = unless_missing(fs::read_dir(&self.root))?.into_iter().flatten().flatten();
+            let elsewhere = projects.map(|entry| entry.path()).filter(|folder| *folder != here && folder.is_dir());
+            for folder in [here.clone()].into_iter().chain(elsewhere) {
+                if let Some(own) = self.find_in(&folder, query, |origin| origin.session == session)? {
+                    return Ok(Some(own));
+                }
+            }
+        }
+        self.find_in(&here, query, |_| true)
+    }
+
     /// A file that no longer matches its hash is deleted, so that the next request stores it again.
-    pub fn find(&self, project: &str, query: &str) -> io::Result<Option<Original>> {
-        let folder = self.root.join(project);
-        for origin in index::search(&folder, query)? {
-            match pack::read(&folder, origin.reference)? {
+    fn find_in(&self, folder: &Path, query: &str, wanted: impl Fn(&Origin) -> bool) -> io::Result<Option<Original>> {
+        for origin in index::search(folder, query)?.into_iter().filter(wanted) {
+            let path = folder.join(origin.reference.to_string());
+            match pack::read(folder, origin.reference)? {
                 Found::Text(text) => {
-                    self.renew(project, origin.reference);
+                    let _ = self.touch(&path);
                     return Ok(Some(origin.with_text(text)));
                 }
                 Found::Missing => {}
-                Found::Damaged => {
-                    self.deleting(|| unless_missing(fs::remove_file(folder.join(origin.reference.to_string()))))?;
-                }
+                Found::Damaged => drop(self.deleting(|| unless_missing(fs::remove_file(path)))?),
             }
         }
         Ok(None)
@@ -133,8 +148,9 @@ impl Results {
         fs::read(self.root.join(project).join(name)).ok()
     }
 
-    pub fn purge(&self, project: &str) -> io::Result<Purged> {
-        let folder = self.root.join(project);
+    /// Of one project, or of all that there ever were.
+    pub fn purge(&self, project: Option<&str>) -> io::Result<Purged> {
+        let folder = self.root.join(project.unwrap_or_default());
         self.deleting(|| {
             let results: Vec<_> = list(&folder).filter(|file| file.reference().is_some()).collect();
             unless_missing(fs::remove_dir_all(&folder))?;
