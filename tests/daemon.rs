@@ -7,7 +7,7 @@ use std::{fs, thread};
 
 use forge_api::v1::daemon_client::DaemonClient;
 use forge_api::v1::{Event, WatchRequest};
-use forge_testkit::{Output, Sandbox, sandbox};
+use forge_testkit::{Output, Sandbox, eventually, sandbox};
 use rustix::process::Signal;
 use tonic::Streaming;
 use tonic_health::pb::health_client::HealthClient;
@@ -70,6 +70,37 @@ fn stop_ends_a_daemon_whose_socket_was_deleted() {
     let pid = forge.json(&["status"])["pid"].clone();
     fs::remove_file(forge.home().socket()).unwrap();
     assert_eq!((forge.json(&["stop"])["pid"].clone(), forge.pid()), (pid, None));
+}
+
+#[test]
+fn a_deleted_socket_and_a_deleted_or_emptied_lock_are_made_again() {
+    let forge = sandbox!();
+    forge.ok(&["status"]);
+    let (home, pid) = (forge.home(), forge.pid());
+    for file in [home.socket(), home.loan_socket(), home.lock()] {
+        fs::remove_file(&file).unwrap();
+        assert_eq!(forge.json(&["status"])["pid"].as_u64(), pid.map(u64::from));
+        eventually("the file to return", || file.exists() && forge.pid() == pid);
+    }
+    fs::write(home.lock(), "").unwrap();
+    eventually("the lock to name the daemon", || forge.pid() == pid);
+}
+
+#[test]
+fn a_daemon_whose_home_is_deleted_ends() {
+    let forge = sandbox!();
+    let url = forge.json(&["gateway", "--anthropic", "http://127.0.0.1:9", "--openai", "http://127.0.0.1:9"]);
+    let address = url["url"].as_str().unwrap().split('/').nth(2).unwrap();
+    fs::rename(forge.forge_home(), forge.root().join("deleted")).unwrap();
+    eventually("its port to close", || std::net::TcpStream::connect(address).is_err());
+}
+
+#[test]
+fn the_daemon_keeps_no_descriptor_of_its_caller() {
+    let forge = sandbox!();
+    // The output is read to its end, which a copy of it in the daemon would put off for good.
+    let script = ["-c", r#""$0" status 7>&1"#, env!("CARGO_BIN_EXE_forgectl")];
+    assert!(Output::of(forge.program("sh").args(script), b"").ok().contains("pid"));
 }
 
 #[test]

@@ -7,6 +7,7 @@ mod budgets;
 mod commands;
 mod context;
 mod cx;
+mod help;
 mod html;
 mod output;
 mod prompts;
@@ -15,13 +16,13 @@ mod replay;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use cx::Cx;
 
 /// The exit status when the budget refuses work, so that a script can tell that from a fault.
 const OVER_BUDGET: u8 = 3;
 
-/// Cuts a coding agent's bill: routing, a budget ledger, lean prompts and cache-aware masking.
+/// Forge cuts a coding agent's bill, shows where the money goes, and holds it to a ceiling.
 #[derive(Parser)]
 #[command(name = "forgectl", version)]
 struct Arguments {
@@ -63,7 +64,8 @@ enum Command {
 }
 
 pub fn main() -> ExitCode {
-    let arguments = Arguments::parse();
+    let arguments = Arguments::from_arg_matches(&help::grouped(Arguments::command()).get_matches());
+    let arguments = arguments.unwrap_or_else(|error| error.exit());
     let json = arguments.json;
     let fallback = if let Command::Agents(command) = &arguments.command { command.fallback() } else { None };
     execute(arguments).unwrap_or_else(|error| {

@@ -29,7 +29,9 @@ pub struct Forge {
     pub harnesses: Harnesses,
     pub gateway: Arc<Gateway>,
     pub prompts: forge_prompt::Cache,
-    /// Cancelled when the daemon begins to drain: stop accepting, and end what would never end.
+    /// Cancelled to ask the daemon to stop, which it does once no call is under way.
+    pub stopping: CancellationToken,
+    /// Cancelled at that moment: stop accepting, and end what would never end.
     pub shutdown: CancellationToken,
     /// The drain waits for these.
     pub tasks: TaskTracker,
@@ -57,6 +59,7 @@ impl Forge {
             harnesses: Harnesses::default(),
             gateway,
             prompts: forge_prompt::Cache::default(),
+            stopping: CancellationToken::new(),
             shutdown,
             tasks,
             started: Instant::now(),
@@ -64,12 +67,12 @@ impl Forge {
     }
 
     /// Starts all that runs beside the API.
-    pub async fn start(&self) {
+    pub fn start(&self) {
         let timers = Arc::clone(&self.scheduler).run(self.clock.clone());
         tokio::spawn(self.shutdown.clone().run_until_cancelled_owned(timers));
         self.projects.start_watching(self.shutdown.clone());
         self.conversations.sweep_soon(None);
         Arc::clone(&self.calls).sweep_after(Duration::ZERO);
-        self.gateway.start().await;
+        self.gateway.start();
     }
 }

@@ -5,8 +5,6 @@ use std::io::Write;
 use flate2::Compression;
 use flate2::write::GzEncoder;
 use forge_testkit::sandbox;
-use rustls::ServerConfig;
-use rustls::pki_types::PrivateKeyDer;
 use serde_json::json;
 
 use crate::mock::{self, ANTHROPIC_USD, Latch, Mock};
@@ -187,16 +185,9 @@ fn observing_changes_nothing_and_still_meters() {
 
 #[test]
 fn a_tls_upstream_works_only_with_a_trusted_certificate() {
-    #[allow(deprecated, reason = "it takes the one provider that is compiled in")]
-    let builder = ServerConfig::builder;
-    let server = |made: &rcgen::CertifiedKey<rcgen::KeyPair>| {
-        let key = PrivateKeyDer::Pkcs8(made.signing_key.serialize_der().into());
-        let config = builder().with_no_client_auth().with_single_cert(vec![made.cert.der().clone()], key);
-        Mock::serve(Some(config.unwrap()), mock::provider)
-    };
-    let [trusted, stranger] = [(); 2].map(|()| rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap());
+    let [(trusted, authority), (stranger, _)] = [(); 2].map(|()| Mock::with_tls(mock::provider));
     let forge = sandbox!();
-    forge.write("roots.pem", trusted.cert.pem());
+    forge.write("roots.pem", authority);
     let roots = forge.project().join("roots.pem");
     assert!(forge.command(&["status"]).env("SSL_CERT_FILE", roots).output().unwrap().status.success());
     let call = |mock: &Mock| {
@@ -204,7 +195,6 @@ fn a_tls_upstream_works_only_with_a_trusted_certificate() {
         client::call(opened["url"].as_str().unwrap(), &talk::streamed(talk::messages("a", 0)), &[])
     };
 
-    let (trusted, stranger) = (server(&trusted), server(&stranger));
     let mut refused = call(&stranger);
     assert!(refused.status == 502 && refused.text().contains("certificate") && stranger.count() == 0);
     // macOS takes its roots from the keychain alone.

@@ -62,10 +62,13 @@ fn a_reply_that_a_client_has_is_in_the_ledger_after_kill_9() {
 }
 
 #[test]
-fn a_stop_lets_a_stream_finish() {
+fn a_stop_lets_a_stream_finish_and_serves_others_meanwhile() {
     let latch = Latch::default();
     let finish = latch.clone();
     let rig = Rig::with(move |request, out| {
+        if request.json()["stream"] != true {
+            return mock::provider(request, out);
+        }
         out.start_stream();
         finish.wait();
         out.chunk(&mock::events(request).concat());
@@ -74,11 +77,14 @@ fn a_stop_lets_a_stream_finish() {
     let mut reply = client::call(&rig.url, &talk::streamed(talk::messages("a", 0)), &[]);
     std::thread::scope(|scope| {
         scope.spawn(|| rig.forge.end(Signal::TERM));
-        eventually("the drain to begin", || !rig.forge.home().socket().exists());
+        let (streamed, log) = (rig.mock.last(), rig.forge.home().log());
+        eventually("the stop to begin", || fs::read_to_string(&log).unwrap().contains("stopping"));
+        rig.send(&talk::messages("b", 0));
+        assert_eq!(rig.total()["calls"], 1);
         latch.open();
-        assert_eq!(reply.text(), mock::events(&rig.mock.last()).concat());
+        assert_eq!(reply.text(), mock::events(&streamed).concat());
     });
-    assert_usd(rig.spent(), ANTHROPIC_USD);
+    assert_usd(rig.spent(), 2.0 * ANTHROPIC_USD);
 }
 
 #[test]
@@ -89,6 +95,7 @@ fn a_taken_port_gives_a_new_url_and_the_old_one_comes_back() {
     let squatter = TcpListener::bind(address(&old)).unwrap();
     rig.url = rig.open(&[]);
     assert_ne!(address(&rig.url), address(&old));
+    assert!(rig.forge.ok(&["doctor"]).contains("another program holds port"));
     rig.send(&talk::messages("a", 0));
 
     drop(squatter);
@@ -160,13 +167,26 @@ fn on_a_full_disk_masks_stay_in_force_and_calls_are_booked_afterwards() {
 }
 
 #[test]
-fn a_damaged_list_of_urls_is_named_and_left_alone() {
+fn a_damaged_list_of_urls_is_restored_from_its_copy() {
+    let rig = Rig::new();
+    for (file, damage) in [("gateway.json", "{"), ("gateway.json.copy", ""), ("gateway.json", "")] {
+        rig.forge.write(rig.forge.forge_home().join(file), damage);
+        rig.send(&talk::messages("a", 0));
+        rig.restart_after_kill();
+        assert_eq!(rig.open(&[]), rig.url);
+    }
+}
+
+#[test]
+fn with_its_copy_damaged_too_the_list_is_named_and_left_alone() {
     let rig = Rig::new();
     rig.forge.kill();
     let file = rig.forge.forge_home().join("gateway.json");
     let good = fs::read(&file).unwrap();
-    fs::write(&file, "{").unwrap();
+    rig.forge.write(&file, "{").write(file.with_extension("json.copy"), "");
     assert!(rig.forge.fails(&["gateway", "--anthropic", &rig.mock.url]).contains("gateway.json is damaged"));
+    let doctor = rig.forge.run(&["doctor"]);
+    assert!(doctor.code == Some(1) && doctor.stdout.contains("gateway.json is damaged"), "{doctor:?}");
     assert_eq!(fs::read(&file).unwrap(), b"{");
     fs::write(&file, good).unwrap();
     assert_eq!(rig.open(&[]), rig.url);

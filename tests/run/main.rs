@@ -2,6 +2,8 @@
 
 mod fake;
 mod launch;
+mod lifecycle;
+mod network;
 mod setup;
 mod tools;
 mod units;

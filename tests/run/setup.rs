@@ -123,6 +123,20 @@ fn with_its_record_emptied_undo_leaves_nothing_that_names_a_launcher() {
 }
 
 #[test]
+fn doctor_says_what_keeps_a_plain_launch_from_forge() {
+    let user = User::new(&[(".bashrc", "")]);
+    let doctor = |before: &str| user.types(&format!("{before} forgectl doctor")).stdout;
+    assert!(doctor("").contains("`forgectl setup`"));
+    user.setup(&["--yes"], "");
+    assert!(doctor("").contains("go through Forge: claude"));
+    assert!(doctor(&format!("PATH={}:$PATH", user.0.root().display())).contains("new terminal"));
+    user.0.write(user.0.user_home().join(LAUNCHERS).join("bin/claude"), "");
+    assert!(doctor("").contains("bin/claude is damaged"));
+    user.setup(&["--yes"], "");
+    assert_eq!(user.types("claude").stdout, "ran\n");
+}
+
+#[test]
 fn a_plain_launch_goes_through_forge_once_unless_it_is_told_not_to() {
     let user = User::new(&[(VS_CODE, "{}")]);
     user.setup(&["--yes"], "");

@@ -3,6 +3,8 @@
 mod hook;
 mod invocation;
 mod mcp;
+mod network;
+mod port;
 mod process;
 mod session;
 mod setup;
@@ -22,6 +24,7 @@ use anyhow::{Context, Result};
 
 use self::invocation::Invocation;
 use self::session::Session;
+pub use self::setup::{Standing, standing};
 use self::wiring::Upstreams;
 use crate::Cx;
 use crate::output::{self, DIM, paint, plain};
@@ -76,6 +79,11 @@ pub async fn run(command: Command, cx: &Cx) -> Result<ExitCode> {
     }
 }
 
+/// The authorities that a program started here would trust.
+pub fn authorities_in_environment() -> Vec<String> {
+    network::authorities(&Invocation::new("".into(), Vec::new(), std::env::current_dir().unwrap_or_default()))
+}
+
 impl Command {
     /// What to call with the reason if the command fails: it hands this process back to the launcher that began it.
     pub fn fallback(&self) -> Option<impl FnOnce(&str) + use<>> {
@@ -100,6 +108,8 @@ async fn run_agent(Run { upstreams, observe, unit, launcher, mut command }: Run,
     match &ended.summary {
         // Standard output is the agent's.
         Some(summary) if cx.json => output::note(serde_json::to_string(summary)?),
+        // Someone who opens their agent and closes it again needs no warning.
+        Some(summary) if launcher.is_some() && summary.calls == 0 => {}
         Some(summary) => summary.say(),
         None => {}
     }

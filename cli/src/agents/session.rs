@@ -1,28 +1,25 @@
 //! Launching agents through the gateway, under one session name.
 
-use std::convert::Infallible;
 use std::fs::Permissions;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use forge_api::v1::daemon_client::DaemonClient;
 use forge_api::v1::gateway_client::GatewayClient;
-use forge_api::v1::{OpenGatewayRequest, Scope, WatchRequest};
-use forge_api::{Channel, Home};
+use forge_api::v1::{OpenGatewayRequest, Scope};
+use forge_api::{Channel, Lender};
 
 use super::invocation::Invocation;
+use super::port::Port;
 use super::process::{self, Exit, Supervisor};
 use super::summary::{Reading, Summary};
 use super::wiring::extras::{self, Kit};
 use super::wiring::{self, Link, Route, Upstreams};
-use super::{UNMETERED, say};
+use super::{UNMETERED, network, say};
 use crate::{Cx, output};
 
 const ANTHROPIC: &str = "https://api.anthropic.com";
-const REVIVAL_PAUSE: Duration = Duration::from_millis(100);
-const FAILED_REVIVAL_PAUSE: Duration = Duration::from_secs(2);
 
 pub struct Session<'a> {
     cx: &'a Cx,
@@ -88,16 +85,19 @@ impl<'a> Session<'a> {
         let scratch =
             tempfile::Builder::new().prefix("forge-run-").permissions(Permissions::from_mode(0o700)).tempdir();
         let scratch = scratch.context("cannot make a temporary folder; set TMPDIR to a writable one")?;
-        let before = self.patiently(async {
-            self.wire(&mut line, &upstreams, assignment.as_ref().map(|given| given.run), scratch.path()).await?;
-            Reading::take(self.channel().await?, self.scope()).await
+        let port =
+            Port::open(&self.cx.home, Lender { scope: self.scope.clone(), proxies: network::take_proxies(&mut line) })?;
+        let ready = self.patiently(async {
+            let (loan, run) = (port.lend().await?, assignment.as_ref().map(|given| given.run));
+            self.wire(&mut line, &upstreams, run, port.number()?, scratch.path()).await?;
+            Ok((loan, Reading::take(self.channel().await?, self.scope()).await?))
         });
-        let before = before.await?;
+        let (loan, before) = ready.await?;
 
         let command = self.command(&line, assignment)?;
         let exit = tokio::select! {
             exit = self.supervisor.run(command) => exit?,
-            never = keep_alive(&self.cx.home, &self.scope) => match never {},
+            never = port.keep_served(loan) => match never {},
         };
         if matches!(exit, Exit::NotStarted(_)) {
             return Ok(Ended { exit, summary: None });
@@ -117,17 +117,24 @@ impl<'a> Session<'a> {
         line: &mut Invocation,
         upstreams: &Upstreams,
         run: Option<&str>,
+        port: u16,
         scratch: &Path,
     ) -> Result<()> {
         let Upstreams { anthropic, openai } = upstreams.clone();
         let Self { scope: Scope { dir, session }, observe, .. } = self;
-        let request =
-            OpenGatewayRequest { scope: self.scope(), anthropic, openai, observe: *observe, run: run.map(Into::into) };
+        let request = OpenGatewayRequest {
+            scope: self.scope(),
+            anthropic,
+            openai,
+            observe: *observe,
+            run: run.map(Into::into),
+            authorities: network::authorities(line),
+            lent_port: Some(port.into()),
+        };
         let gateway = GatewayClient::new(self.cx.channel().await?).open_gateway(request).await?.into_inner();
         let (url, reaches_anthropic) = (&gateway.url, gateway.anthropic.trim_end_matches('/') == ANTHROPIC);
         let forgectl = std::env::current_exe()?;
         let forgectl = forgectl.to_str().context("the path of forgectl is not valid UTF-8; move it")?;
-        bypass_proxy_for_loopback(line);
         let link = Link { url, upstreams, reaches_anthropic, observe: *observe, run, forgectl, dir, session, scratch };
         line.set_var("FORGE_RUN_FORGECTL", forgectl);
         line.set_var("FORGE_RUN_DIR", dir);
@@ -144,33 +151,5 @@ impl<'a> Session<'a> {
             }
         }
         Ok(command)
-    }
-}
-
-/// A proxy would be sent the key in the clear, and could not reach the gateway.
-fn bypass_proxy_for_loopback(line: &mut Invocation) {
-    let either_case = |name: &str| line.var(name).or(line.var(&name.to_uppercase()));
-    if ["http_proxy", "https_proxy", "all_proxy"].into_iter().any(|name| either_case(name).is_some()) {
-        let hosts = match either_case("no_proxy") {
-            Some("*") => return,
-            Some(hosts) => format!("{hosts},127.0.0.1"),
-            None => "127.0.0.1".to_owned(),
-        };
-        line.set_var("no_proxy", &hosts);
-        line.set_var("NO_PROXY", hosts);
-    }
-}
-
-/// Starts the daemon whenever it goes. The gateway's URL stays the same, so the agent's own retries carry it over.
-/// It prints nothing, since the agent may be drawing on the terminal.
-async fn keep_alive(home: &Home, scope: &Scope) -> Infallible {
-    loop {
-        let watched = async {
-            let request = WatchRequest { scope: Some(scope.clone()) };
-            let mut events = DaemonClient::new(forge_api::connect(home).await?).watch(request).await?.into_inner();
-            while let Ok(Some(_)) = events.message().await {}
-            anyhow::Ok(())
-        };
-        tokio::time::sleep(if watched.await.is_ok() { REVIVAL_PAUSE } else { FAILED_REVIVAL_PAUSE }).await;
     }
 }

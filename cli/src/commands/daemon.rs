@@ -28,6 +28,9 @@ pub async fn run(command: Command, cx: &Cx) -> Result<ExitCode> {
         Command::Status => cx.show(&status(cx).await?, render_status),
         Command::Watch => watch(cx).await,
         Command::Stop => cx.show(&stop(cx).await?, |reply| match reply.pid {
+            Some(pid) if reply.running_agents > 0 => {
+                format!("Stopped forged (pid {pid}). An agent is still running through Forge, and starts it again.")
+            }
             Some(pid) => format!("Stopped forged (pid {pid})."),
             None => "forged is not running.".to_owned(),
         }),
@@ -40,17 +43,20 @@ pub async fn status(cx: &Cx) -> Result<DaemonStatus> {
 }
 
 async fn stop(cx: &Cx) -> Result<StopReply> {
-    let pid = match forge_api::connect_if_running(&cx.home).await? {
-        Some(channel) => DaemonClient::new(channel).stop(StopRequest {}).await?.into_inner().pid,
-        // Its socket is gone, or it is draining.
-        None => cx.home.running().map(|daemon| daemon.pid).inspect(|pid| {
-            let _ = Pid::from_raw(pid.cast_signed().max(0)).map(|pid| kill_process(pid, Signal::TERM));
-        }),
+    let reply = match forge_api::connect_if_running(&cx.home).await? {
+        Some(channel) => DaemonClient::new(channel).stop(StopRequest {}).await?.into_inner(),
+        // Its socket is gone, or it is ending.
+        None => {
+            let pid = cx.home.running().map(|daemon| daemon.pid);
+            let _ =
+                pid.and_then(|pid| Pid::from_raw(pid.cast_signed().max(0))).map(|pid| kill_process(pid, Signal::TERM));
+            StopReply { pid, ..StopReply::default() }
+        }
     };
-    if let Some(pid) = pid {
+    if let Some(pid) = reply.pid {
         forge_api::wait_until_stopped(&cx.home, pid).await?;
     }
-    Ok(StopReply { pid })
+    Ok(reply)
 }
 
 async fn watch(cx: &Cx) -> Result<ExitCode> {
@@ -86,7 +92,14 @@ fn render_status(status: &DaemonStatus) -> String {
         ("Routing", plain(format!("{}, {} profile", if status.routing { "on" } else { "off" }, status.token_profile))),
     ];
     fields.extend(status.budget.iter().map(|budget| ("Budget", ledger::budget_line(budget))));
-    fields.extend(status.store_error.iter().chain(&status.preference_errors).map(|error| ("Error", paint(BAD, error))));
+    fields.extend(
+        status
+            .store_error
+            .iter()
+            .chain(&status.file_errors)
+            .chain(&status.preference_errors)
+            .map(|error| ("Error", paint(BAD, error))),
+    );
     fields.extend(status.warnings.iter().map(|warning| ("Warning", paint(CAUTION, warning))));
     let mut text = output::fields(fields);
     if !status.open_runs.is_empty() {

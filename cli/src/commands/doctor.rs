@@ -1,6 +1,5 @@
 //! `doctor`: finds what would stop Forge from working here.
 
-use std::env;
 use std::os::unix::fs::PermissionsExt;
 use std::process::ExitCode;
 
@@ -10,9 +9,9 @@ use forge_api::v1::DaemonStatus;
 use serde::Serialize;
 
 use crate::Cx;
+use crate::agents::{self, Standing};
 use crate::output::{self, BAD, CAUTION, GOOD, paint, plain};
 
-const AGENTS: [&str; 4] = ["claude", "codex", "opencode", "pi"];
 /// Below this the store and the masked results may soon have no room.
 const LOW_DISK_BYTES: u64 = 200 << 20;
 
@@ -47,7 +46,7 @@ pub async fn run(cx: &Cx) -> Result<ExitCode> {
         Ok(status) => checks.extend(daemon(status)),
         Err(error) => checks.push(check("daemon", Verdict::Error, output::describe(&error))),
     }
-    checks.extend([privacy(cx), disk(cx), Some(agents())].into_iter().flatten());
+    checks.extend([privacy(cx), disk(cx), Some(setup(cx))].into_iter().flatten());
     let diagnosis = Diagnosis { ok: checks.iter().all(|check| check.verdict != Verdict::Error), checks };
     cx.show(&diagnosis, render)?;
     Ok(if diagnosis.ok { ExitCode::SUCCESS } else { ExitCode::FAILURE })
@@ -84,6 +83,7 @@ fn daemon(status: DaemonStatus) -> Vec<Check> {
             format!("{}, routing {}", status.project, if status.routing { "on" } else { "off" }),
         ),
     ];
+    checks.extend(status.file_errors.into_iter().map(|error| check("files", Verdict::Error, error)));
     checks.extend(status.preference_errors.into_iter().map(|error| check("project", Verdict::Error, error)));
     checks.extend(status.warnings.into_iter().map(|warning| check("project", Verdict::Warning, warning)));
     if status.budget.and_then(|budget| budget.remaining_usd).is_some_and(|left| left <= 0.0) {
@@ -117,14 +117,14 @@ fn disk(cx: &Cx) -> Option<Check> {
     })
 }
 
-fn agents() -> Check {
-    let path = env::var_os("PATH").unwrap_or_default();
-    let found: Vec<_> =
-        AGENTS.into_iter().filter(|agent| env::split_paths(&path).any(|dir| dir.join(agent).is_file())).collect();
-    match found.is_empty() {
-        true => check("agents", Verdict::Warning, format!("none of {} is on the PATH", AGENTS.join(", "))),
-        false => check("agents", Verdict::Ok, found.join(", ")),
-    }
+fn setup(cx: &Cx) -> Check {
+    let standing = agents::standing(cx);
+    let verdict = match standing {
+        Standing::InPlace(_) => Verdict::Ok,
+        Standing::Damaged(_) => Verdict::Error,
+        _ => Verdict::Warning,
+    };
+    check("agents", verdict, standing.to_string())
 }
 
 fn render(diagnosis: &Diagnosis) -> String {

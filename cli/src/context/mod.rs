@@ -8,11 +8,11 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use forge_api::Channel;
-use forge_api::v1::OpenGatewayRequest;
 use forge_api::v1::gateway_client::GatewayClient;
 use forge_api::v1::masking_client::MaskingClient;
+use forge_api::v1::{OpenGatewayRequest, RevokeUrlsRequest};
 
-use crate::{Cx, output};
+use crate::{Cx, agents, output};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -42,6 +42,9 @@ pub struct Gateway {
     /// Book the calls to this run
     #[arg(long, value_name = "ID")]
     run: Option<String>,
+    /// Make every URL of every project stop working, those of running agents too
+    #[arg(long, conflicts_with_all = ["anthropic", "openai", "observe", "run"])]
+    revoke: bool,
 }
 
 pub async fn run(command: Command, cx: &Cx) -> Result<ExitCode> {
@@ -55,9 +58,17 @@ pub async fn run(command: Command, cx: &Cx) -> Result<ExitCode> {
 }
 
 /// Standard output gets the URL alone, for `$(forgectl gateway)`.
-async fn gateway(Gateway { anthropic, openai, observe, run }: Gateway, cx: &Cx) -> Result<ExitCode> {
-    let request = OpenGatewayRequest { scope: cx.scope(), anthropic, openai, observe, run };
-    let reply = GatewayClient::new(cx.channel().await?).open_gateway(request).await?.into_inner();
+async fn gateway(Gateway { anthropic, openai, observe, run, revoke }: Gateway, cx: &Cx) -> Result<ExitCode> {
+    let mut client = GatewayClient::new(cx.channel().await?);
+    if revoke {
+        return cx.show(client.revoke_urls(RevokeUrlsRequest {}).await?.get_ref(), |_| {
+            "No earlier gateway URL works any more. Start running agents again, or ask `forgectl gateway` for a new URL.".into()
+        });
+    }
+    let authorities = agents::authorities_in_environment();
+    let request =
+        OpenGatewayRequest { scope: cx.scope(), anthropic, openai, observe, run, authorities, lent_port: None };
+    let reply = client.open_gateway(request).await?.into_inner();
     let code = cx.show(&reply, |reply| reply.url.clone())?;
     if !cx.json {
         let mode = if reply.observe { "metered only" } else { "masked and metered" };

@@ -70,6 +70,11 @@ impl Home {
         format!("/tmp/forge-{}/{}.sock", rustix::process::geteuid().as_raw(), &digest[..16]).into()
     }
 
+    /// Where the daemon takes each [`Loan`](crate::Loan).
+    pub fn loan_socket(&self) -> PathBuf {
+        self.socket().with_extension("loan")
+    }
+
     /// Creates the folders for data and for the socket, private to the user.
     pub fn prepare(&self) -> Result<(), HomeError> {
         let create = |path: &Path| {

@@ -1,11 +1,13 @@
 //! Forge's gRPC API: the generated types in [`v1`], where a user's daemon lives ([`Home`]), and how to reach it
-//! ([`connect`]).
+//! ([`connect`], and a [`Loan`] of a port).
 
 mod connect;
 mod home;
+mod port;
 
 pub use connect::{ConnectError, READY, connect, connect_if_running, daemon_program, wait_until_stopped};
 pub use home::{Home, HomeError, Instance};
+pub use port::{Lender, Loan, Proxies};
 pub use tonic::transport::Channel;
 
 /// Generated from `proto/forge/v1`.

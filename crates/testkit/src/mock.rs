@@ -5,6 +5,7 @@ use std::net::TcpListener;
 use std::sync::{Arc, Condvar, Mutex};
 use std::thread;
 
+use rustls::pki_types::PrivateKeyDer;
 use rustls::{ServerConfig, ServerConnection, StreamOwned};
 use serde_json::{Value, json};
 
@@ -95,7 +96,16 @@ impl Mock {
         Self::start(move |_, out| out.whole(status, "content-type: application/json\r\n", body.to_string()))
     }
 
-    pub fn serve(tls: Option<ServerConfig>, answer: impl Fn(&Request, &mut Responder) + Send + Sync + 'static) -> Self {
+    /// With the certificate that a client must trust, in PEM form.
+    pub fn with_tls(answer: impl Fn(&Request, &mut Responder) + Send + Sync + 'static) -> (Self, String) {
+        let made = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
+        let key = PrivateKeyDer::Pkcs8(made.signing_key.serialize_der().into());
+        #[allow(deprecated, reason = "it takes the one provider that is compiled in")]
+        let config = ServerConfig::builder().with_no_client_auth().with_single_cert(vec![made.cert.der().clone()], key);
+        (Self::serve(Some(config.unwrap()), answer), made.cert.pem())
+    }
+
+    fn serve(tls: Option<ServerConfig>, answer: impl Fn(&Request, &mut Responder) + Send + Sync + 'static) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let url = format!("{}://{}", if tls.is_some() { "https" } else { "http" }, listener.local_addr().unwrap());
         let (seen, answer, tls) = (Arc::<Mutex<Vec<_>>>::default(), Arc::new(answer), tls.map(Arc::new));

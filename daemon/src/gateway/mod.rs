@@ -1,6 +1,7 @@
 //! The loopback HTTP gateway, which masks and meters the calls of an unchanged agent.
 //!
-//! A URL's token stands for a [`Binding`], and the [`Gateway`] keeps them. [`serve`] checks each request, [`call`]
+//! A URL's token stands for a [`Binding`], and [`Urls`] keeps them. The [`Gateway`] listens on its own lasting port
+//! and on those that launches lend it. [`serve`] checks each request, [`call`]
 //! forwards a model call, and [`relay`] passes the response back while reading its usage.
 
 mod address;
@@ -12,18 +13,21 @@ mod listen;
 mod provider;
 mod relay;
 mod serve;
+mod urls;
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use address::Address;
 pub use bindings::Binding;
-use bindings::Bindings;
 use forge_api::Home;
-use parking_lot::{Mutex, RwLock};
+pub use listen::Launched;
+use listen::Ports;
+use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
+use urls::{List, Urls};
 
 use crate::calls::Calls;
 use crate::error::{Error, blocking};
@@ -32,11 +36,10 @@ use crate::sessions::Sessions;
 use crate::upstream::{Provider, Upstream};
 
 pub struct Gateway {
-    file: PathBuf,
-    bindings: RwLock<Bindings>,
-    /// Whether the file has been read. It is held while the bindings or the ports change.
-    loaded: tokio::sync::Mutex<bool>,
-    serving: Mutex<HashSet<u16>>,
+    urls: Urls,
+    /// Held while the URLs change.
+    changing: tokio::sync::Mutex<()>,
+    ports: Mutex<Ports>,
     /// The project that each root was last seen to be.
     last_seen: Mutex<HashMap<PathBuf, Arc<Project>>>,
     projects: Arc<Projects>,
@@ -56,10 +59,9 @@ impl Gateway {
         tasks: &TaskTracker,
     ) -> Self {
         Self {
-            file: home.data_dir().join("gateway.json"),
-            bindings: RwLock::default(),
-            loaded: tokio::sync::Mutex::default(),
-            serving: Mutex::default(),
+            urls: Urls::in_folder(home.data_dir()),
+            changing: tokio::sync::Mutex::default(),
+            ports: Mutex::default(),
             last_seen: Mutex::default(),
             projects: Arc::clone(projects),
             sessions: Arc::clone(sessions),
@@ -70,56 +72,56 @@ impl Gateway {
     }
 
     /// Serves the URLs that earlier daemons gave out. With none, no port is opened.
-    pub async fn start(self: &Arc<Self>) {
-        if let Err(error) = self.load(&mut *self.loaded.lock().await).await {
-            tracing::error!("the gateway is closed: {error}");
+    pub fn start(self: &Arc<Self>) {
+        match self.urls.list() {
+            Ok(list) => list.ports.iter().for_each(|port| _ = self.resume(*port)),
+            Err(error) => tracing::error!("{error}"),
         }
     }
 
-    async fn load(self: &Arc<Self>, loaded: &mut bool) -> Result<(), Error> {
-        if !*loaded {
-            let bindings = Bindings::load(&self.file).map_err(Error::unmet)?;
-            let ports = bindings.ports.clone();
-            *self.bindings.write() = bindings;
-            for port in ports {
-                listen::resume(self, port).await;
-            }
-            *loaded = true;
-        }
-        Ok(())
+    /// Why the file of URLs cannot be used, if that is so.
+    pub fn file_error(&self) -> Option<String> {
+        self.urls.list().err().map(|error| error.to_string())
     }
 
-    /// The base URL for a binding. Its port and its token are on the disk when it returns.
+    /// The base URL for a binding, on a lent port or else on a lasting one. It is on the disk when this returns.
     pub async fn open(
         self: &Arc<Self>,
         binding: &Binding,
+        lent_port: Option<u16>,
         session: Option<&str>,
         run: Option<&str>,
     ) -> Result<String, Error> {
-        let mut loaded = self.loaded.lock().await;
-        self.load(&mut loaded).await?;
-        let mut bindings = self.bindings.read().clone();
-        let token = bindings.token_for(binding).map_err(Error::unmet)?;
-        let served = bindings.ports.iter().copied().find(|port| self.serving.lock().contains(port));
-        let (port, listener) = match served {
-            Some(port) => (port, None),
+        let _changing = self.changing.lock().await;
+        let before = self.urls.list()?;
+        let mut list = List::clone(&before);
+        let token = list.token_for(binding).map_err(Error::unmet)?;
+        let port = match lent_port.or_else(|| list.ports.iter().copied().find(|port| self.resume(*port))) {
+            Some(port) => port,
             None => {
-                let bound = listen::bind_any().await;
-                let (port, listener) =
-                    bound.map_err(|error| Error::Unmet(format!("cannot listen on 127.0.0.1: {error}")))?;
-                bindings.ports.push(port);
-                (port, Some(listener))
+                let port = self.listen_anywhere();
+                *list
+                    .ports
+                    .push_mut(port.map_err(|error| Error::Unmet(format!("cannot listen on 127.0.0.1: {error}")))?)
             }
         };
-        if bindings != *self.bindings.read() {
-            let file = self.file.clone();
-            let saved = blocking(move || bindings.save(&file).map(|()| bindings).map_err(Error::unmet)).await?;
-            *self.bindings.write() = saved;
-        }
-        if let Some(listener) = listener {
-            listen::accept(self, port, listener);
+        if list != *before {
+            self.save(list).await?;
         }
         Ok(Address::base_url(port, &token, session, run))
+    }
+
+    /// Returns how many URLs there were.
+    pub async fn revoke(self: &Arc<Self>) -> Result<usize, Error> {
+        let _changing = self.changing.lock().await;
+        let before = self.urls.list().unwrap_or_default();
+        self.save(List { ports: before.ports.clone(), ..List::default() }).await?;
+        Ok(before.by_token.len())
+    }
+
+    async fn save(self: &Arc<Self>, list: List) -> Result<(), Error> {
+        let gateway = Arc::clone(self);
+        blocking(move || gateway.urls.save(list)).await
     }
 
     /// What one of the gateway's own URLs leads to. Through itself, each call would be masked and booked twice.
@@ -134,7 +136,7 @@ impl Gateway {
     }
 
     fn binding(&self, token: &str) -> Option<Arc<Binding>> {
-        self.bindings.read().by_token.get(token).cloned()
+        self.urls.list().ok()?.by_token.get(token).cloned()
     }
 
     /// An agent that removes its own worktree goes on under the settings and the ceiling that it had.

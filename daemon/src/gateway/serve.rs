@@ -13,13 +13,14 @@ use hyper::body::Incoming;
 
 use super::address::Address;
 use super::headers::Caller;
+use super::listen::Port;
 use super::relay::Relay;
 use super::{Gateway, call, headers, provider};
 use crate::calls::{Call, Hints, Lane};
 use crate::error::Error;
 use crate::ledger::Origin;
 use crate::sessions;
-use crate::upstream::{Endpoint, Provider, Target, Unanswered};
+use crate::upstream::{Endpoint, Network, Provider, Target, Unanswered};
 
 /// How long the rest of a refused request is read and thrown away. A client that is still sending when the
 /// connection closes sees a broken pipe, and never the refusal.
@@ -64,7 +65,7 @@ pub async fn forward(
 
 pub async fn answer(
     gateway: &Arc<Gateway>,
-    port: u16,
+    port: &Port,
     request: Request<Incoming>,
 ) -> Result<Response<Relay>, &'static str> {
     let (head, body) = request.into_parts();
@@ -77,14 +78,16 @@ pub async fn answer(
     let mut body = Some(body);
     let outcome = async {
         let refuse = |refusal, message: &str| Failure::Refused(refusal, message.to_owned());
-        if !headers::is_local(&head.headers, port) {
+        if !headers::is_local(&head.headers, port.number) {
             return Err(refuse(
                 Refusal::Forbidden,
                 "Forge's gateway serves only programs on this machine, at 127.0.0.1",
             ));
         }
         let binding = binding.ok_or_else(|| {
-            refuse(Refusal::NotFound, "this is not a URL of Forge's gateway; `forgectl gateway` gives one")
+            let unknown = "this is not a URL of Forge's gateway, or it has been revoked; start the agent again, or ask \
+                           `forgectl gateway` for one";
+            refuse(Refusal::NotFound, gateway.file_error().as_deref().unwrap_or(unknown))
         })?;
         if headers::wants_websocket(&head.headers) {
             return Err(refuse(Refusal::Upgrade, "Forge's gateway has no WebSocket; send the request over HTTP"));
@@ -93,7 +96,8 @@ pub async fn answer(
             refuse(Refusal::Invalid, "Forge cannot tell which provider this request is for; send its usual headers")
         })?;
         let target = Target::new(binding.upstream(provider), head.method, &address.upstream_path())
-            .ok_or_else(|| refuse(Refusal::Invalid, "the path leaves the upstream's base URL; remove its `..`"))?;
+            .ok_or_else(|| refuse(Refusal::Invalid, "the path leaves the upstream's base URL; remove its `..`"))?
+            .via(Network { authorities: binding.authorities.clone(), proxies: port.proxies.clone() });
         let (caller, time) = (Caller::read(&head.headers), headers::recorded_time(&head.headers));
         let mut headers = head.headers;
         headers::strip_hop(&mut headers);
@@ -103,6 +107,9 @@ pub async fn answer(
             let project = gateway.project(&binding.root).await?;
             let session = gateway.sessions.open(&project, name, caller.session.clone());
             session.state_time(time);
+            if !port.is_lent {
+                session.calls_by_url();
+            }
             if let Some(time) = time {
                 gateway.calls.scheduler.advance(&session.timeline(), time).await;
             }

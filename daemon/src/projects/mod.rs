@@ -17,6 +17,7 @@ use forge_sf::{Location, locate};
 use parking_lot::Mutex;
 pub use project::Project;
 pub use settings::Settings;
+pub use stamp::Stamp;
 use tokio_util::sync::CancellationToken;
 use watcher::Watcher;
 

@@ -27,8 +27,8 @@ impl Daemon for Api {
     }
 
     async fn stop(&self, _: Request<StopRequest>) -> Reply<StopReply> {
-        self.shutdown.cancel();
-        Ok(Response::new(StopReply { pid: Some(process::id()) }))
+        self.stopping.cancel();
+        Ok(Response::new(StopReply { pid: Some(process::id()), running_agents: self.gateway.launched().len() as u64 }))
     }
 
     async fn watch(&self, request: Request<WatchRequest>) -> Reply<Self::WatchStream> {
@@ -66,7 +66,8 @@ fn status(forge: &Forge, project: &Project) -> DaemonStatus {
         budget: state.as_ref().ok().map(|state| ledger::budget(state.standing(&settings.preferences.budget))),
         open_runs: open_runs.map(open_run).collect(),
         preference_errors: settings.errors.clone(),
-        warnings,
+        warnings: [warnings, forge.gateway.warnings()].concat(),
+        file_errors: forge.gateway.file_error().into_iter().collect(),
         store_error: forge.store.failure().or(state.as_ref().err().cloned()).map(|failure| failure.to_string()),
     }
 }

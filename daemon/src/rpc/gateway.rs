@@ -1,12 +1,15 @@
 //! `forge.v1.Gateway`.
 
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
 use forge_api::v1::{self, GatewayUrl, GetTrafficRequest, OpenGatewayRequest, gateway_server};
 use tonic::{Request, Response};
 
 use super::{Api, Reply};
 use crate::error::Error;
-use crate::gateway::Binding;
-use crate::sessions::Traffic;
+use crate::gateway::{Binding, Launched};
+use crate::sessions::{Session, Traffic};
 use crate::upstream::{Login, Provider};
 
 #[tonic::async_trait]
@@ -26,32 +29,61 @@ impl gateway_server::Gateway for Api {
             anthropic: upstream(&ask.anthropic, &preferred.anthropic_url, Provider::Anthropic)?,
             openai: upstream(&ask.openai, &preferred.openai_url, Provider::OpenAi)?,
             observe: ask.observe,
+            authorities: ask.authorities.into_iter().map(Into::into).collect(),
         };
+        let lent_port =
+            ask.lent_port.map(u16::try_from).transpose().map_err(|_| Error::invalid("lent_port is no port"))?;
         let session = Some(session.as_str()).filter(|session| !session.is_empty());
         Ok(Response::new(GatewayUrl {
-            url: self.gateway.open(&binding, session, ask.run.as_deref()).await?,
+            url: self.gateway.open(&binding, lent_port, session, ask.run.as_deref()).await?,
             anthropic: binding.upstream(Provider::Anthropic).into(),
             openai: binding.upstream(Provider::OpenAi).into(),
             observe: binding.observe,
         }))
     }
 
+    async fn revoke_urls(&self, _: Request<v1::RevokeUrlsRequest>) -> Reply<v1::RevokedUrls> {
+        Ok(Response::new(v1::RevokedUrls { revoked: self.gateway.revoke().await? as u64 }))
+    }
+
     async fn get_traffic(&self, request: Request<GetTrafficRequest>) -> Reply<v1::Traffic> {
         let ask = request.into_inner();
         let (project, session) = self.scope(ask.scope).await?;
-        let traffic = Traffic::of(&self.sessions.find(&project, &session, ask.agent_session.as_deref()));
-        Ok(Response::new(v1::Traffic {
-            calls: traffic.calls,
-            in_flight: traffic.in_flight,
-            refused: traffic.refused,
-            refusal: traffic.refusal,
-            model: traffic.model,
-            spent_usd: traffic.spent.dollars(),
-            saved_usd: traffic.saved.dollars(),
-            cache_hit_rate: traffic.usage.cache_hit_rate(),
-            unpriced_calls: traffic.unpriced_calls,
-            subscription: traffic.login == Login::Subscription,
-            notices: traffic.notices,
-        }))
+        Ok(Response::new(traffic(&self.sessions.find(&project, &session, ask.agent_session.as_deref()))))
+    }
+
+    async fn list_sessions(&self, _: Request<v1::ListSessionsRequest>) -> Reply<v1::RunningSessions> {
+        let mut running = BTreeMap::new();
+        for Launched { dir, session } in self.gateway.launched() {
+            let Ok(project) = self.projects.open(&dir).await else { continue };
+            running.insert((project.root().to_owned(), session.clone()), self.sessions.find(&project, &session, None));
+        }
+        for session in self.sessions.calling_by_url() {
+            let key = (session.project.root().to_owned(), session.name.clone());
+            running.entry(key).or_insert_with(|| self.sessions.find(&session.project, &session.name, None));
+        }
+        let sessions = running.into_iter().map(|((root, name), sessions)| v1::RunningSession {
+            name,
+            project: root.display().to_string(),
+            traffic: Some(traffic(&sessions)),
+        });
+        Ok(Response::new(v1::RunningSessions { sessions: sessions.collect() }))
+    }
+}
+
+fn traffic(sessions: &[Arc<Session>]) -> v1::Traffic {
+    let traffic = Traffic::of(sessions);
+    v1::Traffic {
+        calls: traffic.calls,
+        in_flight: traffic.in_flight,
+        refused: traffic.refused,
+        refusal: traffic.refusal,
+        model: traffic.model,
+        spent_usd: traffic.spent.dollars(),
+        saved_usd: traffic.saved.dollars(),
+        cache_hit_rate: traffic.usage.cache_hit_rate(),
+        unpriced_calls: traffic.unpriced_calls,
+        subscription: traffic.login == Login::Subscription,
+        notices: traffic.notices,
     }
 }

@@ -21,9 +21,8 @@ use std::sync::Arc;
 
 use forge_api::{DESCRIPTORS, WINDOW_BYTES, roomy, v1};
 use forge_context::Levers;
-use futures_util::Stream;
-use tokio::net::UnixListener;
-use tokio_stream::wrappers::UnixListenerStream;
+use futures_util::{Stream, StreamExt};
+use tokio::net::UnixStream;
 use tonic::service::Routes;
 use tonic::transport::Server;
 use tonic::{Code, Response, Status};
@@ -96,7 +95,7 @@ impl From<Error> for Status {
 }
 
 /// Serves until the shutdown begins and the calls under way have ended.
-pub async fn serve(forge: Arc<Forge>, listener: UnixListener) {
+pub async fn serve(forge: Arc<Forge>, clients: impl Stream<Item = UnixStream> + Send) {
     let api = Api(Arc::clone(&forge));
     let (_reporter, health) = tonic_health::server::health_reporter();
     let reflection = || {
@@ -123,11 +122,11 @@ pub async fn serve(forge: Arc<Forge>, listener: UnixListener) {
         Server::builder().initial_stream_window_size(WINDOW_BYTES).initial_connection_window_size(WINDOW_BYTES);
     let served = server.serve_with_incoming_shutdown(
         routes.prepare(),
-        UnixListenerStream::new(listener),
+        clients.map(Ok::<_, std::io::Error>),
         forge.shutdown.cancelled(),
     );
     if let Err(error) = served.await {
         tracing::error!("the gRPC server failed: {error}");
-        forge.shutdown.cancel();
+        forge.stopping.cancel();
     }
 }

@@ -3,6 +3,7 @@
 use std::num::NonZeroUsize;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::{Duration, Instant};
 
 use forge_models::{Usage, Usd};
 use jiff::Timestamp;
@@ -17,6 +18,8 @@ use crate::upstream::Login;
 
 const SESSIONS: NonZeroUsize = NonZeroUsize::new(1024).unwrap();
 const NOTICES_PER_SESSION: usize = 10;
+/// Nothing tells when an agent with a lasting URL ends, so it is taken to run for this long after a call.
+const PRESUMED_RUNNING: Duration = Duration::from_secs(10 * 60);
 const MAX_NAME_BYTES: usize = 256;
 
 pub struct Session {
@@ -28,6 +31,7 @@ pub struct Session {
     pub number: u64,
     /// The time that it last stated, if it plays a recording.
     stated: Mutex<Option<Timestamp>>,
+    last_call_by_url: Mutex<Option<Instant>>,
     traffic: Mutex<Traffic>,
 }
 
@@ -81,10 +85,26 @@ impl Sessions {
                 agent_id,
                 number,
                 stated: Mutex::default(),
+                last_call_by_url: Mutex::default(),
                 traffic: Mutex::default(),
             })
         };
         Arc::clone(self.recent.lock().get_or_insert(key, new))
+    }
+
+    /// How many calls have begun, and how many of them are under way.
+    pub fn calls(&self) -> (u64, u64) {
+        self.recent.lock().iter().fold((0, 0), |(begun, under_way), (_, session)| {
+            let traffic = session.traffic.lock();
+            (begun + traffic.calls, under_way + traffic.in_flight)
+        })
+    }
+
+    /// Those that `forgectl run` did not start, and that seem to be running.
+    pub fn calling_by_url(&self) -> Vec<Arc<Session>> {
+        let is_running =
+            |session: &&Arc<Session>| session.last_call_by_url.lock().is_some_and(|at| at.elapsed() < PRESUMED_RUNNING);
+        self.recent.lock().iter().map(|(_, session)| session).filter(is_running).cloned().collect()
     }
 
     /// Those with this name, the latest to call first. The agent's id is for when the name is empty or unknown.
@@ -114,6 +134,11 @@ impl Session {
     /// A request has given the time of a recording, or none.
     pub fn state_time(&self, time: Option<Timestamp>) {
         *self.stated.lock() = time;
+    }
+
+    /// A request has come to a lasting URL.
+    pub fn calls_by_url(&self) {
+        *self.last_call_by_url.lock() = Some(Instant::now());
     }
 
     pub fn stated_time(&self) -> Option<Timestamp> {

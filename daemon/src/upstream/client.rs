@@ -1,17 +1,9 @@
 //! Sending a request upstream.
 
-use std::time::Duration;
-
 use http::{HeaderMap, Method, Response};
-use reqwest::{Body, Client, Url, redirect};
-use tokio::sync::OnceCell;
+use reqwest::{Body, Url};
 
-use super::Upstream;
-
-/// The only timeout: a model may think for minutes, and how long to wait is the client's choice.
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
-/// Below the idle timeout of common load balancers, so that a pooled connection is seldom found closed.
-const POOL_IDLE_TIMEOUT: Duration = Duration::from_secs(50);
+use super::{Network, Upstream};
 
 /// Where one request goes.
 #[derive(Clone)]
@@ -19,6 +11,7 @@ pub struct Target {
     pub upstream: Upstream,
     url: Url,
     method: Method,
+    network: Network,
 }
 
 #[derive(Debug)]
@@ -31,14 +24,18 @@ pub struct Unanswered {
 impl Target {
     /// `None` if the path climbs out of the upstream's base.
     pub fn new(upstream: Upstream, method: Method, path: &str) -> Option<Self> {
-        Some(Self { url: upstream.url_for(path)?, upstream, method })
+        Some(Self { url: upstream.url_for(path)?, upstream, method, network: Network::default() })
+    }
+
+    pub fn via(self, network: Network) -> Self {
+        Self { network, ..self }
     }
 
     /// Ends when the response's head has come.
     pub async fn send(&self, headers: HeaderMap, body: Body) -> Result<Response<Body>, Unanswered> {
         let mut request = reqwest::Request::new(self.method.clone(), self.url.clone());
         (*request.headers_mut(), *request.body_mut()) = (headers, Some(body));
-        let sent = async { client(&self.upstream).await?.execute(request).await };
+        let sent = async { self.network.client(&self.upstream)?.execute(request).await };
         sent.await.map(Response::from).map_err(|error| {
             let was_sent = !error.is_connect() && !error.is_builder();
             let message = format!("Forge got no response from {}: {}", self.upstream, describe(error));
@@ -48,38 +45,13 @@ impl Target {
     }
 }
 
-/// The client for an upstream, built on first use. It follows no redirect, which would take the key elsewhere.
-///
-/// Proxies from the environment apply, but never to loopback. Plain loopback needs no root certificates either.
-async fn client(upstream: &Upstream) -> reqwest::Result<Client> {
-    static CLIENTS: [OnceCell<Client>; 3] = [const { OnceCell::const_new() }; 3];
-    let is_local = upstream.path_on_loopback().is_some();
-    let is_plain = is_local && upstream.as_str().starts_with("http:");
-    let build = async || {
-        // It fails only if a provider is installed already.
-        #[allow(
-            deprecated,
-            reason = "ring has no post-quantum key exchange, but builds in seconds with only a C compiler"
-        )]
-        let _ = rustls::crypto::ring::default_provider().install_default();
-        let mut builder = Client::builder()
-            .redirect(redirect::Policy::none())
-            .connect_timeout(CONNECT_TIMEOUT)
-            .pool_idle_timeout(POOL_IDLE_TIMEOUT);
-        if is_local {
-            builder = builder.no_proxy();
-        }
-        if is_plain {
-            builder = builder.tls_certs_only([]);
-        }
-        builder.build()
-    };
-    CLIENTS[usize::from(is_local) + usize::from(is_plain)].get_or_try_init(build).await.cloned()
-}
-
 /// An error with its causes and without its URL, whose query may hold a key.
 fn describe(error: reqwest::Error) -> String {
     let error = error.without_url();
     let causes = std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source());
-    causes.map(ToString::to_string).collect::<Vec<_>>().join(": ")
+    let text = causes.map(ToString::to_string).collect::<Vec<_>>().join(": ");
+    match text.contains("UnknownIssuer") {
+        true => text + ". If your network has an authority of its own, name its PEM file in NODE_EXTRA_CA_CERTS",
+        false => text,
+    }
 }

@@ -2,11 +2,13 @@
 //! does not accept, and a [`Target`] sends one request.
 
 mod client;
+mod network;
 mod rejections;
 mod url;
 
 pub use client::{Target, Unanswered};
 use forge_wire::Format;
+pub use network::Network;
 pub use rejections::{Rejections, Suspect};
 use serde::{Deserialize, Serialize};
 pub use url::{Upstream, is_loopback};

@@ -10,6 +10,8 @@ use crate::agents::wiring;
 
 /// Below the user's home and apart from Forge's data, since shells and editors need it after Forge has been deleted.
 pub const FOLDER: &str = ".local/share/forge-launchers";
+const SHEBANG: &str = "#!/bin/sh\n";
+const BODY: &str = include_str!("launcher.sh");
 
 /// The folder that shells put first on the `PATH`.
 pub fn bin(home: &Path) -> PathBuf {
@@ -43,12 +45,17 @@ pub fn script(cx: &Cx, agent: &Invocation, bundled: Bundled<'_>) -> Result<Strin
         ("launchers", text(&bin(&agent.home()))),
         ("preferences", text(cx.home.config_dir())),
     ];
-    let mut script = "#!/bin/sh\n".to_owned();
+    let mut script = SHEBANG.to_owned();
     script.extend(variables.map(|(name, value)| format!("_{name}={}\n", quote(&value))));
     if agent.var("FORGE_HOME").is_some() {
         script += &format!("[ -n \"${{FORGE_HOME-}}\" ] || export FORGE_HOME={}\n", quote(&text(cx.home.data_dir())));
     }
-    Ok(script + include_str!("launcher.sh"))
+    Ok(script + BODY)
+}
+
+/// Whether a file holds the whole script of this release, whatever its variables.
+pub fn is_whole(file: &Path) -> bool {
+    std::fs::read_to_string(file).is_ok_and(|script| script.starts_with(SHEBANG) && script.ends_with(BODY))
 }
 
 /// As one word of a POSIX shell.

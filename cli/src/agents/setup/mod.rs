@@ -8,6 +8,7 @@ mod files;
 mod json;
 pub mod launcher;
 mod plan;
+mod standing;
 mod survey;
 
 use std::io::{self, Write};
@@ -17,6 +18,7 @@ use anyhow::{Result, ensure};
 
 use self::edit::Edit;
 use self::plan::Plan;
+pub use self::standing::{Standing, standing};
 use self::survey::Survey;
 use super::wiring::KNOWN;
 use crate::Cx;

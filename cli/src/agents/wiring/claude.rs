@@ -53,7 +53,9 @@ impl Agent for Claude {
         match settings.source(BASE_URL).map(|layer| (layer.owner, layer.path.display())) {
             Some((Owner::Managed, path)) => return Ok(Route::Direct(format!("{path} fixes {BASE_URL}"))),
             // Following it could hand the user's key to a stranger; ignoring it, the project's work to the wrong host.
-            Some((Owner::Project, path)) if chosen.anthropic.is_none() && upstream != users_own(line, &settings) => {
+            Some((Owner::Project, path))
+                if chosen.anthropic.is_none() && upstream != users_own(line, &settings, BASE_URL) =>
+            {
                 bail!(
                     "{path} sets {BASE_URL} to {:?}, and Forge takes no upstream from a project's files; \
                      choose one with `forgectl run --anthropic URL`",
@@ -90,6 +92,10 @@ impl Agent for Claude {
             line.prepend([config.as_str(), "--allowedTools=mcp__forge__recall"]);
         }
         Ok(())
+    }
+
+    fn own_var(&self, line: &Invocation, name: &str) -> Option<String> {
+        users_own(line, &Settings::load(line).ok()?, name)
     }
 
     fn model(&self, line: &Invocation) -> Option<String> {
@@ -131,8 +137,8 @@ fn is_off(value: &str) -> bool {
     ["0", "false", "no", "off"].iter().any(|off| value.eq_ignore_ascii_case(off))
 }
 
-/// The base URL that would hold without the project's files.
-fn users_own(line: &Invocation, settings: &Settings) -> Option<String> {
-    let own = settings.layers.iter().rev().filter(|layer| layer.owner == Owner::User);
-    own.filter_map(|layer| layer.var(BASE_URL)).chain(line.var(BASE_URL).map(Into::into)).next()
+/// The value that would hold without the project's files.
+fn users_own(line: &Invocation, settings: &Settings, name: &str) -> Option<String> {
+    let own = settings.layers.iter().rev().filter(|layer| layer.owner != Owner::Project);
+    own.filter_map(|layer| layer.var(name)).chain(line.var(name).map(Into::into)).next()
 }

@@ -27,6 +27,11 @@ pub trait Agent {
 
     fn wire(&self, line: &mut Invocation, link: &Link<'_>) -> Result<()>;
 
+    /// A variable as the user has set it for the agent. A project's files have no say.
+    fn own_var(&self, line: &Invocation, name: &str) -> Option<String> {
+        line.var(name).map(Into::into)
+    }
+
     /// The model that the user set, which routing never exceeds.
     fn model(&self, line: &Invocation) -> Option<String>;
 

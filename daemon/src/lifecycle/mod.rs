@@ -1,27 +1,31 @@
-//! Starting as the user's one daemon, and stopping cleanly.
+//! Starting as the user's one daemon, and stopping at a moment that costs no session a call.
 
-use std::fs::{self, File, OpenOptions, TryLockError};
+mod claim;
+
 use std::io::{self, Write};
-use std::os::unix::net::UnixStream;
-use std::process::{self, ExitCode};
+use std::os::unix::process::CommandExt;
+use std::process::{self, Command, ExitCode};
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 use std::{env, thread};
 
+use claim::{Lock, Socket};
 use clap::Parser;
-use forge_api::{Home, HomeError, Instance, READY, VERSION};
+use forge_api::{Home, HomeError, READY, VERSION};
 use rustix::fs::Mode;
 use rustix::process::{Resource, Rlimit};
-use tokio::net::UnixListener;
 use tokio::signal::unix::{SignalKind, signal};
+use tokio::time::Instant;
 
 use crate::forge::Forge;
 use crate::{logging, rpc};
 
-/// How long calls under way get to end.
+/// How long a stop waits for a quiet moment, and how long each call gets to end.
 const DRAIN: Duration = Duration::from_secs(30);
 /// How long work that ignores the shutdown gets after that.
 const LAST_CHANCE: Duration = Duration::from_secs(2);
+const LONGEST_STOP: Duration = DRAIN.saturating_add(LAST_CHANCE).saturating_mul(2);
+const QUIET_POLL: Duration = Duration::from_millis(10);
 /// One user's sessions need no more, and each thread keeps memory of its own.
 const MAX_WORKERS: usize = 4;
 /// Each streaming call holds two sockets, and macOS starts a process with room for 256.
@@ -34,6 +38,9 @@ struct Arguments {
     /// Leave the terminal's session, and print one line when ready or unable to start
     #[arg(long)]
     detach: bool,
+    /// What --detach becomes once it holds nothing of its caller's
+    #[arg(long, hide = true)]
+    detached: bool,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -47,7 +54,13 @@ enum StartError {
 }
 
 pub fn main() -> ExitCode {
-    let Arguments { detach } = Arguments::parse();
+    let Arguments { detach, detached } = Arguments::parse();
+    if detach && let Ok(program) = env::current_exe() {
+        // A pipe or lock that the caller left open would stay open for as long as the daemon runs.
+        close_fds::set_fds_cloexec(3, &[]);
+        let _ = Command::new(program).arg("--detached").exec();
+    }
+    let detach = detach || detached;
     let Err(error) = run(detach) else { return ExitCode::SUCCESS };
     tracing::error!("{error}");
     let _ = if detach { writeln!(io::stdout(), "{error}") } else { writeln!(io::stderr(), "forged: {error}") };
@@ -58,13 +71,13 @@ fn run(detach: bool) -> Result<(), StartError> {
     let home = Home::from_env()?;
     settle_in(detach)?;
     home.prepare()?;
-    let lock = claim(&home)?;
+    let mut lock = Lock::take(&home)?;
     logging::init(&home.log());
 
     let workers = thread::available_parallelism().map_or(1, usize::from).clamp(2, MAX_WORKERS);
     let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(workers).enable_all().build()?;
     let forge = Forge::open(home)?;
-    let served = runtime.block_on(serve(&forge, detach));
+    let served = runtime.block_on(serve(&forge, &mut lock, detach));
     // Calls that were cut off book their estimates as they are dropped, so the store closes after them.
     runtime.shutdown_timeout(LAST_CHANCE);
     forge.store.close();
@@ -87,39 +100,16 @@ fn settle_in(detach: bool) -> io::Result<()> {
     env::set_current_dir("/")
 }
 
-/// Takes the lock that makes this the only daemon, waiting for one that is starting or draining.
-fn claim(home: &Home) -> Result<File, StartError> {
-    let unwritable = |source| HomeError::Unwritable { path: home.lock(), source };
-    let mut file = OpenOptions::new().create(true).write(true).truncate(false).open(home.lock()).map_err(unwritable)?;
-    let started = Instant::now();
-    loop {
-        match file.try_lock() {
-            Ok(()) => break,
-            Err(TryLockError::Error(source)) => return Err(unwritable(source).into()),
-            Err(_) if UnixStream::connect(home.socket()).is_ok() || started.elapsed() > DRAIN + 2 * LAST_CHANCE => {
-                return Err(StartError::Running);
-            }
-            Err(_) => thread::sleep(Duration::from_millis(10)),
-        }
-    }
-    // Overwriting in place needs no new block, and a full disk is no reason not to forward requests.
-    let line = format!("{}\n", Instance { pid: process::id(), version: VERSION.into() });
-    let _ = file.write_all(line.as_bytes()).and_then(|()| file.set_len(line.len() as u64));
-    Ok(file)
-}
-
-async fn serve(forge: &Arc<Forge>, detach: bool) -> Result<(), StartError> {
+async fn serve(forge: &Arc<Forge>, lock: &mut Lock, detach: bool) -> Result<(), StartError> {
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     // A write past the limit on file size then fails like any other, instead of ending the process.
     let _file_too_large = signal(SignalKind::from_raw(rustix::process::Signal::XFSZ.as_raw()))?;
-    let socket = forge.home.socket();
-    // Whoever holds the lock knows that a socket left here is stale.
-    let _ = fs::remove_file(&socket);
-    let listener =
-        UnixListener::bind(&socket).map_err(|source| HomeError::Unwritable { path: socket.clone(), source })?;
+    let lenders = Socket::bind(&forge.home, forge.home.loan_socket())?;
+    let clients = Socket::bind(&forge.home, forge.home.socket())?;
 
-    forge.start().await;
-    forge.tasks.spawn(rpc::serve(Arc::clone(forge), listener));
+    forge.start();
+    forge.tasks.spawn(Arc::clone(&forge.gateway).take_loans(lenders.incoming(forge.shutdown.clone())));
+    forge.tasks.spawn(rpc::serve(Arc::clone(forge), clients.incoming(forge.shutdown.clone())));
     tracing::info!(version = VERSION, pid = process::id(), "listening");
     if detach {
         let _ = writeln!(io::stdout(), "{READY}");
@@ -128,15 +118,32 @@ async fn serve(forge: &Arc<Forge>, detach: bool) -> Result<(), StartError> {
     tokio::select! {
         _ = terminate.recv() => {}
         _ = interrupt.recv() => {}
-        () = forge.shutdown.cancelled() => {}
+        () = forge.stopping.cancelled() => {}
+        () = lock.lost() => tracing::warn!("the daemon's home is gone"),
     }
-    let _ = fs::remove_file(&socket);
-    forge.shutdown.cancel();
-    forge.tasks.close();
+    tracing::info!("stopping");
     tokio::select! {
-        () = forge.tasks.wait() => {}
-        () = tokio::time::sleep(DRAIN) => tracing::warn!("calls were still under way after {DRAIN:?}"),
+        () = drain(forge) => {}
         _ = interrupt.recv() => {}
     }
     Ok(())
+}
+
+/// Everything is served until no call is under way, so that one session's long call holds up no other.
+async fn drain(forge: &Forge) {
+    let (asked, (mut begun, mut under_way)) = (Instant::now(), forge.sessions.calls());
+    let mut deadline = asked + DRAIN;
+    while under_way > 0 && asked.elapsed() < DRAIN {
+        tokio::time::sleep(QUIET_POLL).await;
+        let before = begun;
+        (begun, under_way) = forge.sessions.calls();
+        if begun != before {
+            deadline = Instant::now() + DRAIN;
+        }
+    }
+    forge.shutdown.cancel();
+    forge.tasks.close();
+    if tokio::time::timeout_at(deadline, forge.tasks.wait()).await.is_err() {
+        tracing::warn!("calls were still under way after {DRAIN:?}");
+    }
 }

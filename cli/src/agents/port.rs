@@ -1,0 +1,82 @@
+//! The [`Port`] that one launch's agent calls. It is this process's from start to end, whatever becomes of the daemon.
+
+use std::convert::Infallible;
+use std::net::{Ipv4Addr, TcpListener};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use forge_api::{Home, Lender, Loan};
+use serde_json::json;
+use tokio::io::AsyncWriteExt;
+
+use crate::output;
+
+/// Long enough for a daemon to finish stopping, or to replace a deleted socket.
+const LOAN_PATIENCE: Duration = Duration::from_secs(2);
+const LOAN_PAUSE: Duration = Duration::from_millis(50);
+/// How long calls are refused after the daemon has failed to start, before it is tried again.
+const REFUSAL_TIME: Duration = Duration::from_secs(2);
+
+pub struct Port<'a> {
+    home: &'a Home,
+    listener: TcpListener,
+    lender: Lender,
+}
+
+impl<'a> Port<'a> {
+    pub fn open(home: &'a Home, lender: Lender) -> Result<Self> {
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).context("cannot listen on 127.0.0.1")?;
+        listener.set_nonblocking(true)?;
+        Ok(Self { home, listener, lender })
+    }
+
+    pub fn number(&self) -> Result<u16> {
+        Ok(self.listener.local_addr()?.port())
+    }
+
+    /// To the daemon, which is started if none runs.
+    pub async fn lend(&self) -> Result<Loan> {
+        let mut first_try = None;
+        loop {
+            forge_api::connect(self.home).await?;
+            let loan = Loan::give(self.home, &self.listener, &self.lender).await;
+            if loan.is_ok() || first_try.get_or_insert_with(Instant::now).elapsed() > LOAN_PATIENCE {
+                return loan.context("forged did not take the agent's port; run `forgectl stop`, and try again");
+            }
+            tokio::time::sleep(LOAN_PAUSE).await;
+        }
+    }
+
+    /// Starts the daemon whenever it goes. It prints nothing, since the agent may be drawing on the terminal.
+    pub async fn keep_served(&self, loan: Loan) -> Infallible {
+        loan.ended().await;
+        loop {
+            tokio::time::sleep(LOAN_PAUSE).await;
+            match self.lend().await {
+                Ok(loan) => loan.ended().await,
+                Err(why) => drop(tokio::time::timeout(REFUSAL_TIME, self.refuse(&output::describe(&why))).await),
+            }
+        }
+    }
+
+    /// With nobody to serve them, the agent's calls would wait without a word.
+    async fn refuse(&self, why: &str) -> Infallible {
+        let message = format!("Forge is not working: {why}. To go on without it, resume this session with FORGE=off");
+        let body = json!({"type": "error", "error": {"type": "api_error", "message": message}}).to_string();
+        let head = "HTTP/1.1 503 Service Unavailable\r\nconnection: close\r\ncontent-type: application/json";
+        let response = format!("{head}\r\ncontent-length: {}\r\n\r\n{body}", body.len());
+        if let Ok(listener) = self.listener.try_clone().and_then(tokio::net::TcpListener::from_std) {
+            while let Ok((mut stream, _)) = listener.accept().await {
+                let response = response.clone();
+                tokio::spawn(async move {
+                    // A client that has not begun to send takes no answer, and one that has not finished sees none.
+                    stream.readable().await?;
+                    stream.write_all(response.as_bytes()).await?;
+                    stream.shutdown().await?;
+                    tokio::io::copy(&mut stream, &mut tokio::io::sink()).await
+                });
+            }
+        }
+        std::future::pending().await
+    }
+}

@@ -1,0 +1,61 @@
+//! `--help`, with the commands grouped by job.
+
+use clap::Command;
+use clap::builder::StyledStr;
+
+/// The everyday ones first. A test fails until a new command is in one of them.
+const JOBS: [(&str, &[&str]); 6] = [
+    ("Every day", &["setup", "report", "budget", "quota", "rate", "ui"]),
+    ("Try it", &["replay", "run"]),
+    ("Look closer", &["explain", "recall", "history", "prices", "prefs", "init", "watch"]),
+    ("Look after it", &["doctor", "status", "stop", "purge", "export", "import", "completions"]),
+    ("Connect another tool", &["gateway", "mcp", "statusline"]),
+    (
+        "Drive it from a harness",
+        &["route", "start", "finish", "prompt", "anchor", "partition", "optimize", "inspect", "compact"],
+    ),
+];
+const NO_JOB: &str = "Other";
+
+const END: &str =
+    "`forgectl` alone shows today's spend and what to do next. `forgectl COMMAND --help` explains one command.";
+
+/// Every command that is not hidden, under its job.
+fn by_job(forgectl: &Command) -> Vec<(&'static str, Vec<&Command>)> {
+    let named = |names: &[&str]| names.iter().filter_map(|name| forgectl.find_subcommand(name)).collect();
+    let has_job = |command: &Command| JOBS.iter().any(|(_, names)| names.contains(&command.get_name()));
+    let rest = forgectl.get_subcommands().filter(|command| !command.is_hide_set() && !has_job(command)).collect();
+    let mut jobs: Vec<(_, Vec<_>)> = JOBS.iter().map(|(job, names)| (*job, named(names))).collect();
+    jobs.push((NO_JOB, rest));
+    jobs.retain(|(_, commands)| !commands.is_empty());
+    jobs
+}
+
+pub fn grouped(forgectl: Command) -> Command {
+    let (heading, literal) = (forgectl.get_styles().get_header(), forgectl.get_styles().get_literal());
+    let width = forgectl.get_subcommands().map(|command| command.get_name().len()).max().unwrap_or(0);
+    let mut text = "{about}\n\n{usage-heading} {usage}\n".to_owned();
+    for (job, commands) in by_job(&forgectl) {
+        text += &format!("\n{heading}{job}:{heading:#}\n");
+        for command in commands {
+            let about = command.get_about().map(StyledStr::to_string).unwrap_or_default();
+            text += &format!("  {literal}{:width$}{literal:#}  {about}\n", command.get_name());
+        }
+    }
+    text += &format!("\n{heading}Options:{heading:#}\n{{options}}\n\n{END}");
+    forgectl.help_template(text)
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::CommandFactory;
+
+    use super::*;
+
+    #[test]
+    fn every_command_has_a_job() {
+        let forgectl = crate::Arguments::command();
+        let left_out = by_job(&forgectl).into_iter().filter(|(job, _)| *job == NO_JOB).flat_map(|(_, rest)| rest);
+        assert_eq!(left_out.map(Command::get_name).collect::<Vec<_>>(), [""; 0], "add these to JOBS");
+    }
+}

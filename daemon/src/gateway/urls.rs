@@ -1,0 +1,119 @@
+//! The file of the gateway's URLs. It is a plain file, so that URLs work while the store does not.
+//!
+//! [`Urls`] follows the file: deleting it revokes them at once, and a damaged one is restored from its copy.
+
+use std::collections::HashMap;
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use parking_lot::{Mutex, RwLock};
+use serde::{Deserialize, Serialize};
+
+use super::Binding;
+use crate::error::Error;
+use crate::projects::Stamp;
+
+/// The file's content.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct List {
+    /// Every port that a lasting URL has named, oldest first.
+    pub ports: Vec<u16>,
+    pub by_token: HashMap<String, Arc<Binding>>,
+}
+
+impl List {
+    /// The binding's token, which is new if the binding is.
+    pub fn token_for(&mut self, binding: &Binding) -> Result<String, getrandom::Error> {
+        if let Some((token, _)) = self.by_token.iter().find(|(_, known)| ***known == *binding) {
+            return Ok(token.clone());
+        }
+        let token = format!("{:016x}{:016x}", getrandom::u64()?, getrandom::u64()?);
+        self.by_token.insert(token.clone(), Arc::new(binding.clone()));
+        Ok(token)
+    }
+}
+
+/// The list, or why it cannot be read.
+type Listed = Result<Arc<List>, String>;
+
+pub struct Urls {
+    file: PathBuf,
+    copy: PathBuf,
+    known: RwLock<(Stamp, Listed)>,
+    /// Held while the files are read or written.
+    files: Mutex<()>,
+}
+
+impl Urls {
+    pub fn in_folder(folder: &Path) -> Self {
+        Self {
+            file: folder.join("gateway.json"),
+            copy: folder.join("gateway.json.copy"),
+            known: RwLock::new((Stamp::default(), Ok(Arc::default()))),
+            files: Mutex::default(),
+        }
+    }
+
+    /// Unless the file has changed, this costs one `stat`.
+    pub fn list(&self) -> Result<Arc<List>, Error> {
+        let (stamp, listed) = self.known.read().clone();
+        if stamp == Stamp::of(&self.file) {
+            return listed.map_err(Error::Unmet);
+        }
+        let _files = self.files.lock();
+        let stamp = Stamp::of(&self.file);
+        let listed = self.load().map(Arc::new);
+        *self.known.write() = (stamp, listed.clone());
+        listed.map_err(Error::Unmet)
+    }
+
+    fn load(&self) -> Result<List, String> {
+        let (list, other) = match (read(&self.file), read(&self.copy)) {
+            (Err(error), _) if error.kind() == io::ErrorKind::NotFound => return Ok(List::default()),
+            (Ok(list), Ok(copy)) if list == copy => return Ok(list),
+            (Ok(list), _) => (list, &self.copy),
+            (Err(error), Ok(copy)) => {
+                tracing::warn!(%error, "{} was damaged, and is restored from its copy", self.file.display());
+                (copy, &self.file)
+            }
+            (Err(error), Err(_)) => {
+                return Err(format!(
+                    "{} is damaged ({error}), so no gateway URL works; restore it, or start anew with \
+                     `forgectl gateway --revoke`",
+                    self.file.display()
+                ));
+            }
+        };
+        // One good file is enough to go on with.
+        let _ = write(other, &list);
+        Ok(list)
+    }
+
+    /// Blocks until the list is on the disk.
+    pub fn save(&self, list: List) -> Result<(), Error> {
+        let _files = self.files.lock();
+        write(&self.copy, &list).and_then(|()| write(&self.file, &list)).map_err(|error| {
+            let file = self.file.display();
+            Error::Unmet(format!("cannot write {file}: {error}; make the folder writable and free some space"))
+        })?;
+        *self.known.write() = (Stamp::of(&self.file), Ok(Arc::new(list)));
+        Ok(())
+    }
+}
+
+fn read(path: &Path) -> io::Result<List> {
+    Ok(serde_json::from_slice(&fs::read(path)?)?)
+}
+
+/// Replaces the file atomically with one that only the user can read.
+fn write(path: &Path, list: &List) -> io::Result<()> {
+    let folder = path.parent().unwrap_or(path);
+    let mut file = tempfile::NamedTempFile::new_in(folder)?;
+    file.write_all(&serde_json::to_vec_pretty(list)?)?;
+    file.as_file().sync_data()?;
+    file.persist(path)?;
+    File::open(folder)?.sync_all()
+}
