@@ -9,12 +9,9 @@ from __future__ import annotations
 import argparse
 import gzip
 import json
-import os
 import re
-import socket
 import subprocess
 import sys
-import tempfile
 import threading
 from collections.abc import Iterator
 from contextlib import closing
@@ -23,6 +20,8 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 from itertools import accumulate
 from pathlib import Path
 from typing import Any
+
+from rig.forge import Forge, free_port
 
 Json = dict[str, Any]
 
@@ -34,29 +33,6 @@ EDITING_TOOLS = {"edit", "multiedit", "write", "notebookedit"}
 USER_WORDS = "the user said:"
 PATCHED = re.compile(r"^\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.+)$", re.MULTILINE)
 REFERENCE = re.compile(r"forgectl recall ([0-9a-f]{16})")
-
-
-class Forge:
-    """A private daemon."""
-
-    def __init__(self, home: Path) -> None:
-        self.program = Path(os.environ.get("FORGE_BIN", "target/release"), "forgectl").resolve()
-        self.home = home
-
-    def __call__(self, *arguments: str, request: Json | None = None) -> Json:
-        done = subprocess.run(
-            [self.program, "--json", *arguments],
-            input=json.dumps(request),
-            capture_output=True,
-            text=True,
-            cwd=self.home,
-            env={"HOME": str(self.home), "FORGE_HOME": str(self.home / "forge")},
-            check=False,
-        )
-        if done.returncode:
-            raise SystemExit(f"forgectl {arguments[0]} failed: {done.stderr}")
-        reply: Json = json.loads(done.stdout)
-        return reply
 
 
 def strings(value: Any) -> Iterator[str]:
@@ -126,7 +102,7 @@ def judged(meter: Path, forge: Forge, recording: Json, model: str) -> list[tuple
 
         def do_POST(self) -> None:
             request = json.loads(self.rfile.read(int(self.headers["content-length"])))
-            reply = forge("compact", request=request) if next(numbers, None) in large else None
+            reply = forge("compact", stdin=json.dumps(request)) if next(numbers, None) in large else None
             verdict = send(reply["request"], self.headers["anthropic-beta"]) if reply else None
             status, answer = send(request, self.headers["anthropic-beta"])
             if reply and verdict:
@@ -136,7 +112,7 @@ def judged(meter: Path, forge: Forge, recording: Json, model: str) -> list[tuple
             self.send_response_only(status)
             self.end_headers()
 
-    path = forge.home / "recording.json.gz"
+    path = forge.root / "recording.json.gz"
     calls = [recording["calls"][number] for number in played]
     path.write_bytes(gzip.compress(json.dumps({**recording, "calls": calls}).encode(), 1))
     with HTTPServer(("127.0.0.1", 0), Between) as server:
@@ -149,34 +125,24 @@ def judged(meter: Path, forge: Forge, recording: Json, model: str) -> list[tuple
     return found
 
 
-def free_port() -> int:
-    with socket.socket() as listener:
-        listener.bind(("127.0.0.1", 0))
-        return int(listener.getsockname()[1])
-
-
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     folder = parser.parse_args().folder.resolve()
     shares: list[tuple[float, float]] = []
     conversations, failed = set(), 0
-    with tempfile.TemporaryDirectory(prefix="forge") as home:
-        forge = Forge(Path(home))
-        try:
-            for path in sorted((folder / "data/conversations").glob("*.json.gz")):
-                recording = json.loads(gzip.decompress(path.read_bytes()))
-                for model in MODELS if large_calls(recording) else ():
-                    for tokens, share, by_forge, found in judged(folder / "meter/meter", forge, recording, model):
-                        if not all(AIM[0] <= each <= AIM[1] for each in (share, by_forge)):
-                            found.append("outside the aim")
-                        shares.append((share, by_forge))
-                        conversations.add(path)
-                        failed += bool(found)
-                        sizes = f"{tokens:7} tokens  -{share:.1%}  (by Forge -{by_forge:.1%})"
-                        print(f"{recording['id']:34} {model:18}{sizes}", *found, file=sys.stderr)
-        finally:
-            forge("stop")
+    with Forge() as forge:
+        for path in sorted((folder / "data/conversations").glob("*.json.gz")):
+            recording = json.loads(gzip.decompress(path.read_bytes()))
+            for model in MODELS if large_calls(recording) else ():
+                for tokens, share, by_forge, found in judged(folder / "meter/meter", forge, recording, model):
+                    if not all(AIM[0] <= each <= AIM[1] for each in (share, by_forge)):
+                        found.append("outside the aim")
+                    shares.append((share, by_forge))
+                    conversations.add(path)
+                    failed += bool(found)
+                    sizes = f"{tokens:7} tokens  -{share:.1%}  (by Forge -{by_forge:.1%})"
+                    print(f"{recording['id']:34} {model:18}{sizes}", *found, file=sys.stderr)
     if not shares:
         raise SystemExit(f"no conversation of over {LARGE} tokens in {folder}")
     by_meter, by_count = ([round(min(column), 3), round(max(column), 3)] for column in zip(*shares, strict=True))
