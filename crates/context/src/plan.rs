@@ -115,15 +115,15 @@ impl Plan {
     }
 
     /// The stub or pointer that stands for result `number`, if it has one.
-    pub fn stub(&self, conversation: &Conversation, number: usize) -> Option<String> {
+    pub fn stub<'c>(&self, conversation: &'c Conversation, number: usize) -> Option<Cow<'c, str>> {
         let results = conversation.results();
         let result = &results[number];
         match self.masks[number] {
             Mask::Stub { recall_tool } => {
-                Some(result.stands_for.map_or(result, |read| &results[read]).stub(recall_tool).masked())
+                Some(result.stands_for.map_or(result, |read| &results[read]).masked(recall_tool).into())
             }
             Mask::Pointer { copy, recall_tool } => {
-                Some(result.stub(recall_tool).pointer(&results.get(copy as usize)?.call.call_id))
+                Some(result.stub(recall_tool).pointer(&results.get(copy as usize)?.call.call_id).into())
             }
             _ => None,
         }
@@ -132,7 +132,7 @@ impl Plan {
     /// The text that result `number` is sent with, if it is not its own.
     pub(crate) fn replacement<'r>(
         &self,
-        conversation: &Conversation,
+        conversation: &'r Conversation,
         request: &'r Request<'_>,
         number: usize,
     ) -> Option<Cow<'r, str>> {
@@ -140,7 +140,7 @@ impl Plan {
         let result = &conversation.results()[number];
         match self.masks[number] {
             Mask::Whole | Mask::Cleared => None,
-            Mask::Stub { .. } | Mask::Pointer { .. } => self.stub(conversation, number).map(Cow::Owned),
+            Mask::Stub { .. } | Mask::Pointer { .. } => self.stub(conversation, number),
             Mask::Restored => result.stands_for.map(text),
             Mask::Trimmed { chars, recall_tool } => {
                 Some(crate::text::trim(&text(number), chars as usize, &result.stub(recall_tool).trimmed()).into())

@@ -1,12 +1,16 @@
 //! A conversation in no format: what the policy decides on.
 
 mod analyzer;
+mod block;
 mod facts;
 mod key;
 mod options;
 mod unseen;
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::{Arc, OnceLock},
+    time::Duration,
+};
 
 pub use analyzer::Analyzer;
 pub use facts::{Facts, Output, Piece, estimate_tokens};
@@ -81,8 +85,16 @@ pub struct ToolResult {
     pub(crate) stands_for: Option<usize>,
     /// It shows a skill's file, which no later call has read or changed.
     pub(crate) holds_skill: bool,
-    key_points: String,
+    wording: Arc<Wording>,
     facts: Arc<Facts>,
+}
+
+/// What a result's stub says. Every later call sends it again, so it is written once.
+#[derive(Debug)]
+struct Wording {
+    key_points: String,
+    /// Naming the recall command, and the recall tool.
+    masked: [OnceLock<String>; 2],
 }
 
 impl ToolResult {
@@ -92,8 +104,12 @@ impl ToolResult {
 
     pub fn stub(&self, recall_tool: bool) -> Stub<'_> {
         let Output { reference, chars, .. } = *self.output();
-        let key_points = &self.key_points;
+        let key_points = &self.wording.key_points;
         Stub { reference, tool: &self.call.tool, subject: &self.call.subject, chars, key_points, recall_tool }
+    }
+
+    pub(crate) fn masked(&self, recall_tool: bool) -> &str {
+        self.wording.masked[usize::from(recall_tool)].get_or_init(|| self.stub(recall_tool).masked())
     }
 }
 
@@ -156,7 +172,7 @@ impl Conversation {
                 repeats,
                 stands_for,
                 holds_skill,
-                key_points,
+                wording: Arc::new(Wording { key_points, masked: Default::default() }),
                 facts,
             });
         }
