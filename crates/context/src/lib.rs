@@ -32,7 +32,10 @@ mod timing;
 
 pub use baseline::{NEW_HISTORY_TOKENS, REREAD_TOKENS, SUMMARY_TOKENS};
 pub use cache::Matching;
-pub use conversation::{Analyzer, Conversation, Entry, Facts, Key, Output, Piece, ToolResult, estimate_tokens};
+pub use conversation::{
+    Analyzer, Conversation, Entry, Facts, Key, Output, Piece, Preamble, PreamblePart, Source, ToolResult,
+    cost_of_first, estimate_tokens,
+};
 pub use habits::{Habits, Lesson};
 pub use keep::KeepReadings;
 pub use levers::Levers;

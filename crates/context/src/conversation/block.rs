@@ -8,6 +8,7 @@ use forge_wire::{Block, Kind, Request};
 use super::{
     Facts, Piece, estimate_tokens,
     facts::SUBJECT_CHARS,
+    preamble,
     unseen::{self, IMAGE_TOKENS},
 };
 use crate::text;
@@ -44,6 +45,11 @@ impl<'r> Reader<'r> {
             _ => self.count(text),
         });
         facts.digest = if block.message.is_none() && text::is_billing_note(&text) { 0 } else { digest };
+        facts.sources = match block.kind {
+            Kind::ToolDefinition => preamble::tools(&name, request.json(block)),
+            Kind::Text if block.turn == 0 => preamble::instruction_files(&text),
+            _ => Box::default(),
+        };
         if let Some(output) = &mut facts.output {
             let (exact, attachments) = (request.is_exact(block), request.attachments(block));
             output.replaceable &= exact;

@@ -4,6 +4,7 @@ use forge_models::Tokens;
 use forge_wire::{Document, Json, Kind, Role};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
+use super::Source;
 use crate::text::{self, KeyPoints, Reference, Stub, Term};
 
 const PATH_KEYS: [&str; 5] = ["file_path", "filePath", "path", "notebook_path", "filename"];
@@ -76,6 +77,8 @@ pub struct Facts {
     pub(crate) recalls: bool,
     pub(crate) loads_skill: bool,
     pub(crate) asks_for_summary: bool,
+    /// The tools or instruction files that it holds, each with its share of the tokens.
+    pub(super) sources: Box<[(Source, f64)]>,
     pub output: Option<Output>,
 }
 
@@ -124,6 +127,7 @@ impl Facts {
             asks_for_summary: piece.role == Role::User
                 && matches!(piece.kind, Kind::Text | Kind::Other)
                 && text::asks_for_summary(text),
+            sources: Box::default(),
             output: (piece.kind == Kind::ToolResult).then(|| Output::new(text, piece.is_error, text_tokens)),
         }
     }
@@ -136,6 +140,7 @@ impl Facts {
             + self.tool.len()
             + self.call_id.len()
             + self.subject.len()
+            + size_of_val(&*self.sources)
             + points
     }
 }

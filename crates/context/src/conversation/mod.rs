@@ -5,6 +5,7 @@ mod block;
 mod facts;
 mod key;
 mod options;
+mod preamble;
 mod unseen;
 
 use std::{
@@ -18,6 +19,7 @@ use foldhash::{HashMap, HashSet};
 use forge_models::Tokens;
 use forge_wire::{Breakpoint, Format, Kind, Role};
 pub use key::Key;
+pub use preamble::{Preamble, PreamblePart, Source, cost_of_first};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use crate::{
@@ -49,6 +51,7 @@ pub struct Conversation {
     /// The block of each call.
     calls: Vec<usize>,
     head: usize,
+    preamble: Preamble,
     call_by_id: HashMap<u64, usize>,
     result_by_reference: HashMap<Reference, usize>,
     /// The terms that masking leaves in sight: those of messages, calls, short results and stubs.
@@ -142,6 +145,7 @@ impl Conversation {
             facts,
         };
         self.head += usize::from(in_head);
+        preamble::follow(&mut self.preamble, &entry.facts, entry.turn == 0);
         if entry.facts.output.as_ref().is_none_or(|output| output.chars <= DEFAULT_MAX_CHARS) {
             self.in_sight.extend(&entry.facts.terms);
         }
@@ -196,6 +200,7 @@ impl Conversation {
             let entries = std::mem::take(&mut self.entries);
             (self.results, self.calls, self.head, self.call_by_id, self.result_by_reference, self.in_sight) =
                 Default::default();
+            self.preamble = Preamble::default();
             self.breakpoints.retain(|mark| mark.block < blocks);
             entries.into_iter().take(blocks).for_each(|entry| self.push_block(entry.facts, entry.can_mark));
         }
@@ -212,6 +217,10 @@ impl Conversation {
     /// How many blocks the tool definitions and the system prompt take.
     pub fn head(&self) -> usize {
         self.head
+    }
+
+    pub fn preamble(&self) -> &Preamble {
+        &self.preamble
     }
 
     /// How many model replies the history holds.

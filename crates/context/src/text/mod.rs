@@ -22,7 +22,7 @@ use std::borrow::Cow;
 
 const CUT: &str = "…";
 
-fn pattern(source: &str) -> regex::Regex {
+pub(crate) fn pattern(source: &str) -> regex::Regex {
     regex::Regex::new(source).expect("the pattern is a constant")
 }
 

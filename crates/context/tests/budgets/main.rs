@@ -3,4 +3,5 @@
 mod advice;
 mod cache;
 mod compact;
+mod preamble;
 mod script;

@@ -1,7 +1,9 @@
 //! Each request extends the last one of its conversation. `Session` restarts between any two calls.
 
-use forge_context::State;
-use forge_wire::Format;
+use std::time::Duration;
+
+use forge_context::{Analyzer, Call, State, decide};
+use forge_wire::{Format, Request, Splice};
 
 use crate::{
     script::{Script, Step},
@@ -91,4 +93,21 @@ fn a_state_is_small_and_opens_with_fields_missing_or_unknown() {
     );
     let state: State = serde_json::from_str(r#"{"calls": 3, "masks": "ws12Pz", "later": true}"#).unwrap();
     assert_eq!(state.calls(), 3);
+}
+
+#[test]
+fn a_conversation_that_is_carried_on_is_sent_as_one_that_is_read_afresh() {
+    let (script, analyzer, session) = (Script::reading(14), Analyzer::default(), Session::new(STUBBING));
+    let send = |analyzer: &Analyzer, script: &Script| {
+        let body = script.body(Format::Anthropic, STUBBING).to_string();
+        let request = Request::parse(body.as_bytes(), None).unwrap();
+        let (conversation, mut splice) = (analyzer.read(&request), Splice::new(&request));
+        let plan = decide(&conversation, None, &Call::new(&session.settings, &session.model, Duration::ZERO));
+        plan.apply(&conversation, &mut splice);
+        (plan.state, splice.finish())
+    };
+    let fork = script.upto(11).then(Step::read(3, 40));
+    for request in [script.upto(10), script.upto(12), fork.clone(), script.upto(13), script.upto(9), fork.reads(2)] {
+        assert!(send(&analyzer, &request) == send(&Analyzer::default(), &request));
+    }
 }
