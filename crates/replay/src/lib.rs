@@ -4,13 +4,15 @@
 //! The two main types are [`Player`], which sends each call of a transcript through the gateway's policy, and [`Tally`],
 //! which adds the played calls up into a [`Summary`].
 
+mod advice;
 mod play;
 mod tally;
 mod transcript;
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-pub use play::{Breakdown, Money, Played, Player, RECORDING_MODEL};
+pub use advice::Advice;
+pub use play::{Allowed, Breakdown, Money, Played, Player, RECORDING_MODEL};
 pub use tally::{Conversation, Size, Summary, Tally, Totals};
 pub use transcript::{Reading, Thread};
 

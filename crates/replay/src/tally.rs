@@ -6,6 +6,7 @@ use std::{
     sync::Arc,
 };
 
+use forge_context::Levers;
 use forge_models::{Tokens, Usage, Usd};
 use jiff::{Timestamp, civil::DateTime, tz::TimeZone};
 
@@ -22,8 +23,10 @@ pub struct Totals {
     pub unpriced_calls: u64,
     pub usage: Usage,
     pub refetches: u64,
+    pub compactions: u64,
+    pub keep_alives: u64,
+    pub saved_by: Levers,
     cost: Usd,
-    with_forge: Usd,
 }
 
 impl Totals {
@@ -31,10 +34,12 @@ impl Totals {
         self.calls += 1;
         self.usage += call.usage;
         self.refetches += u64::from(call.refetched);
+        self.compactions += u64::from(call.compacted);
+        self.keep_alives += call.keep_alives;
         match &call.money {
             Some(money) => {
                 self.cost += money.cost;
-                self.with_forge += money.with_forge;
+                self.saved_by += money.saved;
             }
             None => self.unpriced_calls += 1,
         }
@@ -46,11 +51,11 @@ impl Totals {
     }
 
     pub fn with_forge(&self) -> Option<Usd> {
-        self.cost().map(|_| self.with_forge)
+        self.cost().map(|cost| cost - self.saved_by.total())
     }
 
     pub fn saved(&self) -> Option<Usd> {
-        self.cost().map(|cost| cost - self.with_forge)
+        self.cost().map(|_| self.saved_by.total())
     }
 }
 
@@ -109,6 +114,18 @@ pub struct Summary {
     /// What it cost to keep sending old results, by tool.
     pub stale: BTreeMap<Arc<str>, Usd>,
     pub models: BTreeMap<Arc<str>, Totals>,
+    pub agents: BTreeMap<String, Totals>,
+    /// By the folder that the agent worked in.
+    pub projects: BTreeMap<String, Totals>,
+    /// The calls that were played as on an API key, on a subscription, and on neither for want of a sign.
+    pub logins: [u64; 3],
+    /// Calls whose old results had been hidden already.
+    pub already_shortened: u64,
+    /// What the tools and system prompts cost, and their sum over the priced calls.
+    pub preamble_cost: Usd,
+    pub preamble_tokens: Tokens,
+    /// What misses that no pause explains would still cost with Forge.
+    pub misses_left: Usd,
     /// By the local hour.
     pub hours: BTreeMap<DateTime, Totals>,
     /// The dearest first.
@@ -118,6 +135,7 @@ pub struct Summary {
 /// Takes calls file by file. A reply that is in several files belongs to the first.
 pub struct Tally {
     zone: TimeZone,
+    since: Timestamp,
     summary: Summary,
     seen: HashSet<u64>,
     /// Each conversation's place in the summary, by file and thread.
@@ -125,12 +143,16 @@ pub struct Tally {
 }
 
 impl Tally {
-    pub fn new(zone: TimeZone) -> Self {
-        Self { zone, summary: Summary::default(), seen: HashSet::new(), places: HashMap::new() }
+    /// Calls before `since` are left out.
+    pub fn new(zone: TimeZone, since: Option<Timestamp>) -> Self {
+        Self { zone, since: since.unwrap_or(Timestamp::MIN), summary: Summary::default(), seen: HashSet::new(), places: HashMap::new() }
     }
 
     pub fn add(&mut self, file: usize, call: &Played) {
         let summary = &mut self.summary;
+        if call.at < self.since {
+            return;
+        }
         if !self.seen.insert(call.identity) {
             summary.repeated_replies += 1;
             return;
@@ -138,7 +160,15 @@ impl Tally {
         summary.totals.add(call);
         summary.estimated_calls += u64::from(call.estimated);
         summary.models.entry(call.model.clone()).or_default().add(call);
+        summary.agents.entry(call.thread.agent.clone()).or_default().add(call);
+        summary.projects.entry(call.thread.folder.clone()).or_default().add(call);
+        summary.logins[call.login as usize] += 1;
+        summary.already_shortened += u64::from(call.already_shortened);
         if let Some(money) = &call.money {
+            summary.preamble_cost += money.preamble;
+            summary.preamble_tokens += call.preamble;
+            let left = call.forge_prompt.as_f64() / call.usage.prompt().as_f64().max(1.0);
+            summary.misses_left += money.breakdown.other_rebuilds.times(left.min(1.0));
             summary.refetch_cost += money.refetch;
             summary.breakdown += money.breakdown;
             for (tool, cost) in &money.stale {

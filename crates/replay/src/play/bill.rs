@@ -2,48 +2,53 @@
 //!
 //! The recorded usage says how the provider's cache really behaved, and that is taken over: a miss then is a miss with
 //! Forge too, and a call that Forge leaves alone costs exactly what it did. The policy's model of the cache decides
-//! only what a recording cannot: how much an edit loses, and what a longer lifetime keeps.
+//! only what a recording cannot: how much an edit loses, and what another lifetime or a keep-alive keeps.
 
-use std::ops::Range;
+use std::time::Duration;
 
-use forge_context::{Conversation, Mask, Plan};
-use forge_models::{Model, Tokens, Usage, Vendor};
-use forge_wire::Format;
+use forge_context::{Matching, Plan, Technique};
+use forge_models::{Model, Tokens, Usage};
+
+use super::stage::Stage;
 
 /// Providers cache in steps and leave the last few tokens out, so counts this close together agree.
 pub(super) const SLACK: Tokens = Tokens(512);
+/// After this long the agent has mostly been started again, with a prompt that no kept cache would have matched.
+const LONG_IDLE: Duration = Duration::from_secs(4 * 3600);
+
+/// What is known of a recorded call.
+#[derive(Clone, Copy)]
+pub(super) struct Recorded {
+    pub usage: Usage,
+    /// The sum of its blocks. Agents drop things without a trace, such as old reasoning, so it can pass the prompt.
+    pub blocks: Tokens,
+    pub gap: Duration,
+    /// The gap outlasted the agent's own cache lifetime.
+    pub after_pause: bool,
+    /// It did not, but it outlasted the shorter one that Forge chose, with its keep-alives.
+    pub lapsed: bool,
+    /// How much was read when this conversation had nothing cached, because the user's other sessions had.
+    pub shared: Tokens,
+}
 
 /// One block's place in the recorded prompt, and its size through Forge.
 #[derive(Clone, Copy)]
-pub(super) struct Extent {
-    pub start: f64,
+struct Extent {
+    start: f64,
     /// Zero for a block that only a run through Forge has.
-    pub recorded: f64,
+    recorded: f64,
     sent: f64,
 }
 
-impl Extent {
-    /// How much of the block, from 0 to 1, lies within the first `prefix` tokens of the recorded prompt.
-    pub fn share_within(self, prefix: Tokens) -> f64 {
-        match self.recorded > 0.0 {
-            true => ((prefix.as_f64() - self.start) / self.recorded).clamp(0.0, 1.0),
-            false => f64::from(u8::from(prefix > Tokens::ZERO && self.start <= (prefix + SLACK).as_f64())),
-        }
-    }
-}
-
 /// The recorded prompt beside the one that Forge would have sent.
-pub(super) struct Layout<'a> {
-    pub conversation: &'a Conversation,
-    pub extents: Vec<Extent>,
-}
+struct Layout(Vec<Extent>);
 
-impl<'a> Layout<'a> {
-    pub fn new(conversation: &'a Conversation, refetched: &[Range<usize>], plan: &Plan, prompt: Tokens) -> Self {
-        let (entries, results) = (conversation.entries(), conversation.results());
+impl Layout {
+    fn new(stage: &Stage, plan: &Plan, recorded: &Recorded) -> Self {
+        let (entries, results) = (stage.conversation.entries(), stage.conversation.results());
         let extent = |tokens: Tokens| Extent { start: 0.0, recorded: tokens.as_f64(), sent: tokens.as_f64() };
         let mut extents: Vec<_> = entries.iter().map(|entry| extent(entry.facts.tokens)).collect();
-        refetched.iter().cloned().flatten().for_each(|block| extents[block].recorded = 0.0);
+        stage.added.iter().cloned().flatten().for_each(|block| extents[block].recorded = 0.0);
 
         let hidden =
             || results.iter().zip(&plan.masks).filter(|(_, mask)| mask.hides()).map(|(result, _)| result.block);
@@ -51,61 +56,66 @@ impl<'a> Layout<'a> {
         let left = (1.0 - plan.removed_tokens.as_f64() / whole.max(1.0)).max(0.0);
         hidden().for_each(|block| extents[block].sent *= left);
 
-        // Agents drop things without a trace, such as old reasoning, so the blocks can add up to more than the prompt.
-        let factor = prompt.as_f64() / extents.iter().map(|extent| extent.recorded).sum::<f64>();
-        let mut start = 0.0;
-        for extent in &mut extents {
+        let summarised = recorded.blocks.as_f64() - extents.iter().map(|extent| extent.recorded).sum::<f64>();
+        let (factor, mut start) = (recorded.usage.prompt().as_f64() / recorded.blocks.as_f64(), 0.0);
+        for (block, extent) in extents.iter_mut().enumerate() {
+            start += if block == stage.conversation.head() { summarised * factor } else { 0.0 };
             *extent = Extent { start, recorded: extent.recorded * factor, sent: extent.sent * factor };
             start += extent.recorded;
         }
-        Self { conversation, extents }
+        Self(extents)
     }
 
     /// The size through Forge of the first `blocks` blocks, as far as they lie within a prefix of the recorded prompt.
     fn sent(&self, blocks: usize, prefix: Tokens) -> Tokens {
-        let sizes = self.extents[..blocks].iter().map(|extent| extent.sent * extent.share_within(prefix));
-        Tokens(sizes.sum::<f64>().round() as u64)
+        let share = |extent: &Extent| match extent.recorded > 0.0 {
+            true => ((prefix.as_f64() - extent.start) / extent.recorded).clamp(0.0, 1.0),
+            false => f64::from(u8::from(prefix > Tokens::ZERO && extent.start <= (prefix + SLACK).as_f64())),
+        };
+        Tokens(self.0[..blocks].iter().map(|extent| extent.sent * share(extent)).sum::<f64>().round() as u64)
     }
 }
 
-/// `before` are the masks of the call that this one extends.
-pub(super) fn with_forge(layout: &Layout, plan: &Plan, before: &[Mask], recorded: &Usage, model: &Model) -> Usage {
-    let (conversation, expected) = (layout.conversation, plan.forecast.usage);
-    let blocks = layout.extents.len();
-    let prompt = layout.sent(blocks, recorded.prompt());
-    let as_recorded = layout.sent(blocks, recorded.cache_read);
-
-    let was = before.iter().chain(std::iter::repeat(&Mask::Whole));
-    let edited = plan.masks.iter().zip(was).position(|(now, was)| now != was).map(|n| conversation.results()[n].block);
-    let mut read = match edited.filter(|block| layout.extents[*block].start < recorded.cache_read.as_f64()) {
-        None => as_recorded,
+/// `edited` is the first block that differs from the call that this one extends.
+pub(super) fn with_forge(stage: &Stage, plan: &Plan, edited: Option<usize>, call: &Recorded, model: &Model) -> Usage {
+    let (conversation, layout) = (&stage.conversation, Layout::new(stage, plan, call));
+    let (expected, recorded) = (plan.forecast.usage, call.usage);
+    let prompt = layout.sent(stage.blocks(), recorded.prompt());
+    let as_recorded = |blocks| layout.sent(blocks, recorded.cache_read);
+    let mut read = match edited {
+        _ if call.lapsed => expected.cache_read.max(call.shared).min(as_recorded(stage.blocks())),
+        None => as_recorded(stage.blocks()),
         Some(block) => {
             // What the model does not know to be stored is still read if the cache matches any prefix, or is the head.
             let sure = if model.cache_breakpoints { conversation.head() } else { block };
-            expected.cache_read.min(layout.sent(block, recorded.cache_read)).max(layout.sent(sure, recorded.cache_read))
+            expected.cache_read.min(as_recorded(block)).max(as_recorded(sure))
         }
     };
-    let cared = (conversation.format, model.vendor) == (Format::Anthropic, Vendor::Anthropic)
-        && plan.breakpoints != conversation.breakpoints;
-    let explained = !plan.forecast.extra_call && recorded.cache_read + SLACK >= plan.forecast.plain_usage.cache_read;
-    if cared && explained && expected.cache_read > read + SLACK {
+    let foreseen = match plan.forecast.extra_call {
+        true => call.after_pause,
+        false => recorded.cache_read + SLACK >= plan.forecast.plain_usage.cache_read,
+    };
+    if foreseen && call.gap < LONG_IDLE && expected.cache_read > read + SLACK {
         read = expected.cache_read;
     }
 
-    let (read, client_writes) = (read.min(prompt), recorded.cache_write() > Tokens::ZERO);
-    let unread = prompt - read;
+    let read = read.min(prompt);
+    let marks = !conversation.breakpoints.is_empty();
     let input = match () {
-        () if client_writes || !conversation.breakpoints.is_empty() && edited.is_some() => recorded.input,
-        () if cared && conversation.breakpoints.is_empty() => expected.input,
-        () => unread,
+        () if recorded.cache_write() > Tokens::ZERO || marks && (edited.is_some() || call.lapsed) => recorded.input,
+        () if !marks && Matching::of(conversation, model) == Matching::Breakpoints => expected.input,
+        () => prompt,
     };
-    let written = unread - input;
-    let mut long = written.times(recorded.cache_write_long.as_f64() / recorded.cache_write().as_f64().max(1.0));
-    if cared && expected.cache_write_long > Tokens::ZERO {
-        long = long.max(written - expected.cache_write_short).min(written).min(expected.cache_write_long.max(long));
-    }
+    // A request for a summary may be sent so that it writes nothing.
+    let input = if plan.forecast.extra_call && expected.cache_write() == Tokens::ZERO { prompt } else { input };
+    let written = prompt - read - input;
+    let long = match plan.techniques.contains(&Technique::Lifetime) {
+        true if expected.cache_write_long == Tokens::ZERO => Tokens::ZERO,
+        true => written - expected.cache_write_short,
+        false => written.times(recorded.cache_write_long.as_f64() / recorded.cache_write().as_f64().max(1.0)),
+    };
     Usage {
-        input: unread - written,
+        input: prompt - read - written,
         cache_read: read,
         cache_write_short: written - long,
         cache_write_long: long,

@@ -4,16 +4,19 @@ mod baseline;
 mod bill;
 mod blocks;
 mod history;
+mod line;
 mod sight;
 mod spend;
+mod stage;
 
 use std::{collections::HashMap, io::Read, ops::ControlFlow, sync::Arc, time::Duration};
 
-use forge_context::{Habits, Settings};
+use forge_context::{Habits, Levers, Login, Settings, cost_of_first};
 use forge_models::{Catalog, Model, Tokens, Usage, Usd};
+use forge_wire::{Format, Ttl};
 use jiff::Timestamp;
 
-use self::{baseline::Baseline, history::History};
+use self::{baseline::Baseline, line::Line};
 use crate::transcript::{self, Call, Measure, Reading, Thread, Tree};
 pub use spend::Breakdown;
 
@@ -37,6 +40,16 @@ pub struct Played {
     pub forge_prompt: Tokens,
     /// The reply used something that Forge had hidden, so an extra call is charged.
     pub refetched: bool,
+    /// Forge would have had the agent compact first.
+    pub compacted: bool,
+    /// In the pause that follows it.
+    pub keep_alives: u64,
+    /// Its old results had been hidden already, so no saving is offered.
+    pub already_shortened: bool,
+    /// As given, or as judged from the transcript.
+    pub login: Login,
+    /// The size of its tools and system prompt.
+    pub preamble: Tokens,
     /// None for a model with no known price.
     pub money: Option<Money>,
 }
@@ -44,18 +57,41 @@ pub struct Played {
 #[derive(Clone, Debug)]
 pub struct Money {
     pub cost: Usd,
-    /// With `refetch` included.
-    pub with_forge: Usd,
+    /// Net of `refetch`, summaries and keep-alives.
+    pub saved: Levers,
     pub refetch: Usd,
     pub breakdown: Breakdown,
+    /// The part of `cost` that went on the tools and the system prompt.
+    pub preamble: Usd,
     /// The part of `cost` that went on old results, by tool.
     pub stale: Vec<(Arc<str>, Usd)>,
 }
 
+/// What the gateway would have been allowed, besides masking.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Allowed {
+    /// In place of what each transcript suggests.
+    pub login: Option<Login>,
+    pub compaction: bool,
+    pub keep_alives: bool,
+}
+
+#[derive(Default)]
 struct Live {
     thread: usize,
-    history: History,
+    line: Line,
     baseline: Baseline,
+    /// The last call, which waits to be charged with the keep-alives that follow it.
+    held: Option<Played>,
+}
+
+impl Live {
+    fn release(&mut self, until: Option<Duration>, habits: &mut Habits) -> Option<Played> {
+        let ((keep_alives, loss), mut played) = (self.line.wait(until, habits), self.held.take()?);
+        played.keep_alives = keep_alives;
+        played.money.iter_mut().for_each(|money| money.saved.keep_alive += loss);
+        Some(played)
+    }
 }
 
 /// Stands for one user's gateway: what it learns of their pauses carries over from file to file.
@@ -63,6 +99,7 @@ pub struct Player<'a> {
     settings: &'a Settings,
     catalog: &'a Catalog,
     recording_model: &'a str,
+    allowed: Allowed,
     habits: Habits,
     models: HashMap<Arc<str>, Known>,
 }
@@ -76,24 +113,30 @@ struct Known {
 }
 
 impl<'a> Player<'a> {
-    pub fn new(settings: &'a Settings, catalog: &'a Catalog, recording_model: &'a str) -> Self {
-        Self { settings, catalog, recording_model, habits: Habits::default(), models: HashMap::new() }
+    pub fn new(settings: &'a Settings, catalog: &'a Catalog, recording_model: &'a str, allowed: Allowed) -> Self {
+        Self { settings, catalog, recording_model, allowed, habits: Habits::default(), models: HashMap::new() }
     }
 
     /// Plays one file, plain or compressed, handing each call to `visit` until it breaks.
     pub fn play(&mut self, input: impl Read, mut visit: impl FnMut(Played) -> ControlFlow<()>) -> Reading {
-        let mut threads: Vec<Live> = Vec::new();
-        transcript::read(input, |tree, call| {
+        let (mut threads, mut flow) = (Vec::<Live>::new(), ControlFlow::Continue(()));
+        let reading = transcript::read(input, |tree, call| {
             let thread = call.thread.number;
             let mut live = match threads.iter().rposition(|live| live.thread == thread) {
                 Some(at) => threads.remove(at),
-                None => Live { thread, history: History::default(), baseline: Baseline::default() },
+                None => Live { thread, ..Live::default() },
             };
-            let played = self.call(&mut live, tree, call);
-            threads.drain(..threads.len().saturating_sub(LIVE_THREADS));
+            let idle = (threads.len() >= LIVE_THREADS).then(|| threads.remove(0).release(None, &mut self.habits));
+            let before = live.release(Some(since_epoch(call.at)), &mut self.habits);
+            live.held = Some(self.call(&mut live, tree, call));
             threads.push(live);
-            visit(played)
-        })
+            flow = idle.flatten().into_iter().chain(before).try_for_each(&mut visit);
+            flow
+        });
+        if flow.is_continue() {
+            let _ = threads.iter_mut().filter_map(|live| live.release(None, &mut self.habits)).try_for_each(visit);
+        }
+        reading
     }
 
     fn call(&mut self, live: &mut Live, tree: &Tree, call: Call) -> Played {
@@ -109,26 +152,40 @@ impl<'a> Player<'a> {
             self.models.insert(id.into(), known);
         }
         let Known { id, model, token_ratio } = &self.models[id];
-        let now = Duration::from_secs(call.at.as_second().try_into().unwrap_or(0));
         let context = forge_context::Call {
             habits: self.habits,
             recall_tool: true,
-            ..forge_context::Call::new(self.settings, model, now)
+            subagent: call.thread.subagent,
+            ..forge_context::Call::new(self.settings, model, since_epoch(call.at))
         };
         let usage = match call.measure {
             Measure::Reported(usage) => usage,
             Measure::Unreported { preamble } => live.baseline.usage(tree, &call, preamble, *token_ratio, &context),
         };
-        let outcome = live.history.play(tree, &call, usage, *token_ratio, &context);
-        outcome.gap.into_iter().for_each(|gap| self.habits.record(gap));
+        let (line, estimated) = (&mut live.line, matches!(call.measure, Measure::Unreported { .. }));
+        let step = line.advance(tree, &call, &usage, *token_ratio, &context);
+        let context = forge_context::Call {
+            login: self.allowed.login.unwrap_or_else(|| judge_login(&call.thread, line.history.ttl, estimated)),
+            keeps_alive: self.allowed.keep_alives && call.format == Format::Anthropic,
+            // Nothing is known of how the agent in a recording compacts.
+            times_compaction: self.allowed.compaction && !estimated,
+            summarises_apart: matches!(call.thread.agent.as_str(), "pi" | "opencode"),
+            ..context
+        };
+        let outcome = line.play((tree, &call, step), usage, &context, &mut self.habits);
+        let recorded = &line.history.recorded;
+        let preamble = blocks::total(recorded.entries()[..recorded.head()].iter().map(|entry| &*entry.facts));
+        let stale = spend::stale(recorded, self.settings.observation_mask_turns, &usage);
         let money = model.price.map(|price| {
-            let refetch = outcome.refetch.map_or(Usd::ZERO, |usage| price.cost(&usage));
+            let [sent, summary, refetch] =
+                [Some(outcome.usage), outcome.summary, outcome.refetch].map(|u| u.map_or(Usd::ZERO, |u| price.cost(&u)));
             Money {
                 cost: price.cost(&usage),
-                with_forge: price.cost(&outcome.usage) + refetch,
+                saved: line.split(price.cost(&usage) - sent - summary - refetch, &outcome),
                 refetch,
                 breakdown: Breakdown::of(&price, &usage, outcome.resent),
-                stale: outcome.stale.into_iter().map(|stale| stale.priced(&price, &usage)).collect(),
+                preamble: cost_of_first(preamble, &price, &usage),
+                stale: stale.into_iter().map(|stale| stale.priced(&price, &usage)).collect(),
             }
         });
         Played {
@@ -137,10 +194,29 @@ impl<'a> Player<'a> {
             at: call.at,
             model: id.clone(),
             usage,
-            estimated: matches!(call.measure, Measure::Unreported { .. }),
+            estimated,
             forge_prompt: outcome.usage.prompt(),
             refetched: outcome.refetch.is_some(),
+            compacted: outcome.summary.is_some(),
+            keep_alives: 0,
+            already_shortened: line.already_shortened,
+            login: context.login,
+            preamble,
             money,
         }
+    }
+}
+
+fn since_epoch(at: Timestamp) -> Duration {
+    Duration::from_secs(at.as_second().try_into().unwrap_or(0))
+}
+
+/// Claude Code asks for the one-hour cache on a subscription, but never for a sub-agent.
+fn judge_login(thread: &Thread, ttl: Ttl, is_recording: bool) -> Login {
+    match thread.agent.as_str() {
+        _ if is_recording => Login::Key,
+        "claude-code" if ttl == Ttl::Long => Login::Subscription,
+        "claude-code" if !thread.subagent => Login::Key,
+        _ => Login::Unknown,
     }
 }

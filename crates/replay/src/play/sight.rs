@@ -1,44 +1,71 @@
-//! Whether a recorded reply could have been written with some results hidden.
+//! Whether a recorded reply could have been written with some results hidden or summarised.
 
-use std::collections::{BTreeSet, HashMap};
+use std::{
+    collections::{BTreeSet, HashMap, HashSet},
+    sync::Arc,
+};
 
-use forge_context::{Conversation, Mask, Plan, Term, evidence};
+use forge_context::{Conversation, Facts, Mask, Plan, Term, evidence};
 
 use super::blocks;
 use crate::transcript::Item;
 
+/// A result and its call.
+#[derive(Clone)]
+pub(super) struct Source {
+    pub call: Arc<Facts>,
+    pub result: Arc<Facts>,
+}
+
 /// Where the model could have copied each long line and compound name from.
 #[derive(Default)]
 pub(super) struct Sources {
-    /// The newest result that holds the term, or none once it is in a message, where it stays in sight.
-    newest: HashMap<Term, Option<u32>>,
+    results: Vec<Source>,
+    /// How many of those a compaction has taken out of the history.
+    summarised: usize,
+    /// The newest result that holds each term.
+    newest: HashMap<Term, u32>,
+    /// The terms of messages and calls, which stay in sight.
+    said: HashSet<Term>,
     blocks: usize,
-    results: u32,
 }
 
 impl Sources {
     /// Takes in the blocks that were pushed since the last time.
     pub fn follow(&mut self, conversation: &Conversation) {
         for entry in &conversation.entries()[self.blocks..] {
-            let source = entry.facts.output.as_ref().map(|_| self.results);
-            self.results += u32::from(source.is_some());
-            for term in &entry.facts.terms {
-                self.newest.entry(*term).and_modify(|known| *known = known.and(source)).or_insert(source);
+            if entry.facts.output.is_some() {
+                let number = self.results.len();
+                self.newest.extend(entry.facts.terms.iter().map(|term| (*term, number as u32)));
+                let call = conversation.results()[number - self.summarised].call.clone();
+                self.results.push(Source { call, result: entry.facts.clone() });
+            } else {
+                self.said.extend(&entry.facts.terms);
             }
         }
         self.blocks = conversation.entries().len();
     }
 
-    /// The results, by number, that the reply's tool calls copy from and that `plan` leaves nowhere in sight.
-    pub fn lost(&self, conversation: &Conversation, plan: &Plan, reply: &[Item]) -> BTreeSet<usize> {
-        if !plan.masks.iter().any(|mask| mask.hides()) {
-            return BTreeSet::new();
+    /// From now on the conversation is one that starts from a summary, which is taken to hold no term.
+    pub fn summarise(&mut self) {
+        (self.summarised, self.blocks) = (self.results.len(), 0);
+        self.said.clear();
+    }
+
+    /// The results that the reply's tool calls copy from and that `plan` leaves nowhere in sight.
+    pub fn lost(&self, conversation: &Conversation, plan: &Plan, reply: &[Item]) -> Vec<Source> {
+        if self.summarised == 0 && !plan.masks.iter().any(|mask| mask.hides()) {
+            return Vec::new();
         }
         let calls = reply.iter().filter(|item| matches!(item, Item::ToolCall { .. }));
-        let used = calls.flat_map(|call| blocks::facts(call, 1.0).terms);
-        let sourced = used.filter_map(|term| Some((term, (*self.newest.get(&term)?)? as usize)));
-        let lost = sourced.filter(|(term, source)| plan.masks[*source].hides() && !shown(conversation, plan, *term));
-        lost.map(|(_, source)| source).collect()
+        let used = calls.flat_map(|call| blocks::facts(call, 1.0).terms).filter(|term| !self.said.contains(term));
+        let sourced = used.filter_map(|term| Some((term, *self.newest.get(&term)? as usize)));
+        let lost = sourced.filter(|(term, source)| match source.checked_sub(self.summarised) {
+            Some(number) => plan.masks[number].hides() && !shown(conversation, plan, *term),
+            None => true,
+        });
+        let numbers: BTreeSet<_> = lost.map(|(_, source)| source).collect();
+        numbers.into_iter().map(|number| self.results[number].clone()).collect()
     }
 }
 

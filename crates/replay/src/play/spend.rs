@@ -2,9 +2,10 @@
 
 use std::{ops::AddAssign, sync::Arc};
 
+use forge_context::Conversation;
 use forge_models::{Price, Tokens, Usage, Usd};
 
-use super::bill::{Layout, SLACK};
+use super::bill::SLACK;
 
 /// A cost, in parts that add up to it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -69,19 +70,22 @@ impl Stale {
     }
 }
 
-/// The results that are at least `turns` old, of which the first `cache_read` tokens of the prompt were read.
-pub(super) fn stale(layout: &Layout, turns: u32, cache_read: Tokens) -> Vec<Stale> {
-    let conversation = layout.conversation;
-    let mut tools: Vec<Stale> = Vec::new();
-    for result in conversation.results().iter().take_while(|result| conversation.turns() - result.turn >= turns) {
-        let (extent, tool) = (layout.extents[result.block], &*result.call.tool);
-        let at = tools.iter().position(|stale| &*stale.tool == tool).unwrap_or_else(|| {
-            tools.push(Stale { tool: tool.into(), read: 0.0, unread: 0.0 });
-            tools.len() - 1
-        });
-        let read = extent.recorded * extent.share_within(cache_read);
-        tools[at].read += read;
-        tools[at].unread += extent.recorded - read;
+/// The results that are at least `turns` old, in a conversation that was billed as `usage`.
+pub(super) fn stale(conversation: &Conversation, turns: u32, usage: &Usage) -> Vec<Stale> {
+    let factor = usage.prompt().as_f64() / conversation.tokens().as_f64();
+    let (mut tools, mut start, mut results) = (Vec::<Stale>::new(), 0.0, conversation.results().iter());
+    for entry in conversation.entries().iter().take_while(|entry| conversation.turns() - entry.turn >= turns) {
+        let tokens = entry.facts.tokens.as_f64() * factor;
+        if let Some(tool) = entry.facts.output.as_ref().and_then(|_| results.next()).map(|result| &*result.call.tool) {
+            let at = tools.iter().position(|stale| &*stale.tool == tool).unwrap_or_else(|| {
+                tools.push(Stale { tool: tool.into(), read: 0.0, unread: 0.0 });
+                tools.len() - 1
+            });
+            let read = (usage.cache_read.as_f64() - start).clamp(0.0, tokens);
+            tools[at].read += read;
+            tools[at].unread += tokens - read;
+        }
+        start += tokens;
     }
     tools
 }
