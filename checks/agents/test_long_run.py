@@ -48,16 +48,16 @@ class LongRun(World):
         self.check(Claude("claude-opus-5-6"))
 
     def test_codex(self):
-        self.check(Codex("gpt-6.2-sol", Format.RESPONSES))
+        self.check(Codex("gpt-6.1-terra", Format.RESPONSES))
 
     def test_opencode_on_chat(self):
-        self.check(Opencode("gpt-6.2-sol", Format.CHAT))
+        self.check(Opencode("gpt-6.1-terra", Format.CHAT))
 
     def test_opencode_on_messages(self):
         self.check(Opencode("claude-sonnet-4-6"))
 
     def test_pi_on_responses(self):
-        self.check(Pi("gpt-6.2-sol", Format.RESPONSES))
+        self.check(Pi("gpt-6.1-terra", Format.RESPONSES))
 
     def test_pi_with_bound_thinking(self):
         self.check(Pi("claude-sonnet-5-6"))
