@@ -138,9 +138,9 @@ fn a_loss_is_shown_as_a_negative_saving() {
     let rig = Rig::with(mock::caching_provider());
     rig.forge.preferences("context_management: {observation_masking: false}");
     rig.send(&talk::messages("a", 5));
-    // A window that the next request fills forces a batch into the warm cache.
-    rig.forge.preferences("context_management: {observation_masking: true}");
-    rig.forge.user_preferences("model_overrides:\n  claude-sonnet-4-6: {context_window: 10000}");
+    // A budget that the next request passes forces a batch into the warm cache.
+    rig.forge.preferences("context_management: {observation_mask_turns: 2, budgets: {tool_outputs: 5%}}");
+    rig.forge.user_preferences("model_overrides:\n  claude-sonnet-4-6: {context_window: 50000}");
     assert!(!talk::stubs(&rig.send(&talk::messages("a", 6)).json()).is_empty());
     assert!(rig.last_call()["saved_usd"].as_f64().unwrap() < 0.0 && rig.total()["saved_usd"].as_f64().unwrap() < 0.0);
     assert!(rig.forge.ok(&["explain"]).contains("-$"));

@@ -1,5 +1,6 @@
 //! The gateway and `optimize`, end to end against an upstream on loopback.
 
+mod binding;
 mod compacting;
 mod forwarding;
 mod harness;

@@ -20,7 +20,7 @@ use std::time::Duration;
 
 pub use call::{Call, Hints, Lane};
 use forge_api::Home;
-use forge_context::Plan;
+use forge_context::{KeepReadings, Plan};
 use forge_models::{Model, Tokens, Usage, Usd};
 use forge_wire::response::Report;
 pub use harness::Harnesses;
@@ -37,11 +37,12 @@ use crate::ledger::{Charge, Reservation, unpriced_warning};
 use crate::projects::Project;
 use crate::scheduler::{Scheduler, Timeline};
 use crate::sessions::{InFlight, Session};
-use crate::store::Store;
+use crate::store::{Store, Table};
 use crate::upstream::Rejections;
 
 /// A call that takes longer than this has its estimate written down, to be booked if the daemon dies.
 const WRITE_AHEAD_AFTER: Duration = Duration::from_millis(50);
+const UPSTREAMS: usize = 256;
 const SWEEP_INTERVAL: Duration = Duration::from_secs(3600);
 
 /// What the calls of all projects share.
@@ -50,6 +51,8 @@ pub struct Calls {
     pub scheduler: Arc<Scheduler>,
     conversations: Arc<Conversations>,
     rejections: Rejections,
+    /// How each upstream has been seen to count the `keep` of its clearing.
+    keep_readings: Table<KeepReadings>,
     pauses: pauses::Pauses,
     subagents: subagent::Subagents,
     expectations: expectations::Expectations,
@@ -92,6 +95,7 @@ impl Calls {
             scheduler: Arc::clone(scheduler),
             conversations: Arc::clone(conversations),
             rejections: Rejections::new(store, clock),
+            keep_readings: Table::new(store, clock, "keep-readings", UPSTREAMS, UPSTREAMS),
             pauses: pauses::Pauses::new(store, clock),
             subagents: subagent::Subagents::new(store, clock),
             expectations: expectations::Expectations::default(),

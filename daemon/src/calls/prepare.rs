@@ -94,6 +94,7 @@ impl Flight {
         let (held, refused): (Vec<_>, Vec<_>) = (rejected.into_iter())
             .partition(|edit| matches!(edit, Technique::Masks | Technique::Clearing) && !call.suspects(*edit));
         let policy = conversations::settings(&settings.preferences);
+        let readings = calls.keep_readings.get(&calls.keep_readings.key([call.place().as_str()]));
         let facts = forge_context::Call {
             habits: conversations.habits(),
             can_store: calls.store.failure().is_none(),
@@ -103,6 +104,7 @@ impl Flight {
             refused: &refused,
             hold_masks: !held.is_empty(),
             uncached: call.hints.uncached,
+            keep_readings: readings.map(|row| row.value).unwrap_or_default(),
             ..forge_context::Call::new(&policy, &model, Duration::try_from(call.time.as_duration()).unwrap_or_default())
         };
         let facts = rejoined.onto(facts);

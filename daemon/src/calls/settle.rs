@@ -114,12 +114,17 @@ impl Flight {
         let saved = if report.usage.is_some() {
             let cleared_tool_uses =
                 report.cleared.map(|cleared| cleared.tool_uses).or(report.usage_is_final.then_some(0));
+            let answered = report.model.as_deref().map(|id| self.project.settings().catalog.model(id));
             let settled = settle(
                 &mut state,
                 &plan.forecast,
                 model,
-                &Reported { usage, cleared_tool_uses, calls_tool: report.calls_tool, ..Reported::default() },
+                &Reported { usage, cleared_tool_uses, calls_tool: report.calls_tool, answered_by: answered.as_ref() },
             );
+            if let Some(readings) = settled.keep_readings {
+                let known = &self.calls.keep_readings;
+                known.put(batch, known.key([self.call.place().as_str()]), readings);
+            }
             if self.call.lane == Lane::Gateway {
                 self.calls.conversations.change_habits(batch, |habits| habits.learn(&settled.lesson));
             }

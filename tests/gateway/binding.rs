@@ -1,0 +1,61 @@
+//! What the gateway learns from a provider that binds thinking to its history.
+
+use std::sync::{Arc, Mutex};
+
+use forge_testkit::mock::{self, Request, Responder};
+use forge_testkit::talk;
+use serde_json::{Value, json};
+
+use crate::Rig;
+
+const OPUS: &str = "claude-opus-5-6";
+/// How many of the last results are too short to be cleared.
+const SHORT: usize = 3;
+
+fn keep(request: &Request) -> u64 {
+    request.json()["context_management"]["edits"][0]["keep"]["value"].as_u64().expect("a clearing edit")
+}
+
+fn bound(topic: &str) -> Value {
+    let short = (0..SHORT).map(|turn| talk::tool_turn(&format!("short_{turn}"), "Bash", json!({}), "ok"));
+    let turns = (0..talk::LONG).map(|turn| talk::read(topic, turn)).chain(short);
+    talk::with(talk::from_turns(topic, turns), "model", OPUS)
+}
+
+/// Clears all but `keep` of this many tool uses.
+fn counting(uses: usize) -> impl Fn(&Request, &mut Responder) {
+    move |request, out| {
+        let edit = json!({"type": "clear_tool_uses_20250919", "cleared_tool_uses": uses as u64 - keep(request)});
+        let reply = talk::with(mock::reply(request), "context_management", json!({"applied_edits": [edit]}));
+        out.whole(200, "", reply.to_string());
+    }
+}
+
+#[test]
+fn keep_counts_every_use_until_the_endpoint_shows_otherwise_and_that_outlives_a_restart() {
+    for (uses, uncounted) in [(talk::LONG, SHORT as u64), (talk::LONG + SHORT, 0)] {
+        let rig = Rig::with(counting(uses));
+        let first = keep(&rig.send(&bound("a")));
+        assert_eq!(first, 8);
+        rig.last_call();
+        rig.forge.ok(&["stop"]);
+        rig.forge.ok(&["status"]);
+        assert_eq!(keep(&rig.send(&bound("b"))), first - uncounted);
+    }
+}
+
+#[test]
+fn a_model_that_binds_thinking_under_another_name_gets_no_stub() {
+    let seen = Arc::new(Mutex::new(0));
+    let stubs = Arc::clone(&seen);
+    let rig = Rig::with(move |request, out| {
+        *stubs.lock().unwrap() += talk::stubs(&request.json()).len();
+        out.whole(200, "", talk::with(mock::reply(request), "model", OPUS).to_string());
+    });
+    for turns in 1..=talk::LONG {
+        let time = (1_700_000_000 + turns * 7200).to_string();
+        rig.send_with(&talk::with(talk::messages("a", turns), "model", "team-default"), &[("x-forge-time", &time)]);
+    }
+    assert_eq!(*seen.lock().unwrap(), 0);
+    assert!(rig.mock.last().json().get("context_management").is_some());
+}
