@@ -77,8 +77,56 @@ fn bad_input_is_named_and_the_rest_is_replayed() {
 #[test]
 fn the_projects_preferences_apply() {
     let sandbox = sandbox!();
-    sandbox.preferences("context_management: {observation_masking: false}");
+    sandbox.preferences("context_management: {observation_masking: false, keep_alive: false, compact_by_price: false}");
     assert_eq!(sandbox.json(&["replay", EXAMPLES])["saved_usd"], 0.0);
+}
+
+#[test]
+fn the_saving_is_split_by_lever_agent_and_project_and_advice_comes_last() {
+    let sandbox = sandbox!();
+    let result = sandbox.json(&["replay", EXAMPLES]);
+    let dollars = |value: &Value| value.as_f64().unwrap();
+    let levers: f64 = result["saved_by"].as_object().unwrap().values().map(dollars).sum();
+    assert!((levers - dollars(&result["saved_usd"])).abs() < 1e-9);
+    assert_eq!(result["by_agent"][0]["name"], "claude-code");
+    for group in ["by_agent", "by_project"] {
+        assert_eq!(result[group][0]["saved_usd"], result["saved_usd"]);
+    }
+    let text = sandbox.ok(&["replay", EXAMPLES]);
+    let (_, advice) = text.split_once("What would save you most\n").unwrap();
+    assert_eq!(advice.trim().lines().count(), result["advice"].as_array().unwrap().len());
+}
+
+#[test]
+fn the_folders_of_one_repository_are_one_project() {
+    let sandbox = sandbox!();
+    sandbox.write("shop/.git/HEAD", "").write("shop/web/index.html", "");
+    let line = |folder: &str| {
+        let message = json!({"id": folder, "model": "claude-sonnet-4-6", "content": [], "usage": {"input_tokens": 9}});
+        json!({"type": "assistant", "uuid": folder, "cwd": sandbox.project().join(folder), "message": message})
+    };
+    sandbox.write("a.jsonl", line("shop").to_string()).write("b.jsonl", line("shop/web").to_string());
+    let projects = &sandbox.json(&["replay", "a.jsonl", "b.jsonl"])["by_project"];
+    assert_eq!((projects.as_array().unwrap().len(), &projects[0]["calls"]), (1, &json!(2)));
+}
+
+#[test]
+fn it_says_which_login_it_assumed_and_a_subscription_gets_no_keep_alive() {
+    let sandbox = sandbox!();
+    assert!(sandbox.ok(&["replay", EXAMPLES]).contains("Assumed an API key"));
+    let result = sandbox.json(&["replay", EXAMPLES, "--login", "subscription"]);
+    assert_eq!((&result["login"]["subscription_calls"], &result["keep_alives"]), (&result["calls"], &json!(0)));
+}
+
+#[test]
+fn since_leaves_out_earlier_calls() {
+    let sandbox = sandbox!();
+    let all = sandbox.json(&["replay", EXAMPLES]);
+    let last_hour = all["periods"].as_array().unwrap().last().unwrap();
+    let later = sandbox.json(&["replay", EXAMPLES, "--since", last_hour["start"].as_str().unwrap()]);
+    assert!(later["cost_usd"] == last_hour["cost_usd"] && later["cost_usd"] != all["cost_usd"]);
+    assert!(sandbox.ok(&["replay", EXAMPLES, "--since", "2999-01-01"]).contains("no reply there since 2999-01-01"));
+    assert!(sandbox.fails(&["replay", EXAMPLES, "--since", "lately"]).contains("a date such as"));
 }
 
 #[test]
@@ -130,7 +178,7 @@ async fn progress_comes_before_the_result_and_the_result_is_always_the_same() {
     let mut client = TranscriptsClient::new(sandbox.channel().await);
     let mut results = Vec::new();
     for _ in 0..2 {
-        let request = ReplayRequest { scope: sandbox.scope(), paths: vec!["logs".into()], model: None };
+        let request = ReplayRequest { scope: sandbox.scope(), paths: vec!["logs".into()], ..Default::default() };
         let mut updates = client.replay(request).await.unwrap().into_inner();
         assert!(updates.message().await.unwrap().unwrap().progress.is_some());
         while let Some(update) = updates.message().await.unwrap() {

@@ -30,8 +30,12 @@ fn page(result: &ReplayResult) -> Html {
         .map(|model| (&*model.model, model.cost_usd.zip(model.with_forge_usd).map(|(a, b)| pair(a, b))));
     let whole = result.cost_usd.unwrap_or_default();
     let parts: Vec<_> = result.breakdown.iter().map(|part| (words::part(&part.kind), part.cost_usd)).collect();
-    let tools: Vec<_> =
-        result.stale_results.iter().take(LISTED_TOOLS).map(|tool| (words::tool(&tool.tool), tool.cost_usd)).collect();
+    let tools: Vec<_> = result
+        .stale_results
+        .iter()
+        .take(LISTED_TOOLS)
+        .map(|tool| (words::or_unknown(&tool.tool), tool.cost_usd))
+        .collect();
     let charted: Vec<_> = result.conversations.iter().filter(|each| !each.context.is_empty()).map(series).collect();
     let which = if charted.len() < result.conversations.len() { ", for the dearest conversations" } else { "" };
     let stale = format!("What it cost to keep sending results after {} turns.", result.stale_after_turns);

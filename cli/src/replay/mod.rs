@@ -27,7 +27,13 @@ pub enum Command {
         /// Also write a page with charts
         #[arg(long, value_name = "FILE")]
         html: Option<PathBuf>,
-        /// List every conversation, not only the dearest
+        /// Leave out earlier calls: today, yesterday, a date such as 2026-03-02, or 12h, 7d, 2w
+        #[arg(long, value_name = "WHEN")]
+        since: Option<String>,
+        /// How the calls were paid for; only a key gets keep-alives [default: judged from each transcript]
+        #[arg(long, value_parser = ["key", "subscription"])]
+        login: Option<String>,
+        /// List every conversation and project, not only the dearest
         #[arg(long)]
         all: bool,
         /// Bill recordings, which hold no usage, as this model; transcripts keep their own
@@ -36,7 +42,7 @@ pub enum Command {
     },
 }
 
-pub async fn run(Command::Replay { paths, html, all, model }: Command, cx: &Cx) -> Result<ExitCode> {
+pub async fn run(Command::Replay { paths, html, since, login, all, model }: Command, cx: &Cx) -> Result<ExitCode> {
     html.as_deref().map(html::check_target).transpose()?;
     let paths = if paths.is_empty() { folders::usual()? } else { paths };
     let paths = paths.iter().map(|path| {
@@ -45,7 +51,8 @@ pub async fn run(Command::Replay { paths, html, all, model }: Command, cx: &Cx) 
             absolute.to_str().with_context(|| format!("{} is not valid UTF-8; name its folder", path.display()))?;
         Ok(text.to_owned())
     });
-    let request = ReplayRequest { scope: cx.scope(), paths: paths.collect::<Result<_>>()?, model: model.clone() };
+    let request =
+        ReplayRequest { scope: cx.scope(), paths: paths.collect::<Result<_>>()?, model: model.clone(), since, login };
     let result = replay(request, cx).await?;
     words::problems(&result).for_each(output::warn);
     if model.is_some() && result.estimated_calls == 0 {

@@ -1,6 +1,6 @@
-//! A replay's result for the terminal. The verdict comes last, where the eye lands.
+//! A replay's result for the terminal. The verdict and the advice come last, where the eye lands.
 
-use forge_api::v1::{ReplayConversation, ReplayResult};
+use forge_api::v1::{ReplayAdvice, ReplayConversation, ReplayGroup, ReplayResult};
 
 use super::words::{self, plural};
 use crate::output::{self, BAD, BOLD, DIM, GOOD, Table, bar, count, paint, percent, usd};
@@ -12,11 +12,13 @@ const BAR_WIDTH: usize = 20;
 
 pub fn render(result: &ReplayResult, all: bool) -> String {
     if result.calls == 0 {
-        return format!("{} read, but no reply there has recorded usage.", plural(result.files, "file"));
+        let (files, since) = (plural(result.files, "file"), words::since(result));
+        return format!("{files} read, but no reply there{since} has recorded usage.");
     }
     let listed = if all { usize::MAX } else { LISTED_CONVERSATIONS };
     let mut sections =
         vec![format!("Replayed {}.\n", words::extent(result)), conversations(&result.conversations, listed)];
+    sections.extend([groups("Agent", &result.by_agent, listed), groups("Project", &result.by_project, listed)]);
     if let Some(whole) = result.cost_usd.filter(|cost| *cost > 0.0) {
         let parts = result.breakdown.iter().map(|part| (words::part(&part.kind), part.cost_usd));
         sections.push(shares("Where the money went", parts, whole));
@@ -24,15 +26,19 @@ pub fn render(result: &ReplayResult, all: bool) -> String {
             let heading = format!("Of that, results over {} turns old", result.stale_after_turns);
             let (named, rest) = result.stale_results.split_at(LISTED_TOOLS.min(result.stale_results.len()));
             let others = (!rest.is_empty()).then(|| ("(other tools)", rest.iter().map(|tool| tool.cost_usd).sum()));
-            let tools = named.iter().map(|tool| (words::tool(&tool.tool), tool.cost_usd));
+            let tools = named.iter().map(|tool| (words::or_unknown(&tool.tool), tool.cost_usd));
             sections.push(shares(&heading, tools.chain(others), whole));
+        }
+        let levers = words::levers(result);
+        if !levers.is_empty() {
+            let mut table = Table::new([&*format!("{:NAME_CHARS$}", "What Forge would have done"), ">Saved", ">Share"]);
+            levers.into_iter().for_each(|(lever, saved)| _ = table.row([lever, usd(saved), percent(saved / whole)]));
+            sections.push(table.to_string());
         }
     }
     sections.push(verdict(result));
     sections.push(words::notes(result).iter().map(|note| paint(DIM, note) + "\n").collect());
-    if result.saved_usd.is_some_and(|saved| saved > 0.0) {
-        sections.push(format!("To start saving: {}", paint(BOLD, format!("forgectl run -- {}", command(result)))));
-    }
+    sections.extend((!result.advice.is_empty()).then(|| advice(&result.advice)));
     sections.join("\n")
 }
 
@@ -48,10 +54,7 @@ fn conversations(all: &[ReplayConversation], listed: usize) -> String {
     for conversation in all.iter().take(listed) {
         table.row(words::row(conversation, shorten(&words::name(conversation))));
     }
-    match all.len().saturating_sub(listed) {
-        0 => table.to_string(),
-        more => format!("{table}and {more} more, which --all lists\n"),
-    }
+    with_rest(&table, all.len(), listed)
 }
 
 fn shares<'a>(heading: &str, parts: impl Iterator<Item = (&'a str, f64)>, whole: f64) -> String {
@@ -74,7 +77,7 @@ fn verdict(result: &ReplayResult) -> String {
         let refetches = match result.refetches {
             0 => String::new(),
             calls => format!(
-                ", with {} for {} to fetch masked results again",
+                ", with {} for {} to fetch hidden results again",
                 usd(result.refetch_usd),
                 plural(calls, "extra call")
             ),
@@ -87,11 +90,26 @@ fn verdict(result: &ReplayResult) -> String {
     output::fields(rows)
 }
 
-/// The agent of the dearest conversation.
-fn command(result: &ReplayResult) -> &'static str {
-    match result.conversations.first().map(|conversation| &*conversation.agent) {
-        Some("codex") => "codex",
-        Some("pi") => "pi",
-        _ => "claude",
+fn groups(heading: &str, groups: &[ReplayGroup], listed: usize) -> String {
+    let mut table = Table::new([&*format!("{heading:NAME_CHARS$}"), ">Calls", ">Cost", ">With Forge", ">Saved"]);
+    for group in groups.iter().take(listed) {
+        let [cost, with_forge, saved] = words::amounts(group.cost_usd, group.saved_usd, group.unpriced_calls);
+        table.row([words::or_unknown(&group.name).to_owned(), group.calls.to_string(), cost, with_forge, saved]);
     }
+    with_rest(&table, groups.len(), listed)
+}
+
+fn with_rest(table: &Table, rows: usize, listed: usize) -> String {
+    match rows.saturating_sub(listed) {
+        0 => table.to_string(),
+        more => format!("{table}and {more} more, which --all lists\n"),
+    }
+}
+
+fn advice(advice: &[ReplayAdvice]) -> String {
+    let lines = advice.iter().zip(1..).map(|(advice, number)| {
+        let worth = if advice.kind == "use_forge" { "Saves about" } else { "Saves a part of" };
+        format!("{number}. {} {}\n", advice.text, paint(BOLD, format!("{worth} {}.", usd(advice.usd))))
+    });
+    format!("{}\n{}", paint(BOLD, "What would save you most"), lines.collect::<String>())
 }

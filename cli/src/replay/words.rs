@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use forge_api::v1::{ReplayConversation, ReplayResult};
+use forge_api::v1::{ReplayConversation, ReplayEffortCap, ReplayLogin, ReplayResult};
 
 use crate::output::{local_time, percent, usd};
 
@@ -21,7 +21,24 @@ pub fn amount(dollars: Option<f64>) -> String {
 /// How much was replayed.
 pub fn extent(result: &ReplayResult) -> String {
     let conversations = plural(result.conversations.len() as u64, "conversation");
-    format!("{conversations} with {}, from {}", plural(result.calls, "model call"), plural(result.files, "file"))
+    let (calls, files) = (plural(result.calls, "model call"), plural(result.files, "file"));
+    format!("{conversations} with {calls}{}, from {files}", since(result))
+}
+
+pub fn since(result: &ReplayResult) -> String {
+    result.since.as_deref().map_or(String::new(), |since| format!(" since {}", local_time(since)))
+}
+
+/// The levers that saved or cost anything, with the amount.
+pub fn levers(result: &ReplayResult) -> Vec<(String, f64)> {
+    let by = result.saved_by.unwrap_or_default();
+    let levers = [
+        (format!("Chosen {}", plural(result.compactions, "compaction")), by.compaction_usd),
+        ("Kept the cache warm".to_owned(), by.cache_usd),
+        (format!("Sent {}", plural(result.keep_alives, "keep-alive")), by.keep_alive_usd),
+        ("Masked old results".to_owned(), by.masking_usd),
+    ];
+    levers.into_iter().filter(|(_, saved)| *saved != 0.0).collect()
 }
 
 pub fn part(kind: &str) -> &str {
@@ -35,7 +52,7 @@ pub fn part(kind: &str) -> &str {
     }
 }
 
-pub fn tool(name: &str) -> &str {
+pub fn or_unknown(name: &str) -> &str {
     if name.is_empty() { "(unknown)" } else { name }
 }
 
@@ -48,24 +65,64 @@ pub fn name(conversation: &ReplayConversation) -> String {
     [last(folder), role, what].into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join(": ")
 }
 
+/// The cost, the cost with Forge, and the share saved.
+pub fn amounts(cost: Option<f64>, saved: Option<f64>, unpriced_calls: u64) -> [String; 3] {
+    let (partly, both) = (if cost.is_some() && unpriced_calls > 0 { " + unpriced" } else { "" }, cost.zip(saved));
+    [
+        amount(cost) + partly,
+        both.map_or("-".to_owned(), |(cost, saved)| usd(cost - saved)),
+        both.filter(|(cost, _)| *cost > 0.0).map_or("-".to_owned(), |(cost, saved)| percent(saved / cost)),
+    ]
+}
+
 pub fn row(conversation: &ReplayConversation, name: String) -> [String; 7] {
-    let ReplayConversation { cost_usd, saved_usd, .. } = *conversation;
-    let partly = if cost_usd.is_some() && conversation.unpriced_calls > 0 { " + unpriced" } else { "" };
-    let share = saved_usd.zip(cost_usd).filter(|(_, cost)| *cost > 0.0).map(|(saved, cost)| percent(saved / cost));
+    let [cost, with_forge, saved] = amounts(conversation.cost_usd, conversation.saved_usd, conversation.unpriced_calls);
     [
         name,
         conversation.agent.clone(),
         local_time(&conversation.started).split(' ').next().unwrap_or_default().to_owned(),
         conversation.calls.to_string(),
-        amount(cost_usd) + partly,
-        conversation.with_forge_usd.map_or("-".to_owned(), usd),
-        share.unwrap_or("-".to_owned()),
+        cost,
+        with_forge,
+        saved,
     ]
+}
+
+fn login(login: ReplayLogin) -> String {
+    let kinds = [
+        (login.key_calls, "an API key"),
+        (login.subscription_calls, "a subscription"),
+        (login.unknown_calls, "a subscription, for want of a sign,"),
+    ];
+    let found = kinds.into_iter().filter(|(calls, _)| *calls > 0);
+    let found = found.map(|(calls, kind)| format!("{kind} for {}", plural(calls, "call"))).collect::<Vec<_>>();
+    let source = if login.given { "as --login says" } else { "judging by the transcripts; --login overrides that" };
+    format!("Assumed {}, {source}. Only a key gets keep-alives.", found.join(" and "))
+}
+
+fn effort_cap(found: &ReplayEffortCap) -> String {
+    let ReplayEffortCap { cap, calls, .. } = found;
+    let recorded = plural(found.recorded_calls, "call");
+    let touched =
+        format!("Routing's cap at {cap} effort would touch {calls} of the {recorded} whose effort is recorded");
+    match calls {
+        0 => format!("{touched}."),
+        _ => format!(
+            "{touched}. They cost {}, of which {} was output. That is not counted as saved.",
+            usd(found.cost_usd),
+            usd(found.output_usd)
+        ),
+    }
 }
 
 /// What the figures leave out or assume.
 pub fn notes(result: &ReplayResult) -> Vec<String> {
-    let mut notes = Vec::new();
+    let mut notes = Vec::from_iter(result.login.filter(|_| result.calls > 0).map(login));
+    notes.extend(result.effort_cap.as_ref().map(effort_cap));
+    if result.already_shortened_calls > 0 {
+        let calls = plural(result.already_shortened_calls, "call");
+        notes.push(format!("No saving is offered on {calls} whose old results had been hidden already."));
+    }
     if result.unpriced_calls > 0 {
         let models: Vec<_> =
             result.models.iter().filter(|model| model.cost_usd.is_none()).map(|model| &*model.model).collect();

@@ -4,9 +4,9 @@ use std::cmp::Reverse;
 
 use forge_models::Usd;
 
-use crate::{Allowed, Summary};
+use crate::{Allowed, EFFORT_CAP, Summary};
 
-const MOST_ADVICE: usize = 3;
+const MOST_ADVICE: usize = 4;
 /// Less than this share of the cost is not worth a word.
 const LEAST_SHARE: f64 = 0.02;
 
@@ -24,32 +24,52 @@ impl Summary {
     /// Using Forge comes first if it saves anything, and then what has the most money in it.
     pub fn advice(&self, allowed: Allowed) -> Vec<Advice> {
         let (Some(cost), Some(saved)) = (self.totals.cost(), self.totals.saved()) else { return Vec::new() };
-        let preamble = self.preamble_tokens.0 / (self.totals.calls - self.totals.unpriced_calls);
+        let thousands = self.mean_preamble().0.div_ceil(1000);
         let resending = self.breakdown.cache_reads + self.breakdown.pause_rebuilds - self.preamble_cost - saved;
         let found = [
             (
                 "preamble",
                 self.preamble_cost,
                 format!(
-                    "went on tools and instructions, about {preamble} tokens in every call. Once an agent has run through Forge, `forgectl inspect --live` names them, and the tools that you never use."
+                    "Trim the {thousands}k tokens of tools and instructions that begin every call. \
+                     After a session through Forge, `forgectl inspect` names them, and those that you never use."
                 ),
             ),
             (
                 "cache_misses",
                 self.misses_left,
-                "would still go on cache misses that no pause explains. Switching models or MCP servers in mid-session causes them, and `forgectl inspect --live` names the cause.".to_owned(),
+                "Avoid the cache misses that no pause explains, as after a change of model or MCP server in \
+                 mid-session. `forgectl inspect --live` names the cause."
+                    .to_owned(),
+            ),
+            (
+                "effort",
+                self.above_cap.output_cost,
+                format!(
+                    "Think less by default: this is the output of calls above `{EFFORT_CAP}` effort. With \
+                     `dynamic_routing: {{enabled: true, strategy: measured}}` turns start at `{EFFORT_CAP}`, and \
+                     `forgectl rate under` raises them."
+                ),
             ),
             (
                 "allow_compaction",
                 if allowed.compaction { Usd::ZERO } else { resending },
-                "would still go on sending long histories again. Set `context_management.compact_by_price: true` to have Forge shorten them.".to_owned(),
+                "Stop sending long histories again: set `context_management.compact_by_price: true`.".to_owned(),
             ),
         ];
         let mut advice = found.map(|(kind, usd, text)| Advice { kind, usd, text }).to_vec();
         advice.retain(|advice| advice.usd > cost.times(LEAST_SHARE));
         advice.sort_by_key(|advice| Reverse(advice.usd));
-        let text = "is what Forge would have saved. `forgectl setup` sends your agents through it.".to_owned();
+        let text = format!(
+            "Start your agent with `forgectl run -- {}`, or run `forgectl setup` once.",
+            self.dearest_program()
+        );
         let first = (saved > Usd::ZERO).then_some(Advice { kind: "use_forge", usd: saved, text });
         first.into_iter().chain(advice).take(MOST_ADVICE).collect()
+    }
+
+    fn dearest_program(&self) -> &str {
+        let dearest = self.agents.iter().max_by_key(|(_, totals)| totals.cost()).map(|(agent, _)| agent.as_str());
+        dearest.filter(|agent| ["codex", "opencode", "pi"].contains(agent)).unwrap_or("claude")
     }
 }

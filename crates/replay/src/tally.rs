@@ -3,11 +3,12 @@
 use std::{
     cmp::Reverse,
     collections::{BTreeMap, HashMap, HashSet},
+    ops::AddAssign,
     sync::Arc,
 };
 
-use forge_context::Levers;
-use forge_models::{Tokens, Usage, Usd};
+use forge_context::{Levers, Login};
+use forge_models::{Effort, Tokens, Usage, Usd};
 use jiff::{Timestamp, civil::DateTime, tz::TimeZone};
 
 use crate::{Breakdown, Played, Thread};
@@ -15,6 +16,8 @@ use crate::{Breakdown, Played, Thread};
 /// How many of the dearest conversations keep the size of each call, and the most sizes that one keeps.
 const CHARTED: usize = 6;
 const MOST_SIZES: usize = 600;
+/// The most effort at which routing starts a turn.
+pub const EFFORT_CAP: Effort = Effort::High;
 
 /// The sum of some calls.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -29,20 +32,32 @@ pub struct Totals {
     cost: Usd,
 }
 
+impl AddAssign for Totals {
+    fn add_assign(&mut self, other: Self) {
+        self.calls += other.calls;
+        self.unpriced_calls += other.unpriced_calls;
+        self.usage += other.usage;
+        self.refetches += other.refetches;
+        self.compactions += other.compactions;
+        self.keep_alives += other.keep_alives;
+        self.saved_by += other.saved_by;
+        self.cost += other.cost;
+    }
+}
+
 impl Totals {
     fn add(&mut self, call: &Played) {
-        self.calls += 1;
-        self.usage += call.usage;
-        self.refetches += u64::from(call.refetched);
-        self.compactions += u64::from(call.compacted);
-        self.keep_alives += call.keep_alives;
-        match &call.money {
-            Some(money) => {
-                self.cost += money.cost;
-                self.saved_by += money.saved;
-            }
-            None => self.unpriced_calls += 1,
-        }
+        let (cost, saved_by) = call.money.as_ref().map(|money| (money.cost, money.saved)).unwrap_or_default();
+        *self += Self {
+            calls: 1,
+            unpriced_calls: call.money.is_none().into(),
+            usage: call.usage,
+            refetches: call.refetched.into(),
+            compactions: call.compacted.into(),
+            keep_alives: call.keep_alives,
+            saved_by,
+            cost,
+        };
     }
 
     /// What the priced calls cost, if there were any.
@@ -102,6 +117,25 @@ impl Conversation {
     }
 }
 
+/// How many calls were played as on each kind of login.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Logins {
+    pub key: u64,
+    pub subscription: u64,
+    /// With no sign of either, a call gets only what a subscription would.
+    pub unknown: u64,
+}
+
+/// The calls that ran above [`EFFORT_CAP`].
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct AboveCap {
+    pub totals: Totals,
+    /// The part of their cost that effort bears on most.
+    pub output_cost: Usd,
+    /// Among this many whose effort is recorded.
+    pub of_calls: u64,
+}
+
 /// All that a replay found.
 #[derive(Debug, Default, PartialEq)]
 pub struct Summary {
@@ -117,8 +151,8 @@ pub struct Summary {
     pub agents: BTreeMap<String, Totals>,
     /// By the folder that the agent worked in.
     pub projects: BTreeMap<String, Totals>,
-    /// The calls that were played as on an API key, on a subscription, and on neither for want of a sign.
-    pub logins: [u64; 3],
+    pub logins: Logins,
+    pub above_cap: AboveCap,
     /// Calls whose old results had been hidden already.
     pub already_shortened: u64,
     /// What the tools and system prompts cost, and their sum over the priced calls.
@@ -130,6 +164,13 @@ pub struct Summary {
     pub hours: BTreeMap<DateTime, Totals>,
     /// The dearest first.
     pub conversations: Vec<Conversation>,
+}
+
+impl Summary {
+    /// The size of the tools and the system prompt in a priced call.
+    pub fn mean_preamble(&self) -> Tokens {
+        Tokens(self.preamble_tokens.0 / (self.totals.calls - self.totals.unpriced_calls).max(1))
+    }
 }
 
 /// Takes calls file by file. A reply that is in several files belongs to the first.
@@ -145,7 +186,13 @@ pub struct Tally {
 impl Tally {
     /// Calls before `since` are left out.
     pub fn new(zone: TimeZone, since: Option<Timestamp>) -> Self {
-        Self { zone, since: since.unwrap_or(Timestamp::MIN), summary: Summary::default(), seen: HashSet::new(), places: HashMap::new() }
+        Self {
+            zone,
+            since: since.unwrap_or(Timestamp::MIN),
+            summary: Summary::default(),
+            seen: HashSet::new(),
+            places: HashMap::new(),
+        }
     }
 
     pub fn add(&mut self, file: usize, call: &Played) {
@@ -162,7 +209,16 @@ impl Tally {
         summary.models.entry(call.model.clone()).or_default().add(call);
         summary.agents.entry(call.thread.agent.clone()).or_default().add(call);
         summary.projects.entry(call.thread.folder.clone()).or_default().add(call);
-        summary.logins[call.login as usize] += 1;
+        *match call.login {
+            Login::Key => &mut summary.logins.key,
+            Login::Subscription => &mut summary.logins.subscription,
+            Login::Unknown => &mut summary.logins.unknown,
+        } += 1;
+        summary.above_cap.of_calls += u64::from(call.effort.is_some());
+        if call.effort > Some(EFFORT_CAP) {
+            summary.above_cap.totals.add(call);
+            summary.above_cap.output_cost += call.money.as_ref().map_or(Usd::ZERO, |money| money.breakdown.output);
+        }
         summary.already_shortened += u64::from(call.already_shortened);
         if let Some(money) = &call.money {
             summary.preamble_cost += money.preamble;

@@ -3,10 +3,11 @@
 mod files;
 
 use std::{
+    collections::BTreeMap,
     fs::File,
     io::{self, Read},
     ops::ControlFlow,
-    path::PathBuf,
+    path::{Path, PathBuf},
     sync::{
         atomic::{AtomicU64, Ordering::Relaxed},
         mpsc::{SyncSender, sync_channel},
@@ -16,8 +17,8 @@ use std::{
 
 use forge_context::Settings;
 use forge_models::Catalog;
-use forge_replay::{Played, Player, Reading, Summary, Tally};
-use jiff::tz::TimeZone;
+use forge_replay::{Allowed, Played, Player, Reading, Summary, Tally, Totals};
+use jiff::{Timestamp, tz::TimeZone};
 use tokio_util::sync::CancellationToken;
 
 use self::files::problem;
@@ -35,6 +36,8 @@ pub struct Job {
     pub settings: Settings,
     pub catalog: Catalog,
     pub recording_model: String,
+    pub allowed: Allowed,
+    pub since: Option<Timestamp>,
     pub zone: TimeZone,
     pub stop: CancellationToken,
     pub progress: Progress,
@@ -94,7 +97,7 @@ impl Job {
         let (sources, problems) = files::find(&self.paths, &self.stop)?;
         self.progress.total.store(sources.iter().map(|source| source.bytes).sum(), Relaxed);
         let mut result = Intake { problems, ..Intake::default() };
-        let mut tally = Tally::new(self.zone.clone());
+        let mut tally = Tally::new(self.zone.clone(), self.since);
         thread::scope(|scope| {
             let lanes: [_; LANES] = std::array::from_fn(|lane| {
                 let (sender, receiver) = sync_channel(CALLS_AHEAD);
@@ -117,11 +120,13 @@ impl Job {
         if result.files == 0 {
             return Err(self.nothing_found(&result));
         }
-        Ok(Replayed { intake: result, summary: tally.finish(), sources })
+        let mut summary = tally.finish();
+        summary.projects = by_project(summary.projects);
+        Ok(Replayed { intake: result, summary, sources })
     }
 
     fn play<'a>(&self, sources: impl Iterator<Item = &'a Source>, tally: &SyncSender<Message>) {
-        let mut player = Player::new(&self.settings, &self.catalog, &self.recording_model);
+        let mut player = Player::new(&self.settings, &self.catalog, &self.recording_model, self.allowed);
         let send = |message| match tally.send(message) {
             Ok(()) if !self.stop.is_cancelled() => ControlFlow::Continue(()),
             _ => ControlFlow::Break(()),
@@ -145,6 +150,17 @@ impl Job {
         };
         Error::NotFound(format!("{cause}; name .jsonl files that Claude Code, Codex or pi wrote, or their folders"))
     }
+}
+
+/// Joins the folders that are one project on this machine.
+fn by_project(folders: BTreeMap<String, Totals>) -> BTreeMap<String, Totals> {
+    let (home, mut projects) = (etcetera::home_dir().ok(), BTreeMap::<String, Totals>::new());
+    for (folder, totals) in folders {
+        let here = Some(Path::new(&folder)).filter(|path| path.is_absolute());
+        let found = here.and_then(|path| forge_sf::locate(path, home.as_deref()).ok());
+        *projects.entry(found.map_or(folder, |found| found.identity.display().to_string())).or_default() += totals;
+    }
+    projects
 }
 
 /// Counts a file that has been read, and says what was wrong with it.

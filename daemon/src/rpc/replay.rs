@@ -3,7 +3,8 @@
 use std::{path::PathBuf, pin::pin, sync::Arc, time::Duration};
 
 use forge_api::v1::{ReplayProgress, ReplayRequest, ReplayUpdate, transcripts_server::Transcripts};
-use forge_replay::RECORDING_MODEL;
+use forge_context::Login;
+use forge_replay::{Allowed, RECORDING_MODEL};
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::{Request, Response, Status};
@@ -20,18 +21,27 @@ impl Transcripts for Api {
     type ReplayStream = Replies<ReplayUpdate>;
 
     async fn replay(&self, request: Request<ReplayRequest>) -> Reply<Self::ReplayStream> {
-        let ReplayRequest { scope, paths, model } = request.into_inner();
+        let ReplayRequest { scope, paths, model, since, login } = request.into_inner();
         let folder = PathBuf::from(scope.as_ref().map_or("", |scope| &scope.dir));
         let (project, _) = self.scope(scope).await?;
         if paths.is_empty() {
             return Err(Error::invalid("name at least one transcript, or a folder that holds some").into());
         }
         let settings = project.settings();
+        let login = match login.as_deref() {
+            None => None,
+            Some("key") => Some(Login::Key),
+            Some("subscription") => Some(Login::Subscription),
+            Some(other) => return Err(Error::Invalid(format!("{other:?} is no login; use key or subscription")).into()),
+        };
+        let context = &settings.preferences.context;
         let job = Job {
             paths: paths.iter().map(|path| folder.join(path)).collect(),
             settings: conversations::settings(&settings.preferences),
             catalog: settings.catalog.clone(),
             recording_model: model.unwrap_or_else(|| RECORDING_MODEL.to_owned()),
+            allowed: Allowed { login, compaction: context.compact_by_price, keep_alives: context.keep_alive },
+            since: since.map(|text| self.clock.since(&text)).transpose().map_err(Error::Invalid)?,
             zone: self.clock.zone(),
             stop: self.shutdown.child_token(),
             progress: Progress::default(),
@@ -46,8 +56,7 @@ impl Transcripts for Api {
 async fn serve(job: Arc<Job>, client: mpsc::Sender<Result<ReplayUpdate, Status>>) {
     let _stop_on_return = job.stop.clone().drop_guard();
     let worker = Arc::clone(&job);
-    let mut work =
-        pin!(blocking(move || Ok(replay_result::result(worker.run()?, worker.settings.observation_mask_turns))));
+    let mut work = pin!(blocking(move || Ok(replay_result::result(worker.run()?, &worker))));
     let mut ticks = tokio::time::interval(PROGRESS_EVERY);
     let outcome = loop {
         tokio::select! {

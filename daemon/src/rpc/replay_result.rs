@@ -3,20 +3,22 @@
 use std::{cmp::Reverse, collections::BTreeMap};
 
 use forge_api::v1::{
-    ReplayContext, ReplayConversation, ReplayModel, ReplayPart, ReplayPeriod, ReplayProblem, ReplayResult, ReplayTool,
+    ReplayAdvice, ReplayContext, ReplayConversation, ReplayEffortCap, ReplayGroup, ReplayLogin, ReplayModel,
+    ReplayPart, ReplayPeriod, ReplayProblem, ReplayResult, ReplayTool,
 };
 use forge_models::Usd;
-use forge_replay::{Conversation, Summary, Totals};
+use forge_replay::{Advice, Conversation, EFFORT_CAP, Summary, Totals};
 use jiff::{SignedDuration, civil::DateTime};
 
-use super::ledger::token_counts;
-use crate::replay::{Problem, Replayed, Source};
+use super::{ledger::token_counts, saved_by};
+use crate::replay::{Job, Problem, Replayed, Source};
 
 /// Calls that all fall within this time are shown by the hour.
 const HOURLY_SPAN: SignedDuration = SignedDuration::from_hours(48);
 
-pub fn result(Replayed { intake, summary, sources }: Replayed, stale_after_turns: u32) -> ReplayResult {
-    let Summary { totals, breakdown, .. } = summary;
+pub fn result(Replayed { intake, summary, sources }: Replayed, job: &Job) -> ReplayResult {
+    let Summary { totals, breakdown, logins, above_cap, .. } = summary;
+    let (advice, preamble_tokens) = (summary.advice(job.allowed), summary.mean_preamble().0);
     let parts = [
         ("cache_reads", breakdown.cache_reads),
         ("pause_rebuilds", breakdown.pause_rebuilds),
@@ -49,7 +51,32 @@ pub fn result(Replayed { intake, summary, sources }: Replayed, stale_after_turns
             .iter()
             .map(|(tool, cost)| ReplayTool { tool: tool.to_string(), cost_usd: cost.dollars() })
             .collect(),
-        stale_after_turns,
+        stale_after_turns: job.settings.observation_mask_turns,
+        saved_by: Some(saved_by(totals.saved_by)),
+        compactions: totals.compactions,
+        keep_alives: totals.keep_alives,
+        by_agent: groups(summary.agents),
+        by_project: groups(summary.projects),
+        login: Some(ReplayLogin {
+            given: job.allowed.login.is_some(),
+            key_calls: logins.key,
+            subscription_calls: logins.subscription,
+            unknown_calls: logins.unknown,
+        }),
+        already_shortened_calls: summary.already_shortened,
+        preamble_usd: summary.preamble_cost.dollars(),
+        preamble_tokens,
+        effort_cap: (above_cap.of_calls > 0).then(|| ReplayEffortCap {
+            cap: EFFORT_CAP.to_string(),
+            recorded_calls: above_cap.of_calls,
+            calls: above_cap.totals.calls,
+            cost_usd: above_cap.totals.cost().unwrap_or_default().dollars(),
+            output_usd: above_cap.output_cost.dollars(),
+        }),
+        advice: (advice.into_iter())
+            .map(|Advice { kind, usd, text }| ReplayAdvice { kind: kind.to_owned(), usd: usd.dollars(), text })
+            .collect(),
+        since: job.since.map(|since| since.to_string()),
         models: models.iter().map(|(id, totals)| model(id, totals)).collect(),
         periods: periods(&summary.hours),
         conversations: summary.conversations.iter().map(|each| conversation(each, &sources[each.file])).collect(),
@@ -61,6 +88,21 @@ pub fn result(Replayed { intake, summary, sources }: Replayed, stale_after_turns
             .map(|Problem { file, message }| ReplayProblem { file, message })
             .collect(),
     }
+}
+
+fn groups(groups: BTreeMap<String, Totals>) -> Vec<ReplayGroup> {
+    let mut groups = Vec::from_iter(groups);
+    groups.sort_by_key(|(_, totals)| Reverse(totals.cost()));
+    let group = |(name, totals): (String, Totals)| ReplayGroup {
+        name,
+        calls: totals.calls,
+        unpriced_calls: totals.unpriced_calls,
+        cost_usd: totals.cost().map(Usd::dollars),
+        with_forge_usd: totals.with_forge().map(Usd::dollars),
+        saved_usd: totals.saved().map(Usd::dollars),
+        saved_by: Some(saved_by(totals.saved_by)),
+    };
+    groups.into_iter().map(group).collect()
 }
 
 fn model(id: &str, totals: &Totals) -> ReplayModel {
@@ -114,6 +156,9 @@ fn conversation(conversation: &Conversation, source: &Source) -> ReplayConversat
         with_forge_usd: totals.with_forge().map(Usd::dollars),
         saved_usd: totals.saved().map(Usd::dollars),
         refetches: totals.refetches,
+        saved_by: Some(saved_by(totals.saved_by)),
+        compactions: totals.compactions,
+        keep_alives: totals.keep_alives,
         context: sizes.collect(),
     }
 }

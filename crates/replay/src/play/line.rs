@@ -97,7 +97,11 @@ impl Line {
             self.history.remember(call, context.now, usage, Vec::new(), State::default());
             return outcome;
         }
-        let mut send = |history: &History, prior: Option<&State>, context: &Context<'_>, calls_tool, bill: &dyn Fn(&Plan) -> Usage| {
+        let mut send = |history: &History,
+                        prior: Option<&State>,
+                        context: &Context<'_>,
+                        calls_tool,
+                        bill: &dyn Fn(&Plan) -> Usage| {
             let mut plan = decide(&history.stage.conversation, prior, context);
             let reported = Reported { usage: bill(&plan), calls_tool, ..Reported::default() };
             let settled = settle(&mut plan.state, &plan.forecast, model, &reported);
@@ -123,7 +127,9 @@ impl Line {
             history.stage.ask_for_summary();
             history.mark(&recorded.usage, model);
             let bill = |plan: &Plan| match after_last(history, plan) {
-                sent if context.summarises_apart => Usage { input: sent.prompt(), output: SUMMARY_TOKENS, ..Usage::default() },
+                sent if context.summarises_apart => {
+                    Usage { input: sent.prompt(), output: SUMMARY_TOKENS, ..Usage::default() }
+                }
                 sent => Usage { output: SUMMARY_TOKENS, ..sent },
             };
             let asking = Context { compaction: true, extra: true, ..resuming };
@@ -139,7 +145,8 @@ impl Line {
             send(history, prior.as_ref(), &resuming, calls_tool, &|plan| after_last(history, plan))
         };
 
-        let (lost, mut refetch) = (history.sources.lost(&history.stage.conversation, &plan, tree.items(call.reply)), None);
+        let (lost, mut refetch) =
+            (history.sources.lost(&history.stage.conversation, &plan, tree.items(call.reply)), None);
         let first;
         if !lost.is_empty() {
             history.stage.fetch_again(&lost);
@@ -164,7 +171,10 @@ impl Line {
             self.shared = usage.cache_read.min(head);
         }
         let was_cached = |pause: &&Pause| last.is_some_and(|last| pause.is_warm(last.at));
-        let lapsed = !after_pause && pause.filter(was_cached).is_some_and(|pause| !pause.is_warm(context.now.saturating_sub(Duration::from_secs(1))));
+        let lapsed = !after_pause
+            && pause
+                .filter(was_cached)
+                .is_some_and(|pause| !pause.is_warm(context.now.saturating_sub(Duration::from_secs(1))));
         let blocks = self.history.recorded.tokens();
         let tokens = last.map_or(Tokens::ZERO, |last| last.recorded.prompt());
         (Recorded { usage, blocks, gap, after_pause, lapsed, shared: self.shared }, Resent { tokens, after_pause })

@@ -12,7 +12,7 @@ mod stage;
 use std::{collections::HashMap, io::Read, ops::ControlFlow, sync::Arc, time::Duration};
 
 use forge_context::{Habits, Levers, Login, Settings, cost_of_first};
-use forge_models::{Catalog, Model, Tokens, Usage, Usd};
+use forge_models::{Catalog, Effort, Model, Tokens, Usage, Usd};
 use forge_wire::{Format, Ttl};
 use jiff::Timestamp;
 
@@ -34,6 +34,8 @@ pub struct Played {
     pub identity: u64,
     pub at: Timestamp,
     pub model: Arc<str>,
+    /// Where the transcript records it.
+    pub effort: Option<Effort>,
     pub usage: Usage,
     /// The transcript has no usage, so `usage` comes from the size of its text.
     pub estimated: bool,
@@ -177,8 +179,8 @@ impl<'a> Player<'a> {
         let preamble = blocks::total(recorded.entries()[..recorded.head()].iter().map(|entry| &*entry.facts));
         let stale = spend::stale(recorded, self.settings.observation_mask_turns, &usage);
         let money = model.price.map(|price| {
-            let [sent, summary, refetch] =
-                [Some(outcome.usage), outcome.summary, outcome.refetch].map(|u| u.map_or(Usd::ZERO, |u| price.cost(&u)));
+            let [sent, summary, refetch] = [Some(outcome.usage), outcome.summary, outcome.refetch]
+                .map(|u| u.map_or(Usd::ZERO, |u| price.cost(&u)));
             Money {
                 cost: price.cost(&usage),
                 saved: line.split(price.cost(&usage) - sent - summary - refetch, &outcome),
@@ -193,6 +195,7 @@ impl<'a> Player<'a> {
             identity: call.identity,
             at: call.at,
             model: id.clone(),
+            effort: None,
             usage,
             estimated,
             forge_prompt: outcome.usage.prompt(),

@@ -82,7 +82,7 @@ fn deep_nesting_an_endless_line_and_an_impossible_count_cost_only_their_own_line
     let text = format!("\n{}\n{EXAMPLE}", bad.join("\n"));
     let (settings, catalog, mut calls) = (Settings::default(), Catalog::default(), 0);
     let input = std::io::repeat(b'x').take(70 << 20).chain(text.as_bytes());
-    let reading = Player::new(&settings, &catalog, RECORDING_MODEL).play(input, |_| {
+    let reading = Player::new(&settings, &catalog, RECORDING_MODEL, Default::default()).play(input, |_| {
         calls += 1;
         std::ops::ControlFlow::Continue(())
     });

@@ -3,6 +3,7 @@
 mod claude;
 mod codex;
 mod damage;
+mod levers;
 mod pi;
 mod saving;
 
@@ -10,7 +11,7 @@ use std::ops::ControlFlow;
 
 use forge_context::Settings;
 use forge_models::{Catalog, Usage};
-use forge_replay::{Player, RECORDING_MODEL, Reading, Summary, Tally};
+use forge_replay::{Allowed, Player, RECORDING_MODEL, Reading, Summary, Tally};
 use jiff::{Timestamp, tz::TimeZone};
 use serde_json::Value;
 
@@ -25,8 +26,12 @@ fn jsonl(lines: &[Value]) -> String {
 }
 
 fn replay_with(settings: &Settings, files: &[&[u8]]) -> (Summary, Vec<Reading>) {
-    let (catalog, mut tally) = (Catalog::default(), Tally::new(TimeZone::UTC));
-    let mut player = Player::new(settings, &catalog, RECORDING_MODEL);
+    replay_allowing(Allowed::default(), settings, files)
+}
+
+fn replay_allowing(allowed: Allowed, settings: &Settings, files: &[&[u8]]) -> (Summary, Vec<Reading>) {
+    let (catalog, mut tally) = (Catalog::default(), Tally::new(TimeZone::UTC, None));
+    let mut player = Player::new(settings, &catalog, RECORDING_MODEL, allowed);
     let readings = files.iter().enumerate().map(|(number, file)| {
         player.play(*file, |call| {
             tally.add(number, &call);

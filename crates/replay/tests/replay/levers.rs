@@ -1,0 +1,78 @@
+//! Compaction by price and keep-alives, as a replay plays them.
+
+use forge_context::{Login, Settings};
+use forge_models::Usd;
+use forge_replay::{Allowed, Summary};
+use serde_json::json;
+
+use crate::{claude::Session, replay_allowing};
+
+const OPUS: &str = "claude-opus-5-6";
+
+fn play(session: &Session, login: Option<Login>) -> Summary {
+    let allowed = Allowed { login, compaction: true, keep_alives: true };
+    replay_allowing(allowed, &Settings::default(), &[session.text().as_bytes()]).0
+}
+
+/// Its history is all talk, which no mask can shorten.
+fn long_talk(turns: usize) -> Session {
+    let mut session = Session::new(OPUS);
+    for turn in 0..turns {
+        session.reply(json!({"type": "text", "text": "Yes."}));
+        session.user(json!(format!("Point {turn}. {}", "Mind the details. ".repeat(400))));
+    }
+    session
+}
+
+#[test]
+fn a_long_history_is_compacted_and_a_short_one_is_not() {
+    let (long, short) = (play(&long_talk(200), None).totals, play(&long_talk(30), None).totals);
+    assert!(long.compactions > 0 && long.saved_by.compaction > Usd::ZERO, "{long:?}");
+    assert_eq!((short.compactions, short.saved_by.compaction), (0, Usd::ZERO));
+}
+
+#[test]
+fn keep_alives_bridge_a_pause_on_a_key_alone_and_are_charged() {
+    let mut session = long_talk(30);
+    session.reply(json!({"type": "tool_use", "id": "t", "name": "Bash", "input": {"command": "make"}}));
+    session.pause(7);
+    session.user(json!([{"type": "tool_result", "tool_use_id": "t", "content": "Built."}]));
+    session.chat(1);
+    let key = play(&session, Some(Login::Key)).totals;
+    assert!(key.keep_alives > 0 && key.saved_by.keep_alive < Usd::ZERO && key.saved() > Some(Usd::ZERO), "{key:?}");
+    let subscription = play(&session, Some(Login::Subscription)).totals;
+    assert_eq!((subscription.keep_alives, subscription.saved()), (0, Some(Usd::ZERO)));
+}
+
+#[test]
+fn the_one_hour_cache_is_taken_as_a_subscription() {
+    let mut session = long_talk(3);
+    assert_eq!(play(&session, None).logins.key, 3);
+    for usage in session.lines.iter_mut().filter_map(|line| line["message"].get_mut("usage")) {
+        usage["cache_creation"] = json!({"ephemeral_1h_input_tokens": usage["cache_creation_input_tokens"]});
+    }
+    assert_eq!(play(&session, None).logins.subscription, 3);
+}
+
+#[test]
+fn a_history_whose_old_results_were_hidden_already_is_offered_no_saving() {
+    let mut session = Session::new(OPUS);
+    session.reads(0..12);
+    session.chat(9);
+    session.pause(90);
+    session.prompt = 10_000;
+    session.chat(20);
+    let summary = replay_allowing(Allowed::default(), &Settings::default(), &[session.text().as_bytes()]).0;
+    assert_eq!((summary.already_shortened, summary.totals.saved_by.masking), (20, Usd::ZERO));
+}
+
+#[test]
+fn advice_names_compaction_only_where_it_is_off() {
+    let kinds = |allowed| {
+        let summary = replay_allowing(allowed, &Settings::default(), &[long_talk(200).text().as_bytes()]).0;
+        summary.advice(allowed).into_iter().map(|advice| advice.kind).collect::<Vec<_>>()
+    };
+    assert_eq!(kinds(Allowed::default())[0], "allow_compaction");
+    let on = kinds(Allowed { compaction: true, ..Allowed::default() });
+    assert!(on[0] == "use_forge" && !on.contains(&"allow_compaction"), "{on:?}");
+}
