@@ -32,10 +32,17 @@ def free_port() -> int:
 class Forge:
     """Use it in a `with`, which stops the daemon and deletes the folders."""
 
-    def __init__(self, preferences: str = "", *, project: str = "project", below: str | None = None) -> None:
+    def __init__(
+        self, preferences: str = "", *, project: str = "project", below: str | None = None, binaries: Path = BIN
+    ) -> None:
+        self.binaries = binaries
         self.root = Path(tempfile.mkdtemp(prefix="forge", dir=below))
         self.home, self.user_home, self.project = self.root / "forge", self.root / "home", self.root / project
-        self.env = {"PATH": f"{BIN}:{os.environ['PATH']}", "HOME": str(self.user_home), "FORGE_HOME": str(self.home)}
+        self.env = {
+            "PATH": f"{binaries}:{os.environ['PATH']}",
+            "HOME": str(self.user_home),
+            "FORGE_HOME": str(self.home),
+        }
         for folder in (self.user_home, self.project):
             folder.mkdir()
         if preferences:
@@ -54,7 +61,7 @@ class Forge:
 
     def __call__(self, *args: str | Path, project: Path | None = None, stdin: str = "") -> Any:
         """A command's JSON."""
-        command = [BIN / "forgectl", "-C", project or self.project, "--json", *args]
+        command = [self.binaries / "forgectl", "-C", project or self.project, "--json", *args]
         done = subprocess.run(command, env=self.env, input=stdin, capture_output=True, text=True, check=False)
         if done.returncode:
             raise ForgeError(f"forgectl {' '.join(map(str, args))}: {done.stderr.strip()}")

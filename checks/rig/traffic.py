@@ -30,11 +30,11 @@ def source(rng: random.Random, size: int) -> str:
     return "\n".join(lines)
 
 
-def conversation(number: int, turn_bytes: int, max_bytes: int) -> Iterator[bytes]:
+def conversation(number: int, turn_bytes: int, max_bytes: int, model: str = "claude-sonnet-4-6") -> Iterator[bytes]:
     """Each request in turn, with breakpoints where Claude Code sets them. No two conversations share a result."""
     rng = random.Random(number)
     head = {
-        "model": "claude-sonnet-4-6",
+        "model": model,
         "max_tokens": 8000,
         "stream": True,
         "tools": [{"name": "Read", "description": "Reads a file.", "input_schema": {"type": "object"}}],
