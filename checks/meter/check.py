@@ -9,21 +9,17 @@ DATA holds `conversations/`. The binaries come from $FORGE_BIN (default: target/
 from __future__ import annotations
 
 import argparse
-import json
-import subprocess
-import sys
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from rig.forge import Forge, free_port
+from rig.forge import Forge
 from rig.measure import Targets
+from rig.meter import hold_to_meter, meter
 
 MAX_SLIP = 0.02
 MAX_REFETCHES = 4.5
 MAX_LEDGER_ERROR = 0.001
-# How far the saving that `report` claims may lie above and below the meter's.
-MAX_OVERSTATED, MAX_UNDERSTATED = 0.03, 0.08
 SUBSET_STEP = 9
 
 
@@ -46,31 +42,16 @@ RUNS = {
 }
 
 
-def measure(meter: Path, run: Run, recordings: list[Path], verbose: bool) -> tuple[Any, Any]:
-    """What the meter found, and the total of Forge's report."""
-    with Forge() as forge:
-        port = free_port()
-        flags = ["--gateway", forge.gateway(f"http://127.0.0.1:{port}"), "--port", str(port), *run.flags.split()]
-        errors = None if verbose else subprocess.PIPE
-        command = [sys.executable, meter, *flags, *recordings]
-        done = subprocess.run(command, check=False, text=True, stdout=subprocess.PIPE, stderr=errors)
-        if not done.stdout:
-            sys.exit(f"the meter gave no result:\n{done.stderr or ''}")
-        return json.loads(done.stdout), forge("report")["total"]
-
-
 def judge(targets: Targets, name: str, found: Any, total: Any, bill: float) -> None:
     targets.at_most(f"{name}: faults {found['faults']}", sum(found["faults"].values()), 0)
     if found["bill"] is None:
         return
     cost, saved = total["cost_usd"], total["saved_usd"]
-    overstated = saved / (cost + saved) - (1 - found["bill"])
     targets.at_most(f"{name}: bill", found["bill"], round(bill + MAX_SLIP, 3))
     targets.at_most(f"{name}: worst bill", found["worst_bill"], RUNS[name].worst_bill)
     targets.at_most(f"{name}: re-fetches per 100 calls", found["refetches_per_100_calls"], MAX_REFETCHES)
     targets.at_most(f"{name}: the ledger's error", abs(cost / found["usd"] - 1), MAX_LEDGER_ERROR)
-    targets.at_most(f"{name}: saving overstated by", overstated, MAX_OVERSTATED)
-    targets.at_most(f"{name}: saving understated by", -overstated, MAX_UNDERSTATED)
+    hold_to_meter(targets, name, saved / (cost + saved), found["bill"])
 
 
 def main() -> None:
@@ -81,13 +62,15 @@ def main() -> None:
     parser.add_argument("--run", action="append", choices=RUNS, help="only this run; may be repeated")
     parser.add_argument("--verbose", action="store_true", help="show each conversation's bill")
     args = parser.parse_args()
-    meter = args.meter or args.data.resolve().parent / "meter/meter"
+    program = args.meter or args.data.resolve().parent / "meter/meter"
     recordings = sorted(args.data.glob("conversations/*.gz"))[:: SUBSET_STEP if args.subset else 1]
-    if not recordings or not meter.is_file():
-        parser.error(f"expected recordings in {args.data}/conversations and the meter at {meter}")
+    if not recordings or not program.is_file():
+        parser.error(f"expected recordings in {args.data}/conversations and the meter at {program}")
     targets = Targets()
     for name in args.run or RUNS:
-        found, total = measure(meter, RUNS[name], recordings, args.verbose)
+        with Forge() as forge:
+            found = meter(program, forge, RUNS[name].flags, recordings, args.verbose)
+            total = forge("report")["total"]
         judge(targets, name, found, total, RUNS[name].subset_bill if args.subset else RUNS[name].bill)
     targets.exit()
 
