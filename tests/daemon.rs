@@ -240,6 +240,28 @@ async fn watch_shows_anchors_finished_units_and_alerts() {
     assert_eq!(next(&mut events, "budget_alert").await, "75% of the budget is spent: $10.00 of $13.00");
 }
 
+#[tokio::test]
+async fn a_gsd_folder_in_the_phases_layout_is_watched_and_its_anchors_are_listed() {
+    let forge = sandbox!();
+    forge.write(".gsd/phases/02-cart/02-01-PLAN.md", "# S01: Totals\n\n**Goal:** Add up the cart.\n");
+    let mut events = watch(&forge).await;
+
+    let anchor = ".gsd/phases/02-cart/anchors/plan-slice.json";
+    forge.ok(&["anchor", "write", "plan-slice", "M002/S01"]);
+    assert!(next(&mut events, "anchor").await.contains(anchor));
+    for command in [&["anchor", "show"][..], &["anchor", "show", "M002"]] {
+        assert_eq!(forge.json(command)["anchors"][0]["path"], anchor);
+    }
+    assert!(forge.fails(&["anchor", "write", "plan-slice", "M002/S02"]).contains(".gsd/phases/02-cart/02-02-PLAN.md"));
+
+    // The plans stay where they are when the preferences come in the other folder.
+    for ceiling in [5, 7] {
+        forge.preferences(&format!("budget_ceiling: {ceiling}"));
+        next(&mut events, "preferences").await;
+        assert_eq!(forge.json(&["budget"])["ceiling_usd"], f64::from(ceiling));
+    }
+}
+
 #[test]
 fn doctor_passes_until_something_is_wrong() {
     let forge = sandbox!();

@@ -64,14 +64,9 @@ impl AnchorPhase {
         }
     }
 
-    /// The file that the phase produces for its subject, relative to `.sf/`.
-    pub fn artifact(self, subject: &UnitId) -> String {
-        subject.artifact(self.kind())
-    }
-
-    /// Where the phase's newest anchor in this milestone is, relative to `.sf/`.
-    pub fn path(self, id: &UnitId) -> String {
-        format!("{}/anchors/{self}.json", id.milestone_id().folder())
+    /// The file that the phase produces for the milestone or slice of `id`.
+    pub fn artifact(self, files: &dyn Files, id: &UnitId) -> Result<String, AnchorError> {
+        Ok(Milestone::of(files, id)?.artifact(&self.subject(id)?, self.kind()))
     }
 
     /// The kind of artifact that the phase produces for its subject.

@@ -21,7 +21,7 @@ pub use files::Files;
 pub use folder::{FOLDERS, SF_FOLDER};
 pub use locate::{LocateError, Location, locate};
 pub use markdown::{Outline, Section};
-pub use milestone::{Milestone, TaskFile, natural_order};
+pub use milestone::{LAYOUTS, Milestone, TaskFile, natural_order};
 pub use plan::{Defect, TaskPlan, entries};
 pub use sf_dir::{FileError, MAX_ARTIFACT_BYTES, SfDir, Stamp, decode, names_in, read_text};
 pub use unit::{Phase, Tag, Unit, UnitError, UnitId, UnitType, shortened};

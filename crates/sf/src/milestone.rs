@@ -13,6 +13,8 @@ use crate::phases::{self, Phases};
 use crate::{FileError, Files, UnitId};
 
 pub(crate) const NESTED: &str = "milestones";
+/// The folder that each layout keeps its milestones in.
+pub const LAYOUTS: [&str; 2] = [NESTED, phases::FLAT];
 
 pub struct Milestone<'a> {
     files: &'a dyn Files,
@@ -40,6 +42,15 @@ impl<'a> Milestone<'a> {
     pub fn all(files: &dyn Files) -> Result<BTreeSet<UnitId>, FileError> {
         let nested = files.list(NESTED)?.into_iter().filter_map(|name| name.parse().ok());
         Ok(nested.chain(phases::milestones(files)?).collect())
+    }
+
+    /// The folders that hold milestones, and the folder of each, whether or not it has anchors yet.
+    pub fn folders(files: &dyn Files) -> Vec<String> {
+        let with_children = |top: &str| {
+            let names = files.list(top).unwrap_or_default();
+            names.iter().map(|name| format!("{top}/{name}")).chain([top.to_owned()]).collect::<Vec<_>>()
+        };
+        LAYOUTS.into_iter().flat_map(with_children).collect()
     }
 
     /// Whether it is in the `phases/` layout, where a task's plan is its entry in the slice's.

@@ -70,6 +70,11 @@ impl SfDir {
         folder::in_use(&self.candidates)
     }
 
+    /// Each place where it may be.
+    pub fn candidates(&self) -> &[PathBuf] {
+        &self.candidates
+    }
+
     /// `.sf` or `.gsd`.
     pub fn name(&self) -> &str {
         self.path().file_name().and_then(|name| name.to_str()).unwrap_or_default()

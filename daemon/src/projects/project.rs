@@ -106,10 +106,12 @@ impl Project {
     }
 
     /// The folder whose preferences apply.
-    pub fn preferences_dir(&self) -> &SfDir {
-        let borrows =
-            self.sf != self.main_sf && !settings::has_file(self.sf.path()) && settings::has_file(self.main_sf.path());
-        if borrows { &self.main_sf } else { &self.sf }
+    pub fn preferences_dir(&self) -> SfDir {
+        let own = self.sf.with_file(forge_config::FILE);
+        let main = (self.sf != self.main_sf && !settings::has_file(own.path())).then_some(&self.main_sf);
+        main.map(|main| main.with_file(forge_config::FILE))
+            .filter(|main| settings::has_file(main.path()))
+            .unwrap_or(own)
     }
 
     pub(super) fn is_current(&self) -> bool {
@@ -148,7 +150,7 @@ impl Project {
     }
 
     fn reload_preferences(&self, loaded: &mut Loaded) {
-        let (store, sf) = (&self.ledger.store, self.preferences_dir());
+        let (store, sf) = (&self.ledger.store, &self.preferences_dir());
         let [mut user, mut project] = loaded.layers.clone().unwrap_or_default();
         user.reload(&self.config_dir, store, || forge_config::read_user(&self.config_dir));
         project.reload(sf.path(), store, || forge_config::read_project(sf));

@@ -7,9 +7,10 @@ use std::collections::HashSet;
 use std::mem;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
-use forge_sf::{SF_FOLDER, metrics, sf_history};
+use forge_sf::{FOLDERS, LAYOUTS, metrics, names_in, sf_history};
 use notify::{Config, EventKindMask, RecommendedWatcher, RecursiveMode, Watcher as _};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
@@ -21,13 +22,14 @@ use crate::sf::anchor_watch;
 
 /// Lets the events of one save arrive before the files are read.
 const DEBOUNCE: Duration = Duration::from_millis(50);
-/// The target of a link changes without an event, so a project is also polled while someone follows it.
+/// A change sends no event if it is behind a link or the system has no watch to spare. Only then is a followed project polled.
 const POLL: Duration = Duration::from_millis(700);
 
 #[derive(Default)]
 struct Changes {
     paths: Mutex<HashSet<PathBuf>>,
     wake: Notify,
+    some_are_unseen: AtomicBool,
 }
 
 pub(super) struct Watcher {
@@ -58,15 +60,22 @@ impl Watcher {
     /// Watches those of the project's folders that exist now.
     pub fn cover(&self, project: &Project) {
         let sf = project.sf();
-        let mut folders = vec![self.config_dir.clone(), project.root().to_owned(), sf.path().to_owned()];
-        if project.anchors.is_followed() {
-            folders.extend(anchor_watch::folders(sf).into_iter().map(|folder| sf.path().join(folder)));
-            self.changes.wake.notify_one();
+        let preferences = [self.config_dir.clone(), project.preferences_dir().path().to_owned()];
+        let mut folders = [&preferences, sf.candidates(), &[project.root().to_owned()]].concat();
+        let is_followed = project.anchors.is_followed();
+        if is_followed {
+            folders.extend(anchor_watch::folders(sf).map(|folder| sf.path().join(folder)));
         }
-        if let Some(inner) = &mut *self.inner.lock() {
-            for folder in folders {
-                let _ = inner.watch(&folder, RecursiveMode::NonRecursive);
-            }
+        let (mut inner, mut is_unseen) = (self.inner.lock(), false);
+        for folder in folders.iter().filter(|folder| folder.is_dir()) {
+            is_unseen |= inner.as_mut().is_none_or(|inner| inner.watch(folder, RecursiveMode::NonRecursive).is_err());
+        }
+        if is_followed {
+            let mut files = preferences.iter().flat_map(|folder| preference_files(folder));
+            is_unseen |= files.any(|file| file.is_symlink())
+                || anchor_watch::files(sf).any(|file| sf.path().join(file).is_symlink());
+            self.changes.some_are_unseen.fetch_or(is_unseen, Relaxed);
+            self.changes.wake.notify_one();
         }
     }
 
@@ -74,9 +83,10 @@ impl Watcher {
         let projects = || registry.lock().values().cloned().collect::<Vec<_>>();
         loop {
             let followed = projects().iter().any(|project| project.anchors.is_followed());
+            let polls = self.changes.some_are_unseen.fetch_and(followed, Relaxed) && followed;
             tokio::select! {
                 () = self.changes.wake.notified() => tokio::time::sleep(DEBOUNCE).await,
-                () = tokio::time::sleep(POLL), if followed => {}
+                () = tokio::time::sleep(POLL), if polls => {}
                 () = shutdown.cancelled() => return,
             }
             let (watcher, projects) = (Arc::clone(&self), projects());
@@ -92,7 +102,9 @@ impl Watcher {
         let paths = mem::take(&mut *self.changes.paths.lock());
         let user_changed = paths.iter().any(|path| path.parent() == Some(&self.config_dir));
         for project in projects {
-            let changed = user_changed || paths.iter().any(|path| path.starts_with(project.sf().path()));
+            let folders = [project.sf().candidates(), project.preferences_dir().candidates()].concat();
+            let changed =
+                user_changed || paths.iter().any(|path| folders.iter().any(|folder| path.starts_with(folder)));
             if changed {
                 self.cover(project);
             }
@@ -104,10 +116,15 @@ impl Watcher {
     }
 }
 
+fn preference_files(folder: &Path) -> impl Iterator<Item = PathBuf> {
+    let names = names_in(folder).unwrap_or_default().into_iter();
+    names.filter(|name| forge_config::is_file_name(name)).map(|name| folder.join(name))
+}
+
 fn matters(path: &Path) -> bool {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
-    let mut below_sf = path.iter().skip_while(|part| *part != SF_FOLDER);
+    let mut below_sf = path.iter().skip_while(|part| FOLDERS.iter().all(|folder| part != folder));
     forge_config::is_file_name(&name)
-        || [SF_FOLDER, metrics::FILE, sf_history::FILE].contains(&&*name)
-        || below_sf.any(|part| part == "milestones")
+        || [FOLDERS, [metrics::FILE, sf_history::FILE]].as_flattened().contains(&&*name)
+        || below_sf.any(|part| LAYOUTS.iter().any(|layout| part == *layout))
 }

@@ -12,7 +12,7 @@ use crate::error::blocking;
 impl Preferences for Api {
     async fn init(&self, request: Request<InitRequest>) -> Reply<InitReply> {
         let (project, _) = self.scope(request.into_inner().scope).await?;
-        let (path, created) = match blocking(move || Ok(forge_config::init(project.preferences_dir())?)).await? {
+        let (path, created) = match blocking(move || Ok(forge_config::init(&project.preferences_dir())?)).await? {
             Init::Created(path) => (path, true),
             Init::Exists(path) => (path, false),
         };

@@ -3,8 +3,8 @@
 use forge_api::v1::{self, prompts_server};
 use forge_models::Tokens;
 use forge_prompt::{Cache, Section};
+use forge_sf::UnitId;
 use forge_sf::anchor::{Anchor, StoredAnchor};
-use forge_sf::{SF_FOLDER, UnitId};
 use tonic::Request;
 
 use super::{Api, Reply, partition, routing};
@@ -124,6 +124,6 @@ pub fn anchor(Found { phase, id, stored: StoredAnchor { path, anchor } }: Found)
         decisions: anchor.decisions,
         blockers: anchor.blockers,
         next_steps: anchor.next_steps,
-        path: format!("{SF_FOLDER}/{path}"),
+        path,
     }
 }

@@ -3,13 +3,13 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use forge_sf::SfDir;
 use forge_sf::anchor::Anchor;
+use forge_sf::{Files, Milestone, SfDir};
 use parking_lot::Mutex;
 
 use crate::events::{Events, Kind};
 
-/// By path below `.sf/`.
+/// By path from the project's root.
 type Found = BTreeMap<String, Result<Anchor, String>>;
 
 #[derive(Default)]
@@ -52,12 +52,12 @@ impl AnchorWatch {
         let found = read_all(sf);
         for (path, anchor) in found.iter().filter(|(path, anchor)| anchors.found.get(*path) != Some(anchor)) {
             match anchor {
-                Ok(_) => events.send(Kind::Anchor, format!("reloaded the anchor .sf/{path}")),
+                Ok(_) => events.send(Kind::Anchor, format!("reloaded the anchor {path}")),
                 Err(error) => events.send(Kind::AnchorError, error.clone()),
             }
         }
         for path in anchors.found.keys().filter(|path| !found.contains_key(*path)) {
-            events.send(Kind::Anchor, format!("the anchor .sf/{path} is gone"));
+            events.send(Kind::Anchor, format!("the anchor {path} is gone"));
         }
         anchors.found = found;
     }
@@ -67,24 +67,22 @@ pub fn errors(sf: &SfDir) -> impl Iterator<Item = String> {
     read_all(sf).into_values().filter_map(Result::err)
 }
 
-/// The folders below `.sf/` in which anchors can appear.
-pub fn folders(sf: &SfDir) -> Vec<String> {
-    let milestones = sf.list("milestones").unwrap_or_default().into_iter().map(|name| format!("milestones/{name}"));
-    milestones.flat_map(|folder| [format!("{folder}/anchors"), folder]).chain(["milestones".to_owned()]).collect()
+/// The folders in which anchors can appear, and those above them.
+pub fn folders(sf: &SfDir) -> impl Iterator<Item = String> {
+    Milestone::folders(sf).into_iter().flat_map(|folder| [format!("{folder}/anchors"), folder])
+}
+
+pub fn files(sf: &SfDir) -> impl Iterator<Item = String> {
+    folders(sf).filter(|folder| folder.ends_with("/anchors")).flat_map(|folder| {
+        let names = sf.list(&folder).unwrap_or_default().into_iter().filter(|name| name.ends_with(".json"));
+        names.map(move |name| format!("{folder}/{name}"))
+    })
 }
 
 fn read_all(sf: &SfDir) -> Found {
-    let mut found = Found::new();
-    for folder in folders(sf).into_iter().filter(|folder| folder.ends_with("/anchors")) {
-        for name in sf.list(&folder).unwrap_or_default().into_iter().filter(|name| name.ends_with(".json")) {
-            let path = format!("{folder}/{name}");
-            let anchor = match sf.read(&path) {
-                Ok(Some(text)) => Anchor::parse(&path, &text).map_err(|error| error.to_string()),
-                Ok(None) => continue,
-                Err(error) => Err(error.to_string()),
-            };
-            found.insert(path, anchor);
-        }
-    }
-    found
+    let read = |path: String| {
+        let found = Anchor::read(sf, &path).transpose()?;
+        Some((sf.shown(&path), found.map(|stored| stored.anchor).map_err(|error| error.to_string())))
+    };
+    files(sf).filter_map(read).collect()
 }

@@ -2,7 +2,7 @@
 
 use forge_prompt::anchor::{from_artifact, overlay};
 use forge_sf::anchor::{Anchor, AnchorError, AnchorPhase, StoredAnchor};
-use forge_sf::{SF_FOLDER, SfDir, Unit, UnitId};
+use forge_sf::{Files, Milestone, SfDir, Unit, UnitId};
 use jiff::Timestamp;
 use parking_lot::Mutex;
 
@@ -18,7 +18,14 @@ static TURN: Mutex<()> = Mutex::new(());
 pub struct Found {
     pub phase: AnchorPhase,
     pub id: UnitId,
+    /// Its path is from the project's root.
     pub stored: StoredAnchor,
+}
+
+impl Found {
+    fn new(sf: &SfDir, phase: AnchorPhase, id: &UnitId, stored: StoredAnchor) -> Self {
+        Self { phase, id: id.clone(), stored: StoredAnchor { path: sf.shown(&stored.path), ..stored } }
+    }
 }
 
 /// Called on a blocking thread when any unit succeeds. Returns the anchor, if the unit's type has one.
@@ -37,17 +44,15 @@ pub fn write_after(sf: &SfDir, unit: &Unit, given: Anchor, now: Timestamp) -> Re
 fn written_since_artifact(sf: &SfDir, phase: AnchorPhase, id: &UnitId) -> Option<Anchor> {
     let stored = Anchor::load(sf, phase, id).ok()?.filter(|stored| !stored.anchor.is_blank())?;
     let modified = |path: &str| sf.stamp(path).ok()??.modified;
-    (modified(&stored.path) > modified(&phase.artifact(&phase.subject(id).ok()?))).then_some(stored.anchor)
+    (modified(&stored.path) > modified(&phase.artifact(sf, id).ok()?)).then_some(stored.anchor)
 }
 
 pub fn write(sf: &SfDir, phase: AnchorPhase, id: &UnitId, given: Anchor, now: Timestamp) -> Result<Found, Error> {
     check_size(&given)?;
     let derived = from_artifact(sf, phase, id)?;
     if derived.is_none() && given == Anchor::default() {
-        let artifact = phase.artifact(&phase.subject(id)?);
-        return Err(Error::NotFound(format!(
-            "{SF_FOLDER}/{artifact} does not exist. Check the id, or give the anchor's fields"
-        )));
+        let artifact = sf.shown(&phase.artifact(sf, id)?);
+        return Err(Error::NotFound(format!("{artifact} does not exist. Check the id, or give the anchor's fields")));
     }
     let _turn = TURN.lock();
     save(sf, phase, id, overlay(given, derived.unwrap_or_default()), now)
@@ -69,13 +74,13 @@ fn save(sf: &SfDir, phase: AnchorPhase, id: &UnitId, mut anchor: Anchor, now: Ti
         anchor.intent = format!("Completed {phase} for {}", phase.subject(id)?);
     }
     anchor.generated_at = format!("{now:.3}");
-    Ok(Found { phase, id: id.clone(), stored: anchor.save(sf, phase, id)? })
+    Ok(Found::new(sf, phase, id, anchor.save(sf, phase, id)?))
 }
 
 /// The anchors of one unit or of every milestone, and what is wrong with those that cannot be read.
 pub fn list(sf: &SfDir, id: Option<UnitId>, only: Option<AnchorPhase>) -> Result<(Vec<Found>, Vec<String>), Error> {
     let ids: Vec<UnitId> = match id {
-        None => sf.list("milestones")?.iter().filter_map(|name| name.parse().ok()).collect(),
+        None => Milestone::all(sf)?.into_iter().collect(),
         Some(id) => vec![id],
     };
     let (mut found, mut warnings) = (Vec::new(), Vec::new());
@@ -88,7 +93,7 @@ pub fn list(sf: &SfDir, id: Option<UnitId>, only: Option<AnchorPhase>) -> Result
             };
             for result in loaded {
                 match result {
-                    Ok(stored) => found.extend(stored.map(|stored| Found { phase, id: id.clone(), stored })),
+                    Ok(stored) => found.extend(stored.map(|stored| Found::new(sf, phase, id, stored))),
                     Err(error) => warnings.push(error.to_string()),
                 }
             }
@@ -101,7 +106,7 @@ type Loaded = Result<Option<StoredAnchor>, AnchorError>;
 
 /// The displaced anchors that are still in force, and then the newest.
 fn of_all_slices(sf: &SfDir, phase: AnchorPhase, milestone: &UnitId) -> Result<Vec<Loaded>, Error> {
-    let path = phase.path(milestone);
+    let path = phase.newest(&Milestone::of(sf, milestone)?);
     let newest = Anchor::read(sf, &path);
     let displaced = phase.displaced_slices(sf, milestone)?.into_iter().map(|slice| Anchor::load(sf, phase, &slice));
     let displaced = displaced.filter(|loaded| !matches!(loaded, Ok(Some(stored)) if stored.path == path));

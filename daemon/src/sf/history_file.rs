@@ -50,7 +50,10 @@ impl HistoryFile {
     /// Adds what the file counts beyond Forge's history.
     pub fn import(&self) -> Result<(), Error> {
         let mut warning = self.warning.lock();
-        let text = self.sf.read(FILE)?.ok_or_else(|| Error::NotFound(format!("there is no .sf/{FILE} to import")))?;
+        let text = self
+            .sf
+            .read(FILE)?
+            .ok_or_else(|| Error::NotFound(format!("there is no {}/{FILE} to import", self.sf.name())))?;
         self.take_in(&text)?;
         *warning = None;
         Ok(())
@@ -74,7 +77,7 @@ impl HistoryFile {
         } else {
             parse(&text)?;
             Err(Error::Unmet(format!(
-                "another program has changed .sf/{FILE}, so Forge leaves it alone; `forgectl history import` adds its \
+                "another program has changed {FILE}, so Forge leaves it alone; `forgectl history import` adds its \
                  new outcomes, and `forgectl history replace` overwrites it"
             )))
         }
