@@ -12,7 +12,7 @@ use forge_wire::{Format, Request};
 use jiff::Timestamp;
 
 use crate::calls::Call;
-use crate::conversations::{self, Reader};
+use crate::conversations::{self, Reader, Week};
 use crate::error::Error;
 use crate::projects::Project;
 
@@ -37,6 +37,8 @@ pub struct Inspection {
     pub model: Model,
     pub turns: u32,
     pub breakdown: Breakdown,
+    /// Of a given request, or of all the week's calls.
+    pub preamble: Week,
     pub advice: Vec<Advice>,
     pub compared: Vec<Compared>,
     /// What may break the cache, if there is nothing to compare.
@@ -51,12 +53,14 @@ pub fn inspect(
     reader: &Reader,
     subject: &Subject,
     kind: Option<&UnitType>,
+    week: Week,
 ) -> Result<Inspection, Error> {
     let ((request, model), masked) = match subject {
         Subject::Given { request, .. } => (reader.read(request, reader.format)?, Tokens::ZERO),
         Subject::Live(calls) => {
-            let cause = "the daemon holds no recent call of this project or session; pass a request, or send calls through the gateway first";
-            let (call, body) = calls.last().ok_or_else(|| Error::NotFound(cause.to_owned()))?;
+            let cause = "the daemon holds no recent call of this project or session; name a request's file, or start an agent with `forgectl run` first";
+            let latest = calls.iter().rfind(|(call, _)| call.is_main).or(calls.last());
+            let (call, body) = latest.ok_or_else(|| Error::NotFound(cause.to_owned()))?;
             (reader.read(body, Some(call.endpoint.dialect))?, call.removed_tokens)
         }
     };
@@ -85,6 +89,10 @@ pub fn inspect(
         turns: request.turns(),
         advice: inspect::advise(&breakdown, &Signals::new(&survey), decline(project, kind).as_ref()),
         breakdown,
+        preamble: match subject {
+            Subject::Live(_) if week.calls > 0 => week,
+            _ => week.narrowed_to(survey.preamble(), &model),
+        },
         risks: if compared.is_empty() { inspect::risks(&survey) } else { Vec::new() },
         compared,
         warnings: hidden.into_iter().chain(guessed).collect(),

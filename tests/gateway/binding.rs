@@ -1,4 +1,4 @@
-//! What the gateway learns from a provider that binds thinking to its history.
+//! Edits that depend on what the endpoint, or the model behind it, turns out to accept.
 
 use std::sync::{Arc, Mutex};
 
@@ -50,7 +50,8 @@ fn a_model_that_binds_thinking_under_another_name_gets_no_stub() {
     let stubs = Arc::clone(&seen);
     let rig = Rig::with(move |request, out| {
         *stubs.lock().unwrap() += talk::stubs(&request.json()).len();
-        out.whole(200, "", talk::with(mock::reply(request), "model", OPUS).to_string());
+        let usage = json!({"input_tokens": 3, "cache_creation_input_tokens": request.body.len() / 3});
+        out.whole(200, "", json!({"model": OPUS, "usage": usage}).to_string());
     });
     for turns in 1..=talk::LONG {
         let time = (1_700_000_000 + turns * 7200).to_string();
@@ -58,4 +59,16 @@ fn a_model_that_binds_thinking_under_another_name_gets_no_stub() {
     }
     assert_eq!(*seen.lock().unwrap(), 0);
     assert!(rig.mock.last().json().get("context_management").is_some());
+}
+
+#[test]
+fn chatgpts_backend_gets_masks_and_a_cache_key_but_no_field_that_it_refuses() {
+    let rig = Rig::new();
+    for turns in talk::LONG..talk::LONG + 6 {
+        let time = (1_700_000_000 + turns * 7200).to_string();
+        let headers = [("chatgpt-account-id", "account"), ("x-forge-time", time.as_str())];
+        let sent = rig.send_with(&talk::responses("a", turns), &headers);
+        assert!(!talk::stubs(&sent.json()).is_empty() && sent.json()["prompt_cache_key"].is_string());
+        assert_eq!(sent.text().matches("prompt_cache_").count(), 1);
+    }
 }

@@ -7,6 +7,7 @@ mod harness;
 mod ledger;
 mod masking;
 mod pauses;
+mod preamble;
 mod recovery;
 mod rejections;
 mod stored;

@@ -9,6 +9,10 @@ const BAR_WIDTH: usize = 20;
 const MISSES_SHOWN: usize = 5;
 
 pub fn render(reply: &InspectReply) -> String {
+    let preamble = reply.preamble.as_ref().filter(|preamble| !preamble.parts.is_empty()).map(super::preamble::render);
+    if reply.categories.is_empty() {
+        return preamble.unwrap_or_default();
+    }
     let urgency = match reply.compaction.as_str() {
         "due" => BAD,
         "advised" => CAUTION,
@@ -31,6 +35,7 @@ pub fn render(reply: &InspectReply) -> String {
     }
     table.row(["reserved buffer", "", "", "", &count(reply.reserved_buffer), ""]);
     lines.push(table.to_string());
+    lines.extend(preamble);
     lines.push(paint(BOLD, "Advice"));
     for advice in &reply.advice {
         let then = if advice.then.is_empty() { String::new() } else { format!("; then {}", advice.then.join(", ")) };

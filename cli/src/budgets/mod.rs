@@ -1,6 +1,7 @@
 //! `inspect` and `compact`.
 
 mod inspection;
+mod preamble;
 
 use std::fs::File;
 use std::io::{self, IsTerminal, Read};
@@ -23,7 +24,9 @@ const KEY_VARIABLE: &str = "FORGE_SUMMARISER_KEY";
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// Show where a request's tokens go, what to do about it, and what broke its cache
+    /// Show where a request's tokens go, what its tools and instructions cost, and what broke its cache
+    ///
+    /// With no request given, it inspects the latest calls of this project.
     Inspect(Inspect),
     /// Print a request with 50 to 70% fewer tokens; what it leaves out can be recalled
     Compact(Compact),
@@ -88,9 +91,12 @@ pub async fn run(command: Command, cx: &Cx) -> Result<ExitCode> {
 }
 
 async fn inspect(Inspect { source, previous, pause, live, window, unit }: Inspect, cx: &Cx) -> Result<ExitCode> {
+    let is_unnamed = source.file.is_none() && previous.is_none();
+    let given =
+        (!(live || is_unnamed && io::stdin().is_terminal())).then(|| read(source.file.as_deref())).transpose()?;
     let request = InspectRequest {
         scope: cx.scope(),
-        request: (!live).then(|| read(source.file.as_deref())).transpose()?,
+        request: given.filter(|request| !(is_unnamed && request.is_empty())),
         previous: previous.map(|file| read(Some(&file))).transpose()?,
         pause_seconds: pause,
         format: source.format,

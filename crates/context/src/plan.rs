@@ -5,7 +5,7 @@ use std::{borrow::Cow, time::Duration};
 use forge_models::Tokens;
 use forge_wire::{Breakpoint, Request, Ttl};
 
-use crate::{Conversation, Forecast, Key, Mask, Reference, State, Technique, mentions};
+use crate::{Conversation, Forecast, Key, Mask, Preamble, Reference, State, Technique, mentions};
 
 /// The beta that the provider's clearing needs in `anthropic-beta`.
 pub const CLEARING_BETA: &str = "context-management-2025-06-27";
@@ -38,6 +38,7 @@ pub struct Plan {
     /// About how many tokens the hidden results no longer take.
     pub removed_tokens: Tokens,
     pub forecast: Forecast,
+    pub preamble: Preamble,
     /// The results that this call hides for the first time, in order.
     pub(crate) newly_hidden: Vec<usize>,
 }

@@ -110,6 +110,7 @@ impl Flight {
         if let Some(gap) = plan.gap.take() {
             self.calls.conversations.change_habits(batch, |habits| habits.record(gap));
         }
+        self.calls.conversations.preambles.book(batch, self.project.key(), &plan.preamble, model, &usage);
         let mut state = filed.state().clone();
         let saved = if report.usage.is_some() {
             let cleared_tool_uses =

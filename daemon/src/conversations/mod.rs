@@ -2,6 +2,7 @@
 
 mod originals;
 mod persist;
+mod preambles;
 mod reader;
 mod results;
 mod states;
@@ -17,6 +18,7 @@ use forge_context::inspect::Budgets;
 use forge_context::{Analyzer, Conversation, Habits, Original, Settings};
 use forge_wire::Request;
 pub use persist::Persisting;
+pub use preambles::{Item, Preambles, Week};
 pub use reader::Reader;
 pub use results::{Results, Selection};
 pub use states::{Filed, States};
@@ -37,6 +39,7 @@ pub struct Conversations {
     pub analyzer: Analyzer,
     pub results: Results,
     pub states: States,
+    pub preambles: Preambles,
     /// One row: the user's.
     habits: Table<Habits>,
     slow_lanes: Semaphore,
@@ -53,6 +56,7 @@ impl Conversations {
             analyzer: Analyzer::default(),
             results: Results::new(home.data_dir().join("results"), clock),
             states: States::new(store, clock),
+            preambles: Preambles::new(store, clock),
             habits: Table::new(store, clock, "habits", 1, 1),
             slow_lanes: Semaphore::new(SLOW_LANES),
             upkeep: upkeep::Upkeep::default(),

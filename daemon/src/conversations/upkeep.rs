@@ -53,6 +53,7 @@ impl Conversations {
         self.results.sweep(limits, self.clock.file_time()).map_err(Error::unmet)?;
         if self.store.failure().is_none() {
             self.states.sweep(limits.max_age)?;
+            self.preambles.sweep()?;
         }
         Ok(())
     }

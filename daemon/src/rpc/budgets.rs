@@ -9,6 +9,7 @@ use forge_context::inspect::{self, Breakdown, Category, Cause, Diagnosis};
 use forge_models::{Tokens, Usd};
 use tonic::{Request, Response};
 
+use super::preamble::preamble;
 use super::{Api, Reply};
 use crate::calls::{Call, Lane};
 use crate::compaction::{self, Compacted, Summariser};
@@ -38,7 +39,13 @@ impl budgets_server::Budgets for Api {
                 (None, Some(_)) => return Err(Error::invalid("give the later request too")),
                 (None, None) => Subject::Live(forge.calls.journal.with_requests(is_own)),
             };
-            let found = inspection::inspect(&forge.conversations.analyzer, project, &reader, &subject, kind.as_ref())?;
+            let (analyzer, week) = (&forge.conversations.analyzer, forge.conversations.preambles.week(project.key())?);
+            if matches!(&subject, Subject::Live(calls) if calls.is_empty()) && week.calls > 0 && session.is_empty() {
+                let warnings =
+                    vec!["the daemon holds no recent request, so only the week's preambles are shown".into()];
+                return Ok(v1::InspectReply { preamble: Some(preamble(week)), warnings, ..Default::default() });
+            }
+            let found = inspection::inspect(analyzer, project, &reader, &subject, kind.as_ref(), week)?;
             let breakdown = &found.breakdown;
             Ok(v1::InspectReply {
                 format: found.format.to_string(),
@@ -52,6 +59,7 @@ impl budgets_server::Budgets for Api {
                 reserved_buffer: breakdown.buffer(),
                 advice: found.advice.into_iter().map(advice_row).collect(),
                 cache: Some(cache(found.compared, found.risks)),
+                preamble: Some(preamble(found.preamble)),
                 warnings: found.warnings,
             })
         })

@@ -8,6 +8,7 @@ mod gateway;
 mod ledger;
 mod masking;
 mod partition;
+mod preamble;
 mod preferences;
 mod prompts;
 mod replay;

@@ -15,7 +15,7 @@ const NAME_CHARS: usize = 200;
 const MOST_PARTS: usize = 2000;
 
 /// What a part of the preamble is.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Source {
     SystemPrompt,

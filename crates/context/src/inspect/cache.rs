@@ -45,7 +45,7 @@ pub struct Diagnosis {
 
 pub fn diagnose(before: &Survey<'_>, after: &Survey<'_>, observed: Observed) -> Diagnosis {
     let mut found = changes(before, after);
-    found.extend(conditions(before, after, observed.pause));
+    found.extend(conditions(before, after, observed));
     found.sort_by_key(|(at, _)| *at);
     let (reusable, read, prompt) = match observed.usage {
         Some((earlier, later)) => (earlier.prompt().min(later.prompt()), later.cache_read, later.prompt()),
@@ -95,17 +95,18 @@ pub fn continues(before: &Survey<'_>, after: &Survey<'_>) -> bool {
 }
 
 /// Causes that are not in the prompt. Missing breakpoints are named last.
-fn conditions(
-    before: &Survey<'_>,
-    after: &Survey<'_>,
-    pause: Option<Duration>,
-) -> impl Iterator<Item = (usize, Cause)> {
+fn conditions(before: &Survey<'_>, after: &Survey<'_>, observed: Observed) -> impl Iterator<Item = (usize, Cause)> {
     let (was, is) = (before.model, after.model);
     let switched = (was.name != is.name || was.provider != is.provider)
         .then(|| Cause::new(CauseKind::ModelSwitch, format!("a model switch, from {:?} to {:?}", was.id, is.id)));
     let (conversation, (matching, mut cache)) = (&before.conversation, cached(before));
-    let lifetime = matching.lifetime(&conversation.breakpoints);
-    let expired = pause.filter(|pause| *pause > lifetime).map(|pause| {
+    // The gateway may have asked for another lifetime than the client did, and the bill shows which.
+    let lifetime = match observed.usage.filter(|_| matching == Matching::Breakpoints) {
+        Some((earlier, _)) if earlier.cache_write_short > Tokens::ZERO => Ttl::Short.duration(),
+        Some((earlier, _)) if earlier.cache_write_long > Tokens::ZERO => Ttl::Long.duration(),
+        _ => matching.lifetime(&conversation.breakpoints),
+    };
+    let expired = observed.pause.filter(|pause| *pause > lifetime).map(|pause| {
         let (pause, minutes) = (pause.as_secs(), lifetime.as_secs() / 60);
         cache.age(conversation, pause, 0);
         let detail = format!("a pause of {pause} s outlasted the cache's {minutes} minutes");

@@ -9,7 +9,7 @@ use forge_wire::{Block, Kind, Request, Role};
 use serde_json::Value;
 
 use super::{Category, documents};
-use crate::conversation::{Analyzer, Conversation, Facts};
+use crate::conversation::{Analyzer, Conversation, Facts, Preamble};
 use crate::text::one_line;
 
 /// What a provider puts around each block.
@@ -100,6 +100,10 @@ impl<'r> Survey<'r> {
     /// The model's tokens in a block that holds `text`.
     pub(crate) fn count(&self, text: &str) -> u64 {
         FRAMING_TOKENS + count_tokens(text).times(self.model.token_ratio).0
+    }
+
+    pub fn preamble(&self) -> &Preamble {
+        self.conversation.preamble()
     }
 
     pub fn tokens(&self) -> u64 {

@@ -4,7 +4,7 @@ use forge_models::Vendor;
 use forge_wire::{Breakpoint, Format, Kind, Ttl};
 
 use super::Draft;
-use crate::{Change, Mask, Technique, cache::Matching};
+use crate::{Change, Login, Mask, Technique, cache::Matching};
 
 const MAX_BREAKPOINTS: usize = 4;
 
@@ -62,7 +62,9 @@ impl Draft<'_> {
             self.announce(self.state.calls == 0, "cache_key", "added a prompt_cache_key for this conversation");
         }
         // Each request's end is a breakpoint already, so one is needed only where a batch has rewritten those.
-        let needed = self.call.model.cache_breakpoints && self.state.swept > 0 && self.allows(Technique::Breakpoints);
+        // ChatGPT's backend takes none.
+        let offered = self.call.model.cache_breakpoints && self.call.login != Login::Subscription;
+        let needed = offered && self.state.swept > 0 && self.allows(Technique::Breakpoints);
         if !needed {
             self.state.marked_results.clear();
         }

@@ -52,6 +52,7 @@ impl Draft<'_> {
             gap: self.gap,
             removed_tokens: Tokens(((whole - self.sizes.total()) * self.scale.ratio) as u64),
             forecast,
+            preamble: conversation.preamble().clone(),
             newly_hidden: changed.into_iter().filter(|number| self.masks[*number].hides()).collect(),
             state: State {
                 calls: self.state.calls + 1,

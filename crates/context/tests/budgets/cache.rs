@@ -103,6 +103,15 @@ fn reported_usage_overrules_what_was_expected() {
 }
 
 #[test]
+fn the_lifetime_that_was_billed_counts_and_not_the_one_that_the_client_asked_for() {
+    let written_long = Usage { cache_write_long: Tokens(5000), ..Usage::default() };
+    let observed = Observed { usage: Some((written_long, written_long)), masked: false, pause: None };
+    let after = |seconds| Observed { pause: Some(Duration::from_secs(seconds)), ..observed };
+    assert_eq!(kinds(&next(Format::Anthropic, after(900), |_| {})), [Unexplained]);
+    assert_eq!(kinds(&next(Format::Anthropic, after(4000), |_| {})), [Expired]);
+}
+
+#[test]
 fn a_conversation_is_known_across_an_edit_and_told_from_another() {
     let before = script().json(Format::Chat).to_string();
     let edited = script().reads(1, 5).json(Format::Chat).to_string().replace("10:00", "10:01").replace("parser", "x");

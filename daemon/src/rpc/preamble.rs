@@ -1,0 +1,59 @@
+//! A preamble's parts as the API's message, with each MCP server's tools under it.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use forge_api::v1;
+use forge_context::Source;
+use forge_models::Usd;
+
+use crate::conversations::{Item, Week};
+
+/// A part, with the parts below it.
+struct Line {
+    kind: &'static str,
+    name: String,
+    item: Item,
+    tools: Vec<Line>,
+}
+
+pub fn preamble(week: Week) -> v1::Preamble {
+    let (mut lines, mut servers) = (Vec::new(), BTreeMap::<String, Vec<Line>>::new());
+    for (source, item) in week.items {
+        let (list, kind, name) = match source {
+            Source::SystemPrompt => (&mut lines, "system_prompt", String::new()),
+            Source::Instructions(path) => (&mut lines, "instruction_file", path),
+            Source::Tool(name) => (&mut lines, "tool", name),
+            Source::McpTool { server, tool } => (servers.entry(server).or_default(), "tool", tool),
+        };
+        list.push(Line { kind, name, item, tools: Vec::new() });
+    }
+    lines.extend(servers.into_iter().map(|(name, tools)| Line { kind: "mcp_server", name, item: sum(&tools), tools }));
+    let (whole, parts) = (sum(&lines), lines.iter().flat_map(|line| [line].into_iter().chain(&line.tools)));
+    let unused = sum(parts.filter(|line| line.kind == "tool" && !line.item.called));
+    v1::Preamble {
+        tokens: whole.tokens.0,
+        week_calls: week.calls,
+        week_cost_usd: whole.cost.map(Usd::dollars),
+        unused_tokens: unused.tokens.0,
+        unused_week_cost_usd: unused.cost.map(Usd::dollars),
+        parts: rows(lines),
+    }
+}
+
+fn sum<'a>(lines: impl IntoIterator<Item = &'a Line>) -> Item {
+    lines.into_iter().map(|line| line.item).fold(Item::default(), Item::and)
+}
+
+fn rows(mut lines: Vec<Line>) -> Vec<v1::PreamblePart> {
+    lines.sort_by_key(|line| Reverse((line.item.cost, line.item.tokens)));
+    let row = |Line { kind, name, item, tools }| v1::PreamblePart {
+        kind: kind.to_owned(),
+        name,
+        tokens: item.tokens.0,
+        week_cost_usd: item.cost.map(Usd::dollars),
+        used: matches!(kind, "tool" | "mcp_server").then_some(item.called),
+        tools: rows(tools),
+    };
+    lines.into_iter().map(row).collect()
+}
