@@ -102,7 +102,8 @@ fn it_is_postponed_until_it_pays_and_then_nothing_is_lost() {
 fn a_resumed_session_is_weighed_before_its_first_call() {
     let mut rig = rig();
     let (agent, _) = rig.launch(&[], &[]);
-    let size = rig.work(60);
+    let size = rig.work(80);
+    assert!(size > 100_000, "{size}");
     end(agent);
     rig.forge.ok(&["stop"]);
     let (agent, _) = rig.launch(&[], &[]);
@@ -118,7 +119,7 @@ fn with_the_daemon_down_it_happens_near_the_limit_or_if_the_size_is_unknown() {
     rig.forge.ok(&["stop"]);
     let compacts = |last| rig.asks("auto", last).code == Some(0);
     for (model, below, near) in [
-        ("claude-opus-5-6", 900_000, 960_000),
+        ("claude-opus-5-6", 800_000, 960_000),
         ("claude-opus-4-6", 120_000, 160_000),
         ("claude-opus-4-6", 400_000, 960_000),
         ("claude-sonnet-4-20250514", 120_000, 160_000),

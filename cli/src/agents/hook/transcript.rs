@@ -10,11 +10,11 @@ use serde_json::Value;
 const TAILS: [u64; 2] = [256 << 10, 16 << 20];
 const COUNTS: [&str; 4] = ["input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens", "output_tokens"];
 const SMALL_WINDOW: u64 = 200_000;
-const LARGE_WINDOW: u64 = 1_000_000;
 /// The first Claude that gets the large window unasked.
 const LARGE_FROM: (u32, u32) = (4, 7);
-/// Claude Code's own 33k, and room for the results that the transcript does not show yet.
-const HEADROOM: u64 = 43_000;
+/// Where each window is nearly full: below Claude Code's own limit by the results that the transcript may not show yet.
+const SMALL_LIMIT: u64 = 157_000;
+const LARGE_LIMIT: u64 = 900_000;
 
 pub struct Size {
     /// The last prompt and its reply.
@@ -49,6 +49,6 @@ impl Size {
             self.model.split(|c: char| !c.is_ascii_digit()).filter(|n| n.len() <= 2).filter_map(|n| n.parse().ok());
         let version = (version.next().unwrap_or(0), version.next().unwrap_or(0));
         let is_large = self.tokens > SMALL_WINDOW || self.model.contains("claude") && version >= LARGE_FROM;
-        self.tokens >= if is_large { LARGE_WINDOW } else { SMALL_WINDOW } - HEADROOM
+        self.tokens >= if is_large { LARGE_LIMIT } else { SMALL_LIMIT }
     }
 }

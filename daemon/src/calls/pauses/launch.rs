@@ -32,7 +32,7 @@ pub enum OwnLimit {
 impl OwnLimit {
     pub(super) fn compacts_at(self, model: &Model) -> Option<Tokens> {
         match self {
-            Self::ClaudeCode if model.vendor != Vendor::Anthropic || model.name.contains("-4-") => {
+            Self::ClaudeCode if model.vendor != Vendor::Anthropic || model.version < Some((4, 7)) => {
                 Some(Tokens(167_000))
             }
             Self::Codex => Some(Tokens(244_800)),

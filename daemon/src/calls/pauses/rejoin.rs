@@ -4,7 +4,7 @@ use std::sync::{Arc, Weak};
 
 use bytes::Bytes;
 use forge_context::{Call, LEAST_ROOM, Login, Pause, State};
-use forge_models::{Model, Usd};
+use forge_models::{Model, Usd, Vendor};
 use forge_wire::Request;
 
 use super::keep_alive::{Resend, can_be_kept_alive};
@@ -66,7 +66,8 @@ impl Flight {
         let timing = launch.as_ref().map_or(Timing::Own, |launch| launch.timing);
         let login = match call.endpoint.login {
             upstream::Login::Subscription => Login::Subscription,
-            upstream::Login::Key if hints.has_api_key => Login::Key,
+            // Only Claude gets keep-alives, so elsewhere any token that is not a plan's will do.
+            upstream::Login::Key if hints.has_api_key || model.vendor != Vendor::Anthropic => Login::Key,
             upstream::Login::Key => Login::Unknown,
         };
         let situation = Situation {
