@@ -50,6 +50,8 @@ enum Command {
     #[command(flatten)]
     Ledger(commands::ledger::Command),
     #[command(flatten)]
+    Prices(commands::prices::Command),
+    #[command(flatten)]
     Prompts(prompts::Command),
     #[command(flatten)]
     Context(context::Command),
@@ -85,6 +87,7 @@ fn execute(arguments: Arguments) -> anyhow::Result<ExitCode> {
             Command::Agents(command) => agents::run(command, &cx).await,
             Command::Routing(command) => commands::routing::run(command, &cx).await,
             Command::Ledger(command) => commands::ledger::run(command, &cx).await,
+            Command::Prices(command) => commands::prices::run(command, &cx).await,
             Command::Prompts(command) => prompts::run(command, &cx).await,
             Command::Context(command) => context::run(command, &cx).await,
             Command::Budgets(command) => budgets::run(command, &cx).await,

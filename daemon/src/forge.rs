@@ -12,6 +12,7 @@ use crate::calls::{Calls, Harnesses};
 use crate::clock::Clock;
 use crate::conversations::Conversations;
 use crate::gateway::Gateway;
+use crate::prices::PriceFile;
 use crate::projects::Projects;
 use crate::scheduler::Scheduler;
 use crate::sessions::Sessions;
@@ -22,6 +23,7 @@ pub struct Forge {
     pub clock: Clock,
     pub store: Arc<Store>,
     pub scheduler: Arc<Scheduler>,
+    pub price_file: PriceFile,
     pub projects: Arc<Projects>,
     pub sessions: Arc<Sessions>,
     pub conversations: Arc<Conversations>,
@@ -43,7 +45,8 @@ impl Forge {
         let (clock, shutdown, tasks) = (Clock::default(), CancellationToken::new(), TaskTracker::new());
         let store = Arc::new(Store::open(home.data_dir().join("store"))?);
         let (scheduler, sessions) = (Arc::default(), Arc::default());
-        let projects = Arc::new(Projects::new(&home, &store, &clock));
+        let price_file = PriceFile::open(&home);
+        let projects = Arc::new(Projects::new(&home, &store, &clock, &price_file.prices));
         let conversations = Arc::new(Conversations::new(&home, &store, &clock, &scheduler));
         let calls = Arc::new(Calls::new(&home, &store, &clock, &scheduler, &conversations));
         let gateway = Arc::new(Gateway::new(&home, &projects, &sessions, &calls, &shutdown, &tasks));
@@ -52,6 +55,7 @@ impl Forge {
             clock,
             store,
             scheduler,
+            price_file,
             projects,
             sessions,
             conversations,

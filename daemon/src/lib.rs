@@ -17,6 +17,7 @@ mod gateway;
 mod archive;
 mod compaction;
 mod inspection;
+mod prices;
 mod replay;
 
 // One model call, and one unit of work, from start to end.

@@ -29,7 +29,7 @@ fuzz_target!(|body: &[u8]| {
         let mut plan = decide(&conversation, prior.as_ref(), &Call::new(&settings, model, Duration::from_secs(now)));
         let mut splice = Splice::new(&request);
         plan.apply(&conversation, &mut splice);
-        if let Some(sent) = splice.finish() {
+        if let Some(sent) = splice.finish().expect("no two edits overlap") {
             let sent = Request::parse(&sent, Some(request.format())).expect("an edited request is still one");
             assert!(sent.blocks().iter().map(|block| block.kind).eq(request.blocks().iter().map(|block| block.kind)));
         }

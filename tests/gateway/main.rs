@@ -1,13 +1,17 @@
 //! The gateway and `optimize`, end to end against an upstream on loopback.
 
+mod background;
+mod bills;
 mod binding;
 mod compacting;
+mod endpoints;
 mod forwarding;
 mod harness;
 mod ledger;
 mod masking;
 mod pauses;
 mod preamble;
+mod prices;
 mod recovery;
 mod rejections;
 mod stored;

@@ -39,7 +39,7 @@ const LAUNCHER_PATIENCE: Duration = Duration::from_secs(3);
 pub enum Command {
     /// Make a plain claude, codex, opencode or pi, and your editor's agents, go through Forge
     Setup(setup::Args),
-    /// Run claude, codex, opencode, pi or any other command through the gateway
+    /// Run claude, codex, opencode, pi, gemini or any other command through the gateway
     #[command(after_help = "Examples:\n  forgectl run -- claude\n  \
         forgectl run --unit execute-task M001/S01/T01 --verify 'cargo test' -- codex")]
     Run(Run),

@@ -120,12 +120,13 @@ impl<'a> Session<'a> {
         port: u16,
         scratch: &Path,
     ) -> Result<()> {
-        let Upstreams { anthropic, openai } = upstreams.clone();
+        let Upstreams { anthropic, openai, gemini } = upstreams.clone();
         let Self { scope: Scope { dir, session }, observe, .. } = self;
         let request = OpenGatewayRequest {
             scope: self.scope(),
             anthropic,
             openai,
+            gemini,
             observe: *observe,
             run: run.map(Into::into),
             authorities: network::authorities(line),

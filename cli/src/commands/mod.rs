@@ -5,6 +5,7 @@ pub mod daemon;
 mod doctor;
 mod history;
 pub mod ledger;
+pub mod prices;
 pub mod routing;
 pub mod setup;
 

@@ -36,6 +36,9 @@ pub struct Gateway {
     /// Where Chat Completions and Responses go [default: https://api.openai.com]
     #[arg(long, value_name = "URL")]
     openai: Option<String>,
+    /// Where Gemini's calls go [default: the one upstream named, else https://generativelanguage.googleapis.com]
+    #[arg(long, value_name = "URL")]
+    gemini: Option<String>,
     /// Meter calls and change nothing in them
     #[arg(long)]
     observe: bool,
@@ -58,7 +61,7 @@ pub async fn run(command: Command, cx: &Cx) -> Result<ExitCode> {
 }
 
 /// Standard output gets the URL alone, for `$(forgectl gateway)`.
-async fn gateway(Gateway { anthropic, openai, observe, run, revoke }: Gateway, cx: &Cx) -> Result<ExitCode> {
+async fn gateway(Gateway { anthropic, openai, gemini, observe, run, revoke }: Gateway, cx: &Cx) -> Result<ExitCode> {
     let mut client = GatewayClient::new(cx.channel().await?);
     if revoke {
         return cx.show(client.revoke_urls(RevokeUrlsRequest {}).await?.get_ref(), |_| {
@@ -67,14 +70,14 @@ async fn gateway(Gateway { anthropic, openai, observe, run, revoke }: Gateway, c
     }
     let authorities = agents::authorities_in_environment();
     let request =
-        OpenGatewayRequest { scope: cx.scope(), anthropic, openai, observe, run, authorities, lent_port: None };
+        OpenGatewayRequest { scope: cx.scope(), anthropic, openai, gemini, observe, run, authorities, lent_port: None };
     let reply = client.open_gateway(request).await?.into_inner();
     let code = cx.show(&reply, |reply| reply.url.clone())?;
     if !cx.json {
         let mode = if reply.observe { "metered only" } else { "masked and metered" };
-        let (anthropic, openai) = (&reply.anthropic, &reply.openai);
+        let (anthropic, openai, gemini) = (&reply.anthropic, &reply.openai, &reply.gemini);
         let hint = format!(
-            "Calls are {mode}. As ANTHROPIC_BASE_URL it leads to {anthropic};\nwith /v1 added, as OPENAI_BASE_URL, to {openai}."
+            "Calls are {mode}. As ANTHROPIC_BASE_URL it leads to {anthropic};\nwith /v1 added, as OPENAI_BASE_URL, to {openai};\nas GOOGLE_GEMINI_BASE_URL, metered only, to {gemini}."
         );
         output::note(output::paint(output::DIM, hint));
     }

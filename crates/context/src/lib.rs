@@ -34,7 +34,7 @@ pub use baseline::{NEW_HISTORY_TOKENS, REREAD_TOKENS, SUMMARY_TOKENS};
 pub use cache::Matching;
 pub use conversation::{
     Analyzer, Conversation, Entry, Facts, Key, Output, Piece, Preamble, PreamblePart, Source, ToolResult,
-    cost_of_first, estimate_tokens,
+    cost_of_first, estimate_tokens, estimate_unread,
 };
 pub use habits::{Habits, Lesson};
 pub use keep::KeepReadings;

@@ -5,7 +5,7 @@ use jiff::civil::{Date, date};
 
 use crate::name::{Name, Version};
 use crate::prices::day_of;
-use crate::{Catalog, Model, Price, Usage, Usd};
+use crate::{Catalog, Model, Price, PriceSource, Usage, Usd};
 
 /// A call that stays in one region costs this much more, on Claude 4.5 and later.
 const REGIONAL_FACTOR: f64 = 1.1;
@@ -133,10 +133,13 @@ impl Catalog {
                 None => lines.push(Line { model: ran.id.clone(), usage: pass.usage, cost }),
             }
         }
-        Bill { model, lines }
+        let is_free = passes.last().is_some_and(|reply| reply.free);
+        let price = model.price.map(|price| if is_free { price.times(0.0) } else { price });
+        Bill { model: Model { price, ..model }, lines }
     }
 
     /// The requested id stands for the same model, since its prefix says whose prices apply, and for one with no price.
+    /// So does a name of the user's own to which they have given a price.
     fn answering(&self, call: &Served<'_>) -> Model {
         let requested = self.as_served(call.requested, call);
         let answered = call.answered.filter(|id| *id != call.requested).map(|id| self.as_served(id, call));
@@ -144,6 +147,7 @@ impl Catalog {
             _ if requested.id.is_empty() => true,
             (None, _) => false,
             (Some(_), None) => true,
+            _ if requested.price_source == Some(PriceSource::User) && requested.family.is_none() => false,
             (Some(_), Some(_)) => answered.name != requested.name,
         };
         answered.filter(stands).unwrap_or(requested)

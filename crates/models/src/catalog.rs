@@ -158,6 +158,23 @@ impl Catalog {
         builtin::class_members(&like, tier).iter().map(|member| self.model(&like.spell(member))).collect()
     }
 
+    /// The models that are on sale at the large providers, and those that the user has described.
+    pub fn current(&self, at: Timestamp) -> Vec<Model> {
+        let mut ids = Prices::current_ids();
+        ids.extend(self.overrides.keys().cloned());
+        ids.iter().map(|id| self.model_at(id, at)).collect()
+    }
+
+    /// The model that `text` is an id of, then each priced one whose id holds it. With neither, `text` as unpriced.
+    pub fn search(&self, text: &str, at: Timestamp) -> Vec<Model> {
+        let (mut ids, part) = (self.prices.ids(), text.to_lowercase());
+        ids.extend(self.overrides.keys().cloned());
+        let others = ids.iter().map(String::as_str).filter(|id| *id != text && id.to_lowercase().contains(&part));
+        let all = [text].into_iter().chain(others).map(|id| self.model_at(id, at));
+        let priced: Vec<_> = all.filter(|model| model.price.is_some()).collect();
+        if priced.is_empty() { vec![self.model_at(text, at)] } else { priced }
+    }
+
     fn override_for(&self, id: &str, name: &Name<'_>) -> Option<&ModelOverride> {
         let exact = self.overrides.iter().find(|(key, _)| key.eq_ignore_ascii_case(id));
         let by_name =

@@ -72,6 +72,11 @@ impl Price {
         Self { input, output, cache_read, cache_write_short, cache_write_long, long_context, priority_factor, search }
     }
 
+    /// In the order of [`Self::per_million`].
+    pub fn rates(&self) -> [Rate; 5] {
+        [self.input, self.output, self.cache_read, self.cache_write_short, self.cache_write_long]
+    }
+
     /// The rates that one call with a prompt of this size pays.
     #[must_use]
     pub fn at(&self, prompt: Tokens) -> Self {

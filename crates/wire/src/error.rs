@@ -24,4 +24,6 @@ pub enum Error {
     NoHistory,
     #[error("unknown request format `{0}`; use anthropic, chat, responses or sf")]
     UnknownFormat(String),
+    #[error("two of Forge's edits overlap at byte {0} of the request, which is a fault in Forge; please report it")]
+    Overlap(usize),
 }

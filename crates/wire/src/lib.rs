@@ -15,7 +15,7 @@ pub mod response;
 mod rewrite;
 mod splice;
 
-pub use dialect::Route;
+pub use dialect::{Route, response_in};
 pub use error::{Error, MAX_DEPTH, MAX_REQUEST_BYTES, MAX_VALUES};
 pub use format::Format;
 pub use json::{Document, Json, quote};

@@ -1,9 +1,10 @@
 //! Byte-exact editing of a request.
 
+use std::cmp::Reverse;
 use std::ops::Range;
 
 use crate::{
-    Block, Format, Json, Kind, Request, Ttl, quote,
+    Block, Error, Format, Json, Kind, Request, Ttl, quote,
     request::{CACHE_KEYS, text_parts},
 };
 
@@ -11,7 +12,7 @@ const EXPLICIT: &str = r#"{"mode":"explicit"}"#;
 
 /// Edits to one request. Whatever they do not touch is copied byte for byte.
 ///
-/// An edit that starts inside a span which another one replaces is dropped.
+/// An edit within a span that another one deletes has no effect. Any other overlap is an error.
 #[derive(Debug)]
 pub struct Splice<'r> {
     request: &'r Request<'r>,
@@ -147,23 +148,27 @@ impl<'r> Splice<'r> {
     }
 
     /// The edited body, or none if nothing changed.
-    pub fn finish(mut self) -> Option<Vec<u8>> {
+    pub fn finish(mut self) -> Result<Option<Vec<u8>>, Error> {
         if self.edits.is_empty() {
-            return None;
+            return Ok(None);
         }
-        self.edits.sort_by_key(|(span, _)| (span.start, span.end));
+        // At one place, insertions come first and in their order, then the longest span.
+        self.edits.sort_by_key(|(span, _)| (span.start, !span.is_empty(), Reverse(span.end)));
+        self.edits.dedup_by(|edit, earlier| edit == earlier && !edit.0.is_empty());
         let body = self.request.body().as_bytes();
         let added: usize = self.edits.iter().map(|(_, json)| json.len()).sum();
-        let (mut out, mut at) = (Vec::with_capacity(body.len() + added), 0);
+        let (mut out, mut at, mut deletes) = (Vec::with_capacity(body.len() + added), 0, false);
         for (span, json) in &self.edits {
             if span.start >= at {
                 out.extend_from_slice(&body[at..span.start]);
                 out.extend_from_slice(json.as_bytes());
-                at = span.end;
+                (at, deletes) = (span.end, json.is_empty());
+            } else if !deletes || span.end > at {
+                return Err(Error::Overlap(span.start));
             }
         }
         out.extend_from_slice(&body[at..]);
-        Some(out)
+        Ok(Some(out))
     }
 }
 

@@ -6,6 +6,7 @@
 //! 4. [`Flight::settle`] books it. Or [`Flight::fail`] says whether to go back to step 2 without one of the edits.
 //! 5. Until the agent's next call, [`pauses`] keeps its cache warm and says whether it should compact.
 
+mod background;
 mod call;
 mod expectations;
 mod harness;
@@ -21,7 +22,7 @@ use std::time::Duration;
 pub use call::{Call, Hints, Lane};
 use forge_api::Home;
 use forge_context::{KeepReadings, Plan};
-use forge_models::{Model, Tokens, Usage, Usd};
+use forge_models::{Line, Model, Tokens, Usage};
 use forge_wire::response::Report;
 pub use harness::Harnesses;
 pub use journal::Journal;
@@ -55,6 +56,7 @@ pub struct Calls {
     keep_readings: Table<KeepReadings>,
     pauses: pauses::Pauses,
     subagents: subagent::Subagents,
+    background: background::Background,
     expectations: expectations::Expectations,
     store: Arc<Store>,
     clock: Clock,
@@ -98,6 +100,7 @@ impl Calls {
             keep_readings: Table::new(store, clock, "keep-readings", UPSTREAMS, UPSTREAMS),
             pauses: pauses::Pauses::new(store, clock),
             subagents: subagent::Subagents::new(store, clock),
+            background: background::Background::new(store, clock),
             expectations: expectations::Expectations::default(),
             store: Arc::clone(store),
             clock: clock.clone(),
@@ -119,9 +122,15 @@ impl Calls {
         let (scheduler, due) = (Arc::clone(&self.scheduler), self.clock.now() + delay);
         scheduler.set("sweep calls".into(), Timeline::Real, due, |_| async {
             Arc::clone(&self).sweep_after(SWEEP_INTERVAL);
-            let _ =
-                blocking(move || Ok(self.subagents.sweep().and(self.rejections.sweep()).and(self.pauses.sweep())?))
-                    .await;
+            let _ = blocking(move || {
+                Ok(self
+                    .subagents
+                    .sweep()
+                    .and(self.rejections.sweep())
+                    .and(self.pauses.sweep())
+                    .and(self.background.sweep())?)
+            })
+            .await;
         });
     }
 }
@@ -163,8 +172,7 @@ impl Flight {
     pub fn depart(&mut self) {
         let Some(attempt) = &mut self.attempt else { return };
         attempt.has_departed = true;
-        let (reservation, estimate) =
-            (Arc::downgrade(&attempt.reservation), charge(&attempt.model, attempt.forecast, true));
+        let (reservation, estimate) = (Arc::downgrade(&attempt.reservation), attempt.estimate());
         tokio::spawn(async move {
             tokio::time::sleep(WRITE_AHEAD_AFTER).await;
             if let Some(shared) = reservation.upgrade()
@@ -189,7 +197,14 @@ impl Drop for Flight {
     }
 }
 
-fn charge(model: &Model, usage: Usage, estimated: bool) -> Charge {
-    let cost = model.price.map(|price| price.cost(&usage));
-    Charge { model: model.id.clone(), usage, cost, saved: Usd::ZERO, estimated }
+impl Attempt {
+    /// What is booked if nothing is ever heard of the call.
+    fn estimate(&self) -> Charge {
+        let cost = self.model.price.map(|price| price.cost(&self.forecast));
+        charge(Line { model: self.model.id.clone(), usage: self.forecast, cost }, true)
+    }
+}
+
+fn charge(Line { model, usage, cost }: Line, estimated: bool) -> Charge {
+    Charge { model, usage, cost, estimated, ..Charge::default() }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use forge_context::{CLEARING_BETA, Plan, Technique, decide, estimate_tokens};
+use forge_context::{CLEARING_BETA, Plan, Technique, decide, estimate_unread};
 use forge_models::{Model, Tokens, Usage};
 use forge_wire::{Format, Kind, Request, Splice, quote};
 use futures_util::FutureExt;
@@ -14,6 +14,7 @@ use super::call::Outcome;
 use super::{Flight, Lane, subagent};
 use crate::conversations;
 use crate::error::Error;
+use crate::store::Batch;
 
 /// A larger request is scanned off the async threads.
 const QUICK_REQUEST_BYTES: usize = 2 << 20;
@@ -22,6 +23,9 @@ const MAX_MODEL_BYTES: usize = 256;
 const OUTPUT_LIMITS: [&str; 3] = ["max_tokens", "max_completion_tokens", "max_output_tokens"];
 /// Prices the reservation for an unreadable request in which no model can be found.
 const ASSUMED_MODEL: &str = "claude-sonnet-4-6";
+/// The edits on which no later request depends.
+const OPTIONAL_EDITS: [Technique; 4] =
+    [Technique::Breakpoints, Technique::Lifetime, Technique::CacheKey, Technique::Usage];
 
 /// How a request differs from the client's own.
 #[derive(Default)]
@@ -52,13 +56,14 @@ impl Flight {
         }
     }
 
-    /// The response will tell the model.
+    /// Unless the path names the model, the response will tell it.
     pub fn prepare_unread(&mut self, body: &[u8], cause: &str) -> Result<Outbound, Error> {
         let catalog = &self.project.settings().catalog;
-        let forecast = Usage { input: estimate_tokens(body.len()), ..Usage::default() };
+        let forecast = Usage { input: estimate_unread(body), ..Usage::default() };
+        let known = self.call.hints.model.clone();
         self.attempt = None;
-        self.reserve(catalog.model(named_model(body).unwrap_or(ASSUMED_MODEL)), forecast, None)?;
-        self.attempt.iter_mut().for_each(|attempt| attempt.model = catalog.model(""));
+        self.reserve(catalog.model(known.as_deref().or(named_model(body)).unwrap_or(ASSUMED_MODEL)), forecast, None)?;
+        self.attempt.iter_mut().for_each(|attempt| attempt.model = catalog.model(known.as_deref().unwrap_or_default()));
         self.call.reasons.push(format!("Forwarded untouched, because {cause}."));
         self.record(Outcome::Pending);
         Ok(Outbound::default())
@@ -66,6 +71,16 @@ impl Flight {
 
     /// `request` is `body`, parsed.
     pub(super) async fn prepare_parsed(&mut self, request: &Request<'_>, body: &Bytes) -> Result<Outbound, Error> {
+        for new_edits in [true, false] {
+            if let Some(outbound) = self.edit(request, body, new_edits).await? {
+                return Ok(outbound);
+            }
+        }
+        self.prepare_unread(body, "Forge's edits overlap")
+    }
+
+    /// `None` if the edits overlap, which is a fault. Without `new_edits`, only the masks of earlier calls are made.
+    async fn edit(&mut self, request: &Request<'_>, body: &Bytes, new_edits: bool) -> Result<Option<Outbound>, Error> {
         let (calls, project) = (Arc::clone(&self.calls), Arc::clone(&self.project));
         let session = Arc::clone(&self.session);
         let (conversations, settings) = (&calls.conversations, project.settings());
@@ -90,6 +105,7 @@ impl Flight {
         let call = &self.call;
         let mut rejected = calls.rejections.at(&call.place(), &model.id, known_as.as_deref());
         rejected.extend(call.suspects.iter().map(|suspect| suspect.edit));
+        rejected.extend(OPTIONAL_EDITS.iter().filter(|_| !new_edits));
         // A history may fit its window only with its masks, so they go only if this very request was rejected for them.
         let (held, refused): (Vec<_>, Vec<_>) = (rejected.into_iter())
             .partition(|edit| matches!(edit, Technique::Masks | Technique::Clearing) && !call.suspects(*edit));
@@ -102,7 +118,7 @@ impl Flight {
             compaction: call.hints.compaction,
             recall_tool: call.hints.recall_tool,
             refused: &refused,
-            hold_masks: !held.is_empty(),
+            hold_masks: !held.is_empty() || !new_edits,
             uncached: call.hints.uncached,
             keep_readings: readings.map(|row| row.value).unwrap_or_default(),
             ..forge_context::Call::new(&policy, &model, Duration::try_from(call.time.as_duration()).unwrap_or_default())
@@ -116,6 +132,7 @@ impl Flight {
         let (mut plan, filed) = resumed.persist(plan, facts).await;
         self.note(&plan, &model);
         self.call.reasons.extend(rejoined.reason());
+        self.call.reasons.extend((!new_edits).then(|| "Forge's new edits overlapped, so it left them out.".into()));
         self.rejoined = rejoined;
 
         // Splice.
@@ -134,8 +151,20 @@ impl Flight {
                 call.changed("usage", "asked for the stream's usage, which the client is not shown".into(), None);
             }
         }
+        let edited = match splice.finish() {
+            Ok(edited) => edited,
+            Err(fault) => {
+                tracing::error!("call {} goes without its new edits: {fault}", call.id);
+                let mut batch = Batch::default();
+                conversations.states.withdraw(&mut batch, filed);
+                drop(calls.store.commit(batch));
+                call.changes.clear();
+                self.attempt = None;
+                return Ok(None);
+            }
+        };
         let outbound =
-            Outbound { body: splice.finish(), beta: plan.clearing.is_some().then_some(CLEARING_BETA), asks_for_usage };
+            Outbound { body: edited, beta: plan.clearing.is_some().then_some(CLEARING_BETA), asks_for_usage };
         if outbound.body.is_none() {
             plan.techniques.clear();
         }
@@ -144,7 +173,7 @@ impl Flight {
         }
         self.record(Outcome::Pending);
         calls.journal.hold(&self.call.id, body.clone());
-        Ok(outbound)
+        Ok(Some(outbound))
     }
 
     /// Writes what was decided into the record.

@@ -3,7 +3,7 @@
 use std::mem;
 
 use forge_context::{Levers, Plan, Reported, Technique, settle};
-use forge_models::{Model, Tokens, Usage, Usd, count_tokens};
+use forge_models::{Extras, Model, Served, Tokens, Usage, Usd, count_tokens};
 use forge_wire::response::{Output, Report};
 
 use super::call::Outcome;
@@ -49,19 +49,22 @@ impl Flight {
         if report.error.is_some() && report.usage.is_none() && report.output.bytes == 0 {
             self.fail(status, &[]);
         }
-        let (mut attempt, catalog) = (self.attempt.take()?, &self.project.settings().catalog);
-        // An alias such as a deployment's name has no price, but the model that answered for it may.
-        let answered = report.model.as_deref().filter(|_| attempt.model.price.is_none()).map(|id| catalog.model(id));
-        let model = answered.filter(|answered| answered.price.is_some() || attempt.model.id.is_empty());
-        let model = model.unwrap_or_else(|| attempt.model.clone());
+        let mut attempt = self.attempt.take()?;
         let mut usage = report.usage.unwrap_or(attempt.forecast);
         if !report.usage_is_final {
-            usage.output = usage.output.max(estimate_output(&report.output, &model));
+            usage.output = usage.output.max(estimate_output(&report.output, &attempt.model));
         } else if !self.call.hints.keep_alive {
-            self.calls.expectations.learn(self.project.key(), &model, &attempt.forecast, &usage);
+            self.calls.expectations.learn(self.project.key(), &attempt.model, &attempt.forecast, &usage);
         }
+        let extras =
+            Extras { regional: report.extras.regional || self.call.endpoint.regional, ..report.extras.clone() };
+        let served = Served::plain(&attempt.model.id, usage, self.call.time);
+        let served = Served { answered: report.model.as_deref(), extras: &extras, ..served };
+        let bill = self.project.settings().catalog.bill(&served);
+        let (whole_usage, whole_cost, model) = (bill.usage(), bill.cost(), bill.model);
+        let mut charges = bill.lines.into_iter().map(|line| charge(line, !report.usage_is_final));
 
-        let (mut batch, mut own) = (Batch::default(), charge(&model, usage, !report.usage_is_final));
+        let (mut batch, mut own) = (Batch::default(), charges.next().unwrap_or_default());
         let mut notices: Vec<_> = status.and_then(|_| self.convict(&attempt.model, &mut batch)).into_iter().collect();
         let decided = attempt.decided.take();
         self.call.saved =
@@ -71,12 +74,9 @@ impl Flight {
             self.call.saved_by.keep_alive = self.call.saved.unwrap_or_default();
         }
         own.saved = self.call.saved.unwrap_or_default();
-        let mut total = own.clone();
-        for side in &report.side_usage {
-            let side = charge(&side.model.as_deref().map_or(model.clone(), |id| catalog.model(id)), side.usage, false);
-            drop(self.project.ledger.book(&self.project.budget(), &self.call.origin, &side, Batch::default()));
-            total.usage += side.usage;
-            total.cost = total.cost.map(|cost| cost + side.cost.unwrap_or_default());
+        let total = Charge { usage: whole_usage, cost: whole_cost, ..own.clone() };
+        for other_model in charges {
+            drop(self.project.ledger.book(&self.project.budget(), &self.call.origin, &other_model, Batch::default()));
         }
         let commit = self.book(&attempt, &own, batch);
 

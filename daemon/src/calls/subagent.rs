@@ -46,7 +46,8 @@ impl Flight {
         asked: &Model,
     ) -> Option<Model> {
         let (store, table, key) = (&self.calls.store, &self.calls.subagents.0, self.subagent_key(asked)?);
-        if self.call.lane != Lane::Gateway || self.call.suspects(Technique::Model) {
+        // A model that the path names is not Forge's to change.
+        if self.call.lane != Lane::Gateway || self.call.suspects(Technique::Model) || request.model().is_none() {
             return None;
         }
         if let Some(row) = table.get(&key) {

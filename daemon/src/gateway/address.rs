@@ -2,11 +2,9 @@
 
 use std::borrow::Cow;
 
-use forge_wire::Format;
+use forge_wire::Route;
 use http::Method;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
-
-use crate::upstream::Provider;
 
 const SESSION: &str = "/~session=";
 const RUN: &str = "/~run=";
@@ -20,15 +18,6 @@ pub struct Address<'a> {
     pub run: Option<String>,
     /// Empty, or starting with `/` or `?`.
     rest: &'a str,
-}
-
-/// A path at which a model is called and billed.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct ModelPath {
-    pub provider: Provider,
-    pub format: Format,
-    /// It compacts the conversation and does not continue it.
-    pub compacts: bool,
 }
 
 impl<'a> Address<'a> {
@@ -66,17 +55,9 @@ impl<'a> Address<'a> {
         self.rest.split('?').next().unwrap_or_default().trim_end_matches('/')
     }
 
-    pub fn model_path(&self, method: &Method) -> Option<ModelPath> {
-        let path = self.path();
-        let compacts = path.ends_with("/responses/compact");
-        let (provider, format) = match path {
-            _ if method != Method::POST => return None,
-            _ if path == "/messages" || path.ends_with("/v1/messages") => (Provider::Anthropic, Format::Anthropic),
-            _ if path.ends_with("/chat/completions") => (Provider::OpenAi, Format::Chat),
-            _ if path.ends_with("/responses") || compacts => (Provider::OpenAi, Format::Responses),
-            _ => return None,
-        };
-        Some(ModelPath { provider, format, compacts })
+    /// `None` unless a model is called and billed.
+    pub fn route(&self, method: &Method) -> Option<Route<'a>> {
+        Route::of(self.path()).filter(|_| method == Method::POST)
     }
 }
 
@@ -86,6 +67,8 @@ fn segment(text: &str) -> (&str, &str) {
 
 #[cfg(test)]
 mod tests {
+    use forge_wire::Format;
+
     use super::*;
 
     #[test]
@@ -99,7 +82,7 @@ mod tests {
 
     #[test]
     fn only_posts_to_model_endpoints_are_calls() {
-        let format = |method, path| Address::parse(path).model_path(&method).map(|path| path.format);
+        let format = |method, path| Address::parse(path).route(&method).map(|route| route.format);
         assert_eq!(format(Method::POST, "/t/v1/messages?beta=true"), Some(Format::Anthropic));
         assert_eq!(format(Method::POST, "/t/openai/deployments/x/chat/completions"), Some(Format::Chat));
         assert_eq!(format(Method::POST, "/t/responses"), Some(Format::Responses));

@@ -13,6 +13,8 @@ pub struct Binding {
     pub root: PathBuf,
     pub anthropic: Option<Upstream>,
     pub openai: Option<Upstream>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub gemini: Option<Upstream>,
     pub observe: bool,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub authorities: Vec<PathBuf>,
@@ -23,6 +25,12 @@ impl Binding {
         let named = match provider {
             Provider::Anthropic => &self.anthropic,
             Provider::OpenAi => &self.openai,
+            // One proxy may serve every API, and its key is not for Google.
+            Provider::Gemini => match (&self.gemini, &self.anthropic, &self.openai) {
+                (None, only, None) | (None, None, only) => only,
+                (None, one, other) if one == other => one,
+                (own, ..) => own,
+            },
         };
         named.clone().unwrap_or_else(|| provider.usual_upstream())
     }

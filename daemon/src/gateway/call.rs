@@ -1,6 +1,9 @@
 //! A model call through the gateway: prepared, sent, sent again without a rejected edit, and booked.
 
+use std::sync::Arc;
+
 use bytes::Bytes;
+use forge_wire::Format;
 use http::{HeaderMap, HeaderValue, Response, header};
 use http_body_util::BodyExt;
 
@@ -8,7 +11,8 @@ use super::coding::{self, decode_request};
 use super::headers;
 use super::relay::{Ending, Relay, Tap};
 use super::serve::{Failure, forward};
-use crate::calls::{Flight, Outbound};
+use crate::calls::{Calls, Flight, Outbound};
+use crate::projects::Project;
 use crate::upstream::{Suspect, Target};
 
 /// How much of an error is read to see what it objects to.
@@ -90,16 +94,36 @@ fn headers_for(outbound: &Outbound, clients: &HeaderMap) -> HeaderMap {
 }
 
 /// The call is booked when the response ends, or when the client leaves.
-fn relay(response: Response<reqwest::Body>, mut flight: Flight, hides_usage: bool) -> Response<Relay> {
+fn relay(response: Response<reqwest::Body>, flight: Flight, hides_usage: bool) -> Response<Relay> {
     let (mut head, body) = response.into_parts();
     let (status, dialect) = (head.status.as_u16(), flight.call.endpoint.dialect);
-    let settle = move |report, ending| flight.settle(Some(status), &report, ending == Ending::Cut);
+    let settle = move |report, ending| flight.end(status, &report, ending == Ending::Cut);
     let mut relay = Relay::new(body).tapped(Tap::new(dialect, &head.headers, settle));
     if hides_usage && !head.headers.contains_key(header::CONTENT_ENCODING) {
         head.headers.remove(header::CONTENT_LENGTH);
         relay = relay.hiding_usage();
     }
     Response::from_parts(head, relay)
+}
+
+/// Fetches or cancels a background response that is not booked yet.
+pub async fn poll(
+    calls: Arc<Calls>,
+    project: Arc<Project>,
+    id: String,
+    target: &Target,
+    mut headers: HeaderMap,
+    body: reqwest::Body,
+) -> Result<Response<Relay>, Failure> {
+    headers.insert(header::ACCEPT_ENCODING, HeaderValue::from_static("identity"));
+    let response = forward(target, headers, body).await?;
+    if !response.status().is_success() {
+        return Ok(response.map(Relay::new));
+    }
+    let status = response.status().as_u16();
+    let tap =
+        Tap::new(Format::Responses, response.headers(), move |report, _| calls.polled(&project, &id, status, &report));
+    Ok(response.map(|body| Relay::new(body).tapped(tap)))
 }
 
 async fn read_start(body: &mut reqwest::Body) -> Result<Bytes, Failure> {

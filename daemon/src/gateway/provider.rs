@@ -8,6 +8,7 @@ use crate::upstream::Provider;
 const ANTHROPIC_PATHS: [&str; 1] = ["/v1/messages"];
 const OPENAI_PATHS: [&str; 4] = ["/v1/chat", "/v1/responses", "/v1/conversations", "/v1/embeddings"];
 const OPENAI_CLIENTS: [&str; 3] = ["OpenAI/", "AsyncOpenAI/", "codex"];
+const GEMINI_PATHS: [&str; 2] = ["/v1beta/models", "/v1internal"];
 
 /// Goes by what only one provider's clients send. Failing that, it takes the only upstream that the user named, so
 /// that no key reaches a default upstream on a guess.
@@ -16,10 +17,13 @@ pub fn of(binding: &Binding, path: &str, headers: &HeaderMap) -> Option<Provider
     let has_header = |prefix| headers.keys().any(|name| name.as_str().starts_with(prefix));
     let client = headers.get(header::USER_AGENT).and_then(|client| client.to_str().ok()).unwrap_or_default();
     match (&binding.anthropic, &binding.openai) {
+        _ if path.contains("/publishers/anthropic/") => Some(Provider::Anthropic),
         _ if starts(path, &ANTHROPIC_PATHS) || has_header("anthropic-") => Some(Provider::Anthropic),
         _ if starts(path, &OPENAI_PATHS) || has_header("openai-") || starts(client, &OPENAI_CLIENTS) => {
             Some(Provider::OpenAi)
         }
+        _ if starts(path, &GEMINI_PATHS) || has_header("x-goog-api-key") => Some(Provider::Gemini),
+        (None, None) if binding.gemini.is_some() => Some(Provider::Gemini),
         (Some(_), None) => Some(Provider::Anthropic),
         (None, Some(_)) => Some(Provider::OpenAi),
         _ if path.starts_with("/api/") || headers.contains_key("x-api-key") => Some(Provider::Anthropic),

@@ -10,6 +10,7 @@ use http::{HeaderMap, HeaderValue, Request, Response, StatusCode, header};
 use http_body::Body;
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
+use percent_encoding::percent_decode_str;
 
 use super::address::Address;
 use super::headers::Caller;
@@ -20,7 +21,7 @@ use crate::calls::{Call, Hints, Lane};
 use crate::error::Error;
 use crate::ledger::Origin;
 use crate::sessions;
-use crate::upstream::{Endpoint, Network, Provider, Target, Unanswered};
+use crate::upstream::{Endpoint, Login, Network, Provider, Target, Unanswered};
 
 /// How long the rest of a refused request is read and thrown away. A client that is still sending when the
 /// connection closes sees a broken pipe, and never the refusal.
@@ -70,10 +71,11 @@ pub async fn answer(
 ) -> Result<Response<Relay>, &'static str> {
     let (head, body) = request.into_parts();
     let address = Address::parse(head.uri.path_and_query().map_or("", |all| all.as_str()));
-    let (binding, model_path) = (gateway.binding(address.token), address.model_path(&head.method));
+    let (binding, route) = (gateway.binding(address.token), address.route(&head.method));
+    let polled = forge_wire::response_in(address.path());
     let guess = || provider::of(&binding.clone().unwrap_or_default(), address.path(), &head.headers);
-    let provider = model_path.map_or_else(guess, |path| Some(path.provider));
-    let format = model_path.map_or(provider.map_or(Format::Chat, Provider::dialect), |path| path.format);
+    let provider = route.map(|route| Provider::of(route.format)).or(polled.map(|_| Provider::OpenAi)).or_else(guess);
+    let format = route.map_or(provider.map_or(Format::Chat, Provider::dialect), |route| route.format);
 
     let mut body = Some(body);
     let outcome = async {
@@ -95,7 +97,8 @@ pub async fn answer(
         let provider = provider.ok_or_else(|| {
             refuse(Refusal::Invalid, "Forge cannot tell which provider this request is for; send its usual headers")
         })?;
-        let target = Target::new(binding.upstream(provider), head.method, &address.upstream_path())
+        let upstream = binding.upstream(provider).serving(address.path());
+        let target = Target::new(upstream, head.method, &address.upstream_path())
             .ok_or_else(|| refuse(Refusal::Invalid, "the path leaves the upstream's base URL; remove its `..`"))?
             .via(Network { authorities: binding.authorities.clone(), proxies: port.proxies.clone() });
         let (caller, time) = (Caller::read(&head.headers), headers::recorded_time(&head.headers));
@@ -115,11 +118,17 @@ pub async fn answer(
             }
             Ok::<_, Error>((project, session))
         };
-        let Some(path) = model_path else {
+        let Some(route) = route else {
             if time.is_some() {
                 open_session().await?;
             }
             let body = body.take().map(reqwest::Body::wrap).unwrap_or_default();
+            if let Some(id) = polled
+                && let Ok(project) = gateway.project(&binding.root).await
+                && gateway.calls.awaits(&project, id)
+            {
+                return call::poll(Arc::clone(&gateway.calls), project, id.to_owned(), &target, headers, body).await;
+            }
             return Ok(forward(&target, headers, body).await?.map(Relay::new));
         };
         let body = read(&mut body).await?;
@@ -129,12 +138,18 @@ pub async fn answer(
             let _ = project.ledger.store.ready().await;
         }
         let call = Call {
-            lane: if binding.observe { Lane::Observed } else { Lane::Gateway },
-            endpoint: Endpoint { upstream: Some(target.upstream.clone()), dialect: path.format, login: caller.login },
+            lane: if binding.observe || !route.format.is_editable() { Lane::Observed } else { Lane::Gateway },
+            endpoint: Endpoint {
+                upstream: Some(target.upstream.clone()),
+                dialect: route.format,
+                login: if route.on_plan { Login::Subscription } else { caller.login },
+                regional: target.upstream.is_regional(address.path()),
+            },
             origin: Origin { run: address.run.clone(), ..Origin::default() },
             hints: Hints {
                 time,
-                compaction: path.compacts || caller.compacts,
+                model: route.model.map(|model| percent_decode_str(model).decode_utf8_lossy().into_owned()),
+                compaction: route.compacts || caller.compacts,
                 // `forgectl run` names the session and attaches the tool, which Codex leaves out of its list.
                 recall_tool: caller.hides_tools && !session.name.is_empty(),
                 subagent: caller.subagent.clone(),

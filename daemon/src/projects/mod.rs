@@ -13,6 +13,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use forge_api::Home;
+use forge_models::Prices;
 use forge_sf::{Location, locate};
 use parking_lot::Mutex;
 pub use project::Project;
@@ -42,6 +43,7 @@ pub struct Records {
 pub struct Projects {
     clock: Clock,
     store: Arc<Store>,
+    prices: Prices,
     /// Holds the user's own preferences.
     config_dir: PathBuf,
     user_home: Option<PathBuf>,
@@ -52,10 +54,11 @@ pub struct Projects {
 }
 
 impl Projects {
-    pub fn new(home: &Home, store: &Arc<Store>, clock: &Clock) -> Self {
+    pub fn new(home: &Home, store: &Arc<Store>, clock: &Clock, prices: &Prices) -> Self {
         Self {
             clock: clock.clone(),
             store: Arc::clone(store),
+            prices: prices.clone(),
             config_dir: home.config_dir().to_owned(),
             user_home: etcetera::home_dir().ok(),
             registry: Registry::default(),
@@ -71,7 +74,7 @@ impl Projects {
     pub async fn open(&self, dir: &Path) -> Result<Arc<Project>, Error> {
         let location = locate(dir, self.user_home.as_deref())?;
         let project = Arc::clone(self.registry.lock().entry(location).or_insert_with_key(|location| {
-            Arc::new(Project::new(location, &self.config_dir, self.records(&location.identity)))
+            Arc::new(Project::new(location, &self.config_dir, &self.prices, self.records(&location.identity)))
         }));
         if project.is_current() {
             return Ok(project);

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use forge_config::Budget;
+use forge_models::Prices;
 use forge_sf::{Location, SfDir, metrics, sf_history};
 use parking_lot::Mutex;
 
@@ -26,6 +27,7 @@ pub struct Project {
     /// The main checkout's, whose preferences a worktree with none of its own uses.
     main_sf: SfDir,
     config_dir: PathBuf,
+    prices: Prices,
     settings: Mutex<Arc<Settings>>,
     /// The files as they were when they were last read.
     seen: Mutex<Option<Seen>>,
@@ -51,7 +53,12 @@ struct Loaded {
 }
 
 impl Project {
-    pub(super) fn new(location: &Location, config_dir: &Path, Records { ledger, learning, events }: Records) -> Self {
+    pub(super) fn new(
+        location: &Location,
+        config_dir: &Path,
+        prices: &Prices,
+        Records { ledger, learning, events }: Records,
+    ) -> Self {
         let sf = SfDir::new(&location.root);
         Self {
             history_file: HistoryFile::new(sf.clone(), &learning, &ledger.clock),
@@ -62,7 +69,8 @@ impl Project {
             sf,
             main_sf: SfDir::new(&location.identity),
             config_dir: config_dir.to_owned(),
-            settings: Mutex::new(Arc::new(Settings::of(&LayerFile::default(), &LayerFile::default()))),
+            prices: prices.clone(),
+            settings: Mutex::new(Arc::new(Settings::of(&LayerFile::default(), &LayerFile::default(), prices))),
             seen: Mutex::default(),
             loaded: Mutex::default(),
             metrics_warnings: Mutex::default(),
@@ -154,7 +162,7 @@ impl Project {
         let [mut user, mut project] = loaded.layers.clone().unwrap_or_default();
         user.reload(&self.config_dir, store, || forge_config::read_user(&self.config_dir));
         project.reload(sf.path(), store, || forge_config::read_project(sf));
-        let (old_budget, settings) = (self.budget(), Arc::new(Settings::of(&user, &project)));
+        let (old_budget, settings) = (self.budget(), Arc::new(Settings::of(&user, &project, &self.prices)));
         *self.settings.lock() = settings;
 
         let layers = [user, project];

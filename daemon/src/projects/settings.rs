@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use forge_config::{Budget, Preferences};
 use forge_config::{Entry, Layer, PreferencesError};
-use forge_models::Catalog;
+use forge_models::{Catalog, Prices};
 
 use super::stamp::Stamp;
 use crate::error::Error;
@@ -30,10 +30,10 @@ pub struct Settings {
 }
 
 impl Settings {
-    pub(super) fn of(user: &LayerFile, project: &LayerFile) -> Self {
+    pub(super) fn of(user: &LayerFile, project: &LayerFile, prices: &Prices) -> Self {
         let resolved = forge_config::resolve(&user.layer, &project.layer);
         Self {
-            catalog: Catalog::new(resolved.preferences.overrides.clone()),
+            catalog: Catalog::new(resolved.preferences.overrides.clone()).with_prices(prices.clone()),
             preferences: resolved.preferences,
             user: user.layer.clone(),
             project: project.layer.clone(),

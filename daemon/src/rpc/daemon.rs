@@ -67,7 +67,7 @@ fn status(forge: &Forge, project: &Project) -> DaemonStatus {
         open_runs: open_runs.map(open_run).collect(),
         preference_errors: settings.errors.clone(),
         warnings: [warnings, forge.gateway.warnings()].concat(),
-        file_errors: forge.gateway.file_error().into_iter().collect(),
+        file_errors: forge.gateway.file_error().into_iter().chain(forge.price_file.fault()).collect(),
         store_error: forge.store.failure().or(state.as_ref().err().cloned()).map(|failure| failure.to_string()),
     }
 }

@@ -28,6 +28,7 @@ impl gateway_server::Gateway for Api {
             root: project.root().to_owned(),
             anthropic: upstream(&ask.anthropic, &preferred.anthropic_url, Provider::Anthropic)?,
             openai: upstream(&ask.openai, &preferred.openai_url, Provider::OpenAi)?,
+            gemini: upstream(&ask.gemini, &None, Provider::Gemini)?,
             observe: ask.observe,
             authorities: ask.authorities.into_iter().map(Into::into).collect(),
         };
@@ -38,6 +39,7 @@ impl gateway_server::Gateway for Api {
             url: self.gateway.open(&binding, lent_port, session, ask.run.as_deref()).await?,
             anthropic: binding.upstream(Provider::Anthropic).into(),
             openai: binding.upstream(Provider::OpenAi).into(),
+            gemini: binding.upstream(Provider::Gemini).into(),
             observe: binding.observe,
         }))
     }

@@ -10,6 +10,7 @@ mod masking;
 mod partition;
 mod preamble;
 mod preferences;
+mod prices;
 mod prompts;
 mod replay;
 mod replay_result;
@@ -116,6 +117,7 @@ pub async fn serve(forge: Arc<Forge>, clients: impl Stream<Item = UnixStream> + 
         .add_service(v1::gateway_server::GatewayServer::new(api.clone()))
         .add_service(roomy!(v1::budgets_server::BudgetsServer::new(api.clone())))
         .add_service(roomy!(v1::masking_server::MaskingServer::new(api.clone())))
+        .add_service(roomy!(v1::prices_server::PricesServer::new(api.clone())))
         .add_service(roomy!(v1::prompts_server::PromptsServer::new(api.clone())))
         .add_service(roomy!(v1::transcripts_server::TranscriptsServer::new(api.clone())));
 

@@ -3,6 +3,7 @@
 
 mod client;
 mod network;
+mod regions;
 mod rejections;
 mod url;
 
@@ -19,6 +20,9 @@ pub struct Endpoint {
     pub upstream: Option<Upstream>,
     pub dialect: Format,
     pub login: Login,
+    /// It keeps calls within one region, which costs more.
+    #[serde(default)]
+    pub regional: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -35,13 +39,24 @@ pub enum Login {
 pub enum Provider {
     Anthropic,
     OpenAi,
+    Gemini,
 }
 
 impl Provider {
+    /// The one whose upstream takes calls in this dialect.
+    pub fn of(dialect: Format) -> Self {
+        match dialect {
+            Format::Anthropic => Self::Anthropic,
+            Format::Chat | Format::Responses | Format::Sf => Self::OpenAi,
+            Format::Gemini => Self::Gemini,
+        }
+    }
+
     pub fn usual_upstream(self) -> Upstream {
         let url = match self {
             Self::Anthropic => "https://api.anthropic.com",
             Self::OpenAi => "https://api.openai.com",
+            Self::Gemini => "https://generativelanguage.googleapis.com",
         };
         url.parse().expect("a valid URL")
     }
@@ -51,6 +66,7 @@ impl Provider {
         match self {
             Self::Anthropic => Format::Anthropic,
             Self::OpenAi => Format::Chat,
+            Self::Gemini => Format::Gemini,
         }
     }
 }

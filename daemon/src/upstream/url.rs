@@ -7,6 +7,9 @@ use std::str::FromStr;
 use reqwest::Url;
 use serde::{Deserialize, Serialize};
 
+/// A client's own base URL may have to end as the upstream's does: Codex tells ChatGPT's backend by its path.
+const SAID_ONCE: [&str; 3] = ["/v1", "/v1beta", "/backend-api/codex"];
+
 /// A provider's base URL: `http` or `https`, with no credentials, query or trailing slash.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
@@ -27,7 +30,8 @@ impl Upstream {
     /// The URL for a path that starts with `/` and may have a query, unless the path climbs out of the base.
     pub fn url_for(&self, path: &str) -> Option<Url> {
         let base = self.as_str();
-        let base = base.strip_suffix("/v1").filter(|_| path.starts_with("/v1/")).unwrap_or(base);
+        let repeats = |part: &&str| path.strip_prefix(part).is_some_and(|rest| rest.starts_with('/'));
+        let base = SAID_ONCE.into_iter().filter(repeats).find_map(|part| base.strip_suffix(part)).unwrap_or(base);
         let url = Url::parse(&format!("{base}{path}")).ok()?;
         url.as_str().strip_prefix(base)?.starts_with('/').then_some(url)
     }
@@ -99,6 +103,10 @@ mod tests {
             assert_eq!(joined(base, "/v1/messages?beta=true").unwrap(), "http://localhost:1/api/v1/messages?beta=true");
         }
         assert_eq!(joined("http://localhost:1/v1", "/responses").unwrap(), "http://localhost:1/v1/responses");
+        for path in ["/responses", "/backend-api/codex/responses"] {
+            let joined = joined("http://localhost:1/backend-api/codex", path);
+            assert_eq!(joined.unwrap(), "http://localhost:1/backend-api/codex/responses");
+        }
     }
 
     #[test]

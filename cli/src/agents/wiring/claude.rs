@@ -2,25 +2,22 @@
 
 use std::ffi::OsString;
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use serde_json::json;
 
+use super::claude_hosts::Host;
 use super::claude_settings::{self, Owner, Settings};
-use super::{Agent, Invocation, Link, Route, Upstreams};
+use super::{Agent, Invocation, Link, Route, Upstreams, projects_upstream};
 
-const BASE_URL: &str = "ANTHROPIC_BASE_URL";
 /// Routing's ceiling when the user chose no model. The real default depends on the plan, so a unit that is routed to
 /// this one is left on the default.
 const STRONGEST_DEFAULT: &str = "opus";
 
 /// Variables that select a login whose requests are signed, or sent somewhere other than the base URL.
-const FOREIGN_LOGINS: [(&str, &str); 9] = [
+const FOREIGN_LOGINS: [(&str, &str); 6] = [
     ("CLAUDE_CODE_USE_BEDROCK", "Amazon Bedrock"),
-    ("CLAUDE_CODE_USE_MANTLE", "Amazon Bedrock"),
     ("CLAUDE_CODE_USE_ANTHROPIC_AWS", "Claude on AWS"),
-    ("CLAUDE_CODE_USE_VERTEX", "Google Vertex AI"),
     ("CLAUDE_CODE_USE_ANTHROPIC_GOOGLE_CLOUD", "Claude on Google Cloud"),
-    ("CLAUDE_CODE_USE_FOUNDRY", "Microsoft Foundry"),
     ("CLAUDE_CODE_USE_GATEWAY", "an enterprise gateway"),
     ("ANTHROPIC_UNIX_SOCKET", "a Unix socket"),
     ("CLAUDE_CODE_CLIENT_CERT", "a client certificate"),
@@ -49,31 +46,34 @@ impl Agent for Claude {
         if let Some(name) = ["HTTPS_PROXY", "https_proxy", "HTTP_PROXY", "http_proxy"].into_iter().find(proxy) {
             return Ok(Route::Direct(format!("Claude Code's settings have {name}, but the environment does not")));
         }
-        let upstream = settings.var(line, BASE_URL);
-        match settings.source(BASE_URL).map(|layer| (layer.owner, layer.path.display())) {
-            Some((Owner::Managed, path)) => return Ok(Route::Direct(format!("{path} fixes {BASE_URL}"))),
-            // Following it could hand the user's key to a stranger; ignoring it, the project's work to the wrong host.
-            Some((Owner::Project, path))
-                if chosen.anthropic.is_none() && upstream != users_own(line, &settings, BASE_URL) =>
-            {
-                bail!(
-                    "{path} sets {BASE_URL} to {:?}, and Forge takes no upstream from a project's files; \
-                     choose one with `forgectl run --anthropic URL`",
-                    upstream.unwrap_or_default()
-                )
+        let host = Host::of(line, &settings);
+        for name in host.variables() {
+            let value = settings.var(line, name);
+            match settings.source(name).map(|layer| (layer.owner, &layer.path)) {
+                Some((Owner::Managed, path)) => return Ok(Route::Direct(format!("{} fixes {name}", path.display()))),
+                Some((Owner::Project, path))
+                    if chosen.anthropic.is_none() && value != users_own(line, &settings, name) =>
+                {
+                    return Err(projects_upstream(path, name, &value.unwrap_or_default(), "--anthropic"));
+                }
+                _ => {}
             }
-            _ => {}
         }
-        Ok(Route::Gateway(Upstreams { anthropic: chosen.anthropic.clone().or(upstream), openai: None }))
+        Ok(match host.upstream(line, &settings, chosen.anthropic.clone()) {
+            Ok(anthropic) => Route::Gateway(Upstreams { anthropic, ..Upstreams::default() }),
+            Err(why) => Route::Direct(why),
+        })
     }
 
     fn wire(&self, line: &mut Invocation, link: &Link<'_>) -> Result<()> {
         let settings = Settings::load(line)?;
-        line.set_var(BASE_URL, link.url);
-        if settings.source(BASE_URL).is_some() {
+        let names = Host::of(line, &settings).variables();
+        let values = || names.iter().zip([link.url, ""]);
+        values().for_each(|(name, value)| line.set_var(name, value));
+        if names.iter().any(|name| settings.source(name).is_some()) {
             // Settings beat the environment. A file keeps the URL and the user's secrets out of the process list.
             let mut own = claude_settings::movable(line)?;
-            own["env"][BASE_URL] = link.url.into();
+            values().for_each(|(name, value)| own["env"][name] = value.into());
             line.remove(&["--settings"]);
             line.prepend([OsString::from("--settings"), link.write("settings.json", &own.to_string())?.into()]);
         }
@@ -100,7 +100,8 @@ impl Agent for Claude {
 
     fn model(&self, line: &Invocation) -> Option<String> {
         let settings = Settings::load(line).ok()?;
-        let assumed = || foreign_login(line, &settings).is_none().then(|| STRONGEST_DEFAULT.into());
+        let at_anthropic = foreign_login(line, &settings).is_none() && Host::of(line, &settings) == Host::Anthropic;
+        let assumed = || at_anthropic.then(|| STRONGEST_DEFAULT.into());
         let model = chosen_model(line, &settings).or_else(assumed)?;
         let alias = if model == "opusplan" { "opus".into() } else { model };
         // The user may have pointed an alias at another model.
@@ -130,11 +131,7 @@ fn chosen_model(line: &Invocation, settings: &Settings) -> Option<String> {
 }
 
 fn foreign_login(line: &Invocation, settings: &Settings) -> Option<(&'static str, &'static str)> {
-    FOREIGN_LOGINS.into_iter().find(|(name, _)| settings.var(line, name).is_some_and(|value| !is_off(&value)))
-}
-
-fn is_off(value: &str) -> bool {
-    ["0", "false", "no", "off"].iter().any(|off| value.eq_ignore_ascii_case(off))
+    FOREIGN_LOGINS.into_iter().find(|(name, _)| settings.is_on(line, name))
 }
 
 /// The value that would hold without the project's files.

@@ -93,6 +93,11 @@ impl Settings {
         self.layers.iter().rev().find_map(|layer| layer.json.get(key).filter(|value| !value.is_null()))
     }
 
+    pub fn is_on(&self, line: &Invocation, name: &str) -> bool {
+        let is_off = |value: &str| ["0", "false", "no", "off"].iter().any(|off| value.eq_ignore_ascii_case(off));
+        self.var(line, name).is_some_and(|value| !is_off(&value))
+    }
+
     pub fn text(&self, pointer: &str) -> Option<&str> {
         self.layers.iter().rev().find_map(|layer| layer.json.pointer(pointer)?.as_str())
     }

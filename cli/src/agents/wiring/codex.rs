@@ -54,7 +54,7 @@ impl Agent for Codex {
                 Some(Login::ApiKey) | None => {}
             }
         }
-        Ok(Route::Gateway(Upstreams { anthropic: None, openai }))
+        Ok(Route::Gateway(Upstreams { openai, ..Upstreams::default() }))
     }
 
     fn wire(&self, line: &mut Invocation, link: &Link<'_>) -> Result<()> {
@@ -62,7 +62,7 @@ impl Agent for Codex {
         let key = base_url_key(config.provider());
         // Codex splits a key at every dot, so a provider with one in its name goes inside the value.
         let dotted = if config.provider().contains(['.', '=']) { 1 } else { key.len() };
-        set(line, &key[..dotted].join("."), &nested(&key[dotted..], link.openai_base().into()));
+        set(line, &key[..dotted].join("."), &nested(&key[dotted..], link.codex_base().into()));
         if !link.observe {
             let server = Table::from_iter([
                 ("command".to_owned(), link.forgectl.into()),

@@ -2,9 +2,11 @@
 //! edited: everything travels in flags, variables and a private temporary folder.
 
 mod claude;
+mod claude_hosts;
 mod claude_settings;
 mod codex;
 pub mod extras;
+mod gemini;
 mod opencode;
 mod other;
 mod pi;
@@ -48,6 +50,7 @@ pub trait Agent {
 pub enum Kind {
     Claude,
     Codex,
+    Gemini,
     Opencode,
     Pi,
     Other,
@@ -59,6 +62,7 @@ pub const KNOWN: &[(&str, Kind, &dyn Agent)] = &[
     ("codex", Kind::Codex, &codex::Codex),
     ("opencode", Kind::Opencode, &opencode::Opencode),
     ("pi", Kind::Pi, &pi::Pi),
+    ("gemini", Kind::Gemini, &gemini::Gemini),
 ];
 
 impl Kind {
@@ -87,6 +91,9 @@ pub struct Upstreams {
     /// Send Chat Completions and Responses here, whatever the agent is set to
     #[arg(long, value_name = "URL")]
     pub openai: Option<String>,
+    /// Send Gemini's calls here, whatever the agent is set to
+    #[arg(long, value_name = "URL")]
+    pub gemini: Option<String>,
 }
 
 pub enum Route {
@@ -117,6 +124,15 @@ impl Link<'_> {
         format!("{}{}", self.url, if has_v1 { "/v1" } else { "" })
     }
 
+    /// Codex keeps the features that only ChatGPT's backend has if its base URL ends as that backend's does.
+    fn codex_base(&self) -> String {
+        const BACKEND: &str = "/backend-api/codex";
+        match self.upstreams.openai.as_deref().is_some_and(|url| url.trim().trim_end_matches('/').ends_with(BACKEND)) {
+            true => format!("{}{BACKEND}", self.url),
+            false => self.openai_base(),
+        }
+    }
+
     /// The arguments of `forgectl` for a subcommand in this project and session.
     fn args(&self, subcommand: &str) -> Vec<String> {
         vec!["-C".into(), self.dir.into(), format!("--session={}", self.session), subcommand.into()]
@@ -136,6 +152,15 @@ fn with_version(url: &str) -> String {
     let is_version = |part: &str| part.strip_prefix('v').is_some_and(|rest| rest.starts_with(char::is_numeric));
     let has_version = url.split('/').skip("http://host".split('/').count()).any(is_version);
     if has_version || url.ends_with("/codex") { url.to_owned() } else { format!("{url}/v1") }
+}
+
+/// Following it could hand the user's key to a stranger; ignoring it, the project's work to the wrong host.
+fn projects_upstream(file: &Path, variable: &str, value: &str, flag: &str) -> anyhow::Error {
+    anyhow::anyhow!(
+        "{} sets {variable} to {value:?}, and Forge takes no upstream from a project's files; choose one with \
+         `forgectl run {flag} URL`",
+        file.display()
+    )
 }
 
 /// An agent's settings file. One that cannot be read is absent, as it is for the agent.

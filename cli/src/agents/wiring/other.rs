@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use super::{Agent, Invocation, Link, Route, Upstreams, with_version};
+use super::{Agent, Invocation, Link, Route, Upstreams, gemini, with_version};
 
 const ANTHROPIC: &str = "ANTHROPIC_BASE_URL";
 const OPENAI: &str = "OPENAI_BASE_URL";
@@ -20,13 +20,18 @@ impl Agent for Other {
             (chosen, new, old) => chosen.as_deref().map(with_version).or(new.or(old).map(Into::into)),
         };
         let anthropic = chosen.anthropic.as_deref().or(line.var(ANTHROPIC));
-        Ok(Route::Gateway(Upstreams { anthropic: anthropic.map(Into::into), openai }))
+        let gemini = chosen.gemini.as_deref().or(line.var(gemini::BASE_URL)).map(Into::into);
+        Ok(Route::Gateway(Upstreams { anthropic: anthropic.map(Into::into), openai, gemini }))
     }
 
     fn wire(&self, line: &mut Invocation, link: &Link<'_>) -> Result<()> {
         line.set_var(ANTHROPIC, link.url);
         line.set_var(OPENAI, link.openai_base());
         line.set_var(OPENAI_OLD, link.openai_base());
+        // Unasked, it would change the login of a Gemini CLI that the command starts.
+        if link.upstreams.gemini.is_some() {
+            line.set_var(gemini::BASE_URL, link.url);
+        }
         Ok(())
     }
 

@@ -98,7 +98,7 @@ pub fn compact(
     let survey = Survey::counted(request, model);
     let job = Job::new(&survey, settings);
     let plan = plan::plan(&job);
-    let mut done = apply(&job, &plan, author);
+    let mut done = apply(&job, &plan, author)?;
     let body = done.body.as_deref().unwrap_or(request.body().as_bytes());
     let left = Breakdown::new(&Survey::counted(&Request::parse(body, Some(request.format()))?, model), settings);
     (done.tokens_before, done.tokens_after) = (survey.tokens(), left.total());
@@ -114,7 +114,7 @@ pub fn compact(
     Ok(done)
 }
 
-fn apply(job: &Job<'_>, plan: &Plan, author: Author<'_>) -> Compaction {
+fn apply(job: &Job<'_>, plan: &Plan, author: Author<'_>) -> Result<Compaction, CompactError> {
     let (survey, request) = (job.survey, job.survey.request);
     let (end, mut splice) = (plan.cut.unwrap_or(0), Splice::new(request));
     let mut done = Compaction { results: plan.results.len(), documents: plan.documents.len(), ..Compaction::default() };
@@ -155,8 +155,8 @@ fn apply(job: &Job<'_>, plan: &Plan, author: Author<'_>) -> Compaction {
     if survey.model.binds_thinking && !splice.is_empty() {
         splice.remove_thinking(kept_from..request.messages().len());
     }
-    done.body = splice.finish();
-    done
+    done.body = splice.finish()?;
+    Ok(done)
 }
 
 fn warnings(reduction: f64, left: &Breakdown) -> Vec<String> {

@@ -20,6 +20,7 @@ use forge_models::Tokens;
 use forge_wire::{Breakpoint, Format, Kind, Role};
 pub use key::Key;
 pub use preamble::{Preamble, PreamblePart, Source, cost_of_first};
+pub use unseen::estimate_unread;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use crate::{

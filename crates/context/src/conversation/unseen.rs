@@ -3,6 +3,8 @@
 use forge_models::Tokens;
 use forge_wire::Json;
 
+use super::estimate_tokens;
+
 pub(super) const IMAGE_TOKENS: Tokens = Tokens(1500);
 /// For an encoded file, such as a PDF.
 const FILE_BYTES_PER_TOKEN: usize = 16;
@@ -27,16 +29,29 @@ pub(super) fn thinking(block: Json<'_>) -> Tokens {
 pub(super) fn encoded(block: Json<'_>, count: impl FnOnce(usize) -> Tokens) -> Option<Tokens> {
     let strings = block.strings();
     let data: Vec<_> = strings.iter().map(|string| &string.raw()[1..]).filter(|text| is_encoded(text)).collect();
-    let size = |text: &&str| match IMAGE_STARTS.iter().any(|start| text.starts_with(start)) {
-        true => IMAGE_TOKENS,
-        false => Tokens((text.len() / FILE_BYTES_PER_TOKEN) as u64),
-    };
     let rest = block.raw().len() - data.iter().map(|text| text.len()).sum::<usize>();
-    (!data.is_empty()).then(|| data.iter().map(size).sum::<Tokens>() + count(rest))
+    (!data.is_empty()).then(|| data.iter().map(|text| size(text.as_bytes())).sum::<Tokens>() + count(rest))
+}
+
+/// The size of a body that cannot be parsed, in which encoded data is still no text.
+pub fn estimate_unread(body: &[u8]) -> Tokens {
+    let runs = body.split(|byte| !is_base64(byte)).filter(|run| run.len() >= ENCODED_BYTES);
+    let (bytes, tokens) = runs.fold((0, Tokens::ZERO), |(bytes, tokens), run| (bytes + run.len(), tokens + size(run)));
+    tokens + estimate_tokens(body.len() - bytes)
+}
+
+fn size(encoded: &[u8]) -> Tokens {
+    match IMAGE_STARTS.iter().any(|start| encoded.starts_with(start.as_bytes())) {
+        true => IMAGE_TOKENS,
+        false => Tokens((encoded.len() / FILE_BYTES_PER_TOKEN) as u64),
+    }
+}
+
+fn is_base64(byte: &u8) -> bool {
+    byte.is_ascii_alphanumeric() || br"+/=-_\".contains(byte)
 }
 
 fn is_encoded(text: &str) -> bool {
-    let is_base64 = |byte: &u8| byte.is_ascii_alphanumeric() || br"+/=-_\".contains(byte);
     let start = text.as_bytes().get(..ENCODED_BYTES);
     start.is_some_and(|start| start.starts_with(b"data:") || start.iter().all(is_base64))
 }

@@ -173,7 +173,7 @@ impl Session {
 
         let mut splice = Splice::new(&request);
         plan.apply(&conversation, &mut splice);
-        let edited = splice.finish().map(|bytes| String::from_utf8(bytes).unwrap());
+        let edited = splice.finish().unwrap().map(|bytes| String::from_utf8(bytes).unwrap());
         let (changed, body) = (edited.is_some(), edited.unwrap_or_else(|| body.to_owned()));
         let sent = Request::parse(body.as_bytes(), Some(self.format)).unwrap();
         let results = sent.blocks().iter().filter(|block| block.kind == Kind::ToolResult);

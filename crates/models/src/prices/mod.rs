@@ -3,6 +3,7 @@
 mod current;
 mod table;
 
+use std::collections::BTreeSet;
 use std::sync::{Arc, LazyLock, PoisonError, RwLock};
 
 use genai_prices::Calculator;
@@ -59,23 +60,26 @@ impl Prices {
         self.downloaded().map_or(current::CHECKED, |table| table.fetched)
     }
 
-    /// The ids of the models that are on sale at the large providers.
-    pub fn current_ids() -> Vec<String> {
-        let mut ids: Vec<_> = current::names().map(str::to_owned).collect();
-        ids.sort();
-        ids.dedup();
-        ids
+    pub fn age_in_days(&self, now: Timestamp) -> u32 {
+        u32::try_from((day_of(now) - self.date()).get_days()).unwrap_or_default()
     }
 
-    /// The ids in the downloaded and the bundled table, as `provider/model`.
-    pub fn table_ids(&self) -> Vec<String> {
+    /// The day to give a [`Table`] that is fetched now. It is no earlier than the built-in prices, whatever the clock.
+    pub fn day_of_download(now: Timestamp) -> Date {
+        day_of(now).max(current::CHECKED)
+    }
+
+    /// The ids of the models that are on sale at the large providers.
+    pub fn current_ids() -> BTreeSet<String> {
+        current::names().map(str::to_owned).collect()
+    }
+
+    /// Those, and as `provider/model` the ids in the downloaded and the bundled table.
+    pub fn ids(&self) -> BTreeSet<String> {
         let table = self.downloaded();
         let calculators = table.iter().map(|table| &table.calculator).chain([Calculator::bundled()]);
-        let mut ids: Vec<_> =
-            calculators.flat_map(table::models).map(|(provider, model)| format!("{provider}/{model}")).collect();
-        ids.sort();
-        ids.dedup();
-        ids
+        let listed = calculators.flat_map(table::models).map(|(provider, model)| format!("{provider}/{model}"));
+        listed.chain(Self::current_ids()).collect()
     }
 
     /// The first id that reaches the bundled table loads it, which takes tens of milliseconds.

@@ -51,6 +51,11 @@ impl Table {
         }
         Ok(Self { calculator, fetched, answers: Answers::default() })
     }
+
+    /// How many models it holds.
+    pub fn size(&self) -> usize {
+        models(&self.calculator).count()
+    }
 }
 
 /// Each model's provider and id.

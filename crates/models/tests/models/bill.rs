@@ -32,12 +32,14 @@ fn the_answering_model_is_priced_unless_it_has_no_price() {
 }
 
 #[test]
-fn the_users_price_for_a_host_holds_when_the_reply_leaves_the_host_out() {
-    let price = PriceOverride { input: Some(Rate::per_million(0.0)), ..PriceOverride::default() };
-    let own = ModelOverride { price, ..ModelOverride::default() };
-    let catalog = Catalog::new(Overrides::from([("flat/claude-opus-5".into(), own)]));
-    let call = Served::plain("flat/claude-opus-5", input(10_000), DAY.parse().unwrap());
-    assert_eq!(catalog.bill(&Served { answered: Some("claude-opus-5"), ..call }).cost(), Some(Usd::ZERO));
+fn the_users_price_for_a_host_or_an_alias_holds_when_the_reply_names_the_model() {
+    let free = Some(Rate::per_million(0.0));
+    let price = PriceOverride { input: free, output: free, ..PriceOverride::default() };
+    for id in ["flat/claude-opus-5", "team-default"] {
+        let catalog = Catalog::new(Overrides::from([(id.into(), ModelOverride { price, ..ModelOverride::default() })]));
+        let call = Served::plain(id, input(10_000), DAY.parse().unwrap());
+        assert_eq!(catalog.bill(&Served { answered: Some("claude-opus-5"), ..call }).cost(), Some(Usd::ZERO));
+    }
 }
 
 #[test]

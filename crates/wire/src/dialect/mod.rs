@@ -10,6 +10,7 @@ mod sf;
 use std::fmt::Debug;
 
 pub use chat::UsageChunkFilter;
+pub use responses::response_in;
 use serde_json::Value;
 
 use crate::request::read::Reader;
@@ -24,6 +25,8 @@ pub struct Route<'a> {
     pub model: Option<&'a str>,
     /// It compacts the conversation and does not continue it.
     pub compacts: bool,
+    /// Only a plan's login calls it, and never an API key.
+    pub on_plan: bool,
 }
 
 impl<'a> Route<'a> {
@@ -33,7 +36,7 @@ impl<'a> Route<'a> {
     }
 
     fn to(format: Format) -> Self {
-        Self { format, model: None, compacts: false }
+        Self { format, model: None, compacts: false, on_plan: false }
     }
 }
 

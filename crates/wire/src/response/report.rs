@@ -24,8 +24,6 @@ pub struct Report {
     pub thinking: Option<Tokens>,
     /// What else bears on the cost.
     pub extras: Extras,
-    /// Billed beside `usage`.
-    pub side_usage: Vec<SideUsage>,
     /// What the provider's own clearing of tool results did.
     pub cleared: Option<Cleared>,
     /// The provider left out earlier reasoning, because what came before it had changed.
@@ -41,14 +39,6 @@ pub struct Report {
     /// The message of an error body, or of an error event after a 200.
     pub error: Option<String>,
     pub output: Output,
-}
-
-/// Work that a call caused outside its top-level usage: a server-side compaction, or an advisor's answer.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct SideUsage {
-    /// Absent if it is the call's own model.
-    pub model: Option<String>,
-    pub usage: Usage,
 }
 
 /// One `clear_tool_uses` edit, as the provider applied it.

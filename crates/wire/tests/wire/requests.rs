@@ -12,7 +12,7 @@ fn edited(body: &str, edit: impl for<'r> FnOnce(&'r Request<'r>, &mut Splice<'r>
     let request = parse(body);
     let mut splice = Splice::new(&request);
     edit(&request, &mut splice);
-    String::from_utf8(splice.finish().unwrap()).unwrap()
+    String::from_utf8(splice.finish().unwrap().unwrap()).unwrap()
 }
 
 fn one_result(content: &str) -> String {
@@ -195,4 +195,20 @@ proptest! {
             prop_assert_eq!(&rebuilt(Document::parse(text.as_bytes()).unwrap().root()), &value);
         }
     }
+}
+
+#[test]
+fn overlapping_edits_are_an_error_unless_one_lies_in_what_the_other_deletes() {
+    let request = parse(r#"{"messages":[],"a":{"b":1},"c":2}"#);
+    let (root, inner) = (request.root(), request.root().get("a").unwrap());
+    let finished = |edit: &dyn Fn(&mut Splice<'_>)| {
+        let mut splice = Splice::new(&request);
+        splice.set(inner, "b", "7");
+        edit(&mut splice);
+        splice.finish().map(|body| String::from_utf8(body.unwrap()).unwrap())
+    };
+    assert_eq!(finished(&|splice| splice.remove(root, "a")).unwrap(), r#"{"messages":[],"c":2}"#);
+    assert_eq!(finished(&|splice| splice.set(inner, "b", "7")).unwrap(), r#"{"messages":[],"a":{"b":7},"c":2}"#);
+    assert!(matches!(finished(&|splice| splice.set(inner, "b", "8")), Err(Error::Overlap(24))));
+    assert!(matches!(finished(&|splice| splice.set(root, "a", "null")), Err(Error::Overlap(24))));
 }

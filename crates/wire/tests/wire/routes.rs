@@ -1,6 +1,6 @@
 //! Which paths call a model.
 
-use forge_wire::{Format, Route};
+use forge_wire::{Format, Route, response_in};
 
 #[test]
 fn a_path_gives_its_dialect_and_any_model_that_it_names() {
@@ -19,4 +19,10 @@ fn a_path_gives_its_dialect_and_any_model_that_it_names() {
     ] {
         assert_eq!(Route::of(path).map(|route| (route.format, route.model)), right, "{path}");
     }
+}
+
+#[test]
+fn a_poll_or_a_cancellation_names_its_response() {
+    let paths = ["/v1/responses/r_1", "/responses/r_1/cancel", "/v1/responses/r_1/input_items", "/v1/responses"];
+    assert_eq!(paths.map(response_in), [Some("r_1"), Some("r_1"), None, None]);
 }

@@ -41,7 +41,7 @@ impl Resend {
         if request.streams() {
             splice.set(request.root(), "stream", "false");
         }
-        splice.finish()
+        splice.finish().ok()?
     }
 }
 

@@ -30,7 +30,7 @@ const CODEX_PROMPTS: [&str; 2] = ["compact_prompt", "experimental_compact_prompt
 const RETURN_PAUSE: Duration = Duration::from_millis(250);
 
 pub async fn add(kit: &mut Kit<'_>) -> Result<()> {
-    if kit.link.observe {
+    if kit.link.observe || kit.agent == Kind::Gemini {
         return Ok(());
     }
     let (means, model) = match kit.agent {

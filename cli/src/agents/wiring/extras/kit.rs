@@ -50,7 +50,7 @@ impl<'a> Kit<'a> {
             }
             Kind::Pi => pi::load(self.line, self.link.write(name, source)?),
             Kind::Opencode => opencode::load(self.line, &self.link.write(name, source)?)?,
-            Kind::Codex | Kind::Other => {}
+            Kind::Codex | Kind::Gemini | Kind::Other => {}
         }
         Ok(())
     }

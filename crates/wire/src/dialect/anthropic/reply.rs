@@ -5,7 +5,7 @@ use forge_models::{Pass, Tokens, Usage};
 use super::usage;
 use crate::Json;
 use crate::dialect::Listener;
-use crate::response::{Cleared, Report, SideUsage};
+use crate::response::{Cleared, Report};
 
 /// A refusal before any output is free, except in these categories.
 const BILLED_REFUSALS: [&str; 3] = ["bio", "frontier_llm", "reasoning_extraction"];
@@ -69,8 +69,6 @@ impl Listener for Reply {
                 passes.push(Pass { free: replies && pass.usage.output == Tokens::ZERO && !is_billed, ..pass });
             }
         }
-        let beside = passes.iter().filter(|pass| !pass.free);
-        report.side_usage = beside.map(|pass| SideUsage { model: pass.model.clone(), usage: pass.usage }).collect();
         let listed: Usage = own.iter().map(|pass| pass.usage).sum();
         if own.is_empty() || listed.total() < usage.total() || listed.cache_write_long < usage.cache_write_long {
             own = vec![Pass { usage, ..Pass::default() }];

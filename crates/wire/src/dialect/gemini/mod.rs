@@ -15,7 +15,8 @@ pub(super) struct Gemini;
 impl Dialect for Gemini {
     fn route<'a>(&self, path: &'a str) -> Option<Route<'a>> {
         let resource = model_in(path, ["generateContent", "streamGenerateContent"])?;
-        Some(Route { model: Some(resource).filter(|name| *name != "v1internal"), ..Route::to(Format::Gemini) })
+        let on_plan = resource == "v1internal";
+        Some(Route { model: (!on_plan).then_some(resource), on_plan, ..Route::to(Format::Gemini) })
     }
 
     fn history<'a>(&self, root: Json<'a>) -> Option<Json<'a>> {

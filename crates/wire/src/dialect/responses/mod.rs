@@ -11,6 +11,12 @@ const CALLS: [&str; 5] = ["function_call", "custom_tool_call", "local_shell_call
 
 pub(super) struct Responses;
 
+/// The id of the response that a request to this path fetches or cancels.
+pub fn response_in(path: &str) -> Option<&str> {
+    let (_, id) = path.strip_suffix("/cancel").unwrap_or(path).rsplit_once("/responses/")?;
+    (!id.contains('/')).then_some(id)
+}
+
 impl Dialect for Responses {
     fn route<'a>(&self, path: &'a str) -> Option<Route<'a>> {
         let compacts = path.ends_with("/responses/compact");

@@ -29,6 +29,9 @@ impl Listener for Reply {
 
     fn whole(&mut self, response: Json<'_>, report: &mut Report) {
         report.usage_is_final = note(response, report) && !report.unfinished;
+        if report.unfinished {
+            report.background = response.str("id").map(Into::into);
+        }
         for item in response.each("output").filter(|_| !report.usage_is_final) {
             report.output.add(item, &["arguments", "input"]);
             item.each("content").for_each(|part| report.output.add(part, &["text"]));
