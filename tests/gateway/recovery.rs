@@ -167,6 +167,22 @@ fn on_a_full_disk_masks_stay_in_force_and_calls_are_booked_afterwards() {
 }
 
 #[test]
+fn doctor_names_damaged_results_and_the_next_request_stores_them_again() {
+    let rig = Rig::with(mock::caching_provider());
+    let sent = rig.send(&talk::messages("a", LONG)).json();
+    let (doctor, hidden) = (|| rig.forge.ok(&["doctor"]), reference(stubs(&sent)[0]));
+    let folder = fs::read_dir(rig.forge.forge_home().join("results")).unwrap().next().unwrap().unwrap().path();
+    assert!(!doctor().contains("results"));
+    fs::write(folder.join("index.jsonl"), "").unwrap();
+    assert!(doctor().contains("has lost lines"));
+    fs::write(folder.join(hidden), "").unwrap();
+    assert!(doctor().contains("damaged results"));
+    rig.send(&talk::messages("a", LONG + 1));
+    assert_eq!(rig.forge.ok(&["recall", hidden]), talk::file("a", 0));
+    assert!(!doctor().contains("results"));
+}
+
+#[test]
 fn a_damaged_list_of_urls_is_restored_from_its_copy() {
     let rig = Rig::new();
     for (file, damage) in [("gateway.json", "{"), ("gateway.json.copy", ""), ("gateway.json", "")] {

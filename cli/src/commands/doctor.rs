@@ -5,7 +5,8 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use forge_api::VERSION;
-use forge_api::v1::DaemonStatus;
+use forge_api::v1::daemon_client::DaemonClient;
+use forge_api::v1::{CheckResultsRequest, DaemonStatus};
 use serde::Serialize;
 
 use crate::Cx;
@@ -43,7 +44,7 @@ fn check(name: &'static str, verdict: Verdict, detail: impl Into<String>) -> Che
 pub async fn run(cx: &Cx) -> Result<ExitCode> {
     let mut checks = vec![program().await];
     match super::daemon::status(cx).await {
-        Ok(status) => checks.extend(daemon(status)),
+        Ok(status) => checks.extend(daemon(status).into_iter().chain(results(cx).await)),
         Err(error) => checks.push(check("daemon", Verdict::Error, output::describe(&error))),
     }
     checks.extend([privacy(cx), disk(cx), Some(setup(cx))].into_iter().flatten());
@@ -90,6 +91,14 @@ fn daemon(status: DaemonStatus) -> Vec<Check> {
         checks.push(check("budget", Verdict::Warning, "the ceiling is reached; see `forgectl budget`"));
     }
     checks
+}
+
+async fn results(cx: &Cx) -> Vec<Check> {
+    let checked =
+        async { anyhow::Ok(DaemonClient::new(cx.channel().await?).check_results(CheckResultsRequest {}).await?) };
+    let warnings =
+        checked.await.map_or_else(|error| vec![output::describe(&error)], |found| found.into_inner().warnings);
+    warnings.into_iter().map(|warning| check("results", Verdict::Warning, warning)).collect()
 }
 
 fn privacy(cx: &Cx) -> Option<Check> {

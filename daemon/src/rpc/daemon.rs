@@ -5,7 +5,9 @@ use std::sync::Arc;
 
 use forge_api::VERSION;
 use forge_api::v1::daemon_server::Daemon;
-use forge_api::v1::{DaemonStatus, Event, GetStatusRequest, OpenRun, StopReply, StopRequest, WatchRequest};
+use forge_api::v1::{
+    CheckResultsRequest, DaemonStatus, Event, Findings, GetStatusRequest, OpenRun, StopReply, StopRequest, WatchRequest,
+};
 use futures_util::{StreamExt, stream};
 use tokio_stream::wrappers::BroadcastStream;
 use tonic::{Request, Response};
@@ -24,6 +26,13 @@ impl Daemon for Api {
 
     async fn get_status(&self, request: Request<GetStatusRequest>) -> Reply<DaemonStatus> {
         self.in_project(request.into_inner().scope, |forge, project, _| Ok(status(forge, project))).await
+    }
+
+    async fn check_results(&self, _: Request<CheckResultsRequest>) -> Reply<Findings> {
+        let conversations = Arc::clone(&self.conversations);
+        let warnings = blocking(move || Ok(conversations.results.check())).await?;
+        let unreadable = |error| vec![format!("cannot read the stored results: {error}; mend that, or purge them")];
+        Ok(Response::new(Findings { warnings: warnings.unwrap_or_else(unreadable) }))
     }
 
     async fn stop(&self, _: Request<StopRequest>) -> Reply<StopReply> {

@@ -31,7 +31,7 @@ if [ -z "$_why" ]; then
     case $("$_forgectl" --version 2> /dev/null < /dev/null) in
         forgectl\ *) exec "$_forgectl" run --launcher "$0" -- "$_agent" "$@" ;;
     esac
-    _why='forgectl is missing or does not start; install Forge again'
+    _why='forgectl is missing or does not start. Install it again, also to be rid of this with "forgectl setup --undo"'
 fi
 say "Forge is not working: $_why"
 

@@ -104,6 +104,10 @@ pub(super) fn search(folder: &Path, query: &str) -> io::Result<Vec<Origin>> {
     Ok(found.into_iter().map(|(.., origin)| origin).collect())
 }
 
+pub(super) fn references(folder: &Path) -> io::Result<HashSet<Reference>> {
+    Ok(read(folder, "")?.map(|origin| origin.reference).collect())
+}
+
 /// Drops the lines of results that are gone, and returns the bytes that this freed.
 pub(super) fn retain(folder: &Path, stored: &HashSet<Reference>) -> io::Result<u64> {
     let path = folder.join(FILE);

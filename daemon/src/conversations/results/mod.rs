@@ -2,6 +2,7 @@
 //!
 //! Every method blocks.
 
+mod check;
 mod excerpt;
 mod index;
 mod pack;
