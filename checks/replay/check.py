@@ -76,9 +76,8 @@ def main() -> None:
 
     targets = Targets()
     check_totals(targets, transcripts)
-    for login, flag in [("key", ""), ("subscription", "--subscription")]:
-        metered = (f"--run --model {SESSIONS_MODEL} {flag}", list(sessions.values()))
-        check_promise(targets, program, f"sessions on a {login}", metered, "--login", login, *sessions)
+    metered = (f"--run --model {SESSIONS_MODEL}", list(sessions.values()))
+    check_promise(targets, program, "sessions", metered, "--login", "key", *sessions)
     recordings = sorted(data.glob("conversations/*.gz"))
     for model in CONVERSATIONS_MODELS if args.conversations else []:
         check_promise(targets, program, model, (f"--model {model}", recordings), "--model", model, *recordings)

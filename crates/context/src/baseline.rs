@@ -6,9 +6,10 @@
 
 use forge_models::{Tokens, Usage};
 use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::{
-    Call, Conversation,
+    Call, Conversation, ToolResult,
     cache::Cache,
     sizes::{Prefixes, Scale},
 };
@@ -18,6 +19,11 @@ use crate::{
 pub const SUMMARY_TOKENS: Tokens = Tokens(8_000);
 pub const NEW_HISTORY_TOKENS: Tokens = Tokens(17_000);
 pub const REREAD_TOKENS: Tokens = Tokens(13_000);
+/// The calls of that reading which repeat no earlier result, and so cannot be told from the agent's work.
+pub const UNNOTICED_REREADS: f64 = 2.0;
+/// How many results are remembered past a compaction, and in how many bits each.
+const KNOWN_RESULTS: usize = 320;
+const MARK_BITS: u32 = 19;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -34,6 +40,9 @@ pub(crate) struct Baseline {
     largest: f64,
     /// It goes on from before a compaction that Forge chose.
     pub inherited: bool,
+    /// Marks of the latest results with their calls, which such a run would still have in sight.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    known: Vec<u32>,
 }
 
 impl Baseline {
@@ -42,7 +51,19 @@ impl Baseline {
         let messages =
             conversation.entries()[conversation.head()..].iter().map(|e| e.facts.tokens.as_f64()).sum::<f64>();
         let surplus = self.history - messages - REREAD_TOKENS.as_f64() / scale.ratio;
-        Self { cache: self.cache.moved_to(conversation), surplus, inherited: true, ..*self }
+        Self { cache: self.cache.moved_to(conversation), surplus, inherited: true, ..self.clone() }
+    }
+
+    /// Takes in a new result, and says whether the same call has given it before.
+    pub fn has_seen(&mut self, result: &ToolResult) -> bool {
+        let mark = (xxh3_64_with_seed(result.output().reference.to_string().as_bytes(), result.call.signature)
+            >> (u64::BITS - MARK_BITS)) as u32;
+        let earlier = self.known.iter().position(|known| *known == mark);
+        if let Some(at) = earlier.or((self.known.len() >= KNOWN_RESULTS).then_some(0)) {
+            self.known.remove(at);
+        }
+        self.known.push(mark);
+        earlier.is_some()
     }
 
     /// Follows one more call, whose prompt is `own` from the client and `sent` through Forge, both by Forge's count.

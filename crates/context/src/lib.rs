@@ -30,7 +30,7 @@ mod surprises;
 mod text;
 mod timing;
 
-pub use baseline::{NEW_HISTORY_TOKENS, REREAD_TOKENS, SUMMARY_TOKENS};
+pub use baseline::{NEW_HISTORY_TOKENS, REREAD_TOKENS, SUMMARY_TOKENS, UNNOTICED_REREADS};
 pub use cache::Matching;
 pub use conversation::{
     Analyzer, Conversation, Entry, Facts, Key, Output, Piece, Preamble, PreamblePart, Source, ToolResult,

@@ -3,7 +3,7 @@
 use forge_models::Tokens;
 use forge_wire::Ttl;
 
-use super::{Draft, care::Care, forecast::Unexpired};
+use super::{Draft, care::Care, forecast::Unexpired, fresh::Refetch};
 use crate::{Change, Mask, Plan, State, Technique, mask::Masks, text};
 
 const SUBJECT_CHARS: usize = 160;
@@ -14,7 +14,7 @@ impl Draft<'_> {
         prior: Option<&State>,
         care: Care,
         unexpired: Option<Unexpired>,
-        refetch: bool,
+        refetch: Option<Refetch>,
     ) -> Plan {
         let conversation = self.conversation;
         let (clearing, expected) = self.clearing_edit().unzip();

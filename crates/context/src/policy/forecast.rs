@@ -4,7 +4,7 @@ use forge_models::{Tokens, Usage};
 use forge_wire::{Breakpoint, Role};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::{Draft, care::Care};
+use super::{Draft, care::Care, fresh::Refetch};
 use crate::{
     Forecast,
     cache::{Cache, Matching, Split, lifetimes},
@@ -30,15 +30,21 @@ impl Draft<'_> {
         self.expired.then_some(kept)
     }
 
-    /// Sends the prompt through both caches, and books the difference. `refetch` is whether the last reply did nothing
-    /// but fetch hidden results.
-    pub(super) fn forecast(&mut self, care: &Care, mut unexpired: Option<Unexpired>, refetch: bool) -> Forecast {
+    /// Sends the prompt through both caches, and books the difference. There is a `refetch` if the last reply did nothing
+    /// but fetch results again.
+    pub(super) fn forecast(
+        &mut self,
+        care: &Care,
+        mut unexpired: Option<Unexpired>,
+        refetch: Option<Refetch>,
+    ) -> Forecast {
         let (conversation, scale) = (self.conversation, self.scale);
         let own_sizes = Prefixes::plain(conversation, &self.state.refetched);
         let head = own_sizes.of(conversation.head());
         // An agent that would have compacted already has no cause to do so now.
         let put_off = self.compacting() && self.state.baseline.surplus < 0.0 && !self.state.baseline.inherited;
-        let extra_call = refetch || put_off || self.call.extra;
+        let for_compaction = self.call.extra || refetch == Some(Refetch::Summarised);
+        let extra_call = refetch.is_some() || put_off || for_compaction;
         let plain_summary = match extra_call || self.compacting() {
             true => None,
             false => self.state.baseline.follow(conversation, (&own_sizes, self.sizes.total()), scale, self.call),
@@ -80,9 +86,9 @@ impl Draft<'_> {
         let without = |bill: Bill| if extra_call { Usage::default() } else { billed(bill) };
         let (usage, plain_usage) = (billed(bills.sent), without(bills.plain));
         let [cost, own_cost, cared_cost] = [usage, without(bills.own), without(cared)].map(|u| self.rates.cost(&u));
-        if !self.call.extra {
+        if !for_compaction {
             // What caching for the client saves says nothing of whether masking pays, so the account leaves it out.
-            self.book(&bills, cost, cared_cost, refetch);
+            self.book(&bills, cost, cared_cost, refetch.is_some());
         }
         let extends = conversation.starts_with(self.state.blocks, self.state.prefix);
         Forecast {
@@ -101,7 +107,7 @@ impl Draft<'_> {
             clearing: None,
             outlook: Default::default(),
             added_caching: care.basic.is_some(),
-            for_compaction: self.call.extra,
+            for_compaction,
             credited: own_cost - cost,
         }
     }

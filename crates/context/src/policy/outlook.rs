@@ -30,7 +30,7 @@ impl Draft<'_> {
             kept_alive: pause.is_some_and(|pause| pause.sent > 0),
             grown: (self.gap.is_some() && !self.compacting()).then_some(grown),
             expired: self.expired,
-            rereading: starts_afresh.then(|| rereading(forecast.usage.prompt(), self.state.ttl)),
+            rereading: starts_afresh.then(|| rereading(forecast.plain_usage.prompt(), self.state.ttl)),
         }
     }
 }

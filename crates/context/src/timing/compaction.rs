@@ -8,7 +8,7 @@ use forge_models::{Model, Tokens, Usage};
 use forge_wire::Ttl;
 
 use super::{Course, Pause, Upkeep, course::AFRESH};
-use crate::{Call, Habits, REREAD_TOKENS, SUMMARY_TOKENS, State, habits::Awaited, sizes::Rates};
+use crate::{Call, Habits, REREAD_TOKENS, SUMMARY_TOKENS, State, UNNOTICED_REREADS, habits::Awaited, sizes::Rates};
 
 /// The room that the agent always gets above its tools and system prompt.
 pub const LEAST_ROOM: f64 = 100_000.0;
@@ -138,11 +138,16 @@ fn surcharge(model: &Model, prompt: f64) -> f64 {
     step.filter(|step| prompt > step.above.as_f64()).map_or(1.0, |step| step.input_factor)
 }
 
-/// What an agent is expected to spend on reading its way back in, after a summary that left a prompt of `size`. Those
-/// calls cannot be told from its others, so they are booked in advance.
+/// What an agent is expected to spend on reading its way back in, after a summary. Calls that pass for its work will each
+/// be credited with a prompt of `size`, which it would have sent without Forge, so that is taken off in advance.
 pub(crate) fn rereading(size: Tokens, ttl: Ttl) -> Usage {
     let (short, long) = if ttl == Ttl::Long { (Tokens::ZERO, REREAD_TOKENS) } else { (REREAD_TOKENS, Tokens::ZERO) };
-    Usage { cache_read: size.times(REREAD_CALLS), cache_write_short: short, cache_write_long: long, ..Usage::default() }
+    Usage {
+        cache_read: size.times(UNNOTICED_REREADS),
+        cache_write_short: short,
+        cache_write_long: long,
+        ..Usage::default()
+    }
 }
 
 /// How many calls a prompt of this size is from its compaction.

@@ -5,7 +5,7 @@ use forge_wire::Format;
 use serde_json::{Value, json};
 
 use crate::{
-    script::Script,
+    script::{Script, Step},
     session::{BINDING, STUBBING, Session, saved},
 };
 
@@ -59,6 +59,19 @@ fn after_a_compaction_that_forge_chose_the_saving_is_against_the_history_that_wo
     let (first, last) = (&calls[0].plan.forecast, &calls[2].settled);
     assert!(first.plain_usage.cache_read > before.times(0.7) && first.plain_usage.prompt() < before);
     assert!(last.saved > Some(Usd::ZERO) && last.saved == Some(last.by.compaction));
+}
+
+#[test]
+fn fetching_again_what_such_a_compaction_took_out_is_charged_to_it() {
+    let mut session = Session { times_compaction: true, ..Session::new(STUBBING) };
+    session.settings.observation_masking = false;
+    session.inherited = Some(session.send(&Script::reading(80)).plan.state);
+    let steps = Script::reading(0).then(Step::read(500, 40)).then(Step::read(7, 40));
+    let calls = session.play(&Script { task: "A summary of the work.".to_owned(), ..steps });
+    let (new, again) = (&calls[1], &calls[2]);
+    assert!(!new.plan.forecast.extra_call && new.settled.saved > Some(Usd::ZERO));
+    let cost = session.model.price.unwrap().cost(&again.plan.forecast.usage);
+    assert_eq!((again.settled.saved, again.settled.by.compaction), (Some(-cost), -cost));
 }
 
 #[test]

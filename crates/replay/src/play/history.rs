@@ -51,6 +51,8 @@ pub(super) struct History {
     pub ttl: Ttl,
     /// The output since the user last spoke. Some models drop the reasoning in it when they speak again.
     droppable: Tokens,
+    /// What prompts have held beyond the transcript. At OpenAI that is mostly web searches, whose results come and go.
+    unrecorded: Tokens,
 }
 
 impl History {
@@ -102,7 +104,11 @@ impl History {
         self.droppable += before.output;
         let user_spoke = new.iter().any(|facts| facts.role == Role::User);
         let dropped = if user_spoke { std::mem::take(&mut self.droppable) } else { Tokens::ZERO };
-        let missing = before.prompt() + blocks::total(new).times(0.5) - dropped - prompt;
+        let missing = before.prompt() + blocks::total(new).times(0.5) - dropped - prompt - self.unrecorded;
+        if self.recorded.format == Format::Responses {
+            let gone = before.prompt() - prompt - dropped;
+            self.unrecorded = self.unrecorded + (prompt - before.prompt() - before.output - blocks::total(new)) - gone;
+        }
         let (entries, turns) = (self.recorded.entries(), self.recorded.turns());
         let old = self.recorded.results().iter().take_while(|result| turns - result.turn >= old_turns);
         let old = || blocks::total(old.map(|result| &*entries[result.block].facts));

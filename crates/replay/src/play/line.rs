@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use forge_context::{
-    Habits, Levers, Mask, Matching, Pause, Plan, Reported, SUMMARY_TOKENS, State, compaction_threshold, decide, settle,
+    Habits, Levers, Mask, Matching, Pause, Plan, Reported, SUMMARY_TOKENS, State, UNNOTICED_REREADS,
+    compaction_threshold, decide, settle,
 };
 use forge_models::{Model, Tokens, Usage, Usd};
 
@@ -23,6 +24,8 @@ pub(super) struct Outcome {
     /// The call for a summary before it, and the one to fetch lost results after it.
     pub summary: Option<Usage>,
     pub refetch: Option<Usage>,
+    /// What the calls with which the agent finds its way back after that summary cost.
+    pub rereading: Usd,
     /// The policy's own estimate.
     pub by: Levers,
     pub hides: bool,
@@ -72,6 +75,7 @@ impl Line {
             // The batches that were played up to here had been made already, at about the same time.
             return Levers { masking: -std::mem::take(&mut self.masking), ..Levers::default() };
         }
+        let saved = saved - outcome.rereading;
         let mut by = if saved == Usd::ZERO { Levers::default() } else { outcome.by };
         let difference = saved - by.total();
         *match outcome.hides {
@@ -158,7 +162,9 @@ impl Line {
         let hides = plan.masks.iter().any(|mask| mask.hides());
         self.pause = Some((Pause::after(&plan.state, context), model.clone()));
         history.remember(call, context.now, recorded.usage, plan.masks, plan.state);
-        Outcome { usage, summary, refetch, hides, ..outcome }
+        let reread = summary.and(model.price).map(|price| price.cache_read.of(usage.prompt().times(UNNOTICED_REREADS)));
+        let rereading = reread.unwrap_or_default();
+        Outcome { usage, rereading, summary, refetch, hides, ..outcome }
     }
 
     /// Sets a recorded call beside the one that it extends.

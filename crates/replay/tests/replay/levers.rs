@@ -5,7 +5,7 @@ use forge_models::Usd;
 use forge_replay::{Allowed, Summary};
 use serde_json::json;
 
-use crate::{claude::Session, replay_allowing};
+use crate::{claude::Session, codex::Rollout, jsonl, replay, replay_allowing};
 
 const OPUS: &str = "claude-opus-5-6";
 
@@ -64,6 +64,16 @@ fn a_history_whose_old_results_were_hidden_already_is_offered_no_saving() {
     session.chat(20);
     let summary = replay_allowing(Allowed::default(), &Settings::default(), &[session.text().as_bytes()]).0;
     assert_eq!((summary.already_shortened, summary.totals.saved_by.masking), (20, Usd::ZERO));
+}
+
+#[test]
+fn a_prompt_that_shrinks_back_after_a_web_search_has_had_nothing_hidden() {
+    let mut rollout = Rollout::new();
+    (0..20).for_each(|_| rollout.step("shell", true));
+    let mut counts = rollout.lines.iter_mut().filter_map(|line| line.pointer_mut("/payload/info/last_token_usage"));
+    let searching = counts.nth(15).unwrap();
+    searching["input_tokens"] = json!(searching["input_tokens"].as_u64().unwrap() + 15_000);
+    assert_eq!(replay(&[&jsonl(&rollout.lines)]).already_shortened, 0);
 }
 
 #[test]
