@@ -65,6 +65,8 @@ struct Queue {
     /// Writes that are not yet on disk. Readers look here first.
     pending: BTreeMap<Key, Value>,
     waiters: Vec<Waiter>,
+    /// Someone waits for the disk, or a batch is in memory alone.
+    is_urgent: bool,
     /// `None` until the disk has been opened.
     redo: Option<Redo>,
     failure: Option<StoreError>,
@@ -76,6 +78,13 @@ struct Shared {
     disk: RwLock<Option<Disk>>,
     queue: Mutex<Queue>,
     work: Condvar,
+}
+
+impl Shared {
+    fn hurry(&self) {
+        self.queue.lock().is_urgent = true;
+        self.work.notify_one();
+    }
 }
 
 pub struct Store {
@@ -114,9 +123,12 @@ impl Store {
             logged = queue.redo.as_mut().is_some_and(|redo| redo.append(&mut writes));
             queue.pending.extend(writes);
             queue.waiters.push(waiter);
-            self.shared.work.notify_one();
+            queue.is_urgent |= !logged;
+            if queue.is_urgent || queue.waiters.len() == 1 {
+                self.shared.work.notify_one();
+            }
         }
-        Commit { done, logged }
+        Commit { done, logged, to_hurry: logged.then(|| Arc::clone(&self.shared)) }
     }
 
     pub fn get<T: DeserializeOwned>(&self, key: &Key) -> Result<Option<T>, StoreError> {
@@ -184,10 +196,11 @@ fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, StoreError> {
     serde_json::from_slice(bytes).map_err(|error| StoreError::Record(error.to_string()))
 }
 
-/// Ends when a batch is on disk.
+/// Ends when a batch is on disk. Batches that nobody waits for are gathered for a moment, to share a sync.
 pub struct Commit {
     done: oneshot::Receiver<Result<(), StoreError>>,
     logged: bool,
+    to_hurry: Option<Arc<Shared>>,
 }
 
 impl Commit {
@@ -198,6 +211,7 @@ impl Commit {
 
     /// For blocking threads.
     pub fn wait(self) -> Result<(), StoreError> {
+        self.to_hurry.inspect(|shared| shared.hurry());
         self.done.blocking_recv().unwrap_or(Err(StoreError::Closed))
     }
 }
@@ -206,6 +220,7 @@ impl Future for Commit {
     type Output = Result<(), StoreError>;
 
     fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
+        self.to_hurry.take().inspect(|shared| shared.hurry());
         Pin::new(&mut self.done).poll(context).map(|answer| answer.unwrap_or(Err(StoreError::Closed)))
     }
 }

@@ -15,6 +15,8 @@ use super::redo::Redo;
 use super::{Key, Shared, StoreError, Value};
 
 const RETRY_AFTER: Duration = Duration::from_secs(1);
+/// How long logged batches that nobody waits for are gathered. A power cut loses them.
+const GATHER_FOR: Duration = Duration::from_millis(200);
 
 /// Makes the first attempt to open before it returns.
 pub(super) fn spawn(shared: Arc<Shared>) -> io::Result<JoinHandle<()>> {
@@ -43,6 +45,8 @@ impl Writer {
                     break;
                 }
             }
+            shared.work.wait_while_for(&mut queue, |queue| !queue.is_urgent && !queue.closing, GATHER_FOR);
+            queue.is_urgent = false;
             let (writes, waiters, closing) = (queue.pending.clone(), mem::take(&mut queue.waiters), queue.closing);
             drop(queue);
 
