@@ -16,7 +16,7 @@ use tokio_util::sync::CancellationToken;
 use super::{LONGEST_STOP, StartError};
 
 /// How often the files are looked for, and so the longest that a client waits for a deleted socket.
-const PATROL: Duration = Duration::from_millis(500);
+const PATROL: Duration = Duration::from_secs(1);
 
 fn patrol() -> Interval {
     let mut patrol = tokio::time::interval(PATROL);
