@@ -140,6 +140,39 @@ fn an_unpriced_model_is_never_shown_as_free() {
 }
 
 #[test]
+fn opencodes_store_is_read_in_both_its_forms_open_or_closed_and_left_as_it_was() {
+    let sandbox = sandbox!();
+    let folder = sandbox.user_home().join(".local/share/opencode");
+    fs::create_dir_all(&folder).unwrap();
+    let store = rusqlite::Connection::open(folder.join("opencode.db")).unwrap();
+    let (model, tokens) = ("claude-sonnet-4-6", json!({"input": 1000, "output": 100}));
+    let older = json!({"role": "assistant", "modelID": model, "time": {"created": 1_780_000_000_002_u64}});
+    let newer = json!({"model": {"id": model}, "time": {"created": 1_780_000_000_004_u64}, "tokens": tokens});
+    let step = json!({"type": "step-finish", "tokens": tokens});
+    let rows = format!(
+        r#"PRAGMA journal_mode = WAL;
+        CREATE TABLE session (id, parent_id, directory, time_created);
+        CREATE TABLE message (id, session_id, time_created, data);
+        CREATE TABLE part (id, message_id, data);
+        CREATE TABLE session_message (session_id, type, seq, data);
+        INSERT INTO session VALUES ('one', NULL, '/src/app', 1), ('two', 'one', '/src/app', 3);
+        INSERT INTO message VALUES ('a', 'one', 1, '{{"role":"user"}}'), ('b', 'one', 2, '{older}'), ('c', 'one', 3, '{{');
+        INSERT INTO part VALUES ('p', 'a', '{{"type":"text","text":"Add a flag"}}'), ('q', 'b', '{step}');
+        INSERT INTO session_message VALUES ('two', 'assistant', 2, '{newer}'), ('two', 'user', 1, '{{"text":"Look"}}');"#
+    );
+    store.execute_batch(&rows).unwrap();
+    let while_open = sandbox.json(&["replay"]);
+    drop(store);
+    for result in [while_open, sandbox.json(&["replay", folder.to_str().unwrap()])] {
+        let found =
+            |key| result["conversations"].as_array().unwrap().iter().map(|it| it[key].clone()).collect::<Value>();
+        assert_eq!([found("title"), found("subagent")], [json!(["Add a flag", "Look"]), json!([false, true])]);
+        assert_eq!((&result["cost_usd"], &result["damaged_lines"]), (&json!(0.009), &json!(1)));
+    }
+    assert_eq!(fs::read_dir(&folder).unwrap().count(), 1);
+}
+
+#[test]
 fn a_users_text_stays_text_in_the_page_and_the_terminal() {
     let sandbox = sandbox!();
     let markup = r#"x\"><script>\u001b[2J"#;

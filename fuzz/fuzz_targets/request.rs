@@ -33,12 +33,7 @@ fuzz_target!(|body: &[u8]| {
             let sent = Request::parse(&sent, Some(request.format())).expect("an edited request is still one");
             assert!(sent.blocks().iter().map(|block| block.kind).eq(request.blocks().iter().map(|block| block.kind)));
         }
-        settle(
-            &mut plan.state,
-            &plan.forecast,
-            model,
-            &Reported { usage: plan.forecast.usage, ..Reported::default() },
-        );
+        settle(&mut plan.state, &plan.forecast, model, &Reported { usage: plan.forecast.usage, ..Reported::default() });
         prior = Some(plan.state);
     }
 });

@@ -3,19 +3,17 @@
 
 use std::ops::ControlFlow;
 
-use forge_replay::{Breakdown, Player, RECORDING_MODEL, Tally};
+use forge_replay::{Player, RECORDING_MODEL, Tally};
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     // Short inputs reach the masking only if results are soon old and soon long.
     let settings =
         forge_context::Settings { observation_mask_turns: 1, tool_result_max_chars: 1, ..Default::default() };
-    let (catalog, mut tally) = (forge_models::Catalog::default(), Tally::new(jiff::tz::TimeZone::UTC));
-    Player::new(&settings, &catalog, RECORDING_MODEL).play(bytes, |call| {
+    let (catalog, mut tally) = (forge_models::Catalog::default(), Tally::new(jiff::tz::TimeZone::UTC, None));
+    Player::new(&settings, &catalog, RECORDING_MODEL, Default::default()).play(bytes, |call| {
         tally.add(0, &call);
         ControlFlow::Continue(())
     });
     let summary = tally.finish();
-    let Breakdown { cache_reads, pause_rebuilds, other_rebuilds, new_input, output } = summary.breakdown;
-    let parts = cache_reads + pause_rebuilds + other_rebuilds + new_input + output;
-    assert_eq!(parts, summary.totals.cost().unwrap_or_default());
+    assert_eq!(summary.breakdown.total(), summary.totals.cost().unwrap_or_default());
 });

@@ -17,7 +17,7 @@ use crate::{Cx, html, output};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// Show what Forge would have saved on your Claude Code, Codex and pi transcripts
+    /// Show what Forge would have saved on your Claude Code, Codex, opencode and pi transcripts
     ///
     /// It needs no network and no key, and books nothing.
     Replay {

@@ -48,6 +48,7 @@ pub fn part(kind: &str) -> &str {
         "other_rebuilds" => "Other cache misses",
         "new_input" => "New input",
         "output" => "Output",
+        "beside" => "Summaries, advisors and searches",
         other => other,
     }
 }

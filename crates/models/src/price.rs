@@ -86,7 +86,7 @@ impl Price {
     }
 
     /// Every rate for tokens, multiplied.
-    pub(crate) fn times(&self, factor: f64) -> Self {
+    pub fn times(&self, factor: f64) -> Self {
         Self {
             input: self.input.times(factor),
             output: self.output.times(factor),

@@ -11,7 +11,7 @@ use forge_context::{Levers, Login};
 use forge_models::{Effort, Tokens, Usage, Usd};
 use jiff::{Timestamp, civil::DateTime, tz::TimeZone};
 
-use crate::{Breakdown, Played, Thread};
+use crate::{Breakdown, Played, Record, Thread};
 
 /// How many of the dearest conversations keep the size of each call, and the most sizes that one keeps.
 const CHARTED: usize = 6;
@@ -47,17 +47,21 @@ impl AddAssign for Totals {
 
 impl Totals {
     fn add(&mut self, call: &Played) {
+        *self += Self::of(call);
+    }
+
+    fn of(call: &Played) -> Self {
         let (cost, saved_by) = call.money.as_ref().map(|money| (money.cost, money.saved)).unwrap_or_default();
-        *self += Self {
+        Self {
             calls: 1,
             unpriced_calls: call.money.is_none().into(),
-            usage: call.usage,
+            usage: call.usage + call.others.iter().map(|other| other.usage).sum(),
             refetches: call.refetched.into(),
             compactions: call.compacted.into(),
             keep_alives: call.keep_alives,
             saved_by,
             cost,
-        };
+        }
     }
 
     /// What the priced calls cost, if there were any.
@@ -98,7 +102,7 @@ pub struct Conversation {
 impl Conversation {
     fn add(&mut self, call: &Played) {
         if self.totals.calls.is_multiple_of(self.stride) {
-            let size = Size { call: self.totals.calls + 1, direct: call.usage.prompt(), with_forge: call.forge_prompt };
+            let size = Size { call: self.totals.calls + 1, direct: call.prompt, with_forge: call.forge_prompt };
             self.sizes.push(size);
         }
         if self.sizes.len() > MOST_SIZES {
@@ -173,12 +177,14 @@ impl Summary {
     }
 }
 
-/// Takes calls file by file. A reply that is in several files belongs to the first.
+/// Takes calls file by file. A reply that is in several files belongs to the first that has its own record of it.
 pub struct Tally {
     zone: TimeZone,
     since: Timestamp,
     summary: Summary,
     seen: HashSet<u64>,
+    /// By file and thread: echoes whose own record may yet come, and the calls that follow them.
+    waiting: BTreeMap<(usize, usize), Vec<Played>>,
     /// Each conversation's place in the summary, by file and thread.
     places: HashMap<(usize, usize), usize>,
 }
@@ -191,22 +197,43 @@ impl Tally {
             since: since.unwrap_or(Timestamp::MIN),
             summary: Summary::default(),
             seen: HashSet::new(),
+            waiting: BTreeMap::new(),
             places: HashMap::new(),
         }
     }
 
     pub fn add(&mut self, file: usize, call: &Played) {
-        let summary = &mut self.summary;
         if call.at < self.since {
             return;
         }
-        if !self.seen.insert(call.identity) {
-            summary.repeated_replies += 1;
-            return;
+        let is_new = match call.record {
+            Record::Own => self.seen.insert(call.identity),
+            Record::Echo => !self.seen.contains(&call.identity),
+            Record::Inherited => false,
+        };
+        let thread = (file, call.thread.number);
+        if !is_new {
+            self.summary.repeated_replies += 1;
+        } else if call.record == Record::Echo || self.waiting.contains_key(&thread) {
+            self.waiting.entry(thread).or_default().push(call.clone());
+        } else {
+            self.count(file, call);
         }
+    }
+
+    fn count(&mut self, file: usize, call: &Played) {
+        let summary = &mut self.summary;
         summary.totals.add(call);
         summary.estimated_calls += u64::from(call.estimated);
-        summary.models.entry(call.model.clone()).or_default().add(call);
+        let mut own = Totals { usage: call.usage, ..Totals::of(call) };
+        for other in &call.others {
+            let cost = call.money.as_ref().and(other.cost);
+            let (usage, unpriced_calls, cost) = (other.usage, cost.is_none().into(), cost.unwrap_or_default());
+            *summary.models.entry(other.model.as_str().into()).or_default() +=
+                Totals { calls: 1, unpriced_calls, usage, cost, ..Totals::default() };
+            own.cost -= cost;
+        }
+        *summary.models.entry(call.model.clone()).or_default() += own;
         summary.agents.entry(call.thread.agent.clone()).or_default().add(call);
         summary.projects.entry(call.thread.folder.clone()).or_default().add(call);
         *match call.login {
@@ -223,7 +250,7 @@ impl Tally {
         if let Some(money) = &call.money {
             summary.preamble_cost += money.preamble;
             summary.preamble_tokens += call.preamble;
-            let left = call.forge_prompt.as_f64() / call.usage.prompt().as_f64().max(1.0);
+            let left = call.forge_prompt.as_f64() / call.prompt.as_f64().max(1.0);
             summary.misses_left += money.breakdown.other_rebuilds.times(left.min(1.0));
             summary.refetch_cost += money.refetch;
             summary.breakdown += money.breakdown;
@@ -249,6 +276,15 @@ impl Tally {
     }
 
     pub fn finish(mut self) -> Summary {
+        for ((file, _), calls) in std::mem::take(&mut self.waiting) {
+            for call in calls {
+                if call.record == Record::Own || self.seen.insert(call.identity) {
+                    self.count(file, &call);
+                } else {
+                    self.summary.repeated_replies += 1;
+                }
+            }
+        }
         self.summary.conversations.sort_by_key(Conversation::rank);
         for conversation in self.summary.conversations.iter_mut().skip(CHARTED) {
             conversation.sizes = Vec::new();

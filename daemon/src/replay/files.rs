@@ -34,7 +34,7 @@ fn ending(path: &Path) -> Option<String> {
 
 /// Each file that `paths` name or hold, once, with what could not be listed.
 ///
-/// They are in the order of their names. Codex and pi start those with the time, so a session comes before its forks.
+/// They are in the order of their names. pi starts those with the time, so a session comes before its forks.
 /// Claude Code's sub-agents, which can start with a copy of their parent, come last.
 pub fn find(paths: &[PathBuf], stop: &CancellationToken) -> Result<(Vec<Source>, Vec<Problem>), Error> {
     let (mut sources, mut problems, mut seen) = (Vec::new(), Vec::new(), HashSet::new());
@@ -57,6 +57,7 @@ pub fn find(paths: &[PathBuf], stop: &CancellationToken) -> Result<(Vec<Source>,
                 _ if entry.depth() == 0 => true,
                 Some("jsonl") => true,
                 Some("json") => false,
+                Some("db") if entry.file_name().to_string_lossy().starts_with("opencode") => false,
                 _ => continue,
             };
             if seen.insert(entry.path().canonicalize().unwrap_or_else(|_| entry.path().to_owned())) {

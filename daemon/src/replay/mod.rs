@@ -1,6 +1,7 @@
 //! Replaying transcripts. A [`Job`] plays its files side by side, adds them up in order, and writes nothing.
 
 mod files;
+mod opencode;
 
 use std::{
     collections::BTreeMap,
@@ -78,7 +79,7 @@ enum Message {
 }
 
 /// A file that counts what is read from it, and fails once the job is stopped.
-struct Watched<'a>(File, &'a Job);
+struct Watched<'a>(Box<dyn Read>, &'a Job);
 
 impl Read for Watched<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
@@ -132,7 +133,7 @@ impl Job {
             _ => ControlFlow::Break(()),
         };
         for source in sources {
-            let reading = match File::open(&source.path) {
+            let reading = match open(&source.path) {
                 Ok(file) => player.play(Watched(file, self), |call| send(Message::Call(call))),
                 Err(error) => Reading { error: Some(error), ..Reading::default() },
             };
@@ -148,7 +149,9 @@ impl Job {
             Some(problem) => format!("{}: {}", problem.file, problem.message),
             None => format!("there is no transcript in {}", places.join(", ")),
         };
-        Error::NotFound(format!("{cause}; name .jsonl files that Claude Code, Codex or pi wrote, or their folders"))
+        Error::NotFound(format!(
+            "{cause}; name the transcripts of Claude Code, Codex, opencode or pi, or their folders"
+        ))
     }
 }
 
@@ -161,6 +164,10 @@ fn by_project(folders: BTreeMap<String, Totals>) -> BTreeMap<String, Totals> {
         *projects.entry(found.map_or(folder, |found| found.identity.display().to_string())).or_default() += totals;
     }
     projects
+}
+
+fn open(path: &Path) -> io::Result<Box<dyn Read>> {
+    Ok(if opencode::is_database(path) { Box::new(opencode::Store::open(path)?) } else { Box::new(File::open(path)?) })
 }
 
 /// Counts a file that has been read, and says what was wrong with it.

@@ -26,6 +26,7 @@ pub fn result(Replayed { intake, summary, sources }: Replayed, job: &Job) -> Rep
         ("new_input", breakdown.new_input),
         ("output", breakdown.output),
     ];
+    let parts = parts.into_iter().chain((breakdown.beside != Usd::ZERO).then_some(("beside", breakdown.beside)));
     let mut stale: Vec<_> = summary.stale.into_iter().collect();
     stale.sort_by_key(|(_, cost)| Reverse(*cost));
     let mut models: Vec<_> = summary.models.into_iter().collect();
@@ -44,7 +45,9 @@ pub fn result(Replayed { intake, summary, sources }: Replayed, job: &Job) -> Rep
         estimated_calls: summary.estimated_calls,
         repeated_replies: summary.repeated_replies,
         breakdown: match totals.cost() {
-            Some(_) => parts.map(|(kind, cost)| ReplayPart { kind: kind.to_owned(), cost_usd: cost.dollars() }).into(),
+            Some(_) => {
+                parts.map(|(kind, cost)| ReplayPart { kind: kind.to_owned(), cost_usd: cost.dollars() }).collect()
+            }
             None => Vec::new(),
         },
         stale_results: stale

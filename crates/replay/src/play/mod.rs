@@ -9,15 +9,15 @@ mod sight;
 mod spend;
 mod stage;
 
-use std::{collections::HashMap, io::Read, ops::ControlFlow, sync::Arc, time::Duration};
+use std::{io::Read, ops::ControlFlow, sync::Arc, time::Duration};
 
 use forge_context::{Habits, Levers, Login, Settings, cost_of_first};
-use forge_models::{Catalog, Effort, Model, Tokens, Usage, Usd};
+use forge_models::{Bill, Catalog, Effort, Model, Served, Tokens, Usage, Usd};
 use forge_wire::{Format, Ttl};
 use jiff::Timestamp;
 
 use self::{baseline::Baseline, line::Line};
-use crate::transcript::{self, Call, Measure, Reading, Thread, Tree};
+use crate::transcript::{self, Call, Measure, Reading, Record, Thread, Tree};
 pub use spend::Breakdown;
 
 /// The model that a recording is billed as, unless the caller names another.
@@ -27,18 +27,24 @@ const UNNAMED_MODEL: &str = "(unknown)";
 const LIVE_THREADS: usize = 32;
 
 /// One call, as it was and as it would have been.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Played {
     pub thread: Arc<Thread>,
     /// The same for every copy of this reply, in any file.
     pub identity: u64,
+    pub record: Record,
     pub at: Timestamp,
     pub model: Arc<str>,
     /// Where the transcript records it.
     pub effort: Option<Effort>,
+    /// Of its own model.
     pub usage: Usage,
+    /// What other models did within it. `money` includes that.
+    pub others: Vec<forge_models::Line>,
     /// The transcript has no usage, so `usage` comes from the size of its text.
     pub estimated: bool,
+    /// The size of its history, as recorded and with Forge.
+    pub prompt: Tokens,
     pub forge_prompt: Tokens,
     /// The reply used something that Forge had hidden, so an extra call is charged.
     pub refetched: bool,
@@ -56,7 +62,7 @@ pub struct Played {
     pub money: Option<Money>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Money {
     pub cost: Usd,
     /// Net of `refetch`, summaries and keep-alives.
@@ -67,6 +73,27 @@ pub struct Money {
     pub preamble: Usd,
     /// The part of `cost` that went on old results, by tool.
     pub stale: Vec<(Arc<str>, Usd)>,
+}
+
+impl Played {
+    /// A call that Forge would have left as it was, with all its cost beside the conversation.
+    fn unchanged(call: &Call, usage: Usage, bill: &Bill) -> Self {
+        let money = |cost| Money { cost, breakdown: Breakdown::default().with_rest(cost, true), ..Money::default() };
+        Self {
+            thread: call.thread.clone(),
+            identity: call.identity,
+            record: call.record,
+            at: call.at,
+            model: bill.model.id.as_str().into(),
+            effort: call.effort,
+            usage: bill.lines[0].usage,
+            others: bill.lines[1..].to_vec(),
+            prompt: usage.prompt(),
+            forge_prompt: usage.prompt(),
+            money: bill.cost().map(money),
+            ..Self::default()
+        }
+    }
 }
 
 /// What the gateway would have been allowed, besides masking.
@@ -103,20 +130,11 @@ pub struct Player<'a> {
     recording_model: &'a str,
     allowed: Allowed,
     habits: Habits,
-    models: HashMap<Arc<str>, Known>,
-}
-
-/// A model, as the policy is told of it.
-struct Known {
-    id: Arc<str>,
-    /// Its `token_ratio` is 1, because the policy is handed counts that are the provider's already.
-    model: Model,
-    token_ratio: f64,
 }
 
 impl<'a> Player<'a> {
     pub fn new(settings: &'a Settings, catalog: &'a Catalog, recording_model: &'a str, allowed: Allowed) -> Self {
-        Self { settings, catalog, recording_model, allowed, habits: Habits::default(), models: HashMap::new() }
+        Self { settings, catalog, recording_model, allowed, habits: Habits::default() }
     }
 
     /// Plays one file, plain or compressed, handing each call to `visit` until it breaks.
@@ -147,25 +165,33 @@ impl<'a> Player<'a> {
             (_, "") => UNNAMED_MODEL,
             (_, id) => id,
         };
-        if !self.models.contains_key(id) {
-            let model = self.catalog.model(id);
-            let known =
-                Known { id: id.into(), token_ratio: model.token_ratio, model: Model { token_ratio: 1.0, ..model } };
-            self.models.insert(id.into(), known);
+        let served = |usage| Served { extras: &call.extras, ..Served::plain(id, usage, call.at) };
+        let (usage, estimated) = match call.measure {
+            Measure::Reported(usage) => (usage, false),
+            Measure::Unreported { .. } => (Usage::default(), true),
+        };
+        let bill = self.catalog.bill(&served(usage));
+        if call.aside {
+            let login = self.allowed.login.unwrap_or_else(|| judge_login(&call.thread, live.line.history.ttl, false));
+            return Played { login, ..Played::unchanged(&call, usage, &bill) };
         }
-        let Known { id, model, token_ratio } = &self.models[id];
+        // The policy is handed counts that are the provider's already.
+        let (model, token_ratio) = (&Model { token_ratio: 1.0, ..bill.model.clone() }, bill.model.token_ratio);
         let context = forge_context::Call {
             habits: self.habits,
             recall_tool: true,
             subagent: call.thread.subagent,
             ..forge_context::Call::new(self.settings, model, since_epoch(call.at))
         };
-        let usage = match call.measure {
-            Measure::Reported(usage) => usage,
-            Measure::Unreported { preamble } => live.baseline.usage(tree, &call, preamble, *token_ratio, &context),
+        let (usage, bill) = match call.measure {
+            Measure::Reported(_) => (usage, bill),
+            Measure::Unreported { preamble } => {
+                let usage = live.baseline.usage(tree, &call, preamble, token_ratio, &context);
+                (usage, self.catalog.bill(&served(usage)))
+            }
         };
-        let (line, estimated) = (&mut live.line, matches!(call.measure, Measure::Unreported { .. }));
-        let step = line.advance(tree, &call, &usage, *token_ratio, &context);
+        let line = &mut live.line;
+        let step = line.advance(tree, &call, &usage, token_ratio, &context);
         let context = forge_context::Call {
             login: self.allowed.login.unwrap_or_else(|| judge_login(&call.thread, line.history.ttl, estimated)),
             keeps_alive: self.allowed.keep_alives && call.format == Format::Anthropic,
@@ -178,34 +204,29 @@ impl<'a> Player<'a> {
         let recorded = &line.history.recorded;
         let preamble = blocks::total(recorded.entries()[..recorded.head()].iter().map(|entry| &*entry.facts));
         let stale = spend::stale(recorded, self.settings.observation_mask_turns, &usage);
-        let money = model.price.map(|price| {
+        let money = spend::paid(&bill, &usage, &call.extras).map(|(cost, price)| {
             let [sent, summary, refetch] = [Some(outcome.usage), outcome.summary, outcome.refetch]
                 .map(|u| u.map_or(Usd::ZERO, |u| price.cost(&u)));
             Money {
-                cost: price.cost(&usage),
+                cost,
                 saved: line.split(price.cost(&usage) - sent - summary - refetch, &outcome),
                 refetch,
-                breakdown: Breakdown::of(&price, &usage, outcome.resent),
+                breakdown: Breakdown::of(&price, &usage, outcome.resent)
+                    .with_rest(cost, bill.usage() != usage || call.extras.searches > 0),
                 preamble: cost_of_first(preamble, &price, &usage),
                 stale: stale.into_iter().map(|stale| stale.priced(&price, &usage)).collect(),
             }
         });
         Played {
-            thread: call.thread,
-            identity: call.identity,
-            at: call.at,
-            model: id.clone(),
-            effort: None,
-            usage,
             estimated,
             forge_prompt: outcome.usage.prompt(),
             refetched: outcome.refetch.is_some(),
             compacted: outcome.summary.is_some(),
-            keep_alives: 0,
             already_shortened: line.already_shortened,
             login: context.login,
             preamble,
             money,
+            ..Played::unchanged(&call, usage, &bill)
         }
     }
 }
@@ -218,6 +239,7 @@ fn since_epoch(at: Timestamp) -> Duration {
 fn judge_login(thread: &Thread, ttl: Ttl, is_recording: bool) -> Login {
     match thread.agent.as_str() {
         _ if is_recording => Login::Key,
+        _ if thread.login != Login::Unknown => thread.login,
         "claude-code" if ttl == Ttl::Long => Login::Subscription,
         "claude-code" if !thread.subagent => Login::Key,
         _ => Login::Unknown,

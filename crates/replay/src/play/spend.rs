@@ -3,7 +3,7 @@
 use std::{ops::AddAssign, sync::Arc};
 
 use forge_context::Conversation;
-use forge_models::{Price, Tokens, Usage, Usd};
+use forge_models::{Bill, Extras, Price, Tokens, Usage, Usd};
 
 use super::bill::SLACK;
 
@@ -17,6 +17,8 @@ pub struct Breakdown {
     pub other_rebuilds: Usd,
     pub new_input: Usd,
     pub output: Usd,
+    /// Summaries, advisors, searches and further passes of the model within a call.
+    pub beside: Usd,
 }
 
 /// The part of a prompt that the call before it had sent already.
@@ -33,7 +35,27 @@ fn unread_cost(price: &Price, usage: &Usage) -> impl Fn(f64) -> Usd {
     move |tokens| cost.times((tokens / all).min(1.0))
 }
 
+/// What a call cost, if that is known, and the price at which its history was sent. Where the provider gave its own
+/// figure or let the call go free, the rates are scaled to agree with it.
+pub(super) fn paid(bill: &Bill, usage: &Usage, extras: &Extras) -> Option<(Usd, Price)> {
+    let (cost, price) = (bill.cost()?, bill.model.price_or_guess());
+    let listed = price.cost(&bill.usage());
+    let differs = listed > Usd::ZERO && (extras.cost.is_some() || cost < price.cost(usage));
+    Some((cost, if differs { price.times(cost.dollars() / listed.dollars()) } else { price }))
+}
+
 impl Breakdown {
+    pub fn total(&self) -> Usd {
+        self.cache_reads + self.pause_rebuilds + self.other_rebuilds + self.new_input + self.output + self.beside
+    }
+
+    /// Makes it add up to `cost`. With no work beside the reply, the rest is only rounding.
+    pub(super) fn with_rest(mut self, cost: Usd, has_work_beside: bool) -> Self {
+        let rest = cost - self.total();
+        *if has_work_beside { &mut self.beside } else { &mut self.new_input } += rest;
+        self
+    }
+
     pub(super) fn of(price: &Price, usage: &Usage, resent: Resent) -> Self {
         let rates = price.at(usage.prompt());
         let (cache_reads, output) = (rates.cache_read.of(usage.cache_read), rates.output.of(usage.output));
@@ -42,7 +64,7 @@ impl Breakdown {
         let (pause_rebuilds, other_rebuilds) =
             if resent.after_pause { (rebuilt, Usd::ZERO) } else { (Usd::ZERO, rebuilt) };
         let new_input = price.cost(usage) - cache_reads - output - rebuilt;
-        Self { cache_reads, pause_rebuilds, other_rebuilds, new_input, output }
+        Self { cache_reads, pause_rebuilds, other_rebuilds, new_input, output, beside: Usd::ZERO }
     }
 }
 
@@ -53,6 +75,7 @@ impl AddAssign for Breakdown {
         self.other_rebuilds += other.other_rebuilds;
         self.new_input += other.new_input;
         self.output += other.output;
+        self.beside += other.beside;
     }
 }
 

@@ -4,6 +4,7 @@
 
 use std::{borrow::Cow, fmt, marker::PhantomData, ops::Deref};
 
+use forge_models::{Effort, Tokens, Usage};
 use jiff::Timestamp;
 use serde::{
     Deserialize, Deserializer,
@@ -33,6 +34,12 @@ pub(super) struct Line<'a> {
     pub is_meta: Option<bool>,
     pub is_compact_summary: Option<bool>,
     pub microcompact_metadata: Option<Microcompact<'a>>,
+    pub request_id: Option<Text<'a>>,
+    pub request_ref: Option<Text<'a>>,
+    pub forked_from: Option<IgnoredAny>,
+    pub effort: Option<&'a RawValue>,
+    pub credential: Option<&'a RawValue>,
+    pub data: Option<&'a RawValue>,
     // Codex
     pub payload: Option<&'a RawValue>,
     // pi
@@ -42,6 +49,12 @@ pub(super) struct Line<'a> {
     pub first_kept_entry_id: Option<Text<'a>>,
     pub summary: Option<&'a RawValue>,
     pub content: Option<&'a RawValue>,
+    pub usage: Option<&'a RawValue>,
+    pub model_id: Option<Text<'a>>,
+    pub thinking_level: Option<&'a RawValue>,
+    // opencode
+    pub info: Option<&'a RawValue>,
+    pub messages: Option<&'a RawValue>,
     // A recording
     pub calls: Option<IgnoredAny>,
 }
@@ -55,6 +68,13 @@ pub(super) struct Microcompact<'a> {
 impl Line<'_> {
     pub fn kind(&self) -> &str {
         self.kind.as_deref().unwrap_or_default()
+    }
+
+    /// Whether it has a message that is part of a history or was billed. Others are an agent's notes on its requests.
+    pub fn holds_history(&self) -> bool {
+        let message = self.message.map(RawValue::get).filter(|message| message.starts_with('{'));
+        let is_note = self.kind().starts_with("api-request") || (self.session_id.is_some() && self.uuid.is_none());
+        message.is_some_and(|message| !is_note || message.contains("\"usage\":"))
     }
 
     pub fn time(&self) -> Option<Timestamp> {
@@ -73,6 +93,14 @@ fn present<'de, D: Deserializer<'de>, T: Deserialize<'de>>(input: D) -> Result<O
 /// Parses a part of a line that was left raw. A missing part reads as null.
 pub(super) fn parse<'a, T: Deserialize<'a>>(raw: Option<&'a RawValue>) -> serde_json::Result<T> {
     serde_json::from_str(raw.map_or("null", RawValue::get))
+}
+
+/// A level of effort, under any agent's name for it.
+pub(super) fn effort(raw: Option<&RawValue>) -> Option<Effort> {
+    match &*parse::<Word>(raw).ok()? {
+        "off" => Some(Effort::None),
+        level => level.parse().ok(),
+    }
 }
 
 /// A string that may hold half a surrogate pair, as JavaScript writes after cutting an emoji.
@@ -189,6 +217,12 @@ pub(super) struct Count(pub u64);
 
 impl Count {
     pub const MOST: u64 = 100_000_000;
+}
+
+/// Of counts that do not overlap, with cache writes of the short lifetime.
+pub(super) fn usage(input: Count, read: Count, written: Count, output: Count) -> Usage {
+    let [input, cache_read, cache_write_short, output] = [input, read, written, output].map(|count| Tokens(count.0));
+    Usage { input, cache_read, cache_write_short, cache_write_long: Tokens::ZERO, output }
 }
 
 impl<'de> Deserialize<'de> for Count {

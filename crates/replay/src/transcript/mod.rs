@@ -6,13 +6,15 @@ mod claude;
 mod codex;
 mod json;
 mod lines;
+mod opencode;
 mod pi;
 mod recording;
 mod tree;
 
 use std::{io, ops::ControlFlow, sync::Arc};
 
-use forge_models::Usage;
+use forge_context::Login;
+use forge_models::{Effort, Extras, Usage};
 use forge_wire::Format;
 use jiff::Timestamp;
 use serde_json::error::Category;
@@ -31,7 +33,7 @@ const TITLE_CHARS: usize = 80;
 pub struct Thread {
     /// Tells it from the others in its file.
     pub number: usize,
-    /// `claude-code`, `codex`, `pi`, or the name that a recording gives.
+    /// `claude-code`, `codex`, `opencode`, `pi`, or the name that a recording gives.
     pub agent: String,
     pub session: String,
     /// The folder that the agent worked in.
@@ -39,6 +41,19 @@ pub struct Thread {
     /// The start of the user's first prompt.
     pub title: String,
     pub subagent: bool,
+    /// Where the transcript says so.
+    pub login: Login,
+}
+
+/// Whether a file is the place where a call was first recorded.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Record {
+    #[default]
+    Own,
+    /// It repeats another record, perhaps in part, and stands in for it only if that one is nowhere.
+    Echo,
+    /// It came with the history that the session started from, and lacks its own time.
+    Inherited,
 }
 
 /// What a transcript says about a call's size.
@@ -56,13 +71,38 @@ pub(crate) struct Call {
     pub thread: Arc<Thread>,
     /// The same for every copy of this reply, in any file.
     pub identity: u64,
+    pub record: Record,
     pub at: Timestamp,
     pub model: String,
+    pub effort: Option<Effort>,
     pub format: Format,
     pub measure: Measure,
+    pub extras: Extras,
+    /// It was made beside the conversation, as for a summary, so it is billed and not played.
+    pub aside: bool,
     /// The last node of the request.
     pub request: Option<NodeId>,
     pub reply: Option<NodeId>,
+}
+
+impl Call {
+    /// One that is the thread's own, with no surcharge and no place in the tree.
+    fn new(thread: &Arc<Thread>, identity: u64, at: Timestamp, model: String, usage: Usage) -> Self {
+        Self {
+            thread: thread.clone(),
+            identity,
+            record: Record::Own,
+            at,
+            model,
+            effort: None,
+            format: Format::Anthropic,
+            measure: Measure::Reported(usage),
+            extras: Extras::default(),
+            aside: false,
+            request: None,
+            reply: None,
+        }
+    }
 }
 
 /// How the reading of one file went.
@@ -134,6 +174,7 @@ fn entitle(thread: &mut Arc<Thread>, items: &[Item]) {
 struct Readers {
     claude: claude::Reader,
     codex: codex::Reader,
+    opencode: opencode::Reader,
     pi: pi::Reader,
 }
 
@@ -144,16 +185,22 @@ impl Readers {
         file.clock = line.time().unwrap_or(file.clock);
         match line.kind() {
             "" if line.calls.is_some() => recording::read(file, text)?,
+            "" if line.info.is_some() && line.messages.is_some() => self.opencode.take(file, &line)?,
             "" => return Err(serde::de::Error::missing_field("type")),
             _ if line.payload.is_some() && line.uuid.is_none() => self.codex.take(file, &line)?,
             "user" | "assistant" => self.claude.take(file, line)?,
-            "session" | "message" | "compaction" if line.uuid.is_none() => self.pi.take(file, line)?,
-            _ if line.message.is_some_and(|message| message.get().starts_with('{')) => {
-                return Err(serde::de::Error::custom("a message in a line of no known type"));
+            "session" | "message" | "compaction" | "branch_summary" | "thinking_level_change" | "model_change"
+                if line.uuid.is_none() =>
+            {
+                self.pi.take(file, line)?
             }
+            _ if line.holds_history() => return Err(serde::de::Error::custom("a message in a line of no known type")),
             _ if line.uuid.is_some() => self.claude.take(file, line)?,
             _ if line.parent_id.is_some() => self.pi.take(file, line)?,
-            kind => return Ok(line.session_id.is_some() || matches!(kind, "summary" | "file-history-snapshot")),
+            kind => {
+                self.claude.note(&line);
+                return Ok(line.session_id.is_some() || matches!(kind, "summary" | "file-history-snapshot"));
+            }
         }
         Ok(true)
     }
@@ -164,15 +211,15 @@ pub(crate) fn read(input: impl io::Read, mut visit: impl FnMut(&Tree, Call) -> C
     let (mut file, mut readers, mut reading) = (File::default(), Readers::default(), Reading::default());
     let mut deliver = |file: &mut File| file.ready.drain(..).try_for_each(|call| visit(&file.tree, call));
     let outcome = Lines::new(input).and_then(|mut lines| {
-        let mut number = 0;
         loop {
-            number += 1;
+            let number = lines.count() + 1;
             match lines.next()? {
                 Next::End => return Ok(ControlFlow::Continue(())),
                 Next::TooLong => reading.damaged(number, "it is over 64 MiB"),
                 // Joining files leaves their byte-order marks at the start of a line.
                 Next::Line(bytes) => match json::lossy(bytes).trim_start_matches('\u{feff}').trim() {
                     "" => {}
+                    text if number == 1 && text.starts_with(opencode::EXPORT_NOTICE) => {}
                     text => match readers.take(&mut file, text) {
                         Ok(known) => reading.known_lines += u64::from(known),
                         Err(error) => reading.damaged(number, cause(&error)),

@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use forge_models::{Tokens, Usage};
+use forge_models::{Effort, Tokens, Usage};
 use forge_wire::Format;
 use serde::Deserialize;
 use serde_json::{Result, value::RawValue};
 
 use super::{
-    Call, File, Item, Measure, NodeId, Speaker, Thread, entitle,
+    Call, File, Item, NodeId, Speaker, Thread, entitle,
     json::{self, Count, Line, Text, Word, owned},
     tree::Names,
 };
@@ -42,65 +42,95 @@ struct Reported {
 }
 
 impl Reported {
-    fn usage(self) -> Usage {
+    /// `None` for a call that was never made.
+    fn usage(self) -> Option<Usage> {
         let long = self.cache_write_1h.0.min(self.cache_write.0);
-        Usage {
-            input: Tokens(self.input.0),
-            cache_read: Tokens(self.cache_read.0),
-            cache_write_short: Tokens(self.cache_write.0 - long),
-            cache_write_long: Tokens(long),
-            output: Tokens(self.output.0),
-        }
+        let usage = json::usage(self.input, self.cache_read, Count(self.cache_write.0 - long), self.output);
+        Some(Usage { cache_write_long: Tokens(long), ..usage }).filter(|usage| *usage != Usage::default())
     }
+}
+
+/// Where an entry left its branch.
+#[derive(Clone, Copy, Default)]
+struct Place {
+    /// An entry that the model never sees has an empty one.
+    node: Option<NodeId>,
+    /// In the reader's `models`.
+    model: Option<usize>,
+    effort: Option<Effort>,
 }
 
 #[derive(Default)]
 pub(super) struct Reader {
     thread: Option<Arc<Thread>>,
-    /// Each entry's node. An entry that the model never sees has an empty one.
-    nodes: Names<NodeId>,
-    tip: Option<NodeId>,
+    places: Names<Place>,
+    tip: Place,
+    models: Vec<String>,
 }
 
 impl Reader {
-    pub fn take(&mut self, file: &mut File, line: Line) -> Result<()> {
-        let parent = match &line.parent_id {
-            Some(None) => None,
-            Some(Some(id)) => self.nodes.get(id).or(self.tip),
+    pub fn take(&mut self, file: &mut File, mut line: Line) -> Result<()> {
+        if line.kind() == "session" {
+            let thread = file.thread("pi", owned(line.id.take()), owned(line.cwd.take()));
+            *self = Self { thread: Some(Arc::new(thread)), ..Self::default() };
+        }
+        let mut place = match &line.parent_id {
+            Some(None) => Place { node: None, ..self.tip },
+            Some(Some(id)) => self.places.get(id).unwrap_or(self.tip),
             None => self.tip,
         };
-        let note = |text| json::items(text, Speaker::User);
-        let node = match line.kind() {
-            "session" => {
-                let thread = file.thread("pi", owned(line.id), owned(line.cwd));
-                *self = Self { thread: Some(Arc::new(thread)), ..Self::default() };
-                return Ok(());
-            }
-            "message" => self.message(file, parent, json::parse(line.message)?)?,
+        place.effort = json::effort(line.thinking_level).or(place.effort);
+        self.choose(&mut place, line.model_id.as_deref());
+        if matches!(line.kind(), "compaction" | "branch_summary") {
+            self.aside(file, place, json::parse(line.usage)?, line.id.as_deref());
+        }
+        let (parent, note) = (place.node, |text| json::items(text, Speaker::User));
+        place.node = match line.kind() {
+            "session" => None,
+            "message" => Some(self.message(file, &mut place, json::parse(line.message)?)?),
             "compaction" => {
-                let summary = file.tree.add(None, note(line.summary)?);
-                let first = line.first_kept_entry_id.and_then(|id| self.nodes.get(&id));
-                first.and_then(|first| file.tree.graft((first, parent), Some(summary), Item::clone)).unwrap_or(summary)
+                let summary = Some(file.tree.add(None, note(line.summary)?));
+                let first = line.first_kept_entry_id.and_then(|id| self.places.get(&id)?.node);
+                first.and_then(|first| file.tree.graft((first, parent), summary, Item::clone)).or(summary)
             }
-            "branch_summary" => file.tree.add(parent, note(line.summary)?),
-            "custom_message" => file.tree.add(parent, note(line.content)?),
-            _ => file.tree.add(parent, Vec::new()),
+            "branch_summary" => Some(file.tree.add(parent, note(line.summary)?)),
+            "custom_message" => Some(file.tree.add(parent, note(line.content)?)),
+            _ => Some(file.tree.add(parent, Vec::new())),
         };
         if let Some(id) = &line.id {
-            self.nodes.insert(id, node);
+            self.places.insert(id, place);
         }
-        self.tip = Some(node);
+        self.tip = place;
         Ok(())
     }
 
-    fn message(&mut self, file: &mut File, parent: Option<NodeId>, message: Message) -> Result<NodeId> {
-        let thread = self.thread.get_or_insert_with(|| Arc::new(file.thread("pi", String::new(), String::new())));
+    /// The thread, which a file that lost its header still has.
+    fn thread(&mut self, file: &mut File) -> &mut Arc<Thread> {
+        self.thread.get_or_insert_with(|| Arc::new(file.thread("pi", String::new(), String::new())))
+    }
+
+    fn choose(&mut self, place: &mut Place, model: Option<&str>) {
+        if let Some(model) = model.filter(|model| place.model.is_none_or(|known| self.models[known] != *model)) {
+            place.model = Some(self.models.len());
+            self.models.push(model.to_owned());
+        }
+    }
+
+    /// A call that a summary or a tool made. Its entry names no model, so it is taken to be the branch's.
+    fn aside(&mut self, file: &mut File, place: Place, usage: Option<Reported>, id: Option<&str>) {
+        let Some(usage) = usage.and_then(Reported::usage) else { return };
+        let (at, model) = (file.clock, place.model.map(|known| self.models[known].clone()).unwrap_or_default());
+        let call = Call::new(self.thread(file), crate::fingerprint((id, at, usage.total().0)), at, model, usage);
+        file.ready.push(Call { aside: true, ..call });
+    }
+
+    fn message(&mut self, file: &mut File, place: &mut Place, message: Message) -> Result<NodeId> {
         let items = match &*message.role {
             // pi leaves a broken reply out of later requests.
             "assistant" if matches!(message.stop_reason.as_deref(), Some("error" | "aborted")) => Vec::new(),
             "assistant" => json::items(message.content, Speaker::Assistant)?,
             "toolresult" => vec![Item::ToolResult {
-                id: owned(message.tool_call_id),
+                id: message.tool_call_id.as_deref().unwrap_or_default().to_owned(),
                 text: json::text(message.content)?,
                 is_error: message.is_error == Some(true),
             }],
@@ -110,29 +140,30 @@ impl Reader {
             _ => json::items(message.content, Speaker::User)?,
         };
         if &*message.role == "user" {
-            entitle(thread, &items);
+            entitle(self.thread(file), &items);
         }
-        let usage = message.usage.unwrap_or_default().usage();
-        let identity = match message.response_id.as_deref() {
-            _ if &*message.role != "assistant" || usage == Usage::default() => return Ok(file.tree.add(parent, items)),
-            Some(id) => crate::fingerprint(id),
-            None => crate::fingerprint((message.timestamp.map(RawValue::get), file.clock, usage.output.0, &items)),
-        };
-        let node = file.tree.add(parent, items);
-        file.ready.push(Call {
-            thread: thread.clone(),
-            identity,
-            at: file.clock,
-            model: owned(message.model),
+        if &*message.role != "assistant" {
+            self.aside(file, *place, message.usage, message.tool_call_id.as_deref());
+            return Ok(file.tree.add(place.node, items));
+        }
+        self.choose(place, message.model.as_deref());
+        let Some(usage) = message.usage.and_then(Reported::usage) else { return Ok(file.tree.add(place.node, items)) };
+        // Some endpoints give every response the same id. A fork copies the whole entry.
+        let (at, sent) = (file.clock, message.timestamp.map(RawValue::get));
+        let identity = crate::fingerprint((message.response_id.as_deref(), sent.ok_or(at), usage.total().0, &items));
+        let node = file.tree.add(place.node, items);
+        let call = Call {
+            effort: place.effort,
             format: match &*message.api {
                 "anthropic-messages" | "bedrock-converse-stream" => Format::Anthropic,
                 api if api.ends_with("responses") => Format::Responses,
                 _ => Format::Chat,
             },
-            measure: Measure::Reported(usage),
-            request: parent,
+            request: place.node,
             reply: Some(node),
-        });
+            ..Call::new(self.thread(file), identity, at, owned(message.model), usage)
+        };
+        file.ready.push(call);
         Ok(node)
     }
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use forge_wire::Format;
+use forge_models::Usage;
 use jiff::Timestamp;
 use serde::{Deserialize, de::Error};
 use serde_json::{Result, value::RawValue};
@@ -51,15 +51,12 @@ pub(super) fn read(file: &mut File, text: &str) -> Result<()> {
     let whole = crate::fingerprint(text);
     let calls = recording.calls.iter().enumerate().map(|(number, moment)| {
         let request = moment.upto.checked_sub(1).and_then(|last| nodes.get(last).copied());
+        let at = Timestamp::from_second(moment.at as i64).map_err(Error::custom)?;
         Ok(Call {
-            thread: thread.clone(),
-            identity: crate::fingerprint((whole, number)),
-            at: Timestamp::from_second(moment.at as i64).map_err(Error::custom)?,
-            model: String::new(),
-            format: Format::Anthropic,
             measure: Measure::Unreported { preamble: recording.preamble_tokens.0 },
             request: Some(request.ok_or_else(|| Error::custom("a call names a message that is not there"))?),
             reply: nodes.get(moment.upto).copied(),
+            ..Call::new(&thread, crate::fingerprint((whole, number)), at, String::new(), Usage::default())
         })
     });
     file.ready.extend(calls.collect::<Result<Vec<_>>>()?);

@@ -24,7 +24,16 @@ impl Rollout {
         rollout
     }
 
-    fn line(&mut self, kind: &str, payload: Value) {
+    /// Starts from a copy of the lines that it `keeps`, all under the time of the last.
+    pub fn fork(&self, header: Value, keeps: impl Fn(&Value) -> bool) -> Self {
+        let header = json!({"type": "session_meta", "payload": header});
+        let mut lines: Vec<_> = [header].into_iter().chain(self.lines.iter().cloned()).filter(keeps).collect();
+        let now = json!(time(lines.len() as i64 - 1));
+        lines.iter_mut().for_each(|line| line["timestamp"] = now.clone());
+        Self { lines, ..*self }
+    }
+
+    pub fn line(&mut self, kind: &str, payload: Value) {
         self.lines.push(json!({"timestamp": time(self.lines.len() as i64), "type": kind, "payload": payload}));
     }
 
@@ -67,19 +76,6 @@ fn empty_and_repeated_counts_add_nothing_and_cached_tokens_leave_the_input() {
         assert_eq!((summary.totals.calls, buckets(summary.totals.usage)), (3, [9000, 9000, 0, 0, 150]));
         assert_eq!(summary.conversations[0].thread.title, "Fix the build");
     }
-}
-
-#[test]
-fn a_fork_that_copies_its_parent_under_new_times_adds_only_its_own_calls() {
-    let mut parent = Rollout::new();
-    (0..3).for_each(|_| parent.step("shell", false));
-    let mut fork = parent.clone();
-    fork.lines.insert(0, json!({"type": "session_meta", "payload": {"id": "two", "forked_from_id": "one"}}));
-    fork.lines.iter_mut().for_each(|line| line["timestamp"] = json!(time(900)));
-    fork.step("shell", false);
-    let summary = replay(&[&jsonl(&parent.lines), &jsonl(&fork.lines)]);
-    let found: Vec<_> = summary.conversations.iter().map(|each| (&*each.thread.session, each.totals.calls)).collect();
-    assert_eq!(found, [("one", 3), ("two", 1)]);
 }
 
 #[test]

@@ -115,8 +115,7 @@ proptest! {
             lines.insert(to.index(lines.len()), line);
         }
         let Summary { totals, breakdown: parts, conversations, .. } = replay(&[&jsonl(&lines)]);
-        let sum = parts.cache_reads + parts.pause_rebuilds + parts.other_rebuilds + parts.new_input + parts.output;
-        prop_assert_eq!(Some(sum), totals.cost());
+        prop_assert_eq!(Some(parts.total()), totals.cost());
         prop_assert_eq!(conversations.iter().map(|each| each.totals.calls).sum::<u64>(), totals.calls);
     }
 }

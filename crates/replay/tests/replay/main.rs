@@ -4,6 +4,8 @@ mod claude;
 mod codex;
 mod damage;
 mod levers;
+mod once;
+mod opencode;
 mod pi;
 mod saving;
 

@@ -85,7 +85,7 @@ fn the_parts_add_up_to_the_cost_and_a_pause_shows_as_a_rebuild() {
     session.pause(10);
     session.chat(2);
     let summary = replay(&[&session.text()]);
-    let Breakdown { cache_reads, pause_rebuilds, other_rebuilds, new_input, output } = summary.breakdown;
+    let Breakdown { cache_reads, pause_rebuilds, other_rebuilds, new_input, output, .. } = summary.breakdown;
     assert_eq!(Some(cache_reads + pause_rebuilds + other_rebuilds + new_input + output), summary.totals.cost());
     assert_eq!((pause_rebuilds.nanos(), other_rebuilds), (cached * 3750, Usd::ZERO));
 }

@@ -1,15 +1,17 @@
 //! Claude Code's transcripts: a tree by `parentUuid`, with each block of a reply on a line of its own.
 
+mod reply;
+
 use std::{collections::HashSet, sync::Arc};
 
-use forge_models::{Tokens, Usage};
-use forge_wire::Format;
+use forge_context::Login;
 use serde::Deserialize;
-use serde_json::{Result, value::RawValue};
+use serde_json::Result;
 
+use self::reply::{Message, Open};
 use super::{
-    Call, File, Item, Measure, NodeId, Speaker, Thread, entitle,
-    json::{self, Count, Line, Text, owned},
+    File, Item, NodeId, Record, Speaker, Thread, entitle,
+    json::{self, Line, Text, Word},
     tree::Names,
 };
 
@@ -20,43 +22,13 @@ const CLEARED: &str = "[cleared by the agent]";
 /// Threads of one file that may be waiting for the rest of a reply.
 const OPEN_REPLIES: usize = 32;
 
+/// What a `progress` line holds.
 #[derive(Default, Deserialize)]
-#[serde(default, bound(deserialize = "'de: 'a"))]
-struct Message<'a> {
-    id: Option<Text<'a>>,
-    model: Option<Text<'a>>,
-    content: Option<&'a RawValue>,
-    usage: Option<Reported>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Reported {
-    input_tokens: Count,
-    cache_read_input_tokens: Count,
-    cache_creation_input_tokens: Count,
-    cache_creation: Option<Lifetimes>,
-    output_tokens: Count,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Lifetimes {
-    ephemeral_1h_input_tokens: Count,
-}
-
-impl Reported {
-    fn usage(self) -> Usage {
-        let written = self.cache_creation_input_tokens.0;
-        let long = self.cache_creation.unwrap_or_default().ephemeral_1h_input_tokens.0.min(written);
-        Usage {
-            input: Tokens(self.input_tokens.0),
-            cache_read: Tokens(self.cache_read_input_tokens.0),
-            cache_write_short: Tokens(written - long),
-            cache_write_long: Tokens(long),
-            output: Tokens(self.output_tokens.0),
-        }
-    }
+#[serde(default, rename_all = "camelCase", bound(deserialize = "'de: 'a"))]
+struct Progress<'a> {
+    agent_id: Option<Text<'a>>,
+    /// A line of a sub-agent's own transcript.
+    message: Option<Line<'a>>,
 }
 
 /// Where a line left its conversation.
@@ -72,16 +44,6 @@ struct Lane {
     tip: Option<NodeId>,
 }
 
-/// A reply that may have more lines to come. Results of parallel calls arrive between them, each with its own parent.
-struct Open {
-    lane: usize,
-    id: String,
-    node: NodeId,
-    unanswered: usize,
-    usage: Usage,
-    call: Call,
-}
-
 #[derive(Default)]
 pub(super) struct Reader {
     places: Names<Place>,
@@ -89,21 +51,44 @@ pub(super) struct Reader {
     named: Names<usize>,
     lanes: Vec<Lane>,
     open: Vec<Open>,
+    login: Login,
 }
 
 impl Reader {
+    /// Takes a line that is no part of the history.
+    pub fn note(&mut self, line: &Line) {
+        if line.kind() == "api-request-route" {
+            let is_key = json::parse::<Word>(line.credential).is_ok_and(|credential| &*credential == "key");
+            self.login = if is_key { Login::Key } else { Login::Unknown };
+        }
+    }
+
     pub fn take(&mut self, file: &mut File, line: Line) -> Result<()> {
+        self.follow(file, &line, if line.forked_from.is_some() { Record::Echo } else { Record::Own })?;
+        // Progress of other kinds has other shapes.
+        let progress = (line.kind() == "progress").then(|| json::parse::<Progress>(line.data).ok()).flatten();
+        let Some(Progress { agent_id, message: Some(echo) }) = progress else { return Ok(()) };
+        let agent = format!("echo of {}", agent_id.as_deref().unwrap_or_default());
+        file.clock = echo.time().unwrap_or(file.clock);
+        let (session_id, cwd, agent_id) = (line.session_id, line.cwd, Some(Text(agent.into())));
+        let echo = Line { session_id, cwd, agent_id, is_sidechain: Some(true), uuid: None, parent_uuid: None, ..echo };
+        self.follow(file, &echo, Record::Echo)
+    }
+
+    fn follow(&mut self, file: &mut File, line: &Line, record: Record) -> Result<()> {
         let speaker = match line.kind() {
             "assistant" => Some(Speaker::Assistant),
             "user" => Some(Speaker::User),
             _ => None,
         };
-        let message = if speaker.is_some() { json::parse(line.message)? } else { Message::default() };
+        let message = if speaker.is_some() { Message::read(line.message)? } else { Message::default() };
         let items = json::items(message.content, speaker.unwrap_or(Speaker::User))?;
-        let mut place = self.parent(file, &line);
+        let mut place = self.parent(file, line);
         match speaker {
             Some(Speaker::Assistant) if message.model.as_deref() == Some(SYNTHETIC) => {}
-            Some(Speaker::Assistant) => place.tip = Some(self.reply(file, place, &line, message, items)),
+            Some(Speaker::Assistant) => {
+                place.tip = self.open(file, place, line, &message).add(file, line, message, items, record);
+            }
             Some(_) => {
                 if line.is_meta != Some(true) && line.is_compact_summary != Some(true) {
                     entitle(&mut self.lanes[place.lane].thread, &items);
@@ -142,7 +127,8 @@ impl Reader {
                 self.finish(file);
             }
             let folder = line.cwd.as_deref().unwrap_or_default().to_owned();
-            let thread = Thread { subagent, ..file.thread("claude-code", session.to_owned(), folder) };
+            let thread =
+                Thread { subagent, login: self.login, ..file.thread("claude-code", session.to_owned(), folder) };
             self.lanes.push(Lane { thread: Arc::new(thread), tip: None });
             self.named.insert(&name, self.lanes.len() - 1);
             self.lanes.len() - 1
@@ -151,60 +137,31 @@ impl Reader {
         Place { lane, tip: self.lanes[lane].tip.filter(|_| !is_root) }
     }
 
-    fn reply(&mut self, file: &mut File, place: Place, line: &Line, message: Message, items: Vec<Item>) -> NodeId {
-        let id = message.id.as_deref().or(line.uuid.as_deref()).unwrap_or_default();
-        let usage = message.usage.unwrap_or_default().usage();
-        let calls = items.iter().filter(|item| matches!(item, Item::ToolCall { .. })).count();
-        let current = self.open.iter().position(|open| open.lane == place.lane);
-        if let Some(open) = current.map(|at| &mut self.open[at]).filter(|open| !id.is_empty() && open.id == id) {
-            // Earlier lines carry the count of output so far.
-            if usage.output >= open.usage.output && usage != Usage::default() {
-                open.usage = usage;
-            }
-            open.unanswered += calls;
-            file.tree.extend(open.node, items);
-            return open.node;
-        }
-        if let Some(at) = current.or((self.open.len() >= OPEN_REPLIES).then_some(0)) {
-            self.open.remove(at).close(file);
-        }
-        let node = file.tree.add(place.tip, items);
-        let call = Call {
-            thread: self.lanes[place.lane].thread.clone(),
-            identity: crate::fingerprint((id, id.is_empty().then_some((file.clock, node)))),
-            at: file.clock,
-            model: owned(message.model),
-            format: Format::Anthropic,
-            measure: Measure::Reported(usage),
-            request: place.tip,
-            reply: Some(node),
-        };
-        self.open.push(Open { lane: place.lane, id: id.to_owned(), node, unanswered: calls, usage, call });
-        node
-    }
-
     fn answer(&mut self, file: &mut File, place: Place, items: Vec<Item>) -> NodeId {
-        match self.open.iter_mut().find(|open| Some(open.node) == place.tip && open.unanswered > 0) {
-            Some(open) => {
-                let results = items.iter().filter(|item| matches!(item, Item::ToolResult { .. })).count();
-                open.unanswered = open.unanswered.saturating_sub(results);
-                file.tree.extend(open.node, items);
-                open.node
+        let open = self.open.iter_mut().find(|open| open.lane == place.lane);
+        match open.is_some_and(|open| open.answered(place.tip, &items)).then_some(place.tip).flatten() {
+            Some(node) => {
+                file.tree.extend(node, items);
+                node
             }
             None => file.tree.add(place.tip, items),
         }
     }
 
+    /// The reply that the line goes on with, or else a new one.
+    fn open(&mut self, file: &mut File, place: Place, line: &Line, message: &Message) -> &mut Open {
+        let current = self.open.iter().position(|open| open.lane == place.lane);
+        if let Some(at) = current.filter(|at| self.open[*at].goes_on(line, message)) {
+            return &mut self.open[at];
+        }
+        if let Some(at) = current.or((self.open.len() >= OPEN_REPLIES).then_some(0)) {
+            self.open.remove(at).close(file);
+        }
+        self.open.push_mut(Open::new(file, place, &self.lanes[place.lane].thread, line, message))
+    }
+
     pub fn finish(&mut self, file: &mut File) {
         self.open.drain(..).for_each(|open| open.close(file));
-    }
-}
-
-impl Open {
-    fn close(self, file: &mut File) {
-        if self.usage != Usage::default() {
-            file.ready.push(Call { measure: Measure::Reported(self.usage), ..self.call });
-        }
     }
 }
 
