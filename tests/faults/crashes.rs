@@ -55,7 +55,7 @@ async fn a_hundred_kills_lose_nothing_count_nothing_twice_and_leak_nothing() {
 
     for round in 1..=ROUNDS {
         let (channel, finished) = (forge.channel().await, Arc::new(AtomicU64::new(0)));
-        // A daemon's first call loads the tokenizer. In these rounds the kill falls among later ones.
+        // In these rounds the kill falls among a conversation's later calls.
         if round % 5 == 0 {
             answered += u64::from(agent.call().unwrap().0 == 200);
         }

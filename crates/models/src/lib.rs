@@ -23,5 +23,5 @@ pub use price::{LongContext, Price, PriceOverride, Rate};
 pub use prices::{BadTable, PRICES_URL, PriceSource, Prices, Table};
 pub use scores::{ScoreOverride, Scores};
 pub use tier::{Tier, UnknownTier};
-pub use tokens::{Tokens, count_tokens};
+pub use tokens::{Tokens, approximate_tokens, count_tokens};
 pub use usage::Usage;

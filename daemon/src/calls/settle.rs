@@ -3,7 +3,7 @@
 use std::mem;
 
 use forge_context::{Levers, Plan, Reported, Technique, settle};
-use forge_models::{Extras, Model, Served, Tokens, Usage, Usd, count_tokens};
+use forge_models::{Extras, Model, Served, Tokens, Usage, Usd, approximate_tokens};
 use forge_wire::response::{Output, Report};
 
 use super::call::Outcome;
@@ -175,5 +175,6 @@ impl Flight {
 }
 
 fn estimate_output(output: &Output, model: &Model) -> Tokens {
-    count_tokens(&output.sample).times(model.token_ratio * output.bytes as f64 / output.sample.len().max(1) as f64)
+    approximate_tokens(&output.sample)
+        .times(model.token_ratio * output.bytes as f64 / output.sample.len().max(1) as f64)
 }

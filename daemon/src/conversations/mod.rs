@@ -31,7 +31,7 @@ use crate::projects::Project;
 use crate::scheduler::Scheduler;
 use crate::store::{Batch, Store, Table};
 
-/// How many calls may tokenize or write files at once. Each takes a thread of its own.
+/// How many calls may read much new text or write files at once. Each takes a thread of its own.
 const SLOW_LANES: usize = 4;
 
 /// Of all projects.
@@ -67,7 +67,7 @@ impl Conversations {
         }
     }
 
-    /// Much new text is tokenized on another thread, which scans the body again since it cannot borrow the request.
+    /// Much new text is read on another thread, which scans the body again since it cannot borrow the request.
     pub async fn analyze(self: &Arc<Self>, request: &Request<'_>, body: &Bytes) -> Conversation {
         if let Some(conversation) = self.analyzer.read_if_quick(request) {
             return conversation;

@@ -6,12 +6,12 @@ use foldhash::HashMap;
 use forge_wire::{Block, Kind, Request};
 use parking_lot::Mutex;
 
-use super::{Conversation, Facts, block::Reader};
+use super::{Conversation, Facts, block};
 
 /// The cache holds two generations of this size.
 const GENERATION_BYTES: usize = 16 << 20;
 /// New text that can be read in about a millisecond.
-const QUICK_BYTES: usize = 32 << 10;
+const QUICK_BYTES: usize = 64 << 10;
 /// The latest conversations are kept to be carried on, up to this many with this many blocks in all.
 const RECENT_CONVERSATIONS: usize = 32;
 const RECENT_BLOCKS: usize = 20_000;
@@ -80,7 +80,7 @@ impl Cache {
 }
 
 impl Analyzer {
-    /// Block `n` of the conversation is block `n` of the request. The first call loads the tokenizer.
+    /// Block `n` of the conversation is block `n` of the request.
     pub fn read(&self, request: &Request<'_>) -> Conversation {
         self.complete(request, self.look_up(request))
     }
@@ -90,8 +90,7 @@ impl Analyzer {
         let known = self.look_up(request);
         let new = request.blocks().iter().rev().zip(known.rest.iter().rev()).filter(|(_, facts)| facts.is_none());
         let quick = new.map(|(block, _)| block.span.len()).sum::<usize>() <= QUICK_BYTES;
-        let tokenizer_loaded = self.cache.lock().young_bytes > 0;
-        (quick && tokenizer_loaded).then(|| self.complete(request, known))
+        quick.then(|| self.complete(request, known))
     }
 
     fn look_up(&self, request: &Request<'_>) -> Known {
@@ -106,10 +105,10 @@ impl Analyzer {
     }
 
     fn complete(&self, request: &Request<'_>, Known { mut read, mut rest }: Known) -> Conversation {
-        let (start, mut reader) = (read.conversation.entries().len(), Reader::new(request));
-        for (number, slot) in rest.iter_mut().enumerate().rev().filter(|(_, facts)| facts.is_none()) {
+        let start = read.conversation.entries().len();
+        for (number, slot) in rest.iter_mut().enumerate().filter(|(_, facts)| facts.is_none()) {
             let digest = read.blocks[start + number].0;
-            let facts = slot.insert(Arc::new(reader.facts(&request.blocks()[start + number], digest as u64)));
+            let facts = slot.insert(Arc::new(block::facts(request, &request.blocks()[start + number], digest as u64)));
             self.cache.lock().insert(digest, facts.clone());
         }
         for (facts, (_, can_mark)) in rest.into_iter().flatten().zip(&read.blocks[start..]) {

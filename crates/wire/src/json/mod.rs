@@ -23,7 +23,7 @@ impl<'a> Document<'a> {
         if bytes.len() > MAX_REQUEST_BYTES {
             return Err(Error::TooLarge);
         }
-        let text = str::from_utf8(bytes).map_err(|error| Error::NotUtf8(error.valid_up_to()))?;
+        let text = simdutf8::compat::from_utf8(bytes).map_err(|error| Error::NotUtf8(error.valid_up_to()))?;
         let from = if text.starts_with(BYTE_ORDER_MARK) { BYTE_ORDER_MARK.len_utf8() } else { 0 };
         Ok(Self { text, nodes: scan::scan(text, from)? })
     }
