@@ -112,3 +112,21 @@ class Pi(Agent):
 
     def read(self, path: Path) -> ToolCall:
         return ToolCall("read", {"path": str(path)})
+
+
+class Gemini(Agent):
+    program = "gemini"
+    headless: ClassVar[list[str]] = ["-p"]
+    QUIET: ClassVar[dict[str, dict[str, bool]]] = {
+        "general": {"enableAutoUpdate": False, "enableAutoUpdateNotification": False},
+        "privacy": {"usageStatisticsEnabled": False},
+    }
+
+    def configure(self, home: Path, url: str) -> Path:
+        write(home / ".gemini/.env", f"GEMINI_API_KEY={self.key}\nGOOGLE_GEMINI_BASE_URL={url}\n")
+        path, login = home / ".gemini/settings.json", {"auth": {"selectedType": "gemini-api-key"}}
+        write(path, {**self.QUIET, "model": {"name": self.model}, "security": login})
+        return path
+
+    def read(self, path: Path) -> ToolCall:
+        return ToolCall("read_file", {"file_path": str(path)})

@@ -28,6 +28,7 @@ MODELS = {
     "claude-sonnet-5-6": Model(2, 10, 0.10, binds_thinking=True),
     "claude-haiku-5-5": Model(0.10, 0.50, 0.01, binds_thinking=True),
     "claude-sonnet-4-6": Model(3, 15, 0.30),
+    "gemini-4-neon": Model(3, 15, 0.15),
     "gpt-6.2-sol": Model(2, 10, 0.10),
     "gpt-6.1-terra": Model(1, 5, 0.05),
     "gpt-6-luna": Model(0.10, 0.50, 0.01),
@@ -118,4 +119,6 @@ class Cache:
         long_end = max([read, *(sizes[i] for i in marks if blocks[i].ttl == "1h")])
         end = max([read, *(sizes[i] for i in marks)])
         self._prefixes.update([keys[i] for i in marks] if form is Format.MESSAGES else keys)
+        if model.startswith("gemini"):
+            return Usage(sizes[-1] - read, read, 0, 0)
         return Usage(sizes[-1] - end, read, end - long_end, long_end - read)

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import multiprocessing
+import re
 import threading
 import time
 import uuid
@@ -14,7 +15,7 @@ from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import urlsplit
 
-from rig import conversation, provider, streams
+from rig import conversation, gemini, provider, streams
 from rig.conversation import Block, Format, Json
 from rig.streams import Reply, ToolCall
 
@@ -22,6 +23,11 @@ from rig.streams import Reply, ToolCall
 Script = Callable[[str, list[Block]], ToolCall | str]
 # In a streamed reply this word becomes the time that the mock took.
 TOOK = "took_?_us"
+# Below this prefix, paths have no version.
+CHATGPT = "/backend-api/codex"
+# Google's APIs name the model in the path.
+VERTEX = re.compile(r"/projects/.+/publishers/anthropic/models/(.+):(?:streamR|r)awPredict")
+GEMINI = re.compile(r"(?:/v1beta/models/(.+)|/v1internal):(streamGenerateContent|generateContent|loadCodeAssist)")
 
 
 @dataclass(frozen=True)
@@ -74,7 +80,8 @@ class Upstream(ThreadingHTTPServer):
         if (tokens := sum(block.tokens for block in blocks)) > self.window:
             raise provider.RejectedError(f"prompt is too long: {tokens} tokens > {self.window} maximum")
         says = self.script(model, blocks)
-        key = headers.get("x-api-key") or headers.get("authorization", "").removeprefix("Bearer ")
+        key = headers.get("x-api-key") or headers.get("x-goog-api-key")
+        key = key or headers.get("authorization", "").removeprefix("Bearer ")
         with self._lock:
             usage = self._cache.bill(form, model, blocks)
             self.calls.append(Call(model, key, blocks, usage, request))
@@ -104,15 +111,26 @@ class _Handler(BaseHTTPRequestHandler):
             super().handle()
 
     def do_GET(self) -> None:
-        self._error(HTTPStatus.UPGRADE_REQUIRED if "upgrade" in self.headers else HTTPStatus.NOT_FOUND, "Not here.")
+        if self.path == "/backend-api/wham/accounts/check":
+            origin = f"https://127.0.0.1:{self.server.server_port}"
+            account = {"id": "dummy", "workspace_backend_origin": origin, "account_routing_override": "NO_CONSTRAINT"}
+            return self._send(200, {"accounts": [account]})
+        return self._error(
+            HTTPStatus.UPGRADE_REQUIRED if "upgrade" in self.headers else HTTPStatus.NOT_FOUND, "Not here."
+        )
 
     def do_POST(self) -> None:
         body, started = self.rfile.read(int(self.headers["content-length"])), time.perf_counter()
         path, counts, _ = urlsplit(self.path).path.partition("/count_tokens")
-        form = next((form for form in Format if path == self.server.prefix + form.value), None)
+        path = path.removeprefix(self.server.prefix) if path.startswith(self.server.prefix) else ""
+        if named := GEMINI.fullmatch(path):
+            return self._gemini(named[1], named[2], json.loads(body))
+        version = "/v1" if self.server.prefix == CHATGPT else ""
+        named = VERTEX.fullmatch(path)
+        form = Format.MESSAGES if named else next((form for form in Format if version + path == form.value), None)
         if form is None or "x-status" in self.headers:
             return self._error(int(self.headers.get("x-status", 404)), "Slow down." if form else "Not here.")
-        request = json.loads(body)
+        request = json.loads(body) | ({"model": named[1]} if named else {})
         if counts:
             return self._send(200, {"input_tokens": sum(block.tokens for block in conversation.read(form, request))})
         try:
@@ -123,6 +141,15 @@ class _Handler(BaseHTTPRequestHandler):
         whole, events = streams.render(form, reply, request)
         took = TOOK.replace("?", f"{(time.perf_counter() - started) * 1e6:.0f}")
         return self._send(200, [event.replace(TOOK, took) for event in events] if request.get("stream") else whole)
+
+    def _gemini(self, model: str | None, method: str, body: Json) -> None:
+        """With no model in its path it is a Google login's API, which wraps each request and reply."""
+        if method == "loadCodeAssist":
+            return self._send(200, {"currentTier": {"id": "standard-tier"}, "cloudaicompanionProject": "dummy"})
+        request = gemini.as_chat(body, model) if model else gemini.as_chat(body["request"], body["model"])
+        reply = gemini.render(self.server.answer(Format.CHAT, request, self.headers))
+        reply = reply if model else {"response": reply}
+        return self._send(200, [f"data: {json.dumps(reply)}\r\n\r\n"] if method.startswith("stream") else reply)
 
     def _error(self, status: int, message: str) -> None:
         self._send(status, {"type": "error", "error": {"type": "invalid_request_error", "message": message}})

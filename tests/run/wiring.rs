@@ -73,7 +73,7 @@ fn a_login_that_cannot_use_the_gateway_is_named_before_the_agent_starts() {
         ("claude", &[][..], "Amazon Bedrock"),
         ("codex", &["-c", "model_provider=amazon-bedrock"], "amazon-bedrock"),
         ("opencode", &[], "google-vertex"),
-        ("pi", &["--provider", "google"], "google"),
+        ("pi", &["--provider", "google-vertex"], "google-vertex"),
     ] {
         let agent = fake::agent(&sandbox, name, "echo started >&2");
         let stderr = sandbox.run(&[&["run", "--", &agent], args].concat()).stderr;

@@ -6,7 +6,8 @@ use super::bindings::Binding;
 use crate::upstream::Provider;
 
 const ANTHROPIC_PATHS: [&str; 1] = ["/v1/messages"];
-const OPENAI_PATHS: [&str; 4] = ["/v1/chat", "/v1/responses", "/v1/conversations", "/v1/embeddings"];
+const OPENAI_PATHS: [&str; 5] =
+    ["/v1/chat", "/v1/responses", "/v1/conversations", "/v1/embeddings", "/backend-api/codex"];
 const OPENAI_CLIENTS: [&str; 3] = ["OpenAI/", "AsyncOpenAI/", "codex"];
 const GEMINI_PATHS: [&str; 2] = ["/v1beta/models", "/v1internal"];
 

@@ -175,7 +175,7 @@ fn read_json(path: &Path) -> Option<serde_json::Value> {
 }
 
 /// Providers of opencode and pi that sign their requests or have an API of their own.
-const FOREIGN_PROVIDERS: [&str; 4] = ["amazon-bedrock", "google", "google-vertex", "google-vertex-anthropic"];
+const FOREIGN_PROVIDERS: [&str; 3] = ["amazon-bedrock", "google-vertex", "google-vertex-anthropic"];
 
 /// For the agents that name a model `provider/id`, and can change provider at any time.
 fn warn_of_foreign_provider(model: Option<&str>, also: &[&str]) {

@@ -2,7 +2,7 @@
 
 import { execFile } from "node:child_process";
 
-type Vendor = "anthropic" | "openai";
+type Vendor = "anthropic" | "openai" | "gemini";
 
 /** What `forgectl run` passes in. */
 interface Launch {
@@ -16,13 +16,17 @@ interface Launch {
 
 export const launch = JSON.parse(process.env.FORGE_RUN_LAUNCH ?? "") as Launch;
 
-const ENDPOINTS: [path: string, vendor: Vendor][] = [
-  ["/v1/messages", "anthropic"],
-  ["/chat/completions", "openai"],
-  ["/responses", "openai"],
+/** What a client adds to its base URL. */
+const ENDPOINTS: [path: RegExp, vendor: Vendor][] = [
+  [/\/v1\/messages$/, "anthropic"],
+  [/\/(chat\/completions|responses)$/, "openai"],
+  [/\/v1\w*\/models\/[^/]+:(streamG|g)enerateContent$/, "gemini"],
 ];
 /** These are left to the gateway, whose defaults the user's preferences may change. */
-const DEFAULTS: Record<Vendor, string> = { anthropic: "https://api.anthropic.com", openai: "https://api.openai.com/v1" };
+const DEFAULTS: Partial<Record<Vendor, string>> = {
+  anthropic: "https://api.anthropic.com",
+  openai: "https://api.openai.com/v1",
+};
 /** Marks the process, since an agent may load a plugin more than once. */
 const INSTALLED = Symbol.for("forge.redirect");
 
@@ -50,10 +54,11 @@ function gateway(...flags: string[]): Promise<string> {
 async function reroute(address: string, method: string, headers: Headers): Promise<string | undefined> {
   if (method.toUpperCase() !== "POST" || !/^https?:/.test(address)) return undefined;
   const url = new URL(address);
-  const endpoint = ENDPOINTS.find(([path]) => url.pathname.endsWith(path));
+  const endpoint = ENDPOINTS.find(([path]) => path.test(url.pathname));
   // An AWS signature covers the host and the body.
   if (!endpoint || headers.get("authorization")?.startsWith("AWS4-")) return undefined;
-  const [path, vendor] = endpoint;
+  const [pattern, vendor] = endpoint;
+  const path = url.pathname.slice(url.pathname.search(pattern));
   const upstream = launch.upstreams[vendor] ?? url.origin + url.pathname.slice(0, -path.length);
   if (upstream === DEFAULTS[vendor]) return (await gateway()) + new URL(upstream + path).pathname + url.search;
   return (await gateway(`--${vendor}=${upstream}`)) + path + url.search;
