@@ -27,6 +27,16 @@ fn the_providers_own_figure_is_booked_even_for_an_unknown_model() {
 }
 
 #[test]
+fn a_proxys_figure_in_a_header_is_booked_unless_it_is_zero() {
+    for (stated, right) in [("2.5e-01", 0.25), ("0", 0.03), ("None", 0.03)] {
+        let header = format!("x-litellm-response-cost: {stated}\r\n");
+        let rig = Rig::with(move |_, out| out.whole(200, &header, r#"{"usage": {"input_tokens": 10000}}"#));
+        rig.send(&talk::hello());
+        assert_usd(rig.spent(), right);
+    }
+}
+
+#[test]
 fn the_model_that_answered_is_priced_with_its_surcharges() {
     let usage = json!({
         "input_tokens": 10_000, "output_tokens": 0, "speed": "fast", "inference_geo": "us",

@@ -81,6 +81,18 @@ pub enum Service {
     Ultrafast,
 }
 
+impl Service {
+    /// From OpenAI's `service_tier` or Anthropic's `speed`.
+    pub fn named(name: &str) -> Self {
+        match name {
+            "priority" | "fast" => Self::Fast,
+            "ultrafast" => Self::Ultrafast,
+            "flex" => Self::Slow,
+            _ => Self::Standard,
+        }
+    }
+}
+
 /// A call's cost, by model.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Bill {
@@ -136,6 +148,11 @@ impl Catalog {
         let is_free = passes.last().is_some_and(|reply| reply.free);
         let price = model.price.map(|price| if is_free { price.times(0.0) } else { price });
         Bill { model: Model { price, ..model }, lines }
+    }
+
+    /// The model at the price that a call pays if it is served with these extras.
+    pub fn surcharged(&self, id: &str, extras: &Extras, at: Timestamp) -> Model {
+        self.as_served(id, &Served { extras, ..Served::plain(id, Usage::default(), at) })
     }
 
     /// The requested id stands for the same model, since its prefix says whose prices apply, and for one with no price.

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use forge_wire::Format;
+use forge_wire::response::Report;
 use http::{HeaderMap, HeaderValue, Response, header};
 use http_body_util::BodyExt;
 
@@ -97,7 +98,11 @@ fn headers_for(outbound: &Outbound, clients: &HeaderMap) -> HeaderMap {
 fn relay(response: Response<reqwest::Body>, flight: Flight, hides_usage: bool) -> Response<Relay> {
     let (mut head, body) = response.into_parts();
     let (status, dialect) = (head.status.as_u16(), flight.call.endpoint.dialect);
-    let settle = move |report, ending| flight.end(status, &report, ending == Ending::Cut);
+    let stated = headers::stated_cost(&head.headers);
+    let settle = move |mut report: Report, ending| {
+        report.extras.cost = report.extras.cost.or(stated);
+        flight.end(status, &report, ending == Ending::Cut)
+    };
     let mut relay = Relay::new(body).tapped(Tap::new(dialect, &head.headers, settle));
     if hides_usage && !head.headers.contains_key(header::CONTENT_ENCODING) {
         head.headers.remove(header::CONTENT_LENGTH);

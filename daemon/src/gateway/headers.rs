@@ -1,5 +1,6 @@
 //! What the gateway reads from headers, and which of them it passes on.
 
+use forge_models::Usd;
 use forge_wire::Document;
 use http::header::{self, HeaderMap, HeaderName, HeaderValue};
 use http::uri::{Authority, Uri};
@@ -117,6 +118,12 @@ pub fn wants_websocket(headers: &HeaderMap) -> bool {
 pub fn recorded_time(headers: &HeaderMap) -> Option<Timestamp> {
     let seconds: f64 = text(headers, TIME)?.parse().ok().filter(|seconds: &f64| seconds.is_finite())?;
     Timestamp::from_millisecond((seconds * 1000.0) as i64).ok()
+}
+
+/// What a LiteLLM proxy charges for a response. It says 0 if it does not know, and a stream's head comes too early.
+pub fn stated_cost(headers: &HeaderMap) -> Option<Usd> {
+    let is_stream = text(headers, "content-type").is_some_and(|kind| kind.contains("event-stream"));
+    text(headers, "x-litellm-response-cost")?.parse().ok().filter(|cost| *cost > Usd::ZERO && !is_stream)
 }
 
 /// Removes what is meant for this hop alone, in either direction.

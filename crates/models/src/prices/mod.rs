@@ -89,12 +89,16 @@ impl Prices {
         if name.spelt.ends_with(":free") {
             return Some((Listing { price: Price::per_million(0.0, 0.0, 0.0, 0.0, 0.0), window: None }, built_in));
         }
+        let own = || {
+            let current = current::listing(&name.bare, day_of(at)).map(|listing| (listing, built_in));
+            current.or_else(|| Some((ANSWERS.listing(Calculator::bundled(), name, at)?, PriceSource::Bundled(BUNDLED))))
+        };
         let downloaded = self.downloaded().and_then(|table| {
-            Some((table.answers.listing(&table.calculator, name, at)?, PriceSource::Downloaded(table.fetched)))
+            let Listing { price, window } = table.answers.listing(&table.calculator, name, at)?;
+            let window = window.or_else(|| own()?.0.window);
+            Some((Listing { price, window }, PriceSource::Downloaded(table.fetched)))
         });
-        downloaded
-            .or_else(|| Some((current::listing(&name.bare, day_of(at))?, built_in)))
-            .or_else(|| Some((ANSWERS.listing(Calculator::bundled(), name, at)?, PriceSource::Bundled(BUNDLED))))
+        downloaded.or_else(own)
     }
 }
 

@@ -19,6 +19,8 @@ const MAX_ID_BYTES: usize = 256;
 const STEADY_SECONDS: i64 = 1800;
 /// Prompt sizes above which some provider charges more.
 const SURCHARGE_STEPS: [u64; 6] = [32_000, 100_000, 128_000, 200_000, 256_000, 272_000];
+/// They also sell models by whose names the table does not find them.
+const MAKERS: [&str; 3] = ["openai", "google", "mistral"];
 const PROBE_TOKENS: f64 = 1000.0;
 
 /// A table that was downloaded.
@@ -80,7 +82,10 @@ impl Answers {
         *answers.entry((id, at.as_second() / STEADY_SECONDS)).or_insert_with_key(|(id, _)| {
             let as_routed = id.split_once('/').map(|(provider, model)| (Some(provider), model));
             let others = [(None, name.spelt.as_str()), (None, name.bare.as_str()), (Some("openrouter"), id.as_str())];
-            as_routed.into_iter().chain(others).find_map(|(provider, model)| {
+            // Z.ai's home market has lower prices for the same names.
+            let abroad = name.bare.starts_with("glm-").then_some((Some("zai"), name.bare.as_str()));
+            let at_makers = MAKERS.map(|maker| (Some(maker), name.bare.as_str()));
+            as_routed.into_iter().chain(abroad).chain(others).chain(at_makers).find_map(|(provider, model)| {
                 let entry = Entry { calculator, provider, model, at };
                 Some(Listing { price: entry.price()?, window: entry.window() })
             })

@@ -33,6 +33,8 @@ fn prefixes_dates_and_suffixes_do_not_hide_a_model() {
         ("gpt-6.3-astra(high)", "gpt-6.3-astra"),
         ("gpt-5.1-codex-max-high", "gpt-5.1-codex-max"),
         ("models/gemini-4-neon", "gemini-4-neon"),
+        ("GLM-4.6", "glm-4.6"),
+        ("davinci-002", "davinci-002"),
         ("mistral-medium-latest", "mistral-medium"),
     ] {
         let model = Catalog::default().model(id);
@@ -132,6 +134,7 @@ fn a_downloaded_table_wins_unless_it_is_older_than_the_built_in_prices() {
     assert_eq!(input("claude-opus-5-6"), Rate::per_million(4.0));
     prices.install(Table::parse(TABLE.as_bytes(), date(2040, 1, 1)).unwrap());
     assert_eq!([input("claude-opus-5-6[1m]"), input("claude-sonnet-5-6")], [3.0, 2.0].map(Rate::per_million));
+    assert_eq!(catalog.model("claude-opus-5-6").window, Some(Tokens(1_000_000)));
     assert_eq!(catalog.model("claude-opus-5-6").price_source, Some(PriceSource::Downloaded(date(2040, 1, 1))));
 }
 

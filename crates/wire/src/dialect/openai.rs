@@ -31,13 +31,9 @@ const REASONING: [&str; 3] =
 pub(super) fn note(payload: Json<'_>, usage: Option<Json<'_>>, report: &mut Report) -> bool {
     report.note_model(payload.get("model"));
     if let Some(tier) = payload.str("service_tier") {
-        report.extras.service = match &*tier {
-            "priority" | "fast" => Service::Fast,
-            "ultrafast" => Service::Ultrafast,
-            // Groq, whose chunks have `x_groq`, has a flex tier at its standard prices.
-            "flex" if payload.get("x_groq").is_none() => Service::Slow,
-            _ => Service::Standard,
-        };
+        // Groq, whose chunks have `x_groq`, has a flex tier at its standard prices.
+        let is_groqs_flex = tier == "flex" && payload.get("x_groq").is_some();
+        report.extras.service = if is_groqs_flex { Service::Standard } else { Service::named(&tier) };
     }
     // Some endpoints put zeros in every chunk but the last.
     let Some((usage, tokens)) = usage.map(|usage| (usage, tokens(usage))).filter(|(_, t)| t.total() > Tokens::ZERO)

@@ -6,7 +6,7 @@ pub(crate) mod read;
 use std::borrow::Cow;
 
 pub use block::{Block, Breakpoint, Kind, Message, Role, Ttl};
-use forge_models::Effort;
+use forge_models::{Effort, Service};
 use xxhash_rust::xxh3::xxh3_128_with_seed;
 
 use crate::{Document, Error, Format, Json};
@@ -65,6 +65,13 @@ impl<'a> Request<'a> {
     /// The effort in force: that of the last message which changes it, else the request's own.
     pub fn effort(&self) -> Option<Effort> {
         self.format.dialect().effort(self.root())?.as_str()?.parse().ok()
+    }
+
+    /// The dearest speed at which it may be served. One that asks for a slower speed may still get the standard one.
+    pub fn service(&self) -> Service {
+        let mut asked =
+            ["speed", "service_tier"].into_iter().filter_map(|key| Some(Service::named(&self.root().str(key)?)));
+        asked.find(|service| matches!(service, Service::Fast | Service::Ultrafast)).unwrap_or_default()
     }
 
     pub fn streams(&self) -> bool {

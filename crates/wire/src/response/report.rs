@@ -75,7 +75,7 @@ impl Report {
     pub(crate) fn note_charges(&mut self, usage: Json<'_>) {
         let number = |path| usage.at(path).and_then(Json::as_f64);
         let ticks = number("cost_in_usd_ticks").map(|ticks| ticks / TICKS_PER_DOLLAR);
-        let stated = number("cost").or(number("cost.total_cost")).or(ticks);
+        let stated = number("cost").or(number("cost.total_cost")).or(number("estimated_cost")).or(ticks);
         // With the user's own key, OpenRouter's figure is only its fee.
         let upstream = if usage.flag("is_byok") { number("cost_details.upstream_inference_cost") } else { Some(0.0) };
         let cost = stated.zip(upstream).and_then(|(stated, upstream)| Usd::checked(stated + upstream).ok());
