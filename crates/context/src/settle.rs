@@ -43,6 +43,8 @@ pub struct Forecast {
     pub(crate) added_caching: bool,
     /// The call is an extra one because of a compaction that Forge chose.
     pub(crate) for_compaction: bool,
+    /// After a re-fetch, the reply that asked for it. That is the extra output, and this call's own is not.
+    pub(crate) fetching: Option<Tokens>,
     /// The saving that was expected, by which the account is corrected.
     pub(crate) credited: f64,
     pub(crate) outlook: Outlook,
@@ -126,7 +128,9 @@ pub fn settle(state: &mut State, forecast: &Forecast, model: &Model, reported: &
     // What the sent prompt cost, and another in its place. Two estimates err alike, so both are taken where they hold.
     let against = |other: Bill| {
         let (sent, other) = match found {
-            _ if forecast.extra_call => return (usage, Usage::default()),
+            _ if forecast.extra_call => {
+                return (Usage { output: forecast.fetching.unwrap_or(usage.output), ..usage }, Usage::default());
+            }
             _ if other == bills.sent => (usage, usage),
             Found::AsExpected | Found::StillWarm(_) => {
                 (reading(bills.sent.usage(scale), shared), reading(other.usage(scale), shared))

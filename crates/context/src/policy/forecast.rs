@@ -108,6 +108,7 @@ impl Draft<'_> {
             outlook: Default::default(),
             added_caching: care.basic.is_some(),
             for_compaction,
+            fetching: refetch.map(|_| Tokens(self.state.course.reply as u64)),
             credited: own_cost - cost,
         }
     }

@@ -1,5 +1,7 @@
 //! Results that no request has carried yet. Nothing has cached them, so changing them is free.
 
+use forge_wire::Ttl;
+
 use super::{Draft, Means};
 use crate::{Mask, ToolResult, state::Binding};
 
@@ -41,7 +43,9 @@ impl Draft<'_> {
         let mut last = results.partition_point(|result| result.turn < self.conversation.turns())..results.len();
         let again = |n: usize| summarised.contains(&n) || self.state.refetched.binary_search(&(n as u32)).is_ok();
         let cause = if summarised.is_empty() { Refetch::Hidden } else { Refetch::Summarised };
-        (!last.is_empty() && !self.repeated && last.all(again)).then_some(cause)
+        // After a pause the call has other news to act on, and would have been made anyway.
+        let at_once = self.gap.is_none_or(|gap| gap < Ttl::Short.duration());
+        (at_once && !last.is_empty() && !self.repeated && last.all(again)).then_some(cause)
     }
 
     /// Gives a "file unchanged" reply the content back if no copy of it is in sight.
