@@ -12,6 +12,12 @@ use crate::{
     surprises::{SHORTFALL, stand_down},
 };
 
+/// A conversation that falls silent after this many calls with no pause has likely ended. Beyond a few keep-alives, it
+/// risks only its savings and this share of its cost.
+const UNBROKEN_CALLS: u32 = 20;
+const FEW_KEEP_ALIVES: u32 = 3;
+const STAKE: f64 = 0.05;
+
 /// It begins when a call is settled. Give it to the same agent's next call, as [`Call::pause`].
 #[derive(Clone, Debug)]
 pub struct Pause {
@@ -34,6 +40,9 @@ impl Pause {
         let rebuild = upkeep.rates.write(state.ttl) * (lapsing - course.maskable) - upkeep.rates.read * lapsing;
         let plan = |lifetime| upkeep.plan(course.awaits, lifetime, course.prompt * upkeep.rates.read, rebuild);
         let left = state.cache.latest().map_or(0, |(_, lifetime)| plan(lifetime).keep_alives);
+        let affordable = (state.account.means_to_risk(STAKE) / (course.prompt * upkeep.rates.read)) as u32;
+        let likely_ended = state.calls >= UNBROKEN_CALLS && !state.pauses.has_paused();
+        let left = if likely_ended { left.min(affordable.max(FEW_KEEP_ALIVES)) } else { left };
         Self { left, ..Self::resumed(state.clone()) }
     }
 

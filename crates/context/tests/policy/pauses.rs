@@ -54,6 +54,14 @@ fn a_tool_is_awaited_longer_than_a_user_and_a_finished_sub_agent_not_at_all() {
 }
 
 #[test]
+fn a_long_run_that_never_paused_and_has_saved_nothing_risks_few_keep_alives_when_it_falls_silent() {
+    let mut session = with_key();
+    session.settings.observation_masking = false;
+    session.play(&Script::reading(22));
+    assert!((3..keep_alives(with_key())).contains(&session.wait(DAY).len()));
+}
+
+#[test]
 fn only_a_key_gets_keep_alives_and_only_where_they_are_allowed() {
     for session in [
         Session { login: Login::Subscription, ..with_key() },
