@@ -1,7 +1,5 @@
 //! Edits that depend on what the endpoint, or the model behind it, turns out to accept.
 
-use std::sync::{Arc, Mutex};
-
 use forge_testkit::mock::{self, Request, Responder};
 use forge_testkit::talk;
 use serde_json::{Value, json};
@@ -46,19 +44,17 @@ fn keep_counts_every_use_until_the_endpoint_shows_otherwise_and_that_outlives_a_
 
 #[test]
 fn a_model_that_binds_thinking_under_another_name_gets_no_stub() {
-    let seen = Arc::new(Mutex::new(0));
-    let stubs = Arc::clone(&seen);
-    let rig = Rig::with(move |request, out| {
-        *stubs.lock().unwrap() += talk::stubs(&request.json()).len();
+    let rig = Rig::with(|request, out| {
         let usage = json!({"input_tokens": 3, "cache_creation_input_tokens": request.body.len() / 3});
         out.whole(200, "", json!({"model": OPUS, "usage": usage}).to_string());
     });
-    for turns in 1..=talk::LONG {
-        let time = (1_700_000_000 + turns * 7200).to_string();
-        rig.send_with(&talk::with(talk::messages("a", turns), "model", "team-default"), &[("x-forge-time", &time)]);
-    }
-    assert_eq!(*seen.lock().unwrap(), 0);
-    assert!(rig.mock.last().json().get("context_management").is_some());
+    let send = |turns: usize| {
+        let (request, time) = (talk::messages("a", turns), (1_700_000_000 + turns * 7200).to_string());
+        rig.send_with(&talk::with(request, "model", "team-default"), &[("x-forge-time", &time)]).json()
+    };
+    let sent: Vec<_> = (1..=talk::LONG).map(send).collect();
+    assert!(sent.iter().all(|request| talk::stubs(request).is_empty()));
+    assert!(sent.iter().any(|request| request.get("context_management").is_some()));
 }
 
 #[test]

@@ -93,12 +93,13 @@ fn login(login: ReplayLogin) -> String {
     let kinds = [
         (login.key_calls, "an API key"),
         (login.subscription_calls, "a subscription"),
-        (login.unknown_calls, "a subscription, for want of a sign,"),
+        (login.unknown_calls, "no key"),
     ];
     let found = kinds.into_iter().filter(|(calls, _)| *calls > 0);
     let found = found.map(|(calls, kind)| format!("{kind} for {}", plural(calls, "call"))).collect::<Vec<_>>();
-    let source = if login.given { "as --login says" } else { "judging by the transcripts; --login overrides that" };
-    format!("Assumed {}, {source}. Only a key gets keep-alives.", found.join(" and "))
+    let source =
+        if login.given { "as --login says" } else { "by the signs in the transcripts; --login overrides that" };
+    format!("Assumed {} ({source}). Only a key gets keep-alives.", found.join(", "))
 }
 
 fn effort_cap(found: &ReplayEffortCap) -> String {

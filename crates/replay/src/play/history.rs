@@ -47,8 +47,9 @@ pub(super) struct History {
     pub stage: Stage,
     pub sources: Sources,
     checkpoints: Vec<Checkpoint>,
-    /// The lifetime of the client's latest cache write.
-    pub ttl: Ttl,
+    /// The lifetime of the client's latest cache write, and the longest of any.
+    ttl: Ttl,
+    pub longest_ttl: Ttl,
     /// The output since the user last spoke. Some models drop the reasoning in it when they speak again.
     droppable: Tokens,
     /// What prompts have held beyond the transcript. At OpenAI that is mostly web searches, whose results come and go.
@@ -88,7 +89,7 @@ impl History {
             }
             blocks::fit_growth(&mut new, recorded.prompt() - before.prompt(), before.output);
         } else {
-            (*self, step) = (Self { ttl: self.ttl, ..Self::default() }, Step::Starts);
+            (*self, step) = (Self { ttl: self.ttl, longest_ttl: self.longest_ttl, ..Self::default() }, Step::Starts);
             let head = blocks::head(blocks::fit_opening(&mut new, recorded.prompt()));
             new.splice(..0, head);
         }
@@ -139,6 +140,7 @@ impl History {
     pub fn mark(&mut self, recorded: &Usage, model: &Model) {
         if recorded.cache_write() > Tokens::ZERO {
             self.ttl = if recorded.cache_write_long > recorded.cache_write_short { Ttl::Long } else { Ttl::Short };
+            self.longest_ttl = self.longest_ttl.max(self.ttl);
         }
         let conversation = &mut self.stage.conversation;
         let caches = recorded.input < recorded.prompt() || recorded.prompt() < model.min_cacheable;

@@ -193,7 +193,7 @@ impl<'a> Player<'a> {
         let line = &mut live.line;
         let step = line.advance(tree, &call, &usage, token_ratio, &context);
         let context = forge_context::Call {
-            login: self.allowed.login.unwrap_or_else(|| judge_login(&call.thread, line.history.ttl, estimated)),
+            login: self.allowed.login.unwrap_or_else(|| judge_login(&call.thread, line.history.longest_ttl, estimated)),
             keeps_alive: self.allowed.keep_alives && call.format == Format::Anthropic,
             // Nothing is known of how the agent in a recording compacts.
             times_compaction: self.allowed.compaction && !estimated,

@@ -45,10 +45,10 @@ fn keep_alives_bridge_a_pause_on_a_key_alone_and_are_charged() {
 }
 
 #[test]
-fn the_one_hour_cache_is_taken_as_a_subscription() {
+fn the_one_hour_cache_is_taken_as_a_subscription_from_then_on() {
     let mut session = long_talk(3);
     assert_eq!(play(&session, None).logins.key, 3);
-    for usage in session.lines.iter_mut().filter_map(|line| line["message"].get_mut("usage")) {
+    for usage in session.lines.iter_mut().filter_map(|line| line["message"].get_mut("usage")).take(1) {
         usage["cache_creation"] = json!({"ephemeral_1h_input_tokens": usage["cache_creation_input_tokens"]});
     }
     assert_eq!(play(&session, None).logins.subscription, 3);
