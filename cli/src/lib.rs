@@ -47,8 +47,12 @@ enum Command {
     Agents(agents::Command),
     #[command(flatten)]
     Routing(commands::routing::Command),
-    #[command(flatten)]
-    Ledger(commands::ledger::Command),
+    /// Show what was spent and saved, in this project or in all
+    Report(commands::report::Args),
+    /// Show spend and pace against the ceilings, or set one
+    Budget(commands::budget::Args),
+    /// Show how much of each subscription is used, and when it runs out
+    Quota,
     #[command(flatten)]
     Prices(commands::prices::Command),
     #[command(flatten)]
@@ -86,8 +90,10 @@ fn execute(arguments: Arguments) -> anyhow::Result<ExitCode> {
             Command::Replay(command) => replay::run(command, &cx).await,
             Command::Agents(command) => agents::run(command, &cx).await,
             Command::Routing(command) => commands::routing::run(command, &cx).await,
-            Command::Ledger(command) => commands::ledger::run(command, &cx).await,
             Command::Prices(command) => commands::prices::run(command, &cx).await,
+            Command::Report(args) => commands::report::run(args, &cx).await,
+            Command::Budget(args) => commands::budget::run(args, &cx).await,
+            Command::Quota => commands::quota::run(&cx).await,
             Command::Prompts(command) => prompts::run(command, &cx).await,
             Command::Context(command) => context::run(command, &cx).await,
             Command::Budgets(command) => budgets::run(command, &cx).await,

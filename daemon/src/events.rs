@@ -21,6 +21,7 @@ pub enum Kind {
     AnchorError,
     UnitFinished,
     BudgetAlert,
+    QuotaAlert,
     Notice,
 }
 
@@ -34,6 +35,7 @@ impl Kind {
             Self::AnchorError => "anchor_error",
             Self::UnitFinished => "unit_finished",
             Self::BudgetAlert => "budget_alert",
+            Self::QuotaAlert => "quota_alert",
             Self::Notice => "notice",
         }
     }

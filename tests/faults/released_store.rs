@@ -69,6 +69,19 @@ fn format_1_opens_whole() {
 }
 
 #[test]
+fn export_1_is_imported_whole() {
+    let forge = sandbox!();
+    forge.user_preferences(PREFERENCES);
+    let export = std::fs::read(fixture("1").with_file_name("export-1.json")).unwrap();
+    forge.feed(&["import"], &export).ok();
+
+    assert_eq!(ask(&forge, &["budget"])["spent_usd"], 1.875);
+    let report = ask(&forge, &["report"]);
+    assert_eq!((&report["total"]["cost_usd"], &report["total"]["unpriced_tokens"]), (&json!(4.875), &json!(700)));
+    assert_eq!(ask(&forge, &["route", "run-uat", "M001/S09"])["tier"], "standard", "the rating still counts");
+}
+
+#[test]
 #[ignore = "writes the fixture of the current format, if there is none"]
 fn write_the_current_format() {
     let forge = sandbox!();

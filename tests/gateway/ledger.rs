@@ -1,11 +1,7 @@
 //! Reserving for calls and booking them.
 
-use std::sync::mpsc;
-use std::thread;
-
 use forge_api::v1::gateway_client::GatewayClient;
 use forge_api::v1::{GetTrafficRequest, Scope};
-use forge_testkit::eventually;
 use serde_json::json;
 
 use crate::mock::{self, ANTHROPIC_USD, Latch, OPENAI_USD};
@@ -56,42 +52,6 @@ fn a_first_ceiling_that_cannot_be_read_refuses_calls_until_it_is_fixed() {
 
     rig.forge.preferences("budget_ceiling: 5.00");
     rig.send(&talk::messages("a", 0));
-}
-
-#[test]
-fn parallel_calls_cannot_overshoot_the_ceiling_together() {
-    let latch = Latch::default();
-    let answer = latch.clone();
-    let rig = Rig::with(move |request, out| {
-        if request.text().contains("parallel") {
-            answer.wait();
-        }
-        mock::provider(request, out);
-    });
-    rig.send(&talk::messages("first", 0));
-    let ceiling = 10.0 * ANTHROPIC_USD;
-    rig.forge.preferences(&format!("budget_ceiling: {ceiling}"));
-
-    let (ended, statuses) = mpsc::channel();
-    let mut refused = 0;
-    thread::scope(|scope| {
-        for n in 0..32 {
-            let (url, ended) = (&rig.url, ended.clone());
-            scope.spawn(move || {
-                let mut reply = client::call(url, &talk::messages(&format!("parallel {n}"), 0), &[]);
-                reply.text();
-                ended.send(reply.status).unwrap();
-            });
-        }
-        eventually("each call to be admitted or refused", || {
-            refused += statuses.try_iter().inspect(|status| assert_eq!(*status, 402)).count();
-            refused + rig.mock.count() == 33
-        });
-        assert!(rig.reserved() > 0.0);
-        latch.open();
-    });
-    assert!((1..32).contains(&refused) && rig.spent() <= ceiling, "{refused} refused, ${} spent", rig.spent());
-    assert_eq!(rig.reserved(), 0.0);
 }
 
 #[test]

@@ -1,8 +1,10 @@
 //! The gateway and `optimize`, end to end against an upstream on loopback.
 
 mod background;
+mod bill;
 mod bills;
 mod binding;
+mod ceilings;
 mod compacting;
 mod endpoints;
 mod forwarding;
@@ -12,8 +14,10 @@ mod masking;
 mod pauses;
 mod preamble;
 mod prices;
+mod quota;
 mod recovery;
 mod rejections;
+mod reports;
 mod stored;
 mod trust;
 mod upstream_faults;

@@ -131,3 +131,16 @@ fn the_status_line_shows_the_model_that_answered() {
     let for_project = sandbox.feed(&["statusline"], b"not JSON").ok();
     assert!(for_project.starts_with(expected), "{for_project}");
 }
+
+#[test]
+fn a_budget_caps_one_launch_and_no_other() {
+    let (sandbox, provider) = (fake::sandbox(), fake::provider());
+    let agent = fake::agent(&sandbox, "tool", WAIT);
+    for (flags, last) in [(&["--budget", "0.3"][..], 402), (&[], 200)] {
+        let line = [&["--session", "desk", "run", "--anthropic", &provider.url], flags, &["--", &agent]].concat();
+        let running = Running::start(&sandbox, &mut sandbox.command(&line));
+        assert_eq!([(); 3].map(|()| fake::call_messages(&sandbox).unwrap()), [200, last, last]);
+        assert_eq!(running.finish().stderr.contains("$0.30 for this session"), last == 402);
+    }
+    assert_eq!(sandbox.json(&["report"])["by_agent"][0]["name"], "tool");
+}

@@ -42,10 +42,10 @@ pub enum Command {
     /// Run claude, codex, opencode, pi, gemini or any other command through the gateway
     #[command(after_help = "Examples:\n  forgectl run -- claude\n  \
         forgectl run --unit execute-task M001/S01/T01 --verify 'cargo test' -- codex")]
-    Run(Run),
+    Run(Box<Run>),
     /// Serve the recall tool to an agent, over MCP on standard input and output
     Mcp(mcp::Args),
-    /// Print one line: the model in use, spend against the ceiling, cache hit rate and saving
+    /// Print one line: quota, the model in use, spend against the ceiling, cache hit rate, saving and alerts
     Statusline,
     /// What `run` has an agent call at its events
     #[command(subcommand, hide = true)]
@@ -59,6 +59,9 @@ pub struct Run {
     /// Meter calls and change nothing in them
     #[arg(long)]
     observe: bool,
+    /// Refuse this session's calls once it has spent this many dollars
+    #[arg(long, value_name = "USD", value_parser = crate::commands::dollars, allow_negative_numbers = true)]
+    budget: Option<f64>,
     #[command(flatten)]
     unit: unit::Args,
     /// The script of `setup` that takes over if Forge cannot start the agent
@@ -72,7 +75,7 @@ pub struct Run {
 pub async fn run(command: Command, cx: &Cx) -> Result<ExitCode> {
     match command {
         Command::Setup(args) => setup::run(args, cx),
-        Command::Run(run) => run_agent(run, cx).await.map(ExitCode::from),
+        Command::Run(run) => run_agent(*run, cx).await.map(ExitCode::from),
         Command::Mcp(args) => mcp::serve(args, cx).await.map(|()| ExitCode::SUCCESS),
         Command::Hook(command) => hook::run(command, cx).await,
         Command::Statusline => statusline::print(cx).await,
@@ -87,17 +90,19 @@ pub fn authorities_in_environment() -> Vec<String> {
 impl Command {
     /// What to call with the reason if the command fails: it hands this process back to the launcher that began it.
     pub fn fallback(&self) -> Option<impl FnOnce(&str) + use<>> {
-        let Self::Run(Run { launcher: Some(launcher), command, .. }) = self else { return None };
+        let Self::Run(run) = self else { return None };
+        let Run { launcher: Some(launcher), command, .. } = &**run else { return None };
         let mut launcher = std::process::Command::new(launcher);
         launcher.args(command);
         Some(move |why: &str| drop(launcher.env("FORGE_FAILED", plain(why)).exec()))
     }
 }
 
-async fn run_agent(Run { upstreams, observe, unit, launcher, mut command }: Run, cx: &Cx) -> Result<u8> {
+async fn run_agent(Run { upstreams, observe, budget, unit, launcher, mut command }: Run, cx: &Cx) -> Result<u8> {
     let dir = Path::new(&cx.dir).canonicalize().with_context(|| format!("cannot enter {}", cx.dir))?;
     let line = Invocation::new(command.remove(0), command, dir);
     let mut session = Session::new(cx, &line, upstreams, observe)?;
+    session.budget = budget;
     if launcher.is_some() {
         session.patience = LAUNCHER_PATIENCE;
     }
@@ -110,7 +115,7 @@ async fn run_agent(Run { upstreams, observe, unit, launcher, mut command }: Run,
         Some(summary) if cx.json => output::note(serde_json::to_string(summary)?),
         // Someone who opens their agent and closes it again needs no warning.
         Some(summary) if launcher.is_some() && summary.calls == 0 => {}
-        Some(summary) => summary.say(),
+        Some(summary) => summary::say(summary),
         None => {}
     }
     Ok(ended.exit.code())

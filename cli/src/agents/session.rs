@@ -7,13 +7,13 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use forge_api::v1::gateway_client::GatewayClient;
-use forge_api::v1::{OpenGatewayRequest, Scope};
+use forge_api::v1::sessions_client::SessionsClient;
+use forge_api::v1::{BeginSessionRequest, GetSessionSummaryRequest, OpenGatewayRequest, Scope, SessionSummary};
 use forge_api::{Channel, Lender};
 
 use super::invocation::Invocation;
 use super::port::Port;
 use super::process::{self, Exit, Supervisor};
-use super::summary::{Reading, Summary};
 use super::wiring::extras::{self, Kit};
 use super::wiring::{self, Link, Route, Upstreams};
 use super::{UNMETERED, network, say};
@@ -29,6 +29,8 @@ pub struct Session<'a> {
     pub supervisor: Supervisor,
     /// How long the daemon may hold up an agent's start or end.
     pub patience: Duration,
+    /// The most that it may spend, in dollars.
+    pub budget: Option<f64>,
 }
 
 /// What a unit's agent is given.
@@ -40,7 +42,7 @@ pub struct Assignment<'a> {
 pub struct Ended {
     pub exit: Exit,
     /// Absent if the gateway was not involved, or the daemon cannot tell.
-    pub summary: Option<Summary>,
+    pub summary: Option<SessionSummary>,
 }
 
 impl<'a> Session<'a> {
@@ -53,7 +55,7 @@ impl<'a> Session<'a> {
             named => named.to_owned(),
         };
         let scope = Scope { dir: cx.dir.clone(), session };
-        Ok(Self { cx, scope, chosen, observe, supervisor: Supervisor::new()?, patience: Duration::MAX })
+        Ok(Self { cx, scope, chosen, observe, supervisor: Supervisor::new()?, patience: Duration::MAX, budget: None })
     }
 
     pub fn scope(&self) -> Option<Scope> {
@@ -75,6 +77,7 @@ impl<'a> Session<'a> {
         let is_untouched = is_off || line.starts_with(&wiring::untouched(&line));
         let route = (!is_untouched).then(|| wiring::recognise(&line).route(&line, &self.chosen)).transpose()?;
         if let Some(Route::Direct(why)) = &route {
+            anyhow::ensure!(self.budget.is_none(), "{why}, so Forge cannot hold it to --budget; start it without");
             say(format_args!("{why}, so its calls cannot go through the gateway: {UNMETERED}"));
         }
         let Some(Route::Gateway(upstreams)) = route else {
@@ -90,7 +93,7 @@ impl<'a> Session<'a> {
         let ready = self.patiently(async {
             let (loan, run) = (port.lend().await?, assignment.as_ref().map(|given| given.run));
             self.wire(&mut line, &upstreams, run, port.number()?, scratch.path()).await?;
-            Ok((loan, Reading::take(self.channel().await?, self.scope()).await?))
+            Ok((loan, self.begin(&line).await?))
         });
         let (loan, before) = ready.await?;
 
@@ -102,9 +105,26 @@ impl<'a> Session<'a> {
         if matches!(exit, Exit::NotStarted(_)) {
             return Ok(Ended { exit, summary: None });
         }
-        let summary = self.patiently(async { Summary::since(&before, self.channel().await?, &self.scope).await }).await;
+        let summary = self.patiently(async { self.summary(before).await }).await;
         let explain = |error: &_| say(format_args!("cannot tell what was spent: {}", output::describe(error)));
         Ok(Ended { exit, summary: summary.inspect_err(explain).ok() })
+    }
+
+    /// Returns the mark that the summary counts from.
+    async fn begin(&self, line: &Invocation) -> Result<Vec<u8>> {
+        let request = BeginSessionRequest {
+            scope: self.scope(),
+            program: Path::new(&line.program).file_stem().unwrap_or_default().display().to_string(),
+            generated_name: self.cx.session.is_empty(),
+            budget_usd: self.budget,
+            pid: std::process::id(),
+        };
+        Ok(SessionsClient::new(self.channel().await?).begin_session(request).await?.into_inner().mark)
+    }
+
+    async fn summary(&self, mark: Vec<u8>) -> Result<SessionSummary> {
+        let request = GetSessionSummaryRequest { scope: self.scope(), mark };
+        Ok(SessionsClient::new(self.channel().await?).get_session_summary(request).await?.into_inner())
     }
 
     async fn patiently<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {

@@ -5,33 +5,16 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::Result;
-use forge_api::v1::gateway_client::GatewayClient;
-use forge_api::v1::ledger_client::LedgerClient;
-use forge_api::v1::masking_client::MaskingClient;
-use forge_api::v1::{ExplainRequest, GetBudgetRequest, GetReportRequest, GetTrafficRequest, Scope};
-use serde::Serialize;
+use forge_api::v1::sessions_client::SessionsClient;
+use forge_api::v1::{GetStatusLineRequest, QuotaWindow, Scope, StatusLine};
 use serde_json::Value;
 
-use super::summary::LIST_PRICES;
 use crate::Cx;
-use crate::output::{count, percent, plain, usd};
+use crate::output::{LIST_PRICES, count, line, percent, time_until, usd};
 
 /// An agent writes its input at once; a script may leave the pipe open and empty.
 const INPUT_WAIT: Duration = Duration::from_millis(200);
 const MAX_INPUT_BYTES: u64 = 1 << 20;
-
-#[derive(Default, Serialize)]
-struct Status {
-    model: Option<String>,
-    /// The project's, as the ceiling counts it.
-    spent_usd: f64,
-    ceiling_usd: Option<f64>,
-    unpriced_tokens: u64,
-    /// This and the saving are the session's, or with no session the project's.
-    cache_hit_rate: Option<f64>,
-    saved_usd: Option<f64>,
-    subscription: bool,
-}
 
 pub async fn print(cx: &Cx) -> Result<ExitCode> {
     let input = agent_input().await.unwrap_or_default();
@@ -39,32 +22,9 @@ pub async fn print(cx: &Cx) -> Result<ExitCode> {
     let chose_dir = std::env::current_dir().is_ok_and(|here| here != std::path::Path::new(&cx.dir));
     let dir = text("/workspace/project_dir").or_else(|| text("/cwd")).filter(|_| !chose_dir);
     let scope = Some(Scope { dir: dir.unwrap_or_else(|| cx.dir.clone()), session: cx.session.clone() });
-    let agent_session = text("/session_id");
-
-    let channel = cx.channel().await?;
-    let mut ledger = LedgerClient::new(channel.clone());
-    let budget = ledger.get_budget(GetBudgetRequest { scope: scope.clone() }).await?.into_inner();
-    let request = GetTrafficRequest { scope: scope.clone(), agent_session: agent_session.clone() };
-    let traffic = GatewayClient::new(channel.clone()).get_traffic(request).await?.into_inner();
-    let mut status = Status {
-        model: traffic.model.or_else(|| text("/model/id")),
-        spent_usd: budget.spent_usd,
-        ceiling_usd: budget.ceiling_usd,
-        unpriced_tokens: budget.unpriced_tokens,
-        cache_hit_rate: traffic.cache_hit_rate,
-        saved_usd: (traffic.calls > 0).then_some(traffic.saved_usd),
-        subscription: traffic.subscription,
-    };
-    if cx.session.is_empty() && agent_session.is_none() {
-        let request = GetReportRequest { scope: scope.clone(), ..Default::default() };
-        let total = ledger.get_report(request).await?.into_inner().total.unwrap_or_default();
-        let latest = MaskingClient::new(channel).explain(ExplainRequest { scope, ..Default::default() }).await;
-        let latest = latest.ok().and_then(|reply| reply.into_inner().calls.into_iter().next()?.model);
-        status.model = latest.or(status.model);
-        status.cache_hit_rate = total.cache_hit_rate;
-        status.saved_usd = (total.calls > 0).then_some(total.saved_usd);
-    }
-    cx.show(&status, render)
+    let request = GetStatusLineRequest { scope, agent_session: text("/session_id"), model: text("/model/id") };
+    let status = SessionsClient::new(cx.channel().await?).get_status_line(request).await?;
+    cx.show(status.get_ref(), render)
 }
 
 /// The JSON that Claude Code gives a status line command.
@@ -76,16 +36,41 @@ async fn agent_input() -> Option<Value> {
     tokio::time::timeout(INPUT_WAIT, tokio::task::spawn_blocking(first)).await.ok()?.ok()?
 }
 
-fn render(status: &Status) -> String {
+fn render(status: &StatusLine) -> String {
+    let parts = status.quota.iter().map(window).chain(status.model.clone()).chain([spend(status)]);
+    let parts = parts.chain(status.cache_hit_rate.map(|rate| format!("cache {}", percent(rate))));
+    let saving =
+        status.saved_usd.map_or("no calls through Forge".into(), |saved| format!("est. saving {}", usd(saved)));
+    // The figures after an alert's colon are on the line already.
+    let alerts =
+        status.alerts.iter().map(|alert| format!("⚠ {}", alert.rsplit_once(": ").map_or(&**alert, |cut| cut.0)));
+    line(parts.chain([saving]).chain(alerts).collect::<Vec<_>>().join(" · "))
+}
+
+fn window(window: &QuotaWindow) -> String {
+    let outlook = match (&window.runs_out_at, &window.resets_at) {
+        (Some(at), _) => format!(" (runs out in {})", time_until(at)),
+        (None, Some(at)) if window.binding => format!(" (resets in {})", time_until(at)),
+        _ => String::new(),
+    };
+    format!("{} {}{outlook}", window.name, percent(window.used_share))
+}
+
+fn spend(status: &StatusLine) -> String {
     let mut spend = usd(status.spent_usd);
     spend.extend(status.ceiling_usd.map(|ceiling| format!(" of {}", usd(ceiling))));
-    spend.extend(status.subscription.then(|| format!(" {LIST_PRICES}")));
+    spend += &match status.subscription_usd {
+        0.0 if status.subscription => " billed".to_owned(),
+        0.0 => String::new(),
+        all if all == status.spent_usd => format!(" {LIST_PRICES}"),
+        part => format!(" ({} of it {LIST_PRICES})", usd(part)),
+    };
+    spend += match status.holder.as_str() {
+        "user" => " in all projects",
+        "session" => " in this session",
+        "outer" => " in the outer project",
+        _ => "",
+    };
     spend.extend((status.unpriced_tokens > 0).then(|| format!(" + {} unpriced tokens", count(status.unpriced_tokens))));
-    let parts = [
-        status.model.as_ref().map(|model| plain(model).replace('\n', " ")),
-        Some(spend),
-        status.cache_hit_rate.map(|rate| format!("cache {}", percent(rate))),
-        Some(status.saved_usd.map_or("no calls through Forge".into(), |saved| format!("est. saving {}", usd(saved)))),
-    ];
-    parts.into_iter().flatten().collect::<Vec<_>>().join(" · ")
+    spend
 }

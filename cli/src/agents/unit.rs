@@ -8,13 +8,15 @@ use forge_api::roomy;
 use forge_api::v1::daemon_client::DaemonClient;
 use forge_api::v1::prompts_client::PromptsClient;
 use forge_api::v1::routing_client::RoutingClient;
-use forge_api::v1::{BuildPromptRequest, Decision, FinishRequest, GetStatusRequest, Prompt, StartRequest};
+use forge_api::v1::{
+    BuildPromptRequest, Decision, FinishRequest, GetStatusRequest, Prompt, SessionSummary, StartRequest,
+};
 use serde::Serialize;
 
 use super::invocation::Invocation;
 use super::process::Exit;
 use super::session::{Assignment, Ended, Session};
-use super::summary::Summary;
+use super::summary;
 use super::{say, wiring};
 use crate::commands::unit_name;
 use crate::{Cx, OVER_BUDGET, output};
@@ -62,7 +64,7 @@ struct Attempt {
     /// `ok`, `failed` or `abandoned`.
     outcome: &'static str,
     cost_usd: Option<f64>,
-    traffic: Option<Summary>,
+    traffic: Option<SessionSummary>,
 }
 
 enum Verdict {
@@ -189,15 +191,15 @@ impl Unit {
         session: &mut Session<'_>,
         decision: &Decision,
         prompt: &str,
-    ) -> Result<(Verdict, Option<Summary>)> {
+    ) -> Result<(Verdict, Option<SessionSummary>)> {
         let (mut line, agent) = (self.line.clone(), wiring::recognise(&self.line));
         agent.make_headless(&mut line, decision.model.as_deref());
         line.set_var("FORGE_TIER", &decision.tier);
         line.set_var("FORGE_MODEL", decision.model());
         let Ended { exit, summary } = session.launch(line, Some(Assignment { run: decision.run(), prompt })).await?;
-        summary.iter().for_each(Summary::say);
+        summary.iter().for_each(summary::say);
 
-        let unanswered = |seen: &Summary| seen.tokens == 0 && (seen.calls > 0 || agent.needs_a_model());
+        let unanswered = |seen: &SessionSummary| seen.tokens == 0 && (seen.calls > 0 || agent.needs_a_model());
         let verdict = match (exit, &self.args.verify) {
             (Exit::NotStarted(code), _) => Verdict::Abandoned { code, why: "the agent did not start" },
             (Exit::SUCCESS, Some(check)) => self.verify(session, check).await?,
@@ -250,7 +252,7 @@ async fn finish(
     session: &Session<'_>,
     decision: &Decision,
     verdict: &Verdict,
-    traffic: Option<Summary>,
+    traffic: Option<SessionSummary>,
 ) -> Result<Attempt> {
     let (outcome, ok, abandoned) = match verdict {
         Verdict::Passed => ("ok", true, false),

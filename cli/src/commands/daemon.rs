@@ -9,7 +9,7 @@ use forge_api::v1::{DaemonStatus, Event, GetStatusRequest, StopReply, StopReques
 use jiff::SignedDuration;
 use rustix::process::{Pid, Signal, kill_process};
 
-use super::{ledger, unit_name};
+use super::{budget, unit_name};
 use crate::Cx;
 use crate::output::{self, BAD, CAUTION, DIM, Table, local_time, paint, plain, usd};
 
@@ -88,10 +88,10 @@ fn render_status(status: &DaemonStatus) -> String {
     let mut fields = vec![
         ("Daemon", plain(format!("forged {}, pid {}, up {uptime:#}", status.version, status.pid))),
         ("Log", plain(&status.log)),
-        ("Project", plain(format!("{}{sf}", status.project))),
+        ("Project", output::line(format!("{}{sf}", status.project))),
         ("Routing", plain(format!("{}, {} profile", if status.routing { "on" } else { "off" }, status.token_profile))),
     ];
-    fields.extend(status.budget.iter().map(|budget| ("Budget", ledger::budget_line(budget))));
+    fields.extend(status.budget.iter().map(|budget| ("Budget", budget::budget_line(budget))));
     fields.extend(
         status
             .store_error

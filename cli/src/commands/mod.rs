@@ -1,11 +1,13 @@
 //! The commands for routing, the ledger and the daemon itself.
 
 pub mod archive;
+pub mod budget;
 pub mod daemon;
 mod doctor;
 mod history;
-pub mod ledger;
 pub mod prices;
+pub mod quota;
+pub mod report;
 pub mod routing;
 pub mod setup;
 

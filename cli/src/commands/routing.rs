@@ -10,7 +10,7 @@ use forge_api::v1::{
     RouteRequest, StartRequest, TokenCounts,
 };
 
-use super::{dollars, history, ledger, unit_name};
+use super::{budget, dollars, history, unit_name};
 use crate::Cx;
 use crate::output::{self, BAD, BOLD, CAUTION, DIM, GOOD, paint, plain, usd};
 
@@ -220,7 +220,7 @@ fn render_finish(reply: &FinishReply) -> String {
         text += "It had been finished before, so nothing changed.\n";
     }
     text.extend(reply.anchor.iter().map(|path| format!("Wrote the anchor {}\n", plain(path))));
-    text.extend(reply.budget.iter().map(ledger::budget_line));
+    text.extend(reply.budget.iter().map(budget::budget_line));
     text
 }
 

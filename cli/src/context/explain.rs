@@ -32,7 +32,7 @@ pub async fn run(Arguments { call, last, changed }: Arguments, cx: &Cx) -> Resul
 
 fn whole(call: &Call) -> String {
     let status = call.status.filter(|status| *status != 200).map(|status| format!(" ({status})")).unwrap_or_default();
-    let model = plain(call.model.as_deref().unwrap_or("unknown model"));
+    let model = crate::output::line(call.model.as_deref().unwrap_or("unknown model"));
     let heading =
         format!("{}  {}  {model}  {}{status}", paint(BOLD, &call.id), output::local_time(&call.time), call.outcome);
     let estimated = if call.estimated { " (estimated)" } else { "" };

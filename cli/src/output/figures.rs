@@ -4,6 +4,16 @@ use forge_api::v1::SavedBy;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
+use super::{BAD, CAUTION, GOOD, paint};
+
+/// What a subscription's dollars are called.
+pub const LIST_PRICES: &str = "list-price equivalent";
+
+const GAUGE_WIDTH: usize = 24;
+/// A gauge turns yellow and then red at these shares.
+const CAUTION_AT: f64 = 0.75;
+const ALARM_AT: f64 = 0.9;
+
 /// Cents, or four places for an amount that would otherwise look like nothing. A loss keeps its sign.
 pub fn usd(dollars: f64) -> String {
     let (sign, size) = (if dollars < 0.0 { "-" } else { "" }, dollars.abs());
@@ -40,6 +50,37 @@ pub fn count(number: u64) -> String {
 pub fn local_time(time: &str) -> String {
     let local = |at: Timestamp| TimeZone::system().to_datetime(at).strftime("%F %T").to_string();
     time.parse().map_or_else(|_| super::plain(time), local)
+}
+
+/// How far an RFC 3339 time is from now, either way: `45m`, `2h 10m`, `3d 4h`.
+pub fn time_until(time: &str) -> String {
+    let seconds = time.parse().map_or(0, |at| Timestamp::now().duration_until(at).as_secs().abs());
+    match (seconds + 30) / 60 {
+        minutes @ ..60 => format!("{minutes}m"),
+        minutes @ ..1440 => format!("{}h {}m", minutes / 60, minutes % 60),
+        minutes => format!("{}d {}h", minutes / 1440, minutes / 60 % 24),
+    }
+}
+
+/// `in 2h 10m`, `5m ago`, or for a time more than a week off `on 2027-03-09`.
+pub fn moment(time: &str) -> String {
+    let Ok(at) = time.parse::<Timestamp>() else { return super::line(time) };
+    match Timestamp::now().duration_until(at).as_secs() {
+        -30..30 => "just now".to_owned(),
+        -604_800..-30 => format!("{} ago", time_until(time)),
+        30..=604_800 => format!("in {}", time_until(time)),
+        _ => format!("on {}", TimeZone::system().to_datetime(at).date()),
+    }
+}
+
+/// How much of a limit is used and how much more is reserved, in the colour of the danger.
+pub fn gauge(used: f64, reserved: f64) -> String {
+    let style = match used {
+        ALARM_AT.. => BAD,
+        CAUTION_AT.. => CAUTION,
+        _ => GOOD,
+    };
+    paint(style, bar(used, reserved, GAUGE_WIDTH))
 }
 
 /// Two shares of a whole, side by side: one solid, one shaded.

@@ -7,7 +7,7 @@ use std::fmt::Display;
 use std::io::{self, Write};
 
 use anstyle::{AnsiColor, Style};
-pub use figures::{bar, count, levers, local_time, percent, usd};
+pub use figures::{LIST_PRICES, bar, count, gauge, levers, local_time, moment, percent, time_until, usd};
 use serde::Serialize;
 pub use table::Table;
 
@@ -20,6 +20,11 @@ pub const BAD: Style = AnsiColor::Red.on_default();
 /// Text from files, requests or other programs, with the characters that a terminal would obey made harmless.
 pub fn plain(text: impl Display) -> String {
     text.to_string().replace(|c: char| c.is_control() && c != '\n' && c != '\t', "\u{fffd}")
+}
+
+/// As [`plain`], for a name: it stays on its line, and cannot turn the text after it around.
+pub fn line(text: impl Display) -> String {
+    plain(text).replace(|c| matches!(c, '\n' | '\t' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}'), "\u{fffd}")
 }
 
 /// As [`plain`], in a style.

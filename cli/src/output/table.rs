@@ -1,15 +1,15 @@
-//! Tables without borders.
+//! Tables without borders, which fit the terminal.
 
 use std::fmt;
 
-use comfy_table::{CellAlignment, presets};
+use comfy_table::{CellAlignment, ColumnConstraint, ContentArrangement, presets};
 
-use super::{BOLD, plain};
+use super::{BOLD, line};
 
 pub struct Table(comfy_table::Table);
 
 impl Table {
-    /// A heading that starts with `>` aligns its column to the right.
+    /// A heading that starts with `>` aligns its column to the right, and keeps its cells on one line.
     pub fn new<'a>(headings: impl IntoIterator<Item = &'a str>) -> Self {
         let headings: Vec<&str> = headings.into_iter().collect();
         let mut table = comfy_table::Table::new();
@@ -18,16 +18,26 @@ impl Table {
             column.set_padding((0, 2));
             if heading.starts_with('>') {
                 column.set_cell_alignment(CellAlignment::Right);
+                column.set_constraint(ColumnConstraint::ContentWidth);
             }
+        }
+        if let Some(width) = terminal_width() {
+            table.set_content_arrangement(ContentArrangement::Dynamic).set_width(width);
         }
         Self(table)
     }
 
-    /// Cells are plain text.
+    /// Cells are plain text, and none can start a row of its own. One that is too wide goes on in its own column.
     pub fn row(&mut self, cells: impl IntoIterator<Item = impl fmt::Display>) -> &mut Self {
-        self.0.add_row(cells.into_iter().map(plain));
+        self.0.add_row(cells.into_iter().map(line));
         self
     }
+}
+
+/// `None` for a pipe or a file, unless `COLUMNS` asks for a width.
+fn terminal_width() -> Option<u16> {
+    let asked = std::env::var("COLUMNS").ok().and_then(|columns| columns.parse().ok()).filter(|width| *width > 0);
+    asked.or_else(|| console::Term::stdout().size_checked().map(|(_, columns)| columns))
 }
 
 impl fmt::Display for Table {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use crate::keys::{CEILING, KEYS, Key, OVERRIDES, PROVIDER_SUFFIX, Table, is_slip_for, squash};
+use crate::keys::{CEILING, KEYS, Key, OVERRIDES, PROJECT_CEILING, PROVIDER_SUFFIX, Table, is_slip_for, squash};
 use crate::names::{is_known, is_ours_alone, section_of, split};
 use crate::value::{Kind, MAX_NAME_BYTES, dollars, is_model_id};
 use crate::yaml::{Content, Node};
@@ -86,8 +86,12 @@ impl Collector {
         self.error.get_or_insert(problem);
     }
 
+    fn has_ceiling(&self) -> bool {
+        [CEILING, PROJECT_CEILING].iter().any(|key| self.settings.contains_key(*key))
+    }
+
     pub fn has_spoken_of_the_ceiling(&self) -> bool {
-        self.settings.contains_key(CEILING)
+        self.has_ceiling()
             || self.stray_ceiling.is_some()
             || !self.foreign_limits.is_empty()
             || self.warnings.iter().any(|warning| warning.message.contains(CEILING))
@@ -158,7 +162,8 @@ impl Collector {
         // An address may hold a password.
         let shown = node.text().filter(|_| key.kind != Kind::Url).map(|text| format!(", not {:?}", shortened(text)));
         let message = format!("`{path}` must be {}{}", key.kind.expected(), shown.unwrap_or_default());
-        let is_a_figure = key.path == CEILING && node.text().is_some_and(|text| text.contains(char::is_numeric));
+        let is_a_figure = [CEILING, PROJECT_CEILING].contains(&key.path.as_str())
+            && node.text().is_some_and(|text| text.contains(char::is_numeric));
         if written.is_prose() && !is_a_figure {
             self.warn(line, format!("{message}, so this line was not applied"));
         } else {
@@ -247,7 +252,7 @@ impl Collector {
             self.warnings
                 .push(Problem::new(line, format!("{name} {fate} `{CEILING}`. Write that once, at the top level")));
         }
-        let has_ceiling = self.bad_ceiling || self.settings.contains_key(CEILING);
+        let has_ceiling = self.bad_ceiling || self.has_ceiling();
         if !has_ceiling {
             self.warnings.append(&mut self.foreign_limits);
         }

@@ -6,12 +6,14 @@ use std::sync::LazyLock;
 use forge_models::Tier;
 use serde_json::{Value, json};
 
-use crate::settings::{Compression, Enforcement, InlineLevel, Period, Profile, Selection};
+use crate::settings::{Compression, Counts, Enforcement, InlineLevel, Period, Profile, Selection};
 use crate::value::Kind;
 use forge_sf::Phase;
 
 pub const PROFILE: &str = "token_profile";
 pub const CEILING: &str = "budget_ceiling";
+pub const PROJECT_CEILING: &str = "project_budget_ceiling";
+pub const COUNTS: &str = "budget_counts";
 pub const PERIOD: &str = "budget_period";
 pub const ENFORCEMENT: &str = "budget_enforcement";
 pub const OVERRIDES: &str = "model_overrides";
@@ -88,6 +90,9 @@ pub static KEYS: LazyLock<Table> = LazyLock::new(|| {
         budget(CEILING, Kind::Money),
         budget(PERIOD, Kind::Word(Period::WORDS)).default(Period::Total.as_str()),
         budget(ENFORCEMENT, Kind::Word(Enforcement::WORDS)).default(Enforcement::Pause.as_str()),
+        budget(COUNTS, Kind::Word(Counts::WORDS)).default(Counts::All.as_str()),
+        user_only(PROJECT_CEILING, Kind::Money),
+        user_only("alert_command", Kind::Command),
     ];
     for phase in Phase::ALL {
         let path = format!("models.{phase}");

@@ -2,6 +2,7 @@
 
 mod body;
 mod collect;
+mod edit;
 mod keys;
 mod names;
 mod parse;
@@ -17,6 +18,8 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+pub use self::edit::{EditError, set_for_user, set_in_project};
+pub use self::keys::{CEILING, COUNTS, ENFORCEMENT, PERIOD, PROJECT_CEILING};
 pub use self::resolve::{Entry, Resolved, Source, resolve};
 pub use self::settings::*;
 pub use self::value::is_model_id;

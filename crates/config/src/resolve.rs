@@ -5,7 +5,9 @@ use std::collections::BTreeSet;
 use forge_models::Tier;
 use serde_json::Value;
 
-use crate::keys::{CEILING, KEYS, Key, PERIOD, PROFILE, PROVIDER_SUFFIX, Preset, Trust, split_override};
+use crate::keys::{
+    CEILING, KEYS, Key, PERIOD, PROFILE, PROJECT_CEILING, PROVIDER_SUFFIX, Preset, Trust, split_override,
+};
 use crate::settings::{ContextBudgets, Preferences, Profile};
 use crate::value::Kind;
 use crate::{Layer, typed};
@@ -65,7 +67,7 @@ impl Resolved {
         let mut entries: Vec<_> = fixed.chain(overrides).map(|(path, key)| merge.entry(path, key)).collect();
         entries.iter_mut().filter(|entry| entry.key == PROFILE).for_each(|entry| entry.value = profile.as_str().into());
 
-        let preferences = typed::preferences(&entries, profile);
+        let preferences = typed::preferences(&entries, user, profile);
         merge.warn_of_mixed_limit(&entries);
         merge.warn_of_shares(&preferences.context.budgets);
         Self { preferences, entries, warnings: merge.warnings }
@@ -87,7 +89,11 @@ struct Merge<'a> {
 
 impl Merge<'_> {
     fn entry(&mut self, path: &str, key: &Key) -> Entry {
-        let (value, source) = match (self.user.settings.get(path), &key.preset) {
+        // A project is held to the lower of the user's two ceilings.
+        let ceilings = [CEILING, PROJECT_CEILING].into_iter().filter_map(|key| self.user.settings.get(key));
+        let ceiling = ceilings.reduce(|a, b| if is_looser(Kind::Money, a, b) { b } else { a });
+        let users = if path == CEILING { ceiling } else { self.user.settings.get(path) };
+        let (value, source) = match (users, &key.preset) {
             (Some(value), _) => (value.clone(), Source::User),
             (None, Preset::Fixed(value)) => (value.clone(), Source::Default),
             (None, Preset::ByProfile(value)) => (value(self.profile), Source::Profile),
@@ -100,7 +106,7 @@ impl Merge<'_> {
         let Some(wanted) = self.project.settings.get(path) else { return below };
 
         // The defaults for period and enforcement are part of a ceiling that the user set.
-        let is_the_users = source == Source::User || self.user.settings.contains_key(CEILING);
+        let is_the_users = source == Source::User || ceiling.is_some();
         let why = match key.trust {
             Trust::UserOnly => "only your own preferences may set it".to_owned(),
             Trust::TightenOnly if is_the_users && is_looser(key.kind, wanted, &below.value) => {

@@ -7,6 +7,7 @@ use forge_models::{Overrides, Tier, Tokens, Usd};
 use forge_sf::Phase;
 
 /// Declares a setting that is one of a few words.
+#[macro_export]
 macro_rules! choice {
     ($(#[$doc:meta])* $name:ident { $($variant:ident = $word:literal),+ }) => {
         $(#[$doc])*
@@ -52,11 +53,15 @@ choice! {
 }
 choice! {
     /// `budget_period`, from the loosest to the tightest: a longer period allows less.
-    Period { Day = "day", Month = "month", Total = "total" }
+    Period { Day = "day", Week = "week", Month = "month", Total = "total" }
 }
 choice! {
     /// `budget_enforcement`, from the loosest to the tightest.
     Enforcement { Warn = "warn", Pause = "pause", Halt = "halt" }
+}
+choice! {
+    /// `budget_counts`, from the loosest: only billed dollars, or also what subscriptions cover, at list prices.
+    Counts { Billed = "billed", All = "all" }
 }
 
 impl Enforcement {
@@ -92,6 +97,8 @@ impl Profile {
 pub struct Preferences {
     pub profile: Profile,
     pub budget: Budget,
+    /// A shell command to run at each alert. From the user's file alone.
+    pub alert_command: Option<String>,
     /// Only the models that a file names. [`Profile::class`] has what the profile supplies.
     pub models: BTreeMap<Phase, String>,
     /// What to try, in order, when a phase's model is unavailable.
@@ -110,9 +117,39 @@ pub struct Preferences {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Budget {
+    /// With no ceiling of its own, a project has the user's. A `Budget` reads as this.
+    pub project: Limit,
+    /// Of all projects together, from the user's file alone.
+    pub user: Limit,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Limit {
     pub ceiling: Option<Usd>,
     pub period: Period,
     pub enforcement: Enforcement,
+    pub counts: Counts,
+}
+
+impl Default for Limit {
+    fn default() -> Self {
+        Self { ceiling: None, period: Period::Total, enforcement: Enforcement::Pause, counts: Counts::All }
+    }
+}
+
+impl Budget {
+    /// The project's limit, if it has a ceiling and says more than the user's does.
+    pub fn own(&self) -> Option<Limit> {
+        Some(self.project).filter(|limit| limit.ceiling.is_some() && *limit != self.user)
+    }
+}
+
+impl std::ops::Deref for Budget {
+    type Target = Limit;
+
+    fn deref(&self) -> &Limit {
+        &self.project
+    }
 }
 
 /// `phases`: the units that do not run.

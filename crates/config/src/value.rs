@@ -29,6 +29,7 @@ pub enum Kind {
     Models,
     Names,
     Url,
+    Command,
 }
 
 impl Kind {
@@ -54,6 +55,7 @@ impl Kind {
             }
             Self::Model => is_model_id(text).then(|| text.into()),
             Self::Url => is_url(text).then(|| text.into()),
+            Self::Command => Some(text.into()),
             Self::Models | Self::Names => None,
         }
     }
@@ -69,6 +71,7 @@ impl Kind {
             Self::Model => "a model id, such as claude-sonnet-4-6".into(),
             Self::Models => format!("a list of up to {MAX_LIST_ITEMS} model ids, such as [claude-haiku-4-5]"),
             Self::Names => format!("a list of up to {MAX_LIST_ITEMS} names, such as [Read, Grep]"),
+            Self::Command => "a shell command, as one piece of text".into(),
             Self::Url => "an http:// or https:// address with no user name, password or query".into(),
         }
     }

@@ -62,6 +62,17 @@ pub fn locate(dir: &Path, home: Option<&Path>) -> Result<Location, LocateError> 
     Ok(Location { root: root.to_owned(), identity: shared.unwrap_or_else(|| root.to_owned()) })
 }
 
+/// The project around this one's repository, as around a submodule or a vendored clone. It is never the home folder.
+pub fn locate_outer(inner: &Location, home: Option<&Path>) -> Option<Location> {
+    let is_repository = |folder: &Path| folder.join(".git").exists();
+    let repository = inner.identity.ancestors().find(|folder| is_repository(folder))?;
+    let outer = locate(repository.parent()?, home).ok()?;
+    let is_project = is_repository(&outer.root) || FOLDERS.iter().any(|name| outer.root.join(name).is_dir());
+    let holds_home = home.and_then(|home| home.canonicalize().ok()).is_some_and(|home| home.starts_with(&outer.root));
+    // A repository may lie in a worktree of its own, or of one that lies in it.
+    (is_project && !holds_home && !outer.identity.starts_with(repository)).then_some(outer)
+}
+
 /// The main checkout of a linked worktree, or the repository itself when it is bare.
 ///
 /// Anyone can write a `.git` file, so the claim counts only if the repository that it names lists this worktree.

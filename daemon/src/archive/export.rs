@@ -1,26 +1,25 @@
 //! Writing an export.
 
 use std::mem;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::document::{FORMAT, Record, VERSION};
 use crate::error::Error;
-use crate::ledger::{Account, Entry};
+use crate::ledger::Entry;
 use crate::projects::{Projects, Records};
-use crate::store::{Keys, Store};
 
 const PIECE_BYTES: usize = 256 << 10;
 
 /// Sends the document in pieces, one record to a line. It blocks.
 pub fn export(
-    store: &Store,
     projects: &Projects,
     only: Option<&Path>,
     send: impl Fn(Vec<u8>) -> Result<(), Error>,
 ) -> Result<(), Error> {
-    if let Some(path) = only
-        && store.get::<Account>(&Keys::of(path).account())?.is_none()
-    {
+    let mut paths: Vec<PathBuf> = projects.ledgers.all()?.iter().map(|ledger| ledger.path().into()).collect();
+    paths.retain(|path| only.is_none_or(|only| only == path));
+    paths.sort();
+    if let Some(path) = only.filter(|_| paths.is_empty()) {
         return Err(Error::NotFound(format!(
             "Forge knows no project at {}; `forgectl export` holds them all",
             path.display()
@@ -33,12 +32,8 @@ pub fn export(
         serde_json::to_writer(&mut piece, &record).map_err(|error| Error::Internal(error.to_string()))?;
         if piece.len() >= PIECE_BYTES { send(mem::take(&mut piece)) } else { Ok(()) }
     };
-    for row in store.scan::<Account>(&Keys::accounts()) {
-        let (key, account) = row?;
-        let records = projects.records(only.unwrap_or(Path::new(&account.path)));
-        if records.ledger.keys.account() == key {
-            write_project(&records, &mut write)?;
-        }
+    for path in paths {
+        write_project(&projects.records(&path), &mut write)?;
     }
     piece.extend_from_slice(b"\n]}\n");
     send(piece)
@@ -67,7 +62,7 @@ fn write_project(
     }
     for row in entries {
         let (key, entry) = row?;
-        let entry = Box::new(Entry { written_off: !entry.earlier && !account.counts(&entry), ..entry });
+        let entry = Box::new(Entry { written_off: !entry.earlier && !account.counts(&entry), resets: None, ..entry });
         write(Record::Entry { id: key.last_part().to_owned(), entry })?;
     }
     Ok(())

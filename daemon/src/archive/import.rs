@@ -65,7 +65,9 @@ fn check(file: &File) -> Result<usize, Error> {
             Record::Project { .. } => "a project's path is not absolute",
             _ if projects == 0 => "a record comes before its project",
             Record::Entry { id, .. } if id.is_empty() || id.len() > MAX_ID_BYTES => "an entry has a bad id",
-            Record::Entry { entry, .. } if !(Usd::ZERO..=entry.cost).contains(&entry.carried) => {
+            Record::Entry { entry, .. }
+                if !(Usd::ZERO..=entry.cost).contains(&entry.carried) || entry.guessed < Usd::ZERO =>
+            {
                 "an entry has a negative cost"
             }
             _ => return Ok(()),
@@ -79,6 +81,8 @@ fn check(file: &File) -> Result<usize, Error> {
 struct Merger {
     project: Option<Records>,
     records: Vec<Record>,
+    /// To book in one step: each with its id, and what it replaces.
+    entries: Vec<(String, Option<Entry>, Entry)>,
     reply: Imported,
 }
 
@@ -98,6 +102,8 @@ impl Merger {
             Record::Entry { ref id, .. } if !seen.insert(id.clone()) => Ok(()),
             _ => self.merge(&ledger, &mut state, &mut batch, record),
         });
+        let entries = mem::take(&mut self.entries);
+        state.rebook_all(&mut batch, entries.iter().map(|(id, old, new)| (id.as_str(), old.as_ref(), Some(new))));
         let written = ledger.store.commit(batch);
         drop((state, own));
         merged.and(written.wait().map_err(Error::from))
@@ -129,7 +135,8 @@ impl Merger {
                 }) {
                     self.reply.skipped += 1;
                 } else {
-                    state.rebook(batch, &id, old.as_ref(), Some(&entry));
+                    let written_off = entry.written_off || state.account.was_reset_since(entry.at, ledger.clock.now());
+                    self.entries.push((id, old, Entry { written_off, ..*entry }));
                     self.reply.entries += 1;
                 }
             }

@@ -39,11 +39,13 @@ use crate::projects::Project;
 use crate::scheduler::{Scheduler, Timeline};
 use crate::sessions::{InFlight, Session};
 use crate::store::{Store, Table};
-use crate::upstream::Rejections;
+use crate::upstream::{Login, QuotaReport, Rejections};
 
 /// A call that takes longer than this has its estimate written down, to be booked if the daemon dies.
 const WRITE_AHEAD_AFTER: Duration = Duration::from_millis(50);
 const UPSTREAMS: usize = 256;
+/// A call that waits its turn sees a raised ceiling or a finished run this soon.
+const LOOK_AGAIN_AFTER: Duration = Duration::from_millis(500);
 const SWEEP_INTERVAL: Duration = Duration::from_secs(3600);
 
 /// What the calls of all projects share.
@@ -112,6 +114,7 @@ impl Calls {
         (call.id, call.project) = (self.clock.new_id(), project.key().to_owned());
         call.time = call.hints.time.unwrap_or_else(|| self.clock.now());
         call.origin.session.clone_from(&session.name);
+        call.origin.subscription = call.endpoint.login == Login::Subscription;
         let is_traffic = matches!(call.lane, Lane::Gateway | Lane::Observed);
         let counted = is_traffic.then(|| session.begin_call(call.endpoint.login));
         Flight { call, calls: Arc::clone(self), project, session, counted, attempt: None, rejoined: Default::default() }
@@ -136,18 +139,16 @@ impl Calls {
 }
 
 impl Flight {
-    /// Holds the call to the ceiling, and reserves what it is expected to cost. `limit` is its own limit on output.
-    pub fn reserve(&mut self, model: Model, forecast: Usage, limit: Option<Tokens>) -> Result<(), Error> {
-        let (project, settings) = (&self.project, self.project.settings());
+    /// Holds the call to the ceilings, and reserves what it is expected to cost. `limit` is its own limit on output.
+    pub async fn reserve(&mut self, model: Model, forecast: Usage, limit: Option<Tokens>) -> Result<(), Error> {
+        let project = &self.project;
         let mut reservation = None;
         // A harness is held to the ceiling by the run that it starts.
         if self.call.lane != Lane::Harness {
             if model.price.is_none() && !self.call.model.is_empty() && project.budget().ceiling.is_some() {
                 project.events.notice(unpriced_warning(&model.id));
             }
-            let expected = self.calls.expectations.cost(project.key(), &model, forecast, limit);
-            let budget = settings.budget_in_force();
-            match budget.and_then(|budget| project.ledger.reserve(budget, self.call.origin.clone(), expected)) {
+            match self.take_turn(&model, forecast, limit).await {
                 Ok(reserved) => reservation = Some(reserved),
                 Err(cause) => return Err(self.refuse(cause)),
             }
@@ -155,6 +156,31 @@ impl Flight {
         let reservation = Arc::new(Mutex::new(reservation));
         self.attempt = Some(Attempt { model, forecast, reservation, decided: None, has_departed: false });
         Ok(())
+    }
+
+    /// Near a ceiling it waits for the calls under way. A keep-alive does not, since it would come too late.
+    async fn take_turn(&self, model: &Model, forecast: Usage, limit: Option<Tokens>) -> Result<Reservation, Error> {
+        let project = &self.project;
+        loop {
+            let turn = project.ledger.next_turn();
+            let expected = self.calls.expectations.cost(project.key(), model, forecast, limit);
+            match project.ledger.reserve(project.settings().budget_in_force()?, &self.call.origin, expected)? {
+                Some(reservation) => return Ok(reservation),
+                None if self.call.hints.keep_alive => return Err(Error::OverBudget("the ceiling is near".into())),
+                None => drop(tokio::time::timeout(LOOK_AGAIN_AFTER, turn).await),
+            }
+        }
+    }
+
+    /// Notes what the headers of the provider's answer say of a subscription.
+    pub fn answered(&mut self, quota: Option<&QuotaReport>) {
+        if quota.is_some_and(|quota| quota.overage) {
+            self.call.origin.subscription = false;
+            self.attempt.iter().for_each(|attempt| attempt.reservation.lock().iter_mut().for_each(Reservation::bill));
+        }
+        if quota.is_some() || self.call.endpoint.login == Login::Key {
+            self.project.ledger.answered(&self.call.origin.session, quota);
+        }
     }
 
     fn refuse(&mut self, cause: Error) -> Error {

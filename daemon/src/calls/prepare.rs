@@ -52,17 +52,18 @@ impl Flight {
         // A fault in Forge must not cost the user a request that would have worked without it.
         match AssertUnwindSafe(read).catch_unwind().await.unwrap_or_else(|_| Err("Forge failed on it".to_owned())) {
             Ok(outcome) => outcome,
-            Err(cause) => self.prepare_unread(body, &cause),
+            Err(cause) => self.prepare_unread(body, &cause).await,
         }
     }
 
     /// Unless the path names the model, the response will tell it.
-    pub fn prepare_unread(&mut self, body: &[u8], cause: &str) -> Result<Outbound, Error> {
+    pub async fn prepare_unread(&mut self, body: &[u8], cause: &str) -> Result<Outbound, Error> {
         let catalog = &self.project.settings().catalog;
         let forecast = Usage { input: estimate_unread(body), ..Usage::default() };
         let known = self.call.hints.model.clone();
         self.attempt = None;
-        self.reserve(catalog.model(known.as_deref().or(named_model(body)).unwrap_or(ASSUMED_MODEL)), forecast, None)?;
+        self.reserve(catalog.model(known.as_deref().or(named_model(body)).unwrap_or(ASSUMED_MODEL)), forecast, None)
+            .await?;
         self.attempt.iter_mut().for_each(|attempt| attempt.model = catalog.model(known.as_deref().unwrap_or_default()));
         self.call.reasons.push(format!("Forwarded untouched, because {cause}."));
         self.record(Outcome::Pending);
@@ -76,7 +77,7 @@ impl Flight {
                 return Ok(outbound);
             }
         }
-        self.prepare_unread(body, "Forge's edits overlap")
+        self.prepare_unread(body, "Forge's edits overlap").await
     }
 
     /// `None` if the edits overlap, which is a fault. Without `new_edits`, only the masks of earlier calls are made.
@@ -128,7 +129,7 @@ impl Flight {
 
         // Reserve, and persist.
         let limit = OUTPUT_LIMITS.iter().find_map(|key| request.root().get(key)?.raw().parse().ok()).map(Tokens);
-        self.reserve(model.clone(), plan.forecast.usage, limit)?;
+        self.reserve(model.clone(), plan.forecast.usage, limit).await?;
         let (mut plan, filed) = resumed.persist(plan, facts).await;
         self.note(&plan, &model);
         self.call.reasons.extend(rejoined.reason());

@@ -73,7 +73,9 @@ impl Flight {
             self.call.saved = own.cost.map(|cost| -cost);
             self.call.saved_by.keep_alive = self.call.saved.unwrap_or_default();
         }
-        own.saved = self.call.saved.unwrap_or_default();
+        if let Some(saved) = self.call.saved {
+            (own.saved, own.saved_by) = (saved, self.call.saved_by);
+        }
         let total = Charge { usage: whole_usage, cost: whole_cost, ..own.clone() };
         for other_model in charges {
             drop(self.project.ledger.book(&self.project.budget(), &self.call.origin, &other_model, Batch::default()));

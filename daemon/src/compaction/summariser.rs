@@ -53,7 +53,7 @@ impl Summariser {
         let (headers, flight) = (self.headers(call.format)?, &mut self.flight);
         (flight.call.endpoint.dialect, flight.call.model) = (call.format, self.model.id.clone());
         let forecast = Usage { input: call.input, output: call.output, ..Usage::default() };
-        let reserved = flight.reserve(self.model.clone(), forecast, None);
+        let reserved = flight.reserve(self.model.clone(), forecast, None).await;
         reserved.map_err(|refusal| format!("the summariser's call was refused: {refusal}"))?;
         flight.depart();
         let (status, cause) = match target.send(headers, call.body.clone().into()).await {

@@ -14,7 +14,7 @@ use super::relay::{Ending, Relay, Tap};
 use super::serve::{Failure, forward};
 use crate::calls::{Calls, Flight, Outbound};
 use crate::projects::Project;
-use crate::upstream::{Suspect, Target};
+use crate::upstream::{QuotaReport, Suspect, Target};
 
 /// How much of an error is read to see what it objects to.
 const ERROR_BYTES: usize = 64 << 10;
@@ -61,7 +61,7 @@ async fn attempt(
 ) -> Result<Answer, Failure> {
     let outbound = match json {
         Some(json) => flight.prepare(json).await?,
-        None => flight.prepare_unread(body, "its Content-Encoding is unknown or broken")?,
+        None => flight.prepare_unread(body, "its Content-Encoding is unknown or broken").await?,
     };
     let (sent_headers, hides_usage) = (headers_for(&outbound, headers), outbound.asks_for_usage);
     let sent_body = outbound.body.map_or_else(|| body.clone(), Bytes::from);
@@ -70,6 +70,7 @@ async fn attempt(
     let response = forward(target, sent_headers, sent_body.into()).await.inspect_err(|_| {
         flight.fail(None, &[]);
     })?;
+    flight.answered(QuotaReport::read(headers, response.headers()).as_ref());
     if response.status().is_success() {
         return Ok(Answer::Taken { response, hides_usage });
     }

@@ -26,12 +26,16 @@ const HOP_BY_HOP: [&str; 9] = [
 ];
 /// The classes that Claude Code gives the requests of its conversations.
 const WORK: [&str; 4] = ["main", "subagent", "workflow", "compaction"];
+/// How the names that agents give themselves begin.
+const AGENTS: [&str; 4] = ["claude", "codex", "opencode", "gemini"];
 /// The longest id that is taken from a header.
 const MAX_ID_BYTES: usize = 128;
 
 /// What an agent's headers say about a call.
 #[derive(Debug, Default, PartialEq, Eq)]
 pub struct Caller {
+    /// Which agent it is, if it is a known one.
+    pub agent: Option<&'static str>,
     /// The id of the agent's session, which its sub-agents share.
     pub session: Option<String>,
     /// The id of the sub-agent that is calling.
@@ -69,7 +73,11 @@ impl Caller {
         let bearer = || text(headers, "authorization")?.strip_prefix("Bearer ").filter(|key| key.starts_with("sk-"));
         let is_codex = text(headers, "originator").is_some_and(|agent| agent.starts_with("codex"));
         let has_beta = |name| list(headers, BETA).any(|beta| beta.starts_with(name));
+        let names = || ["originator", "user-agent"].into_iter().filter_map(|name| text(headers, name));
+        let is_named = |start: &str| names().any(|name| name.to_ascii_lowercase().starts_with(start));
         Self {
+            agent: (AGENTS.into_iter().find(|agent| is_named(agent)))
+                .or(headers.contains_key("x-claude-code-session-id").then_some("claude")),
             aside: text(headers, "x-claude-code-request-class").is_some_and(|class| !WORK.contains(&class)),
             has_api_key: text(headers, "x-api-key").or_else(bearer).is_some_and(|key| !key.starts_with("sk-ant-oat")),
             own_limit: match has_beta("claude-code-") && !has_beta("context-1m-") {

@@ -15,8 +15,6 @@ mod relay;
 mod serve;
 mod urls;
 
-use std::collections::HashMap;
-use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use address::Address;
@@ -31,7 +29,7 @@ use urls::{List, Urls};
 
 use crate::calls::Calls;
 use crate::error::{Error, blocking};
-use crate::projects::{Project, Projects};
+use crate::projects::Projects;
 use crate::sessions::Sessions;
 use crate::upstream::{Provider, Upstream};
 
@@ -40,8 +38,6 @@ pub struct Gateway {
     /// Held while the URLs change.
     changing: tokio::sync::Mutex<()>,
     ports: Mutex<Ports>,
-    /// The project that each root was last seen to be.
-    last_seen: Mutex<HashMap<PathBuf, Arc<Project>>>,
     projects: Arc<Projects>,
     sessions: Arc<Sessions>,
     calls: Arc<Calls>,
@@ -62,7 +58,6 @@ impl Gateway {
             urls: Urls::in_folder(home.data_dir()),
             changing: tokio::sync::Mutex::default(),
             ports: Mutex::default(),
-            last_seen: Mutex::default(),
             projects: Arc::clone(projects),
             sessions: Arc::clone(sessions),
             calls: Arc::clone(calls),
@@ -137,18 +132,5 @@ impl Gateway {
 
     fn binding(&self, token: &str) -> Option<Arc<Binding>> {
         self.urls.list().ok()?.by_token.get(token).cloned()
-    }
-
-    /// An agent that removes its own worktree goes on under the settings and the ceiling that it had.
-    async fn project(&self, root: &Path) -> Result<Arc<Project>, Error> {
-        let opened = self.projects.open(root).await;
-        let mut projects = self.last_seen.lock();
-        match opened {
-            Ok(project) => {
-                projects.insert(root.to_owned(), Arc::clone(&project));
-                Ok(project)
-            }
-            Err(error) => projects.get(root).cloned().ok_or(error),
-        }
     }
 }

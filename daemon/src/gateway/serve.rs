@@ -107,7 +107,7 @@ pub async fn answer(
         let open_session = async || {
             let name = address.session.as_deref().unwrap_or_default();
             [Some(name), address.run.as_deref()].into_iter().flatten().try_for_each(sessions::check_name)?;
-            let project = gateway.project(&binding.root).await?;
+            let project = gateway.projects.reopen(&binding.root).await?;
             let session = gateway.sessions.open(&project, name, caller.session.clone());
             session.state_time(time);
             if !port.is_lent {
@@ -124,7 +124,7 @@ pub async fn answer(
             }
             let body = body.take().map(reqwest::Body::wrap).unwrap_or_default();
             if let Some(id) = polled
-                && let Ok(project) = gateway.project(&binding.root).await
+                && let Ok(project) = gateway.projects.reopen(&binding.root).await
                 && gateway.calls.awaits(&project, id)
             {
                 return call::poll(Arc::clone(&gateway.calls), project, id.to_owned(), &target, headers, body).await;
@@ -145,7 +145,7 @@ pub async fn answer(
                 login: if route.on_plan { Login::Subscription } else { caller.login },
                 regional: target.upstream.is_regional(address.path()),
             },
-            origin: Origin { run: address.run.clone(), ..Origin::default() },
+            origin: Origin { run: address.run.clone(), agent: caller.agent.map(Into::into), ..Origin::default() },
             hints: Hints {
                 time,
                 model: route.model.map(|model| percent_decode_str(model).decode_utf8_lossy().into_owned()),

@@ -1,114 +1,129 @@
-//! Holding spend under the ceiling.
+//! Holding spend under every ceiling that applies: the project's, those of the repositories around it, the user's and
+//! the session's.
+//!
+//! A call goes at once if it fits even when all those under way cost the most that they can. Else it waits for them. So
+//! only the last call to go can pass a ceiling.
 
-use std::collections::HashMap;
-use std::fmt;
-
-use forge_config::Budget;
-use forge_models::{Tokens, Usd};
+use forge_config::{Budget, Limit};
+use forge_models::Usd;
 use jiff::Timestamp;
 
-use super::State;
-use super::account::Tally;
+use super::pool::{Ceiling, Hold, Shares};
+use super::{Holder, Standing, State};
 use crate::error::Error;
 
-const ALERT_PERCENTS: [u8; 3] = [75, 90, 100];
-
-/// What a call under way is expected to cost.
-pub(super) struct Hold {
-    pub amount: Usd,
-    pub run: Option<String>,
-}
-
-#[derive(Clone, Debug, thiserror::Error)]
-pub struct Refusal {
-    ceiling: Usd,
-    spent: Usd,
-    reserved: Usd,
-    wanted: Usd,
-}
-
-impl fmt::Display for Refusal {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { ceiling, spent, reserved, wanted } = *self;
-        let left = ceiling - spent - reserved;
-        if left > Usd::ZERO {
-            write!(
-                f,
-                "the expected cost, {wanted}, does not fit in the {left} left under the budget ceiling of {ceiling}"
-            )?;
-        } else {
-            write!(f, "the budget ceiling of {ceiling} is reached")?;
-        }
-        write!(f, " ({spent} is spent and {reserved} reserved). Raise budget_ceiling in the preferences")?;
-        if spent > Usd::ZERO { write!(f, ", or run `forgectl budget reset`") } else { Ok(()) }
-    }
-}
-
-/// Where a project stands against its ceiling.
-pub struct Standing {
-    pub budget: Budget,
-    pub spent: Usd,
-    pub reserved: Usd,
-    pub unpriced: Tokens,
-    pub reset_at: Option<Timestamp>,
+#[derive(Debug, PartialEq, Eq)]
+pub(super) enum Verdict {
+    Go,
+    Wait,
+    /// With the reason.
+    Warn(String),
+    Refuse(String),
 }
 
 impl State {
-    pub(super) fn tally(&self, budget: &Budget) -> Tally {
-        self.account.tally(budget.period, self.clock.today())
-    }
-
-    /// Lets a run or a call in, or refuses it. Under a ceiling that only warns, it returns the warning.
-    pub fn admit(&self, budget: &Budget, wanted: Usd, run: Option<&str>) -> Result<Option<String>, Error> {
-        match self.check(budget, wanted, run) {
-            Err(refusal) if budget.enforcement.refuses() => Err(Error::OverBudget(refusal.to_string())),
-            checked => Ok(checked.err().map(|refusal| refusal.to_string())),
-        }
-    }
-
-    /// Whether `wanted` more fits. A call that belongs to a run draws on that run's reservation first.
-    pub fn check(&self, budget: &Budget, wanted: Usd, run: Option<&str>) -> Result<(), Refusal> {
-        let Some(ceiling) = budget.ceiling else { return Ok(()) };
-        let (spent, reserved) = (self.tally(budget).spent, self.reserved(run));
-        let left = ceiling - spent - reserved;
-        if left > Usd::ZERO && wanted <= left { Ok(()) } else { Err(Refusal { ceiling, spent, reserved, wanted }) }
-    }
-
-    /// The share of the ceiling that is spent.
-    pub fn budget_used(&self, budget: &Budget) -> Option<f64> {
-        let spent = self.tally(budget).spent;
-        budget.ceiling.map(|ceiling| if ceiling > Usd::ZERO { spent.dollars() / ceiling.dollars() } else { 1.0 })
-    }
-
-    pub fn standing(&self, budget: &Budget) -> Standing {
-        let Tally { spent, unpriced } = self.tally(budget);
-        Standing { budget: *budget, spent, reserved: self.reserved(None), unpriced, reset_at: self.account.reset_at }
-    }
-
-    /// All calls under way, and what each run holds beyond its own calls, except the run that `drawing` names.
-    fn reserved(&self, drawing: Option<&str>) -> Usd {
-        let mut by_run: HashMap<Option<&str>, Usd> = HashMap::new();
-        for hold in self.calls.values() {
-            *by_run.entry(hold.run.as_deref()).or_default() += hold.amount;
-        }
-        let now = self.clock.now();
-        let runs = self.open_runs.values().filter(|run| run.lease_until > now && Some(run.id.as_str()) != drawing);
-        let beyond_calls = runs.map(|run| {
-            let calls = by_run.get(&Some(run.id.as_str())).copied().unwrap_or_default();
-            (run.still_reserved() - calls).max(Usd::ZERO)
+    /// The project's own comes first, even if it has no amount. Each comes with its spend.
+    fn ceilings<'a>(
+        &'a self,
+        shares: &Shares,
+        budget: &Budget,
+        session: Option<&'a str>,
+    ) -> Vec<(Ceiling<'a>, Standing)> {
+        let of = |holder, limit, project| Ceiling { holder, limit, project, session: None };
+        let outers = self.account.within.iter().filter_map(|key| {
+            let outer = shares.by_project.get(key)?;
+            Some(of(Holder::Outer(outer.path.clone()), outer.budget?.own()?, Some(key.as_str())))
         });
-        beyond_calls.sum::<Usd>() + by_run.values().copied().sum()
+        let all = [of(Holder::Project, budget.project, Some(self.keys.project()))].into_iter().chain(outers);
+        let all = all.chain(budget.user.ceiling.map(|_| of(Holder::User, budget.user, None)));
+        let mut all: Vec<_> = all.map(|ceiling| (ceiling.clone(), shares.spend(&ceiling))).collect();
+        if let Some(cap) = session.and_then(|name| self.session(name).cap) {
+            let limit = Limit { ceiling: Some(cap.amount), ..Limit::default() };
+            let ceiling = Ceiling { session, ..of(Holder::Session, limit, Some(self.keys.project())) };
+            all.push((ceiling, Standing::new(Holder::Session, limit, cap.spent)));
+        }
+        all
     }
-}
 
-/// One message for each threshold that is reached after a change to the spend or the budget, and was not before.
-pub(super) fn alerts(before: (&Budget, Usd), after: (&Budget, Usd)) -> Vec<String> {
-    let reached = |(budget, spent): (&Budget, Usd), percent: u8| {
-        budget.ceiling.filter(|ceiling| spent > Usd::ZERO && spent >= ceiling.times(f64::from(percent) / 100.0))
-    };
-    let alert = |percent| {
-        let ceiling = reached(after, percent).filter(|_| reached(before, percent).is_none())?;
-        Some(format!("{percent}% of the budget is spent: {} of {ceiling}", after.1))
-    };
-    ALERT_PERCENTS.into_iter().filter_map(alert).collect()
+    /// Those that can stop work. A project with no ceiling of its own has the user's, which is not held twice.
+    fn binding<'a>(
+        &'a self,
+        shares: &Shares,
+        budget: &Budget,
+        session: Option<&'a str>,
+    ) -> Vec<(Ceiling<'a>, Standing)> {
+        self.ceilings(shares, budget, session).split_off(usize::from(budget.own().is_none()))
+    }
+
+    /// The project's own comes first, even if it has no ceiling.
+    pub fn standings(&self, budget: &Budget, session: Option<&str>) -> Vec<Standing> {
+        let shares = self.pool.lock();
+        self.ceilings(&shares, budget, session)
+            .into_iter()
+            .map(|(ceiling, spend)| shares.complete(&ceiling, spend))
+            .collect()
+    }
+
+    /// The spend under each ceiling that can stop work.
+    pub fn spends(&self, budget: &Budget, session: Option<&str>) -> Vec<Standing> {
+        self.binding(&self.pool.lock(), budget, session).into_iter().map(|(_, spend)| spend).collect()
+    }
+
+    /// The pressure on routing: the largest share that is spent of any ceiling, or of the subscription's binding window.
+    pub fn budget_used(&self, budget: &Budget) -> Option<f64> {
+        let windows = self.account.subscription.iter().flat_map(|subscription| self.quota.windows_of(subscription));
+        let quota = windows.filter(|window| window.binding).map(|window| window.used_share);
+        self.spends(budget, None).iter().filter_map(Standing::used).chain(quota).reduce(f64::max)
+    }
+
+    /// Lets a run in, or refuses it. Under a ceiling that only warns, it returns the warning.
+    ///
+    /// No other project can take the money before the run is saved.
+    pub fn admit(&self, budget: &Budget, wanted: Usd, session: Option<&str>) -> Result<Option<String>, Error> {
+        let (mut shares, hold) = (self.pool.lock(), self.run_hold(wanted, session.unwrap_or_default()));
+        let warning = match self.judge(&shares, budget, &hold, false) {
+            Verdict::Refuse(why) => return Err(Error::OverBudget(why)),
+            Verdict::Warn(why) => Some(why),
+            Verdict::Go | Verdict::Wait => None,
+        };
+        shares.of(self.keys.project()).runs.push((hold, Timestamp::MAX));
+        Ok(warning)
+    }
+
+    /// Whether a run of this cost fits, and if not, why.
+    pub fn check(&self, budget: &Budget, wanted: Usd, session: Option<&str>) -> Result<(), String> {
+        match self.judge(&self.pool.lock(), budget, &self.run_hold(wanted, session.unwrap_or_default()), false) {
+            Verdict::Refuse(why) | Verdict::Warn(why) => Err(why),
+            Verdict::Go | Verdict::Wait => Ok(()),
+        }
+    }
+
+    /// A run is taken to be paid for as the project's latest call was.
+    pub(super) fn run_hold(&self, expected: Usd, session: &str) -> Hold {
+        let subscription = self.account.subscription.is_some();
+        Hold { expected, worst: expected, run: None, session: session.to_owned(), subscription }
+    }
+
+    /// A call that belongs to a run draws on that run's reservation first.
+    pub(super) fn judge(&self, shares: &Shares, budget: &Budget, hold: &Hold, can_wait: bool) -> Verdict {
+        let mut verdict = Verdict::Go;
+        let ceilings = self.binding(shares, budget, Some(&hold.session));
+        for (ceiling, spend) in ceilings.into_iter().filter(|(ceiling, _)| ceiling.applies_to(hold)) {
+            let with = |amount: fn(&Hold) -> Usd| Standing {
+                reserved: shares.reserved(&ceiling, hold.run.as_deref(), amount),
+                ..spend.clone()
+            };
+            let fits =
+                |standing: &Standing| standing.left().is_none_or(|left| left > Usd::ZERO && hold.expected <= left);
+            let refuses = ceiling.limit.enforcement.refuses();
+            let standing = with(if can_wait && refuses { |_| Usd::ZERO } else { |call| call.expected });
+            match (fits(&standing), refuses) {
+                (false, true) => return Verdict::Refuse(standing.refusal(hold.expected)),
+                (false, false) if verdict == Verdict::Go => verdict = Verdict::Warn(standing.refusal(hold.expected)),
+                (true, true) if can_wait && !fits(&with(|call| call.worst)) => verdict = Verdict::Wait,
+                _ => {}
+            }
+        }
+        verdict
+    }
 }

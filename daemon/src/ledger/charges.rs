@@ -3,18 +3,23 @@
 use std::sync::Arc;
 
 use forge_config::Budget;
-use forge_models::{Tokens, Usage, Usd};
+use forge_context::Levers;
+use forge_models::{Price, Tokens, Usage, Usd};
 use forge_sf::Unit;
 use serde::{Deserialize, Serialize};
+use tokio::sync::futures::Notified;
 
-use super::admission::Hold;
+use super::admission::Verdict;
+use super::pool::Hold;
 use super::{Entry, Label, Ledger, State};
 use crate::clock::Clock;
 use crate::error::Error;
-use crate::store::{Batch, Commit, Store};
+use crate::store::{Batch, Commit};
 
 /// Past this many labels, calls start new entries.
 const MAX_TABS: usize = 1024;
+/// The agents that keep no `metrics.json`. Harnesses that keep one are built on pi.
+const PLAIN_AGENTS: [&str; 4] = ["claude", "codex", "opencode", "gemini"];
 
 /// Whom a call is booked to.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -24,6 +29,17 @@ pub struct Origin {
     pub run: Option<String>,
     /// For a call that is part of no run, such as a sub-agent's.
     pub unit: Option<Unit>,
+    /// As the request's headers name it.
+    pub agent: Option<String>,
+    /// A plan covers the call.
+    pub subscription: bool,
+}
+
+/// What a call will cost.
+#[derive(Clone, Copy, Debug)]
+pub struct Expected {
+    pub likely: Usd,
+    pub worst: Usd,
 }
 
 /// What a call came to.
@@ -36,6 +52,9 @@ pub struct Charge {
     pub cost: Option<Usd>,
     /// Signed, against the same call without Forge.
     pub saved: Usd,
+    pub saved_by: Levers,
+    /// Signed, against the user's own model and effort. It is no part of `saved`.
+    pub routing_saved: Usd,
     /// The provider did not report all of the usage.
     pub estimated: bool,
 }
@@ -45,6 +64,8 @@ impl Charge {
         let now = clock.now();
         let mut label = Label {
             run: origin.run.clone().unwrap_or_default(),
+            agent: origin.agent.clone().unwrap_or_default(),
+            subscription: origin.subscription,
             ..Label::new(clock.day_of(now), &origin.session, &self.model)
         };
         if let Some(unit) = &origin.unit {
@@ -56,6 +77,8 @@ impl Charge {
             calls: u64::from(self.usage.total() > Tokens::ZERO || entry.cost > Usd::ZERO),
             estimated: if self.estimated { entry.cost } else { Usd::ZERO },
             saved: self.saved,
+            saved_by: self.saved_by,
+            routing_saved: self.routing_saved,
             ..entry
         }
     }
@@ -68,27 +91,62 @@ pub struct Reservation {
     id: String,
     origin: Origin,
     estimate: Option<Charge>,
+    is_written: bool,
 }
 
 impl Ledger {
-    /// Admits and reserves in one step, in memory. While nothing can be recorded it admits only if no ceiling binds.
-    pub fn reserve(self: &Arc<Self>, budget: Budget, origin: Origin, expected: Usd) -> Result<Reservation, Error> {
-        let (id, binds) = (self.clock.new_id(), budget.ceiling.is_some() && budget.enforcement.refuses());
+    /// Admits and reserves in one step, in memory. `None` if the call must wait its turn.
+    ///
+    /// While nothing can be recorded it admits only if no ceiling binds.
+    pub fn reserve(
+        self: &Arc<Self>,
+        budget: Budget,
+        origin: &Origin,
+        cost: Expected,
+    ) -> Result<Option<Reservation>, Error> {
+        let id = self.clock.new_id();
+        let binds = || {
+            let others = self.lock().map(|state| state.spends(&budget, Some(&origin.session))).unwrap_or_default();
+            let mut limits = others.iter().map(|standing| standing.limit).chain([budget.project]);
+            limits.any(|limit| limit.ceiling.is_some() && limit.enforcement.refuses())
+        };
         match self.lock_to_change() {
             Ok(mut state) => {
-                state.admit(&budget, expected, origin.run.as_deref())?;
+                // Past its plan, a subscription's calls are billed.
+                let plan = origin.subscription.then(|| state.session_mut(&origin.session).subscription.clone());
+                let is_past = |id: String| self.quota.windows_of(&id).iter().any(|window| window.overage);
+                let hold = Hold {
+                    expected: cost.likely,
+                    worst: cost.worst,
+                    run: origin.run.clone(),
+                    session: origin.session.clone(),
+                    subscription: plan.is_some_and(|id| !id.is_some_and(is_past)),
+                };
+                let mut shares = self.pool.lock();
+                match state.judge(&shares, &budget, &hold, true) {
+                    Verdict::Refuse(why) => return Err(Error::OverBudget(why)),
+                    Verdict::Wait => return Ok(None),
+                    Verdict::Go | Verdict::Warn(_) => shares.of(self.keys.project()).calls.insert(id.clone(), hold),
+                };
+                drop(shares);
                 if let Some(run) = origin.run.as_ref().and_then(|run| state.open_runs.get_mut(run)) {
                     run.renew(self.clock.now());
+                    state.publish();
                 }
-                state.calls.insert(id.clone(), Hold { amount: expected, run: origin.run.clone() });
             }
-            Err(failure) if binds => return Err(failure.into()),
+            Err(failure) if binds() => return Err(failure.into()),
             Err(_) => {}
         }
-        Ok(Reservation { ledger: Arc::clone(self), budget, id, origin, estimate: None })
+        let (ledger, origin) = (Arc::clone(self), origin.clone());
+        Ok(Some(Reservation { ledger, budget, id, origin, estimate: None, is_written: false }))
     }
 
-    /// Ledger a charge that needed no reservation, together with the caller's own writes. It counts at once.
+    /// Ends when the next call of any project does, counting from now.
+    pub fn next_turn(&self) -> Notified<'_> {
+        self.pool.turn.notified()
+    }
+
+    /// Books a charge that needed no reservation, together with the caller's own writes. It counts at once.
     pub fn book(&self, budget: &Budget, origin: &Origin, charge: &Charge, batch: Batch) -> Commit {
         self.settle(budget, &self.clock.new_id(), charge.entry(origin, &self.clock), batch)
     }
@@ -97,14 +155,9 @@ impl Ledger {
         if entry.unpriced > Tokens::ZERO && budget.ceiling.is_some() {
             self.events.notice(unpriced_warning(&entry.label.model));
         }
-        let mut state = self.state.lock();
+        let (mut state, session) = (self.state.lock(), entry.label.session.clone());
         match &mut *state {
-            Some(state) => {
-                if state.calls.remove(call).is_some() {
-                    batch.delete(self.keys.unsettled_calls().with(call));
-                }
-                self.alerting(state, budget, |state| state.post(&self.store, &mut batch, entry));
-            }
+            Some(state) => drop(self.alerting_in(Some(&session), state, budget, |state| state.post(&mut batch, entry))),
             // Booked when the ledger can be read.
             None => drop(batch.put(self.keys.unsettled_calls().with(call), &entry)),
         }
@@ -114,61 +167,79 @@ impl Ledger {
 
 pub fn unpriced_warning(model: &str) -> String {
     format!(
-        "{model} has no known price, so its use does not count against the ceiling; set its price in your own preferences"
+        "{model} has no known price, so it counts against the ceiling at a guess of {}; set its price in your own preferences",
+        Price::GUESS_IN_WORDS
     )
 }
 
 impl Reservation {
     /// Queues what to book if the call is never settled, even after a crash. Call it once the provider has accepted.
     pub fn write_ahead(&mut self, estimate: Charge) {
-        let state = self.ledger.state.lock();
-        if state.as_ref().is_some_and(|state| state.calls.contains_key(&self.id)) {
+        let Ledger { state, keys, clock, store, .. } = &*self.ledger;
+        if state.lock().is_some() && store.failure().is_none() {
             let mut batch = Batch::default();
-            batch.put(
-                self.ledger.keys.unsettled_calls().with(&self.id),
-                &estimate.entry(&self.origin, &self.ledger.clock),
-            );
-            drop(self.ledger.store.commit(batch));
+            batch.put(keys.unsettled_calls().with(&self.id), &estimate.entry(&self.origin, clock));
+            drop(store.commit(batch));
+            self.is_written = true;
         }
         self.estimate = Some(estimate);
     }
 
-    /// Ledger the call in place of the reservation, together with the caller's own writes. It counts at once.
+    /// The provider says that the plan did not cover the call.
+    pub fn bill(&mut self) {
+        self.origin.subscription = false;
+    }
+
+    /// Books the call in place of the reservation, together with the caller's own writes. It counts at once.
     pub fn settle(mut self, charge: &Charge, batch: Batch) -> Commit {
         self.estimate = None;
+        self.book(charge, batch)
+    }
+
+    fn book(&self, charge: &Charge, mut batch: Batch) -> Commit {
+        if self.is_written {
+            batch.delete(self.ledger.keys.unsettled_calls().with(&self.id));
+        }
         self.ledger.settle(&self.budget, &self.id, charge.entry(&self.origin, &self.ledger.clock), batch)
     }
 }
 
+/// The room is freed only after the cost counts, so that no other call sees neither.
 impl Drop for Reservation {
     fn drop(&mut self) {
         if let Some(estimate) = self.estimate.take() {
-            drop(self.ledger.settle(
-                &self.budget,
-                &self.id,
-                estimate.entry(&self.origin, &self.ledger.clock),
-                Batch::default(),
-            ));
-        } else if let Some(state) = &mut *self.ledger.state.lock() {
-            state.calls.remove(&self.id);
+            drop(self.book(&estimate, Batch::default()));
         }
+        self.ledger.pool.lock().of(self.ledger.keys.project()).calls.remove(&self.id);
+        self.ledger.pool.turn.notify_waiters();
     }
 }
 
 impl State {
-    /// Adds a call to its run, and to the entry that has its label.
-    pub(super) fn post(&mut self, store: &Store, batch: &mut Batch, mut call: Entry) {
-        if call.calls == 0 && call.saved == Usd::ZERO {
+    /// Adds a call to its run, to its session, and to the entry that has its label.
+    pub(super) fn post(&mut self, batch: &mut Batch, mut call: Entry) {
+        if call.calls == 0 && call.saved == Usd::ZERO && call.routing_saved == Usd::ZERO {
             return;
         }
         if !call.label.run.is_empty() {
-            self.post_to_run(store, batch, &mut call);
+            self.post_to_run(batch, &mut call);
         }
+        let (program, label) = (self.session_mut(&call.label.session).program.clone(), &mut call.label);
+        let is_harness = !PLAIN_AGENTS.contains(&program.as_deref().unwrap_or(&label.agent));
+        // pi gives Claude Code's name on a subscription, and a shell or a script may start any agent.
+        label.agent =
+            program.filter(|program| label.agent.is_empty() || program == "pi").unwrap_or(label.agent.clone());
+        // A harness's unit that has a run is paired with that.
+        if is_harness && matches!(label.unit.split(' ').next(), Some("" | "turn" | "subagent")) {
+            self.note_metered(batch, &call);
+        }
+        self.post_to_session(batch, &call);
         if self.tabs.len() >= MAX_TABS {
             self.tabs.clear();
         }
         let (id, old) = self.tabs.remove(&call.label).unzip();
         let (id, mut new) = (id.unwrap_or_else(|| self.clock.new_id()), call);
+        new.resets = Some(self.account.resets);
         if let Some(old) = &old {
             new.at = old.at;
             new.add(old);
@@ -177,15 +248,17 @@ impl State {
         self.tabs.insert(new.label.clone(), (id, new));
     }
 
-    fn post_to_run(&mut self, store: &Store, batch: &mut Batch, call: &mut Entry) {
-        let Ok(Some(mut run)) = self.run(store, &call.label.run) else { return };
+    fn post_to_run(&mut self, batch: &mut Batch, call: &mut Entry) {
+        let Ok(Some(mut run)) = self.run(&self.store, &call.label.run) else { return };
         call.label.set_unit(&run.unit);
         if call.label.session.is_empty() {
             call.label.session.clone_from(&run.session);
         }
         if call.calls > 0 {
             run.metered.get_or_insert_default().add(call);
-            if let Some(reported) = run.outcome.as_mut().and_then(|outcome| outcome.reported.take()) {
+            if run.outcome.as_mut().and_then(|outcome| outcome.reported.take()).is_some()
+                && let Ok(Some(reported)) = self.store.get(&self.keys.entries().with(&run.id))
+            {
                 self.rebook(batch, &run.id, Some(&reported), None);
             }
         }

@@ -1,10 +1,13 @@
 //! One line of the ledger.
 
-use forge_models::{Tokens, Usage, Usd};
+use forge_context::Levers;
+use forge_models::{Price, Tokens, Usage, Usd};
 use forge_sf::Unit;
 use jiff::Timestamp;
 use jiff::civil::Date;
 use serde::{Deserialize, Serialize};
+
+use super::sum::Figures;
 
 /// A model's id comes from a request, and can be of any length.
 const MAX_MODEL_BYTES: usize = 256;
@@ -21,6 +24,10 @@ pub struct Label {
     /// The type and the id.
     pub unit: String,
     pub run: String,
+    /// The program that made the calls.
+    pub agent: String,
+    /// A plan covered the calls, so their cost is a list price that nobody is billed.
+    pub subscription: bool,
 }
 
 impl Label {
@@ -51,11 +58,22 @@ pub struct Entry {
     pub estimated: Usd,
     #[serde(rename = "saved_nano_usd")]
     pub saved: Usd,
+    /// What earned `saved`. What the other levers do not account for is masking's.
+    pub saved_by: Levers,
+    /// Against the user's own model and effort, retries charged. It is no part of `saved`.
+    #[serde(rename = "routing_saved_nano_usd")]
+    pub routing_saved: Usd,
     /// The tokens that `cost` leaves out.
     pub unpriced: Tokens,
+    /// What those count at against a ceiling.
+    #[serde(rename = "guessed_nano_usd")]
+    pub guessed: Usd,
+    /// How many resets the budget had had when this was booked. Without it, the entry's time tells.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub resets: Option<u32>,
     /// Spent before Forge first saw the project.
     pub earlier: bool,
-    /// Imported from a store whose budget had been reset since.
+    /// Imported, and spent before a reset of the budget.
     pub written_off: bool,
     /// The part of `cost` that was booked before the last reset, for an imported unit that has grown since.
     #[serde(rename = "carried_nano_usd")]
@@ -67,8 +85,11 @@ pub struct Entry {
 impl Entry {
     /// One call or unit. With no cost, its tokens are unpriced.
     pub fn single(at: Timestamp, label: Label, usage: Usage, cost: Option<Usd>) -> Self {
-        let unpriced = if cost.is_none() { usage.total() } else { Tokens::ZERO };
-        Self { at, label, calls: 1, usage, cost: cost.unwrap_or_default(), unpriced, ..Self::default() }
+        let entry = Self { at, label, calls: 1, usage, ..Self::default() };
+        match cost {
+            Some(cost) => Self { cost, ..entry },
+            None => Self { unpriced: usage.total(), guessed: Price::guess().cost(&usage), ..entry },
+        }
     }
 
     pub fn add(&mut self, other: &Self) {
@@ -77,11 +98,14 @@ impl Entry {
         self.cost += other.cost;
         self.estimated += other.estimated;
         self.saved += other.saved;
+        self.saved_by += other.saved_by;
+        self.routing_saved += other.routing_saved;
         self.unpriced += other.unpriced;
+        self.guessed += other.guessed;
     }
 
     /// `None` when nothing in it has a price.
     pub fn priced_cost(&self) -> Option<Usd> {
-        (self.cost != Usd::ZERO || self.unpriced == Tokens::ZERO).then_some(self.cost)
+        Figures::of(self).sum().priced_cost()
     }
 }

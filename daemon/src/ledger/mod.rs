@@ -1,73 +1,114 @@
-//! What a project has spent and reserved. Git worktrees share one [`Ledger`], whose lines are each an [`Entry`].
+//! What projects have spent and reserved. [`Ledgers`] holds a [`Ledger`] for each, which its git worktrees share and
+//! whose lines are each an [`Entry`]. Reports read the running totals, and ceilings the [`Account`].
 //!
-//! Its [`State`] sits behind one lock, so that admitting and reserving are one step. A change is made in memory and
-//! queued for the store under that lock, and its caller waits for the disk outside it.
+//! A ledger's [`State`] sits behind one lock. A change is made in memory and queued for the store under that lock, and
+//! its caller waits for the disk outside it.
 
 mod account;
 mod admission;
+mod alerts;
+mod all;
+mod calendar;
 mod charges;
 mod entry;
+mod marks;
+mod metered;
+mod pool;
+mod quota;
 mod report;
 mod run;
+mod session;
+mod sheet;
+mod standing;
+mod sum;
+mod totals;
 
 use std::collections::{BTreeMap, HashMap, VecDeque};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
 pub use account::Account;
-pub use admission::Standing;
-pub use charges::{Charge, Origin, Reservation, unpriced_warning};
+pub use alerts::Alerts;
+pub use all::Ledgers;
+pub use charges::{Charge, Expected, Origin, Reservation, unpriced_warning};
 pub use entry::{Entry, Label};
 use forge_config::Budget;
+pub use metered::Claims;
 use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
+use pool::{Hold, Pool};
+pub use quota::{Quota, Window};
+pub use report::{By, Query, Row};
 pub use run::{Outcome, RecentCosts, Run, UnitRecord};
+pub use session::{Launch, SessionRecord};
+pub use standing::{Holder, Standing};
+pub use sum::{Figures, Sum};
 
 use crate::clock::Clock;
-use crate::events::{Events, Kind};
-use crate::store::{Batch, Commit, Keys, Store, StoreError};
+use crate::events::Events;
+use crate::store::{Batch, Keys, Store, StoreError};
 
 pub struct Ledger {
     pub keys: Keys,
     pub store: Arc<Store>,
     pub clock: Clock,
-    events: Arc<Events>,
-    identity: PathBuf,
+    pub events: Arc<Events>,
+    pub quota: Arc<Quota>,
+    alerts: Arc<Alerts>,
+    pool: Arc<Pool>,
+    path: Mutex<String>,
     /// `None` until the store has been read.
     state: Mutex<Option<State>>,
 }
 
 pub struct State {
     keys: Keys,
+    store: Arc<Store>,
     clock: Clock,
+    pool: Arc<Pool>,
+    quota: Arc<Quota>,
     pub account: Account,
     /// By id, which is also by age.
     pub open_runs: BTreeMap<String, Run>,
     /// The ids of the latest finished runs, newest first.
     pub recent_runs: VecDeque<String>,
-    calls: HashMap<String, admission::Hold>,
     /// The entries that calls are being added to, and their ids.
     tabs: HashMap<Label, (String, Entry)>,
+    sessions: HashMap<String, SessionRecord>,
+    open_sheet: Arc<[u8]>,
 }
 
+/// An entry's id, what it was, and what it becomes.
+pub type Rebooking<'a> = (&'a str, Option<&'a Entry>, Option<&'a Entry>);
+
 impl Ledger {
-    pub fn new(identity: &Path, store: &Arc<Store>, clock: &Clock, events: &Arc<Events>) -> Self {
+    fn new(keys: Keys, path: &str, all: &Ledgers) -> Self {
         Self {
-            keys: Keys::of(identity),
-            clock: clock.clone(),
-            events: Arc::clone(events),
-            store: Arc::clone(store),
-            identity: identity.to_owned(),
+            keys,
+            store: Arc::clone(&all.store),
+            clock: all.clock.clone(),
+            events: Arc::new(Events::new(&all.clock)),
+            quota: Arc::clone(&all.quota),
+            alerts: Arc::clone(&all.alerts),
+            pool: Arc::clone(&all.pool),
+            path: Mutex::new(path.to_owned()),
             state: Mutex::default(),
         }
     }
 
-    /// Reads the ledger from the store on first use.
+    /// The project's folder in its main checkout.
+    pub fn path(&self) -> String {
+        self.path.lock().clone()
+    }
+
+    /// Reads the ledger from the store on first use. Commit a change before letting go, so that changes land in order.
     pub fn lock(&self) -> Result<MappedMutexGuard<'_, State>, StoreError> {
         let mut state = self.state.lock();
         if state.is_none() {
             *state = Some(self.load()?);
         }
-        MutexGuard::try_map(state, Option::as_mut).map_err(|_| StoreError::Closed)
+        let mut state = MutexGuard::try_map(state, Option::as_mut).map_err(|_| StoreError::Closed)?;
+        state.tidy();
+        Ok(state)
     }
 
     /// For a change that is acknowledged: it is refused before it is made if the store is known to be failing.
@@ -75,62 +116,41 @@ impl Ledger {
         self.store.failure().map_or_else(|| self.lock(), Err)
     }
 
-    /// Starts a new count against the ceiling.
-    pub fn reset(&self) -> Result<Commit, StoreError> {
-        let mut state = self.lock_to_change()?;
-        state.account.reset(self.clock.now());
-        state.tabs.clear();
-        let mut batch = Batch::default();
-        batch.put(self.keys.account(), &state.account);
-        Ok(self.store.commit(batch))
-    }
-
-    /// Makes a change to the spend, and sends and returns the alerts that it sets off.
-    pub fn alerting(&self, state: &mut State, budget: &Budget, change: impl FnOnce(&mut State)) -> Vec<String> {
-        let spent = |state: &State| state.tally(budget).spent;
-        let before = spent(state);
-        change(state);
-        let alerts = admission::alerts((budget, before), (budget, spent(state)));
-        for alert in &alerts {
-            self.events.send(Kind::BudgetAlert, alert.clone());
-        }
-        alerts
-    }
-
-    /// Sends the alerts that a change to the budget itself sets off.
-    pub fn alert_on_change(&self, old: &Budget, new: &Budget) {
-        let Ok(state) = self.lock() else { return };
-        let spent = |budget: &Budget| state.tally(budget).spent;
-        for alert in admission::alerts((old, spent(old)), (new, spent(new))) {
-            self.events.send(Kind::BudgetAlert, alert);
+    /// Gives what a checkout's preferences say to alerts, and to the projects within this one. The main checkout's win.
+    pub fn configure(&self, checkout: &Path, budget: Budget, alert_command: Option<String>) {
+        *self.alerts.command.lock() = alert_command;
+        let mut shares = self.pool.lock();
+        shares.by_project.values_mut().flat_map(|share| &mut share.budget).for_each(|other| other.user = budget.user);
+        let share = shares.of(self.keys.project());
+        if share.budget.is_none() || checkout == Path::new(&share.path) {
+            (share.budget, share.events) = (Some(budget), Some(Arc::clone(&self.events)));
         }
     }
 
     fn load(&self) -> Result<State, StoreError> {
         let (store, keys) = (&self.store, &self.keys);
-        let mut batch = Batch::default();
-        let account = store.get(&keys.account())?.unwrap_or_else(|| {
-            let account = Account::new(&self.identity, self.clock.now());
-            batch.put(keys.account(), &account);
-            account
-        });
+        let new = || Account { path: self.path(), first_seen: self.clock.now(), ..Account::default() };
         let open_runs = store.scan::<Run>(&keys.open_runs()).map(|row| row.map(|(_, run)| (run.id.clone(), run)));
         let mut state = State {
             keys: keys.clone(),
+            store: Arc::clone(store),
             clock: self.clock.clone(),
-            account,
+            pool: Arc::clone(&self.pool),
+            quota: Arc::clone(&self.quota),
+            account: store.get(&keys.account())?.unwrap_or_else(new),
             open_runs: open_runs.collect::<Result<_, _>>()?,
             recent_runs: store.get(&keys.recent_runs())?.unwrap_or_default(),
-            calls: HashMap::new(),
             tabs: HashMap::new(),
+            sessions: HashMap::new(),
+            open_sheet: Arc::default(),
         };
+        state.load_totals()?;
+        state.publish();
         // Calls that a crash cut off, or that ended while the store could not be read.
         for row in store.scan(&keys.unsettled_calls()) {
-            let (key, entry) = row?;
-            state.post(store, &mut batch, entry);
+            let ((key, entry), mut batch) = (row?, Batch::default());
+            state.post(&mut batch, entry);
             batch.delete(key);
-        }
-        if !batch.is_empty() {
             drop(store.commit(batch));
         }
         Ok(state)
@@ -138,13 +158,67 @@ impl Ledger {
 }
 
 impl State {
-    /// Adds, replaces or removes one ledger entry, keeping the account in step.
+    /// Adds, replaces or removes one entry, keeping the account and the totals in step. `old` is as the store has it.
     pub fn rebook(&mut self, batch: &mut Batch, id: &str, old: Option<&Entry>, new: Option<&Entry>) {
-        self.account.replace(old, new, self.clock.today());
-        match new {
-            Some(entry) => batch.put(self.keys.entries().with(id), entry),
-            None => batch.delete(self.keys.entries().with(id)),
-        };
+        self.rebook_all(batch, [(id, old, new)]);
+    }
+
+    pub fn rebook_all<'a>(&mut self, batch: &mut Batch, all: impl IntoIterator<Item = Rebooking<'a>>) {
+        let (today, mut changes) = (self.clock.today(), Vec::new());
+        for (id, old, new) in all {
+            if let Some(old) = old {
+                if self.account.counts(old) {
+                    self.account.count.remove(old);
+                }
+                changes.push((old, -Figures::of(old)));
+            }
+            let Some(new) = new else {
+                batch.delete(self.keys.entries().with(id));
+                continue;
+            };
+            let booked = Entry { resets: Some(self.account.resets), ..new.clone() };
+            if self.account.counts(&booked) {
+                self.account.count.add(new, today);
+            }
+            changes.push((new, Figures::of(new)));
+            batch.put(self.keys.entries().with(id), &booked);
+        }
+        if !changes.is_empty() {
+            self.add_to_totals(batch, &changes);
+            self.save_account(batch);
+        }
+    }
+
+    fn save_account(&self, batch: &mut Batch) {
         batch.put(self.keys.account(), &self.account);
+        self.publish();
+    }
+
+    /// Shows the other projects what this one has spent, and what its runs hold.
+    fn publish(&self) {
+        let hold = |run: &Run| Hold { run: Some(run.id.clone()), ..self.run_hold(run.still_reserved(), &run.session) };
+        let (mut shares, account) = (self.pool.lock(), &self.account);
+        let share = shares.of(self.keys.project());
+        share.path.clone_from(&account.path);
+        share.within.clone_from(&account.within);
+        (share.count, share.reset_at) = (account.count.clone(), account.reset_at);
+        share.runs = self.open_runs.values().map(|run| (hold(run), run.lease_until)).collect();
+    }
+
+    /// What falls due between changes.
+    fn tidy(&mut self) {
+        let (now, mut batch) = (self.clock.now(), Batch::default());
+        if let Err(failure) = self.turn_sheet(&mut batch) {
+            tracing::debug!("the totals stay in the open sheet: {failure}");
+        }
+        // The clock was ahead then, and all work since would pass for earlier work.
+        if self.account.first_seen > now {
+            self.account.first_seen = now;
+            self.save_account(&mut batch);
+        }
+        self.shorten_leases(&mut batch, now);
+        if !batch.is_empty() {
+            drop(self.store.commit(batch));
+        }
     }
 }

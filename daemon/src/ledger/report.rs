@@ -1,87 +1,167 @@
-//! Summing the ledger for `report`.
+//! Summing the running totals: a [`Query`] gives a [`Report`], whose rows are [`By`] one thing or another.
 
 use std::cmp::Reverse;
-use std::collections::HashMap;
+use std::collections::BTreeMap;
+use std::sync::Arc;
 
-use forge_models::Usd;
+use forge_config::Period;
+use jiff::civil::Date;
+use rustc_hash::FxHashMap;
 
-use super::{Entry, Ledger};
+use super::calendar::start_of;
+use super::sheet::{COLUMNS, Column, Sheet};
+use super::sum::{Figures, Sum};
+use super::{Ledger, Ledgers};
 use crate::store::StoreError;
 
+/// Past this many, the cheapest rows are summed in one.
 const MAX_ROWS: usize = 1000;
 
-/// Sums of entries, each with the name of its group.
-type Rows = Vec<(String, Box<Entry>)>;
+forge_config::choice! {
+    /// What spend is grouped by.
+    By {
+        Project = "project", Agent = "agent", Model = "model", Phase = "phase", Session = "session", Unit = "unit",
+        Day = "day", Week = "week", Month = "month"
+    }
+}
+
+#[derive(Clone, Default)]
+pub struct Query {
+    /// `None` is all of them.
+    pub project: Option<Arc<Ledger>>,
+    /// The first day and the last.
+    pub since: Option<Date>,
+    pub until: Option<Date>,
+    pub session: Option<String>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Row {
+    /// Empty for spend that has none. A week is named by its Monday, and a project by its folder.
+    pub name: String,
+    /// Of a turn, or of a session that the user gave no name.
+    pub title: Option<String>,
+    pub sum: Sum,
+}
 
 pub struct Report {
-    pub project: String,
-    pub total: Entry,
-    /// Spent before Forge first saw the project.
-    pub earlier: Usd,
-    pub by_day: Rows,
-    pub by_model: Rows,
-    pub by_phase: Rows,
-    pub by_unit: Rows,
-    pub by_session: Rows,
+    pub total: Sum,
+    projects: Vec<(Arc<Ledger>, Figures)>,
+    columns: [Groups; COLUMNS],
 }
 
 #[derive(Default)]
-struct Groups(HashMap<String, Box<Entry>>);
+struct Groups {
+    places: FxHashMap<Box<str>, usize>,
+    sums: Vec<Figures>,
+}
 
 impl Groups {
-    fn add(&mut self, name: String, entry: &Entry) {
-        self.0.entry(name).or_default().add(entry);
+    fn place(&mut self, name: &str) -> usize {
+        self.places.get(name).copied().unwrap_or_else(|| {
+            self.places.insert(name.into(), self.sums.len());
+            self.sums.push(Figures::default());
+            self.sums.len() - 1
+        })
     }
 
-    fn by_name(self) -> Rows {
-        let mut rows: Vec<_> = self.0.into_iter().collect();
-        rows.sort_unstable_by(|a, b| a.0.cmp(&b.0));
-        rows
-    }
-
-    fn dearest_first(self) -> Rows {
-        let mut rows: Vec<_> = self.0.into_iter().collect();
-        rows.sort_unstable_by(|a, b| (Reverse(a.1.cost), &a.0).cmp(&(Reverse(b.1.cost), &b.0)));
-        if rows.len() > MAX_ROWS {
-            let mut others = Box::<Entry>::default();
-            rows.drain(MAX_ROWS..).for_each(|(_, sum)| others.add(&sum));
-            rows.push(("(others)".into(), others));
-        }
-        rows
+    fn named(&self) -> impl Iterator<Item = (&str, &Figures)> {
+        let all = self.places.iter().map(|(name, place)| (&**name, &self.sums[*place]));
+        all.filter(|(_, figures)| !figures.is_zero())
     }
 }
 
-impl Ledger {
-    /// Reads every entry, so it belongs on a blocking thread.
-    pub fn report(&self, session: Option<&str>) -> Result<Report, StoreError> {
-        let project = self.lock()?.account.path.clone();
-        let (mut total, mut earlier) = (Entry::default(), Usd::ZERO);
-        let [mut days, mut models, mut phases, mut units, mut sessions] = <[Groups; 5]>::default();
-        for row in self.store.scan::<Entry>(&self.keys.entries()) {
-            let (_, mut entry) = row?;
-            if entry.duplicate || session.is_some_and(|session| session != entry.label.session) {
-                continue;
-            }
-            let label = std::mem::take(&mut entry.label);
-            total.add(&entry);
-            if entry.earlier {
-                earlier += entry.cost;
-            }
-            days.add(label.day.to_string(), &entry);
-            models.add(label.model, &entry);
-            phases.add(label.phase, &entry);
-            units.add(label.unit, &entry);
-            sessions.add(label.session, &entry);
-        }
-        Ok(Report {
-            project,
-            total,
-            earlier,
-            by_day: days.by_name(),
-            by_model: models.dearest_first(),
-            by_phase: phases.dearest_first(),
-            by_unit: units.dearest_first(),
-            by_session: sessions.dearest_first(),
-        })
+impl Ledgers {
+    /// It blocks.
+    pub fn report(&self, query: &Query) -> Result<Report, StoreError> {
+        // Totals that cannot be read have been made again by the time that the error is returned.
+        let mut ledgers = match &query.project {
+            Some(project) => vec![Arc::clone(project)],
+            None => self.all()?,
+        };
+        ledgers.sort_by_cached_key(|ledger| ledger.path());
+        Report::of(&ledgers, query).or_else(|_| Report::of(&ledgers, query))
     }
+}
+
+impl Report {
+    fn of(ledgers: &[Arc<Ledger>], query: &Query) -> Result<Self, StoreError> {
+        let mut report = Self { total: Sum::default(), projects: Vec::new(), columns: Default::default() };
+        let mut total = Figures::default();
+        for ledger in ledgers {
+            let mut own = Figures::default();
+            ledger.each_sheet(|sheet| own += &report.add(sheet, query))?;
+            total += &own;
+            report.projects.push((Arc::clone(ledger), own));
+        }
+        Ok(Self { total: total.sum(), ..report })
+    }
+
+    /// Returns the sum of the rows that the query takes.
+    fn add(&mut self, sheet: &Sheet<'_>, query: &Query) -> Figures {
+        let [since, until] = [query.since, query.until].map(|day| day.map(|day| day.to_string()));
+        let in_range = |day: &&str| {
+            since.as_deref().is_none_or(|since| since <= *day) && until.as_deref().is_none_or(|until| *day <= until)
+        };
+        let days: Vec<bool> = sheet.names[Column::Day as usize].iter().map(in_range).collect();
+        let is_wanted = |name: &&str| query.session.as_deref().is_none_or(|session| session == *name);
+        let sessions: Vec<bool> = sheet.names[Column::Session as usize].iter().map(is_wanted).collect();
+
+        let mut places = sheet.names.each_ref().map(|names| vec![None; names.len()]);
+        let mut total = Figures::default();
+        for (cell, figures) in &sheet.rows {
+            let cell = cell.map(|index| index as usize);
+            if days[cell[Column::Day as usize]] && sessions[cell[Column::Session as usize]] {
+                total += figures;
+                for (column, (groups, index)) in self.columns.iter_mut().zip(cell).enumerate() {
+                    let place = *places[column][index].get_or_insert_with(|| groups.place(sheet.names[column][index]));
+                    groups.sums[place] += figures;
+                }
+            }
+        }
+        total
+    }
+
+    /// Dates come oldest first, and all else dearest first. Past 1,000 of the latter, the rest are "(others)".
+    pub fn rows(&self, by: By) -> Vec<Row> {
+        self.rows_up_to(by, MAX_ROWS)
+    }
+
+    pub fn rows_up_to(&self, by: By, limit: usize) -> Vec<Row> {
+        let of = |column: Column| dearest(self.columns[column as usize].named().collect(), limit);
+        match by {
+            By::Project => {
+                let paths: Vec<_> = self.projects.iter().map(|(ledger, _)| ledger.path()).collect();
+                let all = paths.iter().zip(&self.projects).map(|(path, (_, figures))| (path.as_str(), figures));
+                dearest(all.filter(|(_, figures)| !figures.is_zero()).collect(), limit)
+            }
+            By::Agent => of(Column::Agent),
+            By::Model => of(Column::Model),
+            By::Phase => of(Column::Phase),
+            By::Unit => of(Column::Unit),
+            By::Session => of(Column::Session),
+            By::Day => self.dated(|day| day.to_string()),
+            By::Week => self.dated(|day| start_of(Period::Week, day).to_string()),
+            By::Month => self.dated(|day| day.strftime("%Y-%m").to_string()),
+        }
+    }
+
+    fn dated(&self, name_of: impl Fn(Date) -> String) -> Vec<Row> {
+        let mut sums = BTreeMap::<String, Figures>::new();
+        for (day, figures) in self.columns[Column::Day as usize].named() {
+            *sums.entry(day.parse().map_or_else(|_| day.to_owned(), &name_of)).or_default() += figures;
+        }
+        sums.into_iter().map(|(name, figures)| Row { name, title: None, sum: figures.sum() }).collect()
+    }
+}
+
+fn dearest(mut groups: Vec<(&str, &Figures)>, limit: usize) -> Vec<Row> {
+    let mut others = Figures::default();
+    if groups.len() > limit {
+        groups.select_nth_unstable_by_key(limit, |(name, figures)| (Reverse(figures.cost()), *name));
+        groups.drain(limit..).for_each(|(_, figures)| others += figures);
+    }
+    groups.sort_unstable_by_key(|(name, figures)| (Reverse(figures.cost()), *name));
+    let rows = groups.into_iter().map(|(name, figures)| Row { name: name.to_owned(), title: None, sum: figures.sum() });
+    rows.chain((!others.is_zero()).then(|| Row { name: "(others)".into(), title: None, sum: others.sum() })).collect()
 }

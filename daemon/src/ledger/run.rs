@@ -50,7 +50,7 @@ impl Run {
     }
 
     pub fn still_reserved(&self) -> Usd {
-        (self.reserved - self.metered.as_ref().map_or(Usd::ZERO, |calls| calls.cost)).max(Usd::ZERO)
+        (self.reserved - self.metered.as_ref().map_or(Usd::ZERO, |calls| calls.cost + calls.guessed)).max(Usd::ZERO)
     }
 
     pub fn booked(&self) -> Option<&Entry> {
@@ -133,6 +133,23 @@ impl State {
         } else {
             batch.put(closed, &run).delete(open);
             self.open_runs.remove(&run.id);
+        }
+        self.publish();
+    }
+
+    /// Forgets a run whose id nobody was given.
+    pub fn withdraw_run(&mut self, batch: &mut Batch, id: &str) {
+        self.open_runs.remove(id);
+        batch.delete(self.keys.open_runs().with(id));
+        self.publish();
+    }
+
+    /// A lease that was taken while the clock was ahead would hold its money until that time came again.
+    pub(super) fn shorten_leases(&mut self, batch: &mut Batch, now: Timestamp) {
+        let too_long: Vec<Run> = self.open_runs.values().filter(|run| run.lease_until > now + LEASE).cloned().collect();
+        for mut run in too_long {
+            run.renew(now);
+            self.save_run(batch, run, now);
         }
     }
 

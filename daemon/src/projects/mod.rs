@@ -3,6 +3,7 @@
 //! Each call compares a few file stamps and reloads what has changed, so an edit applies to the very next call. The
 //! watcher does the same between calls, which is what `watch` shows.
 
+mod ceiling;
 mod project;
 mod settings;
 mod stamp;
@@ -12,9 +13,10 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+pub use ceiling::{NewCeiling, Whose};
 use forge_api::Home;
 use forge_models::Prices;
-use forge_sf::{Location, locate};
+use forge_sf::{Location, locate, locate_outer};
 use parking_lot::Mutex;
 pub use project::Project;
 pub use settings::Settings;
@@ -26,9 +28,9 @@ use crate::clock::Clock;
 use crate::error::{Error, blocking};
 use crate::events::Events;
 use crate::learning::Learning;
-use crate::ledger::Ledger;
+use crate::ledger::{Ledger, Ledgers};
 use crate::sf::anchor_watch::Following;
-use crate::store::Store;
+use crate::store::{Batch, Keys, Store};
 
 type Registry = Arc<Mutex<HashMap<Location, Arc<Project>>>>;
 
@@ -41,22 +43,22 @@ pub struct Records {
 }
 
 pub struct Projects {
-    clock: Clock,
+    pub ledgers: Arc<Ledgers>,
     store: Arc<Store>,
     prices: Prices,
     /// Holds the user's own preferences.
     config_dir: PathBuf,
     user_home: Option<PathBuf>,
     registry: Registry,
-    /// By the identity that worktrees share.
-    records: Mutex<HashMap<PathBuf, Records>>,
+    /// By the project's key.
+    records: Mutex<HashMap<String, Records>>,
     watcher: Arc<Watcher>,
 }
 
 impl Projects {
     pub fn new(home: &Home, store: &Arc<Store>, clock: &Clock, prices: &Prices) -> Self {
         Self {
-            clock: clock.clone(),
+            ledgers: Arc::new(Ledgers::new(store, clock)),
             store: Arc::clone(store),
             prices: prices.clone(),
             config_dir: home.config_dir().to_owned(),
@@ -73,16 +75,64 @@ impl Projects {
 
     pub async fn open(&self, dir: &Path) -> Result<Arc<Project>, Error> {
         let location = locate(dir, self.user_home.as_deref())?;
-        let project = Arc::clone(self.registry.lock().entry(location).or_insert_with_key(|location| {
-            Arc::new(Project::new(location, &self.config_dir, &self.prices, self.records(&location.identity)))
-        }));
-        if project.is_current() {
+        self.load_ledgers().await;
+        self.refreshed(self.project_at(location)).await
+    }
+
+    /// For a root that was opened before. If it has been removed or renamed since, an agent that still runs there goes
+    /// on with the ledger and the ceiling that it had.
+    pub async fn reopen(&self, root: &Path) -> Result<Arc<Project>, Error> {
+        if root.is_dir() {
+            return self.open(root).await;
+        }
+        self.load_ledgers().await;
+        let opened = self.registry.lock().values().find(|it| it.root() == root).map(|it| it.key().to_owned());
+        let key = opened.or_else(|| self.store.get(&Keys::checkout(root)).ok()?);
+        let identity =
+            key.and_then(|key| self.ledgers.with_key(&key)).map_or(root.into(), |ledger| ledger.path().into());
+        self.refreshed(self.project_at(Location { root: root.to_owned(), identity })).await
+    }
+
+    /// While the store is down, calls go on without it.
+    async fn load_ledgers(&self) {
+        if !self.ledgers.is_loaded() && self.store.ready().await.is_ok() {
+            let ledgers = Arc::clone(&self.ledgers);
+            let _ = blocking(move || Ok(ledgers.all()?)).await;
+        }
+    }
+
+    fn project_at(&self, location: Location) -> Arc<Project> {
+        let records = self.records(&location.identity);
+        // Another project may have come to a folder that one has left.
+        let is_this = |project: &Project| project.key() == records.ledger.keys.project();
+        if let Some(project) = self.registry.lock().get(&location).filter(|project| is_this(project)) {
+            return Arc::clone(project);
+        }
+        let outer = locate_outer(&location, self.user_home.as_deref()).map(|outer| self.project_at(outer));
+        let new = Arc::new(Project::new(&location, &self.config_dir, &self.prices, records.clone(), outer));
+        let (checkout, mut batch) = (Keys::checkout(&location.root), Batch::default());
+        if self.store.get::<String>(&checkout).is_ok_and(|known| known.as_deref() != Some(new.key())) {
+            batch.put(checkout, &new.key());
+            drop(self.store.commit(batch));
+        }
+        let mut registry = self.registry.lock();
+        let project = registry.entry(location).or_insert_with(|| Arc::clone(&new));
+        if !is_this(project) {
+            *project = new;
+        }
+        Arc::clone(project)
+    }
+
+    async fn refreshed(&self, project: Arc<Project>) -> Result<Arc<Project>, Error> {
+        if project.and_outers().all(Project::is_current) {
             return Ok(project);
         }
         let watcher = Arc::clone(&self.watcher);
         blocking(move || {
-            watcher.cover(&project);
-            project.refresh();
+            for project in project.and_outers() {
+                watcher.cover(project);
+                project.refresh();
+            }
             Ok(project)
         })
         .await
@@ -90,12 +140,14 @@ impl Projects {
 
     /// Those of a project whose folder need not exist.
     pub fn records(&self, identity: &Path) -> Records {
-        let new = || {
-            let events = Arc::new(Events::new(&self.clock));
-            let ledger = Arc::new(Ledger::new(identity, &self.store, &self.clock, &events));
-            Records { learning: Arc::new(Learning::new(&ledger.keys, &self.store)), ledger, events }
+        let ledger = self.ledgers.of(identity);
+        let key = ledger.keys.project().to_owned();
+        let new = || Records {
+            learning: Arc::new(Learning::new(&ledger.keys, &self.store)),
+            events: Arc::clone(&ledger.events),
+            ledger,
         };
-        self.records.lock().entry(identity.to_owned()).or_insert_with(new).clone()
+        self.records.lock().entry(key).or_insert_with(new).clone()
     }
 
     /// Follows the project's anchors until the guard is dropped. It reads them all, so it blocks.

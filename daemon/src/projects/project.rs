@@ -23,10 +23,12 @@ pub struct Project {
     pub events: Arc<Events>,
     pub history_file: HistoryFile,
     pub(super) anchors: Arc<AnchorWatch>,
+    /// The project whose repository holds this one's. Its ceiling covers both.
+    outer: Option<Arc<Project>>,
     sf: SfDir,
     /// The main checkout's, whose preferences a worktree with none of its own uses.
     main_sf: SfDir,
-    config_dir: PathBuf,
+    pub(super) config_dir: PathBuf,
     prices: Prices,
     settings: Mutex<Arc<Settings>>,
     /// The files as they were when they were last read.
@@ -58,6 +60,7 @@ impl Project {
         config_dir: &Path,
         prices: &Prices,
         Records { ledger, learning, events }: Records,
+        outer: Option<Arc<Self>>,
     ) -> Self {
         let sf = SfDir::new(&location.root);
         Self {
@@ -66,6 +69,7 @@ impl Project {
             learning,
             events,
             anchors: Arc::default(),
+            outer,
             sf,
             main_sf: SfDir::new(&location.identity),
             config_dir: config_dir.to_owned(),
@@ -122,6 +126,10 @@ impl Project {
             .unwrap_or(own)
     }
 
+    pub(super) fn and_outers(&self) -> impl Iterator<Item = &Self> {
+        std::iter::successors(Some(self), |project| project.outer.as_deref())
+    }
+
     pub(super) fn is_current(&self) -> bool {
         let now = self.look();
         *self.seen.lock() == Some(now)
@@ -133,6 +141,7 @@ impl Project {
         let now = self.look();
         self.reload_preferences(&mut loaded);
         if now.store_works && self.ledger.lock().is_ok() {
+            self.ledger.note_folder(self.and_outers().skip(1).map(|outer| outer.key().to_owned()).collect());
             self.history_file.adopt();
             if loaded.metrics != now.metrics && self.import_metrics() {
                 loaded.metrics = now.metrics;
@@ -161,8 +170,11 @@ impl Project {
         let (store, sf) = (&self.ledger.store, &self.preferences_dir());
         let [mut user, mut project] = loaded.layers.clone().unwrap_or_default();
         user.reload(&self.config_dir, store, || forge_config::read_user(&self.config_dir));
-        project.reload(sf.path(), store, || forge_config::read_project(sf));
+        if self.root().exists() || !project.keep(self.root(), store) {
+            project.reload(sf.path(), store, || forge_config::read_project(sf));
+        }
         let (old_budget, settings) = (self.budget(), Arc::new(Settings::of(&user, &project, &self.prices)));
+        self.ledger.configure(self.root(), settings.preferences.budget, settings.preferences.alert_command.clone());
         *self.settings.lock() = settings;
 
         let layers = [user, project];

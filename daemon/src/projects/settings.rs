@@ -73,9 +73,19 @@ pub(super) struct LayerFile {
     good_in: Option<PathBuf>,
 }
 
+fn last_good(folder: &Path) -> Key {
+    Key::new("preferences").with(folder.to_string_lossy())
+}
+
 impl LayerFile {
+    /// Takes the last good version of the file of a checkout that is gone, and says whether there is one.
+    pub fn keep(&mut self, root: &Path, store: &Store) -> bool {
+        let kept = forge_sf::FOLDERS.iter().find_map(|name| store.get(&last_good(&root.join(name))).ok()?);
+        kept.map(|layer| self.layer = layer).is_some()
+    }
+
     pub fn reload(&mut self, folder: &Path, store: &Store, read: impl Fn() -> Result<Option<Layer>, PreferencesError>) {
-        let key = Key::new("preferences").with(folder.to_string_lossy());
+        let key = last_good(folder);
         let had_text = || stamps(folder).iter().any(|stamp| stamp.size > 0);
         let (before, mut found, after) = (had_text(), read(), had_text());
         if !(before && after) && self.layer != Layer::default() {

@@ -26,7 +26,7 @@ impl Archive for Api {
             let path = path.map(|path| Path::new(&path).components().collect::<PathBuf>());
             let only = path.as_deref().or(this_project.then(|| project.identity()));
             let send = |json| pieces.blocking_send(Ok(ExportPiece { json })).map_err(Error::unmet);
-            if let Err(error) = archive::export(&forge.store, &forge.projects, only, send) {
+            if let Err(error) = archive::export(&forge.projects, only, send) {
                 let _ = pieces.blocking_send(Err(error.into()));
             }
         });

@@ -1,74 +1,169 @@
 //! `forge.v1.Ledger`.
 
+use std::sync::Arc;
+
 use forge_api::v1::ledger_server::Ledger;
-use forge_api::v1::{Budget, GetBudgetRequest, GetReportRequest, Report, ResetBudgetRequest, Spend, TokenCounts};
+use forge_api::v1::{
+    Budget, GetBudgetRequest, GetQuotaRequest, GetReportRequest, Pace, Quota, QuotaWindow, Report, ResetBudgetRequest,
+    SetBudgetReply, SetBudgetRequest, Spend, TokenCounts,
+};
+use forge_config::{Counts, Enforcement, Period};
 use forge_models::{Tokens, Usage, Usd};
+use jiff::Timestamp;
 use tonic::{Request, Response};
 
-use super::{Api, Reply};
+use super::{Api, Reply, saved_by};
 use crate::error::Error;
-use crate::ledger::{Entry, Standing};
-use crate::projects::Project;
+use crate::forge::Forge;
+use crate::ledger::{By, Holder, Query, Row, Standing, State, Window};
+use crate::projects::{NewCeiling, Project, Whose};
 
 #[tonic::async_trait]
 impl Ledger for Api {
     async fn get_budget(&self, request: Request<GetBudgetRequest>) -> Reply<Budget> {
-        let (project, _) = self.scope(request.into_inner().scope).await?;
-        Ok(Response::new(budget_of(&project)?))
+        let (project, session) = self.scope(request.into_inner().scope).await?;
+        Ok(Response::new(budget_of(&project, &session)?))
+    }
+
+    async fn set_budget(&self, request: Request<SetBudgetRequest>) -> Reply<SetBudgetReply> {
+        let ask = request.into_inner();
+        let holder = Some(ask.holder).filter(|holder| !holder.is_empty());
+        let ceiling = NewCeiling {
+            amount: ask.ceiling_usd.map(Usd::checked).transpose().map_err(Error::from)?,
+            whose: word(holder, Whose::parse, Whose::WORDS)?.unwrap_or(Whose::Project),
+            period: word(ask.period, Period::parse, Period::WORDS)?,
+            enforcement: word(ask.enforcement, Enforcement::parse, Enforcement::WORDS)?,
+            counts: word(ask.counts, Counts::parse, Counts::WORDS)?,
+        };
+        self.in_project(ask.scope, move |_, project, session| {
+            let file = project.set_ceiling(&ceiling)?.display().to_string();
+            let mut budget = budget_of(project, &session)?;
+            budget.warnings.extend(project.settings().warnings.iter().filter(|text| text.contains("budget_")).cloned());
+            Ok(SetBudgetReply { file, budget: Some(budget) })
+        })
+        .await
     }
 
     async fn reset_budget(&self, request: Request<ResetBudgetRequest>) -> Reply<Budget> {
-        self.in_project(request.into_inner().scope, |_, project, _| {
-            project.ledger.reset()?.wait()?;
-            budget_of(project)
+        let ResetBudgetRequest { scope, all } = request.into_inner();
+        self.in_project(scope, move |forge, project, session| {
+            forge.projects.ledgers.reset((!all).then_some(&project.ledger))?;
+            budget_of(project, &session)
         })
         .await
     }
 
     async fn get_report(&self, request: Request<GetReportRequest>) -> Reply<Report> {
-        let GetReportRequest { scope, session_only } = request.into_inner();
-        self.in_project(scope, move |_, project, session| {
-            let report = project.ledger.report(session_only.then_some(&session))?;
-            let rows =
-                |rows: Vec<(String, Box<Entry>)>| rows.into_iter().map(|(name, sum)| spend(name, &sum)).collect();
+        let mut ask = request.into_inner();
+        self.in_project(ask.scope.take(), move |forge, project, session| {
+            let (query, by) = (query(forge, project, session, &ask)?, word(ask.by, By::parse, By::WORDS)?);
+            let report = forge.projects.ledgers.report(&query)?;
+            let spends = |rows: Vec<Row>| rows.into_iter().map(spend).collect();
+            let rows = |by| spends(report.rows(by));
             Ok(Report {
-                project: report.project,
-                total: Some(spend(String::new(), &report.total)),
-                earlier_usd: report.earlier.dollars(),
-                by_day: rows(report.by_day),
-                by_model: rows(report.by_model),
-                by_phase: rows(report.by_phase),
-                by_unit: rows(report.by_unit),
-                by_session: rows(report.by_session),
+                project: query.project.map(|ledger| ledger.path()).unwrap_or_default(),
+                total: Some(spend(Row { name: String::new(), title: None, sum: report.total })),
+                earlier_usd: report.total.earlier.dollars(),
+                by_day: rows(By::Day),
+                by_model: rows(By::Model),
+                by_phase: rows(By::Phase),
+                by_unit: rows(By::Unit),
+                by_session: rows(By::Session),
+                by_agent: rows(By::Agent),
+                projects: if ask.all { rows(By::Project) } else { Vec::new() },
+                by_week: rows(By::Week),
+                by_month: rows(By::Month),
+                by: by.map(|by| by.to_string()),
+                rows: by.map(|by| spends(report.rows_up_to(by, usize::MAX))).unwrap_or_default(),
+                since: query.since.map(|day| day.to_string()),
+                until: query.until.map(|day| day.to_string()),
+                session: query.session,
             })
         })
         .await
     }
-}
 
-pub fn budget_of(project: &Project) -> Result<Budget, Error> {
-    let settings = project.settings();
-    Ok(Budget {
-        warnings: settings.errors.clone(),
-        ..budget(project.ledger.lock()?.standing(&settings.preferences.budget))
-    })
-}
-
-pub fn budget(Standing { budget, spent, reserved, unpriced, reset_at }: Standing) -> Budget {
-    Budget {
-        spent_usd: spent.dollars(),
-        reserved_usd: reserved.dollars(),
-        ceiling_usd: budget.ceiling.map(Usd::dollars),
-        remaining_usd: budget.ceiling.map(|ceiling| (ceiling - spent - reserved).dollars()),
-        period: budget.period.to_string(),
-        enforcement: budget.enforcement.to_string(),
-        unpriced_tokens: unpriced.0,
-        warnings: Vec::new(),
-        reset_at: reset_at.map(|at| at.to_string()),
+    async fn get_quota(&self, _: Request<GetQuotaRequest>) -> Reply<Quota> {
+        let windows = self.projects.ledgers.quota.windows();
+        Ok(Response::new(Quota { windows: windows.into_iter().map(quota_window).collect() }))
     }
 }
 
-fn spend(name: String, sum: &Entry) -> Spend {
+pub fn query(forge: &Forge, project: &Project, session: String, ask: &GetReportRequest) -> Result<Query, Error> {
+    let day = |text: &String| forge.clock.since(text).map(|at| forge.clock.day_of(at)).map_err(Error::Invalid);
+    let (since, until) = (ask.since.as_ref().map(day).transpose()?, ask.until.as_ref().map(day).transpose()?);
+    if let Some((since, until)) = since.zip(until).filter(|(since, until)| since > until) {
+        return Err(Error::Invalid(format!("--since, {since}, is after --until, {until}; swap them")));
+    }
+    let project = (!ask.all).then(|| Arc::clone(&project.ledger));
+    Ok(Query { project, since, until, session: ask.session_only.then_some(session) })
+}
+
+fn word<T>(given: Option<String>, parse: fn(&str) -> Option<T>, words: &[&str]) -> Result<Option<T>, Error> {
+    let read = |word: String| parse(&word).ok_or_else(|| format!("{word:?} is not one of {}", words.join(", ")));
+    given.map(read).transpose().map_err(Error::Invalid)
+}
+
+fn budget_of(project: &Project, session: &str) -> Result<Budget, Error> {
+    let (settings, state) = (project.settings(), project.ledger.lock()?);
+    Ok(Budget { warnings: settings.errors.clone(), ..budget(&state, &settings.preferences.budget, Some(session)) })
+}
+
+pub fn budget(state: &State, limits: &forge_config::Budget, session: Option<&str>) -> Budget {
+    let mut all = state.standings(limits, session).into_iter().map(standing);
+    let (own, others) = (all.next().unwrap_or_default(), all.collect::<Vec<_>>());
+    let remaining_usd = others.iter().chain([&own]).filter_map(|one| one.remaining_usd).reduce(f64::min);
+    Budget { remaining_usd, inherited: own.ceiling_usd.is_some() && limits.own().is_none(), others, ..own }
+}
+
+fn standing(standing: Standing) -> Budget {
+    let Standing { limit, pace, .. } = standing;
+    Budget {
+        spent_usd: standing.spent.dollars(),
+        reserved_usd: standing.reserved.dollars(),
+        ceiling_usd: limit.ceiling.map(Usd::dollars),
+        remaining_usd: standing.left().map(Usd::dollars),
+        period: limit.period.to_string(),
+        enforcement: limit.enforcement.to_string(),
+        unpriced_tokens: standing.unpriced.0,
+        reset_at: time(standing.reset_at),
+        guessed_usd: standing.guessed.dollars(),
+        counts: limit.counts.to_string(),
+        subscription_usd: standing.subscription.dollars(),
+        used_share: standing.used(),
+        pace: Some(Pace {
+            usd_per_day: pace.per_day.dollars(),
+            renews_at: time(pace.renews_at),
+            projected_usd: pace.projected.map(Usd::dollars),
+            reached_at: time(pace.reached_at),
+        }),
+        holder: holder_name(&standing.holder).into(),
+        project: if let Holder::Outer(path) = standing.holder { Some(path) } else { None },
+        ..Budget::default()
+    }
+}
+
+pub fn holder_name(holder: &Holder) -> &'static str {
+    match holder {
+        Holder::Project => "project",
+        Holder::Outer(_) => "outer",
+        Holder::User => "user",
+        Holder::Session => "session",
+    }
+}
+
+pub fn quota_window(window: Window) -> QuotaWindow {
+    let Window { subscription, name, used_share, binding, overage, .. } = window;
+    let (resets_at, runs_out_at, seen_at) =
+        (time(window.resets_at), time(window.runs_out_at), window.seen_at.to_string());
+    QuotaWindow { subscription, name, used_share, resets_at, runs_out_at, binding, overage, seen_at }
+}
+
+fn time(at: Option<Timestamp>) -> Option<String> {
+    at.map(|at| at.to_string())
+}
+
+fn spend(Row { name, title, sum }: Row) -> Spend {
     Spend {
         name,
         cost_usd: sum.priced_cost().map(Usd::dollars),
@@ -78,6 +173,12 @@ fn spend(name: String, sum: &Entry) -> Spend {
         unpriced_tokens: sum.unpriced.0,
         cache_hit_rate: sum.usage.cache_hit_rate(),
         calls: sum.calls,
+        title,
+        billed_usd: sum.billed().dollars(),
+        subscription_usd: sum.subscription.dollars(),
+        subscription_saved_usd: sum.subscription_saved.dollars(),
+        saved_by: Some(saved_by(sum.saved_by)),
+        routing_saved_usd: sum.routing_saved.dollars(),
     }
 }
 

@@ -15,6 +15,7 @@ mod prompts;
 mod replay;
 mod replay_result;
 mod routing;
+mod sessions;
 
 use std::ops::Deref;
 use std::path::Path;
@@ -32,7 +33,6 @@ use tonic::{Code, Response, Status};
 use crate::error::{Error, blocking};
 use crate::forge::Forge;
 use crate::projects::Project;
-use crate::sessions;
 
 type Reply<T> = Result<Response<T>, Status>;
 type Replies<T> = Pin<Box<dyn Stream<Item = Result<T, Status>> + Send>>;
@@ -56,7 +56,7 @@ impl Api {
         if !Path::new(&dir).is_absolute() {
             return Err(Error::invalid("scope.dir must be the absolute path of a folder in the project"));
         }
-        sessions::check_name(&session)?;
+        crate::sessions::check_name(&session)?;
         // A caller who has just removed the cause of a failure must not see it again.
         let _ = self.store.ready().await;
         Ok((self.projects.open(Path::new(&dir)).await?, session))
@@ -112,6 +112,7 @@ pub async fn serve(forge: Arc<Forge>, clients: impl Stream<Item = UnixStream> + 
         .add_service(v1::preferences_server::PreferencesServer::new(api.clone()))
         .add_service(v1::routing_server::RoutingServer::new(api.clone()))
         .add_service(v1::ledger_server::LedgerServer::new(api.clone()))
+        .add_service(v1::sessions_server::SessionsServer::new(api.clone()))
         .add_service(v1::archive_server::ArchiveServer::new(api.clone()))
         .add_service(v1::compactions_server::CompactionsServer::new(api.clone()))
         .add_service(v1::gateway_server::GatewayServer::new(api.clone()))

@@ -60,9 +60,7 @@ pub fn route(project: &Project, settings: &Settings, ask: &Ask) -> Routed {
     let state = project.ledger.lock();
     let mut reply = decide(project, settings, state.as_deref().ok(), ask, &plan);
     match state {
-        Ok(state) => reply
-            .warnings
-            .extend(state.check(&settings.preferences.budget, Usd::ZERO, None).err().map(|full| full.to_string())),
+        Ok(state) => reply.warnings.extend(state.check(&settings.preferences.budget, Usd::ZERO, None).err()),
         Err(failure) => reply.warnings.push(format!("decided without history or spend: {failure}")),
     }
     reply

@@ -28,7 +28,7 @@ pub fn start(
         Some(reserved) => reserved,
         None => ledger.store.get::<RecentCosts>(&ledger.keys.recent_costs(&ask.unit.kind))?.unwrap_or_default().mean(),
     };
-    routed.warnings.extend(state.admit(&settings.budget_in_force()?, reserved, None)?);
+    routed.warnings.extend(state.admit(&settings.budget_in_force()?, reserved, Some(&session))?);
     let now = ledger.clock.now();
     let mut run = Run {
         id: ledger.clock.new_id(),
@@ -55,8 +55,7 @@ pub fn start(
     if let Err(failure) = written.wait() {
         // Nobody will finish a run whose id they were never given.
         let (mut state, mut batch) = (ledger.lock()?, Batch::default());
-        state.open_runs.remove(&run.id);
-        batch.delete(ledger.keys.open_runs().with(run.id));
+        state.withdraw_run(&mut batch, &run.id);
         drop(ledger.store.commit(batch));
         return Err(failure.into());
     }

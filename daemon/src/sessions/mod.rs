@@ -1,10 +1,13 @@
 //! The agents that have called since the daemon started. A [`Session`] is one of them, and [`Sessions`] finds it.
 
+mod figures;
+
 use std::num::NonZeroUsize;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
+pub use figures::{Mark, StatusLine, Summary};
 use forge_models::{Usage, Usd};
 use jiff::Timestamp;
 use lru::LruCache;

@@ -9,7 +9,7 @@ use forge_sf::metrics::MetricsUnit;
 use jiff::{SignedDuration, Timestamp};
 
 use crate::clock::Clock;
-use crate::ledger::{Account, Entry, Label, Ledger, State, UnitRecord};
+use crate::ledger::{Account, Claims, Entry, Label, Ledger, State, UnitRecord};
 use crate::store::{Batch, StoreError};
 
 /// How far the harness's times for a unit may lie from Forge's own for the same run.
@@ -40,10 +40,9 @@ pub fn import(ledger: &Ledger, units: &[MetricsUnit], catalog: &Catalog, budget:
             }
         }
         pair_with_runs(ledger, &mut rows, &mut batch)?;
+        pair_with_calls(&state, &mut rows, catalog, &mut batch)?;
         ledger.alerting(&mut state, budget, |state| {
-            for row in &rows {
-                state.rebook(&mut batch, &row.id, row.old.as_ref(), Some(&row.new));
-            }
+            state.rebook_all(&mut batch, rows.iter().map(|row| (row.id.as_str(), row.old.as_ref(), Some(&row.new))));
         });
         let written = ledger.store.commit(batch);
         drop(state);
@@ -61,6 +60,7 @@ fn row<'a>(
     let (id, unit) = (entry_id(metrics), Unit::parse(&metrics.kind, Some(&metrics.id)).ok());
     let old: Option<Entry> = ledger.store.get(&ledger.keys.entries().with(&id))?;
     let mut new = entry(metrics, unit.as_ref(), catalog, &ledger.clock);
+    new.written_off = account.was_reset_since(new.at, ledger.clock.now());
     match &old {
         None => new.earlier = metrics.started_at < account.first_seen - CLOCK_GRAIN,
         // A worktree or a branch can hold an older copy of the file.
@@ -96,6 +96,24 @@ fn pair_with_runs(ledger: &Ledger, rows: &mut [Row<'_>], batch: &mut Batch) -> R
             rows[index].new = Entry { at: span.0, duplicate: true, ..Entry::default() };
         }
     }
+    Ok(())
+}
+
+/// Marks the rows whose calls went through the gateway outside any run.
+fn pair_with_calls(
+    state: &State,
+    rows: &mut [Row<'_>],
+    catalog: &Catalog,
+    batch: &mut Batch,
+) -> Result<(), StoreError> {
+    let mut claims = Claims::default();
+    for Row { new, metrics, .. } in rows.iter_mut().filter(|row| !row.new.duplicate) {
+        let could_be_metered = new.at >= state.account.first_seen - SLACK;
+        if could_be_metered && claims.claim(state, new, metrics.started_at, catalog)? {
+            *new = Entry { at: new.at, duplicate: true, ..Entry::default() };
+        }
+    }
+    claims.save(batch);
     Ok(())
 }
 

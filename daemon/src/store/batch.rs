@@ -1,5 +1,7 @@
 //! Keys, and sets of writes.
 
+use std::sync::Arc;
+
 use serde::Serialize;
 
 use super::Value;
@@ -46,7 +48,12 @@ pub struct Batch(Vec<(Key, Value)>);
 impl Batch {
     pub fn put(&mut self, key: Key, value: &impl Serialize) -> &mut Self {
         let json = serde_json::to_vec(value).expect("stored types serialise to JSON");
-        self.0.push((key, Some(json.into())));
+        self.put_bytes(key, json.into())
+    }
+
+    /// For a value that is not JSON.
+    pub fn put_bytes(&mut self, key: Key, bytes: Arc<[u8]>) -> &mut Self {
+        self.0.push((key, Some(bytes)));
         self
     }
 

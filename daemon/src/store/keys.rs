@@ -16,6 +16,27 @@ impl Keys {
         Key::new("account")
     }
 
+    /// Today, and the clock's last jump.
+    pub fn calendar() -> Key {
+        Key::new("calendar")
+    }
+
+    /// Every subscription's windows.
+    pub fn quota() -> Key {
+        Key::new("quota")
+    }
+
+    /// The key of the project that a folder was last seen to be a checkout of.
+    pub fn checkout(root: &Path) -> Key {
+        Key::new("checkout").with(root.to_string_lossy())
+    }
+
+    /// From what [`Self::project`] gave.
+    pub fn named(project: &str) -> Self {
+        Self(project.into())
+    }
+
+    /// Those of a project that is first seen in this folder.
     pub fn of(identity: &Path) -> Self {
         Self(blake3::hash(identity.as_os_str().as_encoded_bytes()).to_hex()[..20].into())
     }
@@ -32,6 +53,25 @@ impl Keys {
     /// An `Entry` by its id.
     pub fn entries(&self) -> Key {
         self.table("entry")
+    }
+
+    /// A sheet of the running totals. These are packed, and not JSON.
+    pub fn sheet(&self, index: usize) -> Key {
+        self.table("sheet").with(index.to_string())
+    }
+
+    pub fn open_sheet(&self) -> Key {
+        self.table("sheet").with("open")
+    }
+
+    /// A `SessionRecord`.
+    pub fn session(&self, name: &str) -> Key {
+        self.table("session").with(name)
+    }
+
+    /// What was metered outside any run, by hour, minute and model.
+    pub fn metered(&self) -> Key {
+        self.table("metered")
     }
 
     /// By a call's id, the `Entry` to book if the call is never settled.

@@ -132,11 +132,12 @@ impl Store {
     }
 
     pub fn get<T: DeserializeOwned>(&self, key: &Key) -> Result<Option<T>, StoreError> {
+        self.get_bytes(key)?.map(|bytes| decode(&bytes)).transpose()
+    }
+
+    pub fn get_bytes(&self, key: &Key) -> Result<Option<Arc<[u8]>>, StoreError> {
         let pending = self.shared.queue.lock().pending.get(key).cloned();
-        match pending {
-            Some(value) => value.map(|bytes| decode(&bytes)).transpose(),
-            None => self.read(|disk| disk.get(key))?.map(|bytes| decode(&bytes)).transpose(),
-        }
+        pending.map_or_else(|| Ok(self.read(|disk| disk.get(key))?.map(Arc::from)), Ok)
     }
 
     /// The values at and below `prefix`, in key order, a page at a time. A long scan belongs on a blocking thread.

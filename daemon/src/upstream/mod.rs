@@ -3,6 +3,7 @@
 
 mod client;
 mod network;
+mod quota;
 mod regions;
 mod rejections;
 mod url;
@@ -10,6 +11,7 @@ mod url;
 pub use client::{Target, Unanswered};
 use forge_wire::Format;
 pub use network::Network;
+pub use quota::{QuotaReport, WindowReport};
 pub use rejections::{Rejections, Suspect};
 use serde::{Deserialize, Serialize};
 pub use url::{Upstream, is_loopback};

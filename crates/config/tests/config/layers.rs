@@ -17,8 +17,8 @@ fn entry(resolved: &Resolved, key: &str) -> (Value, Source) {
     (entry.value.clone(), entry.source)
 }
 
-fn budget(ceiling: f64, period: Period, enforcement: Enforcement) -> Budget {
-    Budget { ceiling: Some(Usd::from_dollars(ceiling)), period, enforcement }
+fn budget(ceiling: f64, period: Period, enforcement: Enforcement) -> Limit {
+    Limit { ceiling: Some(Usd::from_dollars(ceiling)), period, enforcement, ..Limit::default() }
 }
 
 #[test]
@@ -96,14 +96,14 @@ fn another_profile_changes_only_the_defaults() {
 fn a_project_cannot_loosen_the_users_budget() {
     let loose = "budget_ceiling: 100\nbudget_period: day\nbudget_enforcement: warn";
     let resolved = merged("budget_ceiling: 10", loose);
-    assert_eq!(resolved.preferences.budget, budget(10.0, Period::Total, Enforcement::Pause));
+    assert_eq!(resolved.preferences.budget.project, budget(10.0, Period::Total, Enforcement::Pause));
     assert_eq!(resolved.warnings.len(), 3, "{:?}", resolved.warnings);
     assert_eq!(
         merged("budget_ceiling: 10", "budget_ceiling: null").preferences.budget.ceiling,
         Some(Usd::from_dollars(10.0))
     );
     assert_eq!(
-        merged("budget_enforcement: halt", loose).preferences.budget,
+        merged("budget_enforcement: halt", loose).preferences.budget.project,
         budget(100.0, Period::Day, Enforcement::Halt)
     );
 }
@@ -111,14 +111,14 @@ fn a_project_cannot_loosen_the_users_budget() {
 #[test]
 fn a_lower_ceiling_does_not_buy_a_shorter_period() {
     let resolved = merged("budget_ceiling: 10\nbudget_period: month", "budget_ceiling: 9\nbudget_period: day");
-    assert_eq!(resolved.preferences.budget, budget(9.0, Period::Month, Enforcement::Pause));
+    assert_eq!(resolved.preferences.budget.project, budget(9.0, Period::Month, Enforcement::Pause));
 }
 
 #[test]
 fn a_project_may_tighten_the_users_budget() {
     let user = "budget_ceiling: 10\nbudget_period: day\nbudget_enforcement: warn";
     let resolved = merged(user, "budget_ceiling: 5\nbudget_period: month\nbudget_enforcement: halt");
-    assert_eq!(resolved.preferences.budget, budget(5.0, Period::Month, Enforcement::Halt));
+    assert_eq!(resolved.preferences.budget.project, budget(5.0, Period::Month, Enforcement::Halt));
     assert_eq!(resolved.warnings, [""; 0]);
     assert!(merged(user, "budget_period: total").warnings[0].contains("applies to your own `budget_ceiling`"));
 }

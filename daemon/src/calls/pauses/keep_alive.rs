@@ -75,7 +75,7 @@ impl Flight {
         self.call
             .reasons
             .push("A keep-alive: the agent is likely to be back, and a read costs less than a rebuild.".into());
-        self.reserve(model.clone(), pause.usage(), Some(Tokens::ZERO)).ok()?;
+        self.reserve(model.clone(), pause.usage(), Some(Tokens::ZERO)).await.ok()?;
         let now = since_epoch(self.call.hints.time.unwrap_or_else(|| self.calls.clock.now()));
         if !pause.is_warm(now) {
             return None;

@@ -1,0 +1,164 @@
+//! [`Ledgers`]: the ledger of every project, and what they share. A ledger follows its folder when that moves.
+
+use std::collections::HashMap;
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use parking_lot::Mutex;
+
+use super::pool::{Ceiling, Pool};
+use super::{Account, Alerts, Holder, Ledger, Quota, Standing, marks};
+use crate::clock::Clock;
+use crate::store::{Batch, Keys, Store, StoreError};
+
+const MAX_MARKS: usize = 6;
+
+pub struct Ledgers {
+    pub quota: Arc<Quota>,
+    pub alerts: Arc<Alerts>,
+    pub(super) pool: Arc<Pool>,
+    pub(super) store: Arc<Store>,
+    pub(super) clock: Clock,
+    /// By the project's folder in its main checkout.
+    by_path: Mutex<HashMap<String, Arc<Ledger>>>,
+    loading: Mutex<()>,
+    is_loaded: AtomicBool,
+}
+
+impl Ledgers {
+    pub fn new(store: &Arc<Store>, clock: &Clock) -> Self {
+        let pool = Arc::new(Pool::new(store, clock));
+        Self {
+            quota: Arc::new(Quota::new(store, clock)),
+            alerts: Arc::new(Alerts::new(&pool, clock)),
+            pool,
+            store: Arc::clone(store),
+            clock: clock.clone(),
+            by_path: Mutex::default(),
+            loading: Mutex::default(),
+            is_loaded: AtomicBool::new(false),
+        }
+    }
+
+    /// Whether [`Self::all`] has succeeded. Until then a ceiling on several projects misses some of them.
+    pub fn is_loaded(&self) -> bool {
+        self.is_loaded.load(Ordering::Acquire)
+    }
+
+    /// The first call reads every account, so it blocks.
+    pub fn all(&self) -> Result<Vec<Arc<Ledger>>, StoreError> {
+        let _alone = self.loading.lock();
+        if !self.is_loaded() {
+            for row in self.store.scan::<Account>(&Keys::accounts()) {
+                let loaded = row.and_then(|(key, Account { path, .. })| {
+                    let new = |path: &String| Arc::new(Ledger::new(Keys::named(key.last_part()), path, self));
+                    let ledger = Arc::clone(self.by_path.lock().entry(path).or_insert_with_key(new));
+                    ledger.lock().map(drop)
+                });
+                match loaded {
+                    // One project's damage must not stop the others.
+                    Err(damage @ StoreError::Record(_)) => tracing::error!("{damage}"),
+                    loaded => loaded?,
+                }
+            }
+            self.is_loaded.store(true, Ordering::Release);
+        }
+        Ok(self.by_path.lock().values().cloned().collect())
+    }
+
+    /// That of a project whose folder need not exist.
+    pub fn of(&self, identity: &Path) -> Arc<Ledger> {
+        let (mut by_path, path) = (self.by_path.lock(), identity.to_string_lossy());
+        if let Some(ledger) = by_path.get(&*path) {
+            return Arc::clone(ledger);
+        }
+        let marks = marks::of(identity);
+        let old_path = by_path.iter().find(|(_, ledger)| ledger.has_moved(&marks)).map(|(path, _)| path.clone());
+        let moved = old_path.and_then(|old| by_path.remove(&old)).inspect(|ledger| ledger.move_to(&path));
+        let ledger = moved.unwrap_or_else(|| {
+            // A project that has moved away keeps the key of its first path.
+            let is_taken = |keys: &Keys| by_path.values().any(|ledger| ledger.keys.project() == keys.project());
+            let keys = Some(Keys::of(identity)).filter(|keys| !is_taken(keys));
+            Arc::new(Ledger::new(keys.unwrap_or_else(|| Keys::of(&identity.join(self.clock.new_id()))), &path, self))
+        });
+        by_path.insert(path.into_owned(), Arc::clone(&ledger));
+        ledger
+    }
+
+    pub fn with_key(&self, key: &str) -> Option<Arc<Ledger>> {
+        self.by_path.lock().values().find(|ledger| ledger.keys.project() == key).cloned()
+    }
+
+    /// Starts a new count for a project and those within it, or with none for all. It blocks.
+    pub fn reset(&self, project: Option<&Ledger>) -> Result<(), StoreError> {
+        for ledger in self.all()? {
+            let (mut state, mut batch) = (ledger.lock_to_change()?, Batch::default());
+            let is_under =
+                |key: &str| key == ledger.keys.project() || state.account.within.iter().any(|outer| outer == key);
+            if project.is_none_or(|project| is_under(project.keys.project())) {
+                state.account.reset(self.clock.now());
+                state.tabs.clear();
+                state.save_account(&mut batch);
+                drop(self.store.commit(batch));
+            }
+        }
+        self.store.commit(Batch::default()).wait()
+    }
+
+    /// The user's ceiling, with no folder, and then those of the projects that have been opened since the daemon started.
+    pub fn standings(&self) -> Vec<(String, Standing)> {
+        let shares = self.pool.lock();
+        let stand = |holder, limit, project| {
+            let ceiling = Ceiling { holder, limit, project, session: None };
+            shares.complete(&ceiling, shares.spend(&ceiling))
+        };
+        let budgets = || shares.by_project.iter().filter_map(|(key, share)| Some((key, share, share.budget?)));
+        let user = budgets().map(|(_, _, budget)| budget.user).find(|limit| limit.ceiling.is_some());
+        let own = budgets().filter_map(|(key, share, budget)| {
+            Some((share.path.clone(), stand(Holder::Project, budget.own()?, Some(key.as_str()))))
+        });
+        let mut all: Vec<_> = own.chain(user.map(|limit| (String::new(), stand(Holder::User, limit, None)))).collect();
+        all.sort_by(|a, b| a.0.cmp(&b.0));
+        all
+    }
+}
+
+impl Ledger {
+    /// Whether a folder with these marks is this project's, which is no longer where it was.
+    fn has_moved(&self, marks: &[String]) -> bool {
+        let Ok(state) = self.lock() else { return false };
+        let shared: Vec<_> = marks.iter().filter(|mark| state.account.marks.contains(mark)).collect();
+        !shared.is_empty() && !marks::of(Path::new(&state.account.path)).iter().any(|mark| shared.contains(&mark))
+    }
+
+    fn move_to(&self, path: &str) {
+        *self.path.lock() = path.to_owned();
+        self.change_account(|account| account.path = path.to_owned());
+    }
+
+    /// Notes what the folder is known by, and the keys of the projects around it. It blocks.
+    pub fn note_folder(&self, within: Vec<String>) {
+        let marks = marks::of(Path::new(&self.path()));
+        if marks.is_empty() && !Path::new(&self.path()).exists() {
+            return;
+        }
+        self.change_account(|account| {
+            account.marks.retain(|mark| !marks.contains(mark));
+            account.marks.splice(..0, marks);
+            account.marks.truncate(MAX_MARKS);
+            account.within = within;
+        });
+    }
+
+    fn change_account(&self, change: impl FnOnce(&mut Account)) {
+        let (Ok(mut state), mut batch) = (self.lock(), Batch::default()) else { return };
+        let place = |account: &Account| (account.path.clone(), account.marks.clone(), account.within.clone());
+        let before = place(&state.account);
+        change(&mut state.account);
+        if place(&state.account) != before {
+            state.save_account(&mut batch);
+            drop(self.store.commit(batch));
+        }
+    }
+}

@@ -1,0 +1,149 @@
+//! What every project has spent and reserved, behind one lock, since a ceiling can span several. Each has a [`Share`]
+//! in the [`Pool`].
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use forge_config::{Budget, Counts, Limit};
+use forge_models::Usd;
+use jiff::{Timestamp, ToSpan};
+use parking_lot::{Mutex, MutexGuard};
+use tokio::sync::Notify;
+
+use super::account::Count;
+use super::calendar::Calendar;
+use super::standing::{Holder, PACE_DAYS, Standing};
+use crate::clock::Clock;
+use crate::events::Events;
+use crate::store::{Batch, Keys, Store};
+
+pub struct Pool {
+    shares: Mutex<Shares>,
+    /// Told whenever a call ends.
+    pub turn: Notify,
+    store: Arc<Store>,
+}
+
+pub struct Shares {
+    /// By the project's key.
+    pub by_project: HashMap<String, Share>,
+    /// `None` until the store has been read.
+    calendar: Option<Calendar>,
+    clock: Clock,
+}
+
+#[derive(Default)]
+pub struct Share {
+    pub path: String,
+    pub within: Vec<String>,
+    pub count: Count,
+    pub reset_at: Option<Timestamp>,
+    /// As the preferences last gave it, if they have been read.
+    pub budget: Option<Budget>,
+    pub events: Option<Arc<Events>>,
+    /// What each open run still holds, and until when.
+    pub runs: Vec<(Hold, Timestamp)>,
+    /// By the call's id.
+    pub calls: HashMap<String, Hold>,
+}
+
+/// Money that is set aside for a run or a call.
+#[derive(Clone, Default)]
+pub struct Hold {
+    pub expected: Usd,
+    /// The most that a call can come to.
+    pub worst: Usd,
+    pub run: Option<String>,
+    pub session: String,
+    pub subscription: bool,
+}
+
+/// A ceiling, and the spend that it covers.
+#[derive(Clone)]
+pub struct Ceiling<'a> {
+    pub holder: Holder,
+    pub limit: Limit,
+    /// The key of the project, which covers those within it. `None` is all projects.
+    pub project: Option<&'a str>,
+    pub session: Option<&'a str>,
+}
+
+impl Ceiling<'_> {
+    pub fn applies_to(&self, hold: &Hold) -> bool {
+        (self.limit.counts == Counts::All || !hold.subscription) && self.session.is_none_or(|name| name == hold.session)
+    }
+}
+
+impl Pool {
+    pub fn new(store: &Arc<Store>, clock: &Clock) -> Self {
+        let shares = Shares { by_project: HashMap::new(), calendar: None, clock: clock.clone() };
+        Self { shares: Mutex::new(shares), turn: Notify::new(), store: Arc::clone(store) }
+    }
+
+    /// Whoever also needs a project's state locks that first.
+    pub fn lock(&self) -> MutexGuard<'_, Shares> {
+        let mut shares = self.shares.lock();
+        let today = shares.clock.today();
+        if shares.calendar.is_none() {
+            shares.calendar = self.store.get(&Keys::calendar()).ok().map(Option::unwrap_or_default);
+        }
+        if let Some(calendar) = shares.calendar.as_mut().filter(|calendar| calendar.today != today) {
+            calendar.turn_to(today);
+            let mut batch = Batch::default();
+            batch.put(Keys::calendar(), calendar);
+            drop(self.store.commit(batch));
+        }
+        shares
+    }
+}
+
+impl Shares {
+    pub fn of(&mut self, project: &str) -> &mut Share {
+        self.by_project.entry(project.to_owned()).or_default()
+    }
+
+    pub fn under<'a>(&'a self, project: Option<&'a str>) -> impl Iterator<Item = &'a Share> {
+        let is_under = move |key: &String, share: &Share| {
+            project.is_none_or(|project| key == project || share.within.iter().any(|outer| outer == project))
+        };
+        self.by_project.iter().filter(move |(key, share)| is_under(key, share)).map(|(_, share)| share)
+    }
+
+    /// With nothing reserved, and no pace.
+    pub fn spend(&self, ceiling: &Ceiling<'_>) -> Standing {
+        let mut calendar = self.calendar.unwrap_or_default();
+        calendar.turn_to(self.clock.today());
+        let tallies = self.under(ceiling.project).map(|share| share.count.in_period(ceiling.limit.period, &calendar));
+        let reset_at = ceiling.project.and_then(|project| self.by_project.get(project)?.reset_at);
+        Standing { reset_at, ..Standing::new(ceiling.holder.clone(), ceiling.limit, tallies.sum()) }
+    }
+
+    /// Completes what [`Self::spend`] gave, for a reader.
+    pub fn complete(&self, ceiling: &Ceiling<'_>, spend: Standing) -> Standing {
+        let mut standing = Standing { reserved: self.reserved(ceiling, None, |call| call.expected), ..spend };
+        if ceiling.session.is_none() {
+            let now = self.clock.now().to_zoned_datetime(self.clock.zone());
+            let first = now.date().saturating_sub((PACE_DAYS - 1).days());
+            standing
+                .set_pace(self.under(ceiling.project).flat_map(|share| share.count.between(first, now.date())), &now);
+        }
+        standing
+    }
+
+    /// The calls under way, each at `amount`, and what each run holds beyond its own, except the run that is `drawn_on`.
+    pub fn reserved(&self, ceiling: &Ceiling<'_>, drawn_on: Option<&str>, amount: impl Fn(&Hold) -> Usd) -> Usd {
+        let now = self.clock.now();
+        let in_share = |share: &Share| {
+            let calls = || share.calls.values().filter(|call| ceiling.applies_to(call));
+            let runs = share.runs.iter().filter(|(run, until)| {
+                *until > now && ceiling.applies_to(run) && (drawn_on.is_none() || run.run.as_deref() != drawn_on)
+            });
+            let beyond_calls = runs.map(|(run, _)| {
+                let own = calls().filter(|call| call.run.is_some() && call.run == run.run);
+                (run.expected - own.map(&amount).sum()).max(Usd::ZERO)
+            });
+            beyond_calls.sum::<Usd>() + calls().map(&amount).sum()
+        };
+        self.under(ceiling.project).map(in_share).sum()
+    }
+}

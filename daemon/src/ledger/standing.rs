@@ -1,0 +1,163 @@
+//! Where spend stands against one ceiling: a [`Standing`], and its [`Pace`].
+
+use forge_config::{Counts, Limit, Period};
+use forge_models::{Price, Tokens, Usd};
+use jiff::civil::Date;
+use jiff::{SignedDuration, Timestamp, ZonedDateTime};
+
+use super::account::{Tallies, Tally};
+use super::calendar::next_after;
+
+const DAY: SignedDuration = SignedDuration::from_hours(24);
+/// Today and the days before it that set the pace.
+pub(super) const PACE_DAYS: i64 = 7;
+/// Further off than this, a ceiling is not in sight.
+const HORIZON_DAYS: f64 = 3650.0;
+
+/// Whose ceiling it is.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Holder {
+    Project,
+    /// The project in this folder, whose repository holds the one that asked.
+    Outer(String),
+    /// Of all projects together.
+    User,
+    Session,
+}
+
+#[derive(Clone, Debug)]
+pub struct Standing {
+    pub holder: Holder,
+    pub limit: Limit,
+    /// In this period, of what the ceiling counts and has a price.
+    pub spent: Usd,
+    /// What subscriptions covered in this period, at list prices. It is in `spent` unless only billed dollars count.
+    pub subscription: Usd,
+    pub unpriced: Tokens,
+    /// What the unpriced tokens count at.
+    pub guessed: Usd,
+    /// For open runs and calls under way.
+    pub reserved: Usd,
+    pub reset_at: Option<Timestamp>,
+    pub pace: Pace,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Pace {
+    /// Over the last week, or for a daily ceiling over today.
+    pub per_day: Usd,
+    /// When the period ends.
+    pub renews_at: Option<Timestamp>,
+    /// The count by then.
+    pub projected: Option<Usd>,
+    /// When the ceiling will be reached, if that is still to come in this period.
+    pub reached_at: Option<Timestamp>,
+}
+
+fn counted(Tallies(billed, subscription): Tallies, counts: Counts) -> Tally {
+    if counts == Counts::Billed { billed } else { billed + subscription }
+}
+
+impl Standing {
+    pub(super) fn new(holder: Holder, limit: Limit, tallies: Tallies) -> Self {
+        let (Tally(spent, guessed, unpriced), Tally(subscription, ..)) = (counted(tallies, limit.counts), tallies.1);
+        let (reserved, reset_at, pace) = Default::default();
+        Self { holder, limit, spent, subscription, unpriced, guessed, reserved, reset_at, pace }
+    }
+
+    /// All that counts against the ceiling.
+    pub fn counted(&self) -> Usd {
+        self.spent + self.guessed
+    }
+
+    /// What is neither spent nor reserved.
+    pub fn left(&self) -> Option<Usd> {
+        self.limit.ceiling.map(|ceiling| ceiling - self.counted() - self.reserved)
+    }
+
+    /// The share of the ceiling that is spent.
+    pub fn used(&self) -> Option<f64> {
+        let share = |ceiling: Usd| if ceiling > Usd::ZERO { self.counted().dollars() / ceiling.dollars() } else { 1.0 };
+        self.limit.ceiling.map(share)
+    }
+
+    /// Follows "the budget" or "the ceiling" in a message.
+    pub(super) fn whose(&self) -> String {
+        match &self.holder {
+            Holder::Project => String::new(),
+            Holder::Outer(path) => format!(" for {path}, which holds this repository,"),
+            Holder::User => " for all your projects".into(),
+            Holder::Session => " for this session".into(),
+        }
+    }
+
+    /// Why `wanted` more does not fit, and what to do.
+    pub(super) fn refusal(&self, wanted: Usd) -> String {
+        let Self { spent, reserved, guessed, .. } = *self;
+        let ceiling = format!("the budget ceiling of {}{}", self.limit.ceiling.unwrap_or_default(), self.whose());
+        let why = match self.left().filter(|left| *left > Usd::ZERO) {
+            Some(left) => format!("the expected cost, {wanted}, does not fit in the {left} left under {ceiling}"),
+            None => format!("{ceiling} is reached"),
+        };
+        let mut figures = format!("{spent} is spent and {reserved} reserved");
+        if self.limit.counts == Counts::All && self.subscription > Usd::ZERO {
+            figures += &format!("; {} of it is a subscription's use at list prices", self.subscription);
+        }
+        if guessed > Usd::ZERO {
+            figures += &format!("; unpriced models count as {guessed} more, at {}", Price::GUESS_IN_WORDS);
+        }
+        let (raise, reset) = match self.holder {
+            Holder::Project => ("Raise budget_ceiling in the preferences", ", or run `forgectl budget reset`"),
+            Holder::Outer(_) => ("Raise budget_ceiling in that project", ", or run `forgectl budget reset` there"),
+            Holder::User => ("Raise budget_ceiling in your own preferences", ", or run `forgectl budget reset --all`"),
+            Holder::Session => ("Start the agent again with a higher --budget, or with none", ""),
+        };
+        format!("{why} ({figures}). {raise}{}", if self.counted() > Usd::ZERO { reset } else { "" })
+    }
+
+    /// `recent` is the spend of the last [`PACE_DAYS`], with the day of each part.
+    pub(super) fn set_pace(&mut self, recent: impl Iterator<Item = (Date, Tallies)>, now: &ZonedDateTime) {
+        let (is_daily, mut first, mut spent) = (self.limit.period == Period::Day, now.date(), Usd::ZERO);
+        for (day, tallies) in recent.filter(|(day, _)| !is_daily || *day == now.date()) {
+            let Tally(cost, guess, _) = counted(tallies, self.limit.counts);
+            (first, spent) = (first.min(day), spent + cost + guess);
+        }
+        let midnight = |day: Date| day.to_zoned_datetime(now.time_zone().clone()).ok().map(|start| start.timestamp());
+        let days_to = |at: Timestamp| now.timestamp().duration_until(at).div_duration_f64(DAY);
+        // The first minutes of a day say little of the rest.
+        let elapsed = (-midnight(first).map_or(0.0, days_to)).max(if is_daily { 1.0 / 24.0 } else { 1.0 });
+        let per_day = spent.times(1.0 / elapsed);
+
+        let renews_at = next_after(self.limit.period, now.date()).and_then(midnight);
+        let days_left = self.limit.ceiling.map(|ceiling| (ceiling - self.counted()).dollars() / per_day.dollars());
+        let in_sight = |days: &f64| *days > 0.0 && *days < renews_at.map_or(HORIZON_DAYS, days_to);
+        self.pace = Pace {
+            per_day,
+            renews_at,
+            projected: renews_at.map(|end| self.counted() + per_day.times(days_to(end))),
+            reached_at: days_left.filter(in_sight).and_then(|days| now.timestamp().checked_add(DAY.mul_f64(days)).ok()),
+        };
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use jiff::civil::date;
+
+    use super::*;
+
+    #[test]
+    fn the_pace_of_the_last_days_tells_when_a_ceiling_is_reached() {
+        let dollars = |dollars| Tallies(Tally(Usd::from_dollars(dollars), Usd::ZERO, Tokens::ZERO), Tally::default());
+        let now: ZonedDateTime = "2027-04-11T00:00[UTC]".parse().unwrap();
+        let pace = |ceiling| {
+            let limit = Limit { ceiling: Some(Usd::from_dollars(ceiling)), period: Period::Month, ..Limit::default() };
+            let mut standing = Standing::new(Holder::Project, limit, dollars(50.0));
+            standing.set_pace([(date(2027, 4, 7), dollars(30.0)), (date(2027, 4, 9), dollars(10.0))].into_iter(), &now);
+            standing.pace
+        };
+        assert_eq!((pace(100.0).per_day.dollars(), pace(100.0).projected.map(Usd::dollars)), (10.0, Some(250.0)));
+        assert_eq!(pace(100.0).reached_at, "2027-04-16T00:00Z".parse().ok());
+        assert_eq!((pace(300.0).reached_at, pace(50.0).reached_at), (None, None));
+    }
+}
