@@ -75,6 +75,14 @@ fn a_call_is_priced_on_its_own_day() {
 }
 
 #[test]
+fn a_recording_that_is_played_now_pays_no_surcharge_that_has_been_withdrawn() {
+    let reply = json!({"usage": {"input_tokens": 300_000, "output_tokens": 0}});
+    // In November 2025 a prompt of this size cost double.
+    let report = report_of(&asking("claude-sonnet-4-6"), &[("x-forge-time", "1764274735")], reply);
+    assert_usd(report["total"]["cost_usd"].as_f64().unwrap(), 0.9);
+}
+
+#[test]
 fn a_picture_is_estimated_as_one_even_in_a_request_that_cannot_be_read() {
     let picture = format!("data:image/png;base64,iVBORw0KGgo{}", "Ab9+".repeat(250_000));
     let content = json!([{"type": "input_image", "image_url": picture}]);

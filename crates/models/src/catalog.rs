@@ -110,6 +110,11 @@ impl Catalog {
         self.model_at(id, start_of(self.prices.date()))
     }
 
+    /// When to price a recorded call that is played again: nobody bills it at a price that has been withdrawn.
+    pub fn no_earlier_than_current(&self, recorded: Timestamp) -> Timestamp {
+        recorded.max(start_of(self.prices.date()))
+    }
+
     /// With the list price at that time.
     pub fn model_at(&self, id: &str, at: Timestamp) -> Model {
         let name = Name::parse(id);

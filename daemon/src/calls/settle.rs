@@ -58,7 +58,8 @@ impl Flight {
         }
         let extras =
             Extras { regional: report.extras.regional || self.call.endpoint.regional, ..report.extras.clone() };
-        let served = Served::plain(&attempt.model.id, usage, self.call.time);
+        let recorded = self.call.hints.time.map(|time| self.project.settings().catalog.no_earlier_than_current(time));
+        let served = Served::plain(&attempt.model.id, usage, recorded.unwrap_or(self.call.time));
         let served = Served { answered: report.model.as_deref(), extras: &extras, ..served };
         let bill = self.project.settings().catalog.bill(&served);
         let (whole_usage, whole_cost, model) = (bill.usage(), bill.cost(), bill.model);

@@ -165,14 +165,16 @@ impl<'a> Player<'a> {
             (_, "") => UNNAMED_MODEL,
             (_, id) => id,
         };
-        let served = |usage| Served { extras: &call.extras, ..Served::plain(id, usage, call.at) };
         let (usage, estimated) = match call.measure {
             Measure::Reported(usage) => (usage, false),
             Measure::Unreported { .. } => (Usage::default(), true),
         };
+        let at = if estimated { self.catalog.no_earlier_than_current(call.at) } else { call.at };
+        let served = |usage| Served { extras: &call.extras, ..Served::plain(id, usage, at) };
         let bill = self.catalog.bill(&served(usage));
         if call.aside {
-            let login = self.allowed.login.unwrap_or_else(|| judge_login(&call.thread, live.line.history.ttl, false));
+            let login =
+                self.allowed.login.unwrap_or_else(|| judge_login(&call.thread, live.line.history.longest_ttl, false));
             return Played { login, ..Played::unchanged(&call, usage, &bill) };
         }
         // The policy is handed counts that are the provider's already.
