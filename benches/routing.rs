@@ -34,7 +34,15 @@ async fn main() -> ExitCode {
 async fn over_the_socket(forge: &Sandbox) -> Vec<Duration> {
     let mut client = RoutingClient::new(forge.channel().await);
     let (unit_type, unit_id, model) = ("execute-task".into(), TASK.into(), Some(MODEL.into()));
-    let request = RouteRequest { scope: forge.scope(), unit_type, unit_id, model, tags: Vec::new() };
+    let request = RouteRequest {
+        scope: forge.scope(),
+        unit_type,
+        unit_id,
+        model,
+        checked: true,
+        effort: Some("max".into()),
+        ..Default::default()
+    };
     let mut times = Vec::new();
     for _ in 0..CALLS {
         let started = Instant::now();

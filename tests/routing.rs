@@ -6,6 +6,7 @@ use forge_testkit::{Sandbox, eventually, sandbox};
 use serde_json::{Value, json};
 
 const ROUTING_ON: &str = "dynamic_routing: {enabled: true}";
+const MEASURED: &str = "dynamic_routing: {enabled: true, strategy: measured}";
 const HISTORY_FILE: &str = ".sf/routing-history.json";
 const OPUS: &str = "claude-opus-4-6";
 const LIGHT: &str = "M001/S01/T01";
@@ -150,4 +151,54 @@ fn an_id_that_leaves_the_project_is_refused() {
     for command in ["route", "start"] {
         assert!(sandbox.fails(&[command, "execute-task", "../../etc"]).contains("not a unit id"));
     }
+}
+
+/// A command for a standard task of a user who is on Opus at max effort.
+fn on_max<'a>(command: &'a str, flags: &[&'a str]) -> Vec<&'a str> {
+    [&[command, "execute-task", STANDARD, "--model", "claude-opus-5-6", "--effort", "max"], flags].concat()
+}
+
+#[test]
+fn route_predicts_start_and_its_retry() {
+    let sandbox = project(MEASURED);
+    assert_eq!(sandbox.json(&on_max("route", &[]))["effort"], "high", "nothing checks it");
+    let [routed, started] = ["route", "start"].map(|command| sandbox.json(&on_max(command, &["--checked"])));
+    assert_eq!(routed["reasons"], started["reasons"]);
+    assert!(["low", "medium"].contains(&started["effort"].as_str().unwrap()), "{started}");
+
+    let retry = sandbox.json(&["finish", "--failed", "--cost", "1"])["retry"].take();
+    assert_eq!(retry["effort"], sandbox.json(&on_max("start", &["--checked"]))["effort"]);
+    assert_ne!(retry["effort"], started["effort"]);
+    let choice = sandbox.json(&["history"])["choices"][0].take();
+    assert_eq!([&choice["effort"], &choice["tries"], &choice["successes"]], [&started["effort"], &json!(1), &json!(0)]);
+    assert_eq!(sandbox.json(&["report"])["total"]["routing_saved_usd"], -1.0, "a cheaper try that failed is all loss");
+    assert!(sandbox.fails(&["route", "turn", "--effort", "lots"]).contains("use low, medium"));
+}
+
+#[test]
+fn a_new_project_starts_from_what_the_others_have_learned() {
+    let sandbox = sandbox!();
+    sandbox.user_preferences(MEASURED).write("../other/.git/HEAD", "");
+    let expected =
+        || sandbox.json(&[&["-C", "../other"], &on_max("route", &["--checked"])[..]].concat())["expected"].take();
+    let before = expected();
+    for _ in 0..5 {
+        sandbox.ok(&on_max("start", &["--checked"]));
+        sandbox.ok(&["finish", "--ok", "--cost", "30"]);
+    }
+    assert!(expected()["cost_usd"].as_f64().unwrap() > 5.0 * before["cost_usd"].as_f64().unwrap());
+}
+
+#[test]
+fn a_rating_goes_to_the_unit_that_is_named_and_can_be_taken_back() {
+    let sandbox = project(ROUTING_ON);
+    run(&sandbox, LIGHT, &["--ok"]);
+    run(&sandbox, STANDARD, &["--ok"]);
+    let rated = sandbox.json(&["rate", "under", LIGHT]);
+    assert_eq!((&rated["unit_id"], tier(&sandbox, ALSO_LIGHT)), (&json!(LIGHT), json!("standard")));
+    assert_eq!(sandbox.json(&["rate", "--undo"])["run"], rated["run"]);
+    assert_eq!(tier(&sandbox, ALSO_LIGHT), "light");
+    assert!(sandbox.fails(&["rate", "--undo", rated["run"].as_str().unwrap()]).contains("no rating to take back"));
+    assert!(sandbox.fails(&["rate", "ok", "M009"]).contains("forgectl history"));
+    assert!(sandbox.fails(&["rate", "great"]).contains("over, ok or under"));
 }

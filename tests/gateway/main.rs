@@ -20,6 +20,7 @@ mod rejections;
 mod reports;
 mod stored;
 mod trust;
+mod turns;
 mod upstream_faults;
 
 use forge_testkit::mock::{self, Mock, Request, Responder};

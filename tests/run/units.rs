@@ -75,6 +75,38 @@ fn retries_end_at_the_top_tier_or_where_routing_is_off() {
 }
 
 #[test]
+fn a_checked_unit_starts_at_a_lower_effort_and_has_three_tries() {
+    let sandbox = project("dynamic_routing: {enabled: true, strategy: measured}");
+    sandbox.write(".sf/milestones/M001/slices/S01/tasks/T01-PLAN.md", "# T01: Refactor the greeting\n");
+    let claude = fake::agent(&sandbox, "claude", r#"grep -A1 -e --effort args | tail -1 >> efforts"#);
+    let line = ["--verify", "false", "--", &claude, "--model", "claude-opus-5-6", "--effort", "max"];
+    assert!(sandbox.fails(&unit(&line)).contains("it has had 3 tries"));
+    let efforts = fake::read(&sandbox, "efforts");
+    let rank = |level| ["low", "medium", "high", "xhigh", "max"].iter().position(|known| *known == level).unwrap();
+    let tried: Vec<_> = efforts.lines().map(rank).collect();
+    assert!(tried.len() == 3 && tried.is_sorted() && tried[0] < rank("high"), "{efforts}");
+}
+
+#[test]
+fn a_check_that_could_not_run_teaches_nothing() {
+    let sandbox = project(ROUTING);
+    sandbox.write("not-a-program", "");
+    for check in ["no-such-check", "./not-a-program"] {
+        assert!(sandbox.fails(&unit(&["--verify", check, "--", "true"])).contains("the check could not run"));
+        assert_nothing_learned_or_held(&sandbox);
+    }
+}
+
+#[test]
+fn a_model_whose_window_is_too_small_for_the_prompt_is_passed_over() {
+    let sandbox = project(ROUTING);
+    let data: String = (0..120_000).map(|number| format!("{number} ")).collect();
+    sandbox.write(".sf/milestones/M001/slices/S01/tasks/T01-PLAN.md", format!("{PLAN}\n## Data\n{data}\n"));
+    let outcome = sandbox.json(&unit(&["--model", "claude-opus-4-6", "--", "true"]));
+    assert_eq!(outcome["attempts"][0]["model"], "claude-sonnet-4-6");
+}
+
+#[test]
 fn the_metered_cost_is_booked_to_the_run() {
     let (sandbox, provider) = (project(ROUTING), fake::provider());
     let agent = fake::agent(&sandbox, "tool", HOLD);

@@ -136,5 +136,5 @@ fn opencodes_own_inline_configuration_is_kept() {
 fn pis_list_of_tools_gains_recall() {
     let sandbox = fake::sandbox();
     sandbox.ok(&["run", "--", &fake::agent(&sandbox, "pi", r#"test -s "$2""#), "--tools", "read", "hello"]);
-    assert_eq!(fake::args(&sandbox)[2..], ["--tools", "read", "--tools", "read,forge_recall", "hello"]);
+    assert!(fake::args(&sandbox).join(" ").ends_with(".ts --tools read --tools read,forge_recall hello"));
 }

@@ -49,9 +49,9 @@ impl Offer {
             ),
             Self::Route => (
                 "route",
-                "Says which tier and model suit a unit of work, such as execute-task M001/S01/T01, and why. \
-                 `model` is your own.",
-                json!({"unit_type": text, "unit_id": text, "tags": {"type": "array", "items": text}, "model": text}),
+                "Says which tier, model and effort suit a unit of work, such as execute-task M001/S01/T01, and why. \
+                 `model` and `effort` are your own.",
+                json!({"unit_type": text, "unit_id": text, "tags": {"type": "array", "items": text}, "model": text, "effort": text}),
                 &["unit_type"],
             ),
             Self::Rate => (
@@ -83,6 +83,7 @@ struct Route {
     unit_id: Option<String>,
     tags: Option<Vec<String>>,
     model: Option<String>,
+    effort: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -123,14 +124,15 @@ impl Server {
                 }
             }
             Offer::Route => {
-                let Route { unit_type, unit_id, tags, model } = serde_json::from_value(input)?;
+                let Route { unit_type, unit_id, tags, model, effort } = serde_json::from_value(input)?;
                 let (unit_id, tags) = (unit_id.unwrap_or_default(), tags.unwrap_or_default());
-                let request = RouteRequest { scope, unit_type, unit_id, tags, model };
+                let request = RouteRequest { scope, unit_type, unit_id, tags, model, effort, ..Default::default() };
                 serde_json::to_string(RoutingClient::new(channel).route(request).await?.get_ref())?
             }
             Offer::Rate => {
                 let Rate { rating } = serde_json::from_value(input)?;
-                RoutingClient::new(channel).rate(RateRequest { scope, rating }).await?.into_inner().effect
+                let request = RateRequest { scope, rating, ..Default::default() };
+                RoutingClient::new(channel).rate(request).await?.into_inner().summary
             }
             Offer::Budget => serde_json::to_string(
                 LedgerClient::new(channel).get_budget(GetBudgetRequest { scope }).await?.get_ref(),

@@ -10,6 +10,7 @@ use forge_api::v1::{GetStatusLineRequest, QuotaWindow, Scope, StatusLine};
 use serde_json::Value;
 
 use crate::Cx;
+use crate::commands::choice_name;
 use crate::output::{LIST_PRICES, count, line, percent, time_until, usd};
 
 /// An agent writes its input at once; a script may leave the pipe open and empty.
@@ -37,7 +38,8 @@ async fn agent_input() -> Option<Value> {
 }
 
 fn render(status: &StatusLine) -> String {
-    let parts = status.quota.iter().map(window).chain(status.model.clone()).chain([spend(status)]);
+    let choice = status.model.as_deref().map(|model| choice_name(Some(model), status.effort.as_deref()));
+    let parts = status.quota.iter().map(window).chain(choice).chain([spend(status)]);
     let parts = parts.chain(status.cache_hit_rate.map(|rate| format!("cache {}", percent(rate))));
     let saving =
         status.saved_usd.map_or("no calls through Forge".into(), |saved| format!("est. saving {}", usd(saved)));

@@ -1,4 +1,4 @@
-//! `route`, `start`, `finish`, `rate` and `history`.
+//! `route`, `start`, `finish` and `history`.
 
 use std::process::ExitCode;
 
@@ -6,19 +6,19 @@ use anyhow::Result;
 use clap::{ArgGroup, Args, Subcommand};
 use forge_api::v1::routing_client::RoutingClient;
 use forge_api::v1::{
-    ChangeHistoryRequest, Decision, FinishReply, FinishRequest, GetHistoryRequest, Handoff, RateReply, RateRequest,
-    RouteRequest, StartRequest, TokenCounts,
+    ChangeHistoryRequest, Decision, FinishReply, FinishRequest, GetHistoryRequest, Handoff, RouteRequest, StartRequest,
+    TokenCounts,
 };
 
-use super::{budget, dollars, history, unit_name};
+use super::{budget, choice_name, dollars, history, rate, unit_name};
 use crate::Cx;
 use crate::output::{self, BAD, BOLD, CAUTION, DIM, GOOD, paint, plain, usd};
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Show which model a unit would get, and why; records nothing
+    /// Show which model and effort a unit would get, and why; records nothing
     Route(Unit),
-    /// Choose a unit's model, reserve its cost and open a run
+    /// Choose a unit's model and effort, reserve its cost and open a run
     Start {
         #[command(flatten)]
         unit: Unit,
@@ -28,11 +28,8 @@ pub enum Command {
     },
     /// Book a run and learn from it
     Finish(Finish),
-    /// Say whether the last unit's model was more than it needed, right, or too weak
-    Rate {
-        #[arg(value_parser = ["over", "ok", "under"], ignore_case = true)]
-        rating: String,
-    },
+    /// Say whether the last turn or unit got more model than it needed, enough, or too little
+    Rate(rate::Args),
     /// Show what routing has learned
     History {
         /// Forget it all; add what .sf/routing-history.json counts beyond it; or overwrite that file
@@ -43,7 +40,7 @@ pub enum Command {
 
 #[derive(Args)]
 pub struct Unit {
-    /// Such as execute-task or plan-slice
+    /// Such as execute-task or plan-slice; or turn, for an agent's next turn
     #[arg(value_name = "TYPE")]
     kind: String,
     /// Such as M001/S01/T01
@@ -54,6 +51,12 @@ pub struct Unit {
     /// The session's own model, which routing never exceeds
     #[arg(long)]
     model: Option<String>,
+    /// The session's own effort, which routing never exceeds: low, medium, high, xhigh or max
+    #[arg(long, value_name = "LEVEL")]
+    effort: Option<String>,
+    /// A failure of this unit would be noticed, so it may start lower and be tried again
+    #[arg(long)]
+    checked: bool,
 }
 
 #[derive(Args)]
@@ -64,7 +67,7 @@ pub struct Finish {
     /// The unit succeeded
     #[arg(long, group = "outcome")]
     ok: bool,
-    /// The unit failed, so a retry goes a tier up
+    /// The unit failed, so a retry gets something stronger
     #[arg(long, group = "outcome")]
     failed: bool,
     /// The unit was given up for a reason that says nothing of its model
@@ -122,15 +125,17 @@ pub struct AnchorFields {
 pub async fn run(command: Command, cx: &Cx) -> Result<ExitCode> {
     let (mut client, scope) = (RoutingClient::new(cx.channel().await?), cx.scope());
     match command {
-        Command::Route(Unit { kind, id, tags, model }) => {
-            let request = RouteRequest { scope, unit_type: kind, unit_id: id.unwrap_or_default(), tags, model };
+        Command::Route(Unit { kind, id, tags, model, effort, checked }) => {
+            let (unit_type, unit_id) = (kind, id.unwrap_or_default());
+            let request = RouteRequest { scope, unit_type, unit_id, tags, model, effort, checked, prompt_tokens: None };
             let decision = client.route(request).await?.into_inner();
             output::warn_all(&decision.warnings);
             cx.show(&decision, render_decision)
         }
-        Command::Start { unit: Unit { kind, id, tags, model }, reserve } => {
-            let unit_id = id.unwrap_or_default();
-            let request = StartRequest { scope, unit_type: kind, unit_id, tags, model, reserve_usd: reserve };
+        Command::Start { unit: Unit { kind, id, tags, model, effort, checked }, reserve: reserve_usd } => {
+            let (unit_type, unit_id, prompt_tokens) = (kind, id.unwrap_or_default(), None);
+            let request =
+                StartRequest { scope, unit_type, unit_id, tags, model, effort, checked, reserve_usd, prompt_tokens };
             let decision = client.start(request).await?.into_inner();
             output::warn_all(&decision.warnings);
             cx.show(&decision, render_decision)
@@ -140,11 +145,7 @@ pub async fn run(command: Command, cx: &Cx) -> Result<ExitCode> {
             output::warn_all(&reply.warnings);
             cx.show(&reply, render_finish)
         }
-        Command::Rate { rating } => {
-            let reply = client.rate(RateRequest { scope, rating }).await?.into_inner();
-            output::warn_all(&reply.warnings);
-            cx.show(&reply, render_rating)
-        }
+        Command::Rate(args) => rate::run(args, client, cx).await,
         Command::History { action } => {
             let reply = match action {
                 Some(action) => client.change_history(ChangeHistoryRequest { scope, action }).await?,
@@ -163,6 +164,7 @@ impl From<Finish> for FinishRequest {
             run: finish.run.unwrap_or_default(),
             ok: finish.ok,
             abandoned: finish.abandoned,
+            check: None,
             cost_usd: finish.cost,
             model: finish.model,
             tokens: finish.tokens.map(|counts| TokenCounts {
@@ -185,14 +187,17 @@ impl From<AnchorFields> for Handoff {
 
 fn render_decision(decision: &Decision) -> String {
     let unit = plain(unit_name(&decision.unit_type, &decision.unit_id));
-    let model = paint(BOLD, decision.model.as_deref().unwrap_or("the session's model"));
+    let model = paint(BOLD, choice_name(decision.model.as_deref(), decision.effort.as_deref()));
     let mut text = match decision.skip {
         true => format!("{unit}: {}\n", paint(CAUTION, "skipped")),
+        false if decision.unit_type == "turn" => format!("The next turn runs on {model}\n"),
         false => format!("{unit}: {} on {model}\n", paint(BOLD, &decision.tier)),
     };
     text.extend(decision.reasons.iter().map(|reason| format!("  {} {}\n", paint(DIM, "-"), plain(reason))));
     if !decision.fallbacks.is_empty() {
-        text += &format!("Fallbacks: {}\n", plain(decision.fallbacks.join(", ")));
+        let names =
+            decision.fallback_choices.iter().map(|other| choice_name(Some(&other.model), other.effort.as_deref()));
+        text += &format!("Fallbacks: {}\n", plain(names.collect::<Vec<_>>().join(", ")));
     }
     if let Some(run) = &decision.run {
         let reserved = usd(decision.reserved_usd());
@@ -219,13 +224,11 @@ fn render_finish(reply: &FinishReply) -> String {
     if reply.already_finished {
         text += "It had been finished before, so nothing changed.\n";
     }
+    if let Some(next) = &reply.retry {
+        let choice = plain(choice_name(next.model.as_deref(), next.effort.as_deref()));
+        text += &format!("Started again, it gets {choice} ({}).\n", next.tier);
+    }
     text.extend(reply.anchor.iter().map(|path| format!("Wrote the anchor {}\n", plain(path))));
     text.extend(reply.budget.iter().map(budget::budget_line));
     text
-}
-
-fn render_rating(reply: &RateReply) -> String {
-    let (unit, rating) = (plain(unit_name(&reply.unit_type, &reply.unit_id)), paint(BOLD, &reply.rating));
-    let next = paint(BOLD, &reply.next_tier);
-    format!("Rated {unit} {rating} at {}.\n{}\nThe next unit like it is {next}.", reply.tier, plain(&reply.effect))
 }

@@ -6,6 +6,7 @@ use anyhow::Result;
 use forge_api::v1::{BuildPromptRequest, Prompt, PromptSection};
 
 use crate::Cx;
+use crate::commands::choice_name;
 use crate::output::{self, Table, count, plain};
 
 /// The table lists no more files that were left out; `--json` has them all.
@@ -30,15 +31,31 @@ pub struct Arguments {
     /// The session's own model, which routing never exceeds
     #[arg(long)]
     model: Option<String>,
+    /// The session's own effort, which routing never exceeds
+    #[arg(long, value_name = "LEVEL")]
+    effort: Option<String>,
+    /// A failure of this unit would be noticed
+    #[arg(long)]
+    checked: bool,
     /// Print only the prompt, and any warning
     #[arg(long, short)]
     quiet: bool,
 }
 
-pub async fn run(Arguments { kind, id, profile, budget, tags, model, quiet }: Arguments, cx: &Cx) -> Result<ExitCode> {
+pub async fn run(arguments: Arguments, cx: &Cx) -> Result<ExitCode> {
+    let Arguments { kind, id, profile, budget, tags, model, effort, checked, quiet } = arguments;
     let unit_id = id.unwrap_or_default();
-    let request =
-        BuildPromptRequest { scope: cx.scope(), unit_type: kind, unit_id, profile, budget_tokens: budget, tags, model };
+    let request = BuildPromptRequest {
+        scope: cx.scope(),
+        unit_type: kind,
+        unit_id,
+        profile,
+        budget_tokens: budget,
+        tags,
+        model,
+        effort,
+        checked,
+    };
     let prompt = super::client(cx).await?.build_prompt(request).await?.into_inner();
     if cx.json {
         output::json(&prompt)?;
@@ -60,7 +77,7 @@ fn account(prompt: &Prompt) -> String {
     if prompt.left_out.len() > MAX_LEFT_OUT_ROWS {
         table.row([format!("{} more", prompt.left_out.len() - MAX_LEFT_OUT_ROWS).as_str(), "", "", "", "left out", ""]);
     }
-    let model = prompt.model.as_deref().unwrap_or("the session's model");
+    let model = choice_name(prompt.model.as_deref(), prompt.effort.as_deref());
     let skipped = if prompt.skip { "; the preferences skip this unit" } else { "" };
     let shared = prompt.cache_boundaries.last().map_or(0, |boundary| boundary.tokens);
     let [tokens, budget, shared] = [prompt.tokens, prompt.budget_tokens, shared].map(|tokens| count(tokens.into()));

@@ -6,8 +6,8 @@ use std::sync::LazyLock;
 use forge_models::Tier;
 use serde_json::{Value, json};
 
-use crate::settings::{Compression, Counts, Enforcement, InlineLevel, Period, Profile, Selection};
-use crate::value::Kind;
+use crate::settings::{Compression, Counts, Enforcement, InlineLevel, Period, Profile, Selection, Strategy};
+use crate::value::{EFFORTS, Kind};
 use forge_sf::Phase;
 
 pub const PROFILE: &str = "token_profile";
@@ -97,6 +97,7 @@ pub static KEYS: LazyLock<Table> = LazyLock::new(|| {
     for phase in Phase::ALL {
         let path = format!("models.{phase}");
         keys.push(Key { preset: Preset::Class(phase), ..Key::new(&path, Kind::Model).also(format!("{path}.model")) });
+        keys.push(Key::new(format!("{path}.effort"), Kind::Word(EFFORTS)));
         keys.push(Key::new(format!("{path}.fallbacks"), Kind::Models).default(json!([])));
         keys.push(Key::new(path + PROVIDER_SUFFIX, Kind::Model));
     }
@@ -105,6 +106,7 @@ pub static KEYS: LazyLock<Table> = LazyLock::new(|| {
         skip("skip_slice_research", |profile| json!(profile != Profile::Quality)),
         skip("skip_reassess", |profile| json!(profile == Profile::Budget)),
         Key::new("dynamic_routing.enabled", Kind::Switch).default(false).also("dynamic_routing"),
+        Key::new("dynamic_routing.strategy", Kind::Word(Strategy::WORDS)).default(Strategy::Tiers.as_str()),
     ]);
     keys.extend(Tier::ALL.map(|tier| routing(&format!("tier_models.{tier}"), Kind::Models).default(json!([]))));
     keys.extend([

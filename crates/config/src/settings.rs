@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use forge_models::{Overrides, Tier, Tokens, Usd};
+use forge_models::{Effort, Overrides, Tier, Tokens, Usd};
 
 use forge_sf::Phase;
 
@@ -64,6 +64,11 @@ choice! {
     Counts { Billed = "billed", All = "all" }
 }
 
+choice! {
+    /// `dynamic_routing.strategy`: a model for each tier, or the model and effort that cost least for each unit solved.
+    Strategy { Tiers = "tiers", Measured = "measured" }
+}
+
 impl Enforcement {
     /// Whether work past the ceiling is refused.
     pub fn refuses(self) -> bool {
@@ -100,7 +105,10 @@ pub struct Preferences {
     /// A shell command to run at each alert. From the user's file alone.
     pub alert_command: Option<String>,
     /// Only the models that a file names. [`Profile::class`] has what the profile supplies.
+    /// Here, in `fallbacks` and in `tier_models`, an id may end in an effort, as in `claude-opus-5-6@high`.
     pub models: BTreeMap<Phase, String>,
+    /// `models.<phase>.effort`, which also holds for a phase with no model of its own.
+    pub efforts: BTreeMap<Phase, Effort>,
     /// What to try, in order, when a phase's model is unavailable.
     pub fallbacks: BTreeMap<Phase, Vec<String>>,
     pub skips: Skips,
@@ -164,12 +172,20 @@ pub struct Skips {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Routing {
     pub enabled: bool,
+    pub strategy: Strategy,
     /// The candidates that a file names for each tier; never an empty list.
     pub tier_models: BTreeMap<Tier, Vec<String>>,
     pub escalate_on_failure: bool,
     pub budget_pressure: bool,
     pub capability_routing: bool,
     pub cross_provider: bool,
+}
+
+impl Routing {
+    /// Whether `strategy: measured` is in force.
+    pub fn is_measured(&self) -> bool {
+        self.enabled && self.strategy == Strategy::Measured
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

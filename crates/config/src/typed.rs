@@ -56,6 +56,7 @@ impl Values<'_> {
 pub fn preferences(entries: &[Entry], user: &Layer, profile: Profile) -> Preferences {
     let values = Values(entries.iter().map(|entry| (entry.key.as_str(), entry)).collect());
     let model = |phase| Some((phase, values.written(&format!("models.{phase}"))?));
+    let effort = |phase| Some((phase, values.word(&format!("models.{phase}.effort")).parse().ok()?));
     let fallbacks = |phase| Some((phase, values.list(&format!("models.{phase}.fallbacks"))?));
     let tier_models = |tier| Some((tier, values.list(&format!("dynamic_routing.tier_models.{tier}"))?));
     Preferences {
@@ -63,6 +64,7 @@ pub fn preferences(entries: &[Entry], user: &Layer, profile: Profile) -> Prefere
         budget: Budget { project: limit(|key| Some(values.get(key))), user: limit(|key| user.settings.get(key)) },
         alert_command: values.written("alert_command"),
         models: Phase::ALL.into_iter().filter_map(model).collect(),
+        efforts: Phase::ALL.into_iter().filter_map(effort).collect(),
         fallbacks: Phase::ALL.into_iter().filter_map(fallbacks).collect(),
         skips: Skips {
             milestone_research: values.switch("phases.skip_research"),
@@ -71,6 +73,7 @@ pub fn preferences(entries: &[Entry], user: &Layer, profile: Profile) -> Prefere
         },
         routing: Routing {
             enabled: values.switch("dynamic_routing.enabled"),
+            strategy: Strategy::parse(values.word("dynamic_routing.strategy")).unwrap_or(Strategy::Tiers),
             tier_models: Tier::ALL.into_iter().filter_map(tier_models).collect(),
             escalate_on_failure: values.switch("dynamic_routing.escalate_on_failure"),
             budget_pressure: values.switch("dynamic_routing.budget_pressure"),

@@ -6,10 +6,12 @@ use forge_models::Usd;
 use regex::Regex;
 use serde_json::Value;
 
+use crate::keys::is_slip_for;
 use crate::yaml::{Content, Node};
 
 pub const MAX_NAME_BYTES: usize = 200;
 const MAX_LIST_ITEMS: usize = 256;
+pub const EFFORTS: &[&str] = &["none", "minimal", "low", "medium", "high", "xhigh", "max"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
@@ -36,7 +38,7 @@ impl Kind {
     /// The value that `node` gives, or `None` if it is not of this kind.
     pub fn read(self, node: &Node) -> Option<Value> {
         if let Self::Models | Self::Names = self {
-            let valid = if self == Self::Models { is_model_id } else { is_name };
+            let valid = if self == Self::Models { is_choice } else { is_name };
             let names = items(node)?;
             return (names.len() <= MAX_LIST_ITEMS && names.iter().all(|name| valid(name))).then(|| names.into());
         }
@@ -53,7 +55,7 @@ impl Kind {
             Self::Percent { min } => {
                 percent(text).filter(|percent| (f64::from(min)..=100.0).contains(percent)).map(number)
             }
-            Self::Model => is_model_id(text).then(|| text.into()),
+            Self::Model => is_choice(text).then(|| text.into()),
             Self::Url => is_url(text).then(|| text.into()),
             Self::Command => Some(text.into()),
             Self::Models | Self::Names => None,
@@ -68,8 +70,10 @@ impl Kind {
             Self::Count { min, max } => format!("a whole number from {min} to {max}"),
             Self::Money => "an amount of dollars from 0 up, with no comma, such as 5 or 12.50".into(),
             Self::Percent { min } => format!("a share from {min}% to 100%, such as 70, 70% or 0.70"),
-            Self::Model => "a model id, such as claude-sonnet-4-6".into(),
-            Self::Models => format!("a list of up to {MAX_LIST_ITEMS} model ids, such as [claude-haiku-4-5]"),
+            Self::Model => "a model id, such as claude-sonnet-4-6 or, with an effort, claude-opus-5-6@high".into(),
+            Self::Models => {
+                format!("a list of up to {MAX_LIST_ITEMS} model ids, such as [claude-haiku-4-5, claude-opus-5-6@low]")
+            }
             Self::Names => format!("a list of up to {MAX_LIST_ITEMS} names, such as [Read, Grep]"),
             Self::Command => "a shell command, as one piece of text".into(),
             Self::Url => "an http:// or https:// address with no user name, password or query".into(),
@@ -117,11 +121,32 @@ fn number(value: f64) -> Value {
 }
 
 /// A list, or one line with commas.
-fn items(node: &Node) -> Option<Vec<&str>> {
+fn items(node: &Node) -> Option<Vec<String>> {
     match &node.content {
-        Content::List(items) => items.iter().filter(|item| !item.is_unset()).map(|item| item.text()).collect(),
-        _ => Some(node.text()?.split(',').map(str::trim).filter(|item| !item.is_empty()).collect()),
+        Content::List(items) => items.iter().filter(|item| !item.is_unset()).map(|item| item_text(item)).collect(),
+        Content::Map(_) => Some(vec![item_text(node)?]),
+        Content::Text(_) => {
+            Some(node.text()?.split(',').map(str::trim).filter(|item| !item.is_empty()).map(str::to_owned).collect())
+        }
     }
+}
+
+/// `{model: a, effort: high}` is `a@high`.
+fn item_text(node: &Node) -> Option<String> {
+    let entries = node.entries();
+    let field = |name| entries.iter().find(|(key, _)| key.text() == Some(name)).and_then(|(_, value)| value.text());
+    match (entries.len(), field("model"), field("effort").map(str::to_lowercase)) {
+        (1, Some(model), _) => Some(model.to_owned()),
+        (2, Some(model), Some(effort)) if EFFORTS.contains(&effort.as_str()) => Some(format!("{model}@{effort}")),
+        _ => node.text().map(str::to_owned),
+    }
+}
+
+/// A model id. What follows an `@` is an effort or a provider's version, so a slip for an effort is refused.
+fn is_choice(text: &str) -> bool {
+    let suffix = text.rsplit_once('@').map(|(_, suffix)| suffix.to_lowercase()).unwrap_or_default();
+    let is_slip = !EFFORTS.contains(&suffix.as_str()) && EFFORTS.iter().any(|effort| is_slip_for(effort, &suffix));
+    is_model_id(text) && !is_slip
 }
 
 fn is_name(text: &str) -> bool {

@@ -1,6 +1,6 @@
 //! Choosing among a tier's models by what a unit needs.
 
-use forge_models::{Model, Scores, Usd};
+use forge_models::{Model, Price, Scores, Usd};
 use forge_sf::{Phase, Tag, UnitType};
 
 /// A cheaper model wins when its score is within this many points of the best.
@@ -73,5 +73,9 @@ impl Needs {
 
 /// One figure by which to compare prices.
 pub(crate) fn blended_price(model: &Model) -> Option<Usd> {
-    model.price.map(|price| price.input.0.times(INPUT_TOKENS_PER_OUTPUT) + price.output.0)
+    model.price.as_ref().map(blend)
+}
+
+pub(crate) fn blend(price: &Price) -> Usd {
+    price.input.0.times(INPUT_TOKENS_PER_OUTPUT) + price.output.0
 }

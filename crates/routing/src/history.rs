@@ -3,12 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use forge_models::{Tier, Usd};
-use forge_sf::{Tag, Unit, UnitType};
+use forge_sf::{Tag, TaskPlan, Unit, UnitType};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::learn::Evidence;
-use crate::window::{Outcome, Rating, WINDOW_LIMIT, Window};
+use crate::window::{Outcome, Rating, Subject, WINDOW_LIMIT, Window};
+use crate::{Basis, Choice, SessionId, Vote};
 
 /// The ratings that the feedback log keeps.
 pub const FEEDBACK_LIMIT: usize = 200;
@@ -18,7 +19,7 @@ pub const FEEDBACK_LIMIT: usize = 200;
 pub struct History {
     /// By unit type, and by `type:tag`.
     pub patterns: BTreeMap<String, Window>,
-    /// Oldest first. It is a record for people: routing reads the ratings in `patterns`.
+    /// Oldest first. Turns are routed by these ratings, and other units by those in `patterns`.
     pub feedback: VecDeque<Feedback>,
 }
 
@@ -34,21 +35,26 @@ pub struct Feedback {
     pub tier: Tier,
     pub rating: Rating,
     pub at: Timestamp,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub choice: Option<Choice>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub turn: Option<Vote>,
 }
 
 /// A run that has ended.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Finished {
     pub run: String,
     pub unit: Unit,
     /// Those of its decision.
-    #[serde(default)]
     pub tags: Vec<Tag>,
     pub tier: Tier,
     pub success: bool,
     /// `None` is unpriced.
-    #[serde(default)]
     pub cost: Option<Usd>,
+    pub choice: Option<Choice>,
+    pub session: SessionId,
+    pub basis: Basis,
 }
 
 /// The parts of a [`History`] that need storing again.
@@ -61,7 +67,7 @@ pub struct Changed {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Rated {
     pub changed: Changed,
-    /// What the rating means for the next such unit, in a sentence.
+    /// What the rating means for the tier of the next such unit, in a sentence.
     pub effect: String,
 }
 
@@ -85,40 +91,62 @@ impl History {
             let window = self.patterns.entry(pattern.clone()).or_default();
             match window.of_run(&finished.run) {
                 Some(outcome) => (outcome.tier, outcome.success, outcome.cost) = (tier, success, cost),
-                None => window.push(Outcome { run: Some(finished.run.clone()), tier, success, cost, rating: None }),
+                None => window.push(Outcome {
+                    run: Some(finished.run.clone()),
+                    cost,
+                    choice: finished.choice.clone(),
+                    after: finished.basis.after.clone(),
+                    checked: finished.basis.checked,
+                    ..Outcome::new(tier, success)
+                }),
             }
         }
         Changed { patterns, feedback: false }
     }
 
-    /// Rates a recorded run, replacing any earlier rating of it.
-    pub fn rate(&mut self, finished: &Finished, rating: Rating, now: Timestamp) -> Rated {
+    /// Rates a run, replacing any earlier rating of it. `None` takes the rating back.
+    pub fn rate(
+        &mut self,
+        finished: &Finished,
+        plan: Option<&TaskPlan>,
+        rating: Option<Rating>,
+        now: Timestamp,
+    ) -> Rated {
         let Finished { run, unit, tags, tier, .. } = finished;
-        let before = Evidence::new(self, &unit.kind, tags).lesson(*tier).tier;
+        let subject = Subject::of(unit, plan);
+        let before = Evidence::new(self, &unit.kind, tags, subject.as_ref()).tier_lesson(*tier).0;
         let mut patterns = Vec::new();
         for pattern in finished.patterns() {
             if let Some(outcome) = self.patterns.get_mut(&pattern).and_then(|window| window.of_run(run)) {
-                outcome.rating = Some(rating);
+                (outcome.rating, outcome.subject) = (rating, rating.and(subject.clone()));
                 patterns.push(pattern);
             }
         }
         self.feedback.retain(|earlier| earlier.run != *run);
-        let unit_id = unit.id.as_ref().map(ToString::to_string).unwrap_or_default();
-        self.log(Feedback {
-            run: run.clone(),
-            unit_type: unit.kind.to_string(),
-            unit_id,
-            tier: *tier,
-            rating,
-            at: now,
-        });
+        if let Some(rating) = rating {
+            let vote = |step| Vote { session: finished.session.clone(), tags: tags.clone(), step };
+            self.log(Feedback {
+                run: run.clone(),
+                unit_type: unit.kind.to_string(),
+                unit_id: unit.id.as_ref().map(ToString::to_string).unwrap_or_default(),
+                tier: *tier,
+                rating,
+                at: now,
+                choice: finished.choice.clone(),
+                turn: finished.basis.step.map(vote),
+            });
+        }
 
         let effect = if patterns.is_empty() {
             format!("Nothing changes: that run is not among the last {WINDOW_LIMIT} outcomes in the history.")
         } else {
-            Evidence::new(self, &unit.kind, tags).effect_of(rating, *tier, before)
+            Evidence::new(self, &unit.kind, tags, subject.as_ref()).effect_of(rating, *tier, before)
         };
         Rated { changed: Changed { patterns, feedback: true }, effect }
+    }
+
+    pub fn rating_of(&self, run: &str) -> Option<Rating> {
+        self.feedback.iter().find(|feedback| feedback.run == run).map(|feedback| feedback.rating)
     }
 
     pub(crate) fn log(&mut self, feedback: Feedback) {

@@ -1,23 +1,36 @@
-//! Classifying units, learning from outcomes and choosing a model. All of it is deterministic and free of I/O.
+//! Classifying units, learning from outcomes and choosing a model and an effort. All of it is deterministic and free
+//! of I/O.
 //!
 //! [`route`] turns its [`Inputs`] into a [`Decision`]. A project's [`History`] holds the outcomes and ratings that
 //! it learns from.
 
 mod attempts;
 mod capability;
+mod choice;
 mod classify;
+mod decision;
 mod history;
+mod inputs;
 mod learn;
+mod measured;
 mod model;
 mod route;
 mod sf_format;
+mod tally;
+mod turn;
 mod view;
+mod votes;
 mod window;
 
 pub use attempts::Attempts;
+pub use choice::Choice;
+pub use decision::{Basis, Decision, Expected};
 pub use history::{Changed, FEEDBACK_LIMIT, Feedback, Finished, History, Rated};
-pub use route::{Decision, Inputs, route};
-pub use view::{Decline, PatternView, TierView};
+pub use inputs::Inputs;
+pub use route::{retry, route};
+pub use turn::{TURN, TURN_ON, TurnInputs, Warm};
+pub use view::{ChoiceView, Decline, PatternView, TierView};
+pub use votes::{SessionId, Vote};
 pub use window::{Rating, UnknownRating, WINDOW_LIMIT, Window};
 
 /// A share as a whole percentage, for a reason.

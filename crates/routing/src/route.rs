@@ -2,100 +2,92 @@
 
 use std::collections::BTreeSet;
 
-use forge_config::Preferences;
-use forge_models::{Catalog, Tier, Tokens};
-use forge_sf::{FileError, Tag, TaskPlan, Unit};
+use forge_models::Tier;
 
 use crate::learn::Evidence;
-use crate::model::Chooser;
-use crate::{Attempts, History, classify, percent};
-
-/// From this share of the ceiling, standard becomes light.
-const PRESSURE_FROM: f64 = 0.5;
-/// Above this share, heavy also becomes standard.
-const HIGH_PRESSURE_ABOVE: f64 = 0.9;
-/// $0.90 of $1 is not above 90%, however the division rounds.
-const ROUNDING: f64 = 1e-12;
-
-#[derive(Clone, Copy, Debug)]
-pub struct Inputs<'a> {
-    pub unit: &'a Unit,
-    /// From [`TaskPlan::load`].
-    pub plan: Result<Option<&'a TaskPlan>, &'a FileError>,
-    /// The caller's. The plan adds its own.
-    pub tags: &'a [Tag],
-    pub session_model: Option<&'a str>,
-    pub attempts: Attempts,
-    /// Spend over the ceiling, if there is one.
-    pub budget_used: Option<f64>,
-    /// What the model's context window must hold.
-    pub prompt_tokens: Option<Tokens>,
-    pub preferences: &'a Preferences,
-    pub catalog: &'a Catalog,
-    pub history: &'a History,
-}
-
-impl<'a> Inputs<'a> {
-    /// A unit of which nothing else is known.
-    pub fn new(unit: &'a Unit, preferences: &'a Preferences, catalog: &'a Catalog, history: &'a History) -> Self {
-        Self {
-            unit,
-            plan: Ok(None),
-            tags: &[],
-            session_model: None,
-            attempts: Attempts::default(),
-            budget_used: None,
-            prompt_tokens: None,
-            preferences,
-            catalog,
-            history,
-        }
-    }
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Decision {
-    pub tier: Tier,
-    /// `None` leaves the session on its own model.
-    pub model: Option<String>,
-    /// What to try, in order, if `model` is unavailable.
-    pub fallbacks: Vec<String>,
-    /// The preferences say not to run this unit.
-    pub skip: bool,
-    /// Sorted, with no repeats.
-    pub tags: Vec<Tag>,
-    /// One for each step that had a say.
-    pub reasons: Vec<String>,
-    /// Routing was on, so the outcome belongs in the history.
-    pub routed: bool,
-}
+use crate::measured::{Measure, TRIES, usual};
+use crate::model::{Chooser, Chosen};
+use crate::window::Subject;
+use crate::{Basis, Decision, Inputs, TURN, TurnInputs, classify};
 
 pub fn route(inputs: &Inputs<'_>) -> Decision {
-    let (kind, routing) = (&inputs.unit.kind, &inputs.preferences.routing);
-    let plan_tags = inputs.plan.ok().flatten().into_iter().flat_map(|plan| &plan.tags);
+    if inputs.turn.is_none() && inputs.unit.kind.as_str() == TURN {
+        return route(&Inputs { turn: Some(&TurnInputs::default()), ..*inputs });
+    }
+    let (kind, routing, plan) = (&inputs.unit.kind, &inputs.preferences.routing, inputs.plan.ok().flatten());
+    let plan_tags = plan.into_iter().flat_map(|plan| &plan.tags);
     let tags: Vec<_> = plan_tags.chain(inputs.tags).cloned().collect::<BTreeSet<_>>().into_iter().collect();
+    let chooser = Chooser::new(inputs, &tags);
+    if let Some(turn) = inputs.turn {
+        return turn.decide(inputs, &chooser, tags);
+    }
 
-    let (tier, reason) = classify::by_type(kind);
-    let mut steps = Steps { tier, lowered_from_heavy: false, reasons: vec![reason] };
+    let (by_type, reason) = classify::by_type(kind);
+    let mut steps = Steps { tier: by_type, lowered_from_heavy: false, reasons: vec![reason] };
     if kind.is_task() {
         let (tier, reason) = classify::by_plan(inputs.plan);
         steps.go_to(tier, reason);
     }
-    if routing.enabled {
-        let evidence = Evidence::new(inputs.history, kind, &tags);
+    let evidence = Evidence::new(inputs.history, kind, &tags, Subject::of(inputs.unit, plan).as_ref());
+    let measure = routing.enabled.then(|| Measure::new(inputs, chooser.offers(), &evidence, steps.tier)).flatten();
+    let measured = measure.as_ref().filter(|_| routing.is_measured());
+    let goes_by_tier =
+        measured.is_none_or(|measure| steps.tier == Tier::Light && (by_type == Tier::Light || measure.is_checked()));
+    if routing.enabled && goes_by_tier {
         steps.learn(&evidence);
+    }
+    if routing.enabled {
         steps.retry(inputs);
+    }
+    if routing.enabled && measured.is_none() {
         steps.press(inputs, &evidence);
     }
 
     let Steps { tier, lowered_from_heavy, mut reasons } = steps;
-    let chooser = Chooser::new(inputs, &tags);
-    let choice = if routing.enabled { chooser.routed(tier, lowered_from_heavy) } else { chooser.unrouted(tier) };
-    reasons.extend(choice.reasons);
+    let chosen = match measured {
+        Some(measure) if !(goes_by_tier && tier == Tier::Light) => {
+            let (choice, reasons) = measure.choose();
+            Chosen { fallbacks: chooser.fallbacks(&choice), choice: Some(choice), reasons }
+        }
+        Some(_) => Chooser::new(&Inputs { session_effort: inputs.session_effort.map(usual), ..*inputs }, &tags)
+            .routed(tier, lowered_from_heavy),
+        None if routing.enabled => chooser.routed(tier, lowered_from_heavy),
+        None => chooser.unrouted(tier),
+    };
+    let Chosen { choice, fallbacks, reasons: of_choice } = chosen;
+    reasons.extend(of_choice);
     let skipped_by = skipped_by(inputs);
     reasons.extend(skipped_by.map(|key| format!("this unit is skipped. To run it, set `phases.{key}: false`")));
-    let (model, fallbacks) = (choice.model, choice.fallbacks);
-    Decision { tier, model, fallbacks, skip: skipped_by.is_some(), tags, reasons, routed: routing.enabled }
+    let (expected, in_words) = measured.zip(choice.as_ref()).map(|(measure, choice)| measure.expect(choice)).unzip();
+    reasons.extend(in_words);
+
+    let basis = Basis {
+        own: measure.as_ref().map(|measure| measure.own().clone()).or_else(|| chooser.own()),
+        own_cost_ratio: measure
+            .as_ref()
+            .zip(choice.as_ref())
+            .and_then(|(measure, choice)| measure.own_cost_ratio(choice)),
+        checked: inputs.checked,
+        after: inputs.attempts.failed.clone(),
+        step: None,
+    };
+    let (model, effort) = choice.map_or((None, chooser.top_effort()), |choice| (Some(choice.model), choice.effort));
+    let (skip, routed) = (skipped_by.is_some(), routing.enabled);
+    Decision { tier, model, effort, fallbacks, skip, tags, reasons, routed, expected, basis }
+}
+
+/// The next try of a unit whose last run failed, or why it gets none.
+pub fn retry(inputs: &Inputs<'_>) -> Result<Decision, String> {
+    let routing = &inputs.preferences.routing;
+    if !(routing.enabled && routing.escalate_on_failure) {
+        return Err("a retry needs routing and `escalate_on_failure` on".to_owned());
+    }
+    let (failed, next) = (inputs.attempts.last_failed.ok_or("a unit needs an id to be retried")?, route(inputs));
+    match next.expected {
+        Some(_) if inputs.attempts.failed.len() >= TRIES => Err(format!("it has had {TRIES} tries")),
+        None if next.tier <= failed => Err("there is no higher tier".to_owned()),
+        _ => Ok(next),
+    }
 }
 
 fn skipped_by(inputs: &Inputs<'_>) -> Option<&'static str> {
@@ -122,14 +114,13 @@ impl Steps {
     }
 
     fn learn(&mut self, evidence: &Evidence<'_>) {
-        let lesson = evidence.lesson(self.tier);
-        let Some(why) = lesson.why else { return };
-        let verb = match lesson.tier.cmp(&self.tier) {
+        let (tier, Some(why)) = evidence.tier_lesson(self.tier) else { return };
+        let verb = match tier.cmp(&self.tier) {
             std::cmp::Ordering::Greater => "raises it to",
             std::cmp::Ordering::Less => "lowers it to",
             std::cmp::Ordering::Equal => "keeps it at",
         };
-        self.go_to(lesson.tier, format!("history {verb} {}: {why}", lesson.tier));
+        self.go_to(tier, format!("history {verb} {tier}: {why}"));
     }
 
     fn retry(&mut self, inputs: &Inputs<'_>) {
@@ -144,16 +135,16 @@ impl Steps {
     }
 
     fn press(&mut self, inputs: &Inputs<'_>, evidence: &Evidence<'_>) {
-        let Some(used) = inputs.budget_used.filter(|_| inputs.preferences.routing.budget_pressure) else { return };
-        let lower = match self.tier {
-            Tier::Standard if used + ROUNDING >= PRESSURE_FROM => Tier::Light,
-            Tier::Heavy if used - ROUNDING > HIGH_PRESSURE_ABOVE => Tier::Standard,
+        let (lower, spent) = match (self.tier, inputs.pressure()) {
+            (Tier::Standard, (1.., spent)) => (Tier::Light, spent),
+            (Tier::Heavy, (2.., spent)) => (Tier::Standard, spent),
             _ => return,
         };
-        let spent =
-            format!("{} of the ceiling is spent", if used.is_finite() { percent(used) } else { "all".to_owned() });
         let failed = inputs.attempts.highest_failed.filter(|failed| *failed >= lower);
-        match failed.map(|failed| format!("this unit has failed at {failed}")).or_else(|| evidence.objection(lower)) {
+        match failed
+            .map(|failed| format!("this unit has failed at {failed}"))
+            .or_else(|| evidence.objection(&Tier::ALL, lower as usize))
+        {
             Some(objection) => {
                 self.reasons.push(format!("{spent}, but budget pressure leaves it at {}: {objection}", self.tier))
             }

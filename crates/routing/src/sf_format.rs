@@ -15,7 +15,7 @@ impl History {
         SfHistory {
             version: VERSION,
             patterns: self.patterns.iter().map(|(pattern, window)| (pattern.clone(), tiers(window))).collect(),
-            feedback: self.feedback.iter().map(exported).collect(),
+            feedback: self.feedback.iter().filter(|feedback| feedback.turn.is_none()).map(exported).collect(),
             updated_at: format!("{now:.3}"),
         }
     }
@@ -46,7 +46,7 @@ impl History {
 
 /// SF has no place for a rating in its counts, so an `under` is written as the failures that it weighs.
 fn counts(window: &Window, tier: Tier) -> Counts {
-    let tally = window.tally(tier);
+    let tally = window.tally(&tier);
     Counts { success: tally.successes, fail: tally.failure_weight() }
 }
 
@@ -64,7 +64,7 @@ fn missing_outcomes(window: &Window, tiers: &BTreeMap<Tier, Counts>) -> Vec<Outc
         kinds.iter_mut().for_each(|(_, _, count, owed)| *owed += *count);
         let (tier, success, _, owed) = kinds.iter_mut().max_by_key(|(.., owed)| *owed)?;
         *owed -= total;
-        Some(Outcome { run: None, tier: *tier, success: *success, cost: None, rating: None })
+        Some(Outcome::new(*tier, *success))
     };
     (0..total.min(WINDOW_LIMIT as i64)).filter_map(next).collect()
 }
@@ -87,5 +87,7 @@ fn imported(feedback: &SfFeedback) -> Option<Feedback> {
         tier: feedback.tier,
         rating: feedback.rating.parse().ok()?,
         at: feedback.timestamp.parse().unwrap_or_default(),
+        choice: None,
+        turn: None,
     })
 }

@@ -1,24 +1,22 @@
-//! One pattern's latest outcomes, and what they add up to at a tier.
+//! One pattern's latest outcomes.
 
-use std::collections::VecDeque;
+use std::borrow::Cow;
+use std::collections::{BTreeSet, VecDeque};
 use std::fmt;
 use std::str::FromStr;
 
 use forge_models::{Tier, Usd};
+use forge_sf::{TaskPlan, Unit};
 use serde::{Deserialize, Serialize};
+
+use crate::Choice;
 
 /// The outcomes that a pattern keeps.
 pub const WINDOW_LIMIT: usize = 50;
-/// An outcome weighs 1.
-pub(crate) const RATING_WEIGHT: u32 = 2;
-/// Less weight than this at a tier says nothing.
-pub(crate) const MIN_WEIGHT: u32 = 3;
-/// Failures or `over` votes must be above this share of the weight to move a tier.
-pub(crate) const MOVE_ABOVE_PERCENT: u32 = 20;
-/// Fewer priced outcomes than this at a tier are too few to compare.
-const MIN_PRICED: u32 = 10;
+/// The files that a rated outcome keeps of its plan.
+const MAX_FILES: usize = 32;
 
-/// The user's verdict on the tier that a unit got.
+/// The user's verdict on the model and effort that a unit got.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Rating {
@@ -60,6 +58,26 @@ impl FromStr for Rating {
     }
 }
 
+/// What a unit is about, as far as telling similar work goes. A shared tag shows in a shared pattern.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Subject {
+    milestone: Option<String>,
+    files: BTreeSet<String>,
+}
+
+impl Subject {
+    /// `None` for a unit with no id, which cannot be told from any other.
+    pub fn of(unit: &Unit, plan: Option<&TaskPlan>) -> Option<Self> {
+        let files = plan.into_iter().flat_map(|plan| &plan.files).take(MAX_FILES).cloned().collect();
+        Some(Self { milestone: Some(unit.id.as_ref()?.milestone().to_owned()), files })
+    }
+
+    fn is_like(&self, other: &Self) -> bool {
+        self.milestone == other.milestone || !self.files.is_disjoint(&other.files)
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Outcome {
     /// An imported outcome has none.
@@ -71,9 +89,26 @@ pub(crate) struct Outcome {
     pub cost: Option<Usd>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub rating: Option<Rating>,
+    /// Of a rated outcome.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub subject: Option<Subject>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub choice: Option<Choice>,
+    /// The choices that had failed its unit before.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub after: Vec<Choice>,
+    /// Its owner said that a failure would be noticed.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub checked: bool,
 }
 
 impl Outcome {
+    /// One of which nothing else is known.
+    pub fn new(tier: Tier, success: bool) -> Self {
+        let (run, cost, rating, subject, choice) = Default::default();
+        Self { run, tier, success, cost, rating, subject, choice, after: Vec::new(), checked: false }
+    }
+
     /// It finished, and the user did not find it wanting.
     pub fn was_good(&self) -> bool {
         self.success && self.rating != Some(Rating::Under)
@@ -93,6 +128,15 @@ impl Window {
         self.outcomes.iter().all(|outcome| outcome.run.is_none())
     }
 
+    /// Whether it needs no other project's outcomes to fill it.
+    pub fn is_full(&self) -> bool {
+        self.outcomes.iter().filter(|outcome| outcome.choice.is_some()).count() == WINDOW_LIMIT
+    }
+
+    pub fn last_run(&self) -> Option<&str> {
+        self.outcomes.iter().rev().find_map(|outcome| outcome.run.as_deref())
+    }
+
     pub(crate) fn push(&mut self, outcome: Outcome) {
         self.outcomes.push_back(outcome);
         self.outcomes.drain(..self.outcomes.len().saturating_sub(WINDOW_LIMIT));
@@ -102,74 +146,15 @@ impl Window {
         self.outcomes.iter_mut().find(|outcome| outcome.run.as_deref() == Some(run))
     }
 
-    pub(crate) fn tally(&self, tier: Tier) -> Tally {
-        let mut tally = Tally::default();
-        for outcome in self.outcomes.iter().filter(|outcome| outcome.tier == tier) {
-            tally.successes += u32::from(outcome.success);
-            tally.failures += u32::from(!outcome.success);
-            tally.over += u32::from(outcome.rating == Some(Rating::Over));
-            tally.under += u32::from(outcome.rating == Some(Rating::Under));
-            if let Some(cost) = outcome.cost {
-                tally.cost += cost;
-                tally.priced += 1;
-                tally.priced_good += u32::from(outcome.was_good());
+    /// As it bears on work about `subject`: a rating that no other agrees with counts for similar work alone.
+    pub(crate) fn seen_by(&self, subject: Option<&Subject>) -> Cow<'_, Self> {
+        let mut window = Cow::Borrowed(self);
+        for (at, outcome) in self.outcomes.iter().enumerate() {
+            let is_alone = || self.outcomes.iter().filter(|other| other.rating == outcome.rating).count() == 1;
+            if outcome.subject.as_ref().zip(subject).is_some_and(|(rated, own)| !rated.is_like(own)) && is_alone() {
+                window.to_mut().outcomes[at].rating = None;
             }
         }
-        tally
-    }
-}
-
-/// Counts at one tier of one pattern.
-#[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Tally {
-    pub successes: u32,
-    pub failures: u32,
-    pub over: u32,
-    pub under: u32,
-    cost: Usd,
-    priced: u32,
-    priced_good: u32,
-}
-
-impl Tally {
-    pub fn weight(&self) -> u32 {
-        self.successes + self.failures + RATING_WEIGHT * (self.over + self.under)
-    }
-
-    pub fn failure_weight(&self) -> u32 {
-        self.failures + RATING_WEIGHT * self.under
-    }
-
-    pub fn has_enough_weight(&self) -> bool {
-        self.weight() >= MIN_WEIGHT
-    }
-
-    pub fn failure_rate(&self) -> f64 {
-        f64::from(self.failure_weight()) / f64::from(self.weight().max(1))
-    }
-
-    pub fn over_rate(&self) -> f64 {
-        f64::from(RATING_WEIGHT * self.over) / f64::from(self.weight().max(1))
-    }
-
-    pub fn is_failing(&self) -> bool {
-        self.moves(self.failure_weight())
-    }
-
-    pub fn is_rated_over(&self) -> bool {
-        self.moves(RATING_WEIGHT * self.over)
-    }
-
-    fn moves(&self, weight: u32) -> bool {
-        self.has_enough_weight() && weight * 100 > self.weight() * MOVE_ABOVE_PERCENT
-    }
-
-    pub fn has_enough_prices(&self) -> bool {
-        self.priced >= MIN_PRICED
-    }
-
-    /// What the priced outcomes cost, failures included, for each that went well.
-    pub fn cost_per_success(&self) -> Option<Usd> {
-        self.cost.nanos().checked_div(self.priced_good.into()).map(Usd::from_nanos)
+        window
     }
 }

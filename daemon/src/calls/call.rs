@@ -82,6 +82,10 @@ pub struct Hints {
     pub recall_tool: bool,
     /// The id of the sub-agent that is calling.
     pub subagent: Option<String>,
+    /// Such as `Explore`.
+    pub subagent_kind: Option<String>,
+    /// The agent's id for the user's prompt that this call works on.
+    pub prompt: Option<String>,
     /// It is neither the agent's work nor its summary.
     pub aside: bool,
     pub has_api_key: bool,

@@ -15,6 +15,7 @@ mod pauses;
 mod prepare;
 mod settle;
 mod subagent;
+mod turn;
 
 use std::sync::Arc;
 use std::time::Duration;

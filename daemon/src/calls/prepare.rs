@@ -11,7 +11,7 @@ use forge_wire::{Format, Kind, Request, Splice, quote};
 use futures_util::FutureExt;
 
 use super::call::Outcome;
-use super::{Flight, Lane, subagent};
+use super::{Flight, Lane};
 use crate::conversations;
 use crate::error::Error;
 use crate::store::Batch;
@@ -90,17 +90,15 @@ impl Flight {
         let routed = self.subagent_model(&settings, request, &asked).await;
         let model = routed.clone().unwrap_or_else(|| asked.clone());
         let call = &mut self.call;
-        if call.hints.subagent.is_some() && settings.preferences.routing.enabled {
-            call.origin.unit = Some(subagent::unit());
-        }
         // Titles and summaries offer no tools.
         let has_tools = request.blocks().first().is_some_and(|block| block.kind == Kind::ToolDefinition);
         call.is_main = call.hints.subagent.is_none() && (has_tools || request.turns() > 0);
         call.model.clone_from(&model.id);
+        self.join_turn(request, &asked, &model);
 
         // Decide.
         let conversation = conversations.analyze(request, body).await;
-        let resumed = conversations.resume(&project, &session.name, call.space(), request, &conversation, &model);
+        let resumed = conversations.resume(&project, &session.name, self.call.space(), request, &conversation, &model);
         let known_as = resumed.prior().map(|state| state.conversation_id());
         let rejoined = self.rejoin((request, body), &model, known_as.as_deref(), has_tools).await;
         let call = &self.call;

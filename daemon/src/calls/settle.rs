@@ -81,6 +81,7 @@ impl Flight {
         for other_model in charges {
             drop(self.project.ledger.book(&self.project.budget(), &self.call.origin, &other_model, Batch::default()));
         }
+        own.routing_saved = self.book_turn(&total, &model, report.calls_tool, &mut batch);
         let commit = self.book(&attempt, &own, batch);
 
         notices.iter().for_each(|notice| self.project.events.notice(notice));

@@ -5,12 +5,14 @@ use std::time::Duration;
 
 use forge_context::Technique;
 use forge_models::Model;
-use forge_sf::Unit;
+use forge_routing::Choice;
 use forge_wire::{Kind, Request};
 
 use super::{Flight, Lane};
 use crate::clock::Clock;
+use crate::learning::Steering;
 use crate::projects::{Project, Settings};
+use crate::runs::turns::Taker;
 use crate::runs::{self, Ask};
 use crate::store::{Batch, Key, Store, StoreError, Table};
 
@@ -30,11 +32,6 @@ impl Subagents {
     pub fn sweep(&self) -> Result<(), StoreError> {
         self.0.sweep(MEMORY)
     }
-}
-
-/// The unit that a sub-agent's calls are booked to.
-pub fn unit() -> Unit {
-    Unit::parse("subagent", None).expect("a valid type")
 }
 
 impl Flight {
@@ -57,7 +54,7 @@ impl Flight {
         let starts = request.turns() == 0 && !request.hides_history();
         let was_rejected = self.calls.rejections.at(&self.call.place(), &asked.id, None).contains(&Technique::Model);
         let may_route = !was_rejected && starts && settings.preferences.routing.enabled && store.failure().is_none();
-        let chosen = may_route.then(|| choose(&self.project, settings, request, asked)).flatten();
+        let chosen = may_route.then(|| choose(&self.project, &self.taker(), settings, request, asked)).flatten();
         let mut batch = Batch::default();
         table.put(&mut batch, key.clone(), chosen.as_ref().map(|model| model.id.clone()));
         if chosen.is_none() {
@@ -88,15 +85,21 @@ impl Flight {
 }
 
 /// The routed model, if it takes this request at this upstream.
-fn choose(project: &Project, settings: &Settings, request: &Request<'_>, asked: &Model) -> Option<Model> {
+fn choose(
+    project: &Project,
+    taker: &Taker,
+    settings: &Settings,
+    request: &Request<'_>,
+    asked: &Model,
+) -> Option<Model> {
     let prompt = request.blocks().iter().filter(|block| !matches!(block.kind, Kind::Image | Kind::Document));
     let prompt_tokens = forge_context::estimate_tokens(prompt.map(|block| block.span.len()).sum());
-    let ask = Ask {
-        unit: unit(),
-        tags: Vec::new(),
-        session_model: Some(asked.id.clone()),
-        prompt_tokens: Some(prompt_tokens),
-    };
+    // Where the agent sets the effort, that goes down before the model does.
+    let offer = project.learning.turns.offered(&taker.session, taker.subagent.as_deref());
+    let own = Choice { model: asked.id.clone(), effort: offer.and_then(|offer| offer.own.effort) };
+    let ask = taker.ask(project, Some(own), Steering::default(), String::new());
+    let turn = ask.turn.filter(|_| settings.preferences.routing.is_measured());
+    let ask = Ask { prompt_tokens: Some(prompt_tokens), turn, ..ask };
     let routed = settings.catalog.model(&runs::route(project, settings, &ask).decision.model?);
     // Preferences may say `anthropic/claude-…` where the provider's own API takes no prefix.
     let bare = routed.id.rsplit_once('/').filter(|_| !asked.id.contains('/'));

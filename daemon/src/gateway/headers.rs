@@ -11,6 +11,8 @@ use crate::upstream::{Login, is_loopback};
 
 const OWN_PREFIX: &str = "x-forge-";
 const TIME: &str = "x-forge-time";
+/// For an agent that sends no id of its own, from Forge's extension.
+const SESSION: &str = "x-forge-agent-session";
 const BETA: &str = "anthropic-beta";
 /// Headers about one connection, which a proxy must not pass on.
 const HOP_BY_HOP: [&str; 9] = [
@@ -40,6 +42,9 @@ pub struct Caller {
     pub session: Option<String>,
     /// The id of the sub-agent that is calling.
     pub subagent: Option<String>,
+    pub subagent_kind: Option<String>,
+    /// The id of the user's prompt that the call works on.
+    pub prompt: Option<String>,
     /// The call asks for a summary to replace the history.
     pub compacts: bool,
     /// The call is neither the agent's work nor its summary, though it may repeat its history.
@@ -62,12 +67,13 @@ impl Caller {
         } else if let Some(session) = id("session-id").or(id("session_id")) {
             (Some(session), id("thread-id").filter(|&thread| thread != session))
         } else {
-            (id("x-session-id"), None)
+            (id("x-session-id").or(id(SESSION)), None)
         };
         let says_compact = |name| text(headers, name).is_some_and(|class| class.contains("compact"));
         let codex_turn = headers.get("x-codex-turn-metadata").and_then(|json| Document::parse(json.as_bytes()).ok());
-        let codex_compacts =
-            codex_turn.is_some_and(|turn| turn.root().str("request_kind").is_some_and(|kind| kind.contains("compact")));
+        let of_turn =
+            |key| Some(codex_turn.as_ref()?.root().str(key)?.into_owned()).filter(|id| id.len() <= MAX_ID_BYTES);
+        let codex_compacts = of_turn("request_kind").is_some_and(|kind| kind.contains("compact"));
         let is_subscription = headers.contains_key("chatgpt-account-id")
             || text(headers, "authorization").is_some_and(|value| value.starts_with("Bearer sk-ant-oat"));
         let bearer = || text(headers, "authorization")?.strip_prefix("Bearer ").filter(|key| key.starts_with("sk-"));
@@ -87,6 +93,8 @@ impl Caller {
             },
             session: session.map(str::to_owned),
             subagent: subagent.map(str::to_owned),
+            subagent_kind: id("x-claude-code-agent-type").or(id("x-openai-subagent")).map(str::to_owned),
+            prompt: id("x-claude-code-prompt-id").map(str::to_owned).or_else(|| of_turn("turn_id")),
             compacts: says_compact("x-claude-code-request-class")
                 || says_compact("x-openai-subagent")
                 || codex_compacts,

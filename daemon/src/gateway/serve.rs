@@ -153,6 +153,8 @@ pub async fn answer(
                 // `forgectl run` names the session and attaches the tool, which Codex leaves out of its list.
                 recall_tool: caller.hides_tools && !session.name.is_empty(),
                 subagent: caller.subagent.clone(),
+                subagent_kind: caller.subagent_kind.clone(),
+                prompt: caller.prompt.clone(),
                 aside: caller.aside,
                 has_api_key: caller.has_api_key,
                 own_limit: caller.own_limit,

@@ -2,24 +2,30 @@
 //!
 //! Whoever also needs the ledger locks that first.
 
+mod turns;
+
+use std::cmp::Reverse;
 use std::sync::Arc;
 
-use forge_routing::{Changed, Decline, History};
+use forge_routing::{Changed, Decline, History, Window};
 use forge_sf::UnitType;
 use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
+use serde::de::IgnoredAny;
+pub use turns::{Cached, Means, Offer, Steering, Turn, Turns};
 
 use crate::store::{Batch, Keys, Store, StoreError};
 
 pub struct Learning {
     pub keys: Keys,
     pub store: Arc<Store>,
+    pub turns: Turns,
     /// `None` until the store has been read.
     history: Mutex<Option<History>>,
 }
 
 impl Learning {
     pub fn new(keys: &Keys, store: &Arc<Store>) -> Self {
-        Self { keys: keys.clone(), store: Arc::clone(store), history: Mutex::default() }
+        Self { keys: keys.clone(), store: Arc::clone(store), turns: Turns::new(keys, store), history: Mutex::default() }
     }
 
     /// Reads the history from the store on first use. Commit a change before letting go, so that changes land in order.
@@ -57,6 +63,16 @@ impl Learning {
         let old = std::mem::replace(history, new);
         let patterns = old.patterns.into_keys().chain(history.patterns.keys().cloned()).collect();
         self.save(history, &Changed { patterns, feedback: true }, batch);
+    }
+
+    /// What the user's other projects have learned of a type, the latest to learn first.
+    pub fn elsewhere(&self, kind: &UnitType) -> Vec<Window> {
+        let accounts = self.store.scan::<IgnoredAny>(&Keys::accounts()).flatten();
+        let others = accounts.filter(|(account, _)| account.last_part() != self.keys.project());
+        let window = |project: &str| self.store.get(&Keys::pattern_of(project, kind.as_str())).ok()?;
+        let mut windows: Vec<Window> = others.filter_map(|(account, _)| window(account.last_part())).collect();
+        windows.sort_by_cached_key(|window| Reverse(window.last_run().map(str::to_owned)));
+        windows
     }
 
     /// The steepest fall in success, of one unit type or of any.

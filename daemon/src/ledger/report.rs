@@ -12,7 +12,7 @@ use super::calendar::start_of;
 use super::sheet::{COLUMNS, Column, Sheet};
 use super::sum::{Figures, Sum};
 use super::{Ledger, Ledgers};
-use crate::store::StoreError;
+use crate::store::{StoreError, Titles};
 
 /// Past this many, the cheapest rows are summed in one.
 const MAX_ROWS: usize = 1000;
@@ -129,6 +129,18 @@ impl Report {
 
     pub fn rows_up_to(&self, by: By, limit: usize) -> Vec<Row> {
         let of = |column: Column| dearest(self.columns[column as usize].named().collect(), limit);
+        let titled = |mut rows: Vec<Row>| {
+            let mut untitled: FxHashMap<_, _> =
+                rows.iter_mut().map(|row| (row.name.as_str(), &mut row.title)).collect();
+            for (name, title) in
+                self.projects.iter().flat_map(|(ledger, _)| Titles::of(&ledger.store, &ledger.keys).all())
+            {
+                if let Some(place) = untitled.remove(name.as_str()) {
+                    *place = Some(title);
+                }
+            }
+            rows
+        };
         match by {
             By::Project => {
                 let paths: Vec<_> = self.projects.iter().map(|(ledger, _)| ledger.path()).collect();
@@ -138,8 +150,8 @@ impl Report {
             By::Agent => of(Column::Agent),
             By::Model => of(Column::Model),
             By::Phase => of(Column::Phase),
-            By::Unit => of(Column::Unit),
-            By::Session => of(Column::Session),
+            By::Unit => titled(of(Column::Unit)),
+            By::Session => titled(of(Column::Session)),
             By::Day => self.dated(|day| day.to_string()),
             By::Week => self.dated(|day| start_of(Period::Week, day).to_string()),
             By::Month => self.dated(|day| day.strftime("%Y-%m").to_string()),

@@ -1,7 +1,7 @@
 //! A run: one attempt at a unit, from `start` to `finish`.
 
-use forge_models::{Tier, Usd};
-use forge_routing::{Attempts, Finished};
+use forge_models::{Effort, Tier, Tokens, Usd};
+use forge_routing::{Attempts, Basis, Choice, Finished, SessionId};
 use forge_sf::{Tag, Unit};
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
@@ -32,6 +32,15 @@ pub struct Run {
     /// The sum of the calls that Forge metered for it.
     pub metered: Option<Entry>,
     pub outcome: Option<Outcome>,
+    #[serde(default)]
+    pub effort: Option<Effort>,
+    #[serde(default)]
+    pub session_effort: Option<Effort>,
+    /// What its model's context window had to hold.
+    #[serde(default)]
+    pub prompt_tokens: Option<Tokens>,
+    #[serde(default)]
+    pub basis: Basis,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -61,11 +70,24 @@ impl Run {
         self.booked()?.priced_cost()
     }
 
-    /// What the history learns from it, once it is finished and if routing was on.
+    /// As routing sees it, once it has ended.
+    pub fn finished(&self) -> Option<Finished> {
+        Some(Finished {
+            success: self.outcome.as_ref()?.ok,
+            run: self.id.clone(),
+            unit: self.unit.clone(),
+            tags: self.tags.clone(),
+            tier: self.tier,
+            cost: self.cost(),
+            choice: self.model.clone().map(|model| Choice { model, effort: self.effort }),
+            session: SessionId::named(&self.session),
+            basis: self.basis.clone(),
+        })
+    }
+
+    /// What the history learns from it: nothing if routing was off, or it was abandoned.
     pub fn lesson(&self) -> Option<Finished> {
-        let success = self.outcome.as_ref().filter(|outcome| self.routed && !outcome.abandoned)?.ok;
-        let (run, unit, tags) = (self.id.clone(), self.unit.clone(), self.tags.clone());
-        Some(Finished { run, unit, tags, tier: self.tier, success, cost: self.cost() })
+        self.outcome.as_ref().filter(|outcome| self.routed && !outcome.abandoned).and_then(|_| self.finished())
     }
 }
 

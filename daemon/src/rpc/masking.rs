@@ -17,6 +17,7 @@ use crate::error::Error;
 use crate::inspection;
 use crate::ledger::Origin;
 use crate::store::Batch;
+use crate::store::Titles;
 use crate::upstream::Endpoint;
 
 /// How much of a query an error repeats.
@@ -112,6 +113,7 @@ impl Masking for Api {
         self.in_project(scope, move |forge, project, _| {
             let only = (!all).then(|| project.key());
             let purged = forge.calls.journal.purge(only).and_then(|()| forge.conversations.results.purge(only));
+            let purged = purged.and_then(|purged| Titles::purge(&forge.store, only).map(|()| purged));
             let purged = purged.map_err(|error| Error::Unmet(format!("cannot delete the stored results: {error}")))?;
             Ok(PurgeReply { results: purged.results, bytes: purged.bytes })
         })

@@ -5,6 +5,7 @@ mod budgets;
 mod compactions;
 mod daemon;
 mod gateway;
+mod history;
 mod ledger;
 mod masking;
 mod partition;

@@ -58,6 +58,7 @@ pub(super) fn plan(
             estimate_tokens: count(group.tokens),
             model: None,
             prompt: None,
+            effort: None,
         };
         if plan.split {
             let needed = figures.startup + group.tokens;
@@ -71,6 +72,7 @@ pub(super) fn plan(
                 ));
             }
             warnings.extend(prompt.warnings);
+            reply.effort = super::routing::effort(decision.effort);
             (reply.model, reply.prompt) = (decision.model, Some(prompt.text));
         }
         groups.push(reply);

@@ -55,9 +55,11 @@ impl prompts_server::Prompts for Api {
 
 fn build(cache: &Cache, project: &Project, request: v1::BuildPromptRequest) -> Result<v1::Prompt, Error> {
     let ask = Ask::parse(&request.unit_type, &request.unit_id, &request.tags, request.model)?;
+    let ask = Ask { checked: request.checked, ..ask.with_effort(request.effort)? };
     let dispatcher = Dispatcher::new(cache, project, request.profile.as_deref(), request.budget_tokens)?;
     let unit = ask.unit.clone();
     let (routed, prompt) = dispatcher.dispatch(ask, |builder| builder.build(&unit))?;
+    let needs_window_tokens = routed.prompt_tokens.map(count);
     let decision = routing::decision(routed);
     let boundaries = prompt.boundaries().into_iter().map(|boundary| v1::CacheBoundary {
         layer: boundary.layer.as_str().to_owned(),
@@ -77,6 +79,8 @@ fn build(cache: &Cache, project: &Project, request: v1::BuildPromptRequest) -> R
         inline_level: preferences.prompts.inline_level.to_string(),
         tier: decision.tier,
         model: decision.model,
+        effort: decision.effort,
+        needs_window_tokens,
         fallbacks: decision.fallbacks,
         skip: decision.skip,
         reasons: decision.reasons,

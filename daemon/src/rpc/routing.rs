@@ -2,37 +2,64 @@
 
 use forge_api::v1::routing_server::Routing;
 use forge_api::v1::{
-    ChangeHistoryRequest, Decision, Feedback, FinishReply, FinishRequest, GetHistoryRequest, History, PastRun,
-    RateReply, RateRequest, RouteRequest, StartRequest, Window,
+    self, ChangeHistoryRequest, ChooseTurnRequest, Decision, FinishReply, FinishRequest, GetHistoryRequest, History,
+    RateReply, RateRequest, RouteRequest, StartRequest, TurnMeans,
 };
-use forge_models::Usd;
+use forge_models::{Effort, Tokens, Usd};
+use forge_routing::{Choice, SessionId, TURN};
 use forge_sf::{Unit, UnitId};
 use tonic::Request;
 
+use super::history::history;
 use super::{Api, Reply, ledger, prompts};
 use crate::error::Error;
-use crate::projects::Project;
-use crate::runs::{self, Ask, Claim, Finished, Routed};
+use crate::learning::{Means, Steering};
+use crate::runs::turns::{self, Taker};
+use crate::runs::{self, Ask, Check, Claim, Finished, Rated, Retry, Routed, Target};
+use crate::sessions;
 
 #[tonic::async_trait]
 impl Routing for Api {
     async fn route(&self, request: Request<RouteRequest>) -> Reply<Decision> {
-        let request = request.into_inner();
-        let ask = Ask::parse(&request.unit_type, &request.unit_id, &request.tags, request.model)?;
-        self.in_project(request.scope, move |_, project, _| {
-            Ok(decision(runs::route(project, &project.settings(), &ask)))
+        let mut request = request.into_inner();
+        let (scope, ask) = (request.scope.take(), ask(request)?);
+        self.in_project(scope, move |_, project, session| {
+            Ok(decision(runs::route(project, &project.settings(), &turns::in_session(project, &session, ask))))
         })
         .await
     }
 
     async fn start(&self, request: Request<StartRequest>) -> Reply<Decision> {
-        let request = request.into_inner();
-        let ask = Ask::parse(&request.unit_type, &request.unit_id, &request.tags, request.model)?;
-        let reserve = request.reserve_usd.map(Usd::checked).transpose().map_err(Error::from)?;
-        self.in_project(request.scope, move |_, project, session| {
+        let StartRequest { scope, unit_type, unit_id, tags, model, reserve_usd, effort, checked, prompt_tokens } =
+            request.into_inner();
+        let ask = ask(RouteRequest { scope: None, unit_type, unit_id, tags, model, effort, checked, prompt_tokens })?;
+        let reserve = reserve_usd.map(Usd::checked).transpose().map_err(Error::from)?;
+        self.in_project(scope, move |_, project, session| {
+            let ask = turns::in_session(project, &session, ask);
             let (routed, run) = runs::start(project, session, &ask, reserve)?;
             let (run, reserved_usd) = run.map(|run| (run.id, run.reserved.dollars())).unzip();
             Ok(Decision { run, reserved_usd, ..decision(routed) })
+        })
+        .await
+    }
+
+    async fn choose_turn(&self, request: Request<ChooseTurnRequest>) -> Reply<Decision> {
+        let request = request.into_inner();
+        let means = match request.means() {
+            TurnMeans::Unspecified => Means::Never,
+            TurnMeans::AtLaunch => Means::AtLaunch,
+            TurnMeans::EachTurn => Means::EachTurn,
+        };
+        let ChooseTurnRequest { keeps_model, keeps_effort, effort_keeps_cache, agent_session, subagent, .. } = request;
+        agent_session.iter().chain(&subagent).try_for_each(|id| sessions::check_name(id))?;
+        let own = Ask::parse(TURN, "", &[], Some(request.model))?.with_effort(request.effort)?;
+        let own = own.session_model.map(|model| Choice { model, effort: own.session_effort });
+        self.in_project(request.scope, move |_, project, name| {
+            let resumed = || turns::last_session_on(project, &own.as_ref().filter(|_| request.resumes)?.model);
+            let session = SessionId { name, agent: agent_session.or_else(resumed) };
+            let taker = Taker { session, subagent, kind: request.subagent_kind.as_deref().and_then(Taker::kind) };
+            let steering = Steering { means, keeps_model, keeps_effort, effort_keeps_cache };
+            Ok(decision(turns::choose(project, taker, own, steering, request.prompt)))
         })
         .await
     }
@@ -42,15 +69,24 @@ impl Routing for Api {
         let claim = Claim {
             ok: request.ok && !request.abandoned,
             abandoned: request.abandoned,
+            check: request.check.map(|v1::Check { command, status, output }| Check { command, status, output }),
             cost: request.cost_usd.map(Usd::checked).transpose().map_err(Error::from)?,
             usage: request.tokens.as_ref().map(ledger::usage),
             model: runs::model_id(request.model)?,
             handoff: prompts::handoff(request.handoff),
         };
         self.in_project(request.scope, move |_, project, session| {
-            let Finished { run, already, anchor, warnings } =
+            let Finished { run, already, anchor, retry, warnings } =
                 runs::finish(project, &session, request.run.trim(), claim)?;
+            let (retry, retry_note, no_retry) = match retry {
+                Some(Ok(Retry { routed, note })) => (Some(decision(routed)), Some(note), None),
+                none => (None, None, none.and_then(Result::err)),
+            };
             Ok(FinishReply {
+                retry,
+                retry_note,
+                no_retry,
+                effort: effort(run.effort),
                 unit_type: run.unit.kind.to_string(),
                 unit_id: id_of(&run.unit),
                 tier: run.tier.to_string(),
@@ -70,18 +106,26 @@ impl Routing for Api {
     }
 
     async fn rate(&self, request: Request<RateRequest>) -> Reply<RateReply> {
-        let request = request.into_inner();
-        let rating = request.rating.parse().map_err(Error::invalid)?;
-        self.in_project(request.scope, move |_, project, session| {
-            let rated = runs::rate(project, &session, rating)?;
+        let RateRequest { scope, rating, id, undo, agent_session } = request.into_inner();
+        let rating = (!undo).then(|| rating.parse()).transpose().map_err(Error::invalid)?;
+        self.in_project(scope, move |_, project, name| {
+            let target = Target { id: id.trim().to_owned(), session: SessionId { name, agent: agent_session } };
+            let Rated { past, next, what, effect } = runs::rate(project, &target, rating)?;
+            let (model, effort) = model_and_effort(past.run.choice);
             Ok(RateReply {
-                unit_type: rated.run.unit.kind.to_string(),
-                unit_id: id_of(&rated.run.unit),
-                tier: rated.run.tier.to_string(),
-                run: rated.run.id,
-                rating: rating.to_string(),
-                next_tier: rated.next_tier.to_string(),
-                effect: rated.effect,
+                unit_type: past.run.unit.kind.to_string(),
+                unit_id: id_of(&past.run.unit),
+                tier: past.run.tier.to_string(),
+                run: past.run.run,
+                model,
+                effort,
+                title: past.title,
+                rating: rating.or(past.rating).map(|rating| rating.to_string()).unwrap_or_default(),
+                undone: undo,
+                next_tier: next.tier.to_string(),
+                next: next.choice().map(choice),
+                summary: format!("{what}\n{effect}"),
+                effect,
                 warnings: project.history_file.warning().into_iter().collect(),
             })
         })
@@ -111,56 +155,45 @@ pub fn id_of(unit: &Unit) -> String {
     unit.id.as_ref().map_or("", UnitId::as_str).to_owned()
 }
 
-pub fn decision(Routed { unit, decision, warnings }: Routed) -> Decision {
+fn ask(request: RouteRequest) -> Result<Ask, Error> {
+    let ask = Ask::parse(&request.unit_type, &request.unit_id, &request.tags, request.model)?;
+    let prompt_tokens = request.prompt_tokens.map(|tokens| Tokens(tokens.into()));
+    Ok(Ask { checked: request.checked, prompt_tokens, ..ask.with_effort(request.effort)? })
+}
+
+pub fn effort(effort: Option<Effort>) -> Option<String> {
+    effort.map(|effort| effort.to_string())
+}
+
+pub fn model_and_effort(choice: Option<Choice>) -> (Option<String>, Option<String>) {
+    choice.map_or((None, None), |choice| (Some(choice.model), effort(choice.effort)))
+}
+
+fn choice(choice: Choice) -> v1::Choice {
+    v1::Choice { model: choice.model, effort: effort(choice.effort) }
+}
+
+pub fn decision(Routed { unit, decision, warnings, .. }: Routed) -> Decision {
     Decision {
         unit_type: unit.kind.to_string(),
         unit_id: id_of(&unit),
         tier: decision.tier.to_string(),
         model: decision.model,
-        fallbacks: decision.fallbacks,
+        effort: effort(decision.effort),
+        fallbacks: decision.fallbacks.iter().map(|fallback| fallback.model.clone()).collect(),
+        fallback_choices: decision.fallbacks.into_iter().map(choice).collect(),
         skip: decision.skip,
         reasons: decision.reasons,
         tags: decision.tags.iter().map(ToString::to_string).collect(),
+        expected: decision.expected.map(|expected| v1::Expectation {
+            cost_usd: expected.cost.dollars(),
+            chance: expected.chance,
+            next: expected.next.map(choice),
+        }),
+        own: decision.basis.own.map(choice),
+        routed: decision.routed,
         run: None,
         reserved_usd: None,
         warnings,
     }
-}
-
-fn history(project: &Project) -> Result<History, Error> {
-    let (runs, warnings) = (runs::history::recent(project)?, project.history_file.warning().into_iter().collect());
-    let history = project.learning.lock()?;
-    let windows = history.view().into_iter().flat_map(|view| {
-        view.tiers.into_iter().map(move |tier| Window {
-            pattern: view.pattern.clone(),
-            tier: tier.tier.to_string(),
-            successes: tier.successes,
-            failures: tier.failures,
-            rated_over: tier.over,
-            rated_under: tier.under,
-            failure_rate: tier.failure_rate,
-            cost_per_success_usd: tier.cost_per_success.map(Usd::dollars),
-        })
-    });
-    let feedback = history.feedback.iter().rev().map(|entry| Feedback {
-        time: entry.at.to_string(),
-        unit_type: entry.unit_type.to_string(),
-        unit_id: entry.unit_id.to_string(),
-        tier: entry.tier.to_string(),
-        rating: entry.rating.to_string(),
-    });
-    let runs = runs.iter().filter_map(|run| {
-        run.outcome.as_ref().map(|outcome| PastRun {
-            run: run.id.clone(),
-            unit_type: run.unit.kind.to_string(),
-            unit_id: id_of(&run.unit),
-            tier: run.tier.to_string(),
-            model: run.model.clone(),
-            ok: outcome.ok,
-            abandoned: outcome.abandoned,
-            cost_usd: run.cost().map(Usd::dollars),
-            finished_at: outcome.at.to_string(),
-        })
-    });
-    Ok(History { windows: windows.collect(), feedback: feedback.collect(), runs: runs.collect(), warnings })
 }

@@ -55,10 +55,11 @@ impl Sessions for Api {
     async fn get_status_line(&self, request: Request<GetStatusLineRequest>) -> Reply<v1::StatusLine> {
         let ask = request.into_inner();
         let (project, session) = self.scope(ask.scope).await?;
-        let StatusLine { model, standing, sum, subscription, quota, alerts } =
+        let StatusLine { model, effort, standing, sum, subscription, quota, alerts } =
             self.sessions.status_line(&project, &session, ask.agent_session.as_deref())?;
         Ok(Response::new(v1::StatusLine {
             model: model.or(ask.model),
+            effort: super::routing::effort(effort),
             spent_usd: standing.spent.dollars(),
             ceiling_usd: standing.limit.ceiling.map(Usd::dollars),
             holder: holder_name(&standing.holder).into(),

@@ -4,6 +4,8 @@ use forge_models::{Usage, Usd};
 use forge_sf::anchor::Anchor;
 use jiff::Timestamp;
 
+use super::retry::{self, Check, Retry};
+use super::{prune, saving};
 use crate::clock::Clock;
 use crate::error::Error;
 use crate::events::Kind;
@@ -18,6 +20,8 @@ const RECENT_RUNS: usize = 20;
 pub struct Claim {
     pub ok: bool,
     pub abandoned: bool,
+    /// It decides in place of `ok`.
+    pub check: Option<Check>,
     pub cost: Option<Usd>,
     pub usage: Option<Usage>,
     pub model: Option<String>,
@@ -29,6 +33,8 @@ pub struct Finished {
     pub run: Run,
     pub already: bool,
     pub anchor: Option<Found>,
+    /// After a failure, or a check that could not run: the next try, or why there is none.
+    pub retry: Option<Result<Retry, String>>,
     pub warnings: Vec<String>,
 }
 
@@ -45,15 +51,21 @@ impl Claim {
 }
 
 /// Finishes the run with this id, or with none the session's.
-pub fn finish(project: &Project, session: &str, id: &str, claim: Claim) -> Result<Finished, Error> {
+pub fn finish(project: &Project, session: &str, id: &str, mut claim: Claim) -> Result<Finished, Error> {
+    if let Some(check) = &claim.check {
+        claim.abandoned |= check.could_not_run();
+        claim.ok = check.passed() && !claim.abandoned;
+    }
     let (mut done, written) = close(project, session, id, &claim)?;
     written.wait()?;
+    done.retry = retry::after(project, &done.run, claim.check.as_ref());
     if done.already {
         return Ok(done);
     }
     let run = &done.run;
-    if run.lesson().is_some() {
+    if let Some(lesson) = run.lesson() {
         project.history_file.update();
+        saving::book(project, &lesson, saving::of(&lesson, None));
     }
     project.catch_up_on_metrics();
     if claim.ok {
@@ -82,7 +94,9 @@ fn close(project: &Project, session: &str, id: &str, claim: &Claim) -> Result<(F
     if !already {
         let record = ledger.store.get(&ledger.keys.unit(&run.unit))?;
         let mut costs: RecentCosts = ledger.store.get(&ledger.keys.recent_costs(&run.unit.kind))?.unwrap_or_default();
-        run.model = claim.model.clone().or(run.model);
+        if claim.model.is_some() && claim.model != run.model {
+            (run.model, run.basis.own_cost_ratio) = (claim.model.clone(), None);
+        }
         let reported = if run.metered.is_none() { reported(&settings, &run, claim, &ledger.clock, now) } else { None };
         if let Some(entry) = &reported {
             let book = |state: &mut State| state.rebook(&mut batch, &run.id, None, Some(entry));
@@ -111,7 +125,7 @@ fn close(project: &Project, session: &str, id: &str, claim: &Claim) -> Result<(F
             project.learning.save(&history, &changed, &mut batch);
             // Units with no id are not retries of each other.
             if run.unit.id.is_some() {
-                record.attempts = record.attempts.after(run.tier, claim.ok);
+                record.attempts = record.attempts.after(&lesson);
             }
         }
         state.recent_runs.push_front(run.id.clone());
@@ -119,10 +133,11 @@ fn close(project: &Project, session: &str, id: &str, claim: &Claim) -> Result<(F
         batch.put(ledger.keys.unit(&run.unit), &record).put(ledger.keys.recent_runs(), &state.recent_runs);
         batch.put(ledger.keys.last_run(&run.session), &run.id).put(ledger.keys.last_run(session), &run.id);
         state.save_run(&mut batch, run.clone(), now);
+        prune::closed_runs(&ledger.store, &ledger.keys, &state.recent_runs, now, &mut batch);
     }
 
     // Even with nothing to write, this waits until the first finish is on disk.
-    Ok((Finished { run, already, anchor: None, warnings }, ledger.store.commit(batch)))
+    Ok((Finished { run, already, anchor: None, retry: None, warnings }, ledger.store.commit(batch)))
 }
 
 /// The named run, else the session's one open run, else its last finished one if this claim only repeats its end.

@@ -1,20 +1,41 @@
 //! Showing and clearing what was learned.
 
-use forge_routing::{Attempts, History};
+use std::cmp::Reverse;
 
+use forge_routing::{Attempts, History, PatternView};
+
+use super::Past;
 use crate::error::Error;
-use crate::ledger::{Run, UnitRecord};
+use crate::learning::Turn;
+use crate::ledger::UnitRecord;
 use crate::projects::Project;
-use crate::store::Batch;
+use crate::store::{Batch, Titles};
 
-/// The latest finished runs, newest first.
-pub fn recent(project: &Project) -> Result<Vec<Run>, Error> {
-    let state = project.ledger.lock()?;
-    let runs = state.recent_runs.iter().filter_map(|id| state.run(&project.ledger.store, id).transpose());
-    Ok(runs.collect::<Result<_, _>>()?)
+/// The turns and sub-agents' runs that are listed. Older ones can still be rated by their id.
+const RECENT_TURNS: usize = 50;
+
+/// The latest finished runs, turns and sub-agents' runs, newest first.
+pub fn recent(project: &Project) -> Result<Vec<Past>, Error> {
+    let (ledger, state) = (&project.ledger, project.ledger.lock()?);
+    let runs = state.recent_runs.iter().filter_map(|id| state.run(&ledger.store, id).transpose());
+    let mut all: Vec<_> = runs.collect::<Result<Vec<_>, _>>()?.iter().filter_map(Past::of_run).collect();
+    drop(state);
+    all.extend(project.learning.turns.latest().into_iter().take(RECENT_TURNS).map(Past::of_turn));
+    all.sort_by_key(|past| Reverse(past.ended));
+    let (mut titles, history) = (Titles::of(&ledger.store, &ledger.keys).all(), project.learning.lock()?);
+    for past in &mut all {
+        (past.title, past.rating) = (titles.remove(&past.run.unit.to_string()), history.rating_of(&past.run.run));
+    }
+    Ok(all)
 }
 
-/// Forgets outcomes, ratings and which units failed. The ledger stays.
+/// What each pattern has seen of each tier, and of each model and effort.
+pub fn patterns(project: &Project) -> Result<Vec<PatternView>, Error> {
+    let (turns, history) = (project.learning.turns.latest(), project.learning.lock()?);
+    Ok([history.view(), history.view_of_turns(turns.iter().rev().map(Turn::finished))].concat())
+}
+
+/// Forgets outcomes, turns, ratings and which units failed. The ledger stays.
 pub fn clear(project: &Project) -> Result<(), Error> {
     let ledger = &project.ledger;
     let (mut state, mut batch) = (ledger.lock_to_change()?, Batch::default());
@@ -29,6 +50,7 @@ pub fn clear(project: &Project) -> Result<(), Error> {
     }
     state.recent_runs.clear();
     batch.delete(ledger.keys.recent_runs());
+    project.learning.turns.clear(&mut batch);
     let mut history = project.learning.lock()?;
     project.learning.replace(&mut history, History::default(), &mut batch);
     let written = ledger.store.commit(batch);

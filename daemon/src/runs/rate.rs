@@ -1,59 +1,124 @@
-//! Rating the last finished unit.
+//! Rating a unit or a turn, and saying what that changes.
 
-use forge_models::Tier;
-use forge_routing::{Inputs, Rating};
+use forge_routing::{Attempts, Decision, Inputs, Rating, SessionId, TURN_ON, TurnInputs};
 use forge_sf::TaskPlan;
 
+use super::decide::consult;
+use super::past::Source;
+use super::{Ask, Past, Target, saving};
 use crate::error::Error;
-use crate::ledger::Run;
+use crate::learning::{Means, Turn};
 use crate::projects::Project;
 use crate::store::Batch;
 
 pub struct Rated {
-    pub run: Run,
-    /// The tier that such a unit gets now.
-    pub next_tier: Tier,
+    /// With the rating that it had before.
+    pub past: Past,
+    /// What the next such work gets now.
+    pub next: Decision,
+    /// What was rated, in a sentence.
+    pub what: String,
+    /// What changes, or why nothing can.
     pub effect: String,
 }
 
-pub fn rate(project: &Project, session: &str, rating: Rating) -> Result<Rated, Error> {
-    let (ledger, settings) = (&project.ledger, project.settings());
-    let state = ledger.lock_to_change()?;
-    let last = ledger.store.get(&ledger.keys.last_run(session))?.or_else(|| state.recent_runs.front().cloned());
-    let run = last.map(|id: String| state.run(&ledger.store, &id)).transpose()?.flatten().ok_or_else(|| {
-        Error::NotFound(
-            "no unit has finished in this project yet; run `forgectl start` and `forgectl finish` first".into(),
-        )
-    })?;
-    if run.outcome.as_ref().is_some_and(|outcome| outcome.abandoned) {
-        return Err(Error::Unmet(format!(
-            "{} was abandoned, so there is nothing to rate; rate the next unit",
-            run.unit
-        )));
-    }
-    let lesson = run.lesson().ok_or_else(|| {
-        Error::Unmet(format!(
-            "{} ran with routing off, so a rating would change nothing; set `dynamic_routing: {{enabled: true}}` in \
-             .sf/PREFERENCES.md (`forgectl init` writes such a file), and rate the next unit",
-            run.unit
-        ))
-    })?;
+/// `None` takes a rating back: the named work's, else the session's latest, else the project's.
+pub fn rate(project: &Project, target: &Target, rating: Option<Rating>) -> Result<Rated, Error> {
+    let past =
+        if rating.is_none() && target.id.is_empty() { last_rated(project, target)? } else { target.find(project)? };
+    check(project, &past, rating)?;
+    let ask = past.next(project);
+    let outlook = || [first_try(project, &ask), first_try(project, &in_new_session(&ask))];
+    let (before, plan) = (outlook(), TaskPlan::load(project.sf(), &past.run.unit).ok().flatten());
 
-    let plan = TaskPlan::load(project.sf(), &run.unit);
-    let mut history = project.learning.lock()?;
-    let rated = history.rate(&lesson, rating, ledger.clock.now());
-    let mut batch = Batch::default();
+    let (mut history, mut batch) = (project.learning.lock_to_change()?, Batch::default());
+    let rated = history.rate(&past.run, plan.as_ref(), rating, project.ledger.clock.now());
     project.learning.save(&history, &rated.changed, &mut batch);
-    let written = ledger.store.commit(batch);
-    let next = forge_routing::route(&Inputs {
-        plan: plan.as_ref().map(Option::as_ref),
-        tags: &run.tags,
-        session_model: run.session_model.as_deref(),
-        budget_used: state.budget_used(&settings.preferences.budget),
-        ..Inputs::new(&run.unit, &settings.preferences, &settings.catalog, &history)
-    });
-    drop((state, history));
+    let written = project.ledger.store.commit(batch);
+    drop(history);
     written.wait()?;
-    project.history_file.update();
-    Ok(Rated { run, next_tier: next.tier, effect: rated.effect })
+    saving::book(project, &past.run, saving::of(&past.run, rating) - saving::of(&past.run, past.rating));
+
+    let after = outlook();
+    let effect = match &past.source {
+        Source::Turn(turn) => effect_on_turns(turn, rating, &before, &after),
+        Source::Run(_) => {
+            project.history_file.update();
+            let is_measured = after[0].model.is_some() && project.settings().preferences.routing.is_measured();
+            let what = format!("{} units like this one", past.run.unit.kind);
+            if is_measured { after[0].change_from(&before[0], rating, &what) } else { rated.effect }
+        }
+    };
+    let on = past.run.choice.as_ref().map_or_else(|| format!("at {}", past.run.tier), |choice| format!("on {choice}"));
+    let what = match rating {
+        Some(rating) => format!("Rated {} `{rating}`. It ran {on}.", past.name()),
+        None => format!("Took back the rating of {}. It ran {on}.", past.name()),
+    };
+    let [next, _] = after;
+    Ok(Rated { past, next, what, effect })
+}
+
+fn last_rated(project: &Project, target: &Target) -> Result<Past, Error> {
+    let runs: Vec<_> = project.learning.lock()?.feedback.iter().rev().map(|entry| entry.run.clone()).collect();
+    let find = |id| Target { id, ..Target::default() }.find(project).ok();
+    let mut rated = runs.into_iter().filter(|run| !run.is_empty()).filter_map(find);
+    let is_meant = |past: &Past| !target.session.is_known() || past.run.session.is_same(&target.session);
+    rated.find(is_meant).ok_or_else(|| {
+        let place = if target.session.is_known() { "session" } else { "project" };
+        Error::NotFound(format!("this {place} has no rating to take back; `forgectl history` lists the ratings"))
+    })
+}
+
+fn check(project: &Project, past: &Past, rating: Option<Rating>) -> Result<(), Error> {
+    let unit = &past.run.unit;
+    Err(Error::Unmet(match &past.source {
+        _ if rating.is_none() && past.rating.is_none() => format!("{unit} has no rating to take back"),
+        _ if rating.is_none() => return Ok(()),
+        _ if past.abandoned => format!("{unit} was abandoned, so there is nothing to rate; rate the next unit"),
+        Source::Run(run) if !run.routed => format!(
+            "{unit} ran with routing off, so a rating would change nothing; set `dynamic_routing: {{enabled: true}}` in \
+             .sf/PREFERENCES.md (`forgectl init` writes such a file), and rate the next unit"
+        ),
+        Source::Turn(_) if !project.settings().preferences.routing.is_measured() => {
+            format!("{} is booked but not routed, so a rating would change nothing; {TURN_ON}", past.name())
+        }
+        _ => return Ok(()),
+    }))
+}
+
+/// What work like this gets, whatever has become of this very unit.
+fn first_try(project: &Project, ask: &Ask) -> Decision {
+    consult(project, ask, |inputs| forge_routing::route(&Inputs { attempts: &Attempts::default(), ..*inputs }))
+}
+
+fn in_new_session(ask: &Ask) -> Ask {
+    // No session has this name, so none of the ratings is its own.
+    let turn = ask.turn.as_ref().map(|_| TurnInputs { session: SessionId::named("\0"), ..TurnInputs::default() });
+    Ask { turn, prompt_tokens: None, ..ask.clone() }
+}
+
+/// `before` and `after` are for the turn's own session, and for a new one.
+fn effect_on_turns(turn: &Turn, rating: Option<Rating>, before: &[Decision; 2], after: &[Decision; 2]) -> String {
+    let (own, new) = match turn.subagent {
+        Some(_) => ("this session's sub-agents of this kind", "Such sub-agents of other sessions"),
+        None => ("this session", "New sessions in this project"),
+    };
+    let mut effect = after[0].change_from(&before[0], rating, own);
+    let has_moved = |at: usize| after[at].choice() != before[at].choice();
+    match turn.steering.means {
+        Means::AtLaunch if has_moved(0) => {
+            effect += " This agent takes a choice only at its launch: resume the session, or pick it there yourself.";
+        }
+        Means::Never if has_moved(0) => {
+            effect += " Forge cannot set that in this agent: pick it there yourself, or start Claude Code, Codex, \
+                       opencode or pi with `forgectl run`.";
+        }
+        _ => {}
+    }
+    match after[1].choice() {
+        Some(choice) if has_moved(1) => effect += &format!(" {new} now start on {choice}."),
+        _ if has_moved(0) && rating.is_some() => effect += " Other sessions move when two agree.",
+        _ => {}
+    }
+    effect
 }

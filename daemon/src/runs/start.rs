@@ -44,6 +44,10 @@ pub fn start(
         lease_until: now,
         metered: None,
         outcome: None,
+        effort: decision.effort,
+        session_effort: ask.session_effort,
+        prompt_tokens: ask.prompt_tokens,
+        basis: decision.basis.clone(),
     };
     run.renew(now);
 

@@ -4,7 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use forge_config::Counts;
-use forge_models::Usd;
+use forge_models::{Effort, Usd};
+use forge_routing::SessionId;
 use serde::{Deserialize, Serialize};
 
 use super::{Session, Sessions, Traffic};
@@ -48,6 +49,8 @@ pub struct Summary {
 
 pub struct StatusLine {
     pub model: Option<String>,
+    /// Of its latest turn.
+    pub effort: Option<Effort>,
     /// Against the ceiling of which most is spent, or with none the project's.
     pub standing: Standing,
     /// The session's, or with no session the project's. `None` before its first call.
@@ -102,6 +105,9 @@ impl Sessions {
         let sessions = if is_projects { self.latest(project) } else { self.find(project, name, agent_id) };
         let (traffic, budget) = (Traffic::of(&sessions), project.budget());
         let name = sessions.first().filter(|_| !is_projects).map_or(name, |session| &session.name);
+        let id =
+            sessions.first().map(|session| SessionId { name: session.name.clone(), agent: session.agent_id.clone() });
+        let turn = id.and_then(|id| project.learning.turns.find(|turn| turn.is_main_of(&id)));
 
         let state = project.ledger.lock()?;
         let record = state.session(name);
@@ -128,6 +134,7 @@ impl Sessions {
         Ok(StatusLine {
             subscription: is_in_spend || traffic.login == Login::Subscription || sum.subscription > Usd::ZERO,
             model: traffic.model,
+            effort: turn.and_then(|turn| turn.choice.effort),
             sum: (sum.calls > 0 || traffic.calls > 0).then_some(sum),
             alerts: alerts.filter_map(|mut reached| reached.pop()).collect(),
             standing,

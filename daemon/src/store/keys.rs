@@ -121,6 +121,16 @@ impl Keys {
         self.table("pattern")
     }
 
+    /// The same window in another project, which is named as by [`Self::project`].
+    pub fn pattern_of(project: &str, pattern: &str) -> Key {
+        Self(project.into()).patterns().with(pattern)
+    }
+
+    /// A `Turn` by its id.
+    pub fn turns(&self) -> Key {
+        self.table("turn")
+    }
+
     pub fn feedback(&self) -> Key {
         self.table("feedback")
     }

@@ -9,6 +9,7 @@ mod folder;
 mod keys;
 mod redo;
 mod table;
+mod titles;
 mod writer;
 
 use std::collections::BTreeMap;
@@ -27,6 +28,7 @@ use parking_lot::{Condvar, Mutex, RwLock};
 use redo::Redo;
 use serde::de::DeserializeOwned;
 pub use table::{Row, Table};
+pub use titles::Titles;
 use tokio::sync::oneshot;
 
 /// How many rows a scan reads before it lets the writer in.

@@ -1,23 +1,19 @@
 //! `forgectl hook compaction`: what an agent runs before and after it compacts.
 
-use std::io::Read;
 use std::path::PathBuf;
 use std::process::ExitCode;
-use std::time::Duration;
 
 use anyhow::{Context, Result};
-use forge_api::Channel;
 use forge_api::v1::compactions_client::CompactionsClient;
 use forge_api::v1::{AgentName, CompactionVerdict, GetHandoverRequest, WeighCompactionRequest};
 use serde::Deserialize;
 
 use super::transcript::Size;
+use super::{ask, read_event};
 use crate::{Cx, output};
 
 /// The exit status that makes Claude Code put a compaction off.
 const POSTPONE: u8 = 2;
-const PATIENCE: Duration = Duration::from_secs(10);
-const EVENT_BYTES: u64 = 1 << 20;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -45,19 +41,20 @@ impl Event {
 }
 
 pub async fn run(args: Args, cx: &Cx) -> Result<ExitCode> {
-    let event: Event = serde_json::from_reader(std::io::stdin().lock().take(EVENT_BYTES))
-        .context("standard input must be a hook's event, as JSON with `hook_event_name`")?;
+    let event: Event = read_event().context("standard input must be a hook's event, as JSON with `hook_event_name`")?;
     let (agent_session, subagent) = (event.session_id.clone(), event.agent_id.clone());
     let agent = Some(AgentName { scope: cx.scope(), agent_session, subagent });
     if event.hook_event_name != "PreCompact" {
-        let handover = ask(cx, async |mut daemon| daemon.get_handover(GetHandoverRequest { agent }).await).await;
+        let handover =
+            ask(cx, async |daemon| CompactionsClient::new(daemon).get_handover(GetHandoverRequest { agent }).await)
+                .await;
         return cx.show(&handover.unwrap_or_default(), |handover| handover.anchor.clone());
     }
 
     let by_user = event.trigger.as_deref() == Some("manual");
     let (can_wait, size) = (args.choose && !by_user, event.transcript().and_then(|path| Size::read(&path)));
     let request = WeighCompactionRequest { agent, can_wait, by_user, tokens: size.as_ref().map(|size| size.tokens) };
-    let verdict = ask(cx, async |mut daemon| daemon.weigh_compaction(request).await).await;
+    let verdict = ask(cx, async |daemon| CompactionsClient::new(daemon).weigh_compaction(request).await).await;
     let verdict =
         verdict.unwrap_or_else(|| CompactionVerdict { reason: "forged does not answer.".into(), ..Default::default() });
     // With nothing better to go by, the agent compacts about where it would have without Forge.
@@ -67,14 +64,4 @@ pub async fn run(args: Args, cx: &Cx) -> Result<ExitCode> {
     }
     output::note(format!("Forge: {}", verdict.reason));
     Ok(POSTPONE.into())
-}
-
-/// It never starts the daemon, since the agent is waiting.
-async fn ask<T>(
-    cx: &Cx,
-    call: impl AsyncFnOnce(CompactionsClient<Channel>) -> Result<tonic::Response<T>, tonic::Status>,
-) -> Option<T> {
-    let answer =
-        async { call(CompactionsClient::new(forge_api::connect_if_running(&cx.home).await.ok()??)).await.ok() };
-    Some(tokio::time::timeout(PATIENCE, answer).await.ok()??.into_inner())
 }

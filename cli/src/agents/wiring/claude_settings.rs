@@ -23,7 +23,7 @@ pub enum Owner {
 pub struct Layer {
     pub owner: Owner,
     pub path: PathBuf,
-    json: Value,
+    pub json: Value,
 }
 
 impl Layer {
@@ -96,6 +96,13 @@ impl Settings {
     pub fn is_on(&self, line: &Invocation, name: &str) -> bool {
         let is_off = |value: &str| ["0", "false", "no", "off"].iter().any(|off| value.eq_ignore_ascii_case(off));
         self.var(line, name).is_some_and(|value| !is_off(&value))
+    }
+
+    /// Whether a plugin's hooks will run.
+    pub fn runs_hooks(&self, line: &Invocation) -> bool {
+        !line.has(&["--bare", "--safe-mode", "--restricted"])
+            && ["CLAUDE_CODE_SIMPLE", "CLAUDE_CODE_SAFE_MODE"].iter().all(|name| self.var(line, name).is_none())
+            && ["disableAllHooks", "allowManagedHooksOnly"].iter().all(|key| self.get(key) != Some(&Value::Bool(true)))
     }
 
     pub fn text(&self, pointer: &str) -> Option<&str> {

@@ -92,14 +92,30 @@ impl Agent for Codex {
         if !line.has(&sandboxes) && !Config::load(line).is_ok_and(configured) {
             line.append(["--sandbox=workspace-write"]);
         }
-        if let Some(model) = model {
-            line.remove(&MODEL);
-            // Codex's ids have no provider prefix, but those of a custom provider may.
-            let id = ["openai/", "openai-codex/"].iter().find_map(|prefix| model.strip_prefix(prefix));
-            let built_in = Config::load(line).is_ok_and(|config| config.provider() == BUILT_IN);
-            line.append([format!("--model={}", id.filter(|_| built_in).unwrap_or(model))]);
-        }
+        model.into_iter().for_each(|model| set_model(line, model));
     }
+}
+
+pub fn set_model(line: &mut Invocation, model: &str) {
+    line.remove(&MODEL);
+    // Codex's ids have no provider prefix, but those of a custom provider may.
+    let id = ["openai/", "openai-codex/"].iter().find_map(|prefix| model.strip_prefix(prefix));
+    let built_in = Config::load(line).is_ok_and(|config| config.provider() == BUILT_IN);
+    line.append([format!("--model={}", id.filter(|_| built_in).unwrap_or(model))]);
+}
+
+/// Whether the command line itself sets a key.
+pub fn is_given(line: &Invocation, key: &str) -> bool {
+    (key == "model" && line.value(&MODEL).is_some())
+        || line.values(&CONFIG).into_iter().filter_map(from_flag).any(|table| table.contains_key(key))
+}
+
+/// Whether a project's own file sets a key. Codex follows it only if the user trusts the project.
+pub fn is_set_by_project(line: &Invocation, key: &str) -> bool {
+    let folders = line.dir.ancestors().map(|dir| dir.join(".codex"));
+    let mut files =
+        folders.filter(|dir| *dir != line.folder("CODEX_HOME", ".codex")).map(|dir| dir.join("config.toml"));
+    files.any(|path| load(&path).ok().flatten().is_some_and(|table| table.contains_key(key)))
 }
 
 /// It goes after the user's own `-c` flags, since the last one wins.
@@ -184,10 +200,19 @@ fn login(line: &Invocation, config: &Config) -> Option<Login> {
 }
 
 fn default_model(line: &Invocation) -> Option<String> {
-    let catalog: serde_json::Value =
-        serde_json::from_slice(&ask(line, &["debug", "models", "--bundled"])?.stdout).ok()?;
-    let listed = catalog["models"].as_array()?.iter().filter(|model| model["visibility"] == "list");
+    let listed = catalog(line)?.into_iter().filter(|model| model["visibility"] == "list");
     listed.min_by_key(|model| model["priority"].as_i64())?["slug"].as_str().map(Into::into)
+}
+
+pub fn default_effort(line: &Invocation) -> Option<String> {
+    let slug = Codex.model(line)?;
+    catalog(line)?.into_iter().find(|model| model["slug"] == *slug)?["default_reasoning_level"].as_str().map(Into::into)
+}
+
+fn catalog(line: &Invocation) -> Option<Vec<serde_json::Value>> {
+    let mut catalog: serde_json::Value =
+        serde_json::from_slice(&ask(line, &["debug", "models", "--bundled"])?.stdout).ok()?;
+    serde_json::from_value(catalog.get_mut("models")?.take()).ok()
 }
 
 fn ask(line: &Invocation, args: &[&str]) -> Option<Output> {

@@ -5,6 +5,7 @@ mod claude;
 mod claude_hosts;
 mod claude_settings;
 mod codex;
+pub mod effort;
 pub mod extras;
 mod gemini;
 mod opencode;

@@ -34,8 +34,7 @@ impl Agent for Pi {
     }
 
     fn model(&self, line: &Invocation) -> Option<String> {
-        let folders = [line.dir.join(".pi"), line.folder("PI_CODING_AGENT_DIR", ".pi/agent")];
-        let files: Vec<_> = folders.iter().filter_map(|dir| read_json(&dir.join("settings.json"))).collect();
+        let files = settings(line);
         let setting = |key: &str| files.iter().find_map(|file| file[key].as_str());
         let (provider, model) = match line.value(&["--model"]) {
             Some(model) => (line.value(&["--provider"]), model),
@@ -53,6 +52,12 @@ impl Agent for Pi {
             line.append(["--print"]);
         }
     }
+}
+
+/// The project's, and then the user's.
+pub fn settings(line: &Invocation) -> Vec<serde_json::Value> {
+    let folders = [line.dir.join(".pi"), line.folder("PI_CODING_AGENT_DIR", ".pi/agent")];
+    folders.iter().filter_map(|dir| read_json(&dir.join("settings.json"))).collect()
 }
 
 pub fn load(line: &mut Invocation, extension: PathBuf) {

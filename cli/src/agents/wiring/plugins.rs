@@ -28,6 +28,7 @@ pub fn install(line: &mut Invocation, link: &Link<'_>, source: &str) -> Result<P
         "recall": (!link.observe).then(|| json!({"server": link.args("mcp"), "tool": mcp::Offer::Recall.tool()})),
     });
     line.set_var("FORGE_RUN_LAUNCH", launch.to_string());
+    link.write("forgectl.ts", include_str!("plugins/forgectl.ts"))?;
     link.write("redirect.ts", REDIRECT)?;
     link.write("forge.ts", source)
 }

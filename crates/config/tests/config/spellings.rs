@@ -192,6 +192,8 @@ fn a_value_out_of_range_is_an_error_that_says_what_to_write() {
         ("context_management: {compaction_threshold_percent: 170}", "100%"),
         ("dynamic_routing: {enabled: maybe}", "true or false"),
         ("models: {planning: --dangerous-flag}", "a model id"),
+        ("models: {planning: big-1@hihg}", "claude-opus-5-6@high"),
+        ("tier_models: {light: {model: big-1, effort: lots}}", "claude-opus-5-6@low"),
         ("gateway: {openai_url: 'https://me:hunter2@127.0.0.1'}", "no user name"),
     ] {
         let error = error(&frontmatter(yaml));

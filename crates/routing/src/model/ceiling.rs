@@ -1,9 +1,10 @@
 //! The model that a unit's phase has before routing, and how a class becomes a model.
 
-use forge_models::{Model, Tier};
+use forge_models::{Effort, Model, Tier};
 use forge_sf::Phase;
 
 use super::{Chooser, Pick, is_above};
+use crate::Choice;
 
 impl Chooser<'_> {
     /// The unit's phase, then the one that it falls back to.
@@ -18,28 +19,43 @@ impl Chooser<'_> {
         Some(Pick { fallbacks: self.phase_fallbacks(), ..pick })
     }
 
+    /// The phase's effort, else the session's.
+    pub fn top_effort(&self) -> Option<Effort> {
+        self.phases().find_map(|phase| self.effort_of(phase)).or(self.inputs.session_effort)
+    }
+
+    pub(super) fn effort_of(&self, phase: Phase) -> Option<Effort> {
+        let preferences = self.inputs.preferences;
+        preferences.efforts.get(&phase).copied().or_else(|| Choice::parse(preferences.models.get(&phase)?).effort)
+    }
+
+    /// The model of an id in the preferences.
+    pub(super) fn written(&self, id: &str) -> Model {
+        self.inputs.catalog.model(&Choice::parse(id).model)
+    }
+
     /// Those of the phase, or of planning when the phase borrows its model.
-    pub(super) fn phase_fallbacks(&self) -> Vec<String> {
+    pub(super) fn phase_fallbacks(&self) -> Vec<Choice> {
         let preferences = self.inputs.preferences;
         let is_set =
             |phase: &Phase| preferences.fallbacks.contains_key(phase) || preferences.models.contains_key(phase);
         self.phases().find(is_set).map(|phase| self.fallbacks_of(phase)).unwrap_or_default()
     }
 
-    pub(super) fn fallbacks_of(&self, phase: Phase) -> Vec<String> {
-        self.inputs.preferences.fallbacks.get(&phase).cloned().unwrap_or_default()
+    pub(super) fn fallbacks_of(&self, phase: Phase) -> Vec<Choice> {
+        self.inputs.preferences.fallbacks.get(&phase).into_iter().flatten().map(|id| Choice::parse(id)).collect()
     }
 
     /// What a file, or else the profile, gives a phase.
     pub(super) fn model_of(&self, phase: Phase) -> Option<Pick> {
         let preferences = self.inputs.preferences;
         let pick = match preferences.models.get(&phase) {
-            Some(id) => self.best(vec![self.inputs.catalog.model(id)], format!("from `models.{phase}`"), true)?,
+            Some(id) => self.best(vec![self.written(id)], format!("from `models.{phase}`"), true)?,
             None => {
                 let lowest = preferences.profile.class(phase)?;
                 // A light task's class stays with the provider of a written `models.execution`, and below it.
                 let own = self.phases().find_map(|own| preferences.models.get(&own));
-                let limit = own.map(|id| self.inputs.catalog.model(id)).or_else(|| self.session.clone());
+                let limit = own.map(|id| self.written(id)).or_else(|| self.session.clone());
                 let like = limit.clone().or_else(|| self.written_example());
                 Tier::ALL.into_iter().filter(|class| *class >= lowest).find_map(|class| {
                     let origin =
@@ -48,14 +64,14 @@ impl Chooser<'_> {
                 })?
             }
         };
-        Some(Pick { fallbacks: self.fallbacks_of(phase), ..pick })
+        Some(Pick { effort: self.effort_of(phase), fallbacks: self.fallbacks_of(phase), ..pick })
     }
 
     /// Every model that a file names as a phase's or a tier's.
     pub(super) fn written_models(&self) -> impl Iterator<Item = Model> {
         let preferences = self.inputs.preferences;
         let ids = preferences.models.values().chain(preferences.routing.tier_models.values().flatten());
-        ids.map(|id| self.inputs.catalog.model(id))
+        ids.map(|id| self.written(id))
     }
 
     /// A written model that shows which provider the user is with, for when the session does not.

@@ -5,6 +5,7 @@ use forge_models::{Model, Tier};
 use forge_sf::Phase;
 
 use super::{Chooser, Pick, is_above};
+use crate::Choice;
 
 /// The pick for `tier`, and what was passed over on the way to it. `None` leaves the session's model.
 pub(super) fn climb(
@@ -76,7 +77,7 @@ impl Ladder<'_> {
     fn of_phase(&self, phase: Phase, notes: &mut Vec<String>) -> Option<Pick> {
         let id = self.chooser.inputs.preferences.models.get(&phase)?;
         let pick = self.of_written(std::slice::from_ref(id), &format!("models.{phase}"), notes)?;
-        Some(Pick { fallbacks: self.chooser.fallbacks_of(phase), ..pick })
+        Some(Pick { effort: self.chooser.effort_of(phase), fallbacks: self.chooser.fallbacks_of(phase), ..pick })
     }
 
     fn of_tier(&self, tier: Tier, notes: &mut Vec<String>) -> Option<Pick> {
@@ -87,7 +88,7 @@ impl Ladder<'_> {
     /// The best of the models under one key that may be used. If they are only too strong, the limit.
     fn of_written(&self, ids: &[String], key: &str, notes: &mut Vec<String>) -> Option<Pick> {
         let (mut usable, mut is_capped) = (Vec::new(), false);
-        for model in ids.iter().map(|id| self.chooser.inputs.catalog.model(id)) {
+        for model in ids.iter().map(|id| self.chooser.written(id)) {
             let why = match self.limit {
                 Some(limit) if !self.may_switch(limit, &model) => {
                     format!("its provider is not that of {}, and `cross_provider` is off", limit.id)
@@ -106,7 +107,11 @@ impl Ladder<'_> {
         }
         let capped =
             || self.chooser.best(vec![self.limit.filter(|_| is_capped)?.clone()], "the ceiling".to_owned(), true);
-        self.chooser.best(usable, format!("from `{key}`"), true).or_else(capped)
+        let mut pick = self.chooser.best(usable, format!("from `{key}`"), true).or_else(capped)?;
+        let beside = |model: &str| ids.iter().map(|id| Choice::parse(id)).find(|choice| choice.model == model)?.effort;
+        pick.effort = beside(&pick.model.id);
+        pick.fallbacks.iter_mut().for_each(|fallback| fallback.effort = beside(&fallback.model));
+        Some(pick)
     }
 
     /// An id that names no provider is taken to be served by the one in use.

@@ -1,30 +1,42 @@
-//! From a tier to a model.
+//! From a tier to a model and an effort.
 
 mod ceiling;
 mod ladder;
 
-use forge_models::{Model, Tier};
+use forge_config::Profile;
+use forge_models::{Effort, Model, Tier};
 use forge_sf::{Phase, Tag};
 
-use crate::Inputs;
 use crate::capability::{Needs, blended_price};
+use crate::{Choice, Inputs};
 
-pub(crate) struct Choice {
-    pub model: Option<String>,
-    pub fallbacks: Vec<String>,
+pub(crate) struct Chosen {
+    pub choice: Option<Choice>,
+    pub fallbacks: Vec<Choice>,
     pub reasons: Vec<String>,
+}
+
+/// A model that a unit may run on.
+pub(crate) struct Offer {
+    pub model: Model,
+    /// The most that it may have.
+    pub effort: Option<Effort>,
+    /// It takes no less either.
+    pub is_fixed: bool,
 }
 
 /// A model, and how it came to be picked.
 #[derive(Clone, Debug)]
 struct Pick {
     model: Model,
+    /// Written beside it.
+    effort: Option<Effort>,
     /// Completes "the model is X, …".
     origin: String,
     /// A file names it, as against a profile, a class or the session.
     is_written: bool,
     /// Other models that would do.
-    fallbacks: Vec<String>,
+    fallbacks: Vec<Choice>,
     /// How it won over other candidates.
     scoring: Option<String>,
 }
@@ -43,47 +55,91 @@ impl<'a> Chooser<'a> {
     }
 
     /// With routing off: the phase's model, or `execution_simple` for a light task.
-    pub fn unrouted(&self, tier: Tier) -> Choice {
+    pub fn unrouted(&self, tier: Tier) -> Chosen {
         let is_light_task = tier == Tier::Light && self.inputs.unit.kind.is_task();
         let simple = is_light_task.then(|| self.model_of(Phase::ExecutionSimple)).flatten();
         let pick = simple.filter(|pick| self.fits(&pick.model)).or_else(|| self.ceiling());
         let off = "routing is off, so nothing is learned. To turn it on, set `dynamic_routing.enabled: true`";
-        self.choice(pick, Vec::new(), vec![off.to_owned()])
+        self.chosen(pick, Vec::new(), vec![off.to_owned()])
     }
 
     /// With routing on: the tier's model, which falls back to the ceiling.
-    pub fn routed(&self, tier: Tier, lowered_from_heavy: bool) -> Choice {
-        let ceiling = self.ceiling();
-        let (pick, reasons) = ladder::climb(self, ceiling.as_ref(), tier, lowered_from_heavy);
-        let last_resorts = match ceiling {
-            Some(ceiling) => [vec![ceiling.model.id], ceiling.fallbacks].concat(),
-            None => self.phase_fallbacks(),
-        };
-        self.choice(pick, last_resorts, reasons)
+    pub fn routed(&self, tier: Tier, lowered_from_heavy: bool) -> Chosen {
+        let (pick, reasons) = ladder::climb(self, self.ceiling().as_ref(), tier, lowered_from_heavy);
+        self.chosen(pick, self.last_resorts(), reasons)
     }
 
-    fn choice(&self, pick: Option<Pick>, last_resorts: Vec<String>, mut reasons: Vec<String>) -> Choice {
-        let Some(Pick { model, origin, fallbacks: own, scoring, .. }) = pick else {
+    /// What the unit would run on without routing.
+    pub fn own(&self) -> Option<Choice> {
+        self.ceiling().map(|pick| self.choice_of(&pick))
+    }
+
+    /// The tiers' models, weakest first, and last the ceiling. There are none if no ceiling is known.
+    pub fn offers(&self) -> Vec<Offer> {
+        let Some(ceiling) = self.ceiling() else { return Vec::new() };
+        let preferences = self.inputs.preferences;
+        let is_quality = preferences.profile == Profile::Quality;
+        let mut picks: Vec<_> =
+            Tier::ALL.into_iter().filter_map(|tier| ladder::climb(self, Some(&ceiling), tier, true).0).collect();
+        if preferences.routing.tier_models.is_empty() && !is_quality {
+            let heavy = self.class(Tier::Heavy, Some(&ceiling.model), Some(&ceiling.model));
+            picks.extend(self.best(heavy, String::new(), false));
+        }
+        // A written `tier_models.heavy` may be above a ceiling that only the profile supplies.
+        let top = picks.iter().rfind(|pick| is_above(&pick.model, &ceiling.model)).cloned().unwrap_or(ceiling);
+        let is_offered = |pick: &Pick| is_quality && self.choice_of(pick) != self.choice_of(&top);
+        picks.retain(|pick| pick.model.name != top.model.name || is_offered(pick));
+        picks.sort_by_key(|pick| pick.model.strength);
+        picks.dedup_by(|a, b| a.model.name == b.model.name && a.effort == b.effort);
+        let offer = |pick: Pick, is_fixed| Offer { effort: self.choice_of(&pick).effort, model: pick.model, is_fixed };
+        let lower = picks.into_iter().map(|pick| (pick.effort.is_some() || is_quality, pick));
+        lower.chain([(is_quality, top)]).map(|(is_fixed, pick)| offer(pick, is_fixed)).collect()
+    }
+
+    /// What to try if `choice` is unavailable.
+    pub fn fallbacks(&self, choice: &Choice) -> Vec<Choice> {
+        self.without(choice, self.last_resorts())
+    }
+
+    fn last_resorts(&self) -> Vec<Choice> {
+        self.own().into_iter().chain(self.phase_fallbacks()).collect()
+    }
+
+    /// The effort that is written beside a model, up to the ceiling's; else the ceiling's.
+    fn choice_of(&self, pick: &Pick) -> Choice {
+        Choice::of(&pick.model, pick.effort.into_iter().chain(self.top_effort()).min())
+    }
+
+    fn chosen(&self, pick: Option<Pick>, last_resorts: Vec<Choice>, mut reasons: Vec<String>) -> Chosen {
+        let Some(pick) = pick else {
             reasons.push(
                 "no model is known for this unit, so the session's model stays. To name it, pass --model".to_owned(),
             );
-            return Choice { model: None, fallbacks: self.phase_fallbacks(), reasons };
+            return Chosen { choice: None, fallbacks: self.phase_fallbacks(), reasons };
         };
-        reasons.extend(scoring);
-        reasons.push(format!("the model is {}, {origin}", model.id));
-        if !self.fits(&model) {
+        let choice = self.choice_of(&pick);
+        reasons.extend(pick.scoring);
+        reasons.push(format!("the model is {choice}, {}", pick.origin));
+        if !self.fits(&pick.model) {
             reasons.push(format!(
                 "the prompt does not fit the context window of {}, and no larger one is allowed",
-                model.id
+                choice.model
             ));
         }
-        let mut fallbacks = Vec::new();
-        for id in own.into_iter().chain(last_resorts) {
-            if id != model.id && !fallbacks.contains(&id) {
-                fallbacks.push(id);
+        let fallbacks = self.without(&choice, [pick.fallbacks, last_resorts].concat());
+        Chosen { choice: Some(choice), fallbacks, reasons }
+    }
+
+    /// Each model of `others` once, but for that of `choice`.
+    fn without(&self, choice: &Choice, others: Vec<Choice>) -> Vec<Choice> {
+        let mut kept: Vec<Choice> = Vec::new();
+        for other in others {
+            if kept.iter().chain([choice]).all(|known| known.model != other.model) {
+                let effort = other.effort.into_iter().chain(self.top_effort()).min();
+                kept.push(Choice::of(&self.inputs.catalog.model(&other.model), effort));
             }
         }
-        Choice { model: Some(model.id), fallbacks, reasons }
+        kept
     }
 
     fn fits(&self, model: &Model) -> bool {
@@ -101,8 +157,8 @@ impl<'a> Chooser<'a> {
             .flatten();
         let mut models = models.into_iter();
         let model = models.next()?;
-        let fallbacks = models.filter(|_| is_written).map(|model| model.id).collect();
-        Some(Pick { model, origin, is_written, fallbacks, scoring })
+        let fallbacks = models.filter(|_| is_written).map(|model| Choice::of(&model, None)).collect();
+        Some(Pick { model, effort: None, origin, is_written, fallbacks, scoring })
     }
 }
 

@@ -18,6 +18,25 @@ fn one_light_task_rated_under_makes_the_next_standard() {
 }
 
 #[test]
+fn one_rating_moves_only_work_that_shares_a_milestone_a_file_or_a_tag() {
+    let mut case = Case::on("");
+    let rated = case.tag(&["money"]).succeed(1, Standard);
+    let files = forge_sf::TaskPlan::parse(&crate::plan(4, 1, 10, 0).replace("f0", "refund"));
+    case.history.rate(&rated, Some(&files), Some(Under), jiff::Timestamp::UNIX_EPOCH);
+    let mut tier_of = |id, file: &str, tags: &[&str]| {
+        case.id = Some(id);
+        case.tag(tags).route_plan("execute-task", Some(&crate::plan(4, 1, 10, 0).replace("f0", file))).tier
+    };
+    assert_eq!(tier_of("M002/S01/T01", "other", &[]), Standard);
+    assert_eq!(tier_of("M001/S09/T01", "other", &[]), Heavy);
+    assert_eq!(tier_of("M002/S01/T01", "refund", &[]), Heavy);
+    assert_eq!(tier_of("M002/S01/T01", "other", &["money"]), Heavy);
+
+    case.tag(&[]).succeed_and_rate(Standard, Under);
+    assert_eq!(case.task(Standard).tier, Heavy, "two that agree move all");
+}
+
+#[test]
 fn over_lowers_a_tier_and_ok_changes_nothing() {
     let mut case = Case::on("");
     assert!(case.succeed_and_rate(Standard, Rating::Ok).starts_with("Nothing changes"));

@@ -1,14 +1,18 @@
 //! The crate through its public interface.
 
 mod learning;
+mod measured;
 mod models;
 mod properties;
 mod records;
 mod tiers;
+mod turns;
 
 use forge_config::{Layer, resolve};
-use forge_models::{Catalog, Tier, Tokens, Usd};
-use forge_routing::{Attempts, Decision, Finished, History, Inputs, Rating, route};
+use forge_models::{Catalog, Effort, Tier, Tokens, Usd};
+use forge_routing::{
+    Attempts, Basis, Decision, Finished, History, Inputs, Rating, SessionId, TurnInputs, Window, route,
+};
 use forge_sf::{Tag, TaskPlan, Unit};
 use jiff::Timestamp;
 
@@ -23,6 +27,11 @@ struct Case {
     history: History,
     runs: usize,
     session: Option<&'static str>,
+    effort: Option<Effort>,
+    checked: bool,
+    id: Option<&'static str>,
+    turn: Option<TurnInputs>,
+    elsewhere: Vec<Window>,
     tags: Vec<Tag>,
     attempts: Attempts,
     budget_used: Option<f64>,
@@ -38,6 +47,11 @@ impl Case {
         Self::off(&format!("dynamic_routing.enabled: true\n{yaml}"))
     }
 
+    /// Under `strategy: measured`, for a user on this model and effort.
+    fn measured(model: &'static str, effort: Effort) -> Self {
+        Self { effort: Some(effort), ..Self::on("dynamic_routing.strategy: measured").session(model) }
+    }
+
     fn session(self, model: &'static str) -> Self {
         Self { session: Some(model), ..self }
     }
@@ -51,13 +65,17 @@ impl Case {
         let layer = Layer::parse("P.md", &format!("---\n{}\n---\n", self.yaml)).unwrap();
         let resolved = resolve(&layer, &Layer::default());
         assert_eq!(resolved.warnings, [""; 0]);
-        let (unit, plan) = (Unit::parse(kind, None).unwrap(), plan.map(TaskPlan::parse));
+        let (unit, plan) = (Unit::parse(kind, self.id).unwrap(), plan.map(TaskPlan::parse));
         let catalog = Catalog::new(resolved.preferences.overrides.clone());
         route(&Inputs {
             plan: Ok(plan.as_ref()),
             tags: &self.tags,
             session_model: self.session,
-            attempts: self.attempts,
+            session_effort: self.effort,
+            checked: self.checked,
+            turn: self.turn.as_ref(),
+            elsewhere: &self.elsewhere,
+            attempts: &self.attempts,
             budget_used: self.budget_used,
             prompt_tokens: self.prompt_tokens,
             ..Inputs::new(&unit, &resolved.preferences, &catalog, &self.history)
@@ -88,11 +106,40 @@ impl Case {
             self.runs += 1;
             let unit = Unit::parse("execute-task", Some("M001/S01/T01")).unwrap();
             let (run, tags, cost) = (self.runs.to_string(), self.tags.clone(), dollars.map(Usd::from_dollars));
-            let finished = Finished { run, unit, tags, tier, success, cost };
+            let finished = Finished {
+                run,
+                unit,
+                tags,
+                tier,
+                success,
+                cost,
+                choice: None,
+                session: SessionId::default(),
+                basis: Basis::default(),
+            };
             self.history.record(&finished);
             finished
         };
         (0..times).map(one).fold(None, |_, finished| Some(finished)).unwrap()
+    }
+
+    /// Records a run of `kind` on what `decision` chose.
+    fn ran(&mut self, kind: &str, decision: &Decision, success: bool, dollars: f64) -> Finished {
+        self.runs += 1;
+        let finished = Finished {
+            run: self.runs.to_string(),
+            unit: Unit::parse(kind, self.id).unwrap(),
+            tags: decision.tags.clone(),
+            tier: decision.tier,
+            success,
+            cost: Some(Usd::from_dollars(dollars)),
+            choice: decision.choice(),
+            session: self.turn.clone().unwrap_or_default().session,
+            basis: decision.basis.clone(),
+        };
+        self.history.record(&finished);
+        self.attempts = std::mem::take(&mut self.attempts).after(&finished);
+        finished
     }
 
     fn succeed(&mut self, times: usize, tier: Tier) -> Finished {
@@ -104,7 +151,7 @@ impl Case {
     }
 
     fn rate(&mut self, finished: &Finished, rating: Rating) -> String {
-        self.history.rate(finished, rating, Timestamp::UNIX_EPOCH).effect
+        self.history.rate(finished, None, Some(rating), Timestamp::UNIX_EPOCH).effect
     }
 
     fn succeed_and_rate(&mut self, tier: Tier, rating: Rating) -> String {
@@ -120,6 +167,11 @@ fn plan(steps: usize, files: usize, description: usize, code_blocks: usize) -> S
     format!(
         "# T01: Task\n## Description\n{description}\n## Steps\n{steps}## Expected Output\n{files}## Verification\n{code}"
     )
+}
+
+/// Such as `claude-opus-5-6@high`.
+fn written(decision: &Decision) -> String {
+    decision.model.iter().cloned().chain(decision.effort.map(|effort| effort.to_string())).collect::<Vec<_>>().join("@")
 }
 
 #[track_caller]

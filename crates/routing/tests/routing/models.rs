@@ -2,6 +2,7 @@
 
 use forge_models::Tier::{Heavy, Light, Standard};
 use forge_models::Tokens;
+use forge_routing::Choice;
 use forge_routing::Rating;
 
 use crate::{Case, HAIKU, OPUS, SONNET, assert_says};
@@ -135,15 +136,15 @@ fn research_validation_and_discuss_fall_back_to_planning() {
     let models = ["research-slice", "discuss-milestone", "reassess-roadmap", "complete-slice", "other"]
         .map(|kind| model(&case, kind));
     assert_eq!(models, ["p", "p", "v", OPUS, OPUS]);
-    assert_eq!(case.route("research-slice").fallbacks, ["f"]);
-    assert_eq!(case.route("reassess-roadmap").fallbacks, [""; 0]);
+    assert_eq!(case.route("research-slice").fallbacks, ["f"].map(Choice::parse));
+    assert_eq!(case.route("reassess-roadmap").fallbacks, [""; 0].map(Choice::parse));
 }
 
 #[test]
 fn a_lower_model_falls_back_to_the_phases_and_then_to_its_fallbacks() {
     let case = Case::on("models: {execution: {model: claude-opus-4-6, fallbacks: [a/b, claude-haiku-4-5]}}");
-    assert_eq!(case.task(Light).fallbacks, [OPUS, "a/b"]);
-    assert_eq!(case.task(Heavy).fallbacks, ["a/b", HAIKU]);
+    assert_eq!(case.task(Light).fallbacks, [OPUS, "a/b"].map(Choice::parse));
+    assert_eq!(case.task(Heavy).fallbacks, ["a/b", HAIKU].map(Choice::parse));
 }
 
 #[test]
@@ -191,7 +192,7 @@ fn scoring_weighs_what_the_type_and_its_tags_need() {
     let mut case =
         Case::on(&format!("tier_models: {{standard: [thinker, coder]}}\nmodel_overrides:\n{coder}{thinker}"));
     assert_eq!((model(&case, "execute-task"), model(&case, "research-slice")), ("coder".into(), "thinker".into()));
-    assert_eq!(case.route("execute-task").fallbacks, ["thinker"]);
+    assert_eq!(case.route("execute-task").fallbacks, ["thinker"].map(Choice::parse));
     assert_says(&case.route("execute-task"), "capability scores are");
     assert_eq!(model(case.tag(&["debug"]), "execute-task"), "thinker");
     case.yaml += "capability_routing: false";

@@ -1,6 +1,6 @@
 //! Seeded checks over mixes of settings.
 
-use forge_models::{Catalog, Tier};
+use forge_models::{Catalog, Effort, Tier};
 use proptest::option;
 use proptest::prelude::*;
 use proptest::sample::select;
@@ -44,6 +44,23 @@ proptest! {
         let (models, ceiling) = (case.models().map(|id| catalog.model(&id)), catalog.model(written[0].unwrap_or(session)));
         prop_assert!(models.iter().chain([&ceiling]).is_sorted_by_key(|model| model.strength), "{:?}", case.models());
         prop_assert!(cross_provider || models.iter().all(|model| model.provider == ceiling.provider));
+    }
+
+    #[test]
+    fn no_history_takes_a_measured_choice_above_the_ceiling_or_its_figures_out_of_range(
+        session in select(MODELS),
+        effort in select(&Effort::ALL[..]),
+        checked in any::<bool>(),
+        outcomes in prop::collection::vec((any::<bool>(), select(&[0.0, 0.01, 1.0, 1e6][..])), 0..6),
+    ) {
+        let (mut case, catalog) = (Case { checked, ..Case::measured(session, effort) }, Catalog::default());
+        for (success, dollars) in outcomes {
+            let decision = case.task(Tier::Standard);
+            prop_assert!(catalog.model(decision.model.as_ref().unwrap()).strength <= catalog.model(session).strength);
+            prop_assert!(decision.effort <= Some(effort));
+            prop_assert!((0.0..=1.0).contains(&decision.expected.as_ref().unwrap().chance));
+            case.ran("execute-task", &decision, success, dollars);
+        }
     }
 
     #[test]

@@ -73,5 +73,7 @@ fn the_stored_form_keeps_its_names() {
     let mut case = Case::on("");
     let finished = case.finish(1, Light, true, Some(0.5));
     case.rate(&finished, Rating::Under);
-    assert_eq!(serde_json::from_value::<History>(stored).unwrap(), case.history);
+    let read: History = serde_json::from_value(stored.clone()).unwrap();
+    assert_eq!((read.view(), &read.feedback), (case.history.view(), &case.history.feedback));
+    assert_eq!(serde_json::to_value(read).unwrap(), stored);
 }

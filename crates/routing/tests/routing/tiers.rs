@@ -5,6 +5,12 @@ use forge_routing::Attempts;
 
 use crate::{Case, assert_says, plan};
 
+/// A unit's runs: the tier of each, and whether it succeeded.
+fn tried(runs: &[(forge_models::Tier, bool)]) -> Attempts {
+    let finished = |&(tier, success): &_| Case::on("").finish(1, tier, success, None);
+    runs.iter().map(finished).fold(Attempts::default(), |attempts, run| attempts.after(&run))
+}
+
 #[test]
 fn each_type_has_its_default_tier() {
     for (tier, kinds) in [
@@ -60,7 +66,7 @@ fn tags_come_from_the_plan_and_the_caller() {
 #[test]
 fn a_retry_goes_at_least_one_tier_above_the_failed_run() {
     for (failed, tiers) in [(Light, [Standard, Standard, Heavy]), (Standard, [Heavy; 3]), (Heavy, [Heavy; 3])] {
-        let case = Case { attempts: Attempts::default().after(failed, false), ..Case::on("") };
+        let case = Case { attempts: tried(&[(failed, false)]), ..Case::on("") };
         assert_eq!(case.tiers(), tiers);
         assert_says(&case.task(Light), "last run failed");
     }
@@ -68,8 +74,8 @@ fn a_retry_goes_at_least_one_tier_above_the_failed_run() {
 
 #[test]
 fn there_is_no_escalation_after_a_success_or_when_it_is_off() {
-    let failed = Attempts::default().after(Light, false);
-    assert_eq!(Case { attempts: failed.after(Standard, true), ..Case::on("") }.task(Light).tier, Light);
+    let failed = tried(&[(Light, false)]);
+    assert_eq!(Case { attempts: tried(&[(Light, false), (Standard, true)]), ..Case::on("") }.task(Light).tier, Light);
     assert_eq!(Case { attempts: failed, ..Case::on("escalate_on_failure: false") }.task(Light).tier, Light);
 }
 
@@ -106,15 +112,14 @@ fn budget_pressure_never_picks_a_failing_tier() {
 #[test]
 fn budget_pressure_never_picks_a_tier_that_has_failed_this_unit() {
     let pressed = |attempts| Case { attempts, budget_used: Some(0.95), ..Case::on("") };
-    let failed_light = Attempts::default().after(Light, false);
-    assert_eq!(pressed(failed_light).tiers(), [Standard; 3]);
-    assert_eq!(pressed(failed_light.after(Standard, true)).task(Standard).tier, Standard);
-    assert_eq!(pressed(failed_light.after(Standard, false)).tiers(), [Heavy; 3]);
+    assert_eq!(pressed(tried(&[(Light, false)])).tiers(), [Standard; 3]);
+    assert_eq!(pressed(tried(&[(Light, false), (Standard, true)])).task(Standard).tier, Standard);
+    assert_eq!(pressed(tried(&[(Light, false), (Standard, false)])).tiers(), [Heavy; 3]);
 }
 
 #[test]
 fn with_routing_off_only_the_plan_sets_the_tier() {
-    let mut case = Case { attempts: Attempts::default().after(Light, false), budget_used: Some(0.95), ..Case::off("") };
+    let mut case = Case { attempts: tried(&[(Light, false)]), budget_used: Some(0.95), ..Case::off("") };
     case.fail(3, Light);
     assert_eq!(case.tiers(), [Light, Standard, Heavy]);
     assert!(!case.task(Light).routed);

@@ -13,7 +13,7 @@ use tonic::Streaming;
 use super::Kit;
 use crate::agents::say;
 use crate::agents::wiring::claude_settings::{self, Settings};
-use crate::agents::wiring::{Invocation, Kind, codex, read_json, recognise};
+use crate::agents::wiring::{Invocation, Kind, codex, pi, recognise};
 
 /// Claude Code asks its hook from 33k tokens below this on, which is before any history has used the room that it gets.
 const CLAUDE_WINDOW: u64 = 150_000;
@@ -106,23 +106,15 @@ fn set_up(kit: &mut Kit<'_>, told: &Attendance, asks: bool) -> Result<()> {
 /// The user has no setting of their own, and the hook will run. Without it, the low window would be final.
 fn claude_can_ask(line: &Invocation) -> Result<bool> {
     let settings = Settings::load(line)?;
-    let is = |key, value: bool| settings.get(key).and_then(Value::as_bool) == Some(value);
-    let has_var = |names: &[&str]| names.iter().any(|name| settings.var(line, name).is_some());
     let has_own = line.has(&["--autocompact"])
-        || has_var(&CLAUDE_VARS)
+        || CLAUDE_VARS.iter().any(|name| settings.var(line, name).is_some())
         || settings.get("autoCompactWindow").is_some()
-        || is("autoCompactEnabled", false);
-    let no_hooks = line.has(&["--bare", "--safe-mode", "--restricted"])
-        || has_var(&["CLAUDE_CODE_SIMPLE", "CLAUDE_CODE_SAFE_MODE"])
-        || is("disableAllHooks", true)
-        || is("allowManagedHooksOnly", true);
-    Ok(!has_own && !no_hooks)
+        || settings.get("autoCompactEnabled").and_then(Value::as_bool) == Some(false);
+    Ok(!has_own && settings.runs_hooks(line))
 }
 
 fn pi_has_own_setting(line: &Invocation) -> bool {
-    let folders = [line.dir.join(".pi"), line.folder("PI_CODING_AGENT_DIR", ".pi/agent")];
-    let files = folders.iter().filter_map(|dir| read_json(&dir.join("settings.json")));
-    files
+    pi::settings(line)
         .into_iter()
         .any(|file| file["compaction"]["enabled"] == false || file["compaction"]["reserveTokens"].is_number())
 }

@@ -1,5 +1,4 @@
 //! One launch, with each agent's own means of being extended.
-#![allow(dead_code, reason = "each feature uses a part")]
 
 use std::ffi::OsString;
 

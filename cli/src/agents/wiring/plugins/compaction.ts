@@ -1,6 +1,6 @@
 // Asks Forge about a compaction, as Claude Code's hook does.
 
-import { execFile } from "node:child_process";
+import { hook as hookOf } from "./forgectl.ts";
 
 /** What `forgectl run` passes in. */
 export const plan = JSON.parse(process.env.FORGE_RUN_COMPACTION ?? "{}") as { asks?: boolean; threshold?: number | null };
@@ -13,15 +13,7 @@ export interface Answer {
 
 /** The answer is empty if Forge gives none, and the agent goes on as it would without it. */
 function hook(event: object, ...flags: string[]): Promise<Answer> {
-  const args = ["-C", process.env.FORGE_RUN_DIR ?? ".", "--json", "hook", "compaction", ...flags];
-  return new Promise<string>((resolve) => {
-    const child = execFile(process.env.FORGE_RUN_FORGECTL ?? "forgectl", args, (_error, stdout) => {
-      resolve(stdout);
-    });
-    child.stdin?.on("error", () => undefined).end(JSON.stringify(event));
-  })
-    .then((json) => JSON.parse(json) as Answer)
-    .catch(() => ({}));
+  return hookOf<Answer>(["compaction", ...flags], event);
 }
 
 export function shouldCompact(): Promise<Answer> {

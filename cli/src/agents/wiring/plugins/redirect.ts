@@ -29,6 +29,8 @@ const DEFAULTS: Partial<Record<Vendor, string>> = {
 };
 /** Marks the process, since an agent may load a plugin more than once. */
 const INSTALLED = Symbol.for("forge.redirect");
+/** Holds the id of the session, for an agent whose requests have none. */
+export const SESSION = Symbol.for("forge.session");
 
 const gateways = new Map<string, Promise<string>>();
 
@@ -72,14 +74,17 @@ export function redirect(): void {
     const address = input instanceof Request ? input.url : input.toString();
     const method = init?.method ?? request?.method ?? "GET";
     let url: string | undefined;
+    const headers = new Headers(init?.headers ?? request?.headers);
     try {
-      url = await reroute(address, method, new Headers(init?.headers ?? request?.headers));
+      url = await reroute(address, method, headers);
     } catch (error) {
       // The agents show an error's body, but call any exception a lost connection.
       return Response.json({ type: "error", error: { type: "forge_error", message: String(error) } }, { status: 400 });
     }
     if (url === undefined) return direct(input, init);
-    return direct(request ? new Request(url, request) : url, init);
+    const session: unknown = Reflect.get(globalThis, SESSION);
+    if (typeof session === "string") headers.set("x-forge-agent-session", session);
+    return direct(request ? new Request(url, request) : url, { ...init, headers });
   };
   Object.assign(globalThis, { fetch: Object.assign(through, direct), [INSTALLED]: true });
 }

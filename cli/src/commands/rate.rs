@@ -1,0 +1,44 @@
+//! `rate`.
+
+use std::process::ExitCode;
+
+use anyhow::{Result, ensure};
+use forge_api::Channel;
+use forge_api::v1::RateRequest;
+use forge_api::v1::routing_client::RoutingClient;
+
+use crate::Cx;
+use crate::output::{self, plain};
+
+const RATINGS: [&str; 3] = ["over", "ok", "under"];
+
+#[derive(clap::Args)]
+#[group(skip)]
+#[command(
+    override_usage = "forgectl rate <over|ok|under> [ID]\n       forgectl rate --undo [ID]",
+    after_help = "Inside Claude Code and pi it is /rate, which calls no model."
+)]
+pub struct Args {
+    /// over: something cheaper would have done; ok; under: it was too weak
+    #[arg(required_unless_present = "undo")]
+    rating: Option<String>,
+    /// A turn's, a run's or a unit's id, from `history` [default: this session's last, else the project's]
+    id: Option<String>,
+    /// Take back that rating, or else the latest
+    #[arg(long)]
+    undo: bool,
+    /// The agent's own id for the session
+    #[arg(long, hide = true)]
+    agent_session: Option<String>,
+}
+
+pub async fn run(args: Args, mut client: RoutingClient<Channel>, cx: &Cx) -> Result<ExitCode> {
+    let Args { rating, id, undo, agent_session } = args;
+    let rating = rating.unwrap_or_default();
+    let is_rating = RATINGS.iter().any(|known| known.eq_ignore_ascii_case(&rating));
+    ensure!(is_rating || undo, "{rating:?} is not a rating; use over, ok or under");
+    let id = id.or_else(|| (!is_rating).then(|| rating.clone())).unwrap_or_default();
+    let reply = client.rate(RateRequest { scope: cx.scope(), rating, id, undo, agent_session }).await?.into_inner();
+    output::warn_all(&reply.warnings);
+    cx.show(&reply, |reply| plain(&reply.summary))
+}

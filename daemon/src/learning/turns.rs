@@ -1,0 +1,183 @@
+//! A project's latest [`Turns`]. A [`Turn`] is one prompt of the user's and the work that follows, or one sub-agent's
+//! run. An [`Offer`] is what an agent was told to run the next one on.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use forge_models::{Tier, Tokens, Usd};
+use forge_routing::{Basis, Choice, Finished, SessionId};
+use forge_sf::{Tag, Unit};
+use jiff::Timestamp;
+use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
+use serde::{Deserialize, Serialize};
+
+use crate::store::{Batch, Keys, Store};
+
+const TURNS: usize = 500;
+const OFFERS: usize = 256;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Turn {
+    pub id: String,
+    /// Its id is the end of the turn's, which is short enough to type.
+    pub unit: Unit,
+    /// A sub-agent's kind.
+    pub tags: Vec<Tag>,
+    pub session: SessionId,
+    /// The agent's id for the sub-agent.
+    pub subagent: Option<String>,
+    /// Tells its prompt from the session's next. It holds none of the words.
+    pub prompt: String,
+    pub choice: Choice,
+    pub tier: Tier,
+    pub basis: Basis,
+    pub steering: Steering,
+    pub started: Timestamp,
+    /// When its latest call began or ended.
+    pub active: Timestamp,
+    /// A call is under way, or the last reply asked for a tool.
+    pub is_working: bool,
+    pub calls: u64,
+    /// `None` while no call of it has a price.
+    pub cost: Option<Usd>,
+    /// `None` once a compaction has replaced the history.
+    pub cached: Option<Cached>,
+}
+
+/// The history as the provider last saw it.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Cached {
+    pub tokens: Tokens,
+    pub at: Timestamp,
+    /// It was written for the long lifetime, or its provider may keep it that long.
+    pub lasts_long: bool,
+}
+
+/// How far Forge has a say in what a session runs on.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Steering {
+    pub means: Means,
+    /// The user gave it on the command line, or picked it in the session.
+    pub keeps_model: bool,
+    pub keeps_effort: bool,
+    /// The agent changes effort by appending a message.
+    pub effort_keeps_cache: bool,
+}
+
+/// When an agent takes a choice.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Means {
+    #[default]
+    Never,
+    AtLaunch,
+    EachTurn,
+}
+
+#[derive(Clone, Debug)]
+pub struct Offer {
+    pub session: SessionId,
+    pub subagent: Option<String>,
+    pub kind: Option<Tag>,
+    /// What the agent would use without Forge.
+    pub own: Choice,
+    pub chosen: Choice,
+    pub steering: Steering,
+    pub at: Timestamp,
+}
+
+pub struct Turns {
+    keys: Keys,
+    store: Arc<Store>,
+    /// Newest first. `None` until the store has been read.
+    turns: Mutex<Option<VecDeque<Turn>>>,
+    /// Newest first.
+    offers: Mutex<VecDeque<Offer>>,
+}
+
+impl Turn {
+    pub fn finished(&self) -> Finished {
+        Finished {
+            run: self.id.clone(),
+            unit: self.unit.clone(),
+            tags: self.tags.clone(),
+            tier: self.tier,
+            success: true,
+            cost: self.cost,
+            choice: Some(self.choice.clone()),
+            session: self.session.clone(),
+            basis: self.basis.clone(),
+        }
+    }
+
+    /// Whether it is of the session's own conversation, in whichever launch.
+    pub fn is_main_of(&self, session: &SessionId) -> bool {
+        let is_other_history = self.session.agent.as_ref().zip(session.agent.as_ref()).is_some_and(|(a, b)| a != b);
+        self.subagent.is_none() && self.session.is_same(session) && !is_other_history
+    }
+}
+
+impl Turns {
+    pub(super) fn new(keys: &Keys, store: &Arc<Store>) -> Self {
+        Self { keys: keys.clone(), store: Arc::clone(store), turns: Mutex::default(), offers: Mutex::default() }
+    }
+
+    /// Newest first. `None` while the store cannot be read. A record that is damaged is left out.
+    pub fn lock(&self) -> Option<MappedMutexGuard<'_, VecDeque<Turn>>> {
+        let mut turns = self.turns.lock();
+        if turns.is_none() && self.store.failure().is_none() {
+            let stored: Vec<_> = self.store.scan(&self.keys.turns()).flatten().collect();
+            *turns = Some(stored.into_iter().rev().map(|(_, turn)| turn).collect());
+        }
+        MutexGuard::try_map(turns, Option::as_mut).ok()
+    }
+
+    /// Those that a model has answered, newest first.
+    pub fn latest(&self) -> Vec<Turn> {
+        self.lock().map_or_else(Vec::new, |turns| turns.iter().filter(|turn| turn.calls > 0).cloned().collect())
+    }
+
+    /// The newest that passes a test.
+    pub fn find(&self, test: impl Fn(&Turn) -> bool) -> Option<Turn> {
+        self.lock()?.iter().find(|turn| test(turn)).cloned()
+    }
+
+    /// Adds a turn. It is stored with its first call's booking.
+    pub fn open(&self, turn: Turn) {
+        self.lock().iter_mut().for_each(|turns| turns.push_front(turn.clone()));
+    }
+
+    /// Changes the turn that is this unit, and queues it for the store in place of the oldest.
+    pub fn change<T>(&self, unit: &Unit, batch: &mut Batch, change: impl FnOnce(&mut Turn) -> T) -> Option<T> {
+        let mut turns = self.lock()?;
+        let turn = turns.iter_mut().find(|turn| turn.unit == *unit)?;
+        let changed = change(turn);
+        // While the store fails, writes would only pile up in memory.
+        let mut discarded = Batch::default();
+        let batch = if self.store.failure().is_none() { batch } else { &mut discarded };
+        batch.put(self.keys.turns().with(&turn.id), turn);
+        let kept = turns.len().min(TURNS);
+        for old in turns.drain(kept..) {
+            batch.delete(self.keys.turns().with(old.id));
+        }
+        Some(changed)
+    }
+
+    pub fn clear(&self, batch: &mut Batch) {
+        for turn in self.lock().map(|mut turns| std::mem::take(&mut *turns)).unwrap_or_default() {
+            batch.delete(self.keys.turns().with(turn.id));
+        }
+    }
+
+    pub fn offer(&self, offer: Offer) {
+        let mut offers = self.offers.lock();
+        offers.retain(|earlier| (&earlier.session, &earlier.subagent) != (&offer.session, &offer.subagent));
+        offers.push_front(offer);
+        offers.truncate(OFFERS);
+    }
+
+    pub fn offered(&self, session: &SessionId, subagent: Option<&str>) -> Option<Offer> {
+        let offers = self.offers.lock();
+        offers.iter().find(|offer| offer.session.is_same(session) && offer.subagent.as_deref() == subagent).cloned()
+    }
+}

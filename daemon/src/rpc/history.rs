@@ -1,0 +1,86 @@
+//! The reply of `Routing.GetHistory`.
+
+use forge_api::v1::{ChoiceRecord, Feedback, History, PastRun, Window};
+use forge_models::Usd;
+use forge_routing::{ChoiceView, Rating, TierView};
+
+use super::routing::{effort, id_of, model_and_effort};
+use crate::error::Error;
+use crate::projects::Project;
+use crate::runs::{self, Past};
+
+pub fn history(project: &Project) -> Result<History, Error> {
+    let mut reply = History {
+        runs: runs::history::recent(project)?.into_iter().map(past_run).collect(),
+        warnings: project.history_file.warning().into_iter().collect(),
+        ..History::default()
+    };
+    for view in runs::history::patterns(project)? {
+        reply.windows.extend(view.tiers.into_iter().map(|tier| window(&view.pattern, tier)));
+        reply.choices.extend(view.choices.into_iter().map(|choice| choice_record(&view.pattern, choice)));
+    }
+    reply.feedback = project.learning.lock()?.feedback.iter().rev().map(feedback).collect();
+    Ok(reply)
+}
+
+fn window(pattern: &str, view: TierView) -> Window {
+    Window {
+        pattern: pattern.to_owned(),
+        tier: view.tier.to_string(),
+        successes: view.successes,
+        failures: view.failures,
+        rated_over: view.over,
+        rated_under: view.under,
+        failure_rate: view.failure_rate,
+        cost_per_success_usd: view.cost_per_success.map(Usd::dollars),
+    }
+}
+
+fn choice_record(pattern: &str, view: ChoiceView) -> ChoiceRecord {
+    ChoiceRecord {
+        pattern: pattern.to_owned(),
+        model: view.choice.model,
+        effort: effort(view.choice.effort),
+        tries: view.tries,
+        successes: view.successes,
+        rated_over: view.over,
+        rated_under: view.under,
+        cost_per_success_usd: view.cost_per_success.map(Usd::dollars),
+        cost_per_try_usd: view.cost_per_try.map(Usd::dollars),
+    }
+}
+
+fn feedback(entry: &forge_routing::Feedback) -> Feedback {
+    let (model, effort) = model_and_effort(entry.choice.clone());
+    Feedback {
+        time: entry.at.to_string(),
+        unit_type: entry.unit_type.clone(),
+        unit_id: entry.unit_id.clone(),
+        tier: entry.tier.to_string(),
+        rating: entry.rating.to_string(),
+        model,
+        effort,
+    }
+}
+
+fn past_run(past: Past) -> PastRun {
+    let (unchecked, run) = (past.is_turn(), past.run);
+    let (model, effort) = model_and_effort(run.choice);
+    PastRun {
+        run: run.run,
+        unit_type: run.unit.kind.to_string(),
+        unit_id: id_of(&run.unit),
+        tier: run.tier.to_string(),
+        model,
+        effort,
+        ok: run.success && !(unchecked && past.rating == Some(Rating::Under)),
+        abandoned: past.abandoned,
+        cost_usd: run.cost.map(Usd::dollars),
+        finished_at: past.ended.to_string(),
+        title: past.title,
+        rating: past.rating.map(|rating| rating.to_string()),
+        session: run.session.name,
+        tags: run.tags.iter().map(ToString::to_string).collect(),
+        unchecked,
+    }
+}
