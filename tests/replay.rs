@@ -179,7 +179,7 @@ fn a_users_text_stays_text_in_the_page_and_the_terminal() {
     let marked = |from: &str| EXAMPLE.replace(from, markup);
     sandbox.write("a.jsonl", marked("(Made-up example)").replace("\"Read\"", &format!("\"{markup}\"")));
     sandbox.write("b.jsonl", marked("claude-sonnet-4-6").replace("msg_made_up", "b"));
-    assert!(page(&sandbox, &["replay", "."]).contains("x&#34;&#62;&#60;script&#62;"));
+    assert!(page(&sandbox, &["replay", "."]).contains("x&quot;&gt;&lt;script&gt;"));
     assert!(!sandbox.ok(&["replay", "."]).contains('\x1b'));
 }
 
@@ -199,7 +199,7 @@ fn the_reports_page_shows_the_ledger_empty_or_not() {
     sandbox.ok(&[&session[..], &["start", "execute-task", "M001/S01/T01", "--model", "claude-sonnet-4-6"]].concat());
     sandbox.ok(&[&session[..], &["finish", "--ok", "--cost", "1.25"]].concat());
     let page = page(&sandbox, &["report"]);
-    assert!(page.contains("$1.25") && page.contains("M001/S01/T01") && page.contains("&#60;b&#62;night"), "{page}");
+    assert!(page.contains("$1.25") && page.contains("M001/S01/T01") && page.contains("&lt;b&gt;night"), "{page}");
 }
 
 #[tokio::test]

@@ -53,6 +53,7 @@ class Upstream(ThreadingHTTPServer):
         self.script, self.window, self.pause, self.prefix = script, window, pause, prefix
         self.calls: deque[Call] = deque()
         self.rejections: list[str] = []
+        self.headers: dict[str, str] = {}  # added to every response
         self._cache = provider.Cache()
         self._lock = threading.Lock()
 
@@ -159,6 +160,8 @@ class _Handler(BaseHTTPRequestHandler):
         self.send_response(status)
         self.send_header("content-type", "text/event-stream" if isinstance(body, list) else "application/json")
         self.send_header("transfer-encoding", "chunked")
+        for name, value in self.server.headers.items():
+            self.send_header(name, value)
         self.end_headers()
         frames = [f"{len(chunk):x}\r\n{chunk}\r\n" for chunk in (*chunks, "")]
         for frame in frames if self.server.pause else ["".join(frames)]:

@@ -56,6 +56,8 @@ enum Command {
     #[command(flatten)]
     Prices(commands::prices::Command),
     #[command(flatten)]
+    Ui(commands::ui::Command),
+    #[command(flatten)]
     Prompts(prompts::Command),
     #[command(flatten)]
     Context(context::Command),
@@ -94,6 +96,7 @@ fn execute(arguments: Arguments) -> anyhow::Result<ExitCode> {
             Command::Report(args) => commands::report::run(args, &cx).await,
             Command::Budget(args) => commands::budget::run(args, &cx).await,
             Command::Quota => commands::quota::run(&cx).await,
+            Command::Ui(command) => commands::ui::run(command, &cx).await,
             Command::Prompts(command) => prompts::run(command, &cx).await,
             Command::Context(command) => context::run(command, &cx).await,
             Command::Budgets(command) => budgets::run(command, &cx).await,

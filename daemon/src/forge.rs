@@ -17,6 +17,7 @@ use crate::projects::Projects;
 use crate::scheduler::Scheduler;
 use crate::sessions::Sessions;
 use crate::store::Store;
+use crate::web::{Dashboard, Sources};
 
 pub struct Forge {
     pub home: Home,
@@ -30,6 +31,7 @@ pub struct Forge {
     pub calls: Arc<Calls>,
     pub harnesses: Harnesses,
     pub gateway: Arc<Gateway>,
+    pub dashboard: Dashboard,
     pub prompts: forge_prompt::Cache,
     /// Cancelled to ask the daemon to stop, which it does once no call is under way.
     pub stopping: CancellationToken,
@@ -50,6 +52,8 @@ impl Forge {
         let conversations = Arc::new(Conversations::new(&home, &store, &clock, &scheduler));
         let calls = Arc::new(Calls::new(&home, &store, &clock, &scheduler, &conversations));
         let gateway = Arc::new(Gateway::new(&home, &projects, &sessions, &calls, &shutdown, &tasks));
+        let sources = Sources::new(&clock, &store, &projects, &calls, &gateway);
+        let dashboard = Dashboard::new(home.data_dir().join("dashboard"), sources, &shutdown, &tasks);
         Ok(Arc::new(Self {
             home,
             clock,
@@ -62,6 +66,7 @@ impl Forge {
             calls,
             harnesses: Harnesses::default(),
             gateway,
+            dashboard,
             prompts: forge_prompt::Cache::default(),
             stopping: CancellationToken::new(),
             shutdown,
@@ -78,5 +83,6 @@ impl Forge {
         self.conversations.sweep_soon(None);
         Arc::clone(&self.calls).sweep_after(Duration::ZERO);
         self.gateway.start();
+        self.dashboard.start();
     }
 }

@@ -9,9 +9,13 @@ mod logging;
 // The public API, and all that knows protobuf.
 mod rpc;
 
-// Everything that is running, and the other way in.
+// Everything that is running, and the other ways in.
 mod forge;
 mod gateway;
+mod web;
+
+// What those two share as HTTP servers.
+mod loopback;
 
 // Work on a request or a file that a user hands in.
 mod archive;
@@ -42,5 +46,6 @@ mod error;
 mod events;
 mod scheduler;
 mod store;
+mod words;
 
 pub use lifecycle::main;

@@ -6,6 +6,7 @@ mod bills;
 mod binding;
 mod ceilings;
 mod compacting;
+mod dashboard;
 mod endpoints;
 mod forwarding;
 mod harness;

@@ -27,3 +27,4 @@ pub fn choice_name(model: Option<&str>, effort: Option<&str>) -> String {
 pub fn dollars(text: &str) -> Result<f64, String> {
     text.trim().trim_start_matches('$').parse().map_err(|_| "write an amount of dollars, such as 0.25".to_owned())
 }
+pub mod ui;

@@ -5,6 +5,7 @@ use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
 use forge_api::v1::ledger_client::LedgerClient;
+use forge_api::v1::pages_client::PagesClient;
 use forge_api::v1::{GetReportRequest, Report, Spend};
 
 use crate::output::{self, BAD, BOLD, GOOD, LIST_PRICES, Table, count, levers, line, paint, percent, usd};
@@ -44,9 +45,11 @@ pub async fn run(Args { all, since, until, by, csv, html }: Args, cx: &Cx) -> Re
     // Every agent under `run` has FORGE_SESSION set, so only the flag narrows a report.
     let session_only = std::env::args_os().any(|word| word.as_encoded_bytes().starts_with(b"--session"));
     let request = GetReportRequest { scope: cx.scope(), session_only, all, since, until, by };
-    let report = forge_api::roomy!(LedgerClient::new(cx.channel().await?)).get_report(request).await?.into_inner();
+    let report =
+        forge_api::roomy!(LedgerClient::new(cx.channel().await?)).get_report(request.clone()).await?.into_inner();
     if let Some(file) = html {
-        html::write_report(cx, &report, &file).await?;
+        let page = forge_api::roomy!(PagesClient::new(cx.channel().await?)).render_report(request).await?;
+        html::write(&file, &page.get_ref().html)?;
     }
     if csv {
         output::raw(&spreadsheet(&report)?)?;

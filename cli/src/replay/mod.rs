@@ -51,28 +51,34 @@ pub async fn run(Command::Replay { paths, html, since, login, all, model }: Comm
             absolute.to_str().with_context(|| format!("{} is not valid UTF-8; name its folder", path.display()))?;
         Ok(text.to_owned())
     });
-    let request =
-        ReplayRequest { scope: cx.scope(), paths: paths.collect::<Result<_>>()?, model: model.clone(), since, login };
-    let result = replay(request, cx).await?;
+    let request = ReplayRequest {
+        scope: cx.scope(),
+        paths: paths.collect::<Result<_>>()?,
+        model: model.clone(),
+        since,
+        login,
+        html: html.is_some(),
+    };
+    let (result, page) = replay(request, cx).await?;
     words::problems(&result).for_each(output::warn);
     if model.is_some() && result.estimated_calls == 0 {
         output::warn("--model changed nothing: transcripts are billed as the models that they name");
     }
     if let Some(file) = html {
-        html::write_replay(&result, &file)?;
+        html::write(&file, &page)?;
     }
     cx.show(&result, |result| text::render(result, all))
 }
 
-/// Shows progress on a terminal until the result comes.
-async fn replay(request: ReplayRequest, cx: &Cx) -> Result<ReplayResult> {
+/// Shows progress on a terminal until the result comes, with its page if one was asked for.
+async fn replay(request: ReplayRequest, cx: &Cx) -> Result<(ReplayResult, String)> {
     let mut client = forge_api::roomy!(TranscriptsClient::new(cx.channel().await?));
     let mut updates = client.replay(request).await?.into_inner();
     let style = ProgressStyle::with_template("Replaying {bar:30} {bytes} of {total_bytes}, {eta} left")?;
     let bar = ProgressBar::no_length().with_style(style).with_finish(ProgressFinish::AndClear);
     while let Some(update) = updates.message().await? {
         if let Some(result) = update.result {
-            return Ok(result);
+            return Ok((result, update.html.unwrap_or_default()));
         }
         if let Some(progress) = update.progress.filter(|progress| progress.total_bytes > 0) {
             bar.set_length(progress.total_bytes);

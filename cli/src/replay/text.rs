@@ -20,7 +20,7 @@ pub fn render(result: &ReplayResult, all: bool) -> String {
         vec![format!("Replayed {}.\n", words::extent(result)), conversations(&result.conversations, listed)];
     sections.extend([groups("Agent", &result.by_agent, listed), groups("Project", &result.by_project, listed)]);
     if let Some(whole) = result.cost_usd.filter(|cost| *cost > 0.0) {
-        let parts = result.breakdown.iter().map(|part| (words::part(&part.kind), part.cost_usd));
+        let parts = result.breakdown.iter().map(|part| (&*part.label, part.cost_usd));
         sections.push(shares("Where the money went", parts, whole));
         if !result.stale_results.is_empty() {
             let heading = format!("Of that, results over {} turns old", result.stale_after_turns);
@@ -37,7 +37,7 @@ pub fn render(result: &ReplayResult, all: bool) -> String {
         }
     }
     sections.push(verdict(result));
-    sections.push(words::notes(result).iter().map(|note| paint(DIM, note) + "\n").collect());
+    sections.push(result.notes.iter().map(|note| paint(DIM, note) + "\n").collect());
     sections.extend((!result.advice.is_empty()).then(|| advice(&result.advice)));
     sections.join("\n")
 }
@@ -52,7 +52,7 @@ fn shorten(text: &str) -> String {
 fn conversations(all: &[ReplayConversation], listed: usize) -> String {
     let mut table = Table::new(words::HEADINGS);
     for conversation in all.iter().take(listed) {
-        table.row(words::row(conversation, shorten(&words::name(conversation))));
+        table.row(words::row(conversation, shorten(&conversation.name)));
     }
     with_rest(&table, all.len(), listed)
 }

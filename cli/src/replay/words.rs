@@ -1,8 +1,6 @@
-//! The wording that the terminal and the page share.
+//! The wording of a replay's tables.
 
-use std::path::Path;
-
-use forge_api::v1::{ReplayConversation, ReplayEffortCap, ReplayLogin, ReplayResult};
+use forge_api::v1::{ReplayConversation, ReplayResult};
 
 use crate::output::{local_time, percent, usd};
 
@@ -41,29 +39,8 @@ pub fn levers(result: &ReplayResult) -> Vec<(String, f64)> {
     levers.into_iter().filter(|(_, saved)| *saved != 0.0).collect()
 }
 
-pub fn part(kind: &str) -> &str {
-    match kind {
-        "cache_reads" => "Cache reads",
-        "pause_rebuilds" => "Rebuilds after pauses",
-        "other_rebuilds" => "Other cache misses",
-        "new_input" => "New input",
-        "output" => "Output",
-        "beside" => "Summaries, advisors and searches",
-        other => other,
-    }
-}
-
 pub fn or_unknown(name: &str) -> &str {
     if name.is_empty() { "(unknown)" } else { name }
-}
-
-/// Its folder and first prompt or, failing those, its session or its file.
-pub fn name(conversation: &ReplayConversation) -> String {
-    let ReplayConversation { folder, title, session, file, .. } = conversation;
-    let last = |path: &str| Path::new(path).file_name().unwrap_or_default().to_string_lossy().into_owned();
-    let what = [title, session].into_iter().find(|text| !text.is_empty()).map_or_else(|| last(file), String::clone);
-    let role = if conversation.subagent { "sub-agent".to_owned() } else { String::new() };
-    [last(folder), role, what].into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join(": ")
 }
 
 /// The cost, the cost with Forge, and the share saved.
@@ -87,72 +64,6 @@ pub fn row(conversation: &ReplayConversation, name: String) -> [String; 7] {
         with_forge,
         saved,
     ]
-}
-
-fn login(login: ReplayLogin) -> String {
-    let kinds = [
-        (login.key_calls, "an API key"),
-        (login.subscription_calls, "a subscription"),
-        (login.unknown_calls, "no key"),
-    ];
-    let found = kinds.into_iter().filter(|(calls, _)| *calls > 0);
-    let found = found.map(|(calls, kind)| format!("{kind} for {}", plural(calls, "call"))).collect::<Vec<_>>();
-    let source =
-        if login.given { "as --login says" } else { "by the signs in the transcripts; --login overrides that" };
-    format!("Assumed {} ({source}). Only a key gets keep-alives.", found.join(", "))
-}
-
-fn effort_cap(found: &ReplayEffortCap) -> String {
-    let ReplayEffortCap { cap, calls, .. } = found;
-    let recorded = plural(found.recorded_calls, "call");
-    let touched =
-        format!("Routing's cap at {cap} effort would touch {calls} of the {recorded} whose effort is recorded");
-    match calls {
-        0 => format!("{touched}."),
-        _ => format!(
-            "{touched}. They cost {}, of which {} was output. That is not counted as saved.",
-            usd(found.cost_usd),
-            usd(found.output_usd)
-        ),
-    }
-}
-
-/// What the figures leave out or assume.
-pub fn notes(result: &ReplayResult) -> Vec<String> {
-    let mut notes = Vec::from_iter(result.login.filter(|_| result.calls > 0).map(login));
-    notes.extend(result.effort_cap.as_ref().map(effort_cap));
-    if result.already_shortened_calls > 0 {
-        let calls = plural(result.already_shortened_calls, "call");
-        notes.push(format!("No saving is offered on {calls} whose old results had been hidden already."));
-    }
-    if result.unpriced_calls > 0 {
-        let models: Vec<_> =
-            result.models.iter().filter(|model| model.cost_usd.is_none()).map(|model| &*model.model).collect();
-        let calls = plural(result.unpriced_calls, "call");
-        notes.push(format!(
-            "Amounts leave out {calls} with no known price ({}). You can set one in your preferences.",
-            models.join(", ")
-        ));
-    }
-    if result.estimated_calls > 0 {
-        notes.push(format!(
-            "Usage is estimated for {} from recordings, which hold none. They are billed as --model, by default Sonnet 4.6.",
-            plural(result.estimated_calls, "call")
-        ));
-    }
-    if result.repeated_replies > 0 {
-        notes.push(format!(
-            "Left out {} that resumed, forked or copied sessions repeat.",
-            plural(result.repeated_replies, "call")
-        ));
-    }
-    if result.damaged_lines > 0 {
-        notes.push(format!("Skipped {}.", plural(result.damaged_lines, "damaged line")));
-    }
-    notes.push("Amounts are at list prices, whatever a subscription charges.".to_owned());
-    notes
-        .push("The estimate assumes that the agent acts as recorded. It says nothing about answer quality.".to_owned());
-    notes
 }
 
 pub fn problems(result: &ReplayResult) -> impl Iterator<Item = String> {

@@ -68,6 +68,11 @@ impl State {
         self.calls
     }
 
+    /// How long the provider is taken to keep the last prompt, if it does.
+    pub fn cache_lifetime(&self) -> Option<std::time::Duration> {
+        self.cache.latest().map(|(_, seconds)| std::time::Duration::from_secs(seconds))
+    }
+
     /// What `conversation`, which starts from a summary of this one, takes over from it.
     pub(crate) fn after_compaction(&self, conversation: &Conversation, model: &Model) -> Self {
         Self {

@@ -2,7 +2,7 @@
 
 use forge_context::{Levers, Reference, Technique};
 use forge_models::{Tokens, Usd};
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use super::OwnLimit;
@@ -23,6 +23,8 @@ pub struct Call {
     pub id: String,
     /// The project's key.
     pub project: String,
+    /// The agent's own id for its session.
+    pub agent_session: Option<String>,
     /// When the request is sent, as far as the provider's cache is concerned.
     pub time: Timestamp,
     /// The edits that earlier attempts at this request were refused with, in order.
@@ -50,6 +52,10 @@ pub struct Call {
     pub saved: Option<Usd>,
     pub saved_by: Levers,
     pub conversation_saved: Option<Usd>,
+    /// The reply asks for a tool, so the agent's turn goes on.
+    pub calls_tool: bool,
+    /// How long the provider is taken to keep its prompt.
+    pub cached_for: Option<SignedDuration>,
 }
 
 /// How a call reaches the provider.

@@ -7,6 +7,7 @@ use std::collections::VecDeque;
 use std::fs;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Once};
 
 use bytes::Bytes;
@@ -31,6 +32,7 @@ pub struct Journal {
     path: PathBuf,
     file: Mutex<FileRotate<AppendCount>>,
     loaded: Once,
+    changes: AtomicU64,
     /// The newest first.
     calls: Mutex<VecDeque<Arc<Call>>>,
     /// By the call's id, as the client sent them. The oldest first.
@@ -40,7 +42,14 @@ pub struct Journal {
 impl Journal {
     pub fn new(path: &Path) -> Self {
         let (calls, requests) = Default::default();
-        Self { path: path.to_owned(), file: Mutex::new(open(path)), loaded: Once::new(), calls, requests }
+        Self {
+            path: path.to_owned(),
+            file: Mutex::new(open(path)),
+            loaded: Once::new(),
+            changes: AtomicU64::new(0),
+            calls,
+            requests,
+        }
     }
 
     /// Adds a call, or replaces the one with its id.
@@ -61,6 +70,12 @@ impl Journal {
             None => calls.insert(newer, Arc::new(call)),
         }
         calls.truncate(CALLS);
+        self.changes.fetch_add(1, Relaxed);
+    }
+
+    /// Grows whenever a call begins or ends.
+    pub fn changes(&self) -> u64 {
+        self.changes.load(Relaxed)
     }
 
     pub(super) fn hold(&self, id: &str, request: Bytes) {

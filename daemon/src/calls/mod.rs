@@ -20,7 +20,7 @@ mod turn;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub use call::{Call, Hints, Lane};
+pub use call::{Call, Hints, Lane, Outcome};
 use forge_api::Home;
 use forge_context::{KeepReadings, Plan};
 use forge_models::{Line, Model, Tokens, Usage};
@@ -31,7 +31,6 @@ use parking_lot::Mutex;
 pub use pauses::{AgentName, Attendance, OwnLimit, Question, Timing};
 pub use prepare::{Outbound, parse};
 
-use self::call::Outcome;
 use crate::clock::Clock;
 use crate::conversations::{Conversations, Filed};
 use crate::error::{Error, blocking};
@@ -115,6 +114,7 @@ impl Calls {
         (call.id, call.project) = (self.clock.new_id(), project.key().to_owned());
         call.time = call.hints.time.unwrap_or_else(|| self.clock.now());
         call.origin.session.clone_from(&session.name);
+        call.agent_session.clone_from(&session.agent_id);
         call.origin.subscription = call.endpoint.login == Login::Subscription;
         let is_traffic = matches!(call.lane, Lane::Gateway | Lane::Observed);
         let counted = is_traffic.then(|| session.begin_call(call.endpoint.login));

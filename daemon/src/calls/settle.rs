@@ -37,10 +37,12 @@ impl Flight {
 
     /// Starts a new record for the same request.
     pub fn retry(&mut self, without: Suspect) {
-        let Call { lane, endpoint, origin, hints, project, time, mut suspects, .. } = mem::take(&mut self.call);
+        let Call { lane, endpoint, origin, hints, project, agent_session, time, mut suspects, .. } =
+            mem::take(&mut self.call);
         suspects.push(without);
         let id = self.calls.clock.new_id();
-        self.call = Call { lane, endpoint, origin, hints, id, project, time, suspects, ..Call::default() };
+        self.call =
+            Call { lane, endpoint, origin, hints, id, project, agent_session, time, suspects, ..Call::default() };
     }
 
     /// Books what the response reported, and an estimate of what it did not. It counts at once, and the result ends
@@ -135,6 +137,8 @@ impl Flight {
             }
             self.begin_pause(&state, model, report.usage_is_final, batch);
             self.call.saved_by = settled.by;
+            self.call.calls_tool = report.calls_tool;
+            self.call.cached_for = state.cache_lifetime().and_then(|lifetime| lifetime.try_into().ok());
             notices.extend(settled.notices);
             settled.saved
         } else {

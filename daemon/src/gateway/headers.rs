@@ -3,11 +3,10 @@
 use forge_models::Usd;
 use forge_wire::Document;
 use http::header::{self, HeaderMap, HeaderName, HeaderValue};
-use http::uri::{Authority, Uri};
 use jiff::Timestamp;
 
 use crate::calls::OwnLimit;
-use crate::upstream::{Login, is_loopback};
+use crate::upstream::Login;
 
 const OWN_PREFIX: &str = "x-forge-";
 const TIME: &str = "x-forge-time";
@@ -112,20 +111,6 @@ fn list<'a>(headers: &'a HeaderMap, name: &str) -> impl Iterator<Item = &'a str>
     headers.get_all(name).iter().filter_map(|value| value.to_str().ok()).flat_map(|all| all.split(',')).map(str::trim)
 }
 
-/// Whether a request is addressed to this machine, and comes from no web page but the gateway's own origin.
-pub fn is_local(headers: &HeaderMap, port: u16) -> bool {
-    let is_our_host = |value: &HeaderValue| {
-        Authority::try_from(value.as_bytes()).is_ok_and(|host| !host.as_str().contains('@') && is_loopback(host.host()))
-    };
-    let is_our_origin = |value: &HeaderValue| {
-        Uri::try_from(value.as_bytes())
-            .is_ok_and(|origin| origin.host().is_some_and(is_loopback) && origin.port_u16() == Some(port))
-    };
-    headers.contains_key(header::HOST)
-        && headers.get_all(header::HOST).iter().all(is_our_host)
-        && headers.get_all(header::ORIGIN).iter().all(is_our_origin)
-}
-
 pub fn wants_websocket(headers: &HeaderMap) -> bool {
     list(headers, "upgrade").any(|protocol| protocol.eq_ignore_ascii_case("websocket"))
 }
@@ -186,19 +171,6 @@ mod tests {
         assert_eq!(ids(&[("session-id", "s"), ("thread-id", "a")]), sub);
         assert_eq!(ids(&[("x-session-id", "s")]), main);
         assert_eq!(ids(&[("x-session-id", "a"), ("x-parent-session-id", "s")]), sub);
-    }
-
-    #[test]
-    fn look_alike_hosts_and_origins_are_foreign() {
-        for host in ["127.0.0.1:7", "LOCALHOST:7", "[::1]:7"] {
-            assert!(is_local(&headers(&[("host", host), ("origin", "http://localhost:7")]), 7), "{host}");
-        }
-        for host in ["127.0.0.1.example", "localhost.example:7", "example@localhost", ""] {
-            assert!(!is_local(&headers(&[("host", host)]), 7), "{host}");
-        }
-        for origin in ["null", "http://localhost:8", "http://localhost.example:7"] {
-            assert!(!is_local(&headers(&[("host", "localhost:7"), ("origin", origin)]), 7), "{origin}");
-        }
     }
 
     #[test]

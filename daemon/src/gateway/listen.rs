@@ -1,30 +1,18 @@
-//! The gateway's loopback ports, lasting and lent, and their connections.
+//! The gateway's loopback ports, lasting and lent.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::io;
-use std::net::Ipv4Addr;
-use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Duration;
 
 use forge_api::{Lender, Loan, Proxies};
 use futures_util::{Stream, StreamExt};
-use hyper::server::conn::http1;
-use hyper::service::service_fn;
-use hyper_util::rt::TokioIo;
-use tokio::net::{TcpListener, TcpStream, UnixStream};
+use tokio::net::UnixStream;
 use tokio_util::sync::DropGuard;
 
 use super::{Gateway, serve};
+use crate::loopback::{self, RETRY};
 
-/// Below the ports that Linux and macOS hand to outgoing connections, one of which could hold ours at a restart.
-const PORTS: Range<u16> = 20_000..32_768;
-const PORTS_TO_TRY: usize = 64;
-/// The wait before another try at a port that is taken, or at accepting when descriptors have run out.
-const RETRY: Duration = Duration::from_secs(1);
-/// What one connection may buffer in each direction. Past it a slow client slows its own upstream.
-const BUFFER_BYTES: usize = 128 << 10;
 /// A program that a launch has left behind still has its URL, so the ports of this many ended launches are kept.
 const ENDED_LOANS: usize = 256;
 
@@ -54,25 +42,19 @@ pub struct Port {
 
 impl Gateway {
     pub(super) fn listen_anywhere(self: &Arc<Self>) -> io::Result<u16> {
-        let mut tries = 1..=PORTS_TO_TRY;
-        loop {
-            let port = PORTS.start + (getrandom::u32().map_err(io::Error::other)? % PORTS.len() as u32) as u16;
-            match self.listen(port) {
-                Err(error) if error.kind() == io::ErrorKind::AddrInUse && tries.next().is_some() => {}
-                listening => return listening.map(|()| port),
-            }
-        }
+        self.listen(loopback::bind_anywhere()?)
     }
 
-    fn listen(self: &Arc<Self>, number: u16) -> io::Result<()> {
-        let listener = std::net::TcpListener::bind((Ipv4Addr::LOCALHOST, number))?;
+    /// Gives the port's number.
+    fn listen(self: &Arc<Self>, listener: std::net::TcpListener) -> io::Result<u16> {
+        let number = listener.local_addr()?.port();
         tokio::spawn(
             self.shutdown
                 .clone()
                 .run_until_cancelled_owned(self.accept(listener, Port { number, is_lent: false, proxies: None })?),
         );
         self.ports.lock().lasting.insert(number, true);
-        Ok(())
+        Ok(number)
     }
 
     /// Whether a port that URLs name is served. If another program holds it, it is taken back when that one lets go.
@@ -80,12 +62,12 @@ impl Gateway {
         if let Some(is_served) = self.ports.lock().lasting.get(&port) {
             return *is_served;
         }
-        let Err(error) = self.listen(port) else { return true };
+        let Err(error) = loopback::bind(port).and_then(|listener| self.listen(listener)) else { return true };
         tracing::warn!(port, %error, "gateway URLs with this port will work again when it is free");
         self.ports.lock().lasting.insert(port, false);
         let gateway = Arc::clone(self);
         tokio::spawn(self.shutdown.clone().run_until_cancelled_owned(async move {
-            while gateway.listen(port).is_err() {
+            while loopback::bind(port).and_then(|listener| gateway.listen(listener)).is_err() {
                 tokio::time::sleep(RETRY).await;
             }
         }));
@@ -131,35 +113,10 @@ impl Gateway {
         listener: std::net::TcpListener,
         port: Port,
     ) -> io::Result<impl Future<Output = ()> + use<>> {
-        listener.set_nonblocking(true)?;
-        let (gateway, listener) = (Arc::clone(self), TcpListener::from_std(listener)?);
-        Ok(async move {
-            loop {
-                match listener.accept().await {
-                    Ok((stream, _)) => drop(gateway.tasks.spawn(converse(Arc::clone(&gateway), port.clone(), stream))),
-                    Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => {}
-                    Err(error) => {
-                        tracing::warn!(%error, "the gateway cannot accept a connection");
-                        tokio::time::sleep(RETRY).await;
-                    }
-                }
-            }
+        let site = Arc::new((Arc::clone(self), port));
+        loopback::accept(listener, &self.shutdown, &self.tasks, move |request| {
+            let site = Arc::clone(&site);
+            async move { serve::answer(&site.0, &site.1, request).await }
         })
-    }
-}
-
-/// When the daemon drains, the call under way is finished and the connection then closed.
-async fn converse(gateway: Arc<Gateway>, port: Port, stream: TcpStream) {
-    let _ = stream.set_nodelay(true);
-    let service = service_fn(|request| serve::answer(&gateway, &port, request));
-    let connection = http1::Builder::new()
-        .max_buf_size(BUFFER_BYTES)
-        .auto_date_header(false)
-        .serve_connection(TokioIo::new(stream), service);
-    let mut connection = std::pin::pin!(connection);
-    // How a connection ends is the concern of its two ends: its call has been booked either way.
-    if gateway.shutdown.run_until_cancelled(connection.as_mut()).await.is_none() {
-        connection.as_mut().graceful_shutdown();
-        let _ = connection.await;
     }
 }

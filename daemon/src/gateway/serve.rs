@@ -20,6 +20,7 @@ use super::{Gateway, call, headers, provider};
 use crate::calls::{Call, Hints, Lane};
 use crate::error::Error;
 use crate::ledger::Origin;
+use crate::loopback;
 use crate::sessions;
 use crate::upstream::{Endpoint, Login, Network, Provider, Target, Unanswered};
 
@@ -80,7 +81,7 @@ pub async fn answer(
     let mut body = Some(body);
     let outcome = async {
         let refuse = |refusal, message: &str| Failure::Refused(refusal, message.to_owned());
-        if !headers::is_local(&head.headers, port.number) {
+        if !loopback::is_local(&head.headers, port.number) {
             return Err(refuse(
                 Refusal::Forbidden,
                 "Forge's gateway serves only programs on this machine, at 127.0.0.1",

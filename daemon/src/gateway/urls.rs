@@ -30,7 +30,7 @@ impl List {
         if let Some((token, _)) = self.by_token.iter().find(|(_, known)| ***known == *binding) {
             return Ok(token.clone());
         }
-        let token = format!("{:016x}{:016x}", getrandom::u64()?, getrandom::u64()?);
+        let token = crate::loopback::new_token()?;
         self.by_token.insert(token.clone(), Arc::new(binding.clone()));
         Ok(token)
     }

@@ -37,7 +37,7 @@ pub use metered::Claims;
 use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
 use pool::{Hold, Pool};
 pub use quota::{Quota, Window};
-pub use report::{By, Query, Row};
+pub use report::{By, Query, Report, Row};
 pub use run::{Outcome, RecentCosts, Run, UnitRecord};
 pub use session::{Launch, SessionRecord};
 pub use standing::{Holder, Standing};

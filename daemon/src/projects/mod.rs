@@ -138,6 +138,21 @@ impl Projects {
         .await
     }
 
+    /// Opens each project that has a ledger and still has its folder, so that its settings are known.
+    pub async fn open_all(self: Arc<Self>) {
+        self.load_ledgers().await;
+        for ledger in self.ledgers.all().unwrap_or_default() {
+            let _ = self.open(Path::new(&ledger.path())).await;
+        }
+    }
+
+    /// Among those that have been opened, its main checkout if that is one.
+    pub fn with_key(&self, key: &str) -> Option<Arc<Project>> {
+        let registry = self.registry.lock();
+        let checkouts = registry.values().filter(|project| project.key() == key);
+        checkouts.max_by_key(|project| project.root() == project.identity()).cloned()
+    }
+
     /// Those of a project whose folder need not exist.
     pub fn records(&self, identity: &Path) -> Records {
         let ledger = self.ledgers.of(identity);

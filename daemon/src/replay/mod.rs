@@ -2,6 +2,7 @@
 
 mod files;
 mod opencode;
+mod shown;
 
 use std::{
     collections::BTreeMap,
@@ -22,8 +23,8 @@ use forge_replay::{Allowed, Played, Player, Reading, Summary, Tally, Totals};
 use jiff::{Timestamp, tz::TimeZone};
 use tokio_util::sync::CancellationToken;
 
-use self::files::problem;
-pub use self::files::{Problem, Source};
+pub use self::files::Problem;
+use self::files::{Source, problem};
 use crate::error::Error;
 
 /// Each lane takes every fourth file. The number is fixed because a lane learns the user's pauses as it goes, and the

@@ -8,6 +8,7 @@ mod gateway;
 mod history;
 mod ledger;
 mod masking;
+mod pages;
 mod partition;
 mod preamble;
 mod preferences;
@@ -118,6 +119,7 @@ pub async fn serve(forge: Arc<Forge>, clients: impl Stream<Item = UnixStream> + 
         .add_service(v1::compactions_server::CompactionsServer::new(api.clone()))
         .add_service(v1::gateway_server::GatewayServer::new(api.clone()))
         .add_service(roomy!(v1::budgets_server::BudgetsServer::new(api.clone())))
+        .add_service(roomy!(v1::pages_server::PagesServer::new(api.clone())))
         .add_service(roomy!(v1::masking_server::MaskingServer::new(api.clone())))
         .add_service(roomy!(v1::prices_server::PricesServer::new(api.clone())))
         .add_service(roomy!(v1::prompts_server::PromptsServer::new(api.clone())))

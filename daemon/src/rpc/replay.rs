@@ -13,6 +13,7 @@ use super::{Api, Replies, Reply, replay_result};
 use crate::conversations;
 use crate::error::{Error, blocking};
 use crate::replay::{Job, Progress};
+use crate::web;
 
 const PROGRESS_EVERY: Duration = Duration::from_millis(100);
 
@@ -21,7 +22,7 @@ impl Transcripts for Api {
     type ReplayStream = Replies<ReplayUpdate>;
 
     async fn replay(&self, request: Request<ReplayRequest>) -> Reply<Self::ReplayStream> {
-        let ReplayRequest { scope, paths, model, since, login } = request.into_inner();
+        let ReplayRequest { scope, paths, model, since, login, html } = request.into_inner();
         let folder = PathBuf::from(scope.as_ref().map_or("", |scope| &scope.dir));
         let (project, _) = self.scope(scope).await?;
         if paths.is_empty() {
@@ -47,16 +48,20 @@ impl Transcripts for Api {
             progress: Progress::default(),
         };
         let (client, updates) = mpsc::channel(1);
-        tokio::spawn(serve(Arc::new(job), client));
+        tokio::spawn(serve(Arc::new(job), html, client));
         Ok(Response::new(Box::pin(ReceiverStream::new(updates))))
     }
 }
 
 /// Runs the job off the async threads, for as long as the client listens.
-async fn serve(job: Arc<Job>, client: mpsc::Sender<Result<ReplayUpdate, Status>>) {
+async fn serve(job: Arc<Job>, wants_page: bool, client: mpsc::Sender<Result<ReplayUpdate, Status>>) {
     let _stop_on_return = job.stop.clone().drop_guard();
     let worker = Arc::clone(&job);
-    let mut work = pin!(blocking(move || Ok(replay_result::result(worker.run()?, &worker))));
+    let mut work = pin!(blocking(move || {
+        let replayed = worker.run()?;
+        let html = wants_page.then(|| web::replay_page(&replayed, &worker));
+        Ok(ReplayUpdate { progress: None, result: Some(replay_result::result(&replayed, &worker)), html })
+    }));
     let mut ticks = tokio::time::interval(PROGRESS_EVERY);
     let outcome = loop {
         tokio::select! {
@@ -66,14 +71,14 @@ async fn serve(job: Arc<Job>, client: mpsc::Sender<Result<ReplayUpdate, Status>>
                 // A client that is behind gets the next one.
                 let (read_bytes, total_bytes) = job.progress.now();
                 let progress = Some(ReplayProgress { read_bytes, total_bytes });
-                let _ = client.try_send(Ok(ReplayUpdate { progress, result: None }));
+                let _ = client.try_send(Ok(ReplayUpdate { progress, ..ReplayUpdate::default() }));
             }
             outcome = &mut work => break outcome,
         }
     };
     let last = match outcome {
         _ if job.stop.is_cancelled() => Err(Status::unavailable("forged was stopped during the replay; run it again")),
-        Ok(result) => Ok(ReplayUpdate { progress: None, result: Some(result) }),
+        Ok(last) => Ok(last),
         Err(error) => Err(error.into()),
     };
     let _ = client.send(last).await;

@@ -8,28 +8,18 @@ use forge_api::v1::{
 };
 use forge_models::Usd;
 use forge_replay::{Advice, Conversation, EFFORT_CAP, Summary, Totals};
-use jiff::{SignedDuration, civil::DateTime};
+use jiff::civil::DateTime;
 
 use super::{ledger::token_counts, saved_by};
-use crate::replay::{Job, Problem, Replayed, Source};
+use crate::replay::{Job, Problem, Replayed};
 
-/// Calls that all fall within this time are shown by the hour.
-const HOURLY_SPAN: SignedDuration = SignedDuration::from_hours(48);
-
-pub fn result(Replayed { intake, summary, sources }: Replayed, job: &Job) -> ReplayResult {
-    let Summary { totals, breakdown, logins, above_cap, .. } = summary;
+pub fn result(replayed: &Replayed, job: &Job) -> ReplayResult {
+    let Replayed { intake, summary, .. } = replayed;
+    let Summary { totals, logins, above_cap, .. } = *summary;
     let (advice, preamble_tokens) = (summary.advice(job.allowed), summary.mean_preamble().0);
-    let parts = [
-        ("cache_reads", breakdown.cache_reads),
-        ("pause_rebuilds", breakdown.pause_rebuilds),
-        ("other_rebuilds", breakdown.other_rebuilds),
-        ("new_input", breakdown.new_input),
-        ("output", breakdown.output),
-    ];
-    let parts = parts.into_iter().chain((breakdown.beside != Usd::ZERO).then_some(("beside", breakdown.beside)));
-    let mut stale: Vec<_> = summary.stale.into_iter().collect();
-    stale.sort_by_key(|(_, cost)| Reverse(*cost));
-    let mut models: Vec<_> = summary.models.into_iter().collect();
+    let mut stale: Vec<_> = summary.stale.iter().collect();
+    stale.sort_by_key(|(_, cost)| Reverse(**cost));
+    let mut models: Vec<_> = summary.models.iter().collect();
     models.sort_by_key(|(_, totals)| Reverse(totals.cost()));
     let share = totals.saved().zip(totals.cost()).filter(|(_, cost)| *cost > Usd::ZERO);
     ReplayResult {
@@ -44,12 +34,10 @@ pub fn result(Replayed { intake, summary, sources }: Replayed, job: &Job) -> Rep
         unpriced_calls: totals.unpriced_calls,
         estimated_calls: summary.estimated_calls,
         repeated_replies: summary.repeated_replies,
-        breakdown: match totals.cost() {
-            Some(_) => {
-                parts.map(|(kind, cost)| ReplayPart { kind: kind.to_owned(), cost_usd: cost.dollars() }).collect()
-            }
-            None => Vec::new(),
-        },
+        breakdown: (replayed.parts().into_iter())
+            .map(|part| ReplayPart { kind: part.kind.into(), label: part.label.into(), cost_usd: part.cost.dollars() })
+            .collect(),
+        notes: replayed.notes(job),
         stale_results: stale
             .iter()
             .map(|(tool, cost)| ReplayTool { tool: tool.to_string(), cost_usd: cost.dollars() })
@@ -58,8 +46,8 @@ pub fn result(Replayed { intake, summary, sources }: Replayed, job: &Job) -> Rep
         saved_by: Some(saved_by(totals.saved_by)),
         compactions: totals.compactions,
         keep_alives: totals.keep_alives,
-        by_agent: groups(summary.agents),
-        by_project: groups(summary.projects),
+        by_agent: groups(&summary.agents),
+        by_project: groups(&summary.projects),
         login: Some(ReplayLogin {
             given: job.allowed.login.is_some(),
             key_calls: logins.key,
@@ -81,23 +69,23 @@ pub fn result(Replayed { intake, summary, sources }: Replayed, job: &Job) -> Rep
             .collect(),
         since: job.since.map(|since| since.to_string()),
         models: models.iter().map(|(id, totals)| model(id, totals)).collect(),
-        periods: periods(&summary.hours),
-        conversations: summary.conversations.iter().map(|each| conversation(each, &sources[each.file])).collect(),
+        periods: periods(replayed),
+        conversations: summary.conversations.iter().map(|each| conversation(each, replayed)).collect(),
         files: intake.files,
         damaged_lines: intake.damaged_lines,
         problems: intake
             .problems
-            .into_iter()
-            .map(|Problem { file, message }| ReplayProblem { file, message })
+            .iter()
+            .map(|Problem { file, message }| ReplayProblem { file: file.clone(), message: message.clone() })
             .collect(),
     }
 }
 
-fn groups(groups: BTreeMap<String, Totals>) -> Vec<ReplayGroup> {
+fn groups(groups: &BTreeMap<String, Totals>) -> Vec<ReplayGroup> {
     let mut groups = Vec::from_iter(groups);
     groups.sort_by_key(|(_, totals)| Reverse(totals.cost()));
-    let group = |(name, totals): (String, Totals)| ReplayGroup {
-        name,
+    let group = |(name, totals): (&String, &Totals)| ReplayGroup {
+        name: name.clone(),
         calls: totals.calls,
         unpriced_calls: totals.unpriced_calls,
         cost_usd: totals.cost().map(Usd::dollars),
@@ -118,25 +106,17 @@ fn model(id: &str, totals: &Totals) -> ReplayModel {
     }
 }
 
-fn periods(hours: &BTreeMap<DateTime, Totals>) -> Vec<ReplayPeriod> {
-    let ends = hours.keys().next().zip(hours.keys().next_back());
-    let hourly = ends.is_some_and(|(first, last)| first.duration_until(*last) < HOURLY_SPAN);
-    let mut periods = BTreeMap::<String, (Usd, Usd)>::new();
-    for (hour, totals) in hours {
-        let start = hour.strftime(if hourly { "%Y-%m-%dT%H:%M" } else { "%Y-%m-%d" }).to_string();
-        let (cost, with_forge) = periods.entry(start).or_default();
-        *cost += totals.cost().unwrap_or_default();
-        *with_forge += totals.with_forge().unwrap_or_default();
-    }
-    let period = |(start, (cost, with_forge)): (String, (Usd, Usd))| ReplayPeriod {
-        start,
-        cost_usd: cost.dollars(),
-        with_forge_usd: with_forge.dollars(),
+fn periods(replayed: &Replayed) -> Vec<ReplayPeriod> {
+    let (hourly, periods) = replayed.periods();
+    let period = |(start, totals): (DateTime, Totals)| ReplayPeriod {
+        start: start.strftime(if hourly { "%Y-%m-%dT%H:%M" } else { "%Y-%m-%d" }).to_string(),
+        cost_usd: totals.cost().unwrap_or_default().dollars(),
+        with_forge_usd: totals.with_forge().unwrap_or_default().dollars(),
     };
     periods.into_iter().map(period).collect()
 }
 
-fn conversation(conversation: &Conversation, source: &Source) -> ReplayConversation {
+fn conversation(conversation: &Conversation, replayed: &Replayed) -> ReplayConversation {
     let Conversation { thread, totals, sizes, .. } = conversation;
     let sizes = sizes.iter().map(|size| ReplayContext {
         call: size.call,
@@ -144,7 +124,8 @@ fn conversation(conversation: &Conversation, source: &Source) -> ReplayConversat
         with_forge_tokens: size.with_forge.0,
     });
     ReplayConversation {
-        file: source.path.display().to_string(),
+        name: replayed.name(conversation),
+        file: replayed.sources[conversation.file].path.display().to_string(),
         agent: thread.agent.clone(),
         session: thread.session.clone(),
         subagent: thread.subagent,

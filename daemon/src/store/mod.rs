@@ -73,6 +73,7 @@ struct Queue {
     redo: Option<Redo>,
     failure: Option<StoreError>,
     closing: bool,
+    commits: u64,
 }
 
 struct Shared {
@@ -122,6 +123,7 @@ impl Store {
         let mut queue = self.shared.queue.lock();
         let (mut writes, mut logged) = (batch.into_writes(), false);
         if !queue.closing {
+            queue.commits += 1;
             logged = queue.redo.as_mut().is_some_and(|redo| redo.append(&mut writes));
             queue.pending.extend(writes);
             queue.waiters.push(waiter);
@@ -131,6 +133,11 @@ impl Store {
             }
         }
         Commit { done, logged, to_hurry: logged.then(|| Arc::clone(&self.shared)) }
+    }
+
+    /// Grows whenever something is written.
+    pub fn commits(&self) -> u64 {
+        self.shared.queue.lock().commits
     }
 
     pub fn get<T: DeserializeOwned>(&self, key: &Key) -> Result<Option<T>, StoreError> {

@@ -1,18 +1,10 @@
-//! Self-contained pages with charts, for `replay` and `report`. They hold no script and load nothing.
+//! Saving the page that `--html` asks for. The daemon renders it.
 
-mod charts;
-mod markup;
-mod plot;
-mod replay;
-mod report;
-
-use std::{fs, path::Path};
+use std::fs;
+use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-pub use replay::write_replay;
-pub use report::write_report;
 
-use self::markup::Html;
 use crate::output;
 
 /// Refuses to replace anything but a page: `--html *.jsonl`, with the page's name forgotten, would destroy a transcript.
@@ -28,9 +20,10 @@ pub fn check_target(file: &Path) -> Result<()> {
     Ok(())
 }
 
-fn write(file: &Path, page: &Html) -> Result<()> {
+pub fn write(file: &Path, page: &str) -> Result<()> {
     check_target(file)?;
-    fs::write(file, &page.0).with_context(|| format!("cannot write {}", file.display()))?;
+    ensure!(!page.is_empty(), "the running forged cannot render this page; run `forgectl stop` and try again");
+    fs::write(file, page).with_context(|| format!("cannot write {}", file.display()))?;
     output::note(format!("Wrote {}", output::plain(file.display())));
     Ok(())
 }

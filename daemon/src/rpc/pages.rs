@@ -1,0 +1,25 @@
+//! `forge.v1.Pages`.
+
+use forge_api::v1::pages_server::Pages;
+use forge_api::v1::{Dashboard, GetReportRequest, OpenDashboardRequest, Page};
+use tonic::{Request, Response};
+
+use super::{Api, Reply, ledger};
+use crate::web;
+
+#[tonic::async_trait]
+impl Pages for Api {
+    async fn open_dashboard(&self, request: Request<OpenDashboardRequest>) -> Reply<Dashboard> {
+        Ok(Response::new(Dashboard { url: self.dashboard.url(request.into_inner().new_url)? }))
+    }
+
+    async fn render_report(&self, request: Request<GetReportRequest>) -> Reply<Page> {
+        let mut ask = request.into_inner();
+        self.in_project(ask.scope.take(), move |forge, project, session| {
+            let query = ledger::query(forge, project, session, &ask)?;
+            let report = forge.projects.ledgers.report(&query)?;
+            Ok(Page { html: web::report_page(&report, &query, &forge.calls, &forge.clock) })
+        })
+        .await
+    }
+}

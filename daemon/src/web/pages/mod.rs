@@ -1,0 +1,129 @@
+//! The pages. A [`View`] is what an address of the dashboard asks for, and [`content`] renders it.
+
+mod limits;
+mod money;
+mod overview;
+pub mod replay;
+pub mod report;
+pub mod routing;
+mod session;
+mod sessions;
+
+use std::sync::Arc;
+
+use jiff::ZonedDateTime;
+use maud::{Markup, html};
+
+use super::Sources;
+use super::html::{document, heading, prose};
+use crate::error::Error;
+use crate::ledger::Ledger;
+
+/// The days that the figures cover, with today.
+#[derive(Clone, Copy, PartialEq)]
+struct Range {
+    key: &'static str,
+    label: &'static str,
+    days: Option<i64>,
+}
+
+const RANGES: [Range; 4] = [
+    Range { key: "today", label: "Today", days: Some(1) },
+    Range { key: "7d", label: "7 days", days: Some(7) },
+    USUAL_RANGE,
+    Range { key: "all", label: "All time", days: None },
+];
+const USUAL_RANGE: Range = Range { key: "30d", label: "30 days", days: Some(30) };
+
+#[derive(Clone)]
+pub struct View {
+    /// The path that all of the dashboard is under.
+    base: String,
+    range: Range,
+    /// A project's key. Without one, all are shown.
+    project: Option<String>,
+    /// Of that project.
+    session: Option<String>,
+}
+
+pub struct Content {
+    title: String,
+    body: Markup,
+}
+
+/// What every part of one page is rendered from.
+pub struct Scene<'a> {
+    sources: &'a Sources,
+    view: &'a View,
+    now: ZonedDateTime,
+    ledgers: Vec<Arc<Ledger>>,
+    /// That of the view's project.
+    ledger: Option<Arc<Ledger>>,
+}
+
+/// A field of a query or a form.
+fn field(fields: &[u8], name: &str) -> Option<String> {
+    form_urlencoded::parse(fields).find(|(key, _)| key == name).map(|(_, value)| value.into_owned())
+}
+
+impl View {
+    pub fn of(token: &str, query: &str) -> Self {
+        let [range, project, session] = ["range", "project", "session"].map(|name| field(query.as_bytes(), name));
+        let range = RANGES.into_iter().find(|known| Some(known.key) == range.as_deref()).unwrap_or(USUAL_RANGE);
+        Self { base: format!("/{token}/"), range, project, session }
+    }
+
+    fn link(&self) -> String {
+        let range = (self.range != USUAL_RANGE).then_some(self.range.key);
+        let fields = [("range", range), ("project", self.project.as_deref()), ("session", self.session.as_deref())];
+        let given = fields.into_iter().filter_map(|(name, value)| Some((name, value?)));
+        let query = form_urlencoded::Serializer::new(String::new()).extend_pairs(given).finish();
+        format!("{}{}{query}", self.base, if query.is_empty() { "" } else { "?" })
+    }
+
+    fn link_to(&self, project: Option<&str>, session: Option<&str>) -> String {
+        Self { project: project.map(Into::into), session: session.map(Into::into), ..self.clone() }.link()
+    }
+
+    fn shows(&self, project: &str) -> bool {
+        self.project.as_deref().is_none_or(|shown| shown == project)
+    }
+
+    /// The whole page. `said` answers what the user has just done.
+    pub fn page(&self, content: Result<Content, Error>, said: &str) -> String {
+        let (base, home) = (&self.base, self.link_to(None, None));
+        let Content { title, body } = content.unwrap_or_else(|error| {
+            let why = html! { (prose(&format!("{error}. "))) a href=(home) { "Back to all projects" } };
+            Content { title: "Not shown".to_owned(), body: heading("This cannot be shown", why) }
+        });
+        let head = html! {
+            link rel="stylesheet" href={ (base) "style.css" };
+            link rel="icon" href={ (base) "icon.svg" };
+            script type="module" src={ (base) "live.js" } {}
+        };
+        let body = html! {
+            a.skip href="#main" { "Skip to the content" }
+            div.top role="banner" {
+                a.brand href=(home) { img src={ (base) "icon.svg" } alt="" width="24" height="24"; "Forge" }
+                span #connection role="status" {}
+            }
+            main #main tabindex="-1" { (body) }
+            div #said role="status" { (said) }
+        };
+        document(&format!("{title} · Forge"), head, body)
+    }
+}
+
+/// It blocks.
+pub fn content(sources: &Sources, view: &View) -> Result<Content, Error> {
+    let ledgers = &sources.projects.ledgers;
+    let all = ledgers.all()?;
+    let known = |key| ledgers.with_key(key).ok_or_else(|| Error::NotFound("Forge knows no such project".into()));
+    let (now, ledger) =
+        (sources.clock.now().to_zoned_datetime(sources.clock.zone()), view.project.as_deref().map(known));
+    let scene = Scene { sources, view, now, ledgers: all, ledger: ledger.transpose()? };
+    match view.project.as_deref().zip(view.session.as_deref()) {
+        Some(name) => session::content(&scene, name),
+        None => overview::content(&scene),
+    }
+}

@@ -1,0 +1,95 @@
+//! The dashboard's first page: all projects, or one of them.
+
+use jiff::{SignedDuration, Span};
+use maud::{Markup, html};
+
+use super::sessions::{self, Session};
+use super::{Content, RANGES, Scene, View, limits, money, routing};
+use crate::error::Error;
+use crate::ledger::{By, Query, Sum};
+use crate::web::html::charts::{Legend, spend_over_time};
+use crate::web::html::figures::{ago, last_part};
+use crate::web::html::{card, heading, notes, prose, text};
+
+const ALERTS: usize = 3;
+const ALERTS_STAY: SignedDuration = SignedDuration::from_hours(24);
+
+pub fn content(scene: &Scene) -> Result<Content, Error> {
+    let (view, today) = (scene.view, scene.now.date());
+    let since = view.range.days.map(|days| today.saturating_sub(Span::new().days(days - 1)));
+    let report =
+        scene.sources.projects.ledgers.report(&Query { project: scene.ledger.clone(), since, ..Query::default() })?;
+    let (sessions, days) = (Session::latest(scene), report.rows(By::Day));
+    let projects = routing::projects(scene, &sessions, &report.rows(By::Project));
+    let work = routing::work(&projects, |_| true)?;
+    let is_new = report.total == Sum::default() && sessions.is_empty() && work.is_empty();
+
+    let path = scene.ledger.as_ref().map(|ledger| ledger.path());
+    let title = path.as_deref().map_or("All projects", last_part);
+    let subtitle =
+        html! { @if let Some(path) = &path { a href=(view.link_to(None, None)) { "All projects" } " › " (path) } };
+    let mut periods = money::periods(&days);
+    for day in since.into_iter().chain([today]) {
+        periods.entry(day.into()).or_default();
+    }
+    let todays = days.iter().find(|day| day.name == today.to_string()).map(|day| day.sum).unwrap_or_default();
+    let body = html! {
+        div.spread { (heading(title, subtitle)) (ranges(view)) }
+        (alerts(scene, path.as_deref()))
+        @if is_new { (welcome()) (limits::card(scene, path.as_deref())) } @else {
+            (money::tiles(&report.total, (since != Some(today)).then_some(&todays)))
+            (sessions::card(scene, &sessions))
+            div.columns { (limits::card(scene, path.as_deref())) (money::levers(&report.total)) }
+            @if since != Some(today) { (spend_over_time(Legend::METERED, &periods)) }
+            (money::whereabouts(&report, |path| project_link(scene, path)))
+            (routing::turns(scene, &work, routing::LATEST_TURNS))
+            (routing::learned(&projects)?)
+            (notes(money::notes(&report.total)))
+        }
+    };
+    Ok(Content { title: title.to_owned(), body })
+}
+
+fn project_link(scene: &Scene, path: &str) -> Markup {
+    match scene.ledgers.iter().find(|ledger| ledger.path() == path) {
+        Some(ledger) => {
+            html! { a href=(scene.view.link_to(Some(ledger.keys.project()), None)) title=(path) { (last_part(path)) } }
+        }
+        None => text(path),
+    }
+}
+
+fn ranges(view: &View) -> Markup {
+    html! {
+        nav.choices aria-label="Period" {
+            @for range in RANGES {
+                a href=(View { range, ..view.clone() }.link()) aria-current=[(range == view.range).then_some("true")] { (range.label) }
+            }
+        }
+    }
+}
+
+fn alerts(scene: &Scene, project: Option<&str>) -> Markup {
+    let mut alerts = scene.sources.projects.ledgers.alerts.recent();
+    alerts.retain(|alert| scene.now.timestamp().duration_since(alert.time) < ALERTS_STAY);
+    alerts.retain(|alert| project.is_none_or(|project| project == alert.project));
+    html! {
+        @if !alerts.is_empty() {
+            ul.alerts #alerts aria-label="Alerts" {
+                @for alert in alerts.iter().take(ALERTS) {
+                    li.spread { span { (alert.message) } small { (last_part(&alert.project)) ", " (ago(alert.time, &scene.now)) } }
+                }
+            }
+        }
+    }
+}
+
+fn welcome() -> Markup {
+    let steps = [
+        "Run `forgectl setup` once. After that, a plain `claude`, `codex`, `opencode` or `pi` goes through Forge. To try \
+         it without changing anything, start an agent with `forgectl run -- claude`.",
+        "Work as you always do. The session appears here with its first call, and so does what it costs and saves.",
+        "Meanwhile, `forgectl replay` shows what Forge would have saved on the sessions that you have had already.",
+    ];
+    card("No calls to show yet", "", html! { ol.steps { @for step in steps { li { (prose(step)) } } } })
+}

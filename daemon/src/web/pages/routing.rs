@@ -1,0 +1,177 @@
+//! The latest turns with the buttons that rate them, and what routing has learned.
+
+use std::cmp::Reverse;
+use std::sync::Arc;
+
+use forge_models::Usd;
+use forge_routing::{PatternView, Rating, TURN_ON};
+use maud::{Markup, html};
+
+use super::sessions::Session;
+use super::{Scene, field};
+use crate::error::{Error, blocking};
+use crate::ledger::Row;
+use crate::projects::Project;
+use crate::runs::{self, Past, Target, history};
+use crate::web::Sources;
+use crate::web::html::figures::{NONE, ago, amount, last_part, percent};
+use crate::web::html::{card, empty, folded, table, text};
+
+pub const LATEST_TURNS: usize = 5;
+const MOST_TURNS: usize = 50;
+/// The projects whose turns and lessons are shown together.
+const PROJECTS: usize = 8;
+const SHOWN_LESSONS: usize = 6;
+const RATINGS: [(Rating, &str, &str); 3] = [
+    (Rating::Over, "Over", "More model than it needed"),
+    (Rating::Ok, "OK", "The right model"),
+    (Rating::Under, "Under", "Less model than it needed"),
+];
+
+type Work<'a> = (&'a Project, Past);
+
+/// Those with the latest sessions first, and then the dearest.
+pub fn projects(scene: &Scene, sessions: &[Session], spend: &[Row]) -> Vec<Arc<Project>> {
+    let paths: Vec<_> = sessions.iter().map(|session| &session.path).chain(spend.iter().map(|row| &row.name)).collect();
+    let mut ledgers: Vec<_> = scene.ledgers.iter().filter(|ledger| scene.view.shows(ledger.keys.project())).collect();
+    ledgers.sort_by_cached_key(|ledger| {
+        let path = ledger.path();
+        (paths.iter().position(|other| **other == path).unwrap_or(usize::MAX), path)
+    });
+    ledgers.iter().filter_map(|ledger| scene.sources.projects.with_key(ledger.keys.project())).take(PROJECTS).collect()
+}
+
+/// The latest first.
+pub fn work(projects: &[Arc<Project>], wanted: impl Fn(&Past) -> bool) -> Result<Vec<Work<'_>>, Error> {
+    let mut all = Vec::new();
+    for project in projects {
+        all.extend(history::recent(project)?.into_iter().filter(&wanted).map(|past| (&**project, past)));
+    }
+    // By their start, so that a row does not move away from under the pointer.
+    all.sort_by(|(_, a), (_, b)| b.run.run.cmp(&a.run.run));
+    all.truncate(MOST_TURNS);
+    Ok(all)
+}
+
+/// As the session's page is named.
+pub fn session_name(past: &Past) -> &str {
+    let session = &past.run.session;
+    if session.name.is_empty() { session.agent.as_deref().unwrap_or_default() } else { &session.name }
+}
+
+fn name_of(project: &Project) -> String {
+    last_part(&project.ledger.path()).to_owned()
+}
+
+pub fn turns(scene: &Scene, work: &[Work], shown: usize) -> Markup {
+    let row = |(project, past): &Work| {
+        let (run, title) = (&past.run, past.title.clone().unwrap_or_else(|| past.run.unit.to_string()));
+        let ran_on = run.choice.as_ref().map_or_else(|| run.tier.to_string(), ToString::to_string);
+        let form = html! {
+            form.choices method="post" role="group" aria-label={ "Rate " (title) } {
+                input type="hidden" name="project" value=(project.key());
+                input type="hidden" name="work" value=(run.run);
+                @for (rating, label, meaning) in RATINGS {
+                    @let is_given = past.rating == Some(rating);
+                    button id={ (rating) "-" (run.run) } name="rating" value=(if is_given { "none".to_owned() } else { rating.to_string() })
+                        aria-pressed=(is_given) title=(meaning) { (label) }
+                }
+            }
+        };
+        let about = html! { bdi { (name_of(project)) } " · " (run.unit.kind) " · " (ago(past.ended, &scene.now)) };
+        [
+            html! { bdi.clip title=(title) { (title) } small.clip { (about) } },
+            text(ran_on),
+            text(amount(run.cost)),
+            form,
+        ]
+    };
+    let list = |work: &[Work]| table(["Turn", "Ran on", "Cost", "Rating"], 2, work.iter().map(row));
+    let body = if work.is_empty() {
+        empty("None yet. Each prompt that you give an agent is a turn.")
+    } else {
+        folded(work, shown, list)
+    };
+    card(
+        "Latest turns",
+        "Over means more model than it needed, and under means less. Press a rating again to take it back.",
+        body,
+    )
+}
+
+/// Takes the form of [`turns`], and says what the rating changes.
+pub async fn rate(sources: &Sources, form: &[u8]) -> Result<String, Error> {
+    let [project, id, rating] = ["project", "work", "rating"].map(|name| field(form, name).filter(|it| !it.is_empty()));
+    let (Some(project), Some(id), Some(rating)) = (project, id, rating) else {
+        return Err(Error::invalid("a rating needs a project, an id and the rating itself"));
+    };
+    let rating = (rating != "none").then(|| rating.parse::<Rating>()).transpose().map_err(Error::invalid)?;
+    let project =
+        sources.projects.with_key(&project).ok_or_else(|| Error::NotFound("this project's folder is gone".into()))?;
+    let project = sources.projects.reopen(project.root()).await?;
+    let rated = blocking(move || runs::rate(&project, &Target { id, ..Target::default() }, rating)).await?;
+    Ok(format!("{} {}", rated.what, rated.effect))
+}
+
+/// How one kind of work has gone on one model, or on one tier where the models are not known.
+struct Lesson {
+    project: String,
+    pattern: String,
+    on: String,
+    tries: u32,
+    successes: u32,
+    /// Nothing checks a turn, so only a rating says how it went.
+    is_unchecked: bool,
+    votes: (u32, u32),
+    cost: Option<Usd>,
+}
+
+fn lessons(project: &Project, PatternView { pattern, tiers, choices, .. }: PatternView) -> Vec<Lesson> {
+    let lesson = |on, tries, successes, votes, cost| Lesson {
+        project: name_of(project),
+        pattern: pattern.clone(),
+        on,
+        tries,
+        successes,
+        is_unchecked: tiers.is_empty(),
+        votes,
+        cost,
+    };
+    let by_tier = tiers.iter().filter(|_| choices.is_empty()).map(|it| {
+        lesson(it.tier.to_string(), it.successes + it.failures, it.successes, (it.over, it.under), it.cost_per_success)
+    });
+    let by_choice = choices
+        .iter()
+        .map(|it| lesson(it.choice.to_string(), it.tries, it.successes, (it.over, it.under), it.cost_per_success));
+    by_choice.chain(by_tier).collect()
+}
+
+pub fn learned(projects: &[Arc<Project>]) -> Result<Markup, Error> {
+    let mut all = Vec::new();
+    for project in projects {
+        all.extend(history::patterns(project)?.into_iter().flat_map(|pattern| lessons(project, pattern)));
+    }
+    all.sort_by_key(|lesson| Reverse(lesson.tries));
+    let row = |Lesson { project, pattern, on, tries, successes, is_unchecked, votes: (over, under), cost }: &Lesson| {
+        [
+            html! { span.clip { bdi { (project) } " · " (pattern) } },
+            text(on),
+            text(tries),
+            match (*is_unchecked, successes + under) {
+                (true, 0) => text(NONE),
+                (true, rated) => text(format!("{successes} of {rated} rated")),
+                (false, _) => text(percent(f64::from(*successes) / f64::from(*tries).max(1.0))),
+            },
+            html! { @if over + under == 0 { (NONE) } @else { (over) " over, " (under) " under" } },
+            text(cost.map_or(NONE.to_owned(), |cost| cost.to_string())),
+        ]
+    };
+    let headings = ["Work", "On", "Tries", "Went well", "Ratings", "Per success"];
+    let is_on = projects.iter().any(|project| project.settings().preferences.routing.enabled);
+    let body = html! {
+        @if !all.is_empty() { (folded(&all, SHOWN_LESSONS, |lessons| table(headings, 2, lessons.iter().map(row)))) }
+        @if !is_on { (empty(&format!("Routing is off. To have it choose models and learn from ratings, {TURN_ON}."))) }
+        @else if all.is_empty() { (empty("Nothing yet. It learns from each finished unit, and from your ratings.")) }
+    };
+    Ok(card("What routing has learned", "", body))
+}

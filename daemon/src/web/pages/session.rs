@@ -1,0 +1,86 @@
+//! One session's page: its figures, its context call by call, its turns, and a timeline that explains what happened.
+
+use maud::{Markup, html};
+
+use super::sessions::Session;
+use super::{Content, Scene, money, routing};
+use crate::error::Error;
+use crate::runs::Past;
+use crate::web::activity::session_of;
+use crate::web::html::charts::{Legend, context_size};
+use crate::web::html::figures::{NONE, amount, last_part, time, tokens};
+use crate::web::html::{card, empty, folded, heading, prose, saving_tile, tile};
+use crate::web::timeline::{Kind, Moment, moments};
+use crate::words::plural;
+
+const SHOWN_MOMENTS: usize = 20;
+const MOST_MOMENTS: usize = 300;
+const SHOWN_TURNS: usize = 10;
+const CONTEXT_NOTE: &str = "Of the session's own conversation. Each dot is a moment of the timeline below.";
+
+pub fn content(scene: &Scene, (project, name): (&str, &str)) -> Result<Content, Error> {
+    let gone =
+        || Error::NotFound("None of the latest calls is this session's. `forgectl report` still has its cost".into());
+    let session = Session::all(scene, |call| session_of(call) == (project, name)).pop().ok_or_else(gone)?;
+    let (activity, sum, (cache, meaning)) = (&session.activity, &session.sum, session.cache(scene));
+    let projects = Vec::from_iter(scene.sources.projects.with_key(project));
+    let is_own = |past: &Past| routing::session_name(past) == name;
+    let work = routing::work(&projects, is_own)?;
+
+    let (moments, mut series) = (moments(activity), activity.series());
+    let ids: Vec<_> = activity.main().map(|call| &call.id).collect();
+    let place = |moment: &Moment| ids.partition_point(|id| **id <= moment.call.id).max(1) as u64;
+    let marked = moments.iter().filter(|moment| moment.kind != Kind::Other && moment.call.hints.subagent.is_none());
+    series.marks = marked.map(|moment| (place(moment), moment.kind.class(), moment.title.clone())).collect();
+    let series = Vec::from_iter((!ids.is_empty()).then_some(series));
+
+    let subtitle = html! {
+        a href=(scene.view.link_to(None, None)) { "All projects" } " › "
+        a href=(scene.view.link_to(Some(project), None)) { (last_part(&session.path)) } " › " (session.about())
+    };
+    let (context, means) = (activity.context(), activity.means());
+    let hidden = activity.main().next_back().map(|call| call.removed_tokens).filter(|hidden| hidden.0 > 0);
+    let covered = if sum.subscription.dollars() > 0.0 { ", at list prices" } else { "" };
+    let body = html! {
+        div.spread { (heading(&session.title, subtitle)) (session.state(scene)) }
+        div.tiles {
+            (tile("Cost", &amount(sum.priced_cost()), &format!("in {}{covered}", plural(sum.calls, "call"))))
+            (saving_tile(sum.saved, "net of what it cost to save"))
+            (tile("Per turn", &means.map_or(NONE.into(), |(turn, _)| turn.to_string()), &means.map_or(String::new(), |(_, call)| format!("{call} a call"))))
+            (tile("Context", &context.map_or(NONE.into(), tokens), &hidden.map_or("tokens".into(), |hidden| format!("tokens, with {} masked", tokens(hidden)))))
+            (tile("Cache", cache, &meaning))
+        }
+        (context_size(Legend::METERED, CONTEXT_NOTE, &series))
+        (routing::turns(scene, &work, SHOWN_TURNS))
+        div.columns.uneven { (timeline(scene, moments)) (money::levers(sum)) }
+    };
+    Ok(Content { title: session.title.clone(), body })
+}
+
+fn timeline(scene: &Scene, mut moments: Vec<Moment>) -> Markup {
+    moments.reverse();
+    moments.truncate(MOST_MOMENTS);
+    let list = |moments: &[Moment]| {
+        html! {
+            ol.timeline {
+                @for Moment { call, kind, title, why, edits } in moments {
+                    li id={ "call-" (call.id) } {
+                        time datetime=(call.time) { (time(call.time, &scene.now)) }
+                        div.(kind.class()) {
+                            strong { (title) } @if call.hints.subagent.is_some() { small { " in a sub-agent" } }
+                            p { (prose(why)) }
+                            @if !edits.is_empty() { details { summary { (plural(edits.len() as u64, "edit")) } ul { @for edit in edits { li { (edit) } } } } }
+                        }
+                    }
+                }
+            }
+        }
+    };
+    let body = match moments.is_empty() {
+        true => {
+            empty("Nothing yet. Masks, compactions, keep-alives and cache misses appear here, each with its reason.")
+        }
+        false => folded(&moments, SHOWN_MOMENTS, list),
+    };
+    card("Timeline", "The latest first.", body)
+}

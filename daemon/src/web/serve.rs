@@ -1,0 +1,106 @@
+//! One request to the dashboard: checked, then answered with a page or one of its three files.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use http::header::{self, HeaderName};
+use http::{HeaderValue, Method, Request, Response, StatusCode};
+use http_body_util::{BodyExt, Full, Limited};
+use hyper::body::Incoming;
+
+use super::pages::{self, View};
+use super::{Address, Sources, html};
+use crate::error::{Error, blocking};
+use crate::loopback;
+
+const MAX_FORM_BYTES: usize = 16 << 10;
+/// A page in which nothing has happened is still rendered this often, for the times that it shows.
+const FRESH_SECONDS: i64 = 5;
+const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
+                      form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
+const HEADERS: [(HeaderName, &str); 5] = [
+    (header::CONTENT_SECURITY_POLICY, POLICY),
+    (header::CACHE_CONTROL, "no-store"),
+    // With `no-referrer`, a browser would send a form with no origin.
+    (header::REFERRER_POLICY, "same-origin"),
+    (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
+    (HeaderName::from_static("cross-origin-resource-policy"), "same-origin"),
+];
+const PAGE: &str = "text/html; charset=utf-8";
+const TEXT: &str = "text/plain; charset=utf-8";
+
+type Answer = Response<Full<Bytes>>;
+
+pub async fn answer(sources: &Arc<Sources>, address: &Address, request: Request<Incoming>) -> Answer {
+    let (head, body) = request.into_parts();
+    if !loopback::is_local(&head.headers, address.port) {
+        return reply(StatusCode::FORBIDDEN, TEXT, "Forge's dashboard serves only its own pages, at 127.0.0.1.\n");
+    }
+    let path = head.uri.path().trim_start_matches('/');
+    let (token, file) = path.split_once('/').unwrap_or((path, ""));
+    // Hashes are compared in constant time.
+    let is_ours = blake3::hash(token.as_bytes()) == blake3::hash(address.token.as_bytes());
+    let view = || View::of(&address.token, head.uri.query().unwrap_or_default());
+    match (&head.method, is_ours.then_some(file)) {
+        (&Method::GET | &Method::HEAD, Some("")) => {
+            show(sources, view(), head.headers.get(header::IF_NONE_MATCH)).await
+        }
+        (&Method::POST, Some("")) => rate(sources, view(), body).await,
+        (&Method::GET, Some("style.css")) => reply(StatusCode::OK, "text/css; charset=utf-8", html::STYLE),
+        (&Method::GET, Some("live.js")) => reply(StatusCode::OK, "text/javascript", include_str!("live.js")),
+        (&Method::GET, Some("icon.svg")) => reply(StatusCode::OK, "image/svg+xml", include_str!("icon.svg")),
+        _ => reply(
+            StatusCode::NOT_FOUND,
+            TEXT,
+            "This is not the address of Forge's dashboard. `forgectl ui` opens it.\n",
+        ),
+    }
+}
+
+/// An open page asks several times a second, so it is rendered only when something may have changed.
+async fn show(sources: &Arc<Sources>, view: View, known: Option<&HeaderValue>) -> Answer {
+    sources.open_projects().await;
+    let period = sources.clock.now().as_second() / FRESH_SECONDS;
+    let version = format!("\"{period}-{}-{}\"", sources.store.commits(), sources.calls.journal.changes());
+    if known.is_some_and(|known| known.as_bytes() == version.as_bytes()) {
+        return reply(StatusCode::NOT_MODIFIED, TEXT, "");
+    }
+    let mut response = render(sources, view, Ok(String::new())).await;
+    response.headers_mut().extend(HeaderValue::try_from(version).ok().map(|version| (header::ETAG, version)));
+    response
+}
+
+async fn rate(sources: &Arc<Sources>, view: View, form: Incoming) -> Answer {
+    let Ok(form) = Limited::new(form, MAX_FORM_BYTES).collect().await else {
+        return reply(StatusCode::PAYLOAD_TOO_LARGE, TEXT, "This is too long for a rating.\n");
+    };
+    sources.open_projects().await;
+    render(sources, view, pages::routing::rate(sources, &form.to_bytes()).await).await
+}
+
+async fn render(sources: &Arc<Sources>, view: View, said: Result<String, Error>) -> Answer {
+    let (sources, status) = (Arc::clone(sources), said.as_ref().map_or_else(status_of, |_| StatusCode::OK));
+    let page = blocking(move || {
+        let shown = pages::content(&sources, &view);
+        let status = shown.as_ref().map_or_else(status_of, |_| status);
+        Ok(reply(status, PAGE, view.page(shown, &said.unwrap_or_else(|error| format!("Not rated: {error}.")))))
+    });
+    page.await.unwrap_or_else(|error| reply(status_of(&error), TEXT, error.to_string()))
+}
+
+fn status_of(error: &Error) -> StatusCode {
+    match error {
+        Error::Invalid(_) => StatusCode::BAD_REQUEST,
+        Error::NotFound(_) => StatusCode::NOT_FOUND,
+        Error::Unmet(_) | Error::OverBudget(_) => StatusCode::CONFLICT,
+        Error::Store(_) | Error::Internal(_) => StatusCode::INTERNAL_SERVER_ERROR,
+    }
+}
+
+fn reply(status: StatusCode, kind: &'static str, body: impl Into<Bytes>) -> Answer {
+    let mut response = Response::new(Full::new(body.into()));
+    *response.status_mut() = status;
+    let headers = HEADERS.into_iter().chain([(header::CONTENT_TYPE, kind)]);
+    response.headers_mut().extend(headers.map(|(name, value)| (name, HeaderValue::from_static(value))));
+    response
+}

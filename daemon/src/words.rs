@@ -1,0 +1,5 @@
+//! Wording that several parts share.
+
+pub fn plural(number: u64, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
