@@ -1,6 +1,6 @@
 //! The ledger holds what the provider bills.
 
-use forge_testkit::{client, talk};
+use forge_testkit::{client, eventually, talk};
 use serde_json::{Value, json};
 
 use crate::{Rig, assert_usd};
@@ -44,6 +44,20 @@ fn the_model_that_answered_is_priced_with_its_surcharges() {
     });
     let reply = json!({"model": "claude-opus-5", "usage": usage});
     assert_usd(cost(&asking("claude-fable-5-2"), reply), 0.05 * 2.0 * 1.1 + 0.03);
+}
+
+#[test]
+fn a_call_that_asks_for_a_dearer_tier_reserves_at_its_rate() {
+    let reserved = |tier| {
+        let rig = Rig::with(|_, out| out.wait_for_hangup());
+        let request = talk::with(asking(talk::SOL), "service_tier", tier).to_string();
+        let _connection = client::start("POST", &format!("{}/v1/chat/completions", rig.url), &[], request.as_bytes());
+        eventually("the call to arrive", || rig.mock.count() == 1);
+        rig.reserved()
+    };
+    let standard = reserved("flex");
+    assert!(standard > 0.0);
+    assert_usd(reserved("priority"), 2.0 * standard);
 }
 
 #[test]

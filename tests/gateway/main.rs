@@ -1,7 +1,6 @@
 //! The gateway and `optimize`, end to end against an upstream on loopback.
 
 mod background;
-mod bill;
 mod bills;
 mod binding;
 mod ceilings;
@@ -16,6 +15,7 @@ mod pauses;
 mod preamble;
 mod prices;
 mod quota;
+mod random;
 mod recovery;
 mod rejections;
 mod reports;

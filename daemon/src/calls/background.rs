@@ -64,7 +64,7 @@ impl Flight {
             reservation.write_ahead(estimate.clone());
         }
         let key = calls.background.owed.key([self.project.key(), id]);
-        let owed = Owed { origin: self.call.origin.clone(), time: self.call.time, estimate };
+        let owed = Owed { origin: self.call.origin.clone(), time: self.priced_at(), estimate };
         calls.background.owed.put(&mut batch, key.clone(), Some(owed));
         calls.wait_for_poll(&self.project, id);
         let _dropped_unlocked = calls.background.waiting.lock().insert(key, self);

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use forge_context::{CLEARING_BETA, Plan, Technique, decide, estimate_unread};
-use forge_models::{Model, Tokens, Usage};
+use forge_models::{Extras, Model, Tokens, Usage};
 use forge_wire::{Format, Kind, Request, Splice, quote};
 use futures_util::FutureExt;
 
@@ -127,7 +127,9 @@ impl Flight {
 
         // Reserve, and persist.
         let limit = OUTPUT_LIMITS.iter().find_map(|key| request.root().get(key)?.raw().parse().ok()).map(Tokens);
-        self.reserve(model.clone(), plan.forecast.usage, limit).await?;
+        let extras = Extras { service: request.service(), regional: self.call.endpoint.regional, ..Extras::default() };
+        self.reserve(settings.catalog.surcharged(&model.id, &extras, self.priced_at()), plan.forecast.usage, limit)
+            .await?;
         let (mut plan, filed) = resumed.persist(plan, facts).await;
         self.note(&plan, &model);
         self.call.reasons.extend(rejoined.reason());

@@ -5,6 +5,7 @@ use std::mem;
 use forge_context::{Levers, Plan, Reported, Technique, settle};
 use forge_models::{Extras, Model, Served, Tokens, Usage, Usd, approximate_tokens};
 use forge_wire::response::{Output, Report};
+use jiff::Timestamp;
 
 use super::call::Outcome;
 use super::{Attempt, Call, Flight, Lane, charge};
@@ -60,8 +61,7 @@ impl Flight {
         }
         let extras =
             Extras { regional: report.extras.regional || self.call.endpoint.regional, ..report.extras.clone() };
-        let recorded = self.call.hints.time.map(|time| self.project.settings().catalog.no_earlier_than_current(time));
-        let served = Served::plain(&attempt.model.id, usage, recorded.unwrap_or(self.call.time));
+        let served = Served::plain(&attempt.model.id, usage, self.priced_at());
         let served = Served { answered: report.model.as_deref(), extras: &extras, ..served };
         let bill = self.project.settings().catalog.bill(&served);
         let (whole_usage, whole_cost, model) = (bill.usage(), bill.cost(), bill.model);
@@ -98,6 +98,12 @@ impl Flight {
             None => Outcome::Ok,
         });
         Some(commit)
+    }
+
+    /// The time whose prices the call pays.
+    pub(super) fn priced_at(&self) -> Timestamp {
+        let recorded = self.call.hints.time.map(|time| self.project.settings().catalog.no_earlier_than_current(time));
+        recorded.unwrap_or(self.call.time)
     }
 
     /// Shows the policy what was billed, files what it learned, and returns the saving.
