@@ -56,7 +56,12 @@ impl KeepReadings {
             counted.skip(keep).flatten().count() as u64
         };
         let meant = std::array::from_fn(|reading| cleared(reading, before, 0));
-        (keep, ExpectedClearing { known: self, meant, cleared: std::array::from_fn(|n| cleared(n, uses, keep)) })
+        let reached = std::array::from_fn(|reading| {
+            let kept = (0..uses.len()).rev().filter(|at| counts(reading, uses[*at])).take(keep);
+            kept.last().unwrap_or(uses.len())
+        });
+        let cleared = std::array::from_fn(|reading| cleared(reading, uses, keep));
+        (keep, ExpectedClearing { known: self, meant, cleared, reached })
     }
 }
 
@@ -66,6 +71,8 @@ pub(crate) struct ExpectedClearing {
     known: KeepReadings,
     meant: [u64; READINGS],
     cleared: [u64; READINGS],
+    /// The first tool use that is kept.
+    reached: [usize; READINGS],
 }
 
 /// What a report of cleared results shows.
@@ -75,6 +82,8 @@ pub(crate) struct Shown {
     pub unforeseen: bool,
     /// What is known now, if it is news.
     pub learned: Option<KeepReadings>,
+    /// How many tool uses the clearing has really passed, if the report tells.
+    pub reached: Option<usize>,
 }
 
 impl ExpectedClearing {
@@ -91,6 +100,7 @@ impl ExpectedClearing {
         Shown {
             as_meant: open.each().any(|reading| self.meant[reading] == reported),
             unforeseen,
+            reached: foreseen.each().map(|reading| self.reached[reading]).min().filter(|_| reported > 0),
             // An endpoint that reports nothing may still clear, so that is no ground for keeping less.
             learned: Some(open).filter(|open| reported > 0 && open.0 != 0 && *open != self.known),
         }

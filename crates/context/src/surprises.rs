@@ -91,6 +91,10 @@ pub(crate) fn check_clearing(
     let (Some(expected), Some(cleared)) = (&forecast.clearing, cleared) else { return true };
     let (shown, meant) = (expected.compare(cleared), expected.most_meant());
     settled.keep_readings = shown.learned;
+    // The cache now holds the prompt as the provider cleared it, and going on to what was meant would rewrite that.
+    if let Some(reached) = shown.reached.filter(|_| !shown.as_meant && forecast.edited) {
+        state.clearing.calls = state.clearing.calls.min(reached);
+    }
     state.observed.misclearings = if shown.unforeseen { state.observed.misclearings + 1 } else { 0 };
     if cleared > meant && shown.learned.is_none() || state.observed.misclearings >= PATIENCE {
         let why = format!("the provider cleared {cleared} results where {meant} were meant");

@@ -101,6 +101,11 @@ impl<'a> Draft<'a> {
             before.truncate(conversation.results().partition_point(|result| result.turn < state.turns));
         }
         before.truncate(conversation.results().len());
+        for (mask, result) in before.iter_mut().zip(conversation.results()) {
+            if *mask == Mask::Cleared && result.call_number >= Some(state.clearing.calls) {
+                *mask = Mask::Whole;
+            }
+        }
         state.refetched.retain(|number| (*number as usize) < before.len());
         state.marked_results.retain(|number| *number < before.len());
         let mut masks = before.clone();

@@ -95,6 +95,17 @@ fn keep_never_clears_too_much_and_holds_the_frontier_still_once_the_endpoint_has
 }
 
 #[test]
+fn a_batch_that_clears_less_than_was_meant_is_left_as_it_is_cached() {
+    let script = Script::reading(14).then(Step::shell("make", "ok")).reads(2);
+    let mut session = Session { shortest_cleared: Some(56), ..Session::new(BINDING) };
+    session.send(&script.upto(8));
+    session.now += 10 * MINUTE;
+    let [first, second] = [15, 16].map(|turns| session.send(&script.upto(turns)));
+    assert!(first.cleared.len() < first.hidden().len());
+    assert_eq!((&second.cleared, &second.hidden()), (&first.cleared, &first.cleared));
+}
+
+#[test]
 fn an_endpoint_that_comes_to_count_otherwise_is_learned_again() {
     let (mut session, script) = (Session { shortest_cleared: Some(56), ..Session::new(BINDING) }, with_uncounted());
     (12..=14).for_each(|turns| drop(session.send(&script.upto(turns))));
