@@ -53,7 +53,7 @@ impl Prices {
             rates: upkeep.rates,
             write: upkeep.rates.write(state.ttl),
             carrying: if state.observed.is_uncached() { 1.0 } else { upkeep.carrying(state.ttl, lifetime) },
-            growth: state.course.growth(state.raw_tokens.as_f64(), state.turns, call.habits.growth()),
+            growth: state.course.growth(state.turns, call.habits.growth()),
             preamble: state.course.preamble,
         }
     }
@@ -107,7 +107,7 @@ impl Pause {
             "but a later compaction costs less per call"
         } else if cost > gain * worth * turns {
             "which is more than this work is expected to take"
-        } else if cost > gain * worth * SURE_SHARE * turns + state.account.means_to_risk(STAKE) {
+        } else if cost > gain * worth * SURE_SHARE * turns + state.account.means_to_risk(STAKE).max(0.0) {
             "but this session has not saved enough to risk it"
         } else if course.debugging && !rests && shed < DEBUGGING * best.max(LEAST_ROOM - AFRESH) {
             "but the agent is debugging"

@@ -41,10 +41,10 @@ impl Course {
         self.prompt + self.reply
     }
 
-    /// Tokens a call, for a history that has reached `raw` in `turns` turns with nothing hidden.
-    pub fn growth(&self, raw: f64, turns: u32, usual: f64) -> f64 {
+    /// Tokens a call, less what masks take out again.
+    pub fn growth(&self, turns: u32, usual: f64) -> f64 {
         let start = self.preamble + if self.earlier_turns > 0 { AFRESH } else { 0.0 };
-        ((raw - start).max(0.0) + usual * USUAL_GROWTH_CALLS) / (f64::from(turns) + USUAL_GROWTH_CALLS)
+        ((self.prompt - start).max(0.0) + usual * USUAL_GROWTH_CALLS) / (f64::from(turns) + USUAL_GROWTH_CALLS)
     }
 
     /// The preamble is best measured beside few messages, so after the first call only its changes are added.

@@ -73,6 +73,21 @@ fn the_end_of_a_turn_or_a_commit_brings_it_forward_and_debugging_holds_it_off() 
 }
 
 #[test]
+fn an_earlier_loss_does_not_hold_back_one_that_is_sure_to_pay() {
+    let turns = |idle| {
+        let mut session = Session { login: Login::Key, keeps_alive: false, ..timed("claude-opus-5") };
+        let mut script = Script { mark: Some(serde_json::json!({"type": "ephemeral", "ttl": "1h"})), ..Script::new() };
+        while session.pause.is_none() || !verdict(&session).now {
+            session.now += if script.turns.len() == 40 { idle } else { 0 };
+            session.send(&script);
+            script = script.clone().then(Step::read(script.turns.len(), 40));
+        }
+        script.turns.len()
+    };
+    assert!(turns(10 * MINUTE) <= turns(0));
+}
+
+#[test]
 fn a_few_large_reads_are_no_reason_to_compact() {
     let mut session = timed(BINDING);
     session.play(&(0..3).fold(Script::new(), |script, turn| script.then(Step::read(turn, 2500))));
