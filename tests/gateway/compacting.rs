@@ -128,6 +128,14 @@ fn with_the_daemon_down_it_happens_near_the_limit_or_if_the_size_is_unknown() {
         assert!(!compacts(Some((model, below))) && compacts(Some((model, near))), "{model}");
     }
     assert!(compacts(None) && rig.forge.pid().is_none());
+
+    let reply = |tokens| json!({"message": {"model": "claude-opus-5-6", "usage": {"input_tokens": tokens}}});
+    let result = json!({"message": {"content": [{"type": "tool_result", "content": "word ".repeat(80_000)}]}});
+    for lines in [[reply(800_000), result], [reply(960_000), talk::with(reply(5_000), "isSidechain", true)]] {
+        rig.forge.write("s1.jsonl", format!("{}\n{}\n", lines[0], lines[1]));
+        let path = rig.forge.project().join("s1.jsonl");
+        assert_eq!(rig.hook(json!({"hook_event_name": "PreCompact", "transcript_path": path})).code, Some(0));
+    }
 }
 
 #[test]

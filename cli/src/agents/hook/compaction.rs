@@ -52,7 +52,8 @@ pub async fn run(args: Args, cx: &Cx) -> Result<ExitCode> {
     }
 
     let by_user = event.trigger.as_deref() == Some("manual");
-    let (can_wait, size) = (args.choose && !by_user, event.transcript().and_then(|path| Size::read(&path)));
+    let can_wait = args.choose && !by_user;
+    let size = event.transcript().and_then(|path| Size::read(&path, event.agent_id.is_some()));
     let request = WeighCompactionRequest { agent, can_wait, by_user, tokens: size.as_ref().map(|size| size.tokens) };
     let verdict = ask(cx, async |daemon| CompactionsClient::new(daemon).weigh_compaction(request).await).await;
     let verdict =
