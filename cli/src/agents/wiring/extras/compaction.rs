@@ -27,6 +27,9 @@ const CLAUDE_VARS: [&str; 5] = [
 ];
 const CODEX_LIMIT: &str = "model_auto_compact_token_limit";
 const CODEX_PROMPTS: [&str; 2] = ["compact_prompt", "experimental_compact_prompt_file"];
+/// Codex runs no hook that the user has not trusted. It keeps their messages itself, and the summary tells of the rest.
+const CODEX_ANCHOR: &str = "End by saying that every earlier tool result is stored, and that Forge's recall tool returns \
+    one when it is given the file's path or the command.";
 const RETURN_PAUSE: Duration = Duration::from_millis(250);
 
 pub async fn add(kit: &mut Kit<'_>) -> Result<()> {
@@ -86,7 +89,8 @@ fn set_up(kit: &mut Kit<'_>, told: &Attendance, asks: bool) -> Result<()> {
                 kit.codex_setting(CODEX_LIMIT, i64::try_from(tokens)?);
             }
             if CODEX_PROMPTS.iter().all(|key| config.get(&[key]).is_none()) {
-                kit.codex_setting(CODEX_PROMPTS[0], format!("Summarise the conversation so far. {}", told.priorities));
+                let prompt = format!("Summarise the conversation so far. {} {CODEX_ANCHOR}", told.priorities);
+                kit.codex_setting(CODEX_PROMPTS[0], prompt);
             }
         }
         Kind::Opencode | Kind::Pi => {
