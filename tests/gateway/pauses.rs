@@ -107,3 +107,15 @@ fn the_ceiling_holds_them_too() {
     assert_eq!(rig.wait_until(3600, &[]), 0);
     assert_eq!(rig.reserved(), 0.0);
 }
+
+#[test]
+fn an_agents_hour_is_shortened_at_once_and_an_unknown_clients_is_not() {
+    let rig = rig(|_, _| false);
+    let keeps_its_hour = |topic, headers: &[(&str, &str)]| {
+        let mut request = talk::messages(topic, 5);
+        request["messages"][10]["content"][0]["cache_control"]["ttl"] = json!("1h");
+        rig.send_at(0, &request, headers).json()["messages"][10]["content"][0]["cache_control"]["ttl"] == "1h"
+    };
+    assert!(keeps_its_hour("a", &[KEY]));
+    assert!(!keeps_its_hour("b", &[KEY, ("x-claude-code-session-id", "s1")]));
+}

@@ -29,6 +29,8 @@ const TOOL_RETURNS: Prior = Prior(0.5, 8.0);
 const USER_RETURNS: Prior = Prior(0.25, 8.0);
 /// The chance that a call misses a cache that should be warm.
 const MISSES: Prior = Prior(0.01, 50.0);
+/// How many pauses the chance of that after any wait weighs against the pauses' own.
+const PAUSES_WEIGHT: f64 = 8.0;
 /// Tokens a call: added to the history, written to the cache, and carried.
 const GROWN: Prior = Prior(2_000.0, 100.0);
 const WRITTEN: Prior = Prior(3_000.0, 100.0);
@@ -110,6 +112,9 @@ struct Waits {
     ended: [f64; SPANS],
     warm: f64,
     missed: f64,
+    /// The same, of the waits that reached the first span.
+    long_warm: f64,
+    long_missed: f64,
 }
 
 /// How many spans lie before this time, with the share of the one that it is in.
@@ -128,8 +133,9 @@ impl Habits {
     pub fn learn(&mut self, lesson: &Lesson) {
         let Learned { waits, sized, sizes } = &mut self.learned;
         if let Some(new) = lesson.sizes {
-            for Waits { reached, ended, warm, missed } in &mut *waits {
-                reached.iter_mut().chain(ended).chain([warm, missed]).for_each(|count| *count *= FADE);
+            for Waits { reached, ended, warm, missed, long_warm, long_missed } in &mut *waits {
+                let counts = reached.iter_mut().chain(ended).chain([warm, missed, long_warm, long_missed]);
+                counts.for_each(|count| *count *= FADE);
             }
             *sized = *sized * FADE + 1.0;
             *sizes = Sizes {
@@ -146,9 +152,11 @@ impl Habits {
             waits.reached[span] += if ends_here { 1.0 } else { (lasted - span as f64).min(1.0) };
             waits.ended[span] += f64::from(u8::from(ends_here));
         }
-        if let Some(missed) = lesson.missed {
-            waits.warm += 1.0;
-            waits.missed += f64::from(u8::from(missed));
+        if let Some(missed) = lesson.missed.map(|missed| f64::from(u8::from(missed))) {
+            (waits.warm, waits.missed) = (waits.warm + 1.0, waits.missed + missed);
+            if lasted > 0.0 {
+                (waits.long_warm, waits.long_missed) = (waits.long_warm + 1.0, waits.long_missed + missed);
+            }
         }
     }
 
@@ -174,13 +182,16 @@ impl Habits {
         self.learned.waits[awaited as usize].reached[0] + 1.0
     }
 
-    /// The chance that the call after a wait of this kind, or of any, misses although the cache was kept warm.
-    pub(crate) fn miss_chance(&self, awaited: Option<Awaited>) -> f64 {
+    /// The chance that a call misses a cache that should be warm.
+    pub(crate) fn miss_chance(&self) -> f64 {
         let [tool, user] = &self.learned.waits;
-        match awaited.map(|awaited| &self.learned.waits[awaited as usize]) {
-            Some(waits) => MISSES.mean(waits.missed, waits.warm),
-            None => MISSES.mean(tool.missed + user.missed, tool.warm + user.warm),
-        }
+        MISSES.mean(tool.missed + user.missed, tool.warm + user.warm)
+    }
+
+    /// The same after a pause of this kind, in which a user may well have changed something that the cache depends on.
+    pub(crate) fn miss_chance_after(&self, awaited: Awaited) -> f64 {
+        let waits = &self.learned.waits[awaited as usize];
+        Prior(MISSES.mean(waits.missed, waits.warm), PAUSES_WEIGHT).mean(waits.long_missed, waits.long_warm)
     }
 
     pub(crate) fn growth(&self) -> f64 {

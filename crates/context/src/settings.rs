@@ -153,6 +153,8 @@ pub struct Call<'a> {
     /// The agent's request for a summary cannot read the conversation's cache.
     pub summarises_apart: bool,
     pub subagent: bool,
+    /// Forge did not start the client, and it names no agent's session.
+    pub unknown_client: bool,
     /// The time since the same agent's last call.
     pub pause: Option<&'a Pause>,
 }
@@ -181,6 +183,7 @@ impl<'a> Call<'a> {
             times_compaction: false,
             summarises_apart: false,
             subagent: false,
+            unknown_client: false,
             pause: None,
         }
     }

@@ -58,7 +58,11 @@ impl Draft<'_> {
         let is_cold = self.state.cache.reach() <= conversation.head() && self.state.cache.can_extend_long();
         let pays =
             gain > premium * RELUCTANCE && is_cold && (own == Ttl::Long || self.affords(premium * self.tokens()));
+        // An unknown client may know of pauses or readers that Forge does not, so it has to have earned a rebuild first.
+        let rebuild = self.rates.write_short * self.tokens();
+        let knows_better = self.call.unknown_client && rebuild > self.state.account.means_to_risk(LIFETIME_STAKE);
         self.state.ttl = match last {
+            None | Some(Ttl::Long) if own == Ttl::Long && knows_better => Ttl::Long,
             None if own == Ttl::Long && gain >= premium => Ttl::Long,
             Some(Ttl::Long) if gain * RELUCTANCE >= premium => Ttl::Long,
             _ if pays => Ttl::Long,
@@ -83,7 +87,9 @@ impl Draft<'_> {
 
     /// Whether to keep the prefix behind the frontier for an hour. That can begin only when the cache is cold.
     pub(super) fn lengthens(&self, marks: &[Breakpoint]) -> bool {
-        if marks.last().is_none_or(|mark| mark.ttl == Ttl::Long) || !self.may_choose_lifetime() {
+        // If the client asked for an hour, that has just been judged not to pay.
+        let is_decided = self.own_ttl() == Ttl::Long || marks.last().is_none_or(|mark| mark.ttl == Ttl::Long);
+        if is_decided || !self.may_choose_lifetime() {
             return false;
         }
         let reach = self.state.cache.reach();

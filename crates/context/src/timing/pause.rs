@@ -38,6 +38,8 @@ impl Pause {
         let upkeep = Upkeep::new(call, &state.pauses, state.keeps_alive(call) && goes_on && state.observed.misses == 0);
         let lapsing = course.prompt - course.shared.max(course.lasting);
         let rebuild = upkeep.rates.write(state.ttl) * (lapsing - course.maskable) - upkeep.rates.read * lapsing;
+        // The masks that a cold cache brings for nothing go on to save about as much again.
+        let rebuild = (rebuild - upkeep.rates.write(state.ttl) * course.maskable).max(rebuild / 2.0);
         let plan = |lifetime| upkeep.plan(course.awaits, lifetime, course.prompt * upkeep.rates.read, rebuild);
         let left = state.cache.latest().map_or(0, |(_, lifetime)| plan(lifetime).keep_alives);
         let affordable = (state.account.means_to_risk(STAKE) / (course.prompt * upkeep.rates.read)) as u32;

@@ -40,7 +40,7 @@ impl<'a> Upkeep<'a> {
     /// together never cost more than the rebuild.
     pub(super) fn plan(&self, awaits: Awaited, lifetime: u64, read: f64, rebuild: f64) -> Way {
         let lasts = |seconds: u64| self.habits.outlasts(awaits, seconds);
-        let worth = rebuild * (1.0 - self.habits.miss_chance(Some(awaits)));
+        let worth = rebuild * (1.0 - self.habits.miss_chance_after(awaits));
         let rebuilding = |expiry: u64| worth * (lasts(expiry) - lasts(LONGEST_WAIT)).max(0.0);
         let (mut best, mut spent) = (Way { keep_alives: 0, cost: rebuilding(lifetime) }, 0.0);
         let step = lifetime.saturating_sub(MARGIN).max(MARGIN);
@@ -71,7 +71,7 @@ impl<'a> Upkeep<'a> {
 
     /// All that one token of history adds to each call: its read, the pauses, and the misses that no pause explains.
     pub fn carrying(&self, ttl: Ttl, lifetime: u64) -> f64 {
-        let misses = self.habits.miss_chance(None) * (self.rates.write(ttl) - self.rates.read);
+        let misses = self.habits.miss_chance() * (self.rates.write(ttl) - self.rates.read);
         self.rates.read + misses + self.per_call(ttl, lifetime)
     }
 }

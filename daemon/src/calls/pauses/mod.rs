@@ -96,13 +96,15 @@ struct Situation {
     times_compaction: bool,
     summarises_apart: bool,
     subagent: bool,
+    unknown_client: bool,
     compacts_at: Option<Tokens>,
 }
 
 impl Situation {
     fn onto(self, call: Call<'_>) -> Call<'_> {
-        let Self { login, keeps_alive, times_compaction, summarises_apart, subagent, compacts_at } = self;
-        Call { login, keeps_alive, times_compaction, summarises_apart, subagent, compacts_at, ..call }
+        let Self { login, keeps_alive, times_compaction, summarises_apart, subagent, unknown_client, compacts_at } =
+            self;
+        Call { login, keeps_alive, times_compaction, summarises_apart, subagent, unknown_client, compacts_at, ..call }
     }
 
     fn call<'a>(

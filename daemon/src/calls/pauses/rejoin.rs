@@ -79,6 +79,7 @@ impl Flight {
             times_compaction: preferences.compact_by_price && timing != Timing::Own,
             summarises_apart: launch.as_ref().is_some_and(|launch| launch.summarises_apart),
             subagent: hints.subagent.is_some(),
+            unknown_client: launch.is_none() && self.session.agent_id.is_none(),
             compacts_at,
         };
         let leads_on = hints.compaction || has_tools && !hints.aside;
