@@ -29,10 +29,10 @@ def asks_for_summary(blocks):
 
 @dataclass
 class Compactor(Reader):
-    """Reads until its first note has left the history, recalls that one, and ends. It rests after `reads` notes."""
+    """Reads until its first note has left the history, recalls that one, and ends."""
 
+    rests: list[int] = field(default_factory=list)  # it ends its turn after each of these many notes
     done: int = field(default=0, init=False)
-    rested: bool = field(default=False, init=False)
     recalled: bool = field(default=False, init=False)
 
     def __call__(self, model, blocks):
@@ -43,21 +43,23 @@ class Compactor(Reader):
         if self.done and not any(note(0)[0] in text for text in results(blocks)):
             self.recalled = True
             return self.agent.recall(f"{self.folder.name}/{self.path(0).name}")
-        if self.done >= self.reads and not self.rested:
-            self.rested = True
+        if self.done >= self.reads:
+            return "The history was never compacted."
+        if self.done in self.rests:
+            self.rests.remove(self.done)
             return "That is all for now."
         self.done += 1
         return self.read(self.done - 1)
 
 
 class Compaction(World):
-    def check(self, agent, *more_prompts, reads=90):
+    def check(self, agent, rests=()):
         self.prefer(UNMASKED)
-        upstream = self.upstream(Compactor(agent, self.notes, reads))
+        upstream = self.upstream(Compactor(agent, self.notes, 90, list(rests)))
         agent.configure(self.home, upstream.url)
         self.prepare(agent)
 
-        done = self.finish(self.start("run", "--", agent.program, *agent.headless, TASK, *more_prompts))
+        done = self.finish(self.start("run", "--", agent.program, *agent.headless, TASK, *["Go on."] * len(rests)))
 
         self.assertEqual(done.returncode, 0, done.stderr[-2000:])
         self.assertIn(FINISHED, done.stdout)
@@ -75,7 +77,8 @@ class Compaction(World):
             anchor = next(block.text for block in last if ANCHOR in block.text)
             self.assertRegex(anchor, rf"<user>\n\"?{TASK}")
         self.assert_ledger_matches(upstream)
-        self.assertLess(self.forgectl("report")["total"]["saved_by"]["compaction_usd"], 0, "it has not paid yet")
+        booked = [call["saved_by"]["compaction_usd"] for call in self.forgectl("explain", "-n", "9")["calls"]]
+        self.assertTrue(all(usd < 0 for usd in booked[:3]), f"the summary, the new history, the recall: {booked}")
         print(f"compacted at {largest} tokens ... ", end="", file=sys.stderr)
         return upstream
 
@@ -105,7 +108,8 @@ class Compaction(World):
         self.check(Opencode("claude-sonnet-4-6"))
 
     def test_pi(self):
-        self.check(Pi("claude-sonnet-4-6"), "Go on.", reads=70)
+        # It compacts only between turns, and takes priorities only for the turns before its last.
+        self.check(Pi("claude-sonnet-4-6"), rests=[2, 70])
 
     def test_a_sub_agent_of_claude(self):
         self.prefer(UNMASKED)

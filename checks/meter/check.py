@@ -3,7 +3,7 @@
 
     checks/meter/check.py DATA [--subset] [--run NAME]...
 
-DATA holds `conversations/`. The binaries come from $FORGE_BIN (default: target/release).
+DATA holds `conversations/` and `sessions/`. The binaries come from $FORGE_BIN (default: target/release).
 """
 
 from __future__ import annotations
@@ -19,6 +19,7 @@ from rig.meter import hold_to_meter, meter
 
 MAX_SLIP = 0.02
 MAX_REFETCHES = 4.5
+MAX_COMPACTIONS = 1.3
 MAX_LEDGER_ERROR = 0.001
 SUBSET_STEP = 9
 
@@ -33,6 +34,15 @@ class Run:
     worst_bill: float
 
 
+@dataclass(frozen=True)
+class Sessions:
+    """Whole sessions under `forgectl run`, with every lever. Forge learns from the earlier ones, so none is left out."""
+
+    flags: str
+    most: float
+    worst_bill: float
+
+
 RUNS = {
     "default": Run("", 0.660, 1, 1.12),
     "bound": Run("--model claude-opus-5-6", 0.626, 1, 1.15),
@@ -40,16 +50,24 @@ RUNS = {
     "no-pauses": Run("--no-pauses", 0.777, 1, 1.05),
     "bound-1h": Run("--model claude-opus-5-6 --ttl 1h", 0.846, 1, 1.12),
 }
+SESSIONS = {
+    "sessions-key": Sessions("", 0.66, 1.08),
+    "sessions-keep-counts-all": Sessions("--keep-counts-all", 0.66, 1.08),
+    "sessions-subscription": Sessions("--subscription", 0.74, 1.05),
+}
 
 
-def judge(targets: Targets, name: str, found: Any, total: Any, bill: float) -> None:
+def judge(targets: Targets, name: str, found: Any, total: Any, bill: float, worst_bill: float) -> None:
     targets.at_most(f"{name}: faults {found['faults']}", sum(found["faults"].values()), 0)
     if found["bill"] is None:
         return
     cost, saved = total["cost_usd"], total["saved_usd"]
-    targets.at_most(f"{name}: bill", found["bill"], round(bill + MAX_SLIP, 3))
-    targets.at_most(f"{name}: worst bill", found["worst_bill"], RUNS[name].worst_bill)
-    targets.at_most(f"{name}: re-fetches per 100 calls", found["refetches_per_100_calls"], MAX_REFETCHES)
+    targets.at_most(f"{name}: bill", found["bill"], bill)
+    targets.at_most(f"{name}: worst bill", found["worst_bill"], worst_bill)
+    if name in SESSIONS:
+        targets.at_most(f"{name}: compactions per 100 calls", found["compactions_per_100_calls"], MAX_COMPACTIONS)
+    else:
+        targets.at_most(f"{name}: re-fetches per 100 calls", found["refetches_per_100_calls"], MAX_REFETCHES)
     targets.at_most(f"{name}: the ledger's error", abs(cost / found["usd"] - 1), MAX_LEDGER_ERROR)
     hold_to_meter(targets, name, saved / (cost + saved), found["bill"])
 
@@ -59,19 +77,26 @@ def main() -> None:
     parser.add_argument("data", type=Path)
     parser.add_argument("--meter", type=Path, help="the meter's program (default: DATA/../meter/meter)")
     parser.add_argument("--subset", action="store_true", help=f"play one conversation in {SUBSET_STEP}")
-    parser.add_argument("--run", action="append", choices=RUNS, help="only this run; may be repeated")
+    parser.add_argument("--run", action="append", choices=[*RUNS, *SESSIONS], help="only this run; may be repeated")
     parser.add_argument("--verbose", action="store_true", help="show each conversation's bill")
     args = parser.parse_args()
     program = args.meter or args.data.resolve().parent / "meter/meter"
-    recordings = sorted(args.data.glob("conversations/*.gz"))[:: SUBSET_STEP if args.subset else 1]
-    if not recordings or not program.is_file():
-        parser.error(f"expected recordings in {args.data}/conversations and the meter at {program}")
+    conversations = sorted(args.data.glob("conversations/*.gz"))[:: SUBSET_STEP if args.subset else 1]
+    sessions = sorted(args.data.glob("sessions/*.gz"))
+    if not conversations or not sessions or not program.is_file():
+        parser.error(f"expected recordings in {args.data}/conversations and sessions, and the meter at {program}")
     targets = Targets()
-    for name in args.run or RUNS:
+    for name in args.run or [*RUNS, *SESSIONS]:
+        run = RUNS.get(name) or SESSIONS[name]
+        if isinstance(run, Sessions):
+            flags, recordings, most = f"--run --model claude-opus-5-6 {run.flags}", sessions, run.most
+        else:
+            measured = run.subset_bill if args.subset else run.bill
+            flags, recordings, most = run.flags, conversations, round(measured + MAX_SLIP, 3)
         with Forge() as forge:
-            found = meter(program, forge, RUNS[name].flags, recordings, args.verbose)
+            found = meter(program, forge, flags, recordings, args.verbose)
             total = forge("report")["total"]
-        judge(targets, name, found, total, RUNS[name].subset_bill if args.subset else RUNS[name].bill)
+        judge(targets, name, found, total, most, run.worst_bill)
     targets.exit()
 
 

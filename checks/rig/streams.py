@@ -28,7 +28,7 @@ def render(form: Format, reply: Reply, request: Json) -> tuple[Json, list[str]]:
     if form is Format.CHAT:
         whole, chunks = _chat(reply, request.get("stream_options", {}).get("include_usage"))
         return whole, [f"data: {json.dumps(chunk)}\n\n" for chunk in chunks] + ["data: [DONE]\n\n"]
-    whole, events = _messages(reply) if form is Format.MESSAGES else _responses(reply)
+    whole, events = _messages(reply) if form is Format.MESSAGES else _responses(reply, request)
     return whole, [f"event: {event['type']}\ndata: {json.dumps(event)}\n\n" for event in events]
 
 
@@ -81,10 +81,12 @@ def _openai_usage(usage: Usage, read: str, written: str) -> Json:
     }
 
 
-def _responses(reply: Reply) -> tuple[Json, list[Json]]:
+def _responses(reply: Reply, request: Json) -> tuple[Json, list[Json]]:
     says, item = reply.says, dict[str, object](id=f"item_{reply.id}", status="completed")
     text: list[Json] = []
-    if isinstance(says, str):
+    if any(sent.get("type") == "compaction_trigger" for sent in request["input"]):
+        item = {"id": item["id"], "type": "compaction", "encrypted_content": str(says)}
+    elif isinstance(says, str):
         part: Json = {"type": "output_text", "text": says, "annotations": []}
         item |= {"type": "message", "role": "assistant", "content": [part]}
         place = {"item_id": item["id"], "output_index": 0, "content_index": 0}

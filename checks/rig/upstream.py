@@ -9,7 +9,7 @@ import time
 import uuid
 from collections import deque
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from email.message import Message
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -85,6 +85,8 @@ class Upstream(ThreadingHTTPServer):
         key = key or headers.get("authorization", "").removeprefix("Bearer ")
         with self._lock:
             usage = self._cache.bill(form, model, blocks)
+            if request.get("max_tokens") == 0:
+                says, usage = "", replace(usage, output=0)
             self.calls.append(Call(model, key, blocks, usage, request))
         return Reply(uuid.uuid4().hex, model, says, usage, signature, applied)
 
