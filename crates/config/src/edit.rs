@@ -4,7 +4,7 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::{fs, iter};
 
-use forge_sf::{FileError, SfDir};
+use forge_sf::{FileError, SfDir, decode};
 use regex::Regex;
 use serde_json::Value;
 
@@ -65,8 +65,8 @@ fn edited(path: &Path, changes: &[Change]) -> Result<Option<String>, EditError> 
 
 /// Tries each line that may hold the key, and then a new line. The parser judges which has the wanted effect.
 fn with(text: &str, key: &str, value: &Value) -> Option<String> {
-    let read = |text: &str| Layer::parse("", &text.replace("\r\n", "\n")).ok().map(|layer| layer.settings);
-    let mut wanted = read(text)?;
+    let read = |text: &str| Layer::parse("", &decode(text.as_bytes())).ok();
+    let Layer { settings: mut wanted, warnings, .. } = read(text)?;
     match value {
         Value::Null => wanted.remove(key),
         value => wanted.insert(key.to_owned(), value.clone()),
@@ -93,7 +93,9 @@ fn with(text: &str, key: &str, value: &Value) -> Option<String> {
         }
     };
     let added = [&text[..at], &new, &text[at..]].concat();
-    iter::once(text.to_owned()).chain(replaced).chain([added]).find(|text| read(text).as_ref() == Some(&wanted))
+    // With no ceiling left, other limits in the file are pointed out.
+    let is_right = |new: Layer| new.settings == wanted && (value.is_null() || new.warnings.len() <= warnings.len());
+    iter::once(text.to_owned()).chain(replaced).chain([added]).find(|text| read(text).is_some_and(is_right))
 }
 
 #[cfg(test)]
@@ -128,6 +130,8 @@ mod tests {
 
     #[test]
     fn a_file_that_no_edit_suits_is_left_alone() {
-        assert_eq!(with("---\n{budget_ceiling: 5, version: 1}\n---\n", "budget_ceiling", &20.0.into()), None);
+        for text in ["---\n{budget_ceiling: 5, version: 1}\n---\n", "---\rbudget_ceiling: 5\r---\r"] {
+            assert_eq!(with(text, "budget_ceiling", &20.0.into()), None);
+        }
     }
 }

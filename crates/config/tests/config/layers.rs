@@ -158,3 +158,14 @@ fn a_stored_layer_reads_back_the_same() {
     let original = layer(&frontmatter("budget_ceiling: 0.07\ntoken_profil: x\nmodels: {planning: [a, b]}"));
     assert_eq!(serde_json::from_str::<Layer>(&serde_json::to_string(&original).unwrap()).unwrap(), original);
 }
+
+#[test]
+fn the_users_ceiling_stays_whole_for_all_projects_while_one_tightens_its_own() {
+    let user = "budget_ceiling: 300\nproject_budget_ceiling: 40\nbudget_period: week\nbudget_counts: billed";
+    let all = Limit { counts: Counts::Billed, ..budget(300.0, Period::Week, Enforcement::Pause) };
+    let tightened = merged(user, "budget_ceiling: 5\nbudget_period: month\nbudget_counts: all").preferences.budget;
+    assert_eq!((tightened.user, tightened.own()), (all, Some(budget(5.0, Period::Month, Enforcement::Pause))));
+    assert_eq!(merged(user, "budget_ceiling: 50").preferences.budget.ceiling, Some(Usd::from_dollars(40.0)));
+    assert_eq!(merged("budget_ceiling: 300", "").preferences.budget.own(), None);
+    assert_eq!(merged("project_budget_ceiling: 40", "budget_counts: billed").preferences.budget.counts, Counts::All);
+}
