@@ -9,7 +9,8 @@ use crate::{Rig, assert_usd};
 fn calling(tool: &str) -> Value {
     let mut request = talk::from_turns(tool, [talk::tool_turn("a", tool, json!({}), "Done.")].into_iter());
     let define = |name| json!({"name": name, "description": "Looks a thing up. ".repeat(20), "input_schema": {}});
-    request["tools"] = ["Read", "mcp__shop__orders", "mcp__shop__stock", "mcp__mail__send"].map(define).into();
+    request["tools"] =
+        ["Read", "mcp__shop__orders", "mcp__shop__stock", "mcp__mail__send", "mcp__forge__recall"].map(define).into();
     talk::with(request, "system", "Be brief.\nContents of /repo/CLAUDE.md (checked in):\nKeep each change small.")
 }
 

@@ -51,7 +51,7 @@ fn usage(part: &PreamblePart) -> String {
     let used = part.tools.iter().filter(|tool| tool.used()).count();
     match part.used {
         Some(false) => "never used".to_owned(),
-        _ if used < part.tools.len() => format!("{used} of {} tools used", part.tools.len()),
+        Some(true) if used < part.tools.len() => format!("{used} of {} tools used", part.tools.len()),
         _ => String::new(),
     }
 }

@@ -14,23 +14,28 @@ struct Line {
     kind: &'static str,
     name: String,
     item: Item,
+    used: Option<bool>,
     tools: Vec<Line>,
 }
 
 pub fn preamble(week: Week) -> v1::Preamble {
     let (mut lines, mut servers) = (Vec::new(), BTreeMap::<String, Vec<Line>>::new());
     for (source, item) in week.items {
+        let used = source.is_optional_tool().then_some(item.called);
         let (list, kind, name) = match source {
             Source::SystemPrompt => (&mut lines, "system_prompt", String::new()),
             Source::Instructions(path) => (&mut lines, "instruction_file", path),
             Source::Tool(name) => (&mut lines, "tool", name),
             Source::McpTool { server, tool } => (servers.entry(server).or_default(), "tool", tool),
         };
-        list.push(Line { kind, name, item, tools: Vec::new() });
+        list.push(Line { kind, name, item, used, tools: Vec::new() });
     }
-    lines.extend(servers.into_iter().map(|(name, tools)| Line { kind: "mcp_server", name, item: sum(&tools), tools }));
+    for (name, tools) in servers {
+        let used = tools.iter().filter_map(|tool| tool.used).max();
+        lines.push(Line { kind: "mcp_server", name, item: sum(&tools), used, tools });
+    }
     let (whole, parts) = (sum(&lines), lines.iter().flat_map(|line| [line].into_iter().chain(&line.tools)));
-    let unused = sum(parts.filter(|line| line.kind == "tool" && !line.item.called));
+    let unused = sum(parts.filter(|line| line.kind == "tool" && line.used == Some(false)));
     v1::Preamble {
         tokens: whole.tokens.0,
         week_calls: week.calls,
@@ -47,12 +52,12 @@ fn sum<'a>(lines: impl IntoIterator<Item = &'a Line>) -> Item {
 
 fn rows(mut lines: Vec<Line>) -> Vec<v1::PreamblePart> {
     lines.sort_by_key(|line| Reverse((line.item.cost, line.item.tokens)));
-    let row = |Line { kind, name, item, tools }| v1::PreamblePart {
+    let row = |Line { kind, name, item, used, tools }| v1::PreamblePart {
         kind: kind.to_owned(),
         name,
         tokens: item.tokens.0,
         week_cost_usd: item.cost.map(Usd::dollars),
-        used: matches!(kind, "tool" | "mcp_server").then_some(item.called),
+        used,
         tools: rows(tools),
     };
     lines.into_iter().map(row).collect()

@@ -49,6 +49,11 @@ impl Source {
         }
     }
 
+    /// Whether it is a tool that the user could do without. The one that recalls hidden results is not.
+    pub fn is_optional_tool(&self) -> bool {
+        matches!(self, Self::Tool(tool) | Self::McpTool { tool, .. } if !text::is_recall_tool(tool))
+    }
+
     /// A tool in a namespace is called by its bare name.
     fn is_called_as(&self, name: &str) -> bool {
         let bare = |server: &str| name.strip_prefix("mcp__")?.strip_prefix(server)?.strip_prefix("__");
