@@ -124,7 +124,7 @@ impl Draft<'_> {
             self.announce(
                 added && self.first_edit.is_some_and(|edit| edit <= block),
                 "breakpoint",
-                "moved to the masked frontier",
+                "moved to the end of the masked results",
             );
         }
         let head_unmarked = frontier.is_some() && marks.first().is_some_and(|first| first.block >= conversation.head());
