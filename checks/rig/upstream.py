@@ -66,6 +66,9 @@ class Upstream(ThreadingHTTPServer):
             finally:
                 self.shutdown()
 
+    def expire_cache(self) -> None:
+        self._cache = provider.Cache()
+
     @property
     def usd(self) -> float:
         return sum(call.usage.usd(provider.MODELS[call.model]) for call in self.calls)

@@ -1,5 +1,6 @@
 """A made-up developer's month, and agents that call through the gateway as the check tells them to."""
 
+import contextlib
 import datetime as dt
 import http.client
 import json
@@ -48,6 +49,11 @@ class Agent:
             self.send()
         self.messages.append({"role": "assistant", "content": [{"type": "text", "text": "Done."}]})
 
+    def pause(self, minutes: int) -> None:
+        """Any request tells the gateway the time, so that it sends the keep-alives that fall due."""
+        self.clock += 60 * minutes
+        self.request("GET", "/v1/models")
+
     def compact(self) -> None:
         self.messages.append({"role": "user", "content": [{"type": "text", "text": "Sum up the work so far."}]})
         self.send({"x-claude-code-request-class": "compaction"})
@@ -66,13 +72,18 @@ class Agent:
             "messages": [*earlier, last | {"content": [last["content"][0] | MARK]}],
         }
         self.clock = min(self.clock + CALL_SECONDS, time.time())
-        connection = http.client.HTTPConnection(self.url.netloc, timeout=120)
+        status, answer = self.request("POST", "/v1/messages", json.dumps(request), headers)
+        if status != 200:
+            raise RuntimeError(f"{status}: {answer[:500]!r}")
+
+    def request(
+        self, method: str, path: str, body: str = "", headers: dict[str, str] | None = None
+    ) -> tuple[int, bytes]:
         sent = self.headers | {"x-forge-time": f"{self.clock:.3f}"} | (headers or {})
-        connection.request("POST", f"{self.url.path}/v1/messages", json.dumps(request), sent)
-        response = connection.getresponse()
-        if (answer := response.read()) and response.status != 200:
-            raise RuntimeError(f"{response.status}: {answer[:500]!r}")
-        connection.close()
+        with contextlib.closing(http.client.HTTPConnection(self.url.netloc, timeout=120)) as connection:
+            connection.request(method, self.url.path + path, body, sent)
+            response = connection.getresponse()
+            return response.status, response.read()
 
 
 def gateway(forge: Forge, upstream: Upstream, project: Path, *flags: str) -> str:
@@ -110,15 +121,17 @@ def working_day(forge: Forge, upstream: Upstream) -> None:
     shop, billing, docs = projects = [forge.root / name for name in ("storefront", "billing-api", "docs-site")]
     for project in projects:
         project.mkdir()
-    write(forge.home / "PREFERENCES.md", f"---\nbudget_ceiling: 400\nbudget_counts: billed\n{ROUTING}\n---\n")
-    forge.prefer("budget_ceiling: 50\nbudget_period: week", billing)
+    mine = f"budget_ceiling: 80\nbudget_period: week\nbudget_counts: billed\n{ROUTING}"
+    write(forge.home / "PREFERENCES.md", f"---\n{mine}\n---\n")
+    forge.prefer("budget_ceiling: 14\nbudget_enforcement: warn", billing)
     past_month(forge, projects)
 
     writer = Agent(gateway(forge, upstream, docs), "writer", minutes_ago=16)
     writer.turn("Rewrite the guide to webhooks for the new signing keys", 7)
     refunds = Agent(gateway(forge, upstream, billing), "refunds", minutes_ago=38)
     refunds.turn("Find why refunds are counted twice", 16)
-    refunds.clock += 17 * 60
+    refunds.pause(17)
+    upstream.expire_cache()
     refunds.turn("Make the refund job idempotent", 22)
     refunds.compact()
     refunds.turn("Add a test for a retried webhook", 14)

@@ -135,7 +135,7 @@ class Page(unittest.TestCase):
                     self.picture(page, "docs", clip={"x": 0, "y": 0, "width": DESKTOP["width"], "height": 1360})
 
                 page.get_by_role("link", name="Find why refunds").click()
-                for text in "Masked", "Compacted", "outlasted the cache":
+                for text in "Masked", "Compacted", "A keep-alive", "outlasted the cache":
                     expect(page.locator(".timeline").get_by_text(text).first).to_be_visible()
                 self.look_at(page, f"session-{theme}-{size}")
                 page.close()

@@ -81,7 +81,7 @@ document.addEventListener("submit", async (event) => {
   event.preventDefault();
   const body = new URLSearchParams(new FormData(event.target, event.submitter));
   const answer = await fetch(location.href, { method: "POST", body }).then(parse, () => null);
-  said.textContent = answer?.getElementById("said")?.textContent || "The rating did not reach Forge. Run forgectl ui.";
+  said.replaceChildren(...(answer?.getElementById("said")?.childNodes ?? ["The rating did not reach Forge."]));
   clearTimeout(silence);
   silence = setTimeout(() => (said.textContent = ""), SAID_MS);
 });

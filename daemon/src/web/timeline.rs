@@ -48,17 +48,19 @@ pub struct Moment<'a> {
     pub edits: Vec<&'a str>,
 }
 
-/// The oldest first, and at most one for a call.
+/// The oldest first.
 pub fn moments(activity: &Activity) -> Vec<Moment<'_>> {
     // By conversation: its last billed call, and when its cache was last used.
     let (mut latest, mut moments) = (HashMap::<&str, (&Call, Timestamp)>::new(), Vec::new());
     for call in &activity.calls {
         let before = call.conversation.as_deref().and_then(|id| latest.get(id).copied());
+        let missed = before.and_then(|before| miss(call, before));
+        moments.extend(missed.map(|(kind, title, why)| Moment { call, kind, title, why, edits: Vec::new() }));
         let found = match call.outcome {
             Outcome::Pending => None,
             Outcome::Refused => Some((Kind::Refusal, "Refused a call".to_owned(), call.reasons.join(" "))),
             Outcome::Failed => Some(failure(call)),
-            _ => upkeep(call).or_else(|| masks(call)).or_else(|| miss(call, before?)).or_else(|| other(call)),
+            _ => upkeep(call).or_else(|| masks(call)).or_else(|| other(call)),
         };
         let edits = call.changes.iter().map(|change| &*change.detail).collect();
         moments.extend(found.map(|(kind, title, why)| Moment { call, kind, title, why, edits }));
@@ -89,8 +91,12 @@ fn upkeep(call: &Call) -> Option<Found> {
     call.hints.compaction.then(|| (Kind::Compaction, format!("Compacted {size} tokens"), why))
 }
 
+fn hidden(call: &Call) -> u64 {
+    call.changes.iter().filter(|change| HIDING.contains(&&*change.kind)).count() as u64
+}
+
 fn masks(call: &Call) -> Option<Found> {
-    let hidden = call.changes.iter().filter(|change| HIDING.contains(&&*change.kind)).count() as u64;
+    let hidden = hidden(call);
     let rewrite = call.saved.filter(|saved| *saved < Usd::ZERO);
     let rewrite = rewrite.map_or(String::new(), |loss| format!(" Rewriting the cache cost {} more, once.", -loss));
     let (reasons, removed) = (call.reasons.join(" "), tokens(call.removed_tokens));
@@ -101,13 +107,16 @@ fn masks(call: &Call) -> Option<Found> {
 fn miss(call: &Call, (before, used): (&Call, Timestamp)) -> Option<Found> {
     let (usage, lifetime) = (call.charge.as_ref()?.usage, before.cached_for?);
     let (resent, pause) = (prompt(before)?.min(usage.prompt()), call.time.duration_since(used));
-    if usage.cache_read >= resent.times(MISS_SHARE) || resent == Tokens::ZERO {
+    if call.outcome != Outcome::Ok || usage.cache_read >= resent.times(MISS_SHARE) || resent == Tokens::ZERO {
         return None;
     }
     let cause = if pause > lifetime {
         format!("The pause of {} outlasted the cache, which keeps for {}.", duration(pause), duration(lifetime))
     } else if call.model != before.model {
         format!("The model changed from {} to {}, and each has its own cache.", before.model, call.model)
+    } else if hidden(call) > 0 || call.hints.keep_alive {
+        // Its own moment explains it.
+        return None;
     } else {
         "No pause explains it: the start of the request changed, or the provider dropped its cache. \
          `forgectl inspect --live` names the cause."
@@ -174,6 +183,17 @@ mod tests {
         let [paused, unexplained, model] =
             ["The pause of 19 min", "No pause explains i", "The model changed f"].map(miss);
         assert_eq!(found, [paused, (Kind::KeepAlive, String::new()), unexplained, model]);
+    }
+
+    #[test]
+    fn the_rewrite_for_a_mask_is_no_miss_unless_a_pause_had_emptied_the_cache() {
+        let masking = |minute| {
+            let change = serde_json::from_str(r#"{"kind": "mask", "detail": "Read a.rs"}"#).unwrap();
+            Call { changes: vec![change], ..call(minute, 0) }
+        };
+        let session = activity([call(0, 0), masking(1), masking(20)]);
+        let kinds: Vec<_> = moments(&session).iter().map(|moment| moment.kind).collect();
+        assert_eq!(kinds, [Kind::Mask, Kind::Miss, Kind::Mask]);
     }
 
     #[test]

@@ -108,7 +108,7 @@ impl View {
                 span #connection role="status" {}
             }
             main #main tabindex="-1" { (body) }
-            div #said role="status" { (said) }
+            div #said role="status" { (prose(said)) }
         };
         document(&format!("{title} · Forge"), head, body)
     }

@@ -39,7 +39,10 @@ pub fn page(replayed: &Replayed, job: &Job) -> String {
     let sections = html! {
         (headline(totals, summary.refetch_cost))
         @if !advice.is_empty() {
-            (card("What would save you most", "", html! { ol.steps { @for advice in &advice { li { (prose(&advice.text)) } } } }))
+            (card("What would save you most", "", html! { ol.steps { @for advice in &advice { li {
+                (prose(&advice.text))
+                strong { @if advice.kind == "use_forge" { " Saves about " } @else { " Saves a part of " } (advice.usd) "." }
+            } } } }))
         }
         (charts::spend_over_time(LEGEND, &periods))
         div.columns {

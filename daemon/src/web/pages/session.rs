@@ -13,7 +13,7 @@ use crate::web::html::{card, empty, folded, heading, prose, saving_tile, tile};
 use crate::web::timeline::{Kind, Moment, moments};
 use crate::words::plural;
 
-const SHOWN_MOMENTS: usize = 20;
+const SHOWN_MOMENTS: usize = 10;
 const MOST_MOMENTS: usize = 300;
 const SHOWN_TURNS: usize = 10;
 const CONTEXT_NOTE: &str = "Of the session's own conversation. Each dot is a moment of the timeline below.";
@@ -51,8 +51,8 @@ pub fn content(scene: &Scene, (project, name): (&str, &str)) -> Result<Content, 
             (tile("Cache", cache, &meaning))
         }
         (context_size(Legend::METERED, CONTEXT_NOTE, &series))
-        (routing::turns(scene, &work, SHOWN_TURNS))
         div.columns.uneven { (timeline(scene, moments)) (money::levers(sum)) }
+        (routing::turns(scene, &work, SHOWN_TURNS))
     };
     Ok(Content { title: session.title.clone(), body })
 }
@@ -64,7 +64,7 @@ fn timeline(scene: &Scene, mut moments: Vec<Moment>) -> Markup {
         html! {
             ol.timeline {
                 @for Moment { call, kind, title, why, edits } in moments {
-                    li id={ "call-" (call.id) } {
+                    li id={ (kind.class()) "-" (call.id) } {
                         time datetime=(call.time) { (time(call.time, &scene.now)) }
                         div.(kind.class()) {
                             strong { (title) } @if call.hints.subagent.is_some() { small { " in a sub-agent" } }
