@@ -47,6 +47,18 @@ fn an_empty_dashboard_says_what_to_do_and_may_load_only_its_own_files() {
 }
 
 #[test]
+fn spend_from_long_ago_is_shown_unless_a_recent_period_is_asked_for() {
+    let rig = Rig::new();
+    let entry = json!({"label": {"day": "2020-03-02"}, "calls": 1, "cost_nano_usd": 1_250_000_000});
+    let records = json!([{"project": {"path": "/gone/shop"}}, {"entry": {"id": "0000000000001", "entry": entry}}]);
+    rig.forge.write("old.json", json!({"format": "forge-export", "version": 1, "records": records}).to_string());
+    rig.forge.ok(&["import", "old.json"]);
+    let url = address(&rig, &[]);
+    assert_shows(&get(&url, &[]).text(), &["$1.25", "/gone/shop"]);
+    assert!(!get(&format!("{url}?range=30d"), &[]).text().contains("$1.25"));
+}
+
+#[test]
 fn only_its_own_token_host_and_origin_open_it() {
     let rig = Rig::new();
     let url = address(&rig, &[]);

@@ -31,15 +31,17 @@ const RANGES: [Range; 4] = [
     Range { key: "today", label: "Today", days: Some(1) },
     Range { key: "7d", label: "7 days", days: Some(7) },
     USUAL_RANGE,
-    Range { key: "all", label: "All time", days: None },
+    ALL_TIME,
 ];
 const USUAL_RANGE: Range = Range { key: "30d", label: "30 days", days: Some(30) };
+const ALL_TIME: Range = Range { key: "all", label: "All time", days: None };
 
 #[derive(Clone)]
 pub struct View {
     /// The path that all of the dashboard is under.
     base: String,
-    range: Range,
+    /// Without one it is the last 30 days or, if nothing was spent in those, all time.
+    range: Option<Range>,
     /// A project's key. Without one, all are shown.
     project: Option<String>,
     /// Of that project.
@@ -69,12 +71,12 @@ fn field(fields: &[u8], name: &str) -> Option<String> {
 impl View {
     pub fn of(token: &str, query: &str) -> Self {
         let [range, project, session] = ["range", "project", "session"].map(|name| field(query.as_bytes(), name));
-        let range = RANGES.into_iter().find(|known| Some(known.key) == range.as_deref()).unwrap_or(USUAL_RANGE);
+        let range = RANGES.into_iter().find(|known| Some(known.key) == range.as_deref());
         Self { base: format!("/{token}/"), range, project, session }
     }
 
     fn link(&self) -> String {
-        let range = (self.range != USUAL_RANGE).then_some(self.range.key);
+        let range = self.range.map(|range| range.key);
         let fields = [("range", range), ("project", self.project.as_deref()), ("session", self.session.as_deref())];
         let given = fields.into_iter().filter_map(|(name, value)| Some((name, value?)));
         let query = form_urlencoded::Serializer::new(String::new()).extend_pairs(given).finish();

@@ -4,7 +4,7 @@ use jiff::{SignedDuration, Span};
 use maud::{Markup, html};
 
 use super::sessions::{self, Session};
-use super::{Content, RANGES, Scene, View, limits, money, routing};
+use super::{ALL_TIME, Content, RANGES, Range, Scene, USUAL_RANGE, View, limits, money, routing};
 use crate::error::Error;
 use crate::ledger::{By, Query, Sum};
 use crate::web::html::charts::{Legend, spend_over_time};
@@ -16,9 +16,15 @@ const ALERTS_STAY: SignedDuration = SignedDuration::from_hours(24);
 
 pub fn content(scene: &Scene) -> Result<Content, Error> {
     let (view, today) = (scene.view, scene.now.date());
-    let since = view.range.days.map(|days| today.saturating_sub(Span::new().days(days - 1)));
-    let report =
-        scene.sources.projects.ledgers.report(&Query { project: scene.ledger.clone(), since, ..Query::default() })?;
+    let over = |range: Range| {
+        let since = range.days.map(|days| today.saturating_sub(Span::new().days(days - 1)));
+        let query = Query { project: scene.ledger.clone(), since, ..Query::default() };
+        scene.sources.projects.ledgers.report(&query).map(|report| (range, since, report))
+    };
+    let (range, since, report) = match over(view.range.unwrap_or(USUAL_RANGE))? {
+        (.., report) if view.range.is_none() && report.total == Sum::default() => over(ALL_TIME)?,
+        found => found,
+    };
     let (sessions, days) = (Session::latest(scene), report.rows(By::Day));
     let projects = routing::projects(scene, &sessions, &report.rows(By::Project));
     let work = routing::work(&projects, |_| true)?;
@@ -34,7 +40,7 @@ pub fn content(scene: &Scene) -> Result<Content, Error> {
     }
     let todays = days.iter().find(|day| day.name == today.to_string()).map(|day| day.sum).unwrap_or_default();
     let body = html! {
-        div.spread { (heading(title, subtitle)) (ranges(view)) }
+        div.spread { (heading(title, subtitle)) (ranges(view, range)) }
         (alerts(scene, path.as_deref()))
         @if is_new { (welcome()) (limits::card(scene, path.as_deref())) } @else {
             (money::tiles(&report.total, (since != Some(today)).then_some(&todays)))
@@ -59,11 +65,11 @@ fn project_link(scene: &Scene, path: &str) -> Markup {
     }
 }
 
-fn ranges(view: &View) -> Markup {
+fn ranges(view: &View, shown: Range) -> Markup {
     html! {
         nav.choices aria-label="Period" {
             @for range in RANGES {
-                a href=(View { range, ..view.clone() }.link()) aria-current=[(range == view.range).then_some("true")] { (range.label) }
+                a href=(View { range: Some(range), ..view.clone() }.link()) aria-current=[(range == shown).then_some("true")] { (range.label) }
             }
         }
     }
