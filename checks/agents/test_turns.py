@@ -1,6 +1,7 @@
 """Ordinary sessions of real agents as units, and what ratings do to the effort that their providers get."""
 
 import json
+import subprocess
 import threading
 
 from agents import Claude, Codex, Opencode, Pi
@@ -120,6 +121,21 @@ class Turns(World):
         self.assertNotIn("below your", self.say("claude", "--effort", "max", "-p", "Rename it."))
         self.say("claude", "-p", "Think harder about the name.")
         self.assertEqual([effort(call) for call in work(upstream)], ["max", "xhigh"])
+
+    def test_one_claude_takes_ratings_and_picks_between_its_turns(self):
+        upstream = self.configure(Claude("claude-opus-5-6"), claude_at("xhigh"))
+        line = ["forgectl", "run", "--", "claude", "-p", "--verbose"]
+        line += ["--input-format=stream-json", "--output-format=stream-json"]
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
+        typed = ["A", "/rate over", "B", "/rate --undo", "C", "/rate under", "D", "/effort max", "E", "/rate over", "F"]
+        with subprocess.Popen(line, cwd=self.project, env=self.env, text=True, **pipes) as claude:
+            for words in typed:
+                message = {"type": "user", "message": {"role": "user", "content": words}}
+                print(json.dumps(message), file=claude.stdin, flush=True)
+                next(event for event in claude.stdout if json.loads(event)["type"] == "result")
+        self.assertEqual([effort(call) for call in work(upstream)], ["high", "medium", "high", "xhigh", "max", "max"])
+        self.assertEqual([unit["title"] for unit in self.units()], list("ABCDEF"))
+        self.assert_cache_read(upstream)
 
     def test_claude_goes_to_a_lower_model_after_its_lowest_effort(self):
         upstream = self.configure(Claude("claude-opus-5-6"), claude_at("low"))

@@ -144,7 +144,13 @@ impl Turns {
 
     /// Adds a turn. It is stored with its first call's booking.
     pub fn open(&self, turn: Turn) {
-        self.lock().iter_mut().for_each(|turns| turns.push_front(turn.clone()));
+        if let Some(mut turns) = self.lock() {
+            // Nothing else makes room while every call fails.
+            if turns.len() >= 2 * TURNS {
+                turns.retain(|turn| turn.calls > 0);
+            }
+            turns.push_front(turn);
+        }
     }
 
     /// Changes the turn that is this unit, and queues it for the store in place of the oldest.

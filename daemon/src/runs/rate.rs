@@ -113,6 +113,9 @@ fn effect_on_turns(turn: &Turn, rating: Option<Rating>, before: &[Decision; 2], 
             effect += " Forge cannot set that in this agent: pick it there yourself, or start Claude Code, Codex, \
                        opencode or pi with `forgectl run`.";
         }
+        _ if turn.subagent.is_some() && rating == Some(Rating::Under) && !has_moved(0) => {
+            effect += " For a stronger model, set `models.subagent`.";
+        }
         _ => {}
     }
     match after[1].choice() {

@@ -92,16 +92,18 @@ impl Agent for Codex {
         if !line.has(&sandboxes) && !Config::load(line).is_ok_and(configured) {
             line.append(["--sandbox=workspace-write"]);
         }
-        model.into_iter().for_each(|model| set_model(line, model));
+        if let Some(model) = model {
+            line.remove(&MODEL);
+            line.append([format!("--model={}", model_id(line, model))]);
+        }
     }
 }
 
-pub fn set_model(line: &mut Invocation, model: &str) {
-    line.remove(&MODEL);
-    // Codex's ids have no provider prefix, but those of a custom provider may.
+/// Codex's ids have no provider prefix, but those of a custom provider may.
+pub fn model_id<'a>(line: &Invocation, model: &'a str) -> &'a str {
     let id = ["openai/", "openai-codex/"].iter().find_map(|prefix| model.strip_prefix(prefix));
     let built_in = Config::load(line).is_ok_and(|config| config.provider() == BUILT_IN);
-    line.append([format!("--model={}", id.filter(|_| built_in).unwrap_or(model))]);
+    id.filter(|_| built_in).unwrap_or(model)
 }
 
 /// Whether the command line itself sets a key.

@@ -75,7 +75,8 @@ pub async fn add(kit: &mut Kit<'_>) -> Result<()> {
     }
     match kit.agent {
         _ if keeps_model || !at_launch || (model == own.model && !(resumes && kit.agent == Kind::Codex)) => {}
-        Kind::Codex => codex::set_model(kit.line, &model),
+        // Not every subcommand takes `--model`.
+        Kind::Codex => kit.codex_setting("model", codex::model_id(kit.line, &model)),
         _ => kit.line.prepend([format!("--model={model}")]),
     }
     if (&model, &effort) != (&own.model, &own.effort) {

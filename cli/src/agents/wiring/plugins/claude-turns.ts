@@ -44,6 +44,10 @@ const picks = new Picks();
 const chosen = new Map<string, Chosen>();
 let prompt = "";
 
+function isSame(step: Step | Choice, own: Choice): boolean {
+  return step.model === own.model && step.effort === own.effort;
+}
+
 function forgectl($: Engine, args: string[], stdin: string): Promise<Ran> {
   const script = 'exec "$FORGE_RUN_FORGECTL" -C "$FORGE_RUN_DIR" "$@"';
   return $.process.run(["/bin/sh", "-c", script, "sh", ...args], { stdin });
@@ -56,8 +60,11 @@ async function ask($: Engine, own: Choice, subagent: string | undefined): Promis
   } else {
     question.kind = (await $.agent.list()).find((agent) => agent.id === subagent)?.type;
     question.pickedEffort = picks.pickedEffort;
-    // A fork reads its parent's cache, so it runs on what its parent does.
-    if (question.kind === undefined || question.kind === "fork") return chosen.get("")?.answer ?? {};
+    // A fork, Claude Code's own too, reads the main conversation's cache, so it runs on the same choice.
+    if (question.kind === undefined || question.kind === "fork") {
+      const main = chosen.get("");
+      return main && isSame(main.own, own) ? main.answer : {};
+    }
   }
   const answer = JSON.parse((await forgectl($, ["--json", "hook", "turn"], JSON.stringify(question))).stdout) as Answer;
   if (subagent !== undefined) return { effort: answer.effort ?? null };
@@ -76,7 +83,7 @@ async function routed($: Engine, step: Step): Promise<Step> {
     chosen.set(loop, current);
   }
   // A pick, a skill or a fallback in the middle of the turn stands.
-  if (step.model !== current.own.model || step.effort !== current.own.effort) return step;
+  if (!isSame(step, current.own)) return step;
   const { model, effort } = current.answer;
   return { ...step, ...(model ? { model } : {}), ...(effort && step.effort ? { effort } : {}) };
 }

@@ -1,6 +1,6 @@
 // Asks Forge about a compaction, as Claude Code's hook does.
 
-import { hook as hookOf } from "./forgectl.ts";
+import { hook } from "./forgectl.ts";
 
 /** What `forgectl run` passes in. */
 export const plan = JSON.parse(process.env.FORGE_RUN_COMPACTION ?? "{}") as { asks?: boolean; threshold?: number | null };
@@ -11,19 +11,15 @@ export interface Answer {
   anchor?: string;
 }
 
-/** The answer is empty if Forge gives none, and the agent goes on as it would without it. */
-function hook(event: object, ...flags: string[]): Promise<Answer> {
-  return hookOf<Answer>(["compaction", ...flags], event);
-}
-
 export function shouldCompact(): Promise<Answer> {
-  return hook({ hook_event_name: "PreCompact", trigger: "auto" }, "--choose");
+  return hook<Answer>(["compaction", "--choose"], { hook_event_name: "PreCompact", trigger: "auto" });
 }
 
 export function isCompacting(byUser: boolean, session?: string): Promise<Answer> {
-  return hook({ hook_event_name: "PreCompact", trigger: byUser ? "manual" : "auto", session_id: session });
+  const event = { hook_event_name: "PreCompact", trigger: byUser ? "manual" : "auto", session_id: session };
+  return hook<Answer>(["compaction"], event);
 }
 
 export async function anchor(session?: string): Promise<string> {
-  return (await hook({ hook_event_name: "SessionStart", session_id: session })).anchor ?? "";
+  return (await hook<Answer>(["compaction"], { hook_event_name: "SessionStart", session_id: session })).anchor ?? "";
 }
