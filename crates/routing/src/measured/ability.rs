@@ -3,6 +3,8 @@
 //! A choice solves a unit with probability Φ(ability − difficulty). A unit's tries share its difficulty, so a retry
 //! that fails says less against its choice than a first try does.
 
+use forge_models::Tier;
+
 use super::Try;
 use super::priors::Candidate;
 use crate::tally::RATING_WEIGHT;
@@ -13,6 +15,8 @@ pub(super) const DIFFICULTY: f64 = 1.8;
 pub(super) const FAILED_BEFORE: f64 = 0.3;
 /// The ceiling is first taken to solve about three units in four.
 const OWN_ABILITY: f64 = 1.3;
+/// What light work adds to every ability. It is an estimate, since the sources have no light tasks.
+const LIGHT_WORK: f64 = 1.2;
 /// How far the priors may be off: for the whole project, between two models, and for each step of effort.
 const PROJECT_DOUBT: f64 = 0.4;
 const MODEL_DOUBT: f64 = 0.25;
@@ -28,8 +32,9 @@ pub(super) struct Abilities {
 }
 
 impl Abilities {
-    pub fn new(candidates: &[Candidate], tries: &[Try]) -> Self {
+    pub fn new(candidates: &[Candidate], tries: &[Try], tier: Tier) -> Self {
         let own = &candidates[candidates.len() - 1];
+        let own_ability = OWN_ABILITY + if tier == Tier::Light { LIGHT_WORK } else { 0.0 };
         let shared = |a: &Candidate, b: &Candidate| {
             let steps = if a.level * b.level > 0 { a.level.abs().min(b.level.abs()) } else { 0 };
             let of_model = MODEL_DOUBT.powi(2) / 2.0 + STEP_DOUBT.powi(2) * f64::from(steps);
@@ -37,7 +42,7 @@ impl Abilities {
             PROJECT_DOUBT.powi(2) + of_effort + if a.model == b.model { of_model } else { 0.0 }
         };
         let mut abilities = Self {
-            mean: candidates.iter().map(|candidate| OWN_ABILITY + candidate.ability - own.ability).collect(),
+            mean: candidates.iter().map(|candidate| own_ability + candidate.ability - own.ability).collect(),
             covariance: candidates.iter().map(|a| candidates.iter().map(|b| shared(a, b)).collect()).collect(),
         };
         for one in tries.iter().filter(|one| one.is_told) {

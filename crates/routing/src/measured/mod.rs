@@ -49,6 +49,7 @@ pub(crate) struct Measure<'a> {
     candidates: Vec<Candidate>,
     tries: Vec<Try>,
     costs: Vec<f64>,
+    tier: Tier,
 }
 
 impl<'a> Measure<'a> {
@@ -73,7 +74,7 @@ impl<'a> Measure<'a> {
         let alike =
             evidence.nearest(inputs.elsewhere).into_iter().filter(|one| tier == Tier::Light || one.tier != Tier::Light);
         let tries: Vec<_> = alike.filter_map(as_try).collect();
-        Some(Self { inputs, evidence, costs: cost::costs(&candidates, &tries), candidates, tries })
+        Some(Self { inputs, evidence, costs: cost::costs(&candidates, &tries), candidates, tries, tier })
     }
 
     pub fn own(&self) -> &Choice {
@@ -191,7 +192,7 @@ impl<'a> Measure<'a> {
         // An `under` on a unit that passed is a failure that its check missed.
         let missed = f64::from(RATING_WEIGHT) * self.weight(|one| one.under && one.success);
         let missed = (missed / (missed + self.weight(|one| !one.success) + 2.0)).max(LEAST_MISSED);
-        let abilities = Abilities::new(&self.candidates, &self.tries);
+        let abilities = Abilities::new(&self.candidates, &self.tries, self.tier);
         Planner::new(
             &self.candidates,
             &abilities,

@@ -12,6 +12,8 @@ use crate::model::Offer;
 /// The efforts that the priors have figures for.
 const LEVELS: [Effort; 5] = [Effort::Low, Effort::Medium, Effort::High, Effort::XHigh, Effort::Max];
 const HIGH: usize = 2;
+/// A model of no known family that takes an effort at all is taken to have these.
+const COMMON: &[Effort] = &[Effort::Low, Effort::Medium, Effort::High];
 /// In dollars. It keeps the ratios of a free model finite.
 const LEAST_COST: f64 = 1e-6;
 
@@ -57,7 +59,8 @@ pub(crate) fn candidates(offers: &[Offer]) -> Vec<Candidate> {
     let Some(own) = offers.last() else { return Vec::new() };
     let mut candidates = Vec::new();
     for (index, Offer { model, effort: top, is_fixed }) in offers.iter().enumerate() {
-        let lower = model.efforts.iter().copied().filter(|effort| !is_fixed && Some(*effort) < *top);
+        let levels = if model.family.is_none() && model.efforts.is_empty() { COMMON } else { model.efforts };
+        let lower = levels.iter().copied().filter(|effort| !is_fixed && Some(*effort) < *top);
         candidates.extend(lower.map(Some).chain([*top]).map(|effort| Candidate::new(model, effort, &own.model, index)));
     }
     candidates

@@ -37,7 +37,7 @@ impl<'a> Steps<'a> {
         let start = &self.steps[self.start].choice;
         match self.start + 1 == self.steps.len() {
             true => format!("nothing checks {what}, so it starts on your own choice, {start}"),
-            false => format!("nothing checks {what}, so it starts on your own model, with effort at most high"),
+            false => format!("nothing checks {what}, so it keeps its model, with effort at most high"),
         }
     }
 }

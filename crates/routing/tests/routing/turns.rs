@@ -29,6 +29,7 @@ impl Case {
 #[test]
 fn a_turn_starts_on_the_users_model_with_effort_at_most_high() {
     assert_eq!([Max, High, Medium].map(|effort| Case::measured(OPUS, effort).next("a")), ["@high", "@high", "@medium"]);
+    assert_eq!(Case::measured("acme-large", Max).next("a"), "@high");
     let tiers = Case { effort: Some(Max), ..Case::on("").session(OPUS) }.route("turn");
     assert_eq!((written(&tiers).as_str(), tiers.routed), ("claude-opus-5-6@max", false));
     assert_says(&tiers, "strategy: measured");
