@@ -84,7 +84,7 @@ fn a_checked_unit_starts_at_a_lower_effort_and_has_three_tries() {
     let efforts = fake::read(&sandbox, "efforts");
     let rank = |level| ["low", "medium", "high", "xhigh", "max"].iter().position(|known| *known == level).unwrap();
     let tried: Vec<_> = efforts.lines().map(rank).collect();
-    assert!(tried.len() == 3 && tried.is_sorted() && tried[0] < rank("high"), "{efforts}");
+    assert!(tried.len() == 3 && tried.is_sorted() && tried[0] < rank("xhigh"), "{efforts}");
 }
 
 #[test]

@@ -65,6 +65,12 @@ impl<'a> Inputs<'a> {
     pub(crate) fn pressure(&self) -> (usize, String) {
         let used = self.budget_used.filter(|_| self.preferences.routing.budget_pressure).unwrap_or(0.0);
         let level = usize::from(used + ROUNDING >= PRESSURE_FROM) + usize::from(used - ROUNDING > HIGH_PRESSURE_ABOVE);
-        (level, format!("{} of the ceiling is spent", if used.is_finite() { percent(used) } else { "all".to_owned() }))
+        (
+            level,
+            format!(
+                "{} of the ceiling or quota is spent",
+                if used.is_finite() { percent(used) } else { "all".to_owned() }
+            ),
+        )
     }
 }

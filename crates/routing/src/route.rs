@@ -128,6 +128,9 @@ impl Steps {
         let escalated = self.tier.max(failed.above().unwrap_or(failed));
         let (tier, then) = match inputs.preferences.routing.escalate_on_failure {
             false => (self.tier, "but `escalate_on_failure` is off".to_owned()),
+            true if inputs.preferences.routing.is_measured() && !inputs.attempts.failed.is_empty() => {
+                (escalated, "so this is a retry".to_owned())
+            }
             true if escalated == failed => (escalated, "and there is no higher tier for the retry".to_owned()),
             true => (escalated, format!("so the retry is {escalated}")),
         };

@@ -32,7 +32,7 @@ fn init_turns_routing_on_changes_nothing_else_and_never_overwrites() {
     let sf = SfDir::new(top.path());
     assert!(matches!(forge_config::init(&sf).unwrap(), Init::Created(_)));
     let mut expected = Preferences::default();
-    expected.routing.enabled = true;
+    (expected.routing.enabled, expected.routing.strategy) = (true, forge_config::Strategy::Measured);
     assert_eq!(in_force(&sf).preferences, expected);
     assert_eq!(in_force(&sf).warnings, [""; 0]);
 
