@@ -29,7 +29,7 @@ const TOLERANCE: f64 = 0.02;
 const TOLERANCE_BY_PRESSURE: f64 = 0.03;
 const TOLERANCE_BY_RATINGS: f64 = 0.1;
 /// No check is taken to miss a smaller share of failures than this.
-const LEAST_MISSED: f64 = 0.15;
+const LEAST_MISSED: f64 = 0.08;
 
 /// An outcome, by the places of its choices among the candidates.
 struct Try {
