@@ -58,6 +58,21 @@ fn a_model_that_binds_thinking_under_another_name_gets_no_stub() {
 }
 
 #[test]
+fn a_model_that_says_it_dropped_reasoning_gets_no_new_stub_whatever_its_name() {
+    for (reason, is_masked) in [("model_mismatch", true), ("prefix_mismatch", false)] {
+        let rig = Rig::with(move |request, out| {
+            let usage = json!({"input_tokens": request.body.len() / 3});
+            out.whole(200, "", json!({"usage": usage, "input_transformations": [{"reason": reason}]}).to_string());
+        });
+        let mut sent = (1..=talk::LONG).map(|turns| {
+            let time = (1_700_000_000 + turns * 7200).to_string();
+            rig.send_with(&talk::responses("a", turns), &[("x-forge-time", &time)]).text()
+        });
+        assert_eq!(sent.any(|request| request.contains(talk::STUB)), is_masked, "{reason}");
+    }
+}
+
+#[test]
 fn chatgpts_backend_gets_masks_and_a_cache_key_but_no_field_that_it_refuses() {
     let rig = Rig::new();
     for turns in talk::LONG..talk::LONG + 6 {

@@ -128,6 +128,9 @@ impl Flight {
             let cleared_tool_uses =
                 report.cleared.map(|cleared| cleared.tool_uses).or(report.usage_is_final.then_some(0));
             let answered = report.model.as_deref().map(|id| self.project.settings().catalog.model(id));
+            // What the provider says that it did counts for more than the model's name.
+            let dropped = report.dropped_reasoning.then(|| Model { drops_reasoning: true, ..model.clone() });
+            let answered = dropped.or(answered);
             let settled = settle(
                 &mut state,
                 &plan.forecast,

@@ -40,7 +40,7 @@ pub(super) fn note(payload: Json<'_>, usage: Option<Json<'_>>, report: &mut Repo
     else {
         return false;
     };
-    (report.usage, report.thinking) = (Some(tokens), usage.tokens(&REASONING));
+    report.usage = Some(tokens);
     report.note_charges(usage);
     true
 }

@@ -20,8 +20,6 @@ pub struct Report {
     /// The latest usage of the reply. Until `usage_is_final`, its output count is too low.
     pub usage: Option<Usage>,
     pub usage_is_final: bool,
-    /// The part of the output that was thinking.
-    pub thinking: Option<Tokens>,
     /// What else bears on the cost.
     pub extras: Extras,
     /// What the provider's own clearing of tool results did.

@@ -28,7 +28,6 @@ pub(super) fn tokens(usage: Json<'_>, earlier: Usage) -> Usage {
 
 pub(super) fn note(usage: Json<'_>, report: &mut Report) {
     report.usage = Some(tokens(usage, report.usage.unwrap_or_default()));
-    report.thinking = usage.tokens(&["output_tokens_details.thinking_tokens"]).or(report.thinking);
     report.note_charges(usage);
     let extras = &mut report.extras;
     extras.regional |= usage.is("inference_geo", "us");

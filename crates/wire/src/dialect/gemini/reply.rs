@@ -47,7 +47,6 @@ fn note_usage(usage: Json<'_>, report: &mut Report) {
     let input = prompt - cache_read + count("toolUsePromptTokenCount");
     let output = count("candidatesTokenCount") + count("thoughtsTokenCount");
     report.usage = Some(Usage { input, cache_read, output, ..Usage::default() });
-    report.thinking = usage.tokens(&["thoughtsTokenCount"]);
     let tier = usage.str("serviceTier").or(usage.str("trafficType")).unwrap_or_default().to_ascii_lowercase();
     if tier.ends_with("priority") {
         report.extras.service = Service::Fast;
