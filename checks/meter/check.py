@@ -44,11 +44,11 @@ class Sessions:
 
 
 RUNS = {
-    "default": Run("", 0.660, 1, 1.12),
-    "bound": Run("--model claude-opus-5-6", 0.626, 1, 1.15),
-    "bound-keep-counts-all": Run("--model claude-opus-5-6 --keep-counts-all", 0.626, 1, 1.15),
-    "no-pauses": Run("--no-pauses", 0.777, 1, 1.05),
-    "bound-1h": Run("--model claude-opus-5-6 --ttl 1h", 0.846, 1, 1.12),
+    "default": Run("", 0.660, 0.744, 1.12),
+    "bound": Run("--model claude-opus-5-6", 0.626, 0.691, 1.15),
+    "bound-keep-counts-all": Run("--model claude-opus-5-6 --keep-counts-all", 0.626, 0.695, 1.15),
+    "no-pauses": Run("--no-pauses", 0.777, 0.809, 1.05),
+    "bound-1h": Run("--model claude-opus-5-6 --ttl 1h", 0.846, 0.830, 1.12),
 }
 SESSIONS = {
     "sessions-key": Sessions("", 0.66, 1.08),
