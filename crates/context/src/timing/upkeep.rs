@@ -10,6 +10,8 @@ use crate::{
 
 /// A keep-alive goes this many seconds before the cache would expire.
 pub(super) const MARGIN: u64 = 10;
+/// No cache is kept, and no key held, for a user who has been away this long.
+const LONGEST_UPKEEP: u64 = 4 * 3600;
 
 /// The prices and habits of one conversation.
 #[derive(Clone, Copy, Debug)]
@@ -45,7 +47,7 @@ impl<'a> Upkeep<'a> {
         let (mut best, mut spent) = (Way { keep_alives: 0, cost: rebuilding(lifetime) }, 0.0);
         let step = lifetime.saturating_sub(MARGIN).max(MARGIN);
         let affordable = |count: &u32| self.keeps_alive && f64::from(*count) * read <= rebuild;
-        for keep_alives in (1..=(LONGEST_WAIT / step) as u32).take_while(affordable) {
+        for keep_alives in (1..=(LONGEST_UPKEEP.saturating_sub(lifetime) / step) as u32).take_while(affordable) {
             let at = u64::from(keep_alives) * step;
             spent += read * lasts(at);
             let cost = spent + rebuilding(at + lifetime);

@@ -62,6 +62,13 @@ fn a_long_run_that_never_paused_and_has_saved_nothing_risks_few_keep_alives_when
 }
 
 #[test]
+fn an_hours_cache_is_not_kept_overnight() {
+    let mut session = Session { refused: vec![Technique::Lifetime], ..with_key() };
+    session.play(&for_an_hour(5));
+    assert_eq!(session.wait(DAY).len(), 3);
+}
+
+#[test]
 fn only_a_key_gets_keep_alives_and_only_where_they_are_allowed() {
     for session in [
         Session { login: Login::Subscription, ..with_key() },
