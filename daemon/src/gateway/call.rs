@@ -33,10 +33,10 @@ pub async fn meter(
         match attempt(&mut flight, target, &headers, &body, json.as_ref()).await {
             Ok(Answer::Taken { response, hides_usage }) => return Ok(relay(response, flight, hides_usage)),
             Ok(Answer::Rejected(error, Some(suspect))) => {
-                own_error = own_error.or((!suspect.named).then_some(error));
+                own_error = own_error.or((!suspect.named).then_some(*error));
                 flight.retry(suspect);
             }
-            Ok(Answer::Rejected(error, None)) => return Ok(own_error.unwrap_or(error)),
+            Ok(Answer::Rejected(error, None)) => return Ok(own_error.unwrap_or(*error)),
             Err(failure) => return own_error.ok_or(failure),
         }
     }
@@ -48,7 +48,7 @@ enum Answer {
         hides_usage: bool,
     },
     /// With the edit to go without, if that may help.
-    Rejected(Response<Relay>, Option<Suspect>),
+    Rejected(Box<Response<Relay>>, Option<Suspect>),
 }
 
 /// `json` is `body`, decoded.
@@ -78,7 +78,7 @@ async fn attempt(
     let status = head.status.as_u16();
     let error = if flight.may_be_blamed(status) { read_start(&mut rest).await } else { Ok(Bytes::new()) };
     let suspect = flight.fail(Some(status), error.as_deref().unwrap_or_default());
-    Ok(Answer::Rejected(Response::from_parts(head, Relay::new(rest).after(error?)), suspect))
+    Ok(Answer::Rejected(Box::new(Response::from_parts(head, Relay::new(rest).after(error?))), suspect))
 }
 
 fn headers_for(outbound: &Outbound, clients: &HeaderMap) -> HeaderMap {
