@@ -77,7 +77,8 @@ class Compaction(World):
             anchor = next(block.text for block in last if ANCHOR in block.text)
             self.assertRegex(anchor, rf"<user>\n\"?{TASK}")
         self.assert_ledger_matches(upstream)
-        booked = [call["saved_by"]["compaction_usd"] for call in self.forgectl("explain", "-n", "9")["calls"]]
+        explained = self.forgectl("explain", "-n", "9")["calls"]
+        booked = [call["saved_by"]["compaction_usd"] for call in explained if call["outcome"] == "ok"]
         self.assertTrue(all(usd < 0 for usd in booked[:3]), f"the summary, the new history, the recall: {booked}")
         print(f"compacted at {largest} tokens ... ", end="", file=sys.stderr)
         return upstream
