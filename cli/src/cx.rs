@@ -5,11 +5,16 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use forge_api::v1::Scope;
-use forge_api::{Channel, Home, VERSION};
+use forge_api::v1::budgets_client::BudgetsClient;
+use forge_api::v1::daemon_client::DaemonClient;
+use forge_api::v1::masking_client::MaskingClient;
+use forge_api::v1::prompts_client::PromptsClient;
+use forge_api::v1::routing_client::RoutingClient;
+use forge_api::{Channel, Home, VERSION, roomy};
 use serde::Serialize;
 use tokio::sync::OnceCell;
 
-use crate::output;
+use crate::render;
 
 pub struct Cx {
     pub home: Home,
@@ -44,7 +49,7 @@ impl Cx {
         let connect = async || {
             let channel = forge_api::connect(&self.home).await?;
             if let Some(daemon) = self.home.instance().filter(|daemon| daemon.version != VERSION) {
-                output::warn(format!(
+                render::warn(format!(
                     "forged {} is running, but this is forgectl {VERSION}; run `forgectl stop`, and the next command starts the matching daemon",
                     daemon.version
                 ));
@@ -54,12 +59,32 @@ impl Cx {
         Ok(self.channel.get_or_try_init(connect).await?.clone())
     }
 
+    pub async fn daemon(&self) -> Result<DaemonClient<Channel>> {
+        Ok(roomy!(DaemonClient::new(self.channel().await?)))
+    }
+
+    pub async fn routing(&self) -> Result<RoutingClient<Channel>> {
+        Ok(roomy!(RoutingClient::new(self.channel().await?)))
+    }
+
+    pub async fn masking(&self) -> Result<MaskingClient<Channel>> {
+        Ok(roomy!(MaskingClient::new(self.channel().await?)))
+    }
+
+    pub async fn budgets(&self) -> Result<BudgetsClient<Channel>> {
+        Ok(roomy!(BudgetsClient::new(self.channel().await?)))
+    }
+
+    pub async fn prompts(&self) -> Result<PromptsClient<Channel>> {
+        Ok(roomy!(PromptsClient::new(self.channel().await?)))
+    }
+
     /// Prints a reply as JSON with `--json`, else as `render` words it.
     pub fn show<T: Serialize>(&self, reply: &T, render: impl FnOnce(&T) -> String) -> Result<ExitCode> {
         if self.json {
-            output::json(reply)?
+            render::json(reply)?
         } else {
-            output::print(&render(reply))?
+            render::print(&render(reply))?
         }
         Ok(ExitCode::SUCCESS)
     }

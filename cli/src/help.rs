@@ -1,7 +1,9 @@
-//! `--help`, with the commands grouped by job.
+//! The commands grouped by job, for `--help` and for the manual's reference.
 
-use clap::Command;
-use clap::builder::StyledStr;
+use clap::builder::{PossibleValue, StyledStr};
+use clap::{Arg, Command, CommandFactory};
+
+use crate::Arguments;
 
 /// The everyday ones first. A test fails until a new command is in one of them.
 const JOBS: [(&str, &[&str]); 6] = [
@@ -46,15 +48,60 @@ pub fn grouped(forgectl: Command) -> Command {
     forgectl.help_template(text)
 }
 
+/// The manual's list of commands and options, in Markdown.
+pub fn reference() -> String {
+    let forgectl = Arguments::command();
+    let mut text = format!("\nEvery command takes:\n\n{}", options(&forgectl));
+    for (job, commands) in by_job(&forgectl) {
+        text += &format!("\n## {job}\n");
+        text.extend(commands.into_iter().map(|command| entry("", command)));
+    }
+    text
+}
+
+fn entry(parent: &str, command: &Command) -> String {
+    let name = format!("{parent}{}", command.get_name());
+    let operands = command.get_positionals().map(|operand| match operand.is_required_set() {
+        true => format!(" {}", value(operand)),
+        false => format!(" [{}]", value(operand)),
+    });
+    let about = command.get_about().map(StyledStr::to_string).unwrap_or_default();
+    let mut text = format!("\n**`{name}{}`**: {about}.\n", operands.collect::<String>());
+    let options = options(command);
+    if !options.is_empty() {
+        text += &format!("\n{options}");
+    }
+    text.extend(command.get_subcommands().map(|inner| entry(&format!("{name} "), inner)));
+    text
+}
+
+fn options(command: &Command) -> String {
+    let line = |option: &Arg| {
+        let flag =
+            option.get_long().map(|long| format!("--{long}")).or(option.get_short().map(|short| format!("-{short}")));
+        let value = option.get_action().takes_values().then(|| value(option));
+        let typed: Vec<_> = flag.into_iter().chain(value).collect();
+        Some(format!("- `{}`: {}\n", typed.join(" "), option.get_help()?))
+    };
+    command.get_arguments().filter(|option| !option.is_hide_set()).filter_map(line).collect()
+}
+
+fn value(option: &Arg) -> String {
+    let choices: Vec<_> = option.get_value_parser().possible_values().into_iter().flatten().collect();
+    match option.get_value_names() {
+        _ if !choices.is_empty() => choices.iter().map(PossibleValue::get_name).collect::<Vec<_>>().join("|"),
+        Some(names) => names.join(" "),
+        None => option.get_id().as_str().to_uppercase(),
+    }
+}
+
 #[cfg(test)]
 mod tests {
-    use clap::CommandFactory;
-
     use super::*;
 
     #[test]
     fn every_command_has_a_job() {
-        let forgectl = crate::Arguments::command();
+        let forgectl = Arguments::command();
         let left_out = by_job(&forgectl).into_iter().filter(|(job, _)| *job == NO_JOB).flat_map(|(_, rest)| rest);
         assert_eq!(left_out.map(Command::get_name).collect::<Vec<_>>(), [""; 0], "add these to JOBS");
     }

@@ -1,23 +1,22 @@
 //! `forgectl`: arguments in, a gRPC call, text out.
 //!
-//! Each area has a clap `Command` and a `run` that takes the [`Cx`] of the call.
+//! [`commands`] has a file for each command, which is given the [`Cx`] of the call. [`agents`] knows how each agent is
+//! started, and [`render`] words figures and tables.
 
 mod agents;
-mod budgets;
 mod commands;
-mod context;
 mod cx;
 mod help;
-mod html;
-mod output;
-mod prompts;
-mod replay;
+mod input;
+mod render;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser};
+use commands::Command;
 use cx::Cx;
+pub use help::reference;
 
 /// The exit status when the budget refuses work, so that a script can tell that from a fault.
 const OVER_BUDGET: u8 = 3;
@@ -32,53 +31,21 @@ struct Arguments {
     /// Print JSON, for programs
     #[arg(long, global = true, help_heading = "Global options")]
     json: bool,
-    /// Name this editor session
+    /// The session to act in, or a name for a new one
     #[arg(long, global = true, env = "FORGE_SESSION", value_name = "NAME", help_heading = "Global options")]
     session: Option<String>,
     #[command(subcommand)]
-    command: Command,
-}
-
-#[derive(Subcommand)]
-enum Command {
-    #[command(flatten)]
-    Replay(replay::Command),
-    #[command(flatten)]
-    Agents(agents::Command),
-    #[command(flatten)]
-    Routing(commands::routing::Command),
-    /// Show what was spent and saved, in this project or in all
-    Report(commands::report::Args),
-    /// Show spend and pace against the ceilings, or set one
-    Budget(commands::budget::Args),
-    /// Show how much of each subscription is used, and when it runs out
-    Quota,
-    #[command(flatten)]
-    Prices(commands::prices::Command),
-    #[command(flatten)]
-    Ui(commands::ui::Command),
-    #[command(flatten)]
-    Prompts(prompts::Command),
-    #[command(flatten)]
-    Context(context::Command),
-    #[command(flatten)]
-    Budgets(budgets::Command),
-    #[command(flatten)]
-    Setup(commands::setup::Command),
-    #[command(flatten)]
-    Daemon(commands::daemon::Command),
-    #[command(flatten)]
-    Archive(commands::archive::Command),
+    command: Option<Command>,
 }
 
 pub fn main() -> ExitCode {
     let arguments = Arguments::from_arg_matches(&help::grouped(Arguments::command()).get_matches());
     let arguments = arguments.unwrap_or_else(|error| error.exit());
     let json = arguments.json;
-    let fallback = if let Command::Agents(command) = &arguments.command { command.fallback() } else { None };
+    let fallback = if let Some(Command::Run(run)) = &arguments.command { run.fallback() } else { None };
     execute(arguments).unwrap_or_else(|error| {
         if let Some(fall_back) = fallback {
-            fall_back(&output::describe(&error));
+            fall_back(&render::describe(&error));
         }
         report(&error, json)
     })
@@ -87,24 +54,7 @@ pub fn main() -> ExitCode {
 fn execute(arguments: Arguments) -> anyhow::Result<ExitCode> {
     let cx = Cx::new(arguments.dir, arguments.session, arguments.json)?;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let outcome = runtime.block_on(async {
-        match arguments.command {
-            Command::Replay(command) => replay::run(command, &cx).await,
-            Command::Agents(command) => agents::run(command, &cx).await,
-            Command::Routing(command) => commands::routing::run(command, &cx).await,
-            Command::Prices(command) => commands::prices::run(command, &cx).await,
-            Command::Report(args) => commands::report::run(args, &cx).await,
-            Command::Budget(args) => commands::budget::run(args, &cx).await,
-            Command::Quota => commands::quota::run(&cx).await,
-            Command::Ui(command) => commands::ui::run(command, &cx).await,
-            Command::Prompts(command) => prompts::run(command, &cx).await,
-            Command::Context(command) => context::run(command, &cx).await,
-            Command::Budgets(command) => budgets::run(command, &cx).await,
-            Command::Setup(command) => commands::setup::run(command, &cx).await,
-            Command::Daemon(command) => commands::daemon::run(command, &cx).await,
-            Command::Archive(command) => commands::archive::run(command, &cx).await,
-        }
-    });
+    let outcome = runtime.block_on(commands::run(arguments.command, &cx));
     // A read of standard input that is still waiting must not hold up the exit.
     runtime.shutdown_background();
     outcome
@@ -114,11 +64,11 @@ fn report(error: &anyhow::Error, json: bool) -> ExitCode {
     if error.downcast_ref::<std::io::Error>().is_some_and(|error| error.kind() == std::io::ErrorKind::BrokenPipe) {
         return ExitCode::SUCCESS;
     }
-    let message = output::describe(error);
+    let message = render::describe(error);
     if json {
-        let _ = output::json(&serde_json::json!({ "error": message }));
+        let _ = render::json(&serde_json::json!({ "error": message }));
     }
-    output::error(&message);
+    render::error(&message);
     match error.downcast_ref::<tonic::Status>().map(tonic::Status::code) {
         Some(tonic::Code::ResourceExhausted) => OVER_BUDGET.into(),
         _ => ExitCode::FAILURE,

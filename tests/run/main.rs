@@ -5,6 +5,7 @@ mod hosts;
 mod launch;
 mod lifecycle;
 mod network;
+mod overview;
 mod setup;
 mod tools;
 mod units;

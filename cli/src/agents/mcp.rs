@@ -15,17 +15,10 @@ use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use crate::{Cx, output};
+use crate::{Cx, render};
 
 /// Lines shown around each match of a pattern.
 const CONTEXT_LINES: u32 = 2;
-
-#[derive(Debug, clap::Args)]
-pub struct Args {
-    /// Tools to offer besides recall. Each definition costs tokens in every call
-    #[arg(long, value_name = "TOOL", value_delimiter = ',', ignore_case = true)]
-    tools: Vec<Offer>,
-}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Offer {
@@ -91,8 +84,8 @@ struct Rate {
     rating: String,
 }
 
-pub async fn serve(args: Args, cx: &Cx) -> Result<()> {
-    let offered = |offer: &&Offer| **offer == Offer::Recall || args.tools.contains(offer);
+pub async fn serve(tools: &[Offer], cx: &Cx) -> Result<()> {
+    let offered = |offer: &&Offer| **offer == Offer::Recall || tools.contains(offer);
     let offers = <Offer as clap::ValueEnum>::value_variants().iter().filter(offered).copied().collect();
     let server = Server { offers, scope: cx.scope(), home: cx.home.clone() };
     server.serve(rmcp::transport::stdio()).await.context("no MCP client spoke on standard input")?.waiting().await?;
@@ -166,7 +159,7 @@ impl ServerHandler for Server {
         };
         let result = match self.call(*offer, request.arguments.unwrap_or_default().into()).await {
             Ok(text) => CallToolResult::success(vec![ContentBlock::text(text)]),
-            Err(error) => CallToolResult::error(vec![ContentBlock::text(output::describe(&error))]),
+            Err(error) => CallToolResult::error(vec![ContentBlock::text(render::describe(&error))]),
         };
         Ok(result.into())
     }

@@ -9,7 +9,7 @@ use forge_api::{Home, Lender, Loan};
 use serde_json::json;
 use tokio::io::AsyncWriteExt;
 
-use crate::output;
+use crate::render;
 
 /// Long enough for a daemon to finish stopping, or to replace a deleted socket.
 const LOAN_PATIENCE: Duration = Duration::from_secs(2);
@@ -54,7 +54,7 @@ impl<'a> Port<'a> {
             tokio::time::sleep(LOAN_PAUSE).await;
             match self.lend().await {
                 Ok(loan) => loan.ended().await,
-                Err(why) => drop(tokio::time::timeout(REFUSAL_TIME, self.refuse(&output::describe(&why))).await),
+                Err(why) => drop(tokio::time::timeout(REFUSAL_TIME, self.refuse(&render::describe(&why))).await),
             }
         }
     }

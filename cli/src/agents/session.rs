@@ -17,7 +17,7 @@ use super::process::{self, Exit, Supervisor};
 use super::wiring::extras::{self, Kit};
 use super::wiring::{self, Link, Route, Upstreams};
 use super::{UNMETERED, network, say};
-use crate::{Cx, output};
+use crate::{Cx, render};
 
 const ANTHROPIC: &str = "https://api.anthropic.com";
 
@@ -106,7 +106,7 @@ impl<'a> Session<'a> {
             return Ok(Ended { exit, summary: None });
         }
         let summary = self.patiently(async { self.summary(before).await }).await;
-        let explain = |error: &_| say(format_args!("cannot tell what was spent: {}", output::describe(error)));
+        let explain = |error: &_| say(format_args!("cannot tell what was spent: {}", render::describe(error)));
         Ok(Ended { exit, summary: summary.inspect_err(explain).ok() })
     }
 

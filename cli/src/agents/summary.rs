@@ -3,7 +3,7 @@
 use forge_api::v1::SessionSummary;
 
 use super::UNMETERED;
-use crate::output::{LIST_PRICES, count, percent, usd};
+use crate::render::{LIST_PRICES, count, percent, usd};
 
 pub fn say(summary: &SessionSummary) {
     summary.notices.iter().chain(&summary.refusal).for_each(super::say);

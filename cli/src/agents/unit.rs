@@ -19,8 +19,8 @@ use super::process::Exit;
 use super::session::{Assignment, Ended, Session};
 use super::summary;
 use super::{say, wiring};
-use crate::commands::{choice_name, unit_name};
-use crate::{Cx, OVER_BUDGET, output};
+use crate::render::{choice_name, unit_name};
+use crate::{Cx, OVER_BUDGET, render};
 
 /// How much of a check's output the daemon is sent, from its end.
 const OUTPUT_BYTES: u64 = 64 << 10;
@@ -119,7 +119,7 @@ pub async fn run(mut args: Args, mut line: Invocation, session: &mut Session<'_>
     let mut outcome = Outcome::default();
     let code = unit.climb(session, &mut outcome).await?;
     if cx.json {
-        output::json(&outcome)?;
+        render::json(&outcome)?;
     }
     Ok(code)
 }
@@ -129,7 +129,7 @@ impl Unit {
     async fn climb(&self, session: &mut Session<'_>, outcome: &mut Outcome) -> Result<u8> {
         let name = unit_name(&self.kind, &self.id);
         let mut prompt = self.prompt(session).await?;
-        output::warn_all(&prompt.warnings);
+        render::warn_all(&prompt.warnings);
         if prompt.skip {
             say(format_args!("{name} is skipped: {}", prompt.reasons.join(" ")));
             (outcome.ok, outcome.skip) = (true, true);
@@ -195,7 +195,7 @@ impl Unit {
             reserve_usd: None,
         };
         let decision = RoutingClient::new(session.channel().await?).start(request).await?.into_inner();
-        output::warn_all(&decision.warnings);
+        render::warn_all(&decision.warnings);
         Ok(decision)
     }
 
@@ -275,6 +275,6 @@ async fn finish(session: &Session<'_>, decision: &Decision, verdict: Verdict) ->
         Verdict::Abandoned { .. } => request.abandoned = true,
     }
     let reply = RoutingClient::new(session.channel().await?).finish(request).await?.into_inner();
-    output::warn_all(&reply.warnings);
+    render::warn_all(&reply.warnings);
     Ok(reply)
 }

@@ -6,9 +6,9 @@ use anyhow::Result;
 use forge_api::v1::ledger_client::LedgerClient;
 use forge_api::v1::{Budget, GetBudgetRequest, ResetBudgetRequest, SetBudgetRequest};
 
-use super::dollars;
 use crate::Cx;
-use crate::output::{self, BOLD, LIST_PRICES, count, gauge, line, local_time, moment, paint, percent, usd};
+use crate::input::dollars;
+use crate::render::{self, BOLD, LIST_PRICES, count, gauge, line, local_time, moment, paint, percent, usd};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -71,11 +71,11 @@ pub async fn run(Args { action }: Args, cx: &Cx) -> Result<ExitCode> {
             };
             let request = SetBudgetRequest { scope, ceiling_usd, holder: holder.into(), period, enforcement, counts };
             let reply = client.set_budget(request).await?.into_inner();
-            output::note(format!("Set in {}", line(&reply.file)));
+            render::note(format!("Set in {}", line(&reply.file)));
             reply.budget.unwrap_or_default()
         }
     };
-    output::warn_all(&budget.warnings);
+    render::warn_all(&budget.warnings);
     cx.show(&budget, render)
 }
 

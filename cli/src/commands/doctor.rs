@@ -5,13 +5,12 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use forge_api::VERSION;
-use forge_api::v1::daemon_client::DaemonClient;
 use forge_api::v1::{CheckResultsRequest, DaemonStatus};
 use serde::Serialize;
 
 use crate::Cx;
-use crate::agents::{self, Standing};
-use crate::output::{self, BAD, CAUTION, GOOD, paint, plain};
+use crate::agents::setup::{Standing, standing};
+use crate::render::{self, BAD, CAUTION, GOOD, paint, plain};
 
 /// Below this the store and the masked results may soon have no room.
 const LOW_DISK_BYTES: u64 = 200 << 20;
@@ -43,9 +42,9 @@ fn check(name: &'static str, verdict: Verdict, detail: impl Into<String>) -> Che
 
 pub async fn run(cx: &Cx) -> Result<ExitCode> {
     let mut checks = vec![program().await];
-    match super::daemon::status(cx).await {
+    match super::status::fetch(cx).await {
         Ok(status) => checks.extend(daemon(status).into_iter().chain(results(cx).await)),
-        Err(error) => checks.push(check("daemon", Verdict::Error, output::describe(&error))),
+        Err(error) => checks.push(check("daemon", Verdict::Error, render::describe(&error))),
     }
     checks.extend([privacy(cx), disk(cx), Some(setup(cx))].into_iter().flatten());
     let diagnosis = Diagnosis { ok: checks.iter().all(|check| check.verdict != Verdict::Error), checks };
@@ -94,10 +93,9 @@ fn daemon(status: DaemonStatus) -> Vec<Check> {
 }
 
 async fn results(cx: &Cx) -> Vec<Check> {
-    let checked =
-        async { anyhow::Ok(DaemonClient::new(cx.channel().await?).check_results(CheckResultsRequest {}).await?) };
+    let checked = async { anyhow::Ok(cx.daemon().await?.check_results(CheckResultsRequest {}).await?) };
     let warnings =
-        checked.await.map_or_else(|error| vec![output::describe(&error)], |found| found.into_inner().warnings);
+        checked.await.map_or_else(|error| vec![render::describe(&error)], |found| found.into_inner().warnings);
     warnings.into_iter().map(|warning| check("results", Verdict::Warning, warning)).collect()
 }
 
@@ -127,7 +125,7 @@ fn disk(cx: &Cx) -> Option<Check> {
 }
 
 fn setup(cx: &Cx) -> Check {
-    let standing = agents::standing(cx);
+    let standing = standing(cx);
     let verdict = match standing {
         Standing::InPlace(_) => Verdict::Ok,
         Standing::Damaged(_) => Verdict::Error,

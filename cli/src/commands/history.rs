@@ -1,14 +1,38 @@
-//! The text of `history`.
+//! `history`: what routing has learned.
 
-use forge_api::v1::History;
+use std::process::ExitCode;
 
-use super::unit_name;
-use crate::output::{Table, local_time, percent, usd};
+use anyhow::Result;
+use forge_api::v1::{ChangeHistoryRequest, GetHistoryRequest, History};
+
+use crate::Cx;
+use crate::render::{self, Table, local_time, percent, unit_name, usd};
 
 /// `--json` has them all.
 const SHOWN: usize = 10;
 
-pub fn render(history: &History) -> String {
+#[derive(clap::Args)]
+pub struct Args {
+    /// Forget it all; add what .sf/routing-history.json counts beyond it; or overwrite that file
+    #[arg(value_parser = ["clear", "import", "replace"])]
+    action: Option<String>,
+}
+
+pub async fn run(Args { action }: Args, cx: &Cx) -> Result<ExitCode> {
+    let (mut client, scope) = (cx.routing().await?, cx.scope());
+    let is_cleared = action.as_deref() == Some("clear");
+    let reply = match action {
+        Some(action) => client.change_history(ChangeHistoryRequest { scope, action }).await?,
+        None => client.get_history(GetHistoryRequest { scope }).await?,
+    };
+    render::warn_all(&reply.get_ref().warnings);
+    cx.show(reply.get_ref(), |history| match is_cleared {
+        true => "Routing has forgotten what it learned in this project. The ledger is as it was.".into(),
+        false => render(history),
+    })
+}
+
+fn render(history: &History) -> String {
     let cost = |cost: Option<f64>| cost.map_or("-".to_owned(), usd);
     let or_dash = |text: &Option<String>| text.as_deref().unwrap_or("-").to_owned();
     let mut parts = Vec::new();

@@ -8,21 +8,18 @@ use forge_api::v1::prices_client::PricesClient;
 use forge_api::v1::{ListPricesRequest, ModelPrice, PriceList, PriceUpdate, UpdatePricesRequest};
 
 use crate::Cx;
-use crate::output::{self, DIM, Table, count, paint};
+use crate::render::{self, DIM, Table, count, paint};
 
-#[derive(Subcommand)]
-pub enum Command {
-    /// List the prices that Forge knows and how old they are, or update them
-    #[command(args_conflicts_with_subcommands = true)]
-    Prices {
-        #[command(subcommand)]
-        update: Option<Update>,
-        /// A model's id in any spelling, or a part of one [default: the current models]
-        model: Option<String>,
-        /// List every model that has a price
-        #[arg(long)]
-        all: bool,
-    },
+#[derive(clap::Args)]
+#[command(args_conflicts_with_subcommands = true)]
+pub struct Args {
+    #[command(subcommand)]
+    update: Option<Update>,
+    /// A model's id in any spelling, or a part of one [default: the current models]
+    model: Option<String>,
+    /// List every model that has a price
+    #[arg(long)]
+    all: bool,
 }
 
 #[derive(Subcommand)]
@@ -35,12 +32,12 @@ pub enum Update {
     },
 }
 
-pub async fn run(Command::Prices { update, model, all }: Command, cx: &Cx) -> Result<ExitCode> {
+pub async fn run(Args { update, model, all }: Args, cx: &Cx) -> Result<ExitCode> {
     let mut client = forge_api::roomy!(PricesClient::new(cx.channel().await?));
     let Some(Update::Update { from }) = update else {
         let request = ListPricesRequest { scope: cx.scope(), search: model.unwrap_or_default(), all };
         let list = client.list_prices(request).await?.into_inner();
-        output::warn_all(&list.warnings);
+        render::warn_all(&list.warnings);
         return cx.show(&list, render_list);
     };
     let mut request = UpdatePricesRequest { scope: cx.scope(), ..UpdatePricesRequest::default() };

@@ -7,7 +7,7 @@ use forge_api::v1::ledger_client::LedgerClient;
 use forge_api::v1::{GetQuotaRequest, Quota, QuotaWindow};
 
 use crate::Cx;
-use crate::output::{BOLD, CAUTION, DIM, gauge, line, moment, paint, percent};
+use crate::render::{BOLD, CAUTION, DIM, gauge, line, moment, paint, percent};
 
 pub async fn run(cx: &Cx) -> Result<ExitCode> {
     let quota = LedgerClient::new(cx.channel().await?).get_quota(GetQuotaRequest {}).await?;

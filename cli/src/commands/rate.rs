@@ -1,14 +1,12 @@
-//! `rate`.
+//! `rate`: telling routing how a turn or a unit went.
 
 use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
-use forge_api::Channel;
 use forge_api::v1::RateRequest;
-use forge_api::v1::routing_client::RoutingClient;
 
 use crate::Cx;
-use crate::output::{self, plain};
+use crate::render::{self, plain};
 
 const RATINGS: [&str; 3] = ["over", "ok", "under"];
 
@@ -32,13 +30,18 @@ pub struct Args {
     agent_session: Option<String>,
 }
 
-pub async fn run(args: Args, mut client: RoutingClient<Channel>, cx: &Cx) -> Result<ExitCode> {
+pub async fn run(args: Args, cx: &Cx) -> Result<ExitCode> {
     let Args { rating, id, undo, agent_session } = args;
     let rating = rating.unwrap_or_default();
     let is_rating = RATINGS.iter().any(|known| known.eq_ignore_ascii_case(&rating));
     ensure!(is_rating || undo, "{rating:?} is not a rating; use over, ok or under");
     let id = id.or_else(|| (!is_rating).then(|| rating.clone())).unwrap_or_default();
-    let reply = client.rate(RateRequest { scope: cx.scope(), rating, id, undo, agent_session }).await?.into_inner();
-    output::warn_all(&reply.warnings);
+    let reply = cx
+        .routing()
+        .await?
+        .rate(RateRequest { scope: cx.scope(), rating, id, undo, agent_session })
+        .await?
+        .into_inner();
+    render::warn_all(&reply.warnings);
     cx.show(&reply, |reply| plain(&reply.summary))
 }

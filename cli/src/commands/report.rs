@@ -8,8 +8,8 @@ use forge_api::v1::ledger_client::LedgerClient;
 use forge_api::v1::pages_client::PagesClient;
 use forge_api::v1::{GetReportRequest, Report, Spend};
 
-use crate::output::{self, BAD, BOLD, GOOD, LIST_PRICES, Table, count, levers, line, paint, percent, usd};
-use crate::{Cx, html};
+use crate::Cx;
+use crate::render::{self, BAD, BOLD, GOOD, LIST_PRICES, Table, count, html, levers, line, paint, percent, usd};
 
 /// `--by` shows them all.
 const SHOWN_ROWS: usize = 14;
@@ -52,7 +52,7 @@ pub async fn run(Args { all, since, until, by, csv, html }: Args, cx: &Cx) -> Re
         html::write(&file, &page.get_ref().html)?;
     }
     if csv {
-        output::raw(&spreadsheet(&report)?)?;
+        render::raw(&spreadsheet(&report)?)?;
         return Ok(ExitCode::SUCCESS);
     }
     cx.show(&report, render)
@@ -64,8 +64,8 @@ fn render(report: &Report) -> String {
     let (limits, is_of_all) = (limits.collect::<String>(), report.project.is_empty());
     let Some(total) = report.total.as_ref().filter(|_| !report.by_day.is_empty()) else {
         return match (is_of_all, limits.is_empty()) {
-            (true, true) => "Nothing is booked yet. Start an agent with `forgectl run -- claude`.".into(),
-            (_, true) => "Nothing is booked for this project yet. Start an agent with `forgectl run -- claude`.".into(),
+            (true, true) => "Nothing is booked yet. After `forgectl setup`, start your agent as usual.".into(),
+            (_, true) => "Nothing is booked for this project yet. `forgectl report --all` shows every project.".into(),
             _ => format!("Nothing is booked{limits}."),
         };
     };
@@ -77,7 +77,7 @@ fn render(report: &Report) -> String {
     let is_split = total.subscription_usd > 0.0;
     if let Some(by) = &report.by {
         let heading = by[..1].to_uppercase() + &by[1..];
-        return format!("{}\n{}", output::fields(fields), table(&heading, &report.rows, is_split));
+        return format!("{}\n{}", render::fields(fields), table(&heading, &report.rows, is_split));
     }
     let groups = [
         ("Project", &report.projects),
@@ -95,7 +95,7 @@ fn render(report: &Report) -> String {
         let rest = (more > 0).then(|| format!("and more, which --by {} lists\n", heading.to_lowercase()));
         table(heading, shown, is_split).to_string() + &rest.unwrap_or_default()
     });
-    [output::fields(fields)].into_iter().chain(tables).collect::<Vec<_>>().join("\n")
+    [render::fields(fields)].into_iter().chain(tables).collect::<Vec<_>>().join("\n")
 }
 
 fn overview(total: &Spend, earlier: f64) -> Vec<(&'static str, String)> {

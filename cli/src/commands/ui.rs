@@ -8,32 +8,27 @@ use anyhow::{Context, Result, ensure};
 use forge_api::v1::OpenDashboardRequest;
 use forge_api::v1::pages_client::PagesClient;
 
-use crate::{Cx, output};
+use crate::{Cx, render};
 
 const OPENER: &str = if cfg!(target_os = "macos") { "open" } else { "xdg-open" };
 /// An opener that fails does so at once. One that is the browser itself runs on.
 const PATIENCE: Duration = Duration::from_secs(1);
 
-#[derive(clap::Subcommand)]
-pub enum Command {
-    /// Open a live dashboard of spend, ceilings, sessions and savings, for all projects
-    ///
-    /// It is served on this machine only. Its address holds a token and stays the same, so you can bookmark it.
-    Ui {
-        /// Only print its address
-        #[arg(long)]
-        no_open: bool,
-        /// Give it a new address, and make the old one stop working
-        #[arg(long)]
-        new_url: bool,
-    },
+#[derive(clap::Args)]
+pub struct Args {
+    /// Only print its address
+    #[arg(long)]
+    no_open: bool,
+    /// Give it a new address, and make the old one stop working
+    #[arg(long)]
+    new_url: bool,
 }
 
-pub async fn run(Command::Ui { no_open, new_url }: Command, cx: &Cx) -> Result<ExitCode> {
+pub async fn run(Args { no_open, new_url }: Args, cx: &Cx) -> Result<ExitCode> {
     let dashboard = PagesClient::new(cx.channel().await?).open_dashboard(OpenDashboardRequest { new_url }).await?;
     let shown = cx.show(dashboard.get_ref(), |dashboard| dashboard.url.clone())?;
     if !no_open && let Err(error) = open(&dashboard.get_ref().url).await {
-        output::warn(format!("no browser was opened ({error}); open the address yourself"));
+        render::warn(format!("no browser was opened ({error}); open the address yourself"));
     }
     Ok(shown)
 }

@@ -6,6 +6,7 @@ mod edit;
 mod keys;
 mod names;
 mod parse;
+mod reference;
 mod resolve;
 mod settings;
 mod typed;
@@ -20,6 +21,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::edit::{EditError, set_for_user, set_in_project};
 pub use self::keys::{CEILING, COUNTS, ENFORCEMENT, PERIOD, PROJECT_CEILING};
+pub use self::reference::reference;
 pub use self::resolve::{Entry, Resolved, Source, resolve};
 pub use self::settings::*;
 pub use self::value::is_model_id;

@@ -86,10 +86,10 @@ pub fn untouched(line: &Invocation) -> Vec<&'static str> {
 /// Absent means the gateway's default: the provider's own API, unless the user's preferences name another.
 #[derive(Clone, Debug, Default, clap::Args, serde::Serialize)]
 pub struct Upstreams {
-    /// Send Anthropic Messages here, whatever the agent is set to
+    /// Send calls to Anthropic's API here, whatever the agent is set to
     #[arg(long, value_name = "URL")]
     pub anthropic: Option<String>,
-    /// Send Chat Completions and Responses here, whatever the agent is set to
+    /// Send calls to OpenAI's APIs here, whatever the agent is set to
     #[arg(long, value_name = "URL")]
     pub openai: Option<String>,
     /// Send Gemini's calls here, whatever the agent is set to

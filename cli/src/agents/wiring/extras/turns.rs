@@ -11,7 +11,7 @@ use crate::agents::say;
 use crate::agents::wiring::claude_hosts::Host;
 use crate::agents::wiring::claude_settings::Settings;
 use crate::agents::wiring::{Invocation, Kind, codex, effort, recognise};
-use crate::commands::choice_name;
+use crate::render::choice_name;
 
 /// Not empty if the model, or the effort, stands for the whole launch. They are for `forgectl hook turn`.
 pub const KEEPS_MODEL: &str = "FORGE_RUN_KEEPS_MODEL";

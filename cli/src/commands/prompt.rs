@@ -1,0 +1,109 @@
+//! `prompt`.
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use forge_api::v1::{BuildPromptRequest, Prompt, PromptSection};
+
+use crate::Cx;
+use crate::render::{self, Table, choice_name, count, plain};
+
+/// The table lists no more files that were left out; `--json` has them all.
+const MAX_LEFT_OUT_ROWS: usize = 20;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Such as execute-task or plan-slice
+    #[arg(value_name = "TYPE")]
+    kind: String,
+    /// Such as M001/S01/T01
+    id: Option<String>,
+    /// budget, balanced or quality [default: token_profile]
+    #[arg(long, value_name = "P")]
+    profile: Option<String>,
+    /// The most tokens that the prompt may have [default: by inline level]
+    #[arg(long, value_name = "TOKENS")]
+    budget: Option<u32>,
+    /// What the unit is about, such as docs or frontend; may be repeated
+    #[arg(long = "tag", value_name = "TAG")]
+    tags: Vec<String>,
+    /// The session's own model, which routing never exceeds
+    #[arg(long)]
+    model: Option<String>,
+    /// The session's own effort, which routing never exceeds
+    #[arg(long, value_name = "LEVEL")]
+    effort: Option<String>,
+    /// A failure of this unit would be noticed
+    #[arg(long)]
+    checked: bool,
+    /// Print only the prompt, and any warning
+    #[arg(long, short)]
+    quiet: bool,
+}
+
+pub async fn run(arguments: Args, cx: &Cx) -> Result<ExitCode> {
+    let Args { kind, id, profile, budget, tags, model, effort, checked, quiet } = arguments;
+    let unit_id = id.unwrap_or_default();
+    let request = BuildPromptRequest {
+        scope: cx.scope(),
+        unit_type: kind,
+        unit_id,
+        profile,
+        budget_tokens: budget,
+        tags,
+        model,
+        effort,
+        checked,
+    };
+    let prompt = cx.prompts().await?.build_prompt(request).await?.into_inner();
+    if cx.json {
+        render::json(&prompt)?;
+    } else {
+        render::print_text(&prompt.text)?;
+        if !quiet {
+            render::note(account(&prompt).trim_end());
+        }
+    }
+    render::warn_all(&prompt.warnings);
+    Ok(ExitCode::SUCCESS)
+}
+
+fn account(prompt: &Prompt) -> String {
+    let mut table = sections(&prompt.sections);
+    for file in prompt.left_out.iter().take(MAX_LEFT_OUT_ROWS) {
+        table.row([file.name.as_str(), "", "", "", &format!("left out ({})", file.reason), &file.path]);
+    }
+    if prompt.left_out.len() > MAX_LEFT_OUT_ROWS {
+        table.row([format!("{} more", prompt.left_out.len() - MAX_LEFT_OUT_ROWS).as_str(), "", "", "", "left out", ""]);
+    }
+    let model = choice_name(prompt.model.as_deref(), prompt.effort.as_deref());
+    let skipped = if prompt.skip { "; the preferences skip this unit" } else { "" };
+    let shared = prompt.cache_boundaries.last().map_or(0, |boundary| boundary.tokens);
+    let [tokens, budget, shared] = [prompt.tokens, prompt.budget_tokens, shared].map(|tokens| count(tokens.into()));
+    let fields = render::fields([
+        ("model", plain(format!("{model} ({}){skipped}", prompt.tier))),
+        ("profile", plain(format!("{} (inline level {})", prompt.profile, prompt.inline_level))),
+        ("tokens", format!("{tokens} of {budget}; {shared} before the last cache boundary")),
+    ]);
+    format!("{table}\n{fields}")
+}
+
+pub(super) fn sections(sections: &[PromptSection]) -> Table {
+    let mut table = Table::new(["section", "layer", ">tokens", ">whole", "form", "file"]);
+    for section in sections {
+        let whole =
+            if section.source_tokens > section.tokens { count(section.source_tokens.into()) } else { String::new() };
+        let dropped =
+            if section.dropped.is_empty() { String::new() } else { format!(" ({} dropped)", section.dropped.len()) };
+        let form = section.steps.join(", ") + &dropped;
+        table.row([
+            &section.name,
+            &section.layer,
+            &count(section.tokens.into()),
+            &whole,
+            &form,
+            &section.path.clone().unwrap_or_default(),
+        ]);
+    }
+    table
+}

@@ -1,0 +1,74 @@
+//! `recall`: printing a hidden result.
+
+use std::io::{self, IsTerminal};
+use std::process::ExitCode;
+use std::str::FromStr;
+
+use anyhow::Result;
+use forge_api::v1::RecallRequest;
+
+use crate::Cx;
+use crate::render;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The reference in a hidden result's note, a tool call's id, or the call's path or command
+    #[arg(value_name = "REF")]
+    reference: String,
+    /// Only these lines: 12, 10-40, 100- or -20
+    #[arg(long, value_name = "RANGE", allow_hyphen_values = true)]
+    lines: Option<Lines>,
+    /// Only the lines that match this regular expression, with their numbers
+    #[arg(long, visible_alias = "grep", value_name = "REGEX", allow_hyphen_values = true)]
+    pattern: Option<String>,
+    /// Lines to show before and after each match
+    #[arg(long, value_name = "N", default_value_t = 0, requires = "pattern")]
+    context: u32,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+struct Lines(Option<u64>, Option<u64>);
+
+impl FromStr for Lines {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let (first, last) = text.split_once("..").or(text.split_once(['-', ':', ',', '–'])).unwrap_or((text, text));
+        let end = |number: &str| Some(number.trim()).filter(|number| !number.is_empty()).map(str::parse).transpose();
+        end(first)
+            .and_then(|first| Ok(Self(first, end(last)?)))
+            .map_err(|_| "write a line or a range, such as 12 or 10-40")
+    }
+}
+
+pub async fn run(Args { reference, lines, pattern, context }: Args, cx: &Cx) -> Result<ExitCode> {
+    let Lines(first_line, last_line) = lines.unwrap_or_default();
+    let request = RecallRequest { scope: cx.scope(), reference, first_line, last_line, pattern, context };
+    let reply = cx.masking().await?.recall(request).await?.into_inner();
+    if cx.json {
+        render::json(&reply)?;
+    } else if reply.matches == Some(0) {
+        render::note(format!("No line matches; the result has {} lines.", render::count(reply.total_lines)));
+    } else if io::stdout().is_terminal() {
+        render::print(&render::plain(reply.text.replace("\r\n", "\n")))?;
+    } else {
+        render::raw(reply.text.as_bytes())?;
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn ranges_are_read_as_people_type_them() {
+        for text in ["10-40", "10:40", "10..40", "10, 40", " 10 – 40 "] {
+            assert_eq!(text.parse(), Ok(Lines(Some(10), Some(40))), "{text}");
+        }
+        assert_eq!("7".parse(), Ok(Lines(Some(7), Some(7))));
+        assert_eq!("7-".parse(), Ok(Lines(Some(7), None)));
+        assert_eq!("-7".parse(), Ok(Lines(None, Some(7))));
+        assert!("1-2-3".parse::<Lines>().is_err());
+    }
+}

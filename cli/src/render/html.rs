@@ -1,0 +1,29 @@
+//! Saving the page that `--html` asks for. The daemon renders it.
+
+use std::fs;
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+
+use super::{note, plain};
+
+/// Refuses to replace anything but a page: `--html *.jsonl`, with the page's name forgotten, would destroy a transcript.
+pub fn check_target(file: &Path) -> Result<()> {
+    let is_page =
+        file.extension().is_some_and(|ending| ["html", "htm"].iter().any(|page| ending.eq_ignore_ascii_case(page)));
+    let holds_data = file.metadata().is_ok_and(|metadata| metadata.is_file() && metadata.len() > 0);
+    ensure!(
+        is_page || !holds_data,
+        "{} exists and is not a page; give --html a name that ends in .html",
+        file.display()
+    );
+    Ok(())
+}
+
+pub fn write(file: &Path, page: &str) -> Result<()> {
+    check_target(file)?;
+    ensure!(!page.is_empty(), "the running forged cannot render this page; run `forgectl stop` and try again");
+    fs::write(file, page).with_context(|| format!("cannot write {}", file.display()))?;
+    note(format!("Wrote {}", plain(file.display())));
+    Ok(())
+}
