@@ -107,7 +107,7 @@ def faults_in(page: Path, verbose: bool) -> Iterator[str]:
     text = page.read_text()
     if not (found := list(commands(text))):
         return
-    if AFTER_A_SESSION in text:
+    if AFTER_A_SESSION in " ".join(text.split()):
         found.insert(0, Command("forgectl run -- claude"))
     with tempfile.TemporaryDirectory() as home, Upstream(read_files).serving() as upstream:
         newcomer = Newcomer(Path(home).resolve(), upstream.url)
