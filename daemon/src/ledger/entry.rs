@@ -25,8 +25,10 @@ pub struct Label {
     pub unit: String,
     pub run: String,
     /// The program that made the calls.
+    #[serde(skip_serializing_if = "is_default")]
     pub agent: String,
     /// A plan covered the calls, so their cost is a list price that nobody is billed.
+    #[serde(skip_serializing_if = "is_default")]
     pub subscription: bool,
 }
 
@@ -59,14 +61,15 @@ pub struct Entry {
     #[serde(rename = "saved_nano_usd")]
     pub saved: Usd,
     /// What earned `saved`. What the other levers do not account for is masking's.
+    #[serde(skip_serializing_if = "is_default")]
     pub saved_by: Levers,
     /// Against the user's own model and effort, retries charged. It is no part of `saved`.
-    #[serde(rename = "routing_saved_nano_usd")]
+    #[serde(rename = "routing_saved_nano_usd", skip_serializing_if = "is_default")]
     pub routing_saved: Usd,
     /// The tokens that `cost` leaves out.
     pub unpriced: Tokens,
     /// What those count at against a ceiling.
-    #[serde(rename = "guessed_nano_usd")]
+    #[serde(rename = "guessed_nano_usd", skip_serializing_if = "is_default")]
     pub guessed: Usd,
     /// How many resets the budget had had when this was booked. Without it, the entry's time tells.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -80,6 +83,10 @@ pub struct Entry {
     pub carried: Usd,
     /// Holds nothing but the place of an imported unit that a run has booked.
     pub duplicate: bool,
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
 }
 
 impl Entry {

@@ -107,16 +107,23 @@ impl Report {
         let is_wanted = |name: &&str| query.session.as_deref().is_none_or(|session| session == *name);
         let sessions: Vec<bool> = sheet.names[Column::Session as usize].iter().map(is_wanted).collect();
 
-        let mut places = sheet.names.each_ref().map(|names| vec![None; names.len()]);
-        let mut total = Figures::default();
-        for (cell, figures) in &sheet.rows {
-            let cell = cell.map(|index| index as usize);
-            if days[cell[Column::Day as usize]] && sessions[cell[Column::Session as usize]] {
-                total += figures;
-                for (column, (groups, index)) in self.columns.iter_mut().zip(cell).enumerate() {
-                    let place = *places[column][index].get_or_insert_with(|| groups.place(sheet.names[column][index]));
-                    groups.sums[place] += figures;
-                }
+        let is_taken = |(cell, _): &&([u32; COLUMNS], Figures)| {
+            days[cell[Column::Day as usize] as usize] && sessions[cell[Column::Session as usize] as usize]
+        };
+        let (rows, mut total): (Vec<_>, _) = (sheet.rows.iter().filter(is_taken).collect(), Figures::default());
+        rows.iter().for_each(|(_, figures)| total += figures);
+
+        for (column, (groups, names)) in self.columns.iter_mut().zip(&sheet.names).enumerate() {
+            if let [only] = names[..] {
+                let place = groups.place(only);
+                groups.sums[place] += &total;
+                continue;
+            }
+            let mut places = vec![None; names.len()];
+            for (cell, figures) in &rows {
+                let index = cell[column] as usize;
+                let place = *places[index].get_or_insert_with(|| groups.place(names[index]));
+                groups.sums[place] += figures;
             }
         }
         total
