@@ -20,7 +20,8 @@ pub async fn run(Args { all }: Args, cx: &Cx) -> Result<ExitCode> {
     cx.show(&reply, |reply| match reply.results {
         0 if all => "No project had stored results. Titles and the record of recent calls are deleted.".into(),
         0 => "This project had no stored results. Its titles and its record of recent calls are deleted; \
-              `forgectl purge --all` reaches every project.".into(),
+              `forgectl purge --all` reaches every project."
+            .into(),
         results => format!(
             "Deleted {} stored results ({} KB), the titles and the record of recent calls. A conversation that goes \
              on stores its masked results again.",

@@ -107,9 +107,14 @@ impl Standing {
             figures += &format!("; unpriced models count as {guessed} more, at {}", Price::GUESS_IN_WORDS);
         }
         let (raise, reset) = match self.holder {
-            Holder::Project => ("Raise budget_ceiling in the preferences", ", or run `forgectl budget reset`"),
+            Holder::Project => {
+                ("Raise budget_ceiling with `forgectl budget set USD`", ", or run `forgectl budget reset`")
+            }
             Holder::Outer(_) => ("Raise budget_ceiling in that project", ", or run `forgectl budget reset` there"),
-            Holder::User => ("Raise budget_ceiling in your own preferences", ", or run `forgectl budget reset --all`"),
+            Holder::User => (
+                "Raise your own budget_ceiling with `forgectl budget set USD --user`",
+                ", or run `forgectl budget reset --all`",
+            ),
             Holder::Session => ("Start the agent again with a higher --budget, or with none", ""),
         };
         format!("{why} ({figures}). {raise}{}", if self.counted() > Usd::ZERO { reset } else { "" })
