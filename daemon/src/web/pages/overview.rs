@@ -1,5 +1,6 @@
 //! The dashboard's first page: all projects, or one of them.
 
+use jiff::civil::Date;
 use jiff::{SignedDuration, Span};
 use maud::{Markup, html};
 
@@ -16,15 +17,10 @@ const ALERTS_STAY: SignedDuration = SignedDuration::from_hours(24);
 
 pub fn content(scene: &Scene) -> Result<Content, Error> {
     let (view, today) = (scene.view, scene.now.date());
-    let over = |range: Range| {
-        let since = range.days.map(|days| today.saturating_sub(Span::new().days(days - 1)));
-        let query = Query { project: scene.ledger.clone(), since, ..Query::default() };
-        scene.sources.projects.ledgers.report(&query).map(|report| (range, since, report))
-    };
-    let (range, since, report) = match over(view.range.unwrap_or(USUAL_RANGE))? {
-        (.., report) if view.range.is_none() && report.total == Sum::default() => over(ALL_TIME)?,
-        found => found,
-    };
+    let range = view.range.unwrap_or_else(|| if has_recent_spend(scene) { USUAL_RANGE } else { ALL_TIME });
+    let since = first_day(range, today);
+    let query = Query { project: scene.ledger.clone(), since, ..Query::default() };
+    let report = scene.sources.projects.ledgers.report(&query)?;
     let (sessions, days) = (Session::latest(scene), report.rows(By::Day));
     let projects = routing::projects(scene, &sessions, &report.rows(By::Project));
     let work = routing::work(&projects, |_| true)?;
@@ -54,6 +50,18 @@ pub fn content(scene: &Scene) -> Result<Content, Error> {
         }
     };
     Ok(Content { title: title.to_owned(), body })
+}
+
+fn first_day(range: Range, today: Date) -> Option<Date> {
+    range.days.map(|days| today.saturating_sub(Span::new().days(days - 1)))
+}
+
+/// By the ceilings' count, which is at hand without summing the ledger.
+fn has_recent_spend(scene: &Scene) -> bool {
+    let today = scene.now.date();
+    let first = first_day(USUAL_RANGE, today).unwrap_or(today);
+    let mut shown = scene.ledgers.iter().filter(|ledger| scene.view.shows(ledger.keys.project()));
+    shown.any(|ledger| ledger.lock().is_ok_and(|state| state.account.count.between(first, today).next().is_some()))
 }
 
 fn project_link(scene: &Scene, path: &str) -> Markup {
