@@ -135,14 +135,18 @@ fn a_turn_is_rated_from_the_page_and_the_rating_can_be_taken_back() {
 }
 
 #[test]
-fn ui_hands_its_address_to_the_browser_or_says_that_it_could_not() {
+fn ui_hands_the_browser_a_link_that_works_once_or_says_that_it_could_not() {
     let rig = Rig::new();
     let browser = rig.forge.project().join("browser");
     rig.forge.write("browser", "#!/bin/sh\necho \"$1\" > \"$0.opened\"\n");
     fs::set_permissions(&browser, fs::Permissions::from_mode(0o755)).unwrap();
     let ui = |browser: &std::path::Path| Output::of(rig.forge.command(&["ui"]).env("BROWSER", browser), b"");
     let printed = ui(&browser).stdout;
-    eventually("the browser", || fs::read_to_string(browser.with_extension("opened")).is_ok_and(|url| url == printed));
+    let opened = || fs::read_to_string(browser.with_extension("opened")).unwrap_or_default();
+    eventually("the browser", || opened().ends_with('\n'));
+    let [first, second] = [(); 2].map(|()| forge_testkit::client::send("GET", opened().trim(), &[], b""));
+    assert!(printed.trim().ends_with(first.head.header("location").unwrap()));
+    assert_eq!((first.status, second.status), (303, 404));
     let failed = ui(&browser.with_extension("missing"));
     assert!(failed.code == Some(0) && failed.stdout == printed && failed.stderr.contains("open the address yourself"));
 }

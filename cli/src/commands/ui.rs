@@ -27,7 +27,7 @@ pub struct Args {
 pub async fn run(Args { no_open, new_url }: Args, cx: &Cx) -> Result<ExitCode> {
     let dashboard = PagesClient::new(cx.channel().await?).open_dashboard(OpenDashboardRequest { new_url }).await?;
     let shown = cx.show(dashboard.get_ref(), |dashboard| dashboard.url.clone())?;
-    if !no_open && let Err(error) = open(&dashboard.get_ref().url).await {
+    if !no_open && let Err(error) = open(&dashboard.get_ref().link).await {
         render::warn(format!("no browser was opened ({error}); open the address yourself"));
     }
     Ok(shown)

@@ -10,7 +10,8 @@ use crate::web;
 #[tonic::async_trait]
 impl Pages for Api {
     async fn open_dashboard(&self, request: Request<OpenDashboardRequest>) -> Reply<Dashboard> {
-        Ok(Response::new(Dashboard { url: self.dashboard.url(request.into_inner().new_url)? }))
+        let [url, link] = self.dashboard.urls(request.into_inner().new_url)?;
+        Ok(Response::new(Dashboard { url, link }))
     }
 
     async fn render_report(&self, request: Request<GetReportRequest>) -> Reply<Page> {

@@ -82,6 +82,8 @@ pub struct Dashboard {
 struct Address {
     port: u16,
     token: String,
+    /// Good for the token, once.
+    ticket: Arc<Mutex<Option<String>>>,
 }
 
 impl Dashboard {
@@ -100,25 +102,34 @@ impl Dashboard {
         }
     }
 
-    /// The dashboard's URL. With `renew` it is a new one, and the old one stops working.
-    pub fn url(&self, renew: bool) -> Result<String, Error> {
+    /// The dashboard's URL, and a link that leads there once. With `renew` the URL is new, and the old one stops working.
+    pub fn urls(&self, renew: bool) -> Result<[String; 2], Error> {
         let mut serving = self.serving.lock();
         let open = || self.open().map_err(|error| Error::Unmet(format!("cannot open the dashboard: {error}")));
         let current = serving.take().filter(|_| !renew).map_or_else(open, Ok)?;
-        let (Address { port, token }, _) = serving.insert(current);
-        Ok(format!("http://127.0.0.1:{port}/{token}/"))
+        let (Address { port, token, ticket }, _) = serving.insert(current);
+        let once = loopback::new_token().map_err(Error::unmet)?;
+        *ticket.lock() = Some(once.clone());
+        Ok([&*token, &once].map(|secret| format!("http://127.0.0.1:{port}/{secret}/")))
     }
 
     fn saved(&self) -> Option<Address> {
         let text = fs::read_to_string(&self.file).ok()?;
         let (port, token) = text.trim().split_once(' ').filter(|(_, token)| loopback::is_token(token))?;
-        Some(Address { port: port.parse().ok().filter(|port| *port != 0)?, token: token.to_owned() })
+        Some(Address {
+            port: port.parse().ok().filter(|port| *port != 0)?,
+            token: token.to_owned(),
+            ticket: Arc::default(),
+        })
     }
 
     fn open(&self) -> io::Result<(Address, DropGuard)> {
         let listener = loopback::bind_anywhere()?;
-        let address =
-            Address { port: listener.local_addr()?.port(), token: loopback::new_token().map_err(io::Error::other)? };
+        let address = Address {
+            port: listener.local_addr()?.port(),
+            token: loopback::new_token().map_err(io::Error::other)?,
+            ticket: Arc::default(),
+        };
         // On a full disk the address still works until the daemon stops.
         let _ = fs::File::create(&self.file).and_then(|mut file| writeln!(file, "{} {}", address.port, address.token));
         self.serve(listener, address)

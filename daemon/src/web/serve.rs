@@ -39,9 +39,14 @@ pub async fn answer(sources: &Arc<Sources>, address: &Address, request: Request<
     let path = head.uri.path().trim_start_matches('/');
     let (token, file) = path.split_once('/').unwrap_or((path, ""));
     // Hashes are compared in constant time.
-    let is_ours = blake3::hash(token.as_bytes()) == blake3::hash(address.token.as_bytes());
+    let is = |secret: &str| blake3::hash(token.as_bytes()) == blake3::hash(secret.as_bytes());
+    if address.ticket.lock().take_if(|ticket| is(ticket)).is_some() {
+        let (mut response, to) = (reply(StatusCode::SEE_OTHER, TEXT, ""), format!("/{}/", address.token));
+        response.headers_mut().extend(HeaderValue::try_from(to).ok().map(|to| (header::LOCATION, to)));
+        return response;
+    }
     let view = || View::of(&address.token, head.uri.query().unwrap_or_default());
-    match (&head.method, is_ours.then_some(file)) {
+    match (&head.method, is(&address.token).then_some(file)) {
         (&Method::GET | &Method::HEAD, Some("")) => {
             show(sources, view(), head.headers.get(header::IF_NONE_MATCH)).await
         }
