@@ -46,7 +46,6 @@ pub use settings::{Call, Login, Settings, Technique};
 pub use settle::{Forecast, Reported, Settled, settle};
 pub use state::State;
 pub use text::{
-    BadReference, Reference, STUB_PREFIX, Stub, Term, evidence, holds_user_words, key_points, looks_like_error,
-    mentions,
+    BadReference, Reference, STUB_PREFIX, Stub, Term, evidence, holds_user_words, looks_like_error, mentions,
 };
 pub use timing::{LEAST_ROOM, Pause, Verdict, compaction_threshold};

@@ -149,11 +149,6 @@ impl Plan {
         }
     }
 
-    /// The edit that a provider's 400 most likely objects to, or none if this request had no edits.
-    pub fn blame(&self, error: &str) -> Option<Technique> {
-        self.named_by(error).or(self.techniques.first().copied())
-    }
-
     /// The edit of this request that an error's own words point to.
     pub fn named_by(&self, error: &str) -> Option<Technique> {
         let words = |technique: &Technique| match technique {

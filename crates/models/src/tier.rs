@@ -31,10 +31,6 @@ impl Tier {
     pub fn above(self) -> Option<Self> {
         Self::ALL.into_iter().find(|tier| *tier > self)
     }
-
-    pub fn below(self) -> Option<Self> {
-        Self::ALL.into_iter().rfind(|tier| *tier < self)
-    }
 }
 
 impl fmt::Display for Tier {

@@ -47,7 +47,6 @@ pub struct TierView {
     pub weight: u32,
     /// By weight, from 0 to 1, with `under` ratings as failures.
     pub failure_rate: f64,
-    pub failing: bool,
     pub cost_per_success: Option<Usd>,
 }
 
@@ -153,7 +152,6 @@ fn tier_view(window: &Window, tier: Tier) -> TierView {
         under: tally.under,
         weight: tally.weight(),
         failure_rate: tally.failure_rate(),
-        failing: tally.is_failing(),
         cost_per_success: tally.cost_per_success(),
     }
 }

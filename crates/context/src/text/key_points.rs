@@ -1,4 +1,5 @@
-//! The few facts of a result that its stub keeps.
+//! The few facts of a result that its stub keeps. [`KeyPoints`] are its errors, figures, paths and names, most telling
+//! first. A text with none of these gives its first lines.
 
 use std::{cmp::Reverse, sync::LazyLock};
 
@@ -115,12 +116,6 @@ impl KeyPoints {
     pub fn bytes(&self) -> usize {
         self.lead.len() + self.names.len() + size_of_val(&*self.terms)
     }
-}
-
-/// Errors, figures, paths and names, most telling first, until they pass `chars` characters.
-/// A text with none of these gives its first lines.
-pub fn key_points(text: &str, chars: usize) -> String {
-    KeyPoints::read(text, chars).choose(chars, &mut HashSet::default())
 }
 
 /// Adds a point unless the list is full, and says whether it still fits `chars`.

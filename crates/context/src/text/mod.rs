@@ -9,7 +9,6 @@ mod trim;
 
 pub use evidence::{Term, evidence};
 pub(crate) use key_points::KeyPoints;
-pub use key_points::key_points;
 pub use reference::{BadReference, Reference};
 pub(crate) use signs::{
     asks_for_summary, is_billing_note, is_recall_command, is_recall_tool, loads_skill, says_unchanged, scripted_command,

@@ -81,8 +81,8 @@ fn a_compaction_request_and_a_failed_store_get_the_old_masks_and_no_new_ones() {
 fn a_rejected_edit_is_blamed_and_left_out() {
     let (mut session, script) = (Session::new(STUBBING), Script::reading(12));
     let plan = session.send(&script).plan;
-    assert_eq!(plan.blame("The block is bound to a different conversation"), Some(Technique::Masks));
-    assert_eq!(plan.blame("too many blocks with cache_control"), Some(Technique::Breakpoints));
+    assert_eq!(plan.named_by("The block is bound to a different conversation"), Some(Technique::Masks));
+    assert_eq!(plan.named_by("too many blocks with cache_control"), Some(Technique::Breakpoints));
     session.refused = vec![Technique::Masks, Technique::Breakpoints];
     assert!(!session.send(&script).changed);
 }
