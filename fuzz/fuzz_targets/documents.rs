@@ -3,8 +3,7 @@
 
 use std::collections::BTreeMap;
 
-use forge_config::Preferences;
-use forge_config::{InlineLevel, Selection};
+use forge_config::{InlineLevel, Preferences, Selection};
 use forge_prompt::partition::{DEFAULT_STARTUP_TOKENS, Work};
 use forge_prompt::{Builder, Cache, Query, Register, Settings, anchor, compact, compress, select, truncate};
 use forge_sf::anchor::AnchorPhase;
