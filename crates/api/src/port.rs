@@ -2,6 +2,8 @@
 //!
 //! The launch keeps the listening socket and hands each daemon in turn a copy. So no other program can take the port
 //! and be sent the agent's key, and a call made between two daemons waits for the second.
+//!
+//! Each side holds a [`Loan`], and a [`Lender`] says whose port it is.
 
 use std::io::{self, IoSlice, IoSliceMut};
 use std::mem::MaybeUninit;

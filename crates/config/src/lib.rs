@@ -1,4 +1,6 @@
 //! Preferences: each file is read into a [`Layer`], and [`resolve`] merges the layers into [`Preferences`].
+//!
+//! [`set_for_user`] and [`set_in_project`] change one setting in a file, and [`init`] writes a project's first file.
 
 mod body;
 mod collect;

@@ -1,4 +1,6 @@
 //! The one model of the provider's prompt cache, for the policy, `inspect` and replay.
+//!
+//! A [`Cache`] holds the prefixes that are believed stored, and a [`Split`] says how one prompt is billed.
 
 use std::time::Duration;
 

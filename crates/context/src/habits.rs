@@ -1,4 +1,6 @@
 //! How a user works: how often and how long they pause, and how fast their histories grow.
+//!
+//! [`Habits`] learns from one [`Lesson`] at a time.
 
 use std::time::Duration;
 

@@ -9,6 +9,8 @@
 //! 4. [`Plan::apply`] it and send the request.
 //! 5. [`settle`] with the reported usage, and store the state again.
 //! 6. Until the next call, a [`Pause`] says when to keep the cache warm and whether the agent should compact.
+//!
+//! Apart from that path, [`inspect`] says where a request's tokens go, and [`compact`] makes a request smaller.
 
 mod apply;
 mod baseline;

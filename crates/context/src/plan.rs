@@ -1,4 +1,6 @@
 //! What the policy decided for one call.
+//!
+//! A [`Plan`] holds the edits, with a [`Change`] to explain each new one, and names the [`Hidden`] results to store.
 
 use std::{borrow::Cow, time::Duration};
 

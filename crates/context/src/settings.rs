@@ -1,4 +1,6 @@
 //! What the user asked for, and what the caller knows of one call.
+//!
+//! The first is [`Settings`], and the second a [`Call`].
 
 use std::time::Duration;
 

@@ -1,4 +1,6 @@
 //! Learns from what the provider reported of a call, and estimates what the call saved.
+//!
+//! [`settle`] sets the [`Forecast`] against what was [`Reported`], and gives what is [`Settled`].
 
 use forge_models::{Model, Price, Tokens, Usage, Usd};
 

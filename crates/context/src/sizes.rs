@@ -1,4 +1,6 @@
 //! Token counts scaled to what the provider reports, and prices as multiples of the input price.
+//!
+//! A [`Calibration`] gives the [`Scale`] for the counts, and [`Rates`] holds the prices.
 
 use forge_models::{Model, Price, Tokens, Usage};
 use forge_wire::Ttl;

@@ -1,4 +1,6 @@
 //! What the policy remembers of a conversation between calls.
+//!
+//! The main type is [`State`].
 
 use std::collections::BTreeSet;
 

@@ -1,4 +1,6 @@
 //! What a provider bills for one call.
+//!
+//! A call as it was [`Served`] becomes a [`Bill`], which gives its cost by model.
 
 use jiff::Timestamp;
 use jiff::civil::{Date, date};

@@ -1,4 +1,6 @@
 //! Describing a model from its id.
+//!
+//! A [`Catalog`] gives the [`Model`], with any [`ModelOverride`] of the user's applied.
 
 use std::collections::BTreeMap;
 

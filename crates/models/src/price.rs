@@ -1,4 +1,6 @@
 //! What a model charges.
+//!
+//! A [`Price`] has a [`Rate`] for each kind of token, and may have a [`LongContext`] surcharge.
 
 use serde::{Deserialize, Serialize};
 

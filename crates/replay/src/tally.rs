@@ -1,4 +1,6 @@
 //! Adds up played calls, counting each reply once.
+//!
+//! A [`Tally`] takes the calls and gives a [`Summary`], made of [`Totals`].
 
 use std::{
     cmp::Reverse,

@@ -1,4 +1,6 @@
 //! A project's outcomes and ratings, and the ways they change.
+//!
+//! A [`History`] takes each run that has [`Finished`], and says what has [`Changed`] and needs storing.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 

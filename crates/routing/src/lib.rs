@@ -2,7 +2,7 @@
 //! of I/O.
 //!
 //! [`route`] turns its [`Inputs`] into a [`Decision`]. A project's [`History`] holds the outcomes and ratings that
-//! it learns from.
+//! it learns from. A turn of an agent's session adds its [`TurnInputs`].
 
 mod attempts;
 mod capability;

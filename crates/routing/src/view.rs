@@ -1,4 +1,6 @@
 //! Figures drawn from a history, for people and for the ledger.
+//!
+//! A [`PatternView`] has a [`TierView`] for each tier that was tried and a [`ChoiceView`] for each choice.
 
 use std::collections::BTreeSet;
 

@@ -1,4 +1,6 @@
 //! What the policy needs to know of one block. It is worked out once, from the block alone.
+//!
+//! A [`Piece`] is the block as it is read, and [`Facts`] is what is kept of it.
 
 use forge_models::Tokens;
 use forge_wire::{Document, Json, Kind, Role};

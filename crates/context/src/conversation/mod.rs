@@ -1,4 +1,6 @@
 //! A conversation in no format: what the policy decides on.
+//!
+//! A [`Conversation`] has an [`Entry`] for each block and a [`ToolResult`] for each result.
 
 mod analyzer;
 mod block;

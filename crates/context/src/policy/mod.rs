@@ -1,5 +1,7 @@
 //! The decision for one call: carry the earlier masks over, treat the new results, make a batch if it pays, and
 //! place the breakpoints.
+//!
+//! [`decide`] takes a [`Draft`] through those steps.
 
 mod batch;
 mod care;

@@ -1,4 +1,6 @@
 //! Where list prices come from: a downloaded table, then the current models' rows, then the bundled table.
+//!
+//! [`Prices`] looks a model up, and a [`PriceSource`] says which of them answered.
 
 mod current;
 mod table;

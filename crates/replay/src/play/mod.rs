@@ -1,4 +1,6 @@
 //! Plays each recorded call again, through the gateway's policy.
+//!
+//! A [`Player`] reads a transcript and gives each call as [`Played`].
 
 mod baseline;
 mod bill;

@@ -1,6 +1,8 @@
 //! Reads agents' transcripts as a stream of model calls.
 //!
 //! Each line is told by its own content, so a file may hold several sessions, of any of the agents.
+//!
+//! Each [`Call`] belongs to a [`Thread`], and a [`Reading`] says how one file went.
 
 mod claude;
 mod codex;

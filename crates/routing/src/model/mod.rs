@@ -1,4 +1,6 @@
 //! From a tier to a model and an effort.
+//!
+//! A [`Chooser`] gives what is [`Chosen`], or each [`Offer`] that a unit may run on.
 
 mod ceiling;
 mod ladder;

@@ -1,4 +1,6 @@
 //! What is particular to each API. A new one is a folder here and a [`Format`].
+//!
+//! Its [`Dialect`] reads requests, and its [`Listener`] reads responses.
 
 mod anthropic;
 mod chat;

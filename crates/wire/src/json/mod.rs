@@ -1,4 +1,6 @@
 //! JSON that stays in its source text, so that every value has a byte span and nothing is rewritten by reading it.
+//!
+//! A [`Document`] is the scanned text, and a [`Json`] is one value in it.
 
 mod paths;
 mod scan;
