@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::{panic, thread};
 
 use forge_config::Period;
 use jiff::civil::Date;
@@ -16,6 +17,8 @@ use crate::store::{StoreError, Titles};
 
 /// Past this many, the cheapest rows are summed in one.
 const MAX_ROWS: usize = 1000;
+/// Projects are summed on up to this many threads.
+const THREADS: usize = 4;
 
 forge_config::choice! {
     /// What spend is grouped by.
@@ -44,6 +47,7 @@ pub struct Row {
     pub sum: Sum,
 }
 
+#[derive(Default)]
 pub struct Report {
     pub total: Sum,
     projects: Vec<(Arc<Ledger>, Figures)>,
@@ -86,15 +90,38 @@ impl Ledgers {
 
 impl Report {
     fn of(ledgers: &[Arc<Ledger>], query: &Query) -> Result<Self, StoreError> {
-        let mut report = Self { total: Sum::default(), projects: Vec::new(), columns: Default::default() };
+        let mut report = thread::scope(|scope| {
+            let shares = ledgers.chunks(ledgers.len().div_ceil(THREADS).max(1));
+            let summing: Vec<_> = shares.map(|share| scope.spawn(move || Self::of_share(share, query))).collect();
+            let mut parts = summing.into_iter().map(|part| part.join().unwrap_or_else(|why| panic::resume_unwind(why)));
+            let first = parts.next().transpose()?.unwrap_or_default();
+            parts.try_fold(first, |whole, part| Ok::<_, StoreError>(whole.and(part?)))
+        })?;
         let mut total = Figures::default();
+        report.projects.iter().for_each(|(_, own)| total += own);
+        report.total = total.sum();
+        Ok(report)
+    }
+
+    fn of_share(ledgers: &[Arc<Ledger>], query: &Query) -> Result<Self, StoreError> {
+        let mut report = Self::default();
         for ledger in ledgers {
             let mut own = Figures::default();
             ledger.each_sheet(|sheet| own += &report.add(sheet, query))?;
-            total += &own;
             report.projects.push((Arc::clone(ledger), own));
         }
-        Ok(Self { total: total.sum(), ..report })
+        Ok(report)
+    }
+
+    fn and(mut self, other: Self) -> Self {
+        self.projects.extend(other.projects);
+        for (groups, more) in self.columns.iter_mut().zip(&other.columns) {
+            for (name, figures) in more.named() {
+                let place = groups.place(name);
+                groups.sums[place] += figures;
+            }
+        }
+        self
     }
 
     /// Returns the sum of the rows that the query takes.
