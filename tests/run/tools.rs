@@ -140,7 +140,9 @@ fn a_budget_caps_one_launch_and_no_other() {
         let line = [&["--session", "desk", "run", "--anthropic", &provider.url], flags, &["--", &agent]].concat();
         let running = Running::start(&sandbox, &mut sandbox.command(&line));
         assert_eq!([(); 3].map(|()| fake::call_messages(&sandbox).unwrap()), [200, last, last]);
-        assert_eq!(running.finish().stderr.contains("$0.30 for this session"), last == 402);
+        let stderr = running.finish().stderr;
+        assert_eq!(stderr.contains("$0.30 for this session"), last == 402);
+        assert!(stderr.contains(if last == 402 { "forge: 1 call, " } else { "forge: 3 calls, " }), "{stderr}");
     }
     assert_eq!(sandbox.json(&["report"])["by_agent"][0]["name"], "tool");
 }

@@ -12,6 +12,7 @@ pub fn say(summary: &SessionSummary) {
 
 fn line(summary: &SessionSummary) -> String {
     let mut parts = vec![match summary.calls {
+        0 if summary.refusal.is_some() => return "every call was refused, so nothing was spent".to_owned(),
         0 => {
             return format!(
                 "warning: no traffic reached the gateway. If the agent did call a model, it has a base URL that \
@@ -46,6 +47,12 @@ mod tests {
     fn a_loss_shows_as_one() {
         let summary = SessionSummary { calls: 2, spent_usd: 1.5, saved_usd: -0.25, ..SessionSummary::default() };
         assert_eq!(line(&summary), "2 calls, spent $1.50, estimated saving -$0.25");
+    }
+
+    #[test]
+    fn refused_calls_are_not_taken_for_missing_traffic() {
+        let summary = SessionSummary { refusal: Some("over the ceiling".to_owned()), ..SessionSummary::default() };
+        assert_eq!(line(&summary), "every call was refused, so nothing was spent");
     }
 
     #[test]

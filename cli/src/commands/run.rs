@@ -65,7 +65,7 @@ pub async fn run(Args { upstreams, observe, budget, unit, launcher, mut command 
         // Standard output is the agent's.
         Some(summary) if cx.json => render::note(serde_json::to_string(summary)?),
         // Someone who opens their agent and closes it again needs no warning.
-        Some(summary) if launcher.is_some() && summary.calls == 0 => {}
+        Some(summary) if launcher.is_some() && summary.calls == 0 && summary.refusal.is_none() => {}
         Some(summary) => summary::say(summary),
         None => {}
     }

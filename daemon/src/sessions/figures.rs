@@ -38,7 +38,7 @@ impl Mark {
 }
 
 pub struct Summary {
-    /// Failed and refused calls too.
+    /// Failed calls too, but none that the gateway refused.
     pub calls: u64,
     pub sum: Sum,
     pub subscription: bool,
@@ -90,8 +90,9 @@ impl Sessions {
             }
             None => Sum { cost: now.spent - before.spent, saved: now.saved - before.saved, ..Sum::default() },
         };
+        let admitted = |mark: &Mark| mark.calls.saturating_sub(mark.refused);
         Summary {
-            calls: now.calls.saturating_sub(before.calls).max(sum.calls),
+            calls: admitted(&now).saturating_sub(admitted(before)).max(sum.calls),
             subscription: traffic.login == Login::Subscription || sum.subscription > Usd::ZERO,
             sum,
             refusal: traffic.refusal.filter(|_| now.refused != before.refused),
