@@ -69,6 +69,19 @@ fn the_summary_covers_this_launch_only() {
 }
 
 #[test]
+fn a_rating_promises_an_ended_session_nothing_unless_it_is_resumed() {
+    let (sandbox, provider) = (fake::sandbox(), fake::provider());
+    sandbox.ok(&["init"]);
+    let agent = fake::agent(&sandbox, "tool", WAIT);
+    let running = Running::start(&sandbox, &mut sandbox.command(&["run", "--anthropic", &provider.url, "--", &agent]));
+    assert_eq!(fake::call_messages(&sandbox), Some(200));
+    let reply = sandbox.ok(&["rate", "ok"]);
+    assert!(reply.contains("this session will"), "{reply}");
+    running.finish().ok();
+    eventually("the launch to end", || sandbox.ok(&["rate", "ok"]).contains("that session, if you resume it, will"));
+}
+
+#[test]
 fn a_subscription_is_shown_at_list_prices() {
     let (sandbox, provider) = (fake::sandbox(), fake::provider());
     let agent = fake::agent(&sandbox, "tool", WAIT);

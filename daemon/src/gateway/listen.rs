@@ -87,6 +87,11 @@ impl Gateway {
         self.ports.lock().loans.values().cloned().collect()
     }
 
+    /// Whether an agent runs under `forgectl run` with this name for its session.
+    pub fn is_launched(&self, session: &str) -> bool {
+        self.ports.lock().loans.values().any(|launched| launched.session == session)
+    }
+
     pub async fn take_loans(self: Arc<Self>, lenders: impl Stream<Item = UnixStream>) {
         let mut lenders = std::pin::pin!(lenders);
         while let Some(lender) = lenders.next().await {

@@ -108,9 +108,10 @@ impl Routing for Api {
     async fn rate(&self, request: Request<RateRequest>) -> Reply<RateReply> {
         let RateRequest { scope, rating, id, undo, agent_session } = request.into_inner();
         let rating = (!undo).then(|| rating.parse()).transpose().map_err(Error::invalid)?;
-        self.in_project(scope, move |_, project, name| {
+        self.in_project(scope, move |forge, project, name| {
             let target = Target { id: id.trim().to_owned(), session: SessionId { name, agent: agent_session } };
-            let Rated { past, next, what, effect } = runs::rate(project, &target, rating)?;
+            let is_launched = |name: &str| forge.gateway.is_launched(name);
+            let Rated { past, next, what, effect } = runs::rate(project, &target, rating, is_launched)?;
             let (model, effort) = model_and_effort(past.run.choice);
             Ok(RateReply {
                 unit_type: past.run.unit.kind.to_string(),

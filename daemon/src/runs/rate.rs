@@ -23,7 +23,14 @@ pub struct Rated {
 }
 
 /// `None` takes a rating back: the named work's, else the session's latest, else the project's.
-pub fn rate(project: &Project, target: &Target, rating: Option<Rating>) -> Result<Rated, Error> {
+///
+/// `is_launched` says whether an agent still runs under a session's name.
+pub fn rate(
+    project: &Project,
+    target: &Target,
+    rating: Option<Rating>,
+    is_launched: impl Fn(&str) -> bool,
+) -> Result<Rated, Error> {
     let past =
         if rating.is_none() && target.id.is_empty() { last_rated(project, target)? } else { target.find(project)? };
     check(project, &past, rating)?;
@@ -41,7 +48,15 @@ pub fn rate(project: &Project, target: &Target, rating: Option<Rating>) -> Resul
 
     let after = outlook();
     let effect = match &past.source {
-        Source::Turn(turn) => effect_on_turns(turn, rating, &before, &after),
+        Source::Turn(turn) => {
+            // A session that was resumed runs under the name of its latest launch.
+            let latest = project.learning.turns.find(|later| later.is_main_of(&turn.session));
+            let name = &latest.as_ref().map_or(&turn.session, |latest| &latest.session).name;
+            let was_launched = project.ledger.lock().is_ok_and(|state| state.session(name).program.is_some());
+            let is_inside = target.session.agent.is_some() && target.session.is_same(&turn.session);
+            let has_ended = was_launched && !is_inside && !is_launched(name.as_str());
+            effect_on_turns(turn, has_ended, rating, &before, &after)
+        }
         Source::Run(_) => {
             project.history_file.update();
             let is_measured = after[0].model.is_some() && project.settings().preferences.routing.is_measured();
@@ -98,15 +113,22 @@ fn in_new_session(ask: &Ask) -> Ask {
 }
 
 /// `before` and `after` are for the turn's own session, and for a new one.
-fn effect_on_turns(turn: &Turn, rating: Option<Rating>, before: &[Decision; 2], after: &[Decision; 2]) -> String {
+fn effect_on_turns(
+    turn: &Turn,
+    has_ended: bool,
+    rating: Option<Rating>,
+    before: &[Decision; 2],
+    after: &[Decision; 2],
+) -> String {
+    let session = if has_ended { "that session, if you resume it," } else { "this session" };
     let (own, new) = match turn.subagent {
-        Some(_) => ("this session's sub-agents of this kind", "Such sub-agents of other sessions"),
-        None => ("this session", "New sessions in this project"),
+        Some(_) => (format!("sub-agents of this kind in {session}"), "Such sub-agents of other sessions"),
+        None => (session.to_owned(), "New sessions in this project"),
     };
-    let mut effect = after[0].change_from(&before[0], rating, own);
+    let mut effect = after[0].change_from(&before[0], rating, &own);
     let has_moved = |at: usize| after[at].choice() != before[at].choice();
     match turn.steering.means {
-        Means::AtLaunch if has_moved(0) => {
+        Means::AtLaunch if has_moved(0) && !has_ended => {
             effect += " This agent takes a choice only at its launch: resume the session, or pick it there yourself.";
         }
         Means::Never if has_moved(0) => {

@@ -109,7 +109,8 @@ pub async fn rate(sources: &Sources, form: &[u8]) -> Result<String, Error> {
     let project =
         sources.projects.with_key(&project).ok_or_else(|| Error::NotFound("this project's folder is gone".into()))?;
     let project = sources.projects.reopen(project.root()).await?;
-    let rated = blocking(move || runs::rate(&project, &Target { id, ..Target::default() }, rating)).await?;
+    let (gateway, target) = (Arc::clone(&sources.gateway), Target { id, ..Target::default() });
+    let rated = blocking(move || runs::rate(&project, &target, rating, |name| gateway.is_launched(name))).await?;
     Ok(format!("{} {}", rated.what, rated.effect))
 }
 
