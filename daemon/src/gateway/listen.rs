@@ -102,7 +102,7 @@ impl Gateway {
     async fn borrow(self: Arc<Self>, lender: UnixStream) -> io::Result<()> {
         let (loan, listener, Lender { scope, proxies }) = Loan::take(lender).await?;
         let (number, closed) = (listener.local_addr()?.port(), self.shutdown.child_token());
-        let port = Port { number, is_lent: true, proxies: proxies.map(Arc::new) };
+        let port = Port { number, is_lent: true, proxies: Some(Arc::new(proxies.unwrap_or_default())) };
         tokio::spawn(closed.clone().run_until_cancelled_owned(self.accept(listener, port)?));
         self.ports.lock().loans.insert(number, Launched { dir: scope.dir.into(), session: scope.session });
         loan.ended().await;

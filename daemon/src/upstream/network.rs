@@ -73,6 +73,8 @@ impl Network {
             .pool_idle_timeout(POOL_IDLE_TIMEOUT)
             .tls_certs_merge(self.authorities.iter().flat_map(|path| certificates(path)));
         if let Some(Proxies { https, http, bypass }) = self.proxies.as_deref() {
+            // An agent that has no proxy must not get the daemon's.
+            builder = builder.no_proxy();
             let proxies =
                 [(!https.is_empty()).then(|| Proxy::https(https)), (!http.is_empty()).then(|| Proxy::http(http))];
             for proxy in proxies.into_iter().flatten() {
