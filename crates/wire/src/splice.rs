@@ -157,7 +157,10 @@ impl<'r> Splice<'r> {
         self.edits.dedup_by(|edit, earlier| edit == earlier && !edit.0.is_empty());
         let body = self.request.body().as_bytes();
         let added: usize = self.edits.iter().map(|(_, json)| json.len()).sum();
-        let (mut out, mut at, mut deletes) = (Vec::with_capacity(body.len() + added), 0, false);
+        let removed: usize = self.edits.iter().map(|(span, _)| span.len()).sum();
+        // No more than it needs, since a masked body is much smaller and may be held for a keep-alive.
+        let mut out = Vec::with_capacity(body.len().saturating_sub(removed) + added);
+        let (mut at, mut deletes) = (0, false);
         for (span, json) in &self.edits {
             if span.start >= at {
                 out.extend_from_slice(&body[at..span.start]);
