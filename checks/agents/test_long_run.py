@@ -17,6 +17,8 @@ class LongRun(World):
         upstream = self.upstream(script)
         settings = agent.configure(self.home, upstream.url)
         before = settings.read_bytes()
+        # The script counts results, which a compaction would take away.
+        self.prefer("context_management: {compact_by_price: false}")
 
         done = self.finish(self.launch(agent))
 

@@ -22,7 +22,8 @@ class Outgrown(World):
         # Headless, opencode and pi give no clean answer to the prompt during which they compact.
         _, done = (self.finish(self.spawn(agent.program, *resume, "Go on.")) for _ in range(2))
 
-        self.assertEqual([error.split(":")[0] for error in upstream.rejections], ["prompt is too long"])
+        # Claude Code drops the oldest turns from its request for a summary until that fits.
+        self.assertEqual({error.split(":")[0] for error in upstream.rejections}, {"prompt is too long"})
         self.assertEqual(done.returncode, 0, done.stderr[-2000:])
         self.assertIn("It goes on.", done.stdout)
 

@@ -10,7 +10,7 @@ import openai
 from rig.forge import Forge
 from rig.upstream import Upstream
 
-CLAUDE, GPT = "claude-sonnet-4-6", "gpt-6.2-sol"
+CLAUDE, GPT = "claude-sonnet-4-6", "gpt-6.1-terra"
 TEXT = "Hello there"
 TURNS = 14
 

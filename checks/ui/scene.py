@@ -128,8 +128,10 @@ def working_day(forge: Forge, upstream: Upstream) -> None:
 
     writer = Agent(gateway(forge, upstream, docs), "writer", minutes_ago=16)
     writer.turn("Rewrite the guide to webhooks for the new signing keys", 7)
-    refunds = Agent(gateway(forge, upstream, billing), "refunds", minutes_ago=38)
-    refunds.turn("Find why refunds are counted twice", 16)
+    refunds = Agent(gateway(forge, upstream, billing), "refunds", minutes_ago=45)
+    refunds.turn("Find why refunds are counted twice", 7)
+    refunds.pause(6)
+    refunds.turn("Look at the retries too", 9)
     refunds.pause(17)
     upstream.expire_cache()
     refunds.turn("Make the refund job idempotent", 22)
