@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use crate::clock::Clock;
 use crate::store::{Batch, Key, Row, Store, StoreError, Table};
 
-const SNAPSHOTS_IN_MEMORY: usize = 2048;
+const SNAPSHOTS_IN_MEMORY: usize = 512;
 /// A state matters while the provider still caches its prefix; without it, the next batch masks afresh. This is about
 /// two hours' worth from 64 busy sessions.
 const STORED_SNAPSHOTS: usize = 4000;

@@ -11,7 +11,7 @@ use super::{Key, StoreError, Value};
 
 /// sled puts large values in side files that it neither syncs nor reclaims, so longer values are split.
 const CHUNK_BYTES: usize = 4000;
-const CACHE_BYTES: u64 = 8 << 20;
+const CACHE_BYTES: u64 = 4 << 20;
 /// sled reclaims space on its flushing thread. Without that thread its file grows for as long as it is written to.
 const CLEAN_EVERY_MS: u64 = 2000;
 const RELEASE_PATIENCE: Duration = Duration::from_secs(2);

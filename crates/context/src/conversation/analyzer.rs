@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use super::{Conversation, Facts, block};
 
 /// The cache holds two generations of this size.
-const GENERATION_BYTES: usize = 8 << 20;
+const GENERATION_BYTES: usize = 4 << 20;
 /// New text that can be read in about a millisecond.
 const QUICK_BYTES: usize = 64 << 10;
 /// The latest conversations are kept to be carried on, up to this many with this many blocks in all.
