@@ -51,9 +51,9 @@ RUNS = {
     "bound-1h": Run("--model claude-opus-5-6 --ttl 1h", 0.846, 0.830, 1.12),
 }
 SESSIONS = {
-    "sessions-key": Sessions("", 0.665, 1.08),
-    "sessions-keep-counts-all": Sessions("--keep-counts-all", 0.665, 1.08),
-    "sessions-subscription": Sessions("--subscription", 0.75, 1.05),
+    "sessions-key": Sessions("", 0.74, 1.08),
+    "sessions-keep-counts-all": Sessions("--keep-counts-all", 0.74, 1.08),
+    "sessions-subscription": Sessions("--subscription", 0.86, 1.05),
 }
 
 
