@@ -108,8 +108,15 @@ impl Server {
                 // Some models fill in every optional argument.
                 let [first_line, last_line] = [first_line, last_line].map(|line| line.filter(|line| *line > 0));
                 let pattern = pattern.filter(|pattern| !pattern.is_empty());
-                let request =
-                    RecallRequest { scope, reference, first_line, last_line, pattern, context: CONTEXT_LINES };
+                let request = RecallRequest {
+                    scope,
+                    reference,
+                    first_line,
+                    last_line,
+                    pattern,
+                    context: CONTEXT_LINES,
+                    ..Default::default()
+                };
                 let reply = roomy!(MaskingClient::new(channel)).recall(request).await?.into_inner();
                 match reply.matches {
                     Some(0) => format!("None of its {} lines matches.", reply.total_lines),

@@ -43,7 +43,8 @@ impl FromStr for Lines {
 
 pub async fn run(Args { reference, lines, pattern, context }: Args, cx: &Cx) -> Result<ExitCode> {
     let Lines(first_line, last_line) = lines.unwrap_or_default();
-    let request = RecallRequest { scope: cx.scope(), reference, first_line, last_line, pattern, context };
+    let request =
+        RecallRequest { scope: cx.scope(), reference, first_line, last_line, pattern, context, ..Default::default() };
     let reply = cx.masking().await?.recall(request).await?.into_inner();
     if cx.json {
         render::json(&reply)?;

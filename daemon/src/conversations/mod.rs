@@ -1,5 +1,6 @@
 //! What [`Conversations`] keeps of each growing history: the policy's state, and the results that it hides.
 
+mod memory;
 mod originals;
 mod persist;
 mod preambles;
@@ -17,6 +18,7 @@ use forge_config::{ContextBudgets, Preferences};
 use forge_context::inspect::Budgets;
 use forge_context::{Analyzer, Conversation, Habits, Original, Settings};
 use forge_wire::Request;
+pub use memory::AgentName;
 pub use persist::Persisting;
 pub use preambles::{Item, Preambles, Week};
 pub use reader::Reader;
@@ -40,6 +42,7 @@ pub struct Conversations {
     pub results: Results,
     pub states: States,
     pub preambles: Preambles,
+    memory: PathBuf,
     /// One row: the user's.
     habits: Table<Habits>,
     slow_lanes: Semaphore,
@@ -57,6 +60,7 @@ impl Conversations {
             results: Results::new(home.data_dir().join("results"), clock),
             states: States::new(store, clock),
             preambles: Preambles::new(store, clock),
+            memory: home.data_dir().join("conversations"),
             habits: Table::new(store, clock, "habits", 1, 1),
             slow_lanes: Semaphore::new(SLOW_LANES),
             upkeep: upkeep::Upkeep::default(),

@@ -10,15 +10,24 @@ use futures_util::{StreamExt, stream};
 use tonic::{Request, Response};
 
 use super::{Api, Replies, Reply};
-use crate::calls::{AgentName, Attendance, Question, Timing};
+use crate::calls::{self, Attendance, Question, Timing};
+use crate::conversations::AgentName;
 use crate::error::Error;
 
 impl Api {
     async fn agent(&self, name: Option<v1::AgentName>) -> Result<AgentName, Error> {
-        let v1::AgentName { scope, agent_session, subagent } = name.unwrap_or_default();
+        let v1::AgentName { scope, agent_session, subagent, transcript, parent } = name.unwrap_or_default();
         let (project, session) = self.scope(scope).await?;
-        Ok(AgentName { project, session, agent_session, subagent })
+        let agent = AgentName { project, session, agent_session, subagent };
+        if transcript.is_some() || parent.is_some() {
+            self.conversations.register(&agent, transcript.map(Into::into), parent).await;
+        }
+        Ok(agent)
     }
+}
+
+fn of_calls(AgentName { project, session, agent_session, subagent }: AgentName) -> calls::AgentName {
+    calls::AgentName { project, session, agent_session, subagent }
 }
 
 #[tonic::async_trait]
@@ -56,7 +65,7 @@ impl Compactions for Api {
     async fn weigh_compaction(&self, request: Request<WeighCompactionRequest>) -> Reply<CompactionVerdict> {
         let WeighCompactionRequest { agent, can_wait, by_user, tokens } = request.into_inner();
         let question = Question { can_wait: can_wait && !by_user, by_user, tokens: tokens.map(Tokens) };
-        let verdict = self.calls.weigh_compaction(&self.sessions, &self.agent(agent).await?, question).await;
+        let verdict = self.calls.weigh_compaction(&self.sessions, &of_calls(self.agent(agent).await?), question).await;
         Ok(Response::new(CompactionVerdict {
             now: verdict.as_ref().map(|verdict| verdict.now),
             reason: verdict.map_or_else(|| "Forge has not seen this history.".into(), |verdict| verdict.reason),
@@ -66,6 +75,7 @@ impl Compactions for Api {
 
     async fn get_handover(&self, request: Request<GetHandoverRequest>) -> Reply<Handover> {
         let agent = self.agent(request.into_inner().agent).await?;
-        Ok(Response::new(Handover { anchor: self.calls.anchor(&agent) }))
+        let notes = Some(self.conversations.notes(&agent).await).filter(|notes| !notes.is_empty());
+        Ok(Response::new(Handover { anchor: notes.unwrap_or_else(|| self.calls.anchor(&of_calls(agent))) }))
     }
 }

@@ -43,7 +43,7 @@ impl Event {
 pub async fn run(args: Args, cx: &Cx) -> Result<ExitCode> {
     let event: Event = read_event().context("standard input must be a hook's event, as JSON with `hook_event_name`")?;
     let (agent_session, subagent) = (event.session_id.clone(), event.agent_id.clone());
-    let agent = Some(AgentName { scope: cx.scope(), agent_session, subagent });
+    let agent = Some(AgentName { scope: cx.scope(), agent_session, subagent, ..Default::default() });
     if event.hook_event_name != "PreCompact" {
         let handover =
             ask(cx, async |daemon| CompactionsClient::new(daemon).get_handover(GetHandoverRequest { agent }).await)
