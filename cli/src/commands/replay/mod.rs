@@ -1,6 +1,6 @@
 //! `replay`: what Forge would have saved on the user's own transcripts.
 
-mod folders;
+pub mod folders;
 mod text;
 mod words;
 
