@@ -29,13 +29,13 @@ mod settle;
 mod sizes;
 mod state;
 mod surprises;
-mod text;
+pub mod text;
 mod timing;
 
 pub use baseline::{NEW_HISTORY_TOKENS, REREAD_TOKENS, SUMMARY_TOKENS, UNNOTICED_REREADS};
 pub use cache::Matching;
 pub use conversation::{
-    Analyzer, Conversation, Entry, Facts, Key, Output, Piece, Preamble, PreamblePart, Source, ToolResult,
+    Analyzer, Conversation, Entry, Facts, Input, Key, Output, Piece, Preamble, PreamblePart, Source, ToolResult,
     cost_of_first, estimate_tokens, estimate_unread,
 };
 pub use habits::{Habits, Lesson};

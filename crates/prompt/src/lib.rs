@@ -23,6 +23,7 @@ pub use prompt::{Boundary, Layer, LeftOut, Omission, Prompt, Section, Step};
 pub use read::register::Register;
 pub use reduce::compact::compact;
 pub use reduce::compress::compress;
+pub use reduce::ranking::{Match, Ranking};
 pub use reduce::select::{Query, select};
 pub use reduce::truncate::{Truncated, truncate};
 pub use settings::Settings;

@@ -14,7 +14,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 pub use advice::Advice;
 pub use play::{Allowed, Breakdown, Money, Played, Player, RECORDING_MODEL};
 pub use tally::{AboveCap, Conversation, EFFORT_CAP, Logins, Size, Summary, Tally, Totals};
-pub use transcript::{Reading, Record, Thread};
+pub use transcript::{Item, Mark, Reading, Record, Said, Speaker, Thread};
 
 /// Stands for a value within one run.
 fn fingerprint(value: impl Hash) -> u64 {

@@ -48,7 +48,7 @@ static CHATTER: LazyLock<Regex> = LazyLock::new(|| {
 });
 
 /// `text`, or as much of its start as fits in `bytes` with a mark.
-pub(super) fn clip(text: &str, bytes: usize) -> String {
+pub fn clip(text: &str, bytes: usize) -> String {
     if text.len() <= bytes {
         return text.to_owned();
     }
@@ -56,7 +56,7 @@ pub(super) fn clip(text: &str, bytes: usize) -> String {
 }
 
 /// The lines of a tool's output that matter most, within `room` bytes: errors, then figures, then its outline.
-pub(super) fn findings(output: &str, room: usize, with_stack_traces: bool) -> String {
+pub fn findings(output: &str, room: usize, with_stack_traces: bool) -> String {
     let lines: Vec<&str> = output.lines().filter(|line| !line.trim().is_empty() && !CHATTER.is_match(line)).collect();
     // In a short excerpt, a brace or a bare line number only fills the cracks.
     let tight = room < output.len() / 2 && output.chars().any(char::is_alphabetic);

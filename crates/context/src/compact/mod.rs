@@ -16,13 +16,17 @@ mod summariser;
 mod summary;
 mod touched;
 
+pub use extract::{clip, findings};
 use forge_models::Model;
 use forge_wire::{Kind, Request, Splice, quote};
 pub use handover::{Handover, PRIORITIES, hand_over};
 use job::Job;
 use plan::{AIM, Plan};
+pub use progress::{keeps_list, to_do};
 pub use summariser::SummariserCall;
 use summary::Summary;
+pub use summary::quoted;
+pub use touched::{Touched, touched, without_heredocs};
 
 use crate::inspect::{Breakdown, Part, Survey};
 use crate::{Original, Reference, Settings};

@@ -97,39 +97,41 @@ impl<'a> Progress<'a> {
             let said = sentences(&part.text).filter(looks_ahead);
             stated.extend(said.map(|sentence| format!("Said at turn {}: {sentence}", self.job.turn(part))));
         }
-        let steps = self.to_do().into_iter().chain(stated.drain(stated.len().saturating_sub(STATED_STEPS)..));
+        let survey = self.job.survey;
+        let done = span.iter().filter(|part| part.block.kind == Kind::ToolResult && !part.failed());
+        let listing = done.map(|part| (&*survey.call(part).facts.tool, part)).filter(|(tool, _)| keeps_list(tool));
+        let open = to_do(listing.map(|(tool, part)| (tool, survey.input(part), part.text.to_string())));
+        let steps = open.into_iter().chain(stated.drain(stated.len().saturating_sub(STATED_STEPS)..));
         steps.map(|step| format!("- {}", quoted(&one_line(&step, STEP_CHARS)))).collect()
     }
+}
 
-    /// The open items of the agent's list, which is either written whole or built one task at a time.
-    fn to_do(&self) -> Vec<String> {
-        let survey = self.job.survey;
-        // Each item's id, text and status.
-        let mut items: Vec<(String, String, String)> = Vec::new();
-        for part in survey.parts[..self.end].iter().filter(|part| part.block.kind == Kind::ToolResult && !part.failed())
+/// Whether a tool may keep the agent's to-do list.
+pub fn keeps_list(tool: &str) -> bool {
+    let tool = tool.to_lowercase();
+    ["todo", "plan", "task"].iter().any(|word| tool.contains(word))
+}
+
+/// The open items of a list that is either written whole or built one task at a time, from each call's tool, input
+/// and result.
+pub fn to_do<'a>(calls: impl Iterator<Item = (&'a str, Value, String)>) -> Vec<String> {
+    // Each item's id, text and status.
+    let mut items: Vec<(String, String, String)> = Vec::new();
+    for (tool, input, result) in calls {
+        if let Some(list) = ["todos", "plan", "tasks"].iter().find_map(|key| input[key].as_array()) {
+            items = list.iter().map(|item| (String::new(), title(item), field(&item["status"]))).collect();
+        } else if tool.to_lowercase().contains("create") && !tool.starts_with("mcp_") {
+            let id = result.split('#').nth(1).unwrap_or_default().chars().take_while(char::is_ascii_digit);
+            items.push((id.collect(), title(&input), "pending".to_owned()));
+        } else if input["status"].is_string()
+            && let Some(item) = items.iter_mut().rfind(|item| item.0 == field(&input["taskId"]))
         {
-            let tool = survey.call(part).facts.tool.to_lowercase();
-            if !["todo", "plan", "task"].iter().any(|word| tool.contains(word)) {
-                continue;
-            }
-            let input = survey.input(part);
-            if let Some(list) = ["todos", "plan", "tasks"].iter().find_map(|key| input[key].as_array()) {
-                items = list.iter().map(|item| (String::new(), title(item), field(&item["status"]))).collect();
-            } else if tool.contains("create") {
-                let id = part.text.split('#').nth(1).unwrap_or_default().chars().take_while(char::is_ascii_digit);
-                items.push((id.collect(), title(&input), "pending".to_owned()));
-            } else if input["status"].is_string()
-                && let Some(item) = items.iter_mut().rfind(|item| item.0 == field(&input["taskId"]))
-            {
-                item.2 = field(&input["status"]);
-            }
+            item.2 = field(&input["status"]);
         }
-        let open = items.into_iter().filter(|(.., status)| !CLOSED.contains(&status.as_str()));
-        open.map(|(id, text, status)| {
-            format!("[{status}] {}{text}", if id.is_empty() { id } else { format!("#{id} ") })
-        })
-        .collect()
     }
+    let open = items.into_iter().filter(|(.., status)| !CLOSED.contains(&status.as_str()));
+    open.map(|(id, text, status)| format!("[{status}] {}{text}", if id.is_empty() { id } else { format!("#{id} ") }))
+        .collect()
 }
 
 fn title(item: &Value) -> String {

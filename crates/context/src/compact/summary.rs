@@ -37,10 +37,11 @@ static DECISION: LazyLock<Regex> = LazyLock::new(|| {
     );
     regex(cues)
 });
-static OUR_TAG: LazyLock<Regex> = LazyLock::new(|| regex(r"(?i)<(/?(?:user|kept))([\s>])"));
+static OUR_TAG: LazyLock<Regex> =
+    LazyLock::new(|| regex(r"(?i)<(\s*/?\s*(?:user|kept|quote|system-reminder))([\s>/]|$)"));
 
-/// Text from the model or a tool, unable to pass for the user's.
-pub(super) fn quoted(text: &str) -> String {
+/// Text from the model or a tool, unable to pass for the user's, or to end the tags that it stands in.
+pub fn quoted(text: &str) -> String {
     OUR_TAG.replace_all(text, "&lt;$1$2").into_owned()
 }
 

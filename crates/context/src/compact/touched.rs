@@ -30,13 +30,13 @@ static SCRIPT_WRITES: LazyLock<Regex> =
 static QUOTED_FILE: LazyLock<Regex> = LazyLock::new(|| regex(r#"['"]([\w~./@+-]*\w\.[A-Za-z]\w{0,5})['"]"#));
 
 #[derive(Debug, Default, PartialEq)]
-pub(super) struct Touched {
+pub struct Touched {
     pub edited: Vec<String>,
     pub read: Vec<String>,
 }
 
 /// Errs towards "edited": a path too many costs a few tokens, and one too few hides a change.
-pub(super) fn touched(tool: &str, input: &Value) -> Touched {
+pub fn touched(tool: &str, input: &Value) -> Touched {
     let tool = tool.to_lowercase();
     let writes = WRITING_TOOLS.iter().any(|word| tool.contains(word)) && input["command"] != "view";
     let mut found = Touched::default();
@@ -96,7 +96,7 @@ fn changes_its_arguments(words: &[&str]) -> bool {
 }
 
 /// The text of a here-document is a file's content, where `>` and `rm` mean nothing.
-fn without_heredocs(script: &str) -> String {
+pub fn without_heredocs(script: &str) -> String {
     let mut end: Option<&str> = None;
     let mut commands = String::new();
     for line in script.lines() {

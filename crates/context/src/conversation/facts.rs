@@ -166,16 +166,16 @@ impl Output {
 }
 
 /// A call's input, the same however its JSON was spaced or escaped.
-struct Input {
+pub struct Input {
     /// Its values, one after another.
-    text: String,
+    pub text: String,
     members: u64,
-    subject: String,
-    names_path: bool,
+    pub subject: String,
+    pub names_path: bool,
 }
 
 impl Input {
-    fn read(input: &str) -> Self {
+    pub fn read(input: &str) -> Self {
         let document = Document::parse(input.as_bytes());
         let Some(root) = document.as_ref().ok().map(Document::root).filter(|root| root.is_object()) else {
             let decoded = document.as_ref().ok().and_then(|document| document.root().as_str());

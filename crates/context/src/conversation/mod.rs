@@ -16,7 +16,7 @@ use std::{
 };
 
 pub use analyzer::Analyzer;
-pub use facts::{Facts, Output, Piece, estimate_tokens};
+pub use facts::{Facts, Input, Output, Piece, estimate_tokens};
 use foldhash::{HashMap, HashSet};
 use forge_models::Tokens;
 use forge_wire::{Breakpoint, Format, Kind, Role};

@@ -10,10 +10,10 @@ mod trim;
 pub use evidence::{Term, evidence};
 pub(crate) use key_points::KeyPoints;
 pub use reference::{BadReference, Reference};
-pub(crate) use signs::{
-    asks_for_summary, is_billing_note, is_recall_command, is_recall_tool, loads_skill, says_unchanged, scripted_command,
+pub use signs::{
+    asks_for_summary, holds_user_words, is_recall_command, is_recall_tool, looks_like_error, says_unchanged,
 };
-pub use signs::{holds_user_words, looks_like_error};
+pub(crate) use signs::{is_billing_note, loads_skill, scripted_command};
 pub use stub::{STUB_PREFIX, Stub};
 pub(crate) use trim::{has_boilerplate, trim};
 
@@ -21,7 +21,7 @@ use std::borrow::Cow;
 
 const CUT: &str = "…";
 
-pub(crate) fn pattern(source: &str) -> regex::Regex {
+pub fn pattern(source: &str) -> regex::Regex {
     regex::Regex::new(source).expect("the pattern is a constant")
 }
 
@@ -34,17 +34,17 @@ pub(crate) fn shorten(text: &str, chars: usize) -> Cow<'_, str> {
 }
 
 /// The first `chars` characters.
-pub(crate) fn head(text: &str, chars: usize) -> &str {
+pub fn head(text: &str, chars: usize) -> &str {
     text.char_indices().nth(chars).map_or(text, |(at, _)| &text[..at])
 }
 
 /// The last `chars` characters.
-pub(crate) fn tail(text: &str, chars: usize) -> &str {
+pub fn tail(text: &str, chars: usize) -> &str {
     text.char_indices().rev().nth(chars).map_or(text, |(at, last)| &text[at + last.len_utf8()..])
 }
 
 /// The start of `text` on one line, with single spaces and no control characters.
-pub(crate) fn one_line(text: &str, chars: usize) -> String {
+pub fn one_line(text: &str, chars: usize) -> String {
     let words = head(text.trim_start(), chars * 4).split(|c: char| c.is_whitespace() || c.is_control());
     shorten(&words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join(" "), chars).into_owned()
 }

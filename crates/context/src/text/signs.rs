@@ -52,14 +52,14 @@ pub(crate) fn loads_skill(subject: &str, names_path: bool) -> bool {
 }
 
 /// Whether a result only points back at an earlier read of the same file.
-pub(crate) fn says_unchanged(text: &str) -> bool {
+pub fn says_unchanged(text: &str) -> bool {
     static SIGN: LazyLock<Regex> =
         LazyLock::new(|| pattern(r"(?i)^[^\n]{0,40}file (?:is |was )?(?:unchanged|has not changed|not changed) since"));
     text.len() <= 2 * EDGE_CHARS && SIGN.is_match(text.trim_start())
 }
 
 /// Whether a message is an agent's request to summarise its conversation.
-pub(crate) fn asks_for_summary(text: &str) -> bool {
+pub fn asks_for_summary(text: &str) -> bool {
     static SIGN: LazyLock<Regex> = LazyLock::new(|| {
         pattern(concat!(
             r"(?i)(?:detailed|concise|structured) summary of (?:the|this|our) conversation|context checkpoint",
@@ -72,11 +72,11 @@ pub(crate) fn asks_for_summary(text: &str) -> bool {
 }
 
 /// Whether a tool is Forge's `recall`, under whatever prefix the agent gives it.
-pub(crate) fn is_recall_tool(name: &str) -> bool {
+pub fn is_recall_tool(name: &str) -> bool {
     name == "recall" || name.ends_with("recall") && name.contains("forge")
 }
 
-pub(crate) fn is_recall_command(input: &str) -> bool {
+pub fn is_recall_command(input: &str) -> bool {
     static SIGN: LazyLock<Regex> = LazyLock::new(|| pattern(r"forgectl(?: [^|;&]*)? recall |mcp__forge__recall\("));
     SIGN.is_match(input)
 }

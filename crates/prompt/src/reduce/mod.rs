@@ -3,6 +3,7 @@
 pub(crate) mod abridge;
 pub(crate) mod compact;
 pub(crate) mod compress;
+pub(crate) mod ranking;
 pub(crate) mod select;
 mod terms;
 pub(crate) mod truncate;

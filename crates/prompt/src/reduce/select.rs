@@ -1,8 +1,8 @@
 //! Choosing the chunks of a document that bear on a unit, by TF-IDF.
 
-use std::collections::HashMap;
 use std::sync::OnceLock;
 
+use super::ranking::{Match, Ranking};
 use super::terms::{Terms, is_exact, terms};
 use crate::read::chunks::{Choice, Chunked};
 
@@ -52,7 +52,7 @@ impl Query {
 /// The most relevant chunks that fit in `bytes`, in their order and under their headings. `None` if none is relevant.
 pub fn select(text: &str, query: &Query, bytes: usize) -> Option<String> {
     let document = Chunked::parse(text);
-    let scores = scores(&document, query.terms());
+    let scores = scores(&document, query);
     let floor = scores.iter().copied().fold(0.0, f64::max) * RELEVANCE_FLOOR;
     let mut ranked: Vec<_> = (0..scores.len()).filter(|chunk| scores[*chunk] > floor).collect();
     ranked.sort_by(|a, b| scores[*b].total_cmp(&scores[*a]));
@@ -63,44 +63,13 @@ pub fn select(text: &str, query: &Query, bytes: usize) -> Option<String> {
     choice.kept.contains(&true).then(|| choice.render())
 }
 
-/// A text's TF-IDF vector, as far as its similarity to the query needs it. Those of two texts add up.
-#[derive(Clone, Copy)]
-struct Match {
-    product: f64,
-    length_squared: f64,
-}
-
-impl Match {
-    fn and(self, other: Self) -> Self {
-        Self { product: self.product + other.product, length_squared: self.length_squared + other.length_squared }
-    }
-
-    fn cosine(self) -> f64 {
-        if self.length_squared > 0.0 { self.product / self.length_squared.sqrt() } else { 0.0 }
-    }
-}
-
 /// Each chunk's similarity to the query, with its heading, plus a share of its section's.
-fn scores(document: &Chunked<'_>, query: &Terms) -> Vec<f64> {
-    let headings = || document.outline.sections.iter().map(|section| section.title.as_str());
-    let chunks = || document.chunks.iter().map(|chunk| document.text(chunk));
-    // Terms are found twice, since keeping each chunk's would take many times the file's size.
-    let mut frequency = HashMap::<String, f64>::new();
-    for term in chunks().chain(headings()).flat_map(|text| terms(text).into_keys()) {
-        *frequency.entry(term).or_default() += 1.0;
-    }
-    let total = (chunks().len() + headings().len()) as f64;
-    let measure = |text: &str| {
-        terms(text).iter().fold(Match { product: 0.0, length_squared: 0.0 }, |sum, (term, count)| {
-            let rarity = ((total + 1.0) / frequency[term]).ln();
-            let weight = rarity * (1.0 + count.ln());
-            sum.and(Match {
-                product: weight * rarity * query.get(term).unwrap_or(&0.0),
-                length_squared: weight * weight,
-            })
-        })
-    };
-    let (headings, chunks): (Vec<_>, Vec<_>) = (headings().map(measure).collect(), chunks().map(measure).collect());
+fn scores(document: &Chunked<'_>, query: &Query) -> Vec<f64> {
+    let mut ranking = Ranking::default();
+    document.outline.sections.iter().for_each(|section| ranking.add([section.title.as_str()]));
+    document.chunks.iter().for_each(|chunk| ranking.add([document.text(chunk)]));
+    let mut headings = ranking.matches(query);
+    let chunks = headings.split_off(document.outline.sections.len());
     let placed = || document.chunks.iter().map(|chunk| chunk.section).zip(&chunks);
     let mut sections: Vec<(Match, f64)> = headings.iter().map(|heading| (*heading, 1.0)).collect();
     for (section, chunk) in placed().filter_map(|(section, chunk)| Some((section?, chunk))) {

@@ -4,26 +4,33 @@ use std::collections::BTreeMap;
 
 /// Longer runs are hashes or encoded data.
 const MAX_TERM_BYTES: usize = 200;
-const STOP_WORDS: [&str; 30] = [
-    "a", "all", "an", "and", "are", "as", "at", "be", "by", "for", "from", "has", "if", "in", "into", "is", "it",
-    "its", "no", "not", "of", "on", "or", "that", "the", "this", "to", "via", "when", "with",
-];
 
 /// How often each term occurs. The order is fixed, so sums over it are too.
 pub(crate) type Terms = BTreeMap<String, f64>;
 
-/// Words and their camel-case parts; whole paths, file names and ids; and pairs of Chinese, Japanese or Korean characters.
 pub(crate) fn terms(text: &str) -> Terms {
     let mut terms = Terms::new();
+    each_term(text, &mut |term| *terms.entry(term.to_owned()).or_default() += 1.0);
+    terms
+}
+
+/// Words and their camel-case parts; whole paths, file names and ids; and pairs of Chinese, Japanese or Korean characters.
+pub(crate) fn each_term(text: &str, each: &mut impl FnMut(&str)) {
+    let mut lower = String::new();
     let mut add = |term: &str| {
-        let term = term.to_lowercase();
-        if term.len() > 1 && !STOP_WORDS.contains(&term.as_str()) {
-            *terms.entry(term).or_default() += 1.0;
+        if term.is_ascii() {
+            term.clone_into(&mut lower);
+            lower.make_ascii_lowercase();
+        } else {
+            lower = term.to_lowercase();
+        }
+        if lower.len() > 1 && !is_stop_word(&lower) {
+            each(&lower);
         }
     };
-    let is_name = |c: char| c.is_alphanumeric() && !is_ideograph(c) || "_-./@".contains(c);
+    let is_name = |c: char| c.is_alphanumeric() && !is_ideograph(c) || matches!(c, '_' | '-' | '.' | '/' | '@');
     for name in text.split(|c| !is_name(c)).map(|name| name.trim_matches(|c: char| !c.is_alphanumeric())) {
-        if name.len() > MAX_TERM_BYTES {
+        if name.is_empty() || name.len() > MAX_TERM_BYTES {
             continue;
         }
         if name.contains(|c: char| !c.is_alphanumeric()) {
@@ -32,15 +39,25 @@ pub(crate) fn terms(text: &str) -> Terms {
         }
         for word in name.split(|c: char| !c.is_alphanumeric()) {
             add(singular(word));
-            let humps = humps(word);
-            humps.iter().filter(|_| humps.len() > 1).for_each(|hump| add(singular(hump)));
+            humps(word, |hump| add(singular(hump)));
         }
+    }
+    if text.is_ascii() {
+        return;
     }
     for run in text.split(|c| !is_ideograph(c)).filter(|run| !run.is_empty()) {
         let bounds: Vec<_> = run.char_indices().map(|(at, _)| at).chain([run.len()]).collect();
         bounds.windows(bounds.len().min(3)).for_each(|pair| add(&run[pair[0]..pair[pair.len() - 1]]));
     }
-    terms
+}
+
+#[rustfmt::skip]
+fn is_stop_word(word: &str) -> bool {
+    matches!(
+        word,
+        "all" | "an" | "and" | "are" | "as" | "at" | "be" | "by" | "for" | "from" | "has" | "if" | "in" | "into" | "is"
+            | "it" | "its" | "no" | "not" | "of" | "on" | "or" | "that" | "the" | "this" | "to" | "via" | "when" | "with"
+    )
 }
 
 /// Whether a term is a path, a file name or an id such as `d012`, which names one thing exactly.
@@ -61,15 +78,17 @@ fn singular(word: &str) -> &str {
     word.strip_suffix('s').filter(|stem| stem.len() > 2 && !stem.ends_with('s')).unwrap_or(word)
 }
 
-fn humps(word: &str) -> Vec<&str> {
-    let (mut humps, mut start, mut after_lower) = (Vec::new(), 0, false);
+/// The parts of a word in camel case. Any other word has none.
+fn humps(word: &str, mut each: impl FnMut(&str)) {
+    let (mut start, mut after_lower) = (0, false);
     for (at, c) in word.char_indices() {
         if after_lower && c.is_uppercase() {
-            humps.push(&word[start..at]);
+            each(&word[start..at]);
             start = at;
         }
         after_lower = c.is_lowercase();
     }
-    humps.push(&word[start..]);
-    humps
+    if start > 0 {
+        each(&word[start..]);
+    }
 }

@@ -11,6 +11,7 @@ mod lines;
 mod opencode;
 mod pi;
 mod recording;
+mod said;
 mod tree;
 
 use std::{io, ops::ControlFlow, sync::Arc};
@@ -25,7 +26,9 @@ use self::{
     json::Line,
     lines::{Lines, Next},
 };
-pub(crate) use tree::{Item, NodeId, Speaker, Tree};
+pub use said::{Mark, Said};
+pub use tree::{Item, Speaker};
+pub(crate) use tree::{NodeId, Tree};
 
 /// Characters kept of a conversation's first prompt.
 const TITLE_CHARS: usize = 80;

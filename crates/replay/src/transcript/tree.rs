@@ -8,7 +8,7 @@ const RETAINED_BYTES: usize = 16 << 20;
 const OVERHEAD_BYTES: usize = 128;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum Speaker {
+pub enum Speaker {
     System,
     User,
     Assistant,
@@ -16,7 +16,7 @@ pub(crate) enum Speaker {
 
 /// One block of a conversation, in no provider's format.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(crate) enum Item {
+pub enum Item {
     Text(Speaker, String),
     Thinking(String),
     /// `input` is JSON.

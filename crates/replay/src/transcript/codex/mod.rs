@@ -1,6 +1,6 @@
 //! Codex's rollouts: a list of Responses items, with usage in separate lines that may be empty or repeated.
 
-mod payload;
+pub(super) mod payload;
 
 use std::{mem, sync::Arc};
 

@@ -12,7 +12,7 @@ use crate::transcript::{
 /// Fields are left raw because events reuse their names for other shapes.
 #[derive(Default, Deserialize)]
 #[serde(default, bound(deserialize = "'de: 'a"))]
-pub(super) struct Payload<'a> {
+pub(in crate::transcript) struct Payload<'a> {
     #[serde(rename = "type")]
     pub kind: Word,
     pub id: Option<&'a RawValue>,
