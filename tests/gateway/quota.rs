@@ -55,13 +55,18 @@ fn both_providers_windows_are_read_and_kept() {
 }
 
 #[test]
-fn the_binding_window_is_budget_pressure_until_a_key_takes_over() {
+fn a_quota_lowers_only_work_that_draws_on_it_and_only_if_it_will_run_out() {
     let (rig, answer_with) = rig();
     rig.forge.preferences("dynamic_routing: {enabled: true}");
     let tier = || rig.forge.json(&["route", "plan-slice"])["tier"].take();
-    answer_with(CLAUDE, &[("7d-utilization", "0.92".into()), ("representative-claim", "seven_day".into())]);
+    answer_with(CLAUDE, &[("7d-utilization", "0.55".into()), ("7d-reset", in_hours(1))]);
+    rig.send_with(&talk::hello(), &SUBSCRIPTION);
+    assert_eq!(tier(), "standard", "it lasts until its reset");
+    answer_with(CLAUDE, &[("7d-utilization", "0.92".into()), ("7d-reset", in_hours(72))]);
     rig.send_with(&talk::hello(), &SUBSCRIPTION);
     assert_eq!(tier(), "light");
+    assert!(rig.forge.ok(&["route", "plan-slice"]).contains("92% of Claude's 7d quota is used"));
+    assert_eq!(rig.forge.json(&["route", "plan-slice", "--model", "gpt-6.3-astra"])["tier"], "standard");
     assert!(rig.forge.ok(&["statusline"]).contains("90% of Claude's 7d quota is used"));
     answer_with("", &[]);
     rig.send(&talk::hello());

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::{Rig, assert_usd, talk};
+use crate::{Rig, assert_usd, mock, talk};
 
 const OPUS: &str = "claude-opus-5-6";
 const MEASURED: &str = "dynamic_routing: {enabled: true, strategy: measured}";
@@ -110,7 +110,7 @@ fn the_status_line_shows_the_choice_and_a_turn_that_fell_short_is_all_loss() {
     assert!(rig.forge.feed(&["statusline"], br#"{"session_id": "a"}"#).ok().contains(" at high effort"));
     let saved = || rig.total()["routing_saved_usd"].as_f64().unwrap();
     let estimate = saved();
-    assert!(estimate > 0.0 && estimate < rig.spent());
+    assert!(estimate > 0.0 && estimate < 0.5 * rig.spent(), "the input would have cost the same: {estimate}");
     rig.rate("a", &["under"]);
     assert_usd(saved(), -rig.spent());
     rig.rate("a", &["--undo"]);
@@ -130,4 +130,19 @@ fn turns_that_overlapped_are_listed_and_not_guessed_at() {
 
     rig.turn("c", "Alone.");
     assert_eq!(rig.forge.json(&["rate", "ok"])["title"], "Alone.");
+}
+
+#[test]
+fn a_session_that_was_refused_overlaps_no_later_one() {
+    let calls_tool = |request: &mock::Request, out: &mut mock::Responder| {
+        out.whole(200, "", talk::with(mock::reply(request), "stop_reason", "tool_use").to_string());
+    };
+    let (rig, session) = (Rig::with(calls_tool), [("x-claude-code-session-id", "a")]);
+    rig.forge.user_preferences(MEASURED).preferences("budget_ceiling: 100");
+    rig.send_with(&talk::messages("a", 0), &session);
+    rig.forge.preferences("budget_ceiling: 0.001");
+    assert_eq!(crate::client::call(&rig.url, &talk::messages("a", 1), &session).status, 402);
+    rig.forge.preferences("budget_ceiling: 100");
+    rig.turn("b", "Later.");
+    assert_eq!(rig.forge.json(&["rate", "ok"])["title"], "Later.");
 }

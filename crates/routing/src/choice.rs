@@ -30,6 +30,11 @@ impl Choice {
         };
         Self { model: model.id.clone(), effort: effort.and_then(taken) }
     }
+
+    /// In words that follow `other`, without repeating its model.
+    pub(crate) fn beside(&self, other: &Self) -> String {
+        self.effort.filter(|_| self.model == other.model).map_or_else(|| self.to_string(), |effort| effort.to_string())
+    }
 }
 
 impl fmt::Display for Choice {

@@ -25,6 +25,8 @@ pub struct Decision {
     pub routed: bool,
     /// Under `strategy: measured`.
     pub expected: Option<Expected>,
+    /// For a turn whose effort is not the last one's, or a sub-agent's that is not its own: what changes, and why.
+    pub change: Option<String>,
     pub basis: Basis,
 }
 
@@ -46,6 +48,8 @@ pub struct Basis {
     pub own: Option<Choice>,
     /// What `own` is expected to cost over the choice. `None` if the choice is `own`, or routing did not make it.
     pub own_cost_ratio: Option<f64>,
+    /// The factor of that ratio that the effort makes.
+    pub effort_cost_ratio: Option<f64>,
     /// The caller said that a failure would be noticed.
     pub checked: bool,
     /// The choices that had failed this unit before.
@@ -56,8 +60,12 @@ pub struct Basis {
 
 impl Basis {
     /// The estimated saving of a run. A cheaper try that failed is all loss, so a unit's retries are charged.
-    pub fn saving(&self, cost: Usd, success: bool) -> Usd {
-        self.own_cost_ratio.map_or(Usd::ZERO, |ratio| if success { cost.times(ratio - 1.0) } else { -cost })
+    ///
+    /// More effort would have raised only `by_output`: what the output cost, and what it cost to send again.
+    pub fn saving(&self, cost: Usd, by_output: Usd, success: bool) -> Usd {
+        let by_effort = self.effort_cost_ratio.unwrap_or(1.0);
+        let own = |ratio: f64| (cost + by_output.times(by_effort - 1.0)).times(ratio / by_effort);
+        self.own_cost_ratio.map_or(Usd::ZERO, |ratio| if success { own(ratio) - cost } else { -cost })
     }
 }
 

@@ -1,9 +1,10 @@
 //! All that a decision depends on.
 
 use forge_config::Preferences;
-use forge_models::{Catalog, Effort, Tokens};
+use forge_models::{Catalog, Effort, Model, Tokens};
 use forge_sf::{FileError, Tag, TaskPlan, Unit};
 
+use crate::model::Chooser;
 use crate::{Attempts, History, TurnInputs, Window, percent};
 
 /// From this share of the ceiling, standard becomes light.
@@ -29,6 +30,8 @@ pub struct Inputs<'a> {
     pub turn: Option<&'a TurnInputs>,
     /// Spend over the ceiling, if there is one.
     pub budget_used: Option<f64>,
+    /// The fullest quota that the unit would draw on, of those that will run out before they reset.
+    pub quota: Option<&'a Quota>,
     /// What the model's context window must hold.
     pub prompt_tokens: Option<Tokens>,
     pub preferences: &'a Preferences,
@@ -36,6 +39,13 @@ pub struct Inputs<'a> {
     pub history: &'a History,
     /// The windows of this unit's type in the user's other projects, latest first. They fill this project's.
     pub elsewhere: &'a [Window],
+}
+
+#[derive(Clone, Debug)]
+pub struct Quota {
+    /// Such as "Claude's 5h quota".
+    pub title: String,
+    pub used: f64,
 }
 
 static FIRST_TRY: Attempts = Attempts { last_failed: None, highest_failed: None, failed: Vec::new() };
@@ -53,6 +63,7 @@ impl<'a> Inputs<'a> {
             attempts: &FIRST_TRY,
             turn: None,
             budget_used: None,
+            quota: None,
             prompt_tokens: None,
             preferences,
             catalog,
@@ -61,16 +72,22 @@ impl<'a> Inputs<'a> {
         }
     }
 
-    /// How hard the budget presses: 0, 1 from half of the ceiling, and 2 near its end; and the words for that.
+    /// The model that the unit would run on without routing.
+    pub fn own_model(&self) -> Option<Model> {
+        Chooser::new(self, self.tags).own().map(|own| self.catalog.model(&own.model))
+    }
+
+    /// How hard the budget presses: 0, 1 from half of a ceiling or quota, and 2 near its end; and the words for that.
     pub(crate) fn pressure(&self) -> (usize, String) {
-        let used = self.budget_used.filter(|_| self.preferences.routing.budget_pressure).unwrap_or(0.0);
+        let share = |used: f64| if used.is_finite() { percent(used) } else { "all".to_owned() };
+        let spent = self.budget_used.unwrap_or(0.0);
+        let (used, words) = match self.quota.filter(|quota| quota.used > spent) {
+            Some(Quota { title, used }) => {
+                (*used, format!("{} of {title} is used, and it will not last until its reset", share(*used)))
+            }
+            None => (spent, format!("{} of the ceiling is spent", share(spent))),
+        };
         let level = usize::from(used + ROUNDING >= PRESSURE_FROM) + usize::from(used - ROUNDING > HIGH_PRESSURE_ABOVE);
-        (
-            level,
-            format!(
-                "{} of the ceiling or quota is spent",
-                if used.is_finite() { percent(used) } else { "all".to_owned() }
-            ),
-        )
+        (if self.preferences.routing.budget_pressure { level } else { 0 }, words)
     }
 }

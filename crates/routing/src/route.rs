@@ -61,19 +61,19 @@ pub fn route(inputs: &Inputs<'_>) -> Decision {
     let (expected, in_words) = measured.zip(choice.as_ref()).map(|(measure, choice)| measure.expect(choice)).unzip();
     reasons.extend(in_words);
 
+    let ratios = measure.as_ref().zip(choice.as_ref()).and_then(|(measure, choice)| measure.own_cost_ratios(choice));
+    let (own_cost_ratio, effort_cost_ratio) = ratios.unzip();
     let basis = Basis {
         own: measure.as_ref().map(|measure| measure.own().clone()).or_else(|| chooser.own()),
-        own_cost_ratio: measure
-            .as_ref()
-            .zip(choice.as_ref())
-            .and_then(|(measure, choice)| measure.own_cost_ratio(choice)),
+        own_cost_ratio,
+        effort_cost_ratio,
         checked: inputs.checked,
         after: inputs.attempts.failed.clone(),
         step: None,
     };
     let (model, effort) = choice.map_or((None, chooser.top_effort()), |choice| (Some(choice.model), choice.effort));
     let (skip, routed) = (skipped_by.is_some(), routing.enabled);
-    Decision { tier, model, effort, fallbacks, skip, tags, reasons, routed, expected, basis }
+    Decision { tier, model, effort, fallbacks, skip, tags, reasons, routed, expected, change: None, basis }
 }
 
 /// The next try of a unit whose last run failed, or why it gets none.

@@ -12,7 +12,7 @@ use super::{Flight, Lane};
 use crate::clock::Clock;
 use crate::learning::Steering;
 use crate::projects::{Project, Settings};
-use crate::runs::turns::Taker;
+use crate::runs::turns::{self, Taker};
 use crate::runs::{self, Ask};
 use crate::store::{Batch, Key, Store, StoreError, Table};
 
@@ -96,20 +96,11 @@ fn choose(
     let prompt_tokens = forge_context::estimate_tokens(prompt.map(|block| block.span.len()).sum());
     // Where the agent sets the effort, that goes down before the model does.
     let offer = project.learning.turns.offered(&taker.session, taker.subagent.as_deref());
-    let own = Choice { model: asked.id.clone(), effort: offer.and_then(|offer| offer.own.effort) };
+    let own = offer.map_or_else(|| Choice { model: asked.id.clone(), effort: None }, |offer| offer.own);
     let ask = taker.ask(project, Some(own), Steering::default(), String::new());
-    let turn = ask.turn.filter(|_| settings.preferences.routing.is_measured());
-    let ask = Ask { prompt_tokens: Some(prompt_tokens), turn, ..ask };
-    let routed = settings.catalog.model(&runs::route(project, settings, &ask).decision.model?);
-    // Preferences may say `anthropic/claude-…` where the provider's own API takes no prefix.
-    let bare = routed.id.rsplit_once('/').filter(|_| !asked.id.contains('/'));
-    let routed = match bare {
-        Some((_, id)) if routed.provider == asked.provider => settings.catalog.model(id),
-        _ => routed,
-    };
+    let routed = runs::route(project, settings, &Ask { prompt_tokens: Some(prompt_tokens), ..ask }).decision.model?;
     let root = request.root();
     let adapts = root.get("thinking").is_some_and(|thinking| thinking.is("type", "adaptive"))
         || root.get("output_config").is_some_and(|config| config.get("effort").is_some());
-    let fits = routed.provider == asked.provider && (routed.adaptive_thinking || !adapts);
-    (fits && routed.name != asked.name).then_some(routed)
+    turns::stand_in(&settings.catalog, asked, &routed, adapts)
 }

@@ -1,12 +1,13 @@
 //! The turn that a call is part of. An agent's headers may name the prompt; else the end of the history shows a new one.
 
-use forge_models::{Model, Tokens, Usd, Vendor};
+use forge_models::{Effort, Model, Tokens, Usd, Vendor};
 use forge_routing::{Choice, Rating, SessionId};
 use forge_wire::{Block, Kind, Request, Role};
 
 use super::{Flight, Lane};
 use crate::learning::{Cached, Turn};
 use crate::ledger::Charge;
+use crate::runs::saving;
 use crate::runs::turns::{self, Taker};
 use crate::store::Batch;
 
@@ -34,6 +35,10 @@ impl Flight {
         let (taker, turns) = (self.taker(), &self.project.learning.turns);
         let is_takers = |turn: &Turn| turn.session == taker.session && turn.subagent == taker.subagent;
         let current = turns.find(is_takers);
+        // Only a reply that asks for a tool shows that the work goes on, and this call may be refused.
+        if self.call.is_main && taker.subagent.is_none() {
+            turns.rest(&taker.session);
+        }
         self.call.origin.unit = match self.new_prompt(request, &taker, current.as_ref()) {
             Some(prompt) if !model.id.is_empty() => {
                 let words = prompt_of(request).map(|block| request.text(block)).unwrap_or_default();
@@ -41,6 +46,35 @@ impl Flight {
                 Some(turns::open(&self.project, taker, prompt, &words, &asked.id, running))
             }
             _ => current.map(|turn| turn.unit),
+        };
+    }
+
+    /// The same for a call whose request Forge does not see. A turn begins where the agent announced or named a prompt.
+    #[allow(dead_code)]
+    pub(crate) fn join_unseen_turn(&mut self, model: &Model, effort: Option<Effort>) {
+        let (taker, turns, hints) = (self.taker(), &self.project.learning.turns, &self.call.hints);
+        let current = turns.find(|turn| turn.session == taker.session && turn.subagent == taker.subagent);
+        let offer = turns.offered(&taker.session, taker.subagent.as_deref());
+        let is_new = current.as_ref().is_none_or(|turn| match &hints.prompt {
+            _ if taker.subagent.is_some() => false,
+            Some(prompt) => *prompt != turn.prompt,
+            None => offer.as_ref().is_some_and(|offer| offer.at > turn.started),
+        });
+        let is_work = !(hints.aside || hints.compaction || hints.keep_alive || model.id.is_empty());
+        self.call.origin.unit = match is_new && is_work {
+            _ if self.call.origin.run.is_some() => return,
+            true => {
+                let running = Choice { model: model.id.clone(), effort: effort.or_else(|| offer?.chosen.effort) };
+                Some(turns::open(
+                    &self.project,
+                    taker,
+                    hints.prompt.clone().unwrap_or_default(),
+                    "",
+                    &model.id,
+                    running,
+                ))
+            }
+            false => current.map(|turn| turn.unit),
         };
     }
 
@@ -77,6 +111,7 @@ impl Flight {
         let (call, learning, now) = (&self.call, &self.project.learning, self.calls.clock.now());
         let Some(unit) = &call.origin.unit else { return Usd::ZERO };
         let is_work = !call.hints.aside && !call.hints.keep_alive && (call.is_main || call.hints.subagent.is_some());
+        let cost = total.cost.unwrap_or_default();
         let add = |turn: &mut Turn| {
             turn.calls += 1;
             turn.cost = total.cost.map(|cost| cost + turn.cost.unwrap_or_default()).or(turn.cost);
@@ -91,11 +126,13 @@ impl Flight {
                     || turn.cached.is_some_and(|cached| cached.lasts_long);
                 turn.cached = Some(Cached { tokens: total.usage.prompt(), at: now, lasts_long });
             }
-            (is_work && turn.basis.own_cost_ratio.is_some()).then(|| (turn.id.clone(), turn.basis.clone()))
+            let by_output = is_work.then(|| saving::by_output(model, &total.usage, cost, turn.output))?;
+            (turn.output, turn.by_output) = (turn.output + total.usage.output, turn.by_output + by_output);
+            turn.basis.own_cost_ratio.map(|_| (turn.id.clone(), turn.basis.clone(), by_output))
         };
-        let Some((id, basis)) = learning.turns.change(unit, batch, add).flatten() else { return Usd::ZERO };
+        let Some((id, basis, by_output)) = learning.turns.change(unit, batch, add).flatten() else { return Usd::ZERO };
         let was_too_weak = learning.lock().is_ok_and(|history| history.rating_of(&id) == Some(Rating::Under));
-        basis.saving(total.cost.unwrap_or_default(), !was_too_weak)
+        basis.saving(cost, by_output, !was_too_weak)
     }
 }
 

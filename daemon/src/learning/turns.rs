@@ -35,11 +35,16 @@ pub struct Turn {
     pub started: Timestamp,
     /// When its latest call began or ended.
     pub active: Timestamp,
-    /// A call is under way, or the last reply asked for a tool.
+    /// The last reply asked for a tool, and the agent is not known to have stopped since.
     pub is_working: bool,
     pub calls: u64,
     /// `None` while no call of it has a price.
     pub cost: Option<Usd>,
+    #[serde(default)]
+    pub output: Tokens,
+    /// The part of `cost` that its output made.
+    #[serde(default)]
+    pub by_output: Usd,
     /// `None` once a compaction has replaced the history.
     pub cached: Option<Cached>,
 }
@@ -57,8 +62,9 @@ pub struct Cached {
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Steering {
     pub means: Means,
-    /// The user gave it on the command line, or picked it in the session.
+    /// A sub-agent's model must stay, as a session's always does.
     pub keeps_model: bool,
+    /// The user gave it on the command line, or picked it in the session.
     pub keeps_effort: bool,
     /// The agent changes effort by appending a message.
     pub effort_keeps_cache: bool,
@@ -83,6 +89,8 @@ pub struct Offer {
     pub own: Choice,
     pub chosen: Choice,
     pub steering: Steering,
+    /// The first words of the prompt.
+    pub title: Option<String>,
     pub at: Timestamp,
 }
 
@@ -167,6 +175,12 @@ impl Turns {
             batch.delete(self.keys.turns().with(old.id));
         }
         Some(changed)
+    }
+
+    /// The session's agent is no longer at work: its turn has ended, or it has exited.
+    pub fn rest(&self, session: &SessionId) {
+        let Some(mut turns) = self.lock() else { return };
+        turns.iter_mut().filter(|turn| turn.is_main_of(session)).for_each(|turn| turn.is_working = false);
     }
 
     pub fn clear(&self, batch: &mut Batch) {

@@ -3,12 +3,13 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use forge_models::{Model, Vendor};
 use jiff::{SignedDuration, Timestamp};
 use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
 use serde::{Deserialize, Serialize};
 
-use super::Ledger;
 use super::alerts::thresholds;
+use super::{Ledger, State};
 use crate::clock::Clock;
 use crate::events::Kind;
 use crate::store::{Batch, Keys, Store};
@@ -39,10 +40,14 @@ pub struct Window {
 }
 
 impl Window {
+    /// Such as "Claude's 5h quota".
+    pub fn title(&self) -> String {
+        format!("{}'s {} quota", self.subscription.split(' ').next().unwrap_or_default(), self.name)
+    }
+
     /// One message for each threshold that is reached.
     pub fn alerts(&self) -> Vec<String> {
-        let (provider, name) = (self.subscription.split(' ').next().unwrap_or_default(), &self.name);
-        thresholds(self.used_share).map(|percent| format!("{percent}% of {provider}'s {name} quota is used")).collect()
+        thresholds(self.used_share).map(|percent| format!("{percent}% of {} is used", self.title())).collect()
     }
 }
 
@@ -156,6 +161,22 @@ impl Quota {
         batch.put(Keys::quota(), &*all);
         drop(self.store.commit(batch));
         alerts
+    }
+}
+
+impl State {
+    /// The windows that a call of this model in this session would draw on.
+    pub fn quota_for(&self, session: &str, model: Option<&Model>) -> Vec<Window> {
+        let serves = |id: &String| match model.map(|model| model.vendor) {
+            Some(Vendor::Anthropic) => id.starts_with("Claude"),
+            Some(Vendor::OpenAi) => id.starts_with("ChatGPT"),
+            vendor => vendor.is_none(),
+        };
+        let own = self.session(session).subscription.filter(|_| !session.is_empty());
+        own.into_iter()
+            .chain(self.account.subscription.clone())
+            .find(serves)
+            .map_or_else(Vec::new, |id| self.quota.windows_of(&id))
     }
 }
 

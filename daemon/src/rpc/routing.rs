@@ -59,7 +59,7 @@ impl Routing for Api {
             let session = SessionId { name, agent: agent_session.or_else(resumed) };
             let taker = Taker { session, subagent, kind: request.subagent_kind.as_deref().and_then(Taker::kind) };
             let steering = Steering { means, keeps_model, keeps_effort, effort_keeps_cache };
-            Ok(decision(turns::choose(project, taker, own, steering, request.prompt)))
+            Ok(decision(turns::choose(project, taker, own, steering, request.prompt, request.resumes)))
         })
         .await
     }
@@ -193,6 +193,7 @@ pub fn decision(Routed { unit, decision, warnings, .. }: Routed) -> Decision {
         }),
         own: decision.basis.own.map(choice),
         routed: decision.routed,
+        change: decision.change,
         run: None,
         reserved_usd: None,
         warnings,

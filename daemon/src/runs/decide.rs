@@ -1,12 +1,12 @@
 //! Gathering what the routing decision needs.
 
 use forge_config::is_model_id;
-use forge_models::{Effort, Tokens, Usd};
-use forge_routing::{Choice, Decision, History, Inputs, TurnInputs, Window};
+use forge_models::{Effort, Model, Tokens, Usd};
+use forge_routing::{Choice, Decision, History, Inputs, Quota, TurnInputs, Window};
 use forge_sf::{FileError, Tag, TaskPlan, Unit};
 
 use crate::error::Error;
-use crate::ledger::{Run, State, UnitRecord, unpriced_warning};
+use crate::ledger::{Run, Standing, State, UnitRecord, unpriced_warning};
 use crate::projects::{Project, Settings};
 
 const MAX_TAGS: usize = 32;
@@ -120,20 +120,36 @@ fn with_inputs<T>(
     let record: Option<UnitRecord> = ledger.store.get(&ledger.keys.unit(&ask.unit)).unwrap_or_default();
     let is_young = !history.patterns.get(ask.unit.kind.as_str()).is_some_and(Window::is_full);
     let borrows = is_young && ask.turn.is_none() && settings.preferences.routing.is_measured();
-    question(&Inputs {
+    let attempts = record.map(|record| record.attempts).unwrap_or_default();
+    let elsewhere = if borrows { project.learning.elsewhere(&ask.unit.kind) } else { Vec::new() };
+    let spends = state.map(|state| state.spends(&settings.preferences.budget, None)).unwrap_or_default();
+    let inputs = Inputs {
         unit: &ask.unit,
         plan: plan.as_ref().map(Option::as_ref),
         tags: &ask.tags,
         session_model: ask.session_model.as_deref(),
         session_effort: ask.session_effort,
         checked: ask.checked,
-        attempts: &record.map(|record| record.attempts).unwrap_or_default(),
+        attempts: &attempts,
         turn: ask.turn.as_ref(),
-        budget_used: state.and_then(|state| state.budget_used(&settings.preferences.budget)),
+        budget_used: spends.iter().filter_map(Standing::used).reduce(f64::max),
+        quota: None,
         prompt_tokens: ask.prompt_tokens,
         preferences: &settings.preferences,
         catalog: &settings.catalog,
         history,
-        elsewhere: &if borrows { project.learning.elsewhere(&ask.unit.kind) } else { Vec::new() },
-    })
+        elsewhere: &elsewhere,
+    };
+    let session = ask.turn.as_ref().map_or("", |turn| &turn.session.name);
+    let quota = state.and_then(|state| short_quota(state, session, inputs.own_model().as_ref()));
+    question(&Inputs { quota: quota.as_ref(), ..inputs })
+}
+
+/// The fullest window that work on this model draws on, of those that will not last until they reset.
+fn short_quota(state: &State, session: &str, model: Option<&Model>) -> Option<Quota> {
+    let windows = state.quota_for(session, model).into_iter();
+    let short = windows.filter(|window| window.runs_out_at.is_some() || window.used_share >= 1.0);
+    short
+        .map(|window| Quota { title: window.title(), used: window.used_share })
+        .max_by(|a, b| a.used.total_cmp(&b.used))
 }

@@ -63,9 +63,9 @@ pub fn finish(project: &Project, session: &str, id: &str, mut claim: Claim) -> R
         return Ok(done);
     }
     let run = &done.run;
-    if let Some(lesson) = run.lesson() {
+    if let Some(past) = run.lesson().and_then(|_| super::Past::of_run(run)) {
         project.history_file.update();
-        saving::book(project, &lesson, saving::of(&lesson, None));
+        saving::book(project, &past.run, saving::of(project, &past, None));
     }
     project.catch_up_on_metrics();
     if claim.ok {

@@ -11,7 +11,7 @@ mod past;
 mod prune;
 mod rate;
 mod retry;
-mod saving;
+pub mod saving;
 mod start;
 pub mod turns;
 

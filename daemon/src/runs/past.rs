@@ -72,8 +72,8 @@ impl Past {
 }
 
 impl Target {
-    /// The named work, else the session's last, else the project's.
-    pub(super) fn find(&self, project: &Project) -> Result<Past, Error> {
+    /// The named work, else the session's last, else the project's. `has_exited` takes a session's name.
+    pub(super) fn find(&self, project: &Project, has_exited: &dyn Fn(&str) -> bool) -> Result<Past, Error> {
         let (turns, ledger) = (project.learning.turns.latest(), &project.ledger);
         let mut found = if self.id.is_empty() { self.last(project, &turns)? } else { self.named(project, &turns)? };
         let mut titles = Titles::of(&ledger.store, &ledger.keys).all();
@@ -81,7 +81,7 @@ impl Target {
             Source::Turn(last)
                 if self.id.is_empty() && !(self.session.is_known() && self.session.is_same(&last.session)) =>
             {
-                overlapping(last, &turns)
+                overlapping(last, &turns, has_exited)
             }
             _ => Vec::new(),
         };
@@ -151,11 +151,14 @@ impl Target {
 }
 
 /// `last`, and the latest turn of each other session that was at work during it.
-fn overlapping<'a>(last: &'a Turn, turns: &'a [Turn]) -> Vec<&'a Turn> {
+fn overlapping<'a>(last: &'a Turn, turns: &'a [Turn], has_exited: &dyn Fn(&str) -> bool) -> Vec<&'a Turn> {
     let mut found = vec![last];
     for turn in turns.iter().filter(|turn| turn.subagent.is_none()) {
-        let until = if turn.is_working { turn.active + LEFT_AFTER } else { turn.active };
-        if until > last.started && found.iter().all(|known| !known.session.is_same(&turn.session)) {
+        let is_working =
+            || turn.is_working && turn.active + LEFT_AFTER > last.started && !has_exited(&turn.session.name);
+        if (turn.active > last.started || is_working())
+            && found.iter().all(|known| !known.session.is_same(&turn.session))
+        {
             found.push(turn);
         }
     }

@@ -31,8 +31,11 @@ pub fn rate(
     rating: Option<Rating>,
     is_launched: impl Fn(&str) -> bool,
 ) -> Result<Rated, Error> {
-    let past =
-        if rating.is_none() && target.id.is_empty() { last_rated(project, target)? } else { target.find(project)? };
+    let has_exited = |name: &str| {
+        project.ledger.lock().is_ok_and(|state| state.session(name).program.is_some()) && !is_launched(name)
+    };
+    let is_latest = rating.is_none() && target.id.is_empty();
+    let past = if is_latest { last_rated(project, target)? } else { target.find(project, &has_exited)? };
     check(project, &past, rating)?;
     let ask = past.next(project);
     let outlook = || [first_try(project, &ask), first_try(project, &in_new_session(&ask))];
@@ -44,7 +47,7 @@ pub fn rate(
     let written = project.ledger.store.commit(batch);
     drop(history);
     written.wait()?;
-    saving::book(project, &past.run, saving::of(&past.run, rating) - saving::of(&past.run, past.rating));
+    saving::book(project, &past.run, saving::of(project, &past, rating) - saving::of(project, &past, past.rating));
 
     let after = outlook();
     let effect = match &past.source {
@@ -52,10 +55,8 @@ pub fn rate(
             // A session that was resumed runs under the name of its latest launch.
             let latest = project.learning.turns.find(|later| later.is_main_of(&turn.session));
             let name = &latest.as_ref().map_or(&turn.session, |latest| &latest.session).name;
-            let was_launched = project.ledger.lock().is_ok_and(|state| state.session(name).program.is_some());
             let is_inside = target.session.agent.is_some() && target.session.is_same(&turn.session);
-            let has_ended = was_launched && !is_inside && !is_launched(name.as_str());
-            effect_on_turns(turn, has_ended, rating, &before, &after)
+            effect_on_turns(turn, !is_inside && has_exited(name), rating, &before, &after)
         }
         Source::Run(_) => {
             project.history_file.update();
@@ -75,7 +76,7 @@ pub fn rate(
 
 fn last_rated(project: &Project, target: &Target) -> Result<Past, Error> {
     let runs: Vec<_> = project.learning.lock()?.feedback.iter().rev().map(|entry| entry.run.clone()).collect();
-    let find = |id| Target { id, ..Target::default() }.find(project).ok();
+    let find = |id| Target { id, ..Target::default() }.find(project, &|_| false).ok();
     let mut rated = runs.into_iter().filter(|run| !run.is_empty()).filter_map(find);
     let is_meant = |past: &Past| !target.session.is_known() || past.run.session.is_same(&target.session);
     rated.find(is_meant).ok_or_else(|| {
@@ -90,10 +91,9 @@ fn check(project: &Project, past: &Past, rating: Option<Rating>) -> Result<(), E
         _ if rating.is_none() && past.rating.is_none() => format!("{unit} has no rating to take back"),
         _ if rating.is_none() => return Ok(()),
         _ if past.abandoned => format!("{unit} was abandoned, so there is nothing to rate; rate the next unit"),
-        Source::Run(run) if !run.routed => format!(
-            "{unit} ran with routing off, so a rating would change nothing; set `dynamic_routing: {{enabled: true}}` in \
-             .sf/PREFERENCES.md (`forgectl init` writes such a file), and rate the next unit"
-        ),
+        Source::Run(run) if !run.routed => {
+            format!("{unit} ran with routing off, so a rating would change nothing; {TURN_ON}, and rate the next unit")
+        }
         Source::Turn(_) if !project.settings().preferences.routing.is_measured() => {
             format!("{} is booked but not routed, so a rating would change nothing; {TURN_ON}", past.name())
         }
@@ -132,8 +132,7 @@ fn effect_on_turns(
             effect += " This agent takes a choice only at its launch: resume the session, or pick it there yourself.";
         }
         Means::Never if has_moved(0) => {
-            effect += " Forge cannot set that in this agent: pick it there yourself, or start Claude Code, Codex, \
-                       opencode or pi with `forgectl run`.";
+            effect += " Forge cannot set that in this agent: pick it there yourself.";
         }
         _ if turn.subagent.is_some() && rating == Some(Rating::Under) && !has_moved(0) => {
             effect += " For a stronger model, set `models.subagent`.";

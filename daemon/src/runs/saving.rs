@@ -1,14 +1,32 @@
 //! Routing's estimated saving. Work that went below the user's own choice and failed, or was rated `under`, is all loss.
 
-use forge_models::Usd;
+use forge_models::{Model, Tokens, Usage, Usd};
 use forge_routing::{Finished, Rating};
 
+use super::Past;
+use super::past::Source;
 use crate::ledger::{Charge, Origin};
 use crate::projects::Project;
 use crate::store::Batch;
 
-pub(super) fn of(work: &Finished, rating: Option<Rating>) -> Usd {
-    work.basis.saving(work.cost.unwrap_or_default(), work.success && rating != Some(Rating::Under))
+/// The part of `cost` that output makes: its own price, and the share of the prompt that `earlier` output takes up.
+pub fn by_output(model: &Model, usage: &Usage, cost: Usd, earlier: Tokens) -> Usd {
+    let price = model.price_or_guess();
+    let (output, all) = (price.output.of(usage.output).dollars(), price.base_cost(usage).dollars());
+    let resent = (earlier.as_f64() / usage.prompt().as_f64().max(1.0)).min(1.0);
+    if all > 0.0 { cost.times((output + (all - output) * resent) / all) } else { Usd::ZERO }
+}
+
+pub(super) fn of(project: &Project, past: &Past, rating: Option<Rating>) -> Usd {
+    let (work, cost) = (&past.run, past.run.cost.unwrap_or_default());
+    let by_output = match &past.source {
+        Source::Turn(turn) => turn.by_output,
+        // Its calls are known only together, so its output is taken to have been sent again once.
+        Source::Run(run) => run.booked().map_or(Usd::ZERO, |calls| {
+            by_output(&project.settings().catalog.model(&calls.label.model), &calls.usage, cost, calls.usage.output)
+        }),
+    };
+    work.basis.saving(cost, by_output, work.success && rating != Some(Rating::Under))
 }
 
 /// Adds to the saving that the ledger has for this work.

@@ -1,8 +1,8 @@
 //! An ordinary session as units. An agent may ask what to run its next turn on ([`choose`]), and whatever its calls
 //! then show is booked as the turn ([`open`]).
 
-use forge_models::{Catalog, Usd};
-use forge_routing::{Basis, Choice, SessionId, TURN, TurnInputs, Warm};
+use forge_models::{Catalog, Model, Tokens, Usd};
+use forge_routing::{Basis, Choice, Last, SessionId, TURN, TurnInputs};
 use forge_sf::{Tag, Unit};
 use jiff::SignedDuration;
 
@@ -19,8 +19,6 @@ const TITLE_CHARS: usize = 72;
 /// How long a provider may keep a history that is not used.
 const SHORT_CACHE: SignedDuration = SignedDuration::from_mins(5);
 const LONG_CACHE: SignedDuration = SignedDuration::from_hours(1);
-/// The latest turns of a session that say what one costs.
-const TURNS_AVERAGED: usize = 10;
 
 /// Whose turn it is.
 #[derive(Clone)]
@@ -52,25 +50,28 @@ impl Taker {
 
     /// The question for routing about its next turn. `own` is what the agent would use without Forge.
     pub fn ask(&self, project: &Project, own: Option<Choice>, steering: Steering, prompt: String) -> Ask {
-        let earlier: Vec<Turn> = project.learning.turns.lock().map_or_else(Vec::new, |turns| {
-            let own = turns.iter().filter(|turn| self.subagent.is_none() && turn.is_main_of(&self.session));
-            own.filter(|turn| turn.calls > 0 && self.session.is_known()).take(TURNS_AVERAGED).cloned().collect()
+        let is_earlier = |turn: &Turn| turn.calls > 0 && turn.is_main_of(&self.session);
+        let earlier =
+            (self.subagent.is_none() && self.session.is_known()).then(|| project.learning.turns.find(is_earlier));
+        let earlier = earlier.flatten();
+        let cached = earlier.as_ref().and_then(|last| last.cached);
+        let is_warm = cached.is_some_and(|cached| {
+            project.ledger.clock.now() < cached.at + if cached.lasts_long { LONG_CACHE } else { SHORT_CACHE }
         });
-        let cached = earlier.first().and_then(|last| Some((last, last.cached?)));
-        let warm = cached.and_then(|(last, cached)| {
-            let lifetime = if cached.lasts_long { LONG_CACHE } else { SHORT_CACHE };
-            (steering.means != Means::Never && project.ledger.clock.now() < cached.at + lifetime).then(|| Warm {
-                choice: last.choice.clone(),
-                tokens: cached.tokens,
-                turn_cost: earlier.iter().filter_map(|turn| turn.cost).sum::<Usd>().times(1.0 / earlier.len() as f64),
-                outlasts_effort: steering.effort_keeps_cache,
-            })
+        let last = earlier.filter(|_| steering.means != Means::Never).map(|last| Last {
+            choice: last.choice,
+            is_kept: cached.is_some(),
+            is_warm,
+            appends_effort: steering.effort_keeps_cache,
         });
         let Steering { keeps_model, keeps_effort, .. } = steering;
         let session = self.session.clone();
+        // Under `strategy: tiers`, a sub-agent is a unit like any other.
+        let routing = &project.settings().preferences.routing;
+        let is_turn = self.subagent.is_none() || routing.is_measured() || keeps_model || !routing.enabled;
         Ask {
-            prompt_tokens: cached.map(|(_, cached)| cached.tokens),
-            turn: Some(TurnInputs { session, prompt, keeps_model, keeps_effort, warm, running_on: None }),
+            prompt_tokens: cached.map(|cached| cached.tokens),
+            turn: is_turn.then_some(TurnInputs { session, prompt, keeps_model, keeps_effort, last, running_on: None }),
             ..Ask::new(self.unit(None), self.kind.iter().cloned().collect(), own)
         }
     }
@@ -100,45 +101,83 @@ pub fn last_session_on(project: &Project, model: &str) -> Option<String> {
 }
 
 /// Decides, and remembers what the agent was told so that its calls can be read against that.
-pub fn choose(project: &Project, taker: Taker, own: Option<Choice>, mut steering: Steering, prompt: String) -> Routed {
-    let own = own.map(|own| really_own(project, &taker, own, steering));
-    // The effort goes down first, so the model stays while the agent's effort is not known.
-    steering.keeps_model |= steering.means != Means::EachTurn && own.as_ref().is_some_and(|own| own.effort.is_none());
-    let routed = route(project, &project.settings(), &taker.ask(project, own.clone(), steering, prompt));
-    if let Some(own) = own.filter(|_| steering.means != Means::Never) {
-        let chosen = routed.decision.choice().filter(|_| routed.decision.routed).unwrap_or_else(|| own.clone());
+///
+/// With `resumes`, the session has a history even if Forge saw none of it.
+pub fn choose(
+    project: &Project,
+    taker: Taker,
+    own: Option<Choice>,
+    steering: Steering,
+    prompt: String,
+    resumes: bool,
+) -> Routed {
+    let (settings, title) = (project.settings(), title(&prompt));
+    let own = own.map(|own| with_usual_effort(project, own, steering));
+    let mut ask = taker.ask(project, own.clone(), steering, prompt);
+    if let Some((turn, choice)) = ask.turn.as_mut().zip(own.clone()).filter(|_| resumes && taker.subagent.is_none()) {
+        turn.last.get_or_insert(Last {
+            choice,
+            is_kept: true,
+            is_warm: false,
+            appends_effort: steering.effort_keeps_cache,
+        });
+    }
+    let mut routed = route(project, &settings, &ask);
+    let Some(own) = own else { return routed };
+    let decision = &mut routed.decision;
+    if taker.subagent.is_some() {
+        let (asked, may_move) = (settings.catalog.model(&own.model), decision.routed && !steering.keeps_model);
+        let other =
+            decision.model.as_ref().and_then(|id| stand_in(&settings.catalog, &asked, id, own.effort.is_some()));
+        let why = match decision.choice() == decision.basis.own {
+            true => "your profile or `models.subagent` sets that for sub-agents",
+            false => decision.reasons.last().map_or("", String::as_str),
+        };
+        let why = why.to_owned();
+        decision.model = Some(other.filter(|_| may_move).unwrap_or(asked).id);
+        let chosen = decision.choice().filter(|chosen| decision.routed && *chosen != own);
+        decision.change = chosen.map(|chosen| format!("{chosen}, in place of {own}: {why}"));
+    }
+    if steering.means != Means::Never {
+        let chosen = decision.choice().filter(|_| decision.routed).unwrap_or_else(|| own.clone());
         let (Taker { session, subagent, kind }, at) = (taker, project.ledger.clock.now());
-        project.learning.turns.offer(Offer { session, subagent, kind, own, chosen, steering, at });
+        project.learning.turns.offer(Offer { session, subagent, kind, own, chosen, steering, title, at });
     }
     routed
 }
 
-/// What the agent says is its own choice, put right from the project's earlier turns.
-fn really_own(project: &Project, taker: &Taker, said: Choice, steering: Steering) -> Choice {
-    let (turns, catalog) = (&project.learning.turns, &project.settings().catalog);
-    let is_said = |choice: &Choice| catalog.model(&choice.model).name == catalog.model(&said.model).name;
-    let own = match steering.means {
-        // A session that is resumed starts on the model that last answered, even if Forge chose that.
-        Means::EachTurn if taker.subagent.is_none() && !steering.keeps_model && !steering.keeps_effort => {
-            let last = turns.find(|turn| turn.is_main_of(&taker.session)).filter(|last| is_said(&last.choice));
-            last.and_then(|last| last.basis.own).filter(|own| !is_said(own))
-        }
-        // Before an agent runs, its default effort is known only from its earlier turns.
-        Means::Never if said.effort.is_none() => {
-            let is_default = |turn: &Turn| turn.steering.means == Means::EachTurn && !turn.steering.keeps_effort;
-            let on_model = |turn: &Turn| turn.subagent.is_none() && turn.basis.own.as_ref().is_some_and(is_said);
-            turns.find(|turn| is_default(turn) && on_model(turn)).and_then(|turn| turn.basis.own)
-        }
-        _ => None,
+/// The model `routed`, if it is another than `asked` and takes the same request at the same upstream. `adapts` says
+/// that the request has an effort or adaptive thinking.
+pub fn stand_in(catalog: &Catalog, asked: &Model, routed: &str, adapts: bool) -> Option<Model> {
+    let routed = catalog.model(routed);
+    // Preferences may say `anthropic/claude-…` where the provider's own API takes no prefix.
+    let routed = match routed.id.rsplit_once('/').filter(|_| !asked.id.contains('/')) {
+        Some((_, id)) if routed.provider == asked.provider => catalog.model(id),
+        _ => routed,
     };
-    own.unwrap_or(said)
+    let fits = routed.provider == asked.provider && (routed.adaptive_thinking || !(adapts && asked.adaptive_thinking));
+    (fits && routed.name != asked.name).then_some(routed)
+}
+
+/// Before an agent runs, its default effort is known only from its earlier turns.
+fn with_usual_effort(project: &Project, said: Choice, steering: Steering) -> Choice {
+    let catalog = &project.settings().catalog;
+    let is_said = |choice: &Choice| catalog.model(&choice.model).name == catalog.model(&said.model).name;
+    let is_usual = |turn: &Turn| {
+        let is_default = turn.steering.means == Means::EachTurn && !turn.steering.keeps_effort;
+        is_default && turn.subagent.is_none() && turn.basis.own.as_ref().is_some_and(is_said)
+    };
+    let is_unknown = steering.means == Means::Never && said.effort.is_none();
+    is_unknown.then(|| project.learning.turns.find(is_usual)?.basis.own).flatten().unwrap_or(said)
 }
 
 /// Begins a turn on `running`. The agent asked for the model `asked`, which the gateway may change for a sub-agent.
 pub fn open(project: &Project, taker: Taker, prompt: String, words: &str, asked: &str, running: Choice) -> Unit {
     let (ledger, turns, settings) = (&project.ledger, &project.learning.turns, project.settings());
     let last = turns.find(|turn| turn.is_main_of(&taker.session));
-    let told = match turns.offered(&taker.session, taker.subagent.as_deref()) {
+    let offer = turns.offered(&taker.session, taker.subagent.as_deref());
+    let title = title(words).or_else(|| offer.as_ref()?.title.clone());
+    let told = match offer {
         Some(offer) => Some((offer.own, offer.chosen, offer.steering)),
         // The daemon has restarted since, or nothing asks.
         None if taker.subagent.is_none() => last.clone().and_then(|t| Some((t.basis.own?, t.choice, t.steering))),
@@ -146,7 +185,7 @@ pub fn open(project: &Project, taker: Taker, prompt: String, words: &str, asked:
     };
     let (own, steering) = match told {
         _ if taker.subagent.is_some() => {
-            let own = Choice { model: asked.to_owned(), effort: told.and_then(|(own, ..)| own.effort) };
+            let own = told.map_or_else(|| Choice { model: asked.to_owned(), effort: None }, |(own, ..)| own);
             (own, Steering { means: Means::EachTurn, ..Steering::default() })
         }
         Some((own, chosen, steering)) if is_like(&settings.catalog, &running, &chosen) => (own, steering),
@@ -155,7 +194,7 @@ pub fn open(project: &Project, taker: Taker, prompt: String, words: &str, asked:
         }
         // The user has picked something else.
         Some((.., steering)) if steering.means != Means::Never => {
-            (running.clone(), Steering { keeps_model: true, keeps_effort: true, ..steering })
+            (running.clone(), Steering { keeps_effort: true, ..steering })
         }
         _ => (running.clone(), Steering::default()),
     };
@@ -167,7 +206,7 @@ pub fn open(project: &Project, taker: Taker, prompt: String, words: &str, asked:
     let (id, now) = (ledger.clock.new_id(), ledger.clock.now());
     let unit = taker.unit(Some(&id[id.len() - SHORT_ID..]));
     let is_first = last.as_ref().is_none_or(|last| last.session.name != taker.session.name);
-    if let Some(title) = title(words) {
+    if let Some(title) = title {
         let is_generated = || ledger.lock().is_ok_and(|state| state.session(&taker.session.name).generated);
         let session = (is_first && is_generated()).then(|| taker.session.name.clone());
         let titles = Titles::of(&ledger.store, &ledger.keys);
@@ -191,6 +230,8 @@ pub fn open(project: &Project, taker: Taker, prompt: String, words: &str, asked:
         is_working: true,
         calls: 0,
         cost: None,
+        output: Tokens::ZERO,
+        by_output: Usd::ZERO,
     });
     unit
 }

@@ -13,7 +13,7 @@ use forge_models::{Tier, Usd};
 
 use self::ability::Abilities;
 use self::plan::Planner;
-pub(crate) use self::priors::{Candidate, candidates};
+pub(crate) use self::priors::{Candidate, candidates, cost_ratios};
 pub(crate) use self::steps::{Steps, usual};
 use crate::learn::Evidence;
 use crate::model::Offer;
@@ -167,9 +167,12 @@ impl<'a> Measure<'a> {
         (Expected { cost, chance, next }, words)
     }
 
-    pub fn own_cost_ratio(&self, choice: &Choice) -> Option<f64> {
-        let ratio = self.costs[self.costs.len() - 1] / self.costs[self.nearest(choice)];
-        (choice != self.own() && ratio.is_finite()).then_some(ratio)
+    /// What the ceiling is expected to cost over `choice`, and the factor of that which the effort makes.
+    pub fn own_cost_ratios(&self, choice: &Choice) -> Option<(f64, f64)> {
+        let (own, chosen) = (self.costs.len() - 1, self.nearest(choice));
+        let ratio = self.costs[own] / self.costs[chosen];
+        (choice != self.own() && ratio.is_normal())
+            .then(|| cost_ratios(&self.candidates[own], &self.candidates[chosen], ratio))
     }
 
     /// The candidate that is most like a choice, which other settings may have made. It is the ceiling if none is.

@@ -52,6 +52,13 @@ pub(crate) struct Candidate {
     pub ability_by_effort: f64,
     /// Of a unit, in dollars.
     pub cost: f64,
+    /// The factor of `cost` that its effort makes.
+    cost_by_effort: f64,
+}
+
+/// `ratio`, which is what `own` costs over `chosen`, and the factor of it that the effort makes.
+pub(crate) fn cost_ratios(own: &Candidate, chosen: &Candidate, ratio: f64) -> (f64, f64) {
+    (ratio, if own.model == chosen.model { ratio } else { (own.cost_by_effort / chosen.cost_by_effort).max(1.0) })
 }
 
 /// Each offer at each effort that it may have, least first. The last is the ceiling.
@@ -88,6 +95,7 @@ impl Candidate {
             ability: ability + by_effort.ability[level],
             ability_by_effort: by_effort.ability[level],
             cost: (tokens * blend(&model.price_or_guess()).dollars()).max(LEAST_COST),
+            cost_by_effort: by_effort.appetite[level].exp(),
         }
     }
 }

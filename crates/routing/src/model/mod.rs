@@ -61,8 +61,8 @@ impl<'a> Chooser<'a> {
         let is_light_task = tier == Tier::Light && self.inputs.unit.kind.is_task();
         let simple = is_light_task.then(|| self.model_of(Phase::ExecutionSimple)).flatten();
         let pick = simple.filter(|pick| self.fits(&pick.model)).or_else(|| self.ceiling());
-        let off = "routing is off, so nothing is learned. To turn it on, set `dynamic_routing.enabled: true`";
-        self.chosen(pick, Vec::new(), vec![off.to_owned()])
+        let off = format!("routing is off, so nothing is learned. To turn it on, {}", crate::TURN_ON);
+        self.chosen(pick, Vec::new(), vec![off])
     }
 
     /// With routing on: the tier's model, which falls back to the ceiling.

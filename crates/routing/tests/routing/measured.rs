@@ -161,7 +161,7 @@ fn under_tiers_the_effort_is_the_written_one_or_the_users_and_never_more() {
 #[test]
 fn a_cheaper_try_saves_if_it_succeeds_and_is_all_loss_if_it_fails() {
     let (basis, dollar) = (checked(OPUS).task(Standard).basis, Usd::from_dollars(1.0));
-    assert!(basis.saving(dollar, true) > dollar.times(0.5));
-    assert_eq!(basis.saving(dollar, false), -dollar);
-    assert_eq!(Case::measured(OPUS, High).task(Standard).basis.saving(dollar, false), Usd::ZERO);
+    assert!(basis.saving(dollar, dollar, true) > dollar.times(0.5));
+    assert_eq!(basis.saving(dollar, dollar, false), -dollar);
+    assert_eq!(Case::measured(OPUS, High).task(Standard).basis.saving(dollar, dollar, false), Usd::ZERO);
 }

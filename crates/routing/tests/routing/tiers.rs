@@ -123,7 +123,7 @@ fn with_routing_off_only_the_plan_sets_the_tier() {
     case.fail(3, Light);
     assert_eq!(case.tiers(), [Light, Standard, Heavy]);
     assert!(!case.task(Light).routed);
-    assert_says(&case.task(Light), "dynamic_routing.enabled: true");
+    assert_says(&case.task(Light), "strategy: measured");
 }
 
 #[test]

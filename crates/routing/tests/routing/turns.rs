@@ -1,9 +1,9 @@
 //! Turns of an agent's session, and what their ratings move.
 
 use forge_models::Effort::{High, Max, Medium, XHigh};
-use forge_models::{Tokens, Usd};
+use forge_models::Usd;
 use forge_routing::Rating::{self, Over, Under};
-use forge_routing::{Choice, Finished, SessionId, TurnInputs, Warm};
+use forge_routing::{Choice, Finished, Last, SessionId, TurnInputs};
 use jiff::Timestamp;
 
 use crate::{Case, assert_says, written};
@@ -36,15 +36,15 @@ fn a_turn_starts_on_the_users_model_with_effort_at_most_high() {
 }
 
 #[test]
-fn over_lowers_the_session_by_effort_and_then_model_and_under_raises_it_to_the_users_own() {
+fn over_lowers_the_sessions_effort_and_never_its_model_and_under_raises_it_to_the_users_own() {
     let mut case = Case::measured(OPUS, Max);
     let mut after = |rating| {
         case.rate_turn("a", rating);
         case.next("a")
     };
-    let lowered = ["@medium", "@low", "claude-sonnet-5-6@low", "claude-haiku-5-5@low", "claude-haiku-5-5@low"];
-    assert_eq!([Over; 5].map(&mut after), lowered);
-    assert_eq!([Under; 6].map(&mut after), ["claude-sonnet-5-6@low", "@low", "@medium", "@high", "@max", "@max"]);
+    let lowered = ["@medium", "@low", "@low"];
+    assert_eq!([Over; 3].map(&mut after), lowered);
+    assert_eq!([Under; 4].map(&mut after), ["@medium", "@high", "@max", "@max"]);
     assert_eq!(case.next("b"), "@high", "one session moves no other");
 }
 
@@ -89,33 +89,63 @@ fn what_the_user_picks_or_asks_for_stands() {
         case.next("a")
     };
     assert_eq!(with(TurnInputs { keeps_effort: true, ..TurnInputs::default() }), "@max");
-    assert_eq!(with(TurnInputs { keeps_model: true, ..TurnInputs::default() }), "@low");
     assert_eq!(with(TurnInputs { prompt: "No. Think harder about it.".into(), ..TurnInputs::default() }), "@max");
 }
 
 #[test]
-fn a_warm_cache_is_not_given_up_for_a_lower_step() {
-    let warm = |written, tokens| {
-        let warm = Warm {
-            choice: Choice::parse(written),
-            tokens: Tokens(tokens),
-            turn_cost: Usd::from_dollars(0.5),
-            outlasts_effort: true,
-        };
-        Some(TurnInputs { warm: Some(warm), ..TurnInputs::default() })
-    };
-    let mut case = Case::measured(OPUS, Max);
-    (0..4).for_each(|_| drop(case.rate_turn("a", Over)));
-    case.turn = warm("claude-opus-5-6@high", 50_000);
-    assert_eq!(case.next("a"), "claude-haiku-5-5@low", "the switch repays its rewrite");
-    case.rate_turn("a", Under);
+fn at_the_lowest_effort_over_names_the_model_to_try() {
+    let mut case = Case::measured(OPUS, forge_models::Effort::Low);
+    case.rate_turn("a", Over);
     assert_eq!(case.next("a"), "@low");
-    assert_says(&case.route("turn"), "would rewrite the cache");
+    assert_says(&case.route("turn"), "start a session on claude-sonnet-5-6");
+}
 
-    let mut older = Case::measured("claude-opus-4-6", Max);
-    older.rate_turn("a", Over);
-    older.turn = warm("claude-opus-4-6@high", 50_000);
-    assert_eq!(older.next("a"), "@high", "its effort cannot change within the cache");
+fn after(choice: &str, is_warm: bool, appends_effort: bool) -> Option<TurnInputs> {
+    let last = Last { choice: Choice::parse(choice), is_kept: true, is_warm, appends_effort };
+    Some(TurnInputs { last: Some(last), ..TurnInputs::default() })
+}
+
+#[test]
+fn a_warm_cache_is_not_given_up_for_a_lower_effort() {
+    let mut case = Case::measured("claude-opus-4-6", Max);
+    case.rate_turn("a", Over);
+    case.turn = after("claude-opus-4-6@high", true, true);
+    assert_eq!(case.next("a"), "@high");
+    assert_says(&case.route("turn"), "would rewrite the cache");
+    case.turn = after("claude-opus-4-6@high", false, true);
+    assert_eq!(case.next("a"), "@medium");
+}
+
+#[test]
+fn effort_stays_where_a_change_would_drop_reasoning() {
+    for (rating, moved) in [(Over, "@medium"), (Under, "@max")] {
+        let mut case = Case::measured("gpt-6.2-sol", Max);
+        case.rate_turn("a", rating);
+        case.turn = after("gpt-6.2-sol@high", false, false);
+        assert_eq!(case.next("a"), "@high");
+        assert_says(&case.route("turn"), "would drop the model's reasoning");
+        assert_eq!(case.route("turn").change, None);
+        case.turn = after("gpt-6.2-sol@high", true, true);
+        assert_eq!(case.next("a"), moved, "an appended message drops none");
+    }
+}
+
+#[test]
+fn each_change_comes_with_its_reason_once() {
+    let mut case =
+        Case { budget_used: Some(0.6), turn: after("claude-opus-5-6@high", true, true), ..Case::measured(OPUS, Max) };
+    let change = "claude-opus-5-6 at medium effort, in place of high: 60% of the ceiling is spent";
+    assert_eq!(case.route("turn").change.as_deref(), Some(change));
+    case.turn = after("claude-opus-5-6@medium", true, true);
+    assert_eq!(case.route("turn").change, None);
+}
+
+#[test]
+fn a_lower_effort_saves_only_on_output() {
+    let basis = Case { turn: Some(TurnInputs::default()), ..Case::measured(OPUS, Max) }.route("turn").basis;
+    let saving = |by_output| basis.saving(Usd::from_dollars(1.0), Usd::from_dollars(by_output), true).dollars();
+    assert_eq!(saving(0.0), 0.0);
+    assert!(saving(0.02) > 0.0 && saving(0.02) < 0.02 && saving(1.0) > 0.9);
 }
 
 #[test]
@@ -125,6 +155,12 @@ fn a_sub_agents_rating_moves_its_kind_alone() {
     let finished = case.ran("subagent", &decision, true, 1.0);
     case.rate(&finished, Over);
     assert_eq!(case.route("subagent").effort, Some(Medium));
+    for _ in 0..2 {
+        let decision = case.route("subagent");
+        let finished = case.ran("subagent", &decision, true, 1.0);
+        case.rate(&finished, Over);
+    }
+    assert_eq!(written(&case.route("subagent")), "claude-haiku-5-5@low", "its model is chosen at its start");
     assert_eq!(case.tag(&["plan"]).route("subagent").effort, Some(High));
     assert_eq!(case.tag(&[]).next(""), "@high");
 }
