@@ -57,7 +57,7 @@ def write_export(forge: Forge, projects: list[Path], count: int) -> Path:
     """This many entries in each project, spread over days, sessions and units."""
     export = forge.root / "export.json"
     with export.open("w") as file:
-        file.write('{"format": "forge-export", "version": 1, "records": [')
+        file.write('{"format": "forge-export", "version": 2, "records": [')
         for number, project in enumerate(projects):
             file.write(("," if number else "") + json.dumps({"project": {"path": str(project)}}))
             for n in range(count):

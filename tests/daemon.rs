@@ -124,12 +124,29 @@ async fn sigterm_ends_streams_cleanly_and_keeps_open_runs() {
 }
 
 #[test]
-fn a_daemon_of_another_version_is_noticed() {
+fn an_older_daemon_is_replaced_and_a_newer_one_is_used() {
     let forge = sandbox!();
     assert_eq!(forge.run(&["status"]).stderr, "");
-    fs::write(forge.home().lock(), format!("{} 0.0.1\n", forge.pid().unwrap())).unwrap();
-    let warning = forge.run(&["budget"]).stderr;
-    assert!(warning.contains("0.0.1") && warning.contains("forgectl stop"), "{warning}");
+    let pid = forge.pid().unwrap();
+    fs::write(forge.home().lock(), format!("{pid} 0.10.0\n")).unwrap();
+    assert!(forge.run(&["budget"]).stderr.contains("0.10.0"));
+    assert_eq!(forge.pid(), Some(pid));
+    fs::write(forge.home().lock(), format!("{pid} 0.1.0\n")).unwrap();
+    let status = forge.run(&["--json", "status"]);
+    assert_eq!(status.stderr, "");
+    assert_ne!(status.json()["pid"], pid);
+}
+
+#[test]
+fn an_older_daemon_that_cannot_be_replaced_gives_no_answer_and_goes_on() {
+    let forge = sandbox!();
+    let pid = forge.json(&["status"])["pid"].clone();
+    fs::write(forge.home().lock(), format!("{pid} 0.1.0\n")).unwrap();
+    let install = r#"(ln "$0" . || cp "$0" .) && printf '#!/bin/sh\necho forged 0.1.0' > forged && chmod +x forged"#;
+    Output::of(forge.program("sh").args(["-c", install, env!("CARGO_BIN_EXE_forgectl")]), b"").ok();
+    let error = Output::of(forge.program(forge.project().join("forgectl")).arg("budget"), b"").failure();
+    assert!(error.contains("0.1.0 is older") && error.contains("forgectl stop"), "{error}");
+    assert_eq!(pid, forge.pid().unwrap());
 }
 
 #[test]

@@ -262,7 +262,7 @@ fn an_export_that_is_not_whole_changes_nothing() {
     let (old, new) = (sandbox!(), sandbox!());
     spend(&old, "M001/S01", "3");
     let export = old.ok(&["export"]);
-    let newer = export.replace("\"version\": 1", "\"version\": 2");
+    let newer = export.replace("\"version\": 2", "\"version\": 3");
     let negative = export.replace("\"cost_nano_usd\":3", "\"cost_nano_usd\":-3");
     for bad in [&export[..export.len() - 3], &newer, &negative, "", "[]", "{}", &"[".repeat(100_000)] {
         assert!(new.feed(&["import", "--here"], bad.as_bytes()).failure().contains("forgectl export"));

@@ -107,12 +107,12 @@ def past_month(forge: Forge, projects: list[Path]) -> None:
                     "calls": int(cost * 18) + 1,
                     "usage": {"input": int(cost * 8e4), "cache_read": int(cost * 1.6e6), "output": int(cost * 9e3)},
                     "cost_nano_usd": int(1e9 * cost),
-                    "saved_nano_usd": sum(by.values()),
-                    "saved_by": by,
+                    "net_saved_nano_usd": sum(by.values()),
+                    "net_saved_by": by,
                     "routing_saved_nano_usd": int(1e9 * cost * 0.05),
                 }
                 records.append({"entry": {"id": f"{len(records):013x}", "entry": entry}})
-    write(forge.root / "month.json", {"format": "forge-export", "version": 1, "records": records})
+    write(forge.root / "month.json", {"format": "forge-export", "version": 2, "records": records})
     forge("import", forge.root / "month.json")
 
 

@@ -50,7 +50,7 @@ impl Cx {
             let channel = forge_api::connect(&self.home).await?;
             if let Some(daemon) = self.home.instance().filter(|daemon| daemon.version != VERSION) {
                 render::warn(format!(
-                    "forged {} is running, but this is forgectl {VERSION}; run `forgectl stop`, and the next command starts the matching daemon",
+                    "forged {} is running, but this is forgectl {VERSION}; upgrade forgectl",
                     daemon.version
                 ));
             }

@@ -86,7 +86,7 @@ fn a_snapshot_that_a_full_disk_cut_short_is_no_damage() {
 
 #[test]
 fn a_store_from_a_newer_version() {
-    check_with_a_spoiled("FORMAT", b"2\n", "newer Forge");
+    check_with_a_spoiled("FORMAT", b"3\n", "newer Forge");
 }
 
 #[test]

@@ -104,3 +104,22 @@ fn the_levers_add_up_to_the_saving() {
     assert_ne!(total["saved_by"]["masking_usd"], 0.0);
     assert_usd(levers.sum(), total["saved_usd"].as_f64().unwrap());
 }
+
+#[test]
+fn each_call_and_run_is_booked_to_the_branch_of_its_own_checkout() {
+    let mut rig = Rig::new();
+    let tree = rig.forge.root().join("tree");
+    rig.forge.write(".git/worktrees/tree/gitdir", format!("{}/.git\n", tree.display()));
+    rig.forge.write(tree.join(".git"), format!("gitdir: {}/.git/worktrees/tree\n", rig.forge.project().display()));
+    rig.forge.write(".git/worktrees/tree/HEAD", "ref: refs/heads/fix/cart\n");
+    for (head, cost) in [("ref: refs/heads/main\n", "4"), ("5f1e2d\n", "2")] {
+        book(rig.forge.write(".git/HEAD", head), ".", cost);
+    }
+    book(rig.forge.write(".git/rebase-merge/head-name", "refs/heads/main\n"), ".", "1");
+    rig.url = rig.open(&["-C", tree.to_str().unwrap()]);
+    rig.send(&talk::hello());
+    let branches = rows(&rig.forge, &["--by", "branch"]);
+    assert_eq!([&branches[0], &branches[1]], [&json!(["main", 5.0]), &json!(["", 2.0])]);
+    assert_eq!(branches[2][0], "fix/cart");
+    assert_usd(branches[2][1].as_f64().unwrap(), ANTHROPIC_USD);
+}

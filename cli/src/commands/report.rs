@@ -13,7 +13,7 @@ use crate::render::{self, BAD, BOLD, GOOD, LIST_PRICES, Table, count, html, leve
 
 /// `--by` shows them all.
 const SHOWN_ROWS: usize = 14;
-const GROUPS: [&str; 9] = ["project", "agent", "model", "phase", "session", "unit", "day", "week", "month"];
+const GROUPS: [&str; 10] = ["project", "agent", "model", "phase", "session", "unit", "branch", "day", "week", "month"];
 
 #[derive(clap::Args)]
 #[command(after_help = "With --session NAME it shows that session alone.\n\n\
@@ -84,6 +84,7 @@ fn render(report: &Report) -> String {
         ("Day", &report.by_day),
         ("Agent", &report.by_agent),
         ("Model", &report.by_model),
+        ("Branch", &report.by_branch),
         ("Phase", &report.by_phase),
         ("Unit", &report.by_unit),
         ("Session", &report.by_session),
@@ -118,6 +119,12 @@ fn overview(total: &Spend, earlier: f64) -> Vec<(&'static str, String)> {
     }
     fields
         .extend(total.saved_by.as_ref().map(levers).filter(|parts| !parts.is_empty()).map(|parts| ("By lever", parts)));
+    if total.overstated_saved_usd != 0.0 {
+        fields.push((
+            "Left out",
+            format!("{} that 0.1.0 booked as saved, which was overstated", usd(total.overstated_saved_usd)),
+        ));
+    }
     if total.routing_saved_usd != 0.0 {
         fields.push((
             "Routing saved",

@@ -11,7 +11,9 @@ use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::process::Command;
 use tonic::transport::{Channel, Endpoint};
 
-use crate::{Home, HomeError, WINDOW_BYTES};
+use crate::v1::StopRequest;
+use crate::v1::daemon_client::DaemonClient;
+use crate::{Home, HomeError, Instance, VERSION, WINDOW_BYTES};
 
 /// The line that `forged --detach` prints once it listens. Any other line says why it could not start.
 pub const READY: &str = "ready";
@@ -30,6 +32,11 @@ pub enum ConnectError {
     Refused(String),
     #[error("forged does not answer; see {0}")]
     Silent(PathBuf),
+    #[error(
+        "forged {0} is older than this forgectl, {VERSION}, and could give wrong answers; install forged {VERSION} \
+         beside forgectl and in any service file, and run `forgectl stop`"
+    )]
+    Older(String),
 }
 
 /// `forged` beside the running program, else on the `PATH`.
@@ -38,22 +45,44 @@ pub fn daemon_program() -> PathBuf {
     beside.ok().filter(|program| program.exists()).unwrap_or_else(|| "forged".into())
 }
 
-/// Connects to the daemon of this environment's [`Home`], starting it if none runs.
+/// Connects to the daemon of this environment's [`Home`], starting it if none runs, or in place of an older release.
 pub async fn connect(home: &Home) -> Result<Channel, ConnectError> {
-    if let Some(channel) = connect_if_running(home).await? {
+    let older = || home.instance().filter(|daemon| is_older(&daemon.version));
+    if let Some(channel) = connect_if_running(home).await?.filter(|_| older().is_none()) {
         return Ok(channel);
     }
     let started = tokio::time::timeout(PATIENCE, async {
         // Racing first calls queue here, so that only one of them starts a daemon.
         let _turn = lock(&home.data_dir().join("start.lock")).await?;
-        if let Some(channel) = connect_if_running(home).await? {
-            return Ok(Some(channel));
+        match (connect_if_running(home).await?, older()) {
+            (Some(channel), Some(daemon)) => retire(home, channel, daemon).await?,
+            (Some(channel), None) => return Ok(Some(channel)),
+            (None, _) => {}
         }
         let started = start(home).await;
         // A service manager may have won the race, in which case ours gave way.
         connect_if_running(home).await?.map_or(started.map(|()| None), |channel| Ok(Some(channel)))
     });
-    started.await.unwrap_or(Ok(None))?.ok_or_else(|| ConnectError::Silent(home.log()))
+    let channel = started.await.unwrap_or(Ok(None))?.ok_or_else(|| ConnectError::Silent(home.log()))?;
+    older().map_or(Ok(channel), |daemon| Err(ConnectError::Older(daemon.version)))
+}
+
+fn is_older(version: &str) -> bool {
+    let numbers =
+        |version: &str| version.trim().split(['.', '-']).map_while(|part| part.parse().ok()).collect::<Vec<u64>>();
+    numbers(version) < numbers(VERSION)
+}
+
+/// Stops an older daemon, which first lets its calls end, unless its successor would be no better.
+async fn retire(home: &Home, channel: Channel, daemon: Instance) -> Result<(), ConnectError> {
+    let said = Command::new(daemon_program()).arg("--version").output().await.map(|output| output.stdout);
+    let successor = String::from_utf8(said.unwrap_or_default()).unwrap_or_default();
+    if is_older(successor.trim_start_matches("forged")) {
+        return Err(ConnectError::Older(daemon.version));
+    }
+    // It may be gone before it answers.
+    let _ = DaemonClient::new(channel).stop(StopRequest {}).await;
+    wait_until_stopped(home, daemon.pid).await
 }
 
 /// Connects if a daemon listens.

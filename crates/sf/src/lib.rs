@@ -19,7 +19,7 @@ mod unit;
 
 pub use files::Files;
 pub use folder::{FOLDERS, SF_FOLDER};
-pub use locate::{LocateError, Location, locate, locate_outer};
+pub use locate::{LocateError, Location, branch, locate, locate_outer};
 pub use markdown::{Outline, Section};
 pub use milestone::{LAYOUTS, Milestone, TaskFile, natural_order};
 pub use plan::{Defect, TaskPlan, entries};

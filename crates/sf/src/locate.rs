@@ -73,6 +73,20 @@ pub fn locate_outer(inner: &Location, home: Option<&Path>) -> Option<Location> {
     (is_project && !holds_home && !outer.identity.starts_with(repository)).then_some(outer)
 }
 
+/// The branch that is checked out at a project's root, or that is being rebased there. It reads git's files alone.
+pub fn branch(root: &Path, home: Option<&Path>) -> Option<String> {
+    let mut below_home = root.ancestors().take_while(|folder| *folder == root || home != Some(folder));
+    let top = below_home.find(|folder| folder.join(".git").exists())?;
+    let linked = read_pointer(&top.join(".git")).and_then(|link| Some(top.join(link.strip_prefix("gitdir:")?.trim())));
+    let git = linked.unwrap_or_else(|| top.join(".git"));
+    let named = ["HEAD", "rebase-merge/head-name", "rebase-apply/head-name"].into_iter().find_map(|file| {
+        let text = read_pointer(&git.join(file))?;
+        Some(text.trim_start_matches("ref:").trim().strip_prefix("refs/heads/")?.to_owned())
+    });
+    // The HEAD of a repository in the reftable format names no real branch.
+    named.filter(|name| name != ".invalid")
+}
+
 /// The main checkout of a linked worktree, or the repository itself when it is bare.
 ///
 /// Anyone can write a `.git` file, so the claim counts only if the repository that it names lists this worktree.

@@ -1,4 +1,4 @@
-//! The form of an export: `{"format": "forge-export", "version": 1, "records": [...]}`.
+//! The form of an export: `{"format": "forge-export", "version": 2, "records": [...]}`.
 
 use std::fmt;
 use std::io::{BufRead, BufReader, Read};
@@ -11,7 +11,7 @@ use crate::error::Error;
 use crate::ledger::{Entry, Run, UnitRecord};
 
 pub const FORMAT: &str = "forge-export";
-pub const VERSION: u32 = 1;
+pub const VERSION: u32 = 2;
 
 /// Each record belongs to the `Project` before it.
 #[derive(Serialize, Deserialize)]
@@ -61,12 +61,12 @@ impl<'de, F: FnMut(Record) -> Result<(), Error>> Visitor<'de> for &mut Reader<F>
             match key.as_str() {
                 "format" => format = map.next_value()?,
                 "version" => version = Some(map.next_value::<u32>()?),
-                "records" if version.is_none_or(|version| version == VERSION) => map.next_value_seed(&mut *self)?,
+                "records" if version.is_none_or(|version| version <= VERSION) => map.next_value_seed(&mut *self)?,
                 _ => drop(map.next_value::<IgnoredAny>()?),
             }
         }
         match version {
-            Some(VERSION) if format == FORMAT => Ok(()),
+            Some(1..=VERSION) if format == FORMAT => Ok(()),
             Some(version) if format == FORMAT => {
                 Err(de::Error::custom(format!("its version, {version}, needs a newer Forge")))
             }

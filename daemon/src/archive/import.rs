@@ -66,7 +66,7 @@ fn check(file: &File) -> Result<usize, Error> {
             _ if projects == 0 => "a record comes before its project",
             Record::Entry { id, .. } if id.is_empty() || id.len() > MAX_ID_BYTES => "an entry has a bad id",
             Record::Entry { entry, .. }
-                if !(Usd::ZERO..=entry.cost).contains(&entry.carried) || entry.guessed < Usd::ZERO =>
+                if !(Usd::ZERO..=entry.sum.cost).contains(&entry.carried) || entry.sum.guessed < Usd::ZERO =>
             {
                 "an entry has a negative cost"
             }
@@ -130,8 +130,8 @@ impl Merger {
                 let old: Option<Entry> = ledger.store.get(&ledger.keys.entries().with(&id))?;
                 // An entry only grows, so the larger of two versions is the later.
                 if old.as_ref().is_some_and(|old| {
-                    (old.duplicate, old.calls, old.cost, entry.earlier)
-                        >= (entry.duplicate, entry.calls, entry.cost, old.earlier)
+                    (old.duplicate, old.sum.calls, old.sum.cost, entry.earlier)
+                        >= (entry.duplicate, entry.sum.calls, entry.sum.cost, old.earlier)
                 }) {
                     self.reply.skipped += 1;
                 } else {

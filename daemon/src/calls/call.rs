@@ -49,8 +49,11 @@ pub struct Call {
     /// Its usage includes what the provider billed beside the reply.
     pub charge: Option<Charge>,
     /// Until it is booked, a forecast.
+    #[serde(rename = "net_saved")]
     pub saved: Option<Usd>,
+    #[serde(rename = "net_saved_by")]
     pub saved_by: Levers,
+    #[serde(rename = "conversation_net_saved")]
     pub conversation_saved: Option<Usd>,
     /// The reply asks for a tool, so the agent's turn goes on.
     pub calls_tool: bool,

@@ -114,6 +114,7 @@ impl Calls {
         (call.id, call.project) = (self.clock.new_id(), project.key().to_owned());
         call.time = call.hints.time.unwrap_or_else(|| self.clock.now());
         call.origin.session.clone_from(&session.name);
+        call.origin.branch = call.origin.branch.or_else(|| project.branch());
         call.agent_session.clone_from(&session.agent_id);
         call.origin.subscription = call.endpoint.login == Login::Subscription;
         let is_traffic = matches!(call.lane, Lane::Gateway | Lane::Observed);

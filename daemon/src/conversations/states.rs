@@ -28,7 +28,7 @@ pub struct Snapshot {
     /// It changed a mask, so it outlives its successor.
     pub lasting: bool,
     /// The conversation's estimated saving so far.
-    #[serde(rename = "saved_nano_usd")]
+    #[serde(rename = "net_saved_nano_usd")]
     pub saved: Usd,
     #[serde(skip)]
     pub originals_checked: Option<Checked>,

@@ -29,7 +29,7 @@ impl State {
         budget: &Budget,
         session: Option<&'a str>,
     ) -> Vec<(Ceiling<'a>, Standing)> {
-        let of = |holder, limit, project| Ceiling { holder, limit, project, session: None };
+        let of = |holder, limit, project| Ceiling { holder, limit, project, session: None, zone: None };
         let outers = self.account.within.iter().filter_map(|key| {
             let outer = shares.by_project.get(key)?;
             Some(of(Holder::Outer(outer.path.clone()), outer.budget?.own()?, Some(key.as_str())))

@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use parking_lot::Mutex;
 
 use super::pool::{Ceiling, Pool};
-use super::{Account, Alerts, Holder, Ledger, Quota, Standing, marks};
+use super::{Account, Alerts, Count, Holder, Ledger, Quota, Standing, marks};
 use crate::clock::Clock;
 use crate::store::{Batch, Keys, Store, StoreError};
 
@@ -99,6 +99,7 @@ impl Ledgers {
             if project.is_none_or(|project| is_under(project.keys.project())) {
                 state.account.reset(self.clock.now());
                 state.tabs.clear();
+                state.set_count(&mut batch, Count::default());
                 state.save_account(&mut batch);
                 drop(self.store.commit(batch));
             }
@@ -110,7 +111,7 @@ impl Ledgers {
     pub fn standings(&self) -> Vec<(String, Standing)> {
         let shares = self.pool.lock();
         let stand = |holder, limit, project| {
-            let ceiling = Ceiling { holder, limit, project, session: None };
+            let ceiling = Ceiling { holder, limit, project, session: None, zone: None };
             shares.complete(&ceiling, shares.spend(&ceiling))
         };
         let budgets = || shares.by_project.iter().filter_map(|(key, share)| Some((key, share, share.budget?)));

@@ -6,12 +6,14 @@ use forge_config::Budget;
 use forge_context::Levers;
 use forge_models::{Price, Tokens, Usage, Usd};
 use forge_sf::Unit;
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use tokio::sync::futures::Notified;
 
 use super::admission::Verdict;
+use super::count::quarter_of;
 use super::pool::Hold;
-use super::{Entry, Label, Ledger, State};
+use super::{Entry, Label, Ledger, State, Sum};
 use crate::clock::Clock;
 use crate::error::Error;
 use crate::store::{Batch, Commit};
@@ -31,8 +33,12 @@ pub struct Origin {
     pub unit: Option<Unit>,
     /// As the request's headers name it.
     pub agent: Option<String>,
+    /// The git branch that is checked out.
+    pub branch: Option<String>,
     /// A plan covers the call.
     pub subscription: bool,
+    /// When it was made, for a call that is booked later.
+    pub at: Option<Timestamp>,
 }
 
 /// What a call will cost.
@@ -51,7 +57,9 @@ pub struct Charge {
     /// `None` for a model with no known price.
     pub cost: Option<Usd>,
     /// Signed, against the same call without Forge.
+    #[serde(rename = "net_saved")]
     pub saved: Usd,
+    #[serde(rename = "net_saved_by")]
     pub saved_by: Levers,
     /// Signed, against the user's own model and effort. It is no part of `saved`.
     pub routing_saved: Usd,
@@ -60,27 +68,32 @@ pub struct Charge {
 }
 
 impl Charge {
+    pub fn sum(&self) -> Sum {
+        let (sum, &Self { saved, saved_by, routing_saved, .. }) = (Sum::single(self.usage, self.cost), self);
+        Sum {
+            // A saving or a loss alone is no call, and does not replace what a run's owner reports.
+            calls: u64::from(self.usage.total() > Tokens::ZERO || sum.cost > Usd::ZERO),
+            estimated: if self.estimated { sum.cost } else { Usd::ZERO },
+            saved,
+            saved_by,
+            routing_saved,
+            ..sum.bounded()
+        }
+    }
+
     fn entry(&self, origin: &Origin, clock: &Clock) -> Entry {
-        let now = clock.now();
+        let at = origin.at.unwrap_or_else(|| clock.now());
         let mut label = Label {
             run: origin.run.clone().unwrap_or_default(),
             agent: origin.agent.clone().unwrap_or_default(),
+            branch: origin.branch.clone().unwrap_or_default(),
             subscription: origin.subscription,
-            ..Label::new(clock.day_of(now), &origin.session, &self.model)
+            ..Label::new(clock.day_of(at), &origin.session, &self.model)
         };
         if let Some(unit) = &origin.unit {
             label.set_unit(unit);
         }
-        let entry = Entry::single(now, label, self.usage, self.cost);
-        Entry {
-            // A saving or a loss alone is no call, and does not replace what a run's owner reports.
-            calls: u64::from(self.usage.total() > Tokens::ZERO || entry.cost > Usd::ZERO),
-            estimated: if self.estimated { entry.cost } else { Usd::ZERO },
-            saved: self.saved,
-            saved_by: self.saved_by,
-            routing_saved: self.routing_saved,
-            ..entry
-        }
+        Entry { at, label, sum: self.sum(), ..Entry::default() }
     }
 }
 
@@ -152,7 +165,7 @@ impl Ledger {
     }
 
     fn settle(&self, budget: &Budget, call: &str, entry: Entry, mut batch: Batch) -> Commit {
-        if entry.unpriced > Tokens::ZERO && budget.ceiling.is_some() {
+        if entry.sum.unpriced > Tokens::ZERO && budget.ceiling.is_some() {
             self.events.notice(unpriced_warning(&entry.label.model));
         }
         let (mut state, session) = (self.state.lock(), entry.label.session.clone());
@@ -218,9 +231,10 @@ impl Drop for Reservation {
 impl State {
     /// Adds a call to its run, to its session, and to the entry that has its label.
     pub(super) fn post(&mut self, batch: &mut Batch, mut call: Entry) {
-        if call.calls == 0 && call.saved == Usd::ZERO && call.routing_saved == Usd::ZERO {
+        if call.sum.is_zero() {
             return;
         }
+        call.written_off = self.account.was_reset_since(call.at, self.clock.now());
         if !call.label.run.is_empty() {
             self.post_to_run(batch, &mut call);
         }
@@ -237,12 +251,14 @@ impl State {
         if self.tabs.len() >= MAX_TABS {
             self.tabs.clear();
         }
-        let (id, old) = self.tabs.remove(&call.label).unzip();
+        let is_its_tab = |(_, tab): &(String, Entry)| {
+            (quarter_of(tab.at), tab.written_off) == (quarter_of(call.at), call.written_off)
+        };
+        let (id, old) = self.tabs.remove(&call.label).filter(is_its_tab).unzip();
         let (id, mut new) = (id.unwrap_or_else(|| self.clock.new_id()), call);
         new.resets = Some(self.account.resets);
         if let Some(old) = &old {
-            new.at = old.at;
-            new.add(old);
+            (new.at, new.sum) = (old.at, old.sum + new.sum);
         }
         self.rebook(batch, &id, old.as_ref(), Some(&new));
         self.tabs.insert(new.label.clone(), (id, new));
@@ -254,8 +270,8 @@ impl State {
         if call.label.session.is_empty() {
             call.label.session.clone_from(&run.session);
         }
-        if call.calls > 0 {
-            run.metered.get_or_insert_default().add(call);
+        if call.sum.calls > 0 {
+            *run.metered.get_or_insert_default() += call.sum;
             if run.outcome.as_mut().and_then(|outcome| outcome.reported.take()).is_some()
                 && let Ok(Some(reported)) = self.store.get(&self.keys.entries().with(&run.id))
             {

@@ -1,13 +1,12 @@
 //! One line of the ledger.
 
-use forge_context::Levers;
-use forge_models::{Price, Tokens, Usage, Usd};
+use forge_models::{Usage, Usd};
 use forge_sf::Unit;
 use jiff::Timestamp;
 use jiff::civil::Date;
 use serde::{Deserialize, Serialize};
 
-use super::sum::Figures;
+use super::{Sum, is_default};
 
 /// A model's id comes from a request, and can be of any length.
 const MAX_MODEL_BYTES: usize = 256;
@@ -27,6 +26,9 @@ pub struct Label {
     /// The program that made the calls.
     #[serde(skip_serializing_if = "is_default")]
     pub agent: String,
+    /// The git branch that was checked out.
+    #[serde(skip_serializing_if = "is_default")]
+    pub branch: String,
     /// A plan covered the calls, so their cost is a list price that nobody is billed.
     #[serde(skip_serializing_if = "is_default")]
     pub subscription: bool,
@@ -44,33 +46,16 @@ impl Label {
     }
 }
 
-/// A run's reported cost, an imported unit, or the sum of calls with one label. Summing calls keeps the ledger's
-/// size in step with days and sessions, not with traffic.
+/// A run's reported cost, an imported unit, or the sum of calls with one label in one quarter of an hour. Summing calls
+/// keeps the ledger's size in step with time and sessions, not with traffic.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Entry {
     pub at: Timestamp,
     pub label: Label,
-    pub calls: u64,
-    pub usage: Usage,
-    #[serde(rename = "cost_nano_usd")]
-    pub cost: Usd,
-    /// The part of `cost` that no provider reported.
-    #[serde(rename = "estimated_nano_usd")]
-    pub estimated: Usd,
-    #[serde(rename = "saved_nano_usd")]
-    pub saved: Usd,
-    /// What earned `saved`. What the other levers do not account for is masking's.
-    #[serde(skip_serializing_if = "is_default")]
-    pub saved_by: Levers,
-    /// Against the user's own model and effort, retries charged. It is no part of `saved`.
-    #[serde(rename = "routing_saved_nano_usd", skip_serializing_if = "is_default")]
-    pub routing_saved: Usd,
-    /// The tokens that `cost` leaves out.
-    pub unpriced: Tokens,
-    /// What those count at against a ceiling.
-    #[serde(rename = "guessed_nano_usd", skip_serializing_if = "is_default")]
-    pub guessed: Usd,
+    /// Without the parts that follow from the other fields, which [`Self::whole`] adds.
+    #[serde(flatten)]
+    pub sum: Sum,
     /// How many resets the budget had had when this was booked. Without it, the entry's time tells.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub resets: Option<u32>,
@@ -85,34 +70,23 @@ pub struct Entry {
     pub duplicate: bool,
 }
 
-fn is_default<T: Default + PartialEq>(value: &T) -> bool {
-    *value == T::default()
-}
-
 impl Entry {
     /// One call or unit. With no cost, its tokens are unpriced.
     pub fn single(at: Timestamp, label: Label, usage: Usage, cost: Option<Usd>) -> Self {
-        let entry = Self { at, label, calls: 1, usage, ..Self::default() };
-        match cost {
-            Some(cost) => Self { cost, ..entry },
-            None => Self { unpriced: usage.total(), guessed: Price::guess().cost(&usage), ..entry },
-        }
+        Self { at, label, sum: Sum::single(usage, cost), ..Self::default() }
     }
 
-    pub fn add(&mut self, other: &Self) {
-        self.calls = self.calls.saturating_add(other.calls);
-        self.usage += other.usage;
-        self.cost += other.cost;
-        self.estimated += other.estimated;
-        self.saved += other.saved;
-        self.saved_by += other.saved_by;
-        self.routing_saved += other.routing_saved;
-        self.unpriced += other.unpriced;
-        self.guessed += other.guessed;
+    /// What it adds to a report. What the other levers do not account for is masking's.
+    pub fn whole(&self) -> Sum {
+        let mut sum = self.sum.bounded().covered(self.label.subscription);
+        sum.earlier = if self.earlier { sum.cost } else { Usd::ZERO };
+        sum.saved_by.masking += sum.saved - sum.saved_by.total();
+        sum
     }
 
-    /// `None` when nothing in it has a price.
-    pub fn priced_cost(&self) -> Option<Usd> {
-        Figures::of(self).sum().priced_cost()
+    /// What it adds to the count against ceilings, if it is in that count.
+    pub fn against_ceilings(&self) -> Sum {
+        let Sum { cost, unpriced, guessed, .. } = self.sum.bounded();
+        Sum { cost: cost - self.carried, unpriced, guessed, ..Sum::default() }.covered(self.label.subscription)
     }
 }

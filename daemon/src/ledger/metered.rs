@@ -50,7 +50,8 @@ impl State {
             }
             Minute { model: model.clone(), first: at, last: at, tokens: Tokens::ZERO, cost: Usd::ZERO }
         });
-        (minute.last, minute.tokens, minute.cost) = (at, minute.tokens + call.usage.total(), minute.cost + call.cost);
+        (minute.last, minute.tokens, minute.cost) =
+            (at, minute.tokens + call.sum.usage.total(), minute.cost + call.sum.cost);
         batch.put(key, &minute);
     }
 }
@@ -71,8 +72,8 @@ impl Claims {
             for row in state.store.scan::<Minute>(&state.hour_key(hour)) {
                 let (key, stored) = row?;
                 let minute = self.0.get(&key).cloned().unwrap_or(stored);
-                let by_tokens = share(minute.tokens.as_f64(), unit.usage.total().as_f64());
-                let worth = by_tokens.max(share(minute.cost.dollars(), unit.cost.dollars()));
+                let by_tokens = share(minute.tokens.as_f64(), unit.sum.usage.total().as_f64());
+                let worth = by_tokens.max(share(minute.cost.dollars(), unit.sum.cost.dollars()));
                 let is_its_model = || unit.label.model.is_empty() || name(&unit.label.model) == name(&minute.model);
                 if missing > 0.0 && worth > 0.0 && minute.last >= started && minute.first <= ended && is_its_model() {
                     let left = 1.0 - missing.min(worth) / worth;

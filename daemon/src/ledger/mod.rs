@@ -1,5 +1,5 @@
 //! What projects have spent and reserved. [`Ledgers`] holds a [`Ledger`] for each, which its git worktrees share and
-//! whose lines are each an [`Entry`]. Reports read the running totals, and ceilings the [`Account`].
+//! whose lines are each an [`Entry`]. Reports read the running totals, and ceilings the [`Count`].
 //!
 //! A ledger's [`State`] sits behind one lock. A change is made in memory and queued for the store under that lock, and
 //! its caller waits for the disk outside it.
@@ -10,6 +10,7 @@ mod alerts;
 mod all;
 mod calendar;
 mod charges;
+mod count;
 mod entry;
 mod marks;
 mod metered;
@@ -22,6 +23,7 @@ mod sheet;
 mod standing;
 mod sum;
 mod totals;
+mod upgrade;
 
 use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::path::Path;
@@ -31,8 +33,11 @@ pub use account::Account;
 pub use alerts::Alerts;
 pub use all::Ledgers;
 pub use charges::{Charge, Expected, Origin, Reservation, unpriced_warning};
+pub use count::Count;
 pub use entry::{Entry, Label};
 use forge_config::Budget;
+use jiff::Timestamp;
+use jiff::civil::Date;
 pub use metered::Claims;
 use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
 use pool::{Hold, Pool};
@@ -41,7 +46,7 @@ pub use report::{By, Query, Report, Row};
 pub use run::{Outcome, RecentCosts, Run, UnitRecord};
 pub use session::{Launch, SessionRecord};
 pub use standing::{Holder, Standing};
-pub use sum::{Figures, Sum};
+pub use sum::Sum;
 
 use crate::clock::Clock;
 use crate::events::Events;
@@ -79,6 +84,10 @@ pub struct State {
 
 /// An entry's id, what it was, and what it becomes.
 pub type Rebooking<'a> = (&'a str, Option<&'a Entry>, Option<&'a Entry>);
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
 
 impl Ledger {
     fn new(keys: Keys, path: &str, all: &Ledgers) -> Self {
@@ -127,6 +136,12 @@ impl Ledger {
         }
     }
 
+    /// Whether anything from this day on counts against ceilings.
+    pub fn has_spent_since(&self, day: Date) -> bool {
+        let first = self.clock.zone().to_timestamp(day.into()).unwrap_or_default();
+        self.pool.lock().of(self.keys.project()).count.during(&(first..Timestamp::MAX)).next().is_some()
+    }
+
     fn load(&self) -> Result<State, StoreError> {
         let (store, keys) = (&self.store, &self.keys);
         let new = || Account { path: self.path(), first_seen: self.clock.now(), ..Account::default() };
@@ -144,6 +159,8 @@ impl Ledger {
             sessions: HashMap::new(),
             open_sheet: Arc::default(),
         };
+        let count = Count::load(store, keys)?;
+        self.pool.lock().of(keys.project()).count = count;
         state.load_totals()?;
         state.publish();
         // Calls that a crash cut off, or that ended while the store could not be read.
@@ -164,13 +181,13 @@ impl State {
     }
 
     pub fn rebook_all<'a>(&mut self, batch: &mut Batch, all: impl IntoIterator<Item = Rebooking<'a>>) {
-        let (today, mut changes) = (self.clock.today(), Vec::new());
+        let (mut changes, mut counted) = (Vec::new(), Vec::new());
         for (id, old, new) in all {
             if let Some(old) = old {
                 if self.account.counts(old) {
-                    self.account.count.remove(old);
+                    counted.push((old.at, Sum::default() - old.against_ceilings()));
                 }
-                changes.push((old, -Figures::of(old)));
+                changes.push((old, Sum::default() - old.whole()));
             }
             let Some(new) = new else {
                 batch.delete(self.keys.entries().with(id));
@@ -178,15 +195,28 @@ impl State {
             };
             let booked = Entry { resets: Some(self.account.resets), ..new.clone() };
             if self.account.counts(&booked) {
-                self.account.count.add(new, today);
+                counted.push((new.at, new.against_ceilings()));
             }
-            changes.push((new, Figures::of(new)));
+            changes.push((new, new.whole()));
             batch.put(self.keys.entries().with(id), &booked);
         }
         if !changes.is_empty() {
             self.add_to_totals(batch, &changes);
             self.save_account(batch);
+            let (mut shares, now) = (self.pool.lock(), self.clock.now());
+            let count = &mut shares.of(self.keys.project()).count;
+            counted.into_iter().for_each(|(at, sum)| count.add(at, sum, now));
+            count.save(&self.keys, batch);
         }
+    }
+
+    /// Puts another count in the place of the project's.
+    fn set_count(&self, batch: &mut Batch, mut count: Count) {
+        let mut shares = self.pool.lock();
+        let own = &mut shares.of(self.keys.project()).count;
+        count.replaces(own);
+        count.save(&self.keys, batch);
+        *own = count;
     }
 
     fn save_account(&self, batch: &mut Batch) {
@@ -194,14 +224,14 @@ impl State {
         self.publish();
     }
 
-    /// Shows the other projects what this one has spent, and what its runs hold.
+    /// Shows the other projects where this one is, and what its runs hold.
     fn publish(&self) {
         let hold = |run: &Run| Hold { run: Some(run.id.clone()), ..self.run_hold(run.still_reserved(), &run.session) };
         let (mut shares, account) = (self.pool.lock(), &self.account);
         let share = shares.of(self.keys.project());
         share.path.clone_from(&account.path);
         share.within.clone_from(&account.within);
-        (share.count, share.reset_at) = (account.count.clone(), account.reset_at);
+        share.reset_at = account.reset_at;
         share.runs = self.open_runs.values().map(|run| (hold(run), run.lease_until)).collect();
     }
 

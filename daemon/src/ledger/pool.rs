@@ -6,29 +6,28 @@ use std::sync::Arc;
 
 use forge_config::{Budget, Counts, Limit};
 use forge_models::Usd;
-use jiff::{Timestamp, ToSpan};
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
 use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::Notify;
 
-use super::account::Count;
-use super::calendar::Calendar;
-use super::standing::{Holder, PACE_DAYS, Standing};
+use super::Count;
+use super::calendar::{Calendar, Term};
+use super::standing::{Holder, Standing};
 use crate::clock::Clock;
 use crate::events::Events;
-use crate::store::{Batch, Keys, Store};
+use crate::store::Store;
 
 pub struct Pool {
     shares: Mutex<Shares>,
     /// Told whenever a call ends.
     pub turn: Notify,
-    store: Arc<Store>,
 }
 
 pub struct Shares {
     /// By the project's key.
     pub by_project: HashMap<String, Share>,
-    /// `None` until the store has been read.
-    calendar: Option<Calendar>,
+    calendar: Calendar,
     clock: Clock,
 }
 
@@ -66,6 +65,8 @@ pub struct Ceiling<'a> {
     /// The key of the project, which covers those within it. `None` is all projects.
     pub project: Option<&'a str>,
     pub session: Option<&'a str>,
+    /// That of its periods. `None` is the daemon's.
+    pub zone: Option<TimeZone>,
 }
 
 impl Ceiling<'_> {
@@ -76,24 +77,13 @@ impl Ceiling<'_> {
 
 impl Pool {
     pub fn new(store: &Arc<Store>, clock: &Clock) -> Self {
-        let shares = Shares { by_project: HashMap::new(), calendar: None, clock: clock.clone() };
-        Self { shares: Mutex::new(shares), turn: Notify::new(), store: Arc::clone(store) }
+        let shares = Shares { by_project: HashMap::new(), calendar: Calendar::new(store, clock), clock: clock.clone() };
+        Self { shares: Mutex::new(shares), turn: Notify::new() }
     }
 
     /// Whoever also needs a project's state locks that first.
     pub fn lock(&self) -> MutexGuard<'_, Shares> {
-        let mut shares = self.shares.lock();
-        let today = shares.clock.today();
-        if shares.calendar.is_none() {
-            shares.calendar = self.store.get(&Keys::calendar()).ok().map(Option::unwrap_or_default);
-        }
-        if let Some(calendar) = shares.calendar.as_mut().filter(|calendar| calendar.today != today) {
-            calendar.turn_to(today);
-            let mut batch = Batch::default();
-            batch.put(Keys::calendar(), calendar);
-            drop(self.store.commit(batch));
-        }
-        shares
+        self.shares.lock()
     }
 }
 
@@ -109,23 +99,31 @@ impl Shares {
         self.by_project.iter().filter(move |(key, share)| is_under(key, share)).map(|(_, share)| share)
     }
 
+    /// `None` if it never starts afresh.
+    pub fn term(&self, ceiling: &Ceiling<'_>) -> Option<Term> {
+        self.calendar.term(ceiling.limit.period, ceiling.zone.as_ref())
+    }
+
     /// With nothing reserved, and no pace.
     pub fn spend(&self, ceiling: &Ceiling<'_>) -> Standing {
-        let mut calendar = self.calendar.unwrap_or_default();
-        calendar.turn_to(self.clock.today());
-        let tallies = self.under(ceiling.project).map(|share| share.count.in_period(ceiling.limit.period, &calendar));
+        let counts = self.under(ceiling.project).map(|share| &share.count);
+        let sum = match self.term(ceiling) {
+            Some(term) => {
+                counts.flat_map(|count| term.spans().flat_map(|span| count.during(span))).map(|at| at.1).sum()
+            }
+            None => counts.map(|count| count.total).sum(),
+        };
         let reset_at = ceiling.project.and_then(|project| self.by_project.get(project)?.reset_at);
-        Standing { reset_at, ..Standing::new(ceiling.holder.clone(), ceiling.limit, tallies.sum()) }
+        Standing { reset_at, ..Standing::new(ceiling.holder.clone(), ceiling.limit, sum) }
     }
 
     /// Completes what [`Self::spend`] gave, for a reader.
     pub fn complete(&self, ceiling: &Ceiling<'_>, spend: Standing) -> Standing {
         let mut standing = Standing { reserved: self.reserved(ceiling, None, |call| call.expected), ..spend };
         if ceiling.session.is_none() {
-            let now = self.clock.now().to_zoned_datetime(self.clock.zone());
-            let first = now.date().saturating_sub((PACE_DAYS - 1).days());
-            standing
-                .set_pace(self.under(ceiling.project).flat_map(|share| share.count.between(first, now.date())), &now);
+            let now = self.clock.now().to_zoned_datetime(ceiling.zone.clone().unwrap_or_else(|| self.clock.zone()));
+            let during = |span| self.under(ceiling.project).flat_map(|share| share.count.during(&span)).collect();
+            standing.set_pace(during, self.term(ceiling).map(|term| term.present), &now);
         }
         standing
     }

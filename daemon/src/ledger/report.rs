@@ -10,9 +10,8 @@ use jiff::civil::Date;
 use rustc_hash::FxHashMap;
 
 use super::calendar::start_of;
-use super::sheet::{COLUMNS, Column, Sheet};
-use super::sum::{Figures, Sum};
-use super::{Ledger, Ledgers};
+use super::sheet::{COLUMNS, Column, Line, Sheet};
+use super::{Ledger, Ledgers, Sum};
 use crate::store::{StoreError, Titles};
 
 /// Past this many, the cheapest rows are summed in one.
@@ -24,7 +23,7 @@ forge_config::choice! {
     /// What spend is grouped by.
     By {
         Project = "project", Agent = "agent", Model = "model", Phase = "phase", Session = "session", Unit = "unit",
-        Day = "day", Week = "week", Month = "month"
+        Branch = "branch", Day = "day", Week = "week", Month = "month"
     }
 }
 
@@ -50,28 +49,28 @@ pub struct Row {
 #[derive(Default)]
 pub struct Report {
     pub total: Sum,
-    projects: Vec<(Arc<Ledger>, Figures)>,
+    projects: Vec<(Arc<Ledger>, Sum)>,
     columns: [Groups; COLUMNS],
 }
 
 #[derive(Default)]
 struct Groups {
     places: FxHashMap<Box<str>, usize>,
-    sums: Vec<Figures>,
+    sums: Vec<Sum>,
 }
 
 impl Groups {
     fn place(&mut self, name: &str) -> usize {
         self.places.get(name).copied().unwrap_or_else(|| {
             self.places.insert(name.into(), self.sums.len());
-            self.sums.push(Figures::default());
+            self.sums.push(Sum::default());
             self.sums.len() - 1
         })
     }
 
-    fn named(&self) -> impl Iterator<Item = (&str, &Figures)> {
+    fn named(&self) -> impl Iterator<Item = (&str, &Sum)> {
         let all = self.places.iter().map(|(name, place)| (&**name, &self.sums[*place]));
-        all.filter(|(_, figures)| !figures.is_zero())
+        all.filter(|(_, sum)| !sum.is_zero())
     }
 }
 
@@ -97,17 +96,15 @@ impl Report {
             let first = parts.next().transpose()?.unwrap_or_default();
             parts.try_fold(first, |whole, part| Ok::<_, StoreError>(whole.and(part?)))
         })?;
-        let mut total = Figures::default();
-        report.projects.iter().for_each(|(_, own)| total += own);
-        report.total = total.sum();
+        report.total = report.projects.iter().map(|(_, own)| *own).sum();
         Ok(report)
     }
 
     fn of_share(ledgers: &[Arc<Ledger>], query: &Query) -> Result<Self, StoreError> {
         let mut report = Self::default();
         for ledger in ledgers {
-            let mut own = Figures::default();
-            ledger.each_sheet(|sheet| own += &report.add(sheet, query))?;
+            let mut own = Sum::default();
+            ledger.each_sheet(|sheet| own += report.add(sheet, query))?;
             report.projects.push((Arc::clone(ledger), own));
         }
         Ok(report)
@@ -116,16 +113,16 @@ impl Report {
     fn and(mut self, other: Self) -> Self {
         self.projects.extend(other.projects);
         for (groups, more) in self.columns.iter_mut().zip(&other.columns) {
-            for (name, figures) in more.named() {
+            for (name, sum) in more.named() {
                 let place = groups.place(name);
-                groups.sums[place] += figures;
+                groups.sums[place] += *sum;
             }
         }
         self
     }
 
     /// Returns the sum of the rows that the query takes.
-    fn add(&mut self, sheet: &Sheet<'_>, query: &Query) -> Figures {
+    fn add(&mut self, sheet: &Sheet<'_>, query: &Query) -> Sum {
         let [since, until] = [query.since, query.until].map(|day| day.map(|day| day.to_string()));
         let in_range = |day: &&str| {
             since.as_deref().is_none_or(|since| since <= *day) && until.as_deref().is_none_or(|until| *day <= until)
@@ -134,23 +131,23 @@ impl Report {
         let is_wanted = |name: &&str| query.session.as_deref().is_none_or(|session| session == *name);
         let sessions: Vec<bool> = sheet.names[Column::Session as usize].iter().map(is_wanted).collect();
 
-        let is_taken = |(cell, _): &&([u32; COLUMNS], Figures)| {
+        let is_taken = |Line { cell, .. }: &&Line| {
             days[cell[Column::Day as usize] as usize] && sessions[cell[Column::Session as usize] as usize]
         };
-        let (rows, mut total): (Vec<_>, _) = (sheet.rows.iter().filter(is_taken).collect(), Figures::default());
-        rows.iter().for_each(|(_, figures)| total += figures);
+        let rows: Vec<_> = sheet.rows.iter().filter(is_taken).collect();
+        let total = rows.iter().map(|row| row.sum).sum();
 
         for (column, (groups, names)) in self.columns.iter_mut().zip(&sheet.names).enumerate() {
             if let [only] = names[..] {
                 let place = groups.place(only);
-                groups.sums[place] += &total;
+                groups.sums[place] += total;
                 continue;
             }
             let mut places = vec![None; names.len()];
-            for (cell, figures) in &rows {
+            for Line { cell, sum } in &rows {
                 let index = cell[column] as usize;
                 let place = *places[index].get_or_insert_with(|| groups.place(names[index]));
-                groups.sums[place] += figures;
+                groups.sums[place] += *sum;
             }
         }
         total
@@ -178,11 +175,12 @@ impl Report {
         match by {
             By::Project => {
                 let paths: Vec<_> = self.projects.iter().map(|(ledger, _)| ledger.path()).collect();
-                let all = paths.iter().zip(&self.projects).map(|(path, (_, figures))| (path.as_str(), figures));
-                dearest(all.filter(|(_, figures)| !figures.is_zero()).collect(), limit)
+                let all = paths.iter().zip(&self.projects).map(|(path, (_, sum))| (path.as_str(), sum));
+                dearest(all.filter(|(_, sum)| !sum.is_zero()).collect(), limit)
             }
             By::Agent => of(Column::Agent),
             By::Model => of(Column::Model),
+            By::Branch => of(Column::Branch),
             By::Phase => of(Column::Phase),
             By::Unit => titled(of(Column::Unit)),
             By::Session => titled(of(Column::Session)),
@@ -193,21 +191,21 @@ impl Report {
     }
 
     fn dated(&self, name_of: impl Fn(Date) -> String) -> Vec<Row> {
-        let mut sums = BTreeMap::<String, Figures>::new();
-        for (day, figures) in self.columns[Column::Day as usize].named() {
-            *sums.entry(day.parse().map_or_else(|_| day.to_owned(), &name_of)).or_default() += figures;
+        let mut sums = BTreeMap::<String, Sum>::new();
+        for (day, sum) in self.columns[Column::Day as usize].named() {
+            *sums.entry(day.parse().map_or_else(|_| day.to_owned(), &name_of)).or_default() += *sum;
         }
-        sums.into_iter().map(|(name, figures)| Row { name, title: None, sum: figures.sum() }).collect()
+        sums.into_iter().map(|(name, sum)| Row { name, title: None, sum }).collect()
     }
 }
 
-fn dearest(mut groups: Vec<(&str, &Figures)>, limit: usize) -> Vec<Row> {
-    let mut others = Figures::default();
+fn dearest(mut groups: Vec<(&str, &Sum)>, limit: usize) -> Vec<Row> {
+    let mut others = Sum::default();
     if groups.len() > limit {
-        groups.select_nth_unstable_by_key(limit, |(name, figures)| (Reverse(figures.cost()), *name));
-        groups.drain(limit..).for_each(|(_, figures)| others += figures);
+        groups.select_nth_unstable_by_key(limit, |(name, sum)| (Reverse(sum.cost), *name));
+        groups.drain(limit..).for_each(|(_, sum)| others += *sum);
     }
-    groups.sort_unstable_by_key(|(name, figures)| (Reverse(figures.cost()), *name));
-    let rows = groups.into_iter().map(|(name, figures)| Row { name: name.to_owned(), title: None, sum: figures.sum() });
-    rows.chain((!others.is_zero()).then(|| Row { name: "(others)".into(), title: None, sum: others.sum() })).collect()
+    groups.sort_unstable_by_key(|(name, sum)| (Reverse(sum.cost), *name));
+    let rows = groups.into_iter().map(|(name, sum)| Row { name: name.to_owned(), title: None, sum: *sum });
+    rows.chain((!others.is_zero()).then(|| Row { name: "(others)".into(), title: None, sum: others })).collect()
 }

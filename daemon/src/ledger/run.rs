@@ -1,12 +1,13 @@
 //! A run: one attempt at a unit, from `start` to `finish`.
 
+use forge_config::Counts;
 use forge_models::{Effort, Tier, Tokens, Usd};
 use forge_routing::{Attempts, Basis, Choice, Finished, SessionId};
 use forge_sf::{Tag, Unit};
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use super::{Entry, Ledger, State};
+use super::{Ledger, State, Sum};
 use crate::error::Error;
 use crate::store::{Batch, Store, StoreError};
 
@@ -30,7 +31,7 @@ pub struct Run {
     pub started_at: Timestamp,
     pub lease_until: Timestamp,
     /// The sum of the calls that Forge metered for it.
-    pub metered: Option<Entry>,
+    pub metered: Option<Sum>,
     pub outcome: Option<Outcome>,
     #[serde(default)]
     pub effort: Option<Effort>,
@@ -50,7 +51,7 @@ pub struct Outcome {
     pub abandoned: bool,
     pub at: Timestamp,
     /// What its owner reported, which is in the ledger under the run's id.
-    pub reported: Option<Entry>,
+    pub reported: Option<Sum>,
 }
 
 impl Run {
@@ -59,10 +60,10 @@ impl Run {
     }
 
     pub fn still_reserved(&self) -> Usd {
-        (self.reserved - self.metered.as_ref().map_or(Usd::ZERO, |calls| calls.cost + calls.guessed)).max(Usd::ZERO)
+        (self.reserved - self.metered.unwrap_or_default().counted(Counts::All)).max(Usd::ZERO)
     }
 
-    pub fn booked(&self) -> Option<&Entry> {
+    pub fn booked(&self) -> Option<&Sum> {
         self.metered.as_ref().or(self.outcome.as_ref()?.reported.as_ref())
     }
 

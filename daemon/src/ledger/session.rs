@@ -4,9 +4,7 @@ use forge_models::Usd;
 use rustix::process::{Pid, test_kill_process};
 use serde::{Deserialize, Serialize};
 
-use super::account::Tallies;
-use super::sum::Figures;
-use super::{Entry, Ledger, State};
+use super::{Entry, Ledger, State, Sum};
 use crate::store::{Batch, Commit, StoreError};
 
 /// Past this many, records are read from the store again.
@@ -16,7 +14,7 @@ const SESSIONS_IN_MEMORY: usize = 1024;
 #[serde(default)]
 pub struct SessionRecord {
     /// Of its metered calls.
-    pub figures: Figures,
+    pub sum: Sum,
     /// The program that it was last launched with.
     pub program: Option<String>,
     /// Its name is Forge's and not the user's.
@@ -30,9 +28,9 @@ pub struct SessionRecord {
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Cap {
     pub amount: Usd,
-    pub(super) spent: Tallies,
+    pub(super) spent: Sum,
     /// The process that asked for it. While that lives, no other launch under the same name lifts it.
-    owner: u32,
+    pub(super) owner: u32,
 }
 
 /// What the launcher of an agent says of it.
@@ -60,9 +58,9 @@ impl State {
     pub(super) fn post_to_session(&mut self, batch: &mut Batch, call: &Entry) {
         let key = self.keys.session(&call.label.session);
         let record = self.session_mut(&call.label.session);
-        record.figures += &Figures::of(call);
+        record.sum += call.whole();
         if let Some(cap) = &mut record.cap {
-            cap.spent = cap.spent + Tallies::of(call);
+            cap.spent += call.against_ceilings();
         }
         batch.put(key, record);
     }
@@ -78,7 +76,7 @@ impl Ledger {
         let standing = record.cap.filter(|cap| is_alive(cap.owner));
         record.cap = match (launch.cap, standing) {
             (Some(amount), Some(cap)) if cap.owner == launch.pid => Some(Cap { amount, ..cap }),
-            (Some(amount), _) => Some(Cap { amount, spent: Tallies::default(), owner: launch.pid }),
+            (Some(amount), _) => Some(Cap { amount, spent: Sum::default(), owner: launch.pid }),
             (None, standing) => standing,
         };
         (record.program, record.generated) = (Some(launch.program), launch.generated);

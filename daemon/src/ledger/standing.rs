@@ -1,16 +1,17 @@
 //! Where spend stands against one ceiling: a [`Standing`], and its [`Pace`].
 
+use std::ops::Range;
+
 use forge_config::{Counts, Limit, Period};
 use forge_models::{Price, Tokens, Usd};
-use jiff::civil::Date;
 use jiff::{SignedDuration, Timestamp, ZonedDateTime};
 
-use super::account::{Tallies, Tally};
-use super::calendar::next_after;
+use super::Sum;
+use super::calendar::around;
 
 const DAY: SignedDuration = SignedDuration::from_hours(24);
 /// Today and the days before it that set the pace.
-pub(super) const PACE_DAYS: i64 = 7;
+const PACE_DAYS: i32 = 7;
 /// Further off than this, a ceiling is not in sight.
 const HORIZON_DAYS: f64 = 3650.0;
 
@@ -54,13 +55,13 @@ pub struct Pace {
     pub reached_at: Option<Timestamp>,
 }
 
-fn counted(Tallies(billed, subscription): Tallies, counts: Counts) -> Tally {
-    if counts == Counts::Billed { billed } else { billed + subscription }
-}
-
 impl Standing {
-    pub(super) fn new(holder: Holder, limit: Limit, tallies: Tallies) -> Self {
-        let (Tally(spent, guessed, unpriced), Tally(subscription, ..)) = (counted(tallies, limit.counts), tallies.1);
+    pub(super) fn new(holder: Holder, limit: Limit, sum: Sum) -> Self {
+        let (spent, unpriced) = match limit.counts {
+            Counts::All => (sum.cost, sum.unpriced),
+            Counts::Billed => (sum.billed(), sum.unpriced - sum.subscription_unpriced),
+        };
+        let (subscription, guessed) = (sum.subscription, sum.counted(limit.counts) - spent);
         let (reserved, reset_at, pace) = Default::default();
         Self { holder, limit, spent, subscription, unpriced, guessed, reserved, reset_at, pace }
     }
@@ -120,20 +121,25 @@ impl Standing {
         format!("{why} ({figures}). {raise}{}", if self.counted() > Usd::ZERO { reset } else { "" })
     }
 
-    /// `recent` is the spend of the last [`PACE_DAYS`], with the day of each part.
-    pub(super) fn set_pace(&mut self, recent: impl Iterator<Item = (Date, Tallies)>, now: &ZonedDateTime) {
-        let (is_daily, mut first, mut spent) = (self.limit.period == Period::Day, now.date(), Usd::ZERO);
-        for (day, tallies) in recent.filter(|(day, _)| !is_daily || *day == now.date()) {
-            let Tally(cost, guess, _) = counted(tallies, self.limit.counts);
-            (first, spent) = (first.min(day), spent + cost + guess);
-        }
-        let midnight = |day: Date| day.to_zoned_datetime(now.time_zone().clone()).ok().map(|start| start.timestamp());
+    /// `during` gives the spend of a time, with the moment of each part.
+    pub(super) fn set_pace(
+        &mut self,
+        during: impl Fn(Range<Timestamp>) -> Vec<(Timestamp, Sum)>,
+        period: Option<Range<Timestamp>>,
+        now: &ZonedDateTime,
+    ) {
+        let day_of = |at| around(Period::Day, at, now.time_zone()).unwrap_or(at..at);
+        let (is_daily, today) = (self.limit.period == Period::Day, day_of(now.timestamp()));
+        let week = day_of(now.timestamp() - DAY * (PACE_DAYS - 1)).start..today.end;
+        let span = period.clone().filter(|_| is_daily).unwrap_or(week);
+        let recent = during(span.clone());
+        let first = recent.iter().map(|(at, _)| day_of(*at).start).min().filter(|_| !is_daily).unwrap_or(span.start);
         let days_to = |at: Timestamp| now.timestamp().duration_until(at).div_duration_f64(DAY);
         // The first minutes of a day say little of the rest.
-        let elapsed = (-midnight(first).map_or(0.0, days_to)).max(if is_daily { 1.0 / 24.0 } else { 1.0 });
-        let per_day = spent.times(1.0 / elapsed);
+        let elapsed = (-days_to(first)).max(if is_daily { 1.0 / 24.0 } else { 1.0 });
+        let per_day = recent.iter().map(|(_, sum)| sum.counted(self.limit.counts)).sum::<Usd>().times(1.0 / elapsed);
 
-        let renews_at = next_after(self.limit.period, now.date()).and_then(midnight);
+        let renews_at = period.map(|period| period.end);
         let days_left = self.limit.ceiling.map(|ceiling| (ceiling - self.counted()).dollars() / per_day.dollars());
         let in_sight = |days: &f64| *days > 0.0 && *days < renews_at.map_or(HORIZON_DAYS, days_to);
         self.pace = Pace {
@@ -147,18 +153,18 @@ impl Standing {
 
 #[cfg(test)]
 mod tests {
-    use jiff::civil::date;
-
     use super::*;
 
     #[test]
     fn the_pace_of_the_last_days_tells_when_a_ceiling_is_reached() {
-        let dollars = |dollars| Tallies(Tally(Usd::from_dollars(dollars), Usd::ZERO, Tokens::ZERO), Tally::default());
+        let dollars = |dollars| Sum { cost: Usd::from_dollars(dollars), ..Sum::default() };
         let now: ZonedDateTime = "2027-04-11T00:00[UTC]".parse().unwrap();
         let pace = |ceiling| {
             let limit = Limit { ceiling: Some(Usd::from_dollars(ceiling)), period: Period::Month, ..Limit::default() };
             let mut standing = Standing::new(Holder::Project, limit, dollars(50.0));
-            standing.set_pace([(date(2027, 4, 7), dollars(30.0)), (date(2027, 4, 9), dollars(10.0))].into_iter(), &now);
+            let recent = [("2027-04-07T09:00Z", 30.0), ("2027-04-09T09:00Z", 10.0)];
+            let during = |_| recent.map(|(at, spent)| (at.parse().unwrap(), dollars(spent))).to_vec();
+            standing.set_pace(during, around(Period::Month, now.timestamp(), now.time_zone()), &now);
             standing.pace
         };
         assert_eq!((pace(100.0).per_day.dollars(), pace(100.0).projected.map(Usd::dollars)), (10.0, Some(250.0)));

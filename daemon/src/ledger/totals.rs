@@ -8,13 +8,11 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::account::Count;
 use super::sheet::{COLUMNS, Sheet};
-use super::sum::Figures;
-use super::{Entry, Ledger, State};
+use super::{Count, Entry, Ledger, State, Sum};
 use crate::store::{Batch, StoreError};
 
-const FORMAT: u32 = 1;
+const FORMAT: u32 = 2;
 const OPEN_ROWS: usize = 8;
 /// A sheet of this many rows never changes again.
 const FULL_ROWS: usize = 16_384;
@@ -25,7 +23,7 @@ const FULL_ROWS: usize = 16_384;
 pub struct Totals {
     format: u32,
     /// Of the whole project.
-    pub all: Figures,
+    pub sum: Sum,
     /// The rows in each stored sheet.
     sheets: Vec<usize>,
     open_rows: usize,
@@ -39,13 +37,13 @@ impl Totals {
 
 fn names<'a>(entry: &'a Entry, day: &'a str) -> [&'a str; COLUMNS] {
     let label = &entry.label;
-    [day, &label.agent, &label.model, &label.phase, &label.unit, &label.session]
+    [day, &label.agent, &label.model, &label.phase, &label.unit, &label.session, &label.branch]
 }
 
-/// The rows of a sheet with these figures added, each under its entry's names: how many, and packed.
-fn with_changes(sheet: Sheet<'_>, changes: &[(&Entry, Figures)]) -> (usize, Vec<u8>) {
+/// The rows of a sheet with these sums added, each under its entry's names: how many, and packed.
+fn with_changes(sheet: Sheet<'_>, changes: &[(&Entry, Sum)]) -> (usize, Vec<u8>) {
     let days: Vec<_> = changes.iter().map(|(entry, _)| entry.label.day.to_string()).collect();
-    let changes = changes.iter().zip(&days).map(|((entry, figures), day)| (names(entry, day), *figures));
+    let changes = changes.iter().zip(&days).map(|((entry, sum), day)| (names(entry, day), *sum));
     let sheet = Sheet::of(sheet.into_rows().chain(changes));
     (sheet.rows.len(), sheet.pack())
 }
@@ -60,8 +58,8 @@ impl State {
         Ok(())
     }
 
-    pub(super) fn add_to_totals(&mut self, batch: &mut Batch, changes: &[(&Entry, Figures)]) {
-        changes.iter().for_each(|(_, figures)| self.account.totals.all += figures);
+    pub(super) fn add_to_totals(&mut self, batch: &mut Batch, changes: &[(&Entry, Sum)]) {
+        changes.iter().for_each(|(_, sum)| self.account.totals.sum += *sum);
         let (rows, packed) = with_changes(Sheet::unpack(&self.open_sheet).unwrap_or_default(), changes);
         self.set_open_sheet(batch, rows, packed);
     }
@@ -106,23 +104,30 @@ impl State {
 
     /// Makes the totals, and the count against the ceiling, from the entries.
     pub(super) fn recount(&mut self) -> Result<(), StoreError> {
-        let (store, today, mut batch) = (Arc::clone(&self.store), self.clock.today(), Batch::default());
+        let (store, now, mut batch) = (Arc::clone(&self.store), self.clock.now(), Batch::default());
+        if self.account.totals.format < FORMAT {
+            self.upgrade_sessions(&mut batch)?;
+        }
         let (mut totals, mut count) = (Totals::new(), Count::default());
         let mut entries = store.scan::<Entry>(&self.keys.entries()).map(|row| row.map(|(_, entry)| entry)).peekable();
         while entries.peek().is_some() {
             let some = entries.by_ref().take(FULL_ROWS).collect::<Result<Vec<_>, _>>()?;
-            let changes: Vec<_> = some.iter().map(|entry| (entry, Figures::of(entry))).collect();
-            for (entry, figures) in &changes {
-                totals.all += figures;
+            let changes: Vec<_> = some.iter().map(|entry| (entry, entry.whole())).collect();
+            for (entry, sum) in &changes {
+                totals.sum += *sum;
                 if self.account.counts(entry) {
-                    count.add(entry, today);
+                    count.add(entry.at, entry.against_ceilings(), now);
                 }
             }
             let (rows, packed) = with_changes(Sheet::default(), &changes);
             batch.put_bytes(self.keys.sheet(totals.sheets.len()), packed.into());
             totals.sheets.push(rows);
         }
-        (self.account.totals, self.account.count) = (totals, count);
+        for index in totals.sheets.len()..self.account.totals.sheets.len() {
+            batch.delete(self.keys.sheet(index));
+        }
+        self.account.totals = totals;
+        self.set_count(&mut batch, count);
         self.set_open_sheet(&mut batch, 0, Sheet::default().pack());
         self.save_account(&mut batch);
         drop(store.commit(batch));

@@ -94,6 +94,11 @@ impl Project {
         &self.sf
     }
 
+    /// The git branch that is checked out now.
+    pub fn branch(&self) -> Option<String> {
+        forge_sf::branch(self.root(), etcetera::home_dir().ok().as_deref())
+    }
+
     /// Stands for the project in store keys and file names. Worktrees share it.
     pub fn key(&self) -> &str {
         self.ledger.keys.project()

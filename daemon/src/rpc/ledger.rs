@@ -69,6 +69,7 @@ impl Ledger for Api {
                 by_phase: rows(By::Phase),
                 by_unit: rows(By::Unit),
                 by_session: rows(By::Session),
+                by_branch: rows(By::Branch),
                 by_agent: rows(By::Agent),
                 projects: if ask.all { rows(By::Project) } else { Vec::new() },
                 by_week: rows(By::Week),
@@ -178,6 +179,7 @@ fn spend(Row { name, title, sum }: Row) -> Spend {
         subscription_usd: sum.subscription.dollars(),
         subscription_saved_usd: sum.subscription_saved.dollars(),
         saved_by: Some(saved_by(sum.saved_by)),
+        overstated_saved_usd: sum.overstated.dollars(),
         routing_saved_usd: sum.routing_saved.dollars(),
     }
 }

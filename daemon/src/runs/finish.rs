@@ -6,11 +6,10 @@ use jiff::Timestamp;
 
 use super::retry::{self, Check, Retry};
 use super::{prune, saving};
-use crate::clock::Clock;
 use crate::error::Error;
 use crate::events::Kind;
-use crate::ledger::{Entry, Label, Outcome, RecentCosts, Run, State, UnitRecord, unpriced_warning};
-use crate::projects::{Project, Settings};
+use crate::ledger::{Entry, Label, Outcome, RecentCosts, Run, State, Sum, UnitRecord, unpriced_warning};
+use crate::projects::Project;
 use crate::sf::anchors::{self, Found};
 use crate::store::{Batch, Commit};
 
@@ -40,12 +39,12 @@ pub struct Finished {
 
 impl Claim {
     fn repeats(&self, run: &Run) -> bool {
-        let same_cost = |entry: &Entry| {
-            self.cost.is_none_or(|cost| cost == entry.cost) && self.usage.is_none_or(|usage| usage == entry.usage)
+        let same_cost = |sum: Sum| {
+            self.cost.is_none_or(|cost| cost == sum.cost) && self.usage.is_none_or(|usage| usage == sum.usage)
         };
         run.outcome.as_ref().is_some_and(|outcome| {
             (outcome.ok, outcome.abandoned) == (self.ok, self.abandoned)
-                && (run.metered.is_some() || same_cost(&outcome.reported.clone().unwrap_or_default()))
+                && (run.metered.is_some() || same_cost(outcome.reported.unwrap_or_default()))
         })
     }
 }
@@ -97,11 +96,11 @@ fn close(project: &Project, session: &str, id: &str, claim: &Claim) -> Result<(F
         if claim.model.is_some() && claim.model != run.model {
             (run.model, run.basis.own_cost_ratio) = (claim.model.clone(), None);
         }
-        let reported = if run.metered.is_none() { reported(&settings, &run, claim, &ledger.clock, now) } else { None };
+        let reported = if run.metered.is_none() { reported(project, &run, claim, now) } else { None };
         if let Some(entry) = &reported {
             let book = |state: &mut State| state.rebook(&mut batch, &run.id, None, Some(entry));
             warnings = ledger.alerting(&mut state, &settings.preferences.budget, book);
-            if entry.priced_cost().is_none() {
+            if entry.sum.priced_cost().is_none() {
                 warnings.push(match entry.label.model.as_str() {
                     "" => {
                         "no model is known for this run, so its tokens are unpriced; pass --model or --cost".to_owned()
@@ -110,6 +109,7 @@ fn close(project: &Project, session: &str, id: &str, claim: &Claim) -> Result<(F
                 });
             }
         }
+        let reported = reported.map(|entry| entry.sum);
         run.outcome = Some(Outcome { ok: claim.ok, abandoned: claim.abandoned, at: now, reported });
 
         let mut record: UnitRecord = record.unwrap_or_else(|| UnitRecord::new(&run.unit));
@@ -178,14 +178,15 @@ fn find(project: &Project, state: &State, session: &str, id: &str, claim: &Claim
     }
 }
 
-fn reported(settings: &Settings, run: &Run, claim: &Claim, clock: &Clock, now: Timestamp) -> Option<Entry> {
+fn reported(project: &Project, run: &Run, claim: &Claim, now: Timestamp) -> Option<Entry> {
     if claim.cost.is_none() && claim.usage.is_none() {
         return None;
     }
     let model = run.model.as_deref().or(run.session_model.as_deref()).unwrap_or_default();
     let usage = claim.usage.unwrap_or_default();
-    let cost = claim.cost.or_else(|| Some(settings.catalog.model(model).price?.base_cost(&usage)));
-    let mut label = Label { run: run.id.clone(), ..Label::new(clock.day_of(now), &run.session, model) };
+    let cost = claim.cost.or_else(|| Some(project.settings().catalog.model(model).price?.base_cost(&usage)));
+    let (day, branch) = (project.ledger.clock.day_of(now), project.branch().unwrap_or_default());
+    let mut label = Label { run: run.id.clone(), branch, ..Label::new(day, &run.session, model) };
     label.set_unit(&run.unit);
     Some(Entry::single(now, label, usage, cost))
 }

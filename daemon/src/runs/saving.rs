@@ -23,7 +23,12 @@ pub(super) fn of(project: &Project, past: &Past, rating: Option<Rating>) -> Usd 
         Source::Turn(turn) => turn.by_output,
         // Its calls are known only together, so its output is taken to have been sent again once.
         Source::Run(run) => run.booked().map_or(Usd::ZERO, |calls| {
-            by_output(&project.settings().catalog.model(&calls.label.model), &calls.usage, cost, calls.usage.output)
+            by_output(
+                &project.settings().catalog.model(run.model.as_deref().unwrap_or_default()),
+                &calls.usage,
+                cost,
+                calls.usage.output,
+            )
         }),
     };
     work.basis.saving(cost, by_output, work.success && rating != Some(Rating::Under))
@@ -32,7 +37,12 @@ pub(super) fn of(project: &Project, past: &Past, rating: Option<Rating>) -> Usd 
 /// Adds to the saving that the ledger has for this work.
 pub(super) fn book(project: &Project, work: &Finished, routing_saved: Usd) {
     if routing_saved != Usd::ZERO {
-        let origin = Origin { session: work.session.name.clone(), unit: Some(work.unit.clone()), ..Origin::default() };
+        let origin = Origin {
+            session: work.session.name.clone(),
+            unit: Some(work.unit.clone()),
+            branch: project.branch(),
+            ..Origin::default()
+        };
         let model = work.choice.as_ref().map(|choice| choice.model.clone()).unwrap_or_default();
         let charge = Charge { model, routing_saved, cost: Some(Usd::ZERO), ..Charge::default() };
         drop(project.ledger.book(&project.budget(), &origin, &charge, Batch::default()));

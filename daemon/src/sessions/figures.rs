@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Session, Sessions, Traffic};
 use crate::error::Error;
-use crate::ledger::{Figures, Standing, Sum, Window};
+use crate::ledger::{Standing, Sum, Window};
 use crate::projects::Project;
 use crate::upstream::Login;
 
@@ -22,7 +22,8 @@ const SETTLING_TIME: Duration = Duration::from_secs(2);
 #[serde(default)]
 pub struct Mark {
     /// From the ledger, which outlives a daemon. `None` while the store is down.
-    booked: Option<Figures>,
+    #[serde(rename = "sum")]
+    booked: Option<Sum>,
     // The gateway's, since the daemon started.
     calls: u64,
     refused: u64,
@@ -33,7 +34,7 @@ pub struct Mark {
 
 impl Mark {
     pub fn beginning() -> Self {
-        Self { booked: Some(Figures::default()), ..Self::default() }
+        Self { booked: Some(Sum::default()), ..Self::default() }
     }
 }
 
@@ -70,7 +71,7 @@ impl Sessions {
 
     pub fn mark(&self, project: &Project, name: &str) -> Mark {
         let Traffic { calls, refused, spent, saved, notices, .. } = self.traffic(project, name);
-        let booked = project.ledger.lock().ok().map(|state| state.session(name).figures);
+        let booked = project.ledger.lock().ok().map(|state| state.session(name).sum);
         Mark { booked, calls, refused, spent, saved, notices }
     }
 
@@ -84,10 +85,7 @@ impl Sessions {
         let _ = tokio::time::timeout(SETTLING_TIME, settled).await;
         let (now, traffic) = (self.mark(project, name), self.traffic(project, name));
         let sum = match now.booked.zip(before.booked) {
-            Some((mut now, before)) => {
-                now += &-before;
-                now.sum()
-            }
+            Some((now, before)) => now - before,
             None => Sum { cost: now.spent - before.spent, saved: now.saved - before.saved, ..Sum::default() },
         };
         let admitted = |mark: &Mark| mark.calls.saturating_sub(mark.refused);
@@ -113,14 +111,14 @@ impl Sessions {
         let state = project.ledger.lock()?;
         let record = state.session(name);
         let (sum, plan) = match name {
-            _ if is_projects => (state.account.totals.all.sum(), state.account.subscription.clone()),
+            _ if is_projects => (state.account.totals.sum, state.account.subscription.clone()),
             // Sessions with no name share a record, and only their traffic tells them apart.
             "" => (
                 Sum { calls: traffic.calls, usage: traffic.usage, saved: traffic.saved, ..Sum::default() },
                 record.subscription.filter(|_| traffic.login == Login::Subscription),
             ),
-            _ if record.figures.is_zero() && traffic.calls == 0 => (Sum::default(), state.account.subscription.clone()),
-            _ => (record.figures.sum(), record.subscription),
+            _ if record.sum.is_zero() && traffic.calls == 0 => (Sum::default(), state.account.subscription.clone()),
+            _ => (record.sum, record.subscription),
         };
         let spends = state.spends(&budget, Some(name));
         let used = |standing: &&Standing| standing.used().unwrap_or_default();

@@ -64,12 +64,14 @@ fn row<'a>(
     match &old {
         None => new.earlier = metrics.started_at < account.first_seen - CLOCK_GRAIN,
         // A worktree or a branch can hold an older copy of the file.
-        Some(old) if old.duplicate || (new.cost, new.usage.total()) <= (old.cost, old.usage.total()) => {
+        Some(old)
+            if old.duplicate || (new.sum.cost, new.sum.usage.total()) <= (old.sum.cost, old.sum.usage.total()) =>
+        {
             return Ok(None);
         }
         Some(old) => {
             new.earlier = old.earlier;
-            new.carried = if account.counts(old) { old.carried } else { old.cost };
+            new.carried = if account.counts(old) { old.carried } else { old.sum.cost };
         }
     }
     Ok(Some(Row { metrics, unit, id, old, new }))

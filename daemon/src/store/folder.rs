@@ -14,7 +14,7 @@ use super::StoreError;
 use super::disk::{Disk, damaged, io_error};
 
 /// Raise this, with a migration, when older releases could no longer read what is written.
-const FORMAT: u32 = 1;
+const FORMAT: u32 = 2;
 const FORMAT_FILE: &str = "FORMAT";
 const SEAL_FILE: &str = "seal";
 const SLED_DIR: &str = "sled";
@@ -41,7 +41,7 @@ impl Folder {
         if !self.dir.exists() || fs::remove_dir(&self.dir).is_ok() {
             self.create()?;
         }
-        self.check_format()?;
+        let format = self.format()?;
         let (commits, sealed) = self.read_seal().map_or((1, None), |(commits, files)| (commits, Some(files)));
         let files = self.fingerprint().map_err(|error| match error.kind() {
             io::ErrorKind::NotFound => damaged(&self.dir, "its files are missing"),
@@ -54,6 +54,9 @@ impl Folder {
         self.seal = Some(seal.map_err(|error| self.io(&error))?);
         let disk = Disk::open(&self.dir, &self.dir.join(SLED_DIR))?;
         let commits = self.holds(&disk, commits)?;
+        if format < FORMAT {
+            self.raise_format().map_err(|error| self.io(&error))?;
+        }
         self.ours = self.inode();
         self.seal(commits);
         Ok(disk)
@@ -109,13 +112,20 @@ impl Folder {
         Ok(())
     }
 
-    fn check_format(&self) -> Result<(), StoreError> {
+    /// Shuts older releases out before anything is written that they would misread. Each kind of record is then brought
+    /// up to date by its reader. One byte is overwritten, which cannot be torn and needs no room on the disk.
+    fn raise_format(&self) -> io::Result<()> {
+        let file = OpenOptions::new().write(true).open(self.dir.join(FORMAT_FILE))?;
+        file.write_all_at(FORMAT.to_string().as_bytes(), 0).and_then(|()| file.sync_all())
+    }
+
+    fn format(&self) -> Result<u32, StoreError> {
         let text = match fs::read(self.dir.join(FORMAT_FILE)) {
             Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(self.io(&error)),
             read => read.unwrap_or_default(),
         };
         match String::from_utf8_lossy(&text).trim().parse() {
-            Ok(FORMAT) => Ok(()),
+            Ok(found @ 1..=FORMAT) => Ok(found),
             Ok(found) if found > FORMAT => Err(StoreError::Newer { path: self.dir.clone(), found }),
             _ => Err(damaged(&self.dir, "its FORMAT file is missing or unreadable")),
         }

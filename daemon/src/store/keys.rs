@@ -16,9 +16,9 @@ impl Keys {
         Key::new("account")
     }
 
-    /// Today, and the clock's last jump.
-    pub fn calendar() -> Key {
-        Key::new("calendar")
+    /// The budget periods that are under way, by their kind and time zone.
+    pub fn terms() -> Key {
+        Key::new("term")
     }
 
     /// Every subscription's windows.
@@ -64,9 +64,22 @@ impl Keys {
         self.table("sheet").with("open")
     }
 
-    /// A `SessionRecord`.
+    /// All that counts against ceilings, and the same by the day.
+    pub fn counted(&self) -> Key {
+        self.table("counted")
+    }
+
+    pub fn counted_days(&self) -> Key {
+        self.table("counted-day")
+    }
+
+    /// Every `SessionRecord`.
+    pub fn sessions(&self) -> Key {
+        self.table("session")
+    }
+
     pub fn session(&self, name: &str) -> Key {
-        self.table("session").with(name)
+        self.sessions().with(name)
     }
 
     /// What was metered outside any run, by hour, minute and model.

@@ -92,8 +92,8 @@ fn a_damaged_store_is_refused_and_untouched_until_it_is_restored() {
 fn a_store_from_a_newer_version_is_refused_and_untouched() {
     let dir = tempfile::tempdir().unwrap();
     let path = filled(dir.path());
-    fs::write(path.join("FORMAT"), "2\n").unwrap();
+    fs::write(path.join("FORMAT"), "3\n").unwrap();
     let before = contents(&path);
-    assert!(matches!(Store::open(path.clone()).unwrap().failure(), Some(StoreError::Newer { found: 2, .. })));
+    assert!(matches!(Store::open(path.clone()).unwrap().failure(), Some(StoreError::Newer { found: 3, .. })));
     assert_eq!(contents(&path), before);
 }

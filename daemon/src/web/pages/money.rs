@@ -80,13 +80,14 @@ pub fn whereabouts(report: &Report, project: impl Fn(&str) -> Markup) -> Markup 
 }
 
 pub fn notes(total: &Sum) -> impl Iterator<Item = String> {
-    let (Sum { earlier, estimated, subscription, unpriced, .. }, none) = (*total, Usd::ZERO);
+    let (Sum { earlier, estimated, subscription, unpriced, overstated, .. }, none) = (*total, Usd::ZERO);
     let notes = [
         (
             subscription > none,
             format!("Charts and tables include {subscription} that subscriptions covered, at list prices."),
         ),
         (earlier > none, format!("{earlier} was spent before Forge first saw the project.")),
+        (overstated != none, format!("Savings leave out {overstated} that Forge 0.1.0 booked, which was overstated.")),
         (estimated > none, format!("{estimated} is estimated, for calls that were cut short.")),
         (
             unpriced > Tokens::ZERO,

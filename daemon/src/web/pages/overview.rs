@@ -61,7 +61,7 @@ fn has_recent_spend(scene: &Scene) -> bool {
     let today = scene.now.date();
     let first = first_day(USUAL_RANGE, today).unwrap_or(today);
     let mut shown = scene.ledgers.iter().filter(|ledger| scene.view.shows(ledger.keys.project()));
-    shown.any(|ledger| ledger.lock().is_ok_and(|state| state.account.count.between(first, today).next().is_some()))
+    shown.any(|ledger| ledger.has_spent_since(first))
 }
 
 fn project_link(scene: &Scene, path: &str) -> Markup {

@@ -56,7 +56,7 @@ impl Session {
                 words => words.unwrap_or(name).clone(),
             };
             // The ledger keeps one total for all sessions that have no name.
-            let sum = if name.is_empty() { activity.sum() } else { record.figures.sum() };
+            let sum = if name.is_empty() { activity.sum() } else { record.sum };
             Some(Self { activity, title, path: ledger.path(), sum, is_running })
         };
         Activity::all(&sources.calls, wanted).into_iter().filter_map(session).collect()
