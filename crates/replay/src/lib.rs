@@ -2,7 +2,7 @@
 //! only the bytes that it is handed.
 //!
 //! The two main types are [`Player`], which sends each call of a transcript through the gateway's policy, and [`Tally`],
-//! which adds the played calls up into a [`Summary`].
+//! which adds the played calls up into a [`Summary`]. A [`Bookmark`] reads on in a transcript that is still growing.
 
 mod advice;
 mod play;
@@ -14,7 +14,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 pub use advice::Advice;
 pub use play::{Allowed, Breakdown, Money, Played, Player, RECORDING_MODEL};
 pub use tally::{AboveCap, Conversation, EFFORT_CAP, Logins, Size, Summary, Tally, Totals};
-pub use transcript::{Item, Mark, Reading, Record, Said, Speaker, Thread};
+pub use transcript::{Bookmark, Item, Limits, Mark, Reading, Record, Recorded, Said, Speaker, Thread, distinctive};
 
 /// Stands for a value within one run.
 fn fingerprint(value: impl Hash) -> u64 {

@@ -7,7 +7,7 @@ use std::{borrow::Cow, fmt, marker::PhantomData, ops::Deref};
 use forge_models::{Effort, Tokens, Usage};
 use jiff::Timestamp;
 use serde::{
-    Deserialize, Deserializer,
+    Deserialize, Deserializer, Serialize,
     de::{self, IgnoredAny, Visitor},
 };
 use serde_json::value::RawValue;
@@ -212,7 +212,7 @@ pub(super) fn owned(text: Option<Text>) -> String {
 }
 
 /// A recorded token count. One that no call could reach is damage, and would overflow the totals.
-#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, Serialize)]
 pub(super) struct Count(pub u64);
 
 impl Count {

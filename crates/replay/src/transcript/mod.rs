@@ -4,6 +4,7 @@
 //!
 //! Each [`Call`] belongs to a [`Thread`], and a [`Reading`] says how one file went.
 
+mod bookmark;
 mod claude;
 mod codex;
 mod json;
@@ -20,12 +21,16 @@ use forge_context::Login;
 use forge_models::{Effort, Extras, Usage};
 use forge_wire::Format;
 use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
 use serde_json::error::Category;
 
 use self::{
     json::Line,
     lines::{Lines, Next},
 };
+pub use bookmark::{Bookmark, Recorded};
+pub use claude::distinctive;
+pub use codex::Limits;
 pub use said::{Mark, Said};
 pub use tree::{Item, Speaker};
 pub(crate) use tree::{NodeId, Tree};
@@ -34,16 +39,19 @@ pub(crate) use tree::{NodeId, Tree};
 const TITLE_CHARS: usize = 80;
 
 /// Which conversation a call belongs to.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Thread {
     /// Tells it from the others in its file.
     pub number: usize,
     /// `claude-code`, `codex`, `opencode`, `pi`, or the name that a recording gives.
     pub agent: String,
     pub session: String,
+    /// The session that started it, for a sub-agent that has an id of its own.
+    pub parent: Option<String>,
     /// The folder that the agent worked in.
     pub folder: String,
     /// The start of the user's first prompt.
+    #[serde(skip)]
     pub title: String,
     pub subagent: bool,
     /// Where the transcript says so.
@@ -51,7 +59,7 @@ pub struct Thread {
 }
 
 /// Whether a file is the place where a call was first recorded.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Record {
     #[default]
     Own,
@@ -62,7 +70,7 @@ pub enum Record {
 }
 
 /// What a transcript says about a call's size.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub(crate) enum Measure {
     Reported(Usage),
     /// A recording has no usage, only the size of the system prompt and tools that it leaves out.
@@ -72,17 +80,23 @@ pub(crate) enum Measure {
 }
 
 /// One call to a model.
+#[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Call {
     pub thread: Arc<Thread>,
     /// The same for every copy of this reply, in any file.
     pub identity: u64,
+    /// That comes from an id which no other reply has.
+    pub is_distinctive: bool,
     pub record: Record,
     pub at: Timestamp,
     pub model: String,
     pub effort: Option<Effort>,
     pub format: Format,
     pub measure: Measure,
+    #[serde(skip)]
     pub extras: Extras,
+    /// Whether a subscription covered it, if the transcript shows that.
+    pub on_plan: Option<bool>,
     /// It was made beside the conversation, as for a summary, so it is billed and not played.
     pub aside: bool,
     /// The last node of the request.
@@ -96,6 +110,7 @@ impl Call {
         Self {
             thread: thread.clone(),
             identity,
+            is_distinctive: false,
             record: Record::Own,
             at,
             model,
@@ -103,11 +118,18 @@ impl Call {
             format: Format::Anthropic,
             measure: Measure::Reported(usage),
             extras: Extras::default(),
+            on_plan: None,
             aside: false,
             request: None,
             reply: None,
         }
     }
+}
+
+/// Stands for a call on every machine and in every version, since it is stored.
+fn identity(parts: impl Serialize) -> u64 {
+    let hash = blake3::hash(&serde_json::to_vec(&parts).unwrap_or_default());
+    hash.as_bytes().first_chunk().copied().map_or(0, u64::from_le_bytes)
 }
 
 /// How the reading of one file went.
@@ -139,10 +161,13 @@ fn cause(error: &serde_json::Error) -> &'static str {
 }
 
 /// What the readers of one file share.
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 struct File {
+    /// More lines may come, so a call is told as soon as it shows, and again when more is known of it.
+    grows: bool,
     tree: Tree,
     /// Calls whose replies are complete.
+    #[serde(skip)]
     ready: Vec<Call>,
     threads: usize,
     /// The latest time seen, for a line that has none.
@@ -175,7 +200,7 @@ fn entitle(thread: &mut Arc<Thread>, items: &[Item]) {
     }
 }
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 struct Readers {
     claude: claude::Reader,
     codex: codex::Reader,
@@ -212,8 +237,17 @@ impl Readers {
 }
 
 /// Hands each call in `input` to `visit`, with the tree that holds its messages, until `visit` breaks.
-pub(crate) fn read(input: impl io::Read, mut visit: impl FnMut(&Tree, Call) -> ControlFlow<()>) -> Reading {
-    let (mut file, mut readers, mut reading) = (File::default(), Readers::default(), Reading::default());
+pub(crate) fn read(input: impl io::Read, visit: impl FnMut(&Tree, Call) -> ControlFlow<()>) -> Reading {
+    read_on(&mut File::default(), &mut Readers::default(), input, visit)
+}
+
+fn read_on(
+    file: &mut File,
+    readers: &mut Readers,
+    input: impl io::Read,
+    mut visit: impl FnMut(&Tree, Call) -> ControlFlow<()>,
+) -> Reading {
+    let mut reading = Reading::default();
     let mut deliver = |file: &mut File| file.ready.drain(..).try_for_each(|call| visit(&file.tree, call));
     let outcome = Lines::new(input).and_then(|mut lines| {
         loop {
@@ -225,20 +259,20 @@ pub(crate) fn read(input: impl io::Read, mut visit: impl FnMut(&Tree, Call) -> C
                 Next::Line(bytes) => match json::lossy(bytes).trim_start_matches('\u{feff}').trim() {
                     "" => {}
                     text if number == 1 && text.starts_with(opencode::EXPORT_NOTICE) => {}
-                    text => match readers.take(&mut file, text) {
+                    text => match readers.take(file, text) {
                         Ok(known) => reading.known_lines += u64::from(known),
                         Err(error) => reading.damaged(number, cause(&error)),
                     },
                 },
             }
-            if deliver(&mut file).is_break() {
+            if deliver(file).is_break() {
                 return Ok(ControlFlow::Break(()));
             }
         }
     });
     if !matches!(outcome, Ok(ControlFlow::Break(()))) {
-        readers.claude.finish(&mut file);
-        let _ = deliver(&mut file);
+        readers.claude.finish(file);
+        let _ = deliver(file);
     }
     Reading { error: outcome.err(), ..reading }
 }

@@ -8,11 +8,11 @@ use std::sync::Arc;
 use forge_models::Usage;
 use forge_wire::Format;
 use jiff::Timestamp;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Result, value::RawValue};
 
 use super::{
-    Call, File, Item, NodeId, Record, Speaker, Thread, entitle,
+    Call, File, Item, NodeId, Record, Speaker, Thread, entitle, identity,
     json::{self, Count, Line, Text, Word, owned},
 };
 
@@ -134,7 +134,7 @@ impl Part<'_> {
     }
 }
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub(super) struct Reader {
     thread: Arc<Thread>,
     started: Option<i64>,
@@ -147,7 +147,8 @@ impl Reader {
         let session = owned(info.id);
         if self.thread.number == 0 || self.thread.session != session {
             let thread = file.thread("opencode", session, owned(info.directory));
-            let thread = Arc::new(Thread { subagent: info.parent_id.is_some(), ..thread });
+            let parent = info.parent_id.map(|id| id.to_string());
+            let thread = Arc::new(Thread { subagent: parent.is_some(), parent, ..thread });
             *self = Self { thread, started: info.time.created, tip: None };
         }
         messages.into_iter().try_for_each(|message| self.message(file, message))
@@ -183,7 +184,7 @@ impl Reader {
             self.tip = Some(file.tree.add(request, items));
             if usage != Usage::default() {
                 // A fork copies messages under new ids, with their old times.
-                let identity = crate::fingerprint((created, step, &model, usage.prompt().0, usage.output.0));
+                let identity = identity((created, step, &model, usage.prompt().0, usage.output.0));
                 file.ready.push(Call {
                     record: if created < self.started { Record::Echo } else { Record::Own },
                     effort,

@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use forge_models::{Effort, Tokens, Usage};
 use forge_wire::Format;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Result, value::RawValue};
 
 use super::{
-    Call, File, Item, NodeId, Speaker, Thread, entitle,
+    Call, File, Item, NodeId, Speaker, Thread, entitle, identity,
     json::{self, Count, Line, Text, Word, owned},
     tree::Names,
 };
@@ -51,7 +51,7 @@ impl Reported {
 }
 
 /// Where an entry left its branch.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
 struct Place {
     /// An entry that the model never sees has an empty one.
     node: Option<NodeId>,
@@ -60,9 +60,10 @@ struct Place {
     effort: Option<Effort>,
 }
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub(super) struct Reader {
     thread: Option<Arc<Thread>>,
+    #[serde(skip)]
     places: Names<Place>,
     tip: Place,
     models: Vec<String>,
@@ -120,7 +121,7 @@ impl Reader {
     fn aside(&mut self, file: &mut File, place: Place, usage: Option<Reported>, id: Option<&str>) {
         let Some(usage) = usage.and_then(Reported::usage) else { return };
         let (at, model) = (file.clock, place.model.map(|known| self.models[known].clone()).unwrap_or_default());
-        let call = Call::new(self.thread(file), crate::fingerprint((id, at, usage.total().0)), at, model, usage);
+        let call = Call::new(self.thread(file), identity((id, at.as_millisecond(), usage.total().0)), at, model, usage);
         file.ready.push(Call { aside: true, ..call });
     }
 
@@ -150,7 +151,8 @@ impl Reader {
         let Some(usage) = message.usage.and_then(Reported::usage) else { return Ok(file.tree.add(place.node, items)) };
         // Some endpoints give every response the same id. A fork copies the whole entry.
         let (at, sent) = (file.clock, message.timestamp.map(RawValue::get));
-        let identity = crate::fingerprint((message.response_id.as_deref(), sent.ok_or(at), usage.total().0, &items));
+        let identity =
+            identity((message.response_id.as_deref(), sent.ok_or(at.as_millisecond()), usage.total().0, &items));
         let node = file.tree.add(place.node, items);
         let call = Call {
             effort: place.effort,

@@ -2,12 +2,14 @@
 
 use std::collections::{HashMap, VecDeque};
 
+use serde::{Deserialize, Serialize};
+
 /// How much text stays in memory for branches to return to: several full context windows.
 const RETAINED_BYTES: usize = 16 << 20;
 /// What a node or an item weighs beyond its text.
 const OVERHEAD_BYTES: usize = 128;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
 pub enum Speaker {
     System,
     User,
@@ -15,7 +17,7 @@ pub enum Speaker {
 }
 
 /// One block of a conversation, in no provider's format.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
 pub enum Item {
     Text(Speaker, String),
     Thinking(String),
@@ -46,7 +48,7 @@ impl Item {
 }
 
 /// Later nodes have higher ids, so a parent's is below its child's and no path loops.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub(crate) struct NodeId(usize);
 
 pub(crate) struct Node {
@@ -55,8 +57,9 @@ pub(crate) struct Node {
 }
 
 /// The most recent nodes. A path ends where its nodes have been dropped.
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub(crate) struct Tree {
+    #[serde(skip)]
     nodes: VecDeque<Node>,
     dropped: usize,
     bytes: usize,
@@ -87,6 +90,11 @@ impl Tree {
         let mut items: Vec<_> = nodes.flat_map(|(_, node)| node.items.iter().rev()).collect();
         items.reverse();
         items
+    }
+
+    /// Drops every node.
+    pub(super) fn forget(&mut self) {
+        *self = Self { dropped: self.dropped + self.nodes.len(), ..Self::default() };
     }
 
     fn make_room(&mut self) {
@@ -130,6 +138,7 @@ impl Tree {
 }
 
 /// What the ids of recent lines stand for.
+#[derive(Serialize, Deserialize)]
 pub(super) struct Names<T> {
     recent: HashMap<u64, T>,
     older: HashMap<u64, T>,

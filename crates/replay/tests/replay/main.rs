@@ -1,5 +1,6 @@
 //! Made-up transcripts, played through the real policy.
 
+mod bookmark;
 mod claude;
 mod codex;
 mod damage;

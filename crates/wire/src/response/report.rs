@@ -15,6 +15,8 @@ const TICKS_PER_DOLLAR: f64 = 1e10;
 
 #[derive(Debug, Default, Clone, PartialEq, Eq)]
 pub struct Report {
+    /// Of a reply in Anthropic's form. Other endpoints than its own may reuse one.
+    pub id: Option<String>,
     /// The model that answered.
     pub model: Option<String>,
     /// The latest usage of the reply. Until `usage_is_final`, its output count is too low.

@@ -5,9 +5,11 @@ mod reply;
 use std::{collections::HashSet, sync::Arc};
 
 use forge_context::Login;
-use serde::Deserialize;
+use forge_models::Tokens;
+use serde::{Deserialize, Serialize};
 use serde_json::Result;
 
+pub use self::reply::distinctive;
 use self::reply::{Message, Open};
 use super::{
     File, Item, NodeId, Record, Speaker, Thread, entitle,
@@ -39,34 +41,37 @@ struct Place {
 }
 
 /// The main conversation, or a sub-agent's.
+#[derive(Serialize, Deserialize)]
 struct Lane {
     thread: Arc<Thread>,
     tip: Option<NodeId>,
 }
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub(super) struct Reader {
+    #[serde(skip)]
     places: Names<Place>,
     /// Lanes by session and sub-agent, for a line with no known parent.
     named: Names<usize>,
     lanes: Vec<Lane>,
     open: Vec<Open>,
-    login: Login,
+    /// `key`, `token` or `login`, in versions that say.
+    credential: Option<String>,
 }
 
 impl Reader {
     /// Takes a line that is no part of the history.
     pub fn note(&mut self, line: &Line) {
         if line.kind() == "api-request-route" {
-            let is_key = json::parse::<Word>(line.credential).is_ok_and(|credential| &*credential == "key");
-            self.login = if is_key { Login::Key } else { Login::Unknown };
+            self.credential = json::parse::<Word>(line.credential).ok().map(|credential| credential.to_string());
         }
     }
 
     pub fn take(&mut self, file: &mut File, line: Line) -> Result<()> {
         self.follow(file, &line, if line.forked_from.is_some() { Record::Echo } else { Record::Own })?;
         // Progress of other kinds has other shapes.
-        let progress = (line.kind() == "progress").then(|| json::parse::<Progress>(line.data).ok()).flatten();
+        let progress =
+            (line.kind() == "progress" && !file.grows).then(|| json::parse::<Progress>(line.data).ok()).flatten();
         let Some(Progress { agent_id, message: Some(echo) }) = progress else { return Ok(()) };
         let agent = format!("echo of {}", agent_id.as_deref().unwrap_or_default());
         file.clock = echo.time().unwrap_or(file.clock);
@@ -87,7 +92,8 @@ impl Reader {
         match speaker {
             Some(Speaker::Assistant) if message.model.as_deref() == Some(SYNTHETIC) => {}
             Some(Speaker::Assistant) => {
-                place.tip = self.open(file, place, line, &message).add(file, line, message, items, record);
+                let on_plan = self.on_plan(line, &message);
+                place.tip = self.open(file, place, line, &message).add(file, line, message, items, (record, on_plan));
             }
             Some(_) => {
                 if line.is_meta != Some(true) && line.is_compact_summary != Some(true) {
@@ -111,15 +117,27 @@ impl Reader {
         Ok(())
     }
 
+    /// Within a plan, and only there, Claude Code gives a sign-in's main conversation the one-hour cache.
+    fn on_plan(&self, line: &Line, message: &Message) -> Option<bool> {
+        let usage = message.usage();
+        let shows = line.is_sidechain != Some(true) && usage.cache_write() > Tokens::ZERO;
+        match self.credential.as_deref()? {
+            "login" => shows.then_some(usage.cache_write_long > Tokens::ZERO),
+            _ => Some(false),
+        }
+    }
+
     /// Where the line attaches. One whose parent was damaged, or that names none at all, follows the line before it.
     fn parent(&mut self, file: &mut File, line: &Line) -> Place {
         let subagent = line.is_sidechain == Some(true);
         let parent = line.parent_uuid.as_ref().and_then(Option::as_deref).or(line.logical_parent_uuid.as_deref());
         let known = parent.and_then(|uuid| self.places.get(uuid));
-        if let Some(place) = known.filter(|place| self.lanes[place.lane].thread.subagent == subagent) {
+        let session = line.session_id.as_deref().unwrap_or_default();
+        // A resume may go on from another session's lines. That is one conversation, whose calls are booked apart.
+        let is_its = |thread: &Thread| thread.subagent == subagent && (!file.grows || thread.session == session);
+        if let Some(place) = known.filter(|place| is_its(&self.lanes[place.lane].thread)) {
             return place;
         }
-        let session = line.session_id.as_deref().unwrap_or_default();
         let agent = line.agent_id.as_deref().or(line.uuid.as_deref()).filter(|_| subagent).unwrap_or_default();
         let name = format!("{session}/{agent}");
         let lane = self.named.get(&name).unwrap_or_else(|| {
@@ -127,8 +145,8 @@ impl Reader {
                 self.finish(file);
             }
             let folder = line.cwd.as_deref().unwrap_or_default().to_owned();
-            let thread =
-                Thread { subagent, login: self.login, ..file.thread("claude-code", session.to_owned(), folder) };
+            let login = if self.credential.as_deref() == Some("key") { Login::Key } else { Login::Unknown };
+            let thread = Thread { subagent, login, ..file.thread("claude-code", session.to_owned(), folder) };
             self.lanes.push(Lane { thread: Arc::new(thread), tip: None });
             self.named.insert(&name, self.lanes.len() - 1);
             self.lanes.len() - 1
@@ -155,13 +173,14 @@ impl Reader {
             return &mut self.open[at];
         }
         if let Some(at) = current.or((self.open.len() >= OPEN_REPLIES).then_some(0)) {
-            self.open.remove(at).close(file);
+            self.open.remove(at).tell(file);
         }
         self.open.push_mut(Open::new(file, place, &self.lanes[place.lane].thread, line, message))
     }
 
     pub fn finish(&mut self, file: &mut File) {
-        self.open.drain(..).for_each(|open| open.close(file));
+        self.open.iter_mut().for_each(|open| open.tell(file));
+        self.open.retain(|_| file.grows);
     }
 }
 

@@ -7,12 +7,12 @@ use forge_wire::{
     Format,
     response::{self, Report},
 };
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Result, value::RawValue};
 
 use super::Place;
 use crate::transcript::{
-    Call, File, Item, Measure, NodeId, Record, Thread,
+    Call, File, Item, Measure, NodeId, Record, Thread, identity,
     json::{self, Count, Line, Text},
 };
 
@@ -51,17 +51,18 @@ impl<'a> Message<'a> {
         Ok(message)
     }
 
-    fn usage(&self) -> Usage {
+    pub fn usage(&self) -> Usage {
         self.report.usage.unwrap_or_default()
     }
 }
 
 /// A reply that may have more lines to come. Results of parallel calls arrive between them, each with its own parent.
+#[derive(Serialize, Deserialize)]
 pub(super) struct Open {
     pub lane: usize,
     /// The reply's id and its request's, in one.
     name: Option<u64>,
-    has_unique_id: bool,
+    is_told: bool,
     unanswered: usize,
     /// What has come from the user's side since its last line.
     since: Since,
@@ -69,7 +70,7 @@ pub(super) struct Open {
     call: Call,
 }
 
-#[derive(PartialEq)]
+#[derive(PartialEq, Serialize, Deserialize)]
 enum Since {
     Nothing,
     Results,
@@ -80,26 +81,31 @@ fn is_unique(id: &str) -> bool {
     UNIQUE_IDS.iter().any(|start| id.strip_prefix(start).is_some_and(|rest| rest.len() >= RANDOM_CHARS))
 }
 
+/// The identity of the call whose reply has this id, if no other can have it.
+pub fn distinctive(id: &str) -> Option<u64> {
+    is_unique(id).then(|| identity(id))
+}
+
 fn name(line: &Line, message: &Message) -> Option<u64> {
     let id = message.id.as_deref().filter(|id| !id.is_empty())?;
     let request = line.request_ref.as_deref().or(line.request_id.as_deref());
-    Some(crate::fingerprint((id, request.filter(|_| !is_unique(id)))))
+    Some(identity((id, request.filter(|_| !is_unique(id)))))
 }
 
 impl Open {
     /// It has no line yet.
     pub fn new(file: &mut File, place: Place, thread: &Arc<Thread>, line: &Line, message: &Message) -> Self {
         let call = Call {
+            is_distinctive: message.id.as_deref().is_some_and(is_unique),
             effort: json::effort(line.effort),
             request: place.tip,
             reply: Some(file.tree.add(place.tip, Vec::new())),
             ..Call::new(thread, 0, file.clock, String::new(), Usage::default())
         };
-        let (name, has_unique_id) = (name(line, message), message.id.as_deref().is_some_and(is_unique));
         Self {
             lane: place.lane,
-            name,
-            has_unique_id,
+            name: name(line, message),
+            is_told: false,
             unanswered: 0,
             since: Since::Nothing,
             usage: Usage::default(),
@@ -114,7 +120,7 @@ impl Open {
             Since::Results => ![Tokens::ZERO, message.usage().prompt()].contains(&self.usage.prompt()),
             Since::Prompt => true,
         };
-        self.name.is_some() && self.name == name(line, message) && (self.has_unique_id || !is_new_request)
+        self.name.is_some() && self.name == name(line, message) && (self.call.is_distinctive || !is_new_request)
     }
 
     /// Gives the reply's node.
@@ -124,7 +130,7 @@ impl Open {
         line: &Line,
         message: Message,
         items: Vec<Item>,
-        record: Record,
+        (record, on_plan): (Record, Option<bool>),
     ) -> Option<NodeId> {
         // Earlier lines carry the count of output so far.
         let usage = message.usage();
@@ -132,10 +138,14 @@ impl Open {
             (self.usage, self.call.extras) = (usage, message.report.extras);
             self.call.model = message.report.model.unwrap_or_default();
         }
-        // Every copy keeps a line's time, and an echo has at least the last line.
-        let id = message.id.as_deref().or(line.uuid.as_deref());
-        let detail = (!self.has_unique_id).then_some((file.clock, self.usage.prompt().0));
-        (self.call.identity, self.call.record) = (crate::fingerprint((id, detail)), record);
+        // Every copy keeps a line's time, and an echo has at least the last line. In a file that grows, the first
+        // line may have been told already.
+        if !file.grows || self.call.identity == 0 {
+            let id = message.id.as_deref().or(line.uuid.as_deref()).unwrap_or_default();
+            let timed = || identity((id, file.clock.as_millisecond(), self.usage.prompt().0));
+            self.call.identity = distinctive(id).unwrap_or_else(timed);
+        }
+        (self.call.record, self.call.on_plan, self.is_told) = (record, on_plan.or(self.call.on_plan), false);
         self.unanswered += items.iter().filter(|item| matches!(item, Item::ToolCall { .. })).count();
         self.since = Since::Nothing;
         self.call.reply.inspect(|node| file.tree.extend(*node, items))
@@ -150,11 +160,11 @@ impl Open {
         belongs
     }
 
-    pub fn close(self, file: &mut File) {
+    pub fn tell(&mut self, file: &mut File) {
         // The counts at the top add up the model's passes, and the last of them read the whole history.
-        let last = self.call.extras.passes.last().map_or(self.usage, |pass| pass.usage);
-        if self.usage != Usage::default() {
-            file.ready.push(Call { measure: Measure::Reported(last), ..self.call });
+        let last = self.call.extras.passes.last().filter(|_| !file.grows).map_or(self.usage, |pass| pass.usage);
+        if self.usage != Usage::default() && !std::mem::replace(&mut self.is_told, true) {
+            file.ready.push(Call { measure: Measure::Reported(last), ..self.call.clone() });
         }
     }
 }

@@ -8,11 +8,13 @@ use forge_context::Login;
 use forge_models::{Effort, Extras};
 use forge_wire::{Format, response};
 use jiff::{SignedDuration, Timestamp};
-use serde_json::{Result, value::RawValue};
+use serde::{Deserialize, Serialize};
+use serde_json::{Result, Value, value::RawValue};
 
-use self::payload::{Counts, Info, Limits, Payload};
+pub use self::payload::Limits;
+use self::payload::{Counts, Info, Payload};
 use super::{
-    Call, File, Item, NodeId, Record, Speaker, Thread, entitle,
+    Call, File, Item, NodeId, Record, Speaker, Thread, entitle, identity,
     json::{self, Count, Line},
 };
 
@@ -21,14 +23,14 @@ use super::{
 const COPYING: SignedDuration = SignedDuration::from_secs(1);
 
 /// The latest reply, until its usage arrives: before its tools' results or after them, by version.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 struct Open {
     node: NodeId,
     request: Option<NodeId>,
     at: Timestamp,
 }
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub(super) struct Reader {
     thread: Option<Arc<Thread>>,
     /// The time of the latest line, for as long as the lines may be a parent's.
@@ -37,9 +39,14 @@ pub(super) struct Reader {
     inherits: bool,
     model: String,
     effort: Option<Effort>,
-    /// As JSON, like the latest reply's web searches.
+    /// As JSON.
     tier: Option<String>,
-    searches: Vec<String>,
+    /// Those of the latest reply.
+    searches: u64,
+    /// With the time of their line.
+    pub limits: Option<(Timestamp, Limits)>,
+    /// A call's record comes before the limits that say whether a plan covered it.
+    unsure: Option<Call>,
     tip: Option<NodeId>,
     open: Option<Open>,
     total: Counts<u64>,
@@ -49,6 +56,7 @@ pub(super) struct Reader {
     counted: Option<Counts<Count>>,
     /// The history before the latest user message, and before each prompt: where a rollback returns to.
     before_message: Option<NodeId>,
+    #[serde(skip)]
     before_prompts: Vec<Option<NodeId>>,
 }
 
@@ -64,7 +72,9 @@ impl Reader {
             ("session_meta", _) => self.begin(file, &payload)?,
             ("turn_context", _) => self.set(&payload)?,
             ("token_usage_record", _) => self.record(file, &payload)?,
-            ("response_item", "web_search_call") => self.searches.extend(line.payload.map(|raw| raw.get().to_owned())),
+            ("response_item", "web_search_call") => {
+                self.searches += extras(&format!(r#""output":[{}]"#, line.payload.map_or("", RawValue::get))).searches;
+            }
             ("response_item", _) => self.add(file, payload.items()?),
             ("compacted", _) => {
                 let items = match &payload.replacement_history {
@@ -78,10 +88,7 @@ impl Reader {
                 self.set(&payload.thread_settings.unwrap_or_default())?;
             }
             (_, "token_count") => {
-                let has_plan = json::parse::<Limits>(payload.rate_limits).is_ok_and(|its| its.plan_type.is_some());
-                if has_plan && self.thread(file).login != Login::Subscription {
-                    Arc::make_mut(self.thread(file)).login = Login::Subscription;
-                }
+                self.limit(file, json::parse(payload.rate_limits).ok());
                 self.count(file, json::parse::<Option<Info>>(payload.info)?.unwrap_or_default());
             }
             (_, "user_message") => self.before_prompts.push(self.before_message),
@@ -104,11 +111,40 @@ impl Reader {
             return Ok(());
         }
         let subagent = meta.source.is_some_and(|source| source.get().contains("\"subagent\""));
-        let thread = Thread { subagent, ..file.thread("codex", session, json::text(meta.cwd)?) };
+        let source: Value = json::parse(meta.source).unwrap_or_default();
+        let spawner = source["subagent"]["thread_spawn"]["parent_thread_id"].as_str().map(str::to_owned);
+        let root = Some(json::text(meta.session_id)?).filter(|root| !root.is_empty() && *root != session);
+        let thread = Thread {
+            subagent,
+            parent: root.or(spawner).filter(|_| subagent),
+            ..file.thread("codex", session, json::text(meta.cwd)?)
+        };
         let inherits = meta.forked_from_id.is_some();
         let copying = (subagent || inherits).then_some(file.clock);
         *self = Self { thread: Some(Arc::new(thread)), copying, inherits, ..Self::default() };
         Ok(())
+    }
+
+    fn limit(&mut self, file: &mut File, limits: Option<Limits>) {
+        let has_plan = limits.as_ref().is_some_and(|limits| limits.plan_type.is_some());
+        if has_plan && self.thread(file).login != Login::Subscription {
+            Arc::make_mut(self.thread(file)).login = Login::Subscription;
+        }
+        // A parent's lines tell of an earlier time than they bear.
+        if !self.is_copying() && (limits.is_some() || self.limits.is_none()) {
+            self.limits = Some((file.clock, limits.unwrap_or_default()));
+        }
+        let on_plan = self.on_plan();
+        file.ready
+            .extend(self.unsure.take().filter(|call| call.on_plan != on_plan).map(|call| Call { on_plan, ..call }));
+    }
+
+    fn on_plan(&self) -> Option<bool> {
+        self.limits.as_ref().map(|(_, limits)| limits.cover())
+    }
+
+    fn is_copying(&self) -> bool {
+        self.inherits && self.copying.is_some()
     }
 
     fn set(&mut self, settings: &Payload) -> Result<()> {
@@ -150,6 +186,7 @@ impl Reader {
         if counts != Counts::default() && self.counted.take() != Some(counts) {
             let model = record.model.map_or_else(|| Ok(self.model.clone()), |_| json::text(record.model))?;
             let call = Call { aside: self.open.is_none(), model, ..self.call(file, counts) };
+            self.unsure = file.grows.then(|| call.clone());
             file.ready.push(call);
             self.recorded.push(counts);
         }
@@ -178,22 +215,22 @@ impl Reader {
     fn call(&mut self, file: &mut File, counts: Counts<Count>) -> Call {
         let (open, thread) = (self.open.take(), self.thread(file).clone());
         let at = open.map_or(file.clock, |open| open.at);
-        let identity = crate::fingerprint((&thread.session, at, counts, file.tree.items(open.map(|open| open.node))));
+        let identity = identity((&thread.session, at.as_millisecond(), counts, self.total));
+        let tier = self.tier.as_deref().unwrap_or("null");
         Call {
-            record: if self.inherits && self.copying.is_some() { Record::Inherited } else { Record::Own },
+            record: if self.is_copying() { Record::Inherited } else { Record::Own },
             effort: self.effort,
             format: Format::Responses,
-            extras: self.extras(),
+            extras: Extras { searches: mem::take(&mut self.searches), ..extras(&format!(r#""service_tier":{tier}"#)) },
+            on_plan: self.on_plan(),
             request: open.map_or(self.tip, |open| open.request),
             reply: open.map(|open| open.node),
             ..Call::new(&thread, identity, at, self.model.clone(), counts.usage())
         }
     }
+}
 
-    /// What the gateway would have read from a response with this tier and these searches.
-    fn extras(&mut self) -> Extras {
-        let (tier, output) = (self.tier.as_deref().unwrap_or("null"), mem::take(&mut self.searches).join(","));
-        let response = format!(r#"{{"service_tier":{tier},"output":[{output}]}}"#);
-        response::Reader::read(Format::Responses, response.as_bytes()).extras
-    }
+/// What the gateway would have read from a response with this member.
+fn extras(member: &str) -> Extras {
+    response::Reader::read(Format::Responses, format!("{{{member}}}").as_bytes()).extras
 }

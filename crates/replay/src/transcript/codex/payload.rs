@@ -1,7 +1,7 @@
 //! What a line of a rollout holds: a [`Payload`], and in some of them [`Counts`].
 
 use forge_models::Usage;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Result, value::RawValue};
 
 use crate::transcript::{
@@ -16,6 +16,7 @@ pub(in crate::transcript) struct Payload<'a> {
     #[serde(rename = "type")]
     pub kind: Word,
     pub id: Option<&'a RawValue>,
+    pub session_id: Option<&'a RawValue>,
     pub cwd: Option<&'a RawValue>,
     pub source: Option<&'a RawValue>,
     pub forked_from_id: Option<&'a RawValue>,
@@ -69,10 +70,41 @@ impl Payload<'_> {
     }
 }
 
-/// Only a subscription has a plan.
-#[derive(Deserialize)]
-pub(super) struct Limits {
-    pub plan_type: Option<Word>,
+/// What Codex last heard of a subscription's quota. With a key it is empty.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Limits {
+    /// Some models have a quota of their own.
+    pub limit_id: Option<String>,
+    pub primary: Option<Window>,
+    pub secondary: Option<Window>,
+    credits: Option<Credits>,
+    pub(super) plan_type: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Window {
+    pub used_percent: f64,
+    pub window_minutes: Option<u32>,
+    /// In Unix seconds.
+    pub resets_at: Option<i64>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+struct Credits {
+    has_credits: Option<bool>,
+}
+
+impl Limits {
+    pub fn has_credits(&self) -> bool {
+        self.credits.is_some_and(|credits| credits.has_credits == Some(true))
+    }
+
+    /// There is a plan, and no credits are being spent beyond it.
+    pub(super) fn cover(&self) -> bool {
+        let mut windows = self.primary.iter().chain(&self.secondary);
+        let has_plan = self.plan_type.is_some() || windows.clone().next().is_some();
+        has_plan && !(self.has_credits() && windows.any(|window| window.used_percent >= 100.0))
+    }
 }
 
 #[derive(Default, Deserialize)]
@@ -83,7 +115,7 @@ pub(super) struct Info {
 }
 
 /// Cached and written tokens are part of the input, and reasoning is part of the output.
-#[derive(Clone, Copy, Default, PartialEq, Hash, Deserialize)]
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub(super) struct Counts<T: Default> {
     input_tokens: T,

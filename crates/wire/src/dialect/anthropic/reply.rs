@@ -84,6 +84,7 @@ impl Listener for Reply {
 impl Reply {
     fn note(&mut self, payload: Json<'_>, report: &mut Report) {
         report.note_model(payload.get("model"));
+        report.id = report.id.take().or_else(|| payload.str("id").map(Into::into));
         if let Some(usage) = payload.get("usage").filter(|usage| usage.is_object()) {
             usage::note(usage, report);
             if let Some(iterations) = usage.get("iterations") {
