@@ -15,7 +15,15 @@ fn main() -> Result<(), Box<dyn Error>> {
     let descriptors = protox::compile(files, [root])?;
     let encoded = prost::Message::encode_to_vec(&descriptors);
     fs::write(PathBuf::from(env::var("OUT_DIR")?).join("descriptors.bin"), encoded)?;
-    tonic_prost_build::configure()
+    // What a plugin sends as JSON.
+    let reported = ["TokenCounts", "Scope", "PluginReport", "PluginAbilities", "PluginWindow", "PluginCompaction"];
+    let readable = |builder: tonic_prost_build::Builder, name: &&str| {
+        builder.type_attribute(format!(".forge.v1.{name}"), "#[derive(serde::Deserialize)] #[serde(default)]")
+    };
+    reported
+        .iter()
+        .chain(&["PluginTurn", "NextCall", "EndedCall"])
+        .fold(tonic_prost_build::configure(), readable)
         .type_attribute(".", "#[derive(serde::Serialize)]")
         .btree_map(".")
         .build_transport(false)

@@ -12,6 +12,7 @@ use crate::calls::{Calls, Harnesses};
 use crate::clock::Clock;
 use crate::conversations::Conversations;
 use crate::gateway::Gateway;
+use crate::plugins::Plugins;
 use crate::prices::PriceFile;
 use crate::projects::Projects;
 use crate::scheduler::Scheduler;
@@ -31,6 +32,7 @@ pub struct Forge {
     pub calls: Arc<Calls>,
     pub harnesses: Harnesses,
     pub gateway: Arc<Gateway>,
+    pub plugins: Plugins,
     pub dashboard: Dashboard,
     pub prompts: forge_prompt::Cache,
     /// Cancelled to ask the daemon to stop, which it does once no call is under way.
@@ -54,6 +56,7 @@ impl Forge {
         let gateway = Arc::new(Gateway::new(&home, &projects, &sessions, &calls, &shutdown, &tasks));
         let sources = Sources::new(&clock, &store, &projects, &calls, &gateway);
         let dashboard = Dashboard::new(home.data_dir().join("dashboard"), sources, &shutdown, &tasks);
+        let plugins = Plugins::new(&store, &clock);
         Ok(Arc::new(Self {
             home,
             clock,
@@ -66,6 +69,7 @@ impl Forge {
             calls,
             harnesses: Harnesses::default(),
             gateway,
+            plugins,
             dashboard,
             prompts: forge_prompt::Cache::default(),
             stopping: CancellationToken::new(),

@@ -12,6 +12,7 @@ mod rpc;
 // Everything that is running, and the other ways in.
 mod forge;
 mod gateway;
+mod plugins;
 mod web;
 
 // What those two share as HTTP servers.

@@ -12,6 +12,7 @@ use hyper::body::{Body, Incoming};
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
+use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
@@ -49,7 +50,7 @@ pub fn is_token(text: &str) -> bool {
     text.len() == TOKEN_DIGITS && text.bytes().all(|byte| byte.is_ascii_hexdigit())
 }
 
-/// Serves until it is dropped. Once `closing` is cancelled, each connection finishes its request and is closed.
+/// Serves until it is dropped.
 pub fn accept<A, F, B, E>(
     listener: std::net::TcpListener,
     closing: &CancellationToken,
@@ -76,21 +77,31 @@ where
                 }
             };
             let _ = stream.set_nodelay(true);
-            let (closing, service) = (closing.clone(), service_fn(answer.clone()));
-            let connection = http1::Builder::new()
-                .max_buf_size(BUFFER_BYTES)
-                .auto_date_header(false)
-                .serve_connection(TokioIo::new(stream), service);
-            tasks.spawn(async move {
-                let mut connection = std::pin::pin!(connection);
-                // How a connection ends is the concern of its two ends: its call has been booked either way.
-                if closing.run_until_cancelled(connection.as_mut()).await.is_none() {
-                    connection.as_mut().graceful_shutdown();
-                    let _ = connection.await;
-                }
-            });
+            tasks.spawn(converse(stream, closing.clone(), answer.clone()));
         }
     })
+}
+
+/// Serves one connection. Once `closing` is cancelled, it finishes its request and is closed.
+pub async fn converse<F, B, E>(
+    stream: impl AsyncRead + AsyncWrite + Unpin,
+    closing: CancellationToken,
+    answer: impl Fn(Request<Incoming>) -> F,
+) where
+    F: Future<Output = Result<Response<B>, E>>,
+    B: Body<Error: Into<Box<dyn Error + Send + Sync>>> + 'static,
+    E: Into<Box<dyn Error + Send + Sync>>,
+{
+    let connection = http1::Builder::new()
+        .max_buf_size(BUFFER_BYTES)
+        .auto_date_header(false)
+        .serve_connection(TokioIo::new(stream), service_fn(answer));
+    let mut connection = std::pin::pin!(connection);
+    // How a connection ends is the concern of its two ends: its call has been booked either way.
+    if closing.run_until_cancelled(connection.as_mut()).await.is_none() {
+        connection.as_mut().graceful_shutdown();
+        let _ = connection.await;
+    }
 }
 
 /// Whether a request is addressed to this machine, and comes from no web page but this port's own.

@@ -75,6 +75,11 @@ impl Home {
         self.socket().with_extension("loan")
     }
 
+    /// Where the daemon speaks JSON with agents' plugins.
+    pub fn plugin_socket(&self) -> PathBuf {
+        self.socket().with_extension("json")
+    }
+
     /// Creates the folders for data and for the socket, private to the user.
     pub fn prepare(&self) -> Result<(), HomeError> {
         let create = |path: &Path| {

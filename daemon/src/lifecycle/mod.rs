@@ -105,11 +105,13 @@ async fn serve(forge: &Arc<Forge>, lock: &mut Lock, detach: bool) -> Result<(), 
     // A write past the limit on file size then fails like any other, instead of ending the process.
     let _file_too_large = signal(SignalKind::from_raw(rustix::process::Signal::XFSZ.as_raw()))?;
     let lenders = Socket::bind(&forge.home, forge.home.loan_socket())?;
+    let plugins = Socket::bind(&forge.home, forge.home.plugin_socket())?;
     let clients = Socket::bind(&forge.home, forge.home.socket())?;
 
     forge.start();
     forge.tasks.spawn(Arc::clone(&forge.gateway).take_loans(lenders.incoming(forge.shutdown.clone())));
     forge.tasks.spawn(rpc::serve(Arc::clone(forge), clients.incoming(forge.shutdown.clone())));
+    forge.tasks.spawn(rpc::serve_json(Arc::clone(forge), plugins.incoming(forge.shutdown.clone())));
     tracing::info!(version = VERSION, pid = process::id(), "listening");
     if detach {
         let _ = writeln!(io::stdout(), "{READY}");

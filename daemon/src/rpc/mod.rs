@@ -6,10 +6,12 @@ mod compactions;
 mod daemon;
 mod gateway;
 mod history;
+mod json;
 mod ledger;
 mod masking;
 mod pages;
 mod partition;
+mod plugins;
 mod preamble;
 mod preferences;
 mod prices;
@@ -27,6 +29,7 @@ use std::sync::Arc;
 use forge_api::{DESCRIPTORS, WINDOW_BYTES, roomy, v1};
 use forge_context::Levers;
 use futures_util::{Stream, StreamExt};
+pub use json::serve_json;
 use tokio::net::UnixStream;
 use tonic::service::Routes;
 use tonic::transport::Server;
@@ -115,6 +118,7 @@ pub async fn serve(forge: Arc<Forge>, clients: impl Stream<Item = UnixStream> + 
         .add_service(v1::routing_server::RoutingServer::new(api.clone()))
         .add_service(v1::ledger_server::LedgerServer::new(api.clone()))
         .add_service(v1::sessions_server::SessionsServer::new(api.clone()))
+        .add_service(v1::plugins_server::PluginsServer::new(api.clone()))
         .add_service(v1::archive_server::ArchiveServer::new(api.clone()))
         .add_service(v1::compactions_server::CompactionsServer::new(api.clone()))
         .add_service(v1::gateway_server::GatewayServer::new(api.clone()))

@@ -110,6 +110,11 @@ impl Sessions {
         self.recent.lock().iter().map(|(_, session)| session).filter(is_running).cloned().collect()
     }
 
+    /// The one with this id whose calls pass the gateway.
+    pub fn at_gateway(&self, project: &Project, agent_id: &str) -> Option<Arc<Session>> {
+        self.find(project, "", Some(agent_id)).into_iter().find(|session| session.traffic.lock().calls > 0)
+    }
+
     /// Those with this name, the latest to call first. The agent's id is for when the name is empty or unknown.
     ///
     /// One name can have several, since an agent takes a new id when its history is cleared.

@@ -116,6 +116,14 @@ impl QuotaReport {
     }
 }
 
+impl WindowReport {
+    /// As an agent tells of it. `None` if that is no window.
+    pub fn named(name: String, used_share: f64, resets_at: Option<Timestamp>) -> Option<Self> {
+        let is_sound = name.len() <= MAX_NAME_BYTES && (0.0..=MAX_SHARE).contains(&used_share);
+        is_sound.then(|| Self { length: length_in(&name), name, used_share, resets_at })
+    }
+}
+
 /// Of a window that is named as `5h` or `7d_opus` are.
 fn length_in(name: &str) -> Option<SignedDuration> {
     let (count, unit) = name.split_at(name.find(|c: char| !c.is_ascii_digit())?);

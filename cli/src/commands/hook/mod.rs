@@ -1,6 +1,8 @@
 //! The commands that an agent runs at its own events. Each reads the event from standard input.
 
 mod compaction;
+mod event;
+mod exchange;
 mod transcript;
 mod turn;
 
@@ -15,10 +17,15 @@ use serde::de::DeserializeOwned;
 use crate::Cx;
 
 const PATIENCE: Duration = Duration::from_secs(10);
-const EVENT_BYTES: u64 = 1 << 20;
+/// An event may hold whole tool results.
+const EVENT_BYTES: u64 = forge_api::MAX_REQUEST_BYTES as u64;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
+    /// Answer any event of an agent's command hooks
+    Event(event::Args),
+    /// Hand the daemon a plugin's report, as JSON, and print its orders
+    Plugin,
     /// Before a compaction, say whether it should happen now; after it, print what the agent should remember
     Compaction(compaction::Args),
     /// Before a turn, print the model and effort to run it on
@@ -27,13 +34,17 @@ pub enum Command {
 
 pub async fn run(command: Command, cx: &Cx) -> Result<ExitCode> {
     match command {
+        Command::Event(args) => event::run(args, cx).await,
+        Command::Plugin => exchange::run(cx).await,
         Command::Compaction(args) => compaction::run(args, cx).await,
         Command::Turn => turn::run(cx).await,
     }
 }
 
 fn read_event<T: DeserializeOwned>() -> serde_json::Result<T> {
-    serde_json::from_reader(std::io::stdin().lock().take(EVENT_BYTES))
+    let mut bytes = Vec::new();
+    std::io::stdin().take(EVENT_BYTES).read_to_end(&mut bytes).map_err(serde_json::Error::io)?;
+    serde_json::from_slice(&bytes)
 }
 
 /// It never starts the daemon, since the agent is waiting.

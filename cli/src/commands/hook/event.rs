@@ -1,0 +1,108 @@
+//! `forgectl hook event`: the one command hook. It words an agent's event as a report, and the orders as its answer.
+
+use std::env;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::{Context, Result};
+use forge_api::v1::{NextCall, PluginCompaction, PluginOrders, PluginReport, Scope};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::exchange::{Stuck, exchange};
+use super::read_event;
+use crate::{Cx, render};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The agent that runs the hook
+    #[arg(long, value_parser = ["claude", "codex"])]
+    agent: String,
+}
+
+/// As both agents give it.
+#[derive(Deserialize)]
+struct Event {
+    hook_event_name: String,
+    #[serde(default)]
+    session_id: String,
+    agent_id: Option<String>,
+    cwd: Option<String>,
+    transcript_path: Option<PathBuf>,
+    /// Why a session starts.
+    source: Option<String>,
+    /// Who began a compaction.
+    trigger: Option<String>,
+}
+
+pub async fn run(Args { agent }: Args, cx: &Cx) -> Result<ExitCode> {
+    let event: Event = read_event().context("standard input must be a hook's event, as JSON with `hook_event_name`")?;
+    let report = event.report(agent, cx);
+    let is_asking = report.next.is_some();
+    let orders = match exchange(cx, report).await? {
+        Ok(orders) => orders,
+        Err(stuck) if is_asking && stuck.has_ceiling => without_the_daemon(stuck),
+        Err(_) => PluginOrders::default(),
+    };
+    render::raw(event.answer(orders).as_bytes())?;
+    Ok(ExitCode::SUCCESS)
+}
+
+/// Someone who is there is told once, and unattended work stops.
+fn without_the_daemon(Stuck { why, is_news, .. }: Stuck) -> PluginOrders {
+    let words = format!("Forge cannot hold your spending ceiling: {why}. `forgectl doctor` says more");
+    match env::var("CLAUDE_CODE_SESSION_ATTENDED").as_deref() {
+        Ok("0") => {
+            PluginOrders { refusal: Some(format!("{words}, and FORGE=off works without it.")), ..Default::default() }
+        }
+        _ => PluginOrders { say: is_news.then(|| format!("{words}.")).into_iter().collect(), ..Default::default() },
+    }
+}
+
+impl Event {
+    fn report(&self, agent: String, cx: &Cx) -> PluginReport {
+        let (name, is_claude) = (self.hook_event_name.as_str(), agent == "claude");
+        // The folder where the session began, whatever its shell has entered since.
+        let began = ["FORGE_RUN_DIR"]
+            .into_iter()
+            .chain(is_claude.then_some("CLAUDE_PROJECT_DIR"))
+            .find_map(|name| env::var(name).ok());
+        let dir = began.or(self.cwd.clone()).filter(|dir| Path::new(dir).is_absolute());
+        let transcript = self.transcript_path.clone().map(|main| match &self.agent_id {
+            Some(id) if is_claude => main.with_extension("").join(format!("subagents/agent-{id}.jsonl")),
+            _ => main,
+        });
+        let has_compacted = name == "SessionStart" && self.source.as_deref() == Some("compact");
+        let compaction = PluginCompaction { by_user: self.trigger.as_deref() == Some("manual") };
+        PluginReport {
+            scope: Some(Scope { dir: dir.unwrap_or_else(|| cx.dir.clone()), session: cx.session.clone() }),
+            agent,
+            agent_session: self.session_id.clone(),
+            subagent: self.agent_id.clone(),
+            transcript: transcript.map(|path| path.display().to_string()),
+            hook: true,
+            started: name == "SessionStart" && !has_compacted,
+            compacting: (name == "PreCompact").then_some(compaction),
+            compacted: has_compacted.then_some(compaction),
+            turn_ended: name == "Stop",
+            next: matches!(name, "UserPromptSubmit" | "PostToolBatch").then(NextCall::default),
+            exited: name == "SessionEnd",
+            ..PluginReport::default()
+        }
+    }
+
+    fn answer(&self, PluginOrders { refusal, instructions, notes, say, .. }: PluginOrders) -> String {
+        let name = &self.hook_event_name;
+        let mut answer = match refusal {
+            _ if name == "PreCompact" => return instructions,
+            Some(why) if name == "UserPromptSubmit" => json!({"decision": "block", "reason": why}),
+            Some(why) => json!({"continue": false, "stopReason": why}),
+            None if notes.is_empty() => Value::Null,
+            None => json!({"hookSpecificOutput": {"hookEventName": name, "additionalContext": notes}}),
+        };
+        if !say.is_empty() {
+            answer["systemMessage"] = say.join("\n").into();
+        }
+        if answer.is_null() { String::new() } else { answer.to_string() }
+    }
+}

@@ -1,0 +1,87 @@
+//! The way in for what runs inside an agent. Each report is a [`Visit`], and [`Plugins`] holds what lasts between them.
+
+mod command;
+mod visit;
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::{SignedDuration, Timestamp};
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+pub use visit::{Admission, Speaker, Visit};
+
+use crate::calls::Flight;
+use crate::clock::Clock;
+use crate::store::{Batch, Store, StoreError, Table};
+
+const SWITCHES: usize = 1024;
+const SWITCHES_LAST: Duration = Duration::from_secs(90 * 86_400);
+/// How exact the times of a [`Way`] are, which spares each call a write.
+const WAY_PRECISION: SignedDuration = SignedDuration::from_mins(10);
+
+/// A session's number, and a sub-agent.
+type Caller = (u64, Option<String>);
+
+pub struct Plugins {
+    /// The call that each conversation has announced, with the plugin's name for it.
+    announced: Mutex<HashMap<Caller, (String, Flight)>>,
+    /// By an agent's session id, whether the user has stopped the levers.
+    switches: Table<bool>,
+    /// One row, by agent.
+    ways: Table<BTreeMap<String, Way>>,
+    store: Arc<Store>,
+    clock: Clock,
+}
+
+/// How an agent's calls have last been announced.
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Way {
+    pub plugin_at: Option<Timestamp>,
+    pub hook_at: Option<Timestamp>,
+    pub missing: Vec<String>,
+}
+
+impl Plugins {
+    pub fn new(store: &Arc<Store>, clock: &Clock) -> Self {
+        Self {
+            announced: Mutex::default(),
+            switches: Table::new(store, clock, "levers-off", SWITCHES, SWITCHES),
+            ways: Table::new(store, clock, "ways", 1, 1),
+            store: Arc::clone(store),
+            clock: clock.clone(),
+        }
+    }
+
+    pub fn ways(&self) -> BTreeMap<String, Way> {
+        self.ways.get(&self.ways.key(["all"])).map(|row| row.value.clone()).unwrap_or_default()
+    }
+
+    pub fn note_way(&self, speaker: &Speaker, missing: Vec<String>) {
+        let (mut ways, now) = (self.ways(), self.clock.now());
+        let way = ways.entry(speaker.program.clone()).or_default();
+        let (own, other) =
+            if speaker.hook { (&mut way.hook_at, way.plugin_at) } else { (&mut way.plugin_at, way.hook_at) };
+        let is_known = own.replace(now).is_some_and(|at| Some(at) > other && now.duration_since(at) < WAY_PRECISION);
+        let is_same = speaker.hook || std::mem::replace(&mut way.missing, missing) == way.missing;
+        if !(is_known && is_same) {
+            let mut batch = Batch::default();
+            self.ways.put(&mut batch, self.ways.key(["all"]), ways);
+            drop(self.store.commit(batch));
+        }
+    }
+
+    fn is_switched_off(&self, agent_session: &str) -> bool {
+        self.switches.get(&self.switches.key([agent_session])).is_some_and(|row| row.value)
+    }
+
+    /// It blocks.
+    fn switch(&self, agent_session: &str, off: bool) -> Result<(), StoreError> {
+        let mut batch = Batch::default();
+        self.switches.put(&mut batch, self.switches.key([agent_session]), off);
+        self.store.commit(batch).wait()?;
+        self.switches.sweep(SWITCHES_LAST)
+    }
+}

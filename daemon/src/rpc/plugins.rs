@@ -1,0 +1,150 @@
+//! `forge.v1.Plugins`.
+
+use std::sync::Arc;
+
+use forge_api::v1::plugins_server::Plugins;
+use forge_api::v1::{EndedCall, ListWaysRequest, PluginOrders, PluginReport, PluginTurn, Way, Ways};
+use forge_context::compact::PRIORITIES;
+use forge_models::{Extras, Service, Usd};
+use forge_routing::Choice;
+use forge_sf::Tag;
+use forge_wire::response::Report;
+use jiff::Timestamp;
+use tonic::{Request, Response};
+
+use super::{Api, Reply, ledger, routing};
+use crate::calls::Hints;
+use crate::conversations::AgentName;
+use crate::error::Error;
+use crate::learning::{Means, Steering};
+use crate::plugins::{Admission, Speaker, Visit};
+use crate::runs::Ask;
+use crate::runs::turns::Taker;
+use crate::sessions::check_name;
+use crate::upstream::{Login, WindowReport};
+
+#[tonic::async_trait]
+impl Plugins for Api {
+    async fn exchange(&self, request: Request<PluginReport>) -> Reply<PluginOrders> {
+        // What a plugin has reported is booked even if it stops waiting.
+        let exchange = self.tasks.spawn(self.clone().take(request.into_inner()));
+        Ok(Response::new(exchange.await.map_err(|error| Error::Internal(error.to_string()))??))
+    }
+
+    async fn list_ways(&self, _: Request<ListWaysRequest>) -> Reply<Ways> {
+        let time = |at: Option<Timestamp>| at.map(|at| at.to_string());
+        let ways = self.plugins.ways().into_iter().map(|(agent, way)| Way {
+            agent,
+            plugin_at: time(way.plugin_at),
+            hook_at: time(way.hook_at),
+            missing: way.missing,
+        });
+        Ok(Response::new(Ways { ways: ways.collect() }))
+    }
+}
+
+impl Api {
+    async fn visit(&self, report: &PluginReport) -> Result<Visit, Error> {
+        let names = [&report.agent, &report.agent_session].into_iter().chain(&report.subagent).chain(&report.missing);
+        names.map(String::as_str).try_for_each(check_name)?;
+        let (project, session) = self.scope(report.scope.clone()).await?;
+        let agent_session = Some(report.agent_session.clone()).filter(|id| !id.is_empty());
+        let login = match report.login.as_str() {
+            "" => None,
+            "key" => Some(Login::Key),
+            "subscription" => Some(Login::Subscription),
+            _ => return Err(Error::invalid("login must be \"key\", \"subscription\" or empty")),
+        };
+        let speaker = Speaker {
+            program: report.agent.clone(),
+            time: time(report.time_ms)?,
+            off: report.off,
+            hook: report.hook,
+            gateway: report.gateway,
+            login,
+        };
+        let agent = AgentName { project, session, agent_session, subagent: report.subagent.clone() };
+        Ok(Visit::new(Arc::clone(&self.0), agent, speaker))
+    }
+
+    async fn take(self, report: PluginReport) -> Result<PluginOrders, Error> {
+        let visit = self.visit(&report).await?;
+        let mut orders = PluginOrders { socket: self.home.plugin_socket().display().to_string(), ..Default::default() };
+        let is_rare = report.started || report.turn.is_some() || report.compacting.or(report.compacted).is_some();
+        if is_rare && let Some(path) = &report.transcript {
+            self.conversations.register(&visit.agent, Some(path.into()), None).await;
+        }
+        let windows = report
+            .quota
+            .into_iter()
+            .filter_map(|window| WindowReport::named(window.name, window.used_share, time(window.resets_at_ms).ok()?));
+        let quota = visit.quota(windows.collect());
+        for call in report.ended {
+            let (hints, reported) = ended(&call)?;
+            visit.book(call.id, hints, &reported, quota.as_ref()).await;
+        }
+        if report.compacting.is_some() && visit.has_levers() {
+            orders.instructions = PRIORITIES.into();
+        }
+        if report.compacted.is_some() && visit.has_levers() {
+            orders.notes = self.conversations.notes(&visit.agent).await;
+        }
+        if let Some(turn) = report.turn {
+            let (own, steering, kind) = own_choice(&turn)?;
+            if let Some(chosen) = visit.choose(own, steering, kind, turn.prompt).await? {
+                orders.effort = routing::effort(chosen.effort);
+                orders.model = Some(chosen.model).filter(|model| report.subagent.is_some() && *model != turn.model);
+            }
+        }
+        if let Some(next) = report.next {
+            self.plugins.note_way(&visit.speaker, report.missing);
+            match visit.admit(next.id, &next.model).await {
+                Admission::Go => {}
+                Admission::Wait => orders.wait = true,
+                Admission::Refused(why) => orders.refusal = Some(why),
+            }
+        }
+        if let Some(command) = report.command {
+            orders.text = visit.command(&command).await?;
+        }
+        if report.exited {
+            visit.exit();
+        }
+        orders.spent_usd = (report.started || report.turn_ended).then(|| visit.sum().cost.dollars());
+        orders.has_ceiling = visit.has_ceiling();
+        Ok(orders)
+    }
+}
+
+fn time(milliseconds: Option<i64>) -> Result<Option<Timestamp>, Error> {
+    milliseconds.map(Timestamp::from_millisecond).transpose().map_err(Error::invalid)
+}
+
+fn ended(call: &EndedCall) -> Result<(Hints, Report), Error> {
+    check_name(&call.model)?;
+    let is = |purpose| call.purpose == purpose;
+    let (compaction, keep_alive, aside) = (is("compaction"), is("keep_alive"), is("aside"));
+    let hints = Hints { time: time(call.sent_ms)?, compaction, keep_alive, aside, ..Hints::default() };
+    let cost = call.cost_usd.map(Usd::checked).transpose()?;
+    let report = Report {
+        model: Some(call.model.clone()),
+        usage: call.tokens.as_ref().map(ledger::usage).or(cost.map(|_| Default::default())),
+        usage_is_final: !call.cut,
+        extras: Extras { cost, service: Service::named(call.speed()), ..Extras::default() },
+        calls_tool: call.calls_tool,
+        ..Report::default()
+    };
+    Ok((hints, report))
+}
+
+fn own_choice(turn: &PluginTurn) -> Result<(Option<Choice>, Steering, Option<Tag>), Error> {
+    let own = Ask::parse(forge_routing::TURN, "", &[], Some(turn.model.clone()))?.with_effort(turn.effort.clone())?;
+    let steering = Steering {
+        means: Means::EachTurn,
+        keeps_model: turn.picked_model,
+        keeps_effort: turn.picked_effort,
+        effort_keeps_cache: turn.effort_keeps_cache,
+    };
+    let choice = own.session_model.map(|model| Choice { model, effort: own.session_effort });
+    Ok((choice, steering, turn.subagent_kind.as_deref().and_then(Taker::kind)))
+}

@@ -1,0 +1,2 @@
+/** The installed copy has the whole path here. */
+export const FORGECTL = "forgectl";
