@@ -105,3 +105,21 @@ fn an_alert_runs_the_users_command_once_and_never_a_projects() {
     (0..2).for_each(|_| drop(rig.send_with(&talk::hello(), &SUBSCRIPTION)));
     assert_eq!(said(2), format!("{first}user quota_alert 90% of Claude's 5h quota is used\n"));
 }
+
+#[test]
+fn a_ceiling_that_refuses_short_of_its_amount_sends_the_last_alert_once_and_it_holds_until_there_is_room() {
+    let (rig, _) = rig();
+    let (forge, log) = (&rig.forge, rig.forge.root().join("alerts"));
+    forge.user_preferences(&format!("alert_command: 'echo \"$FORGE_ALERT\" >> {}'", log.display()));
+    forge.preferences("budget_ceiling: 10");
+    book(forge, ".", "9.9999");
+    let is_refused = || crate::client::call(&rig.url, &talk::messages("a", 1), &[]).status == 402;
+    let is_shown = || forge.ok(&["statusline"]).contains("calls are refused");
+    assert!(!is_shown() && is_refused() && is_refused());
+    let sent = || fs::read_to_string(&log).unwrap_or_default().matches("calls are refused").count();
+    eventually("the command", || sent() > 0);
+    rig.restart_after_kill();
+    assert!(is_shown() && is_refused());
+    forge.preferences("budget_ceiling: 20");
+    assert_eq!((is_shown(), is_refused(), sent()), (false, false, 1));
+}

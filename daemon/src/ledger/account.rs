@@ -21,6 +21,8 @@ pub struct Account {
     /// The subscription that answered the latest call, if one did.
     pub subscription: Option<String>,
     pub totals: Totals,
+    /// Of this project's calls, the latest first.
+    pub refusals: Vec<super::alerts::Refusal>,
 }
 
 impl Account {
@@ -40,6 +42,7 @@ impl Account {
 
     pub fn reset(&mut self, now: Timestamp) {
         (self.reset_at, self.resets) = (Some(now), self.resets + 1);
+        self.refusals.clear();
     }
 }
 

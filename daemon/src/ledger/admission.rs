@@ -18,7 +18,7 @@ pub(super) enum Verdict {
     Wait,
     /// With the reason.
     Warn(String),
-    Refuse(String),
+    Refuse(String, Holder),
 }
 
 impl State {
@@ -40,13 +40,14 @@ impl State {
         if let Some(cap) = session.and_then(|name| self.session(name).cap) {
             let limit = Limit { ceiling: Some(cap.amount), ..Limit::default() };
             let ceiling = Ceiling { session, ..of(Holder::Session, limit, Some(self.keys.project())) };
-            all.push((ceiling, Standing::new(Holder::Session, limit, cap.spent)));
+            let spend = shares.with_refusals(&ceiling, Standing::new(Holder::Session, limit, cap.spent));
+            all.push((ceiling, spend));
         }
         all
     }
 
     /// Those that can stop work. A project with no ceiling of its own has the user's, which is not held twice.
-    fn binding<'a>(
+    pub(super) fn binding<'a>(
         &'a self,
         shares: &Shares,
         budget: &Budget,
@@ -69,20 +70,13 @@ impl State {
         self.binding(&self.pool.lock(), budget, session).into_iter().map(|(_, spend)| spend).collect()
     }
 
-    /// The pressure on routing: the largest share that is spent of any ceiling, or of the subscription's binding window.
-    pub fn budget_used(&self, budget: &Budget) -> Option<f64> {
-        let windows = self.account.subscription.iter().flat_map(|subscription| self.quota.windows_of(subscription));
-        let quota = windows.filter(|window| window.binding).map(|window| window.used_share);
-        self.spends(budget, None).iter().filter_map(Standing::used).chain(quota).reduce(f64::max)
-    }
-
     /// Lets a run in, or refuses it. Under a ceiling that only warns, it returns the warning.
     ///
     /// No other project can take the money before the run is saved.
     pub fn admit(&self, budget: &Budget, wanted: Usd, session: Option<&str>) -> Result<Option<String>, Error> {
         let (mut shares, hold) = (self.pool.lock(), self.run_hold(wanted, session.unwrap_or_default()));
         let warning = match self.judge(&shares, budget, &hold, false) {
-            Verdict::Refuse(why) => return Err(Error::OverBudget(why)),
+            Verdict::Refuse(why, _) => return Err(Error::OverBudget(why)),
             Verdict::Warn(why) => Some(why),
             Verdict::Go | Verdict::Wait => None,
         };
@@ -93,7 +87,7 @@ impl State {
     /// Whether a run of this cost fits, and if not, why.
     pub fn check(&self, budget: &Budget, wanted: Usd, session: Option<&str>) -> Result<(), String> {
         match self.judge(&self.pool.lock(), budget, &self.run_hold(wanted, session.unwrap_or_default()), false) {
-            Verdict::Refuse(why) | Verdict::Warn(why) => Err(why),
+            Verdict::Refuse(why, _) | Verdict::Warn(why) => Err(why),
             Verdict::Go | Verdict::Wait => Ok(()),
         }
     }
@@ -118,7 +112,7 @@ impl State {
             let refuses = ceiling.limit.enforcement.refuses();
             let standing = with(if can_wait && refuses { |_| Usd::ZERO } else { |call| call.expected });
             match (fits(&standing), refuses) {
-                (false, true) => return Verdict::Refuse(standing.refusal(hold.expected)),
+                (false, true) => return Verdict::Refuse(standing.refusal(hold.expected), ceiling.holder),
                 (false, false) if verdict == Verdict::Go => verdict = Verdict::Warn(standing.refusal(hold.expected)),
                 (true, true) if can_wait && !fits(&with(|call| call.worst)) => verdict = Verdict::Wait,
                 _ => {}

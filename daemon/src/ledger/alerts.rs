@@ -1,4 +1,5 @@
-//! Saying that a ceiling or a quota is nearly used up. Each [`Alert`] goes to those who watch, and to the user's command.
+//! Saying that a ceiling or a quota is nearly used up. An alert goes once to those who watch, and to the user's
+//! command. Which of them hold now follows from each [`Standing`].
 
 use std::collections::VecDeque;
 use std::process::Stdio;
@@ -9,12 +10,14 @@ use forge_config::Budget;
 use forge_models::Usd;
 use jiff::{SignedDuration, Timestamp};
 use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
 use tokio::io::AsyncWriteExt;
 
-use super::pool::Pool;
+use super::pool::{Ceiling, Pool, Shares};
 use super::{Holder, Ledger, Standing, State};
 use crate::clock::Clock;
 use crate::events::Kind;
+use crate::store::Batch;
 
 const PERCENTS: [u8; 3] = [75, 90, 100];
 const KEPT: usize = 20;
@@ -22,16 +25,20 @@ const COMMAND_PATIENCE: Duration = Duration::from_secs(30);
 /// Every project reloads the user's preferences within this time of a change.
 const ONE_RELOAD: SignedDuration = SignedDuration::from_secs(5);
 
-#[derive(Clone, Debug)]
-pub struct Alert {
-    pub time: Timestamp,
-    /// The folder of the project that set it off.
-    pub project: String,
-    pub message: String,
+/// A call that a ceiling refused. Spend stops short of a ceiling, so its share alone does not show that.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Refusal {
+    /// The ceiling's project, session and amount.
+    by: (Option<String>, Option<String>, Option<Usd>),
+    counted: Usd,
+    wanted: Usd,
+    /// When the ceiling's period ends.
+    until: Option<Timestamp>,
 }
 
 pub struct Alerts {
-    recent: Mutex<VecDeque<Alert>>,
+    /// The latest that went to all projects.
+    shared: Mutex<VecDeque<(Timestamp, String)>>,
     /// `alert_command`, from the user's own preferences.
     pub command: Mutex<Option<String>>,
     /// Held across a booking, so that of two projects only one sees a shared ceiling's threshold pass.
@@ -46,21 +53,57 @@ pub fn thresholds(used: f64) -> impl Iterator<Item = u8> {
     PERCENTS.into_iter().filter(move |percent| used * 100.0 + 1e-9 >= f64::from(*percent))
 }
 
+impl Ceiling<'_> {
+    fn name(&self) -> (Option<String>, Option<String>, Option<Usd>) {
+        (self.project.map(Into::into), self.session.map(Into::into), self.limit.ceiling)
+    }
+}
+
+impl Shares {
+    /// From a refusal until the ceiling changes or starts afresh, or as much as was refused has been spent after all.
+    pub(super) fn with_refusals(&self, ceiling: &Ceiling<'_>, standing: Standing) -> Standing {
+        let holds = |refusal: &Refusal| {
+            (refusal.counted..refusal.counted + refusal.wanted).contains(&standing.counted())
+                && refusal.by == ceiling.name()
+                && refusal.until.is_none_or(|until| self.clock.now() < until)
+        };
+        let has_refused = self.under(ceiling.project).flat_map(|share| &share.refusals).any(holds);
+        Standing {
+            refusing: ceiling.limit.enforcement.refuses() && (has_refused || standing.used() >= Some(1.0)),
+            ..standing
+        }
+    }
+}
+
 impl Standing {
     /// One message for each threshold that is reached.
     pub fn alerts(&self) -> Vec<String> {
+        self.levels().into_iter().map(|(_, message)| message).collect()
+    }
+
+    /// A refusal stands for the last threshold.
+    fn levels(&self) -> Vec<(u8, String)> {
         let (spent, ceiling, whose) = (self.counted(), self.limit.ceiling.unwrap_or_default(), self.whose());
         let reached = thresholds(self.used().filter(|_| spent > Usd::ZERO).unwrap_or_default());
-        reached.map(|percent| format!("{percent}% of the budget{whose} is spent: {spent} of {ceiling}")).collect()
+        let mut levels: Vec<_> = reached
+            .map(|percent| (percent, format!("{percent}% of the budget{whose} is spent: {spent} of {ceiling}")))
+            .collect();
+        if self.refusing && levels.len() < PERCENTS.len() && ceiling > Usd::ZERO {
+            levels.push((100, format!("The budget{whose} has no room for the next call, so calls are refused: {spent} of {ceiling} is spent")));
+        }
+        levels
     }
 }
 
 /// The alerts of `after` that `before` did not have, each with whether it concerns all projects.
 fn passed(before: &[Standing], after: &[Standing]) -> Vec<(String, bool)> {
     let new = |now: &Standing| {
-        let had = before.iter().find(|then| then.holder == now.holder).map_or(0, |then| then.alerts().len());
-        let is_shared = now.holder == Holder::User;
-        now.alerts().into_iter().skip(had).map(move |message| (message, is_shared))
+        let then = before.iter().find(|then| then.holder == now.holder);
+        let (had, is_shared) = (then.and_then(|then| Some(then.levels().pop()?.0)), now.holder == Holder::User);
+        now.levels()
+            .into_iter()
+            .filter(move |(level, _)| Some(*level) > had)
+            .map(move |(_, message)| (message, is_shared))
     };
     after.iter().flat_map(new).collect()
 }
@@ -86,61 +129,75 @@ impl Ledger {
         alerts.into_iter().map(|(message, _)| message).collect()
     }
 
+    /// Notes that the ceiling of this holder has refused a call.
+    pub(super) fn refused(&self, state: &mut State, budget: &Budget, session: &str, holder: &Holder, wanted: Usd) {
+        let shares = self.pool.lock();
+        let own =
+            state.binding(&shares, budget, Some(session)).into_iter().find(|(ceiling, _)| ceiling.holder == *holder);
+        let Some((ceiling, spend)) = own.filter(|(_, spend)| !spend.refusing) else { return };
+        let (by, counted) = (ceiling.name(), spend.counted());
+        let refusal = Refusal { by, counted, wanted, until: shares.complete(&ceiling, spend).pace.renews_at };
+        drop(shares);
+        let mut batch = Batch::default();
+        self.alerting_in(Some(session), state, budget, |state| {
+            state.account.refusals.insert(0, refusal);
+            state.account.refusals.truncate(KEPT);
+            state.save_account(&mut batch);
+        });
+        drop(self.store.commit(batch));
+    }
+
     /// Sends the alerts that a change to the budget itself sets off.
     pub fn alert_on_change(&self, old: &Budget, new: &Budget) {
         let Ok(state) = self.lock() else { return };
         let (_in_order, now) = (self.alerts.order.lock(), self.clock.now());
         for (message, is_shared) in passed(&state.spends(old, None), &state.spends(new, None)) {
-            let is_this = |alert: &Alert| alert.message == message && now.duration_since(alert.time) < ONE_RELOAD;
-            if !(is_shared && self.alerts.recent().iter().any(is_this)) {
+            let is_this = |(at, sent): &(Timestamp, String)| *sent == message && now.duration_since(*at) < ONE_RELOAD;
+            if !(is_shared && self.alerts.shared.lock().iter().any(is_this)) {
                 self.alert(Kind::BudgetAlert, &message, is_shared);
             }
         }
     }
 
     pub(super) fn alert(&self, kind: Kind, message: &str, is_shared: bool) {
-        let Alerts { recent, command, pool, clock, .. } = &*self.alerts;
+        let Alerts { shared, command, pool, clock, .. } = &*self.alerts;
         let audience = match is_shared {
             true => pool.lock().under(None).filter_map(|share| share.events.clone()).collect(),
             false => vec![Arc::clone(&self.events)],
         };
         audience.iter().for_each(|events| events.send(kind, message.to_owned()));
-        let alert = Alert { time: clock.now(), project: self.path(), message: message.to_owned() };
         if let Some(command) = command.lock().clone() {
-            let (alert, events) = (alert.clone(), Arc::clone(&self.events));
+            let (message, project, events) = (message.to_owned(), self.path(), Arc::clone(&self.events));
             tokio::spawn(async move {
-                if let Err(failure) = run(&command, kind, &alert).await {
+                if let Err(failure) = run(&command, kind, &message, &project).await {
                     events.notice(format!("alert_command {failure}; check it in your own preferences"));
                 }
             });
         }
-        let mut recent = recent.lock();
-        recent.push_front(alert);
-        recent.truncate(KEPT);
+        if is_shared {
+            let mut shared = shared.lock();
+            shared.push_front((clock.now(), message.to_owned()));
+            shared.truncate(KEPT);
+        }
     }
 }
 
 impl Alerts {
     pub(super) fn new(pool: &Arc<Pool>, clock: &Clock) -> Self {
-        let (recent, command, order) = Default::default();
-        Self { recent, command, order, pool: Arc::clone(pool), clock: clock.clone() }
-    }
-
-    /// Since the daemon started, the latest first.
-    pub fn recent(&self) -> Vec<Alert> {
-        self.recent.lock().iter().cloned().collect()
+        let (shared, command, order) = Default::default();
+        Self { shared, command, order, pool: Arc::clone(pool), clock: clock.clone() }
     }
 }
 
 /// The alert reaches the command as data, never as part of its text.
-async fn run(command: &str, kind: Kind, alert: &Alert) -> Result<(), String> {
+async fn run(command: &str, kind: Kind, message: &str, project: &str) -> Result<(), String> {
     let mut shell = tokio::process::Command::new("/bin/sh");
-    shell.args(["-c", command, "forge-alert", &alert.message]);
-    shell.env("FORGE_ALERT", &alert.message).env("FORGE_ALERT_KIND", kind.name()).env("FORGE_PROJECT", &alert.project);
+    shell.args(["-c", command, "forge-alert", message]);
+    shell.env("FORGE_ALERT", message).env("FORGE_ALERT_KIND", kind.name()).env("FORGE_PROJECT", project);
     shell.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).kill_on_drop(true);
     let mut child = shell.spawn().map_err(|error| format!("could not be started ({error})"))?;
     if let Some(mut input) = child.stdin.take() {
-        let _ = input.write_all(format!("{}\n", alert.message).as_bytes()).await;
+        let _ = input.write_all(format!("{message}\n").as_bytes()).await;
     }
     match tokio::time::timeout(COMMAND_PATIENCE, child.wait()).await {
         Ok(Ok(status)) if status.success() => Ok(()),

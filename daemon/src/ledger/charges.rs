@@ -137,7 +137,11 @@ impl Ledger {
                 };
                 let mut shares = self.pool.lock();
                 match state.judge(&shares, &budget, &hold, true) {
-                    Verdict::Refuse(why) => return Err(Error::OverBudget(why)),
+                    Verdict::Refuse(why, holder) => {
+                        drop(shares);
+                        self.refused(&mut state, &budget, &origin.session, &holder, cost.likely);
+                        return Err(Error::OverBudget(why));
+                    }
                     Verdict::Wait => return Ok(None),
                     Verdict::Go | Verdict::Warn(_) => shares.of(self.keys.project()).calls.insert(id.clone(), hold),
                 };

@@ -232,6 +232,7 @@ impl State {
         share.path.clone_from(&account.path);
         share.within.clone_from(&account.within);
         share.reset_at = account.reset_at;
+        share.refusals.clone_from(&account.refusals);
         share.runs = self.open_runs.values().map(|run| (hold(run), run.lease_until)).collect();
     }
 

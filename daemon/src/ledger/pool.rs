@@ -12,6 +12,7 @@ use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::Notify;
 
 use super::Count;
+use super::alerts::Refusal;
 use super::calendar::{Calendar, Term};
 use super::standing::{Holder, Standing};
 use crate::clock::Clock;
@@ -28,7 +29,7 @@ pub struct Shares {
     /// By the project's key.
     pub by_project: HashMap<String, Share>,
     calendar: Calendar,
-    clock: Clock,
+    pub(super) clock: Clock,
 }
 
 #[derive(Default)]
@@ -37,6 +38,7 @@ pub struct Share {
     pub within: Vec<String>,
     pub count: Count,
     pub reset_at: Option<Timestamp>,
+    pub refusals: Vec<Refusal>,
     /// As the preferences last gave it, if they have been read.
     pub budget: Option<Budget>,
     pub events: Option<Arc<Events>>,
@@ -114,7 +116,7 @@ impl Shares {
             None => counts.map(|count| count.total).sum(),
         };
         let reset_at = ceiling.project.and_then(|project| self.by_project.get(project)?.reset_at);
-        Standing { reset_at, ..Standing::new(ceiling.holder.clone(), ceiling.limit, sum) }
+        self.with_refusals(ceiling, Standing { reset_at, ..Standing::new(ceiling.holder.clone(), ceiling.limit, sum) })
     }
 
     /// Completes what [`Self::spend`] gave, for a reader.

@@ -41,6 +41,8 @@ pub struct Standing {
     pub reserved: Usd,
     pub reset_at: Option<Timestamp>,
     pub pace: Pace,
+    /// It has no room for the calls that come.
+    pub refusing: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -62,8 +64,8 @@ impl Standing {
             Counts::Billed => (sum.billed(), sum.unpriced - sum.subscription_unpriced),
         };
         let (subscription, guessed) = (sum.subscription, sum.counted(limit.counts) - spent);
-        let (reserved, reset_at, pace) = Default::default();
-        Self { holder, limit, spent, subscription, unpriced, guessed, reserved, reset_at, pace }
+        let (reserved, reset_at, pace, refusing) = Default::default();
+        Self { holder, limit, spent, subscription, unpriced, guessed, reserved, reset_at, pace, refusing }
     }
 
     /// All that counts against the ceiling.

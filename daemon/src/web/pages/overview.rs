@@ -1,7 +1,7 @@
 //! The dashboard's first page: all projects, or one of them.
 
+use jiff::Span;
 use jiff::civil::Date;
-use jiff::{SignedDuration, Span};
 use maud::{Markup, html};
 
 use super::sessions::{self, Session};
@@ -9,11 +9,8 @@ use super::{ALL_TIME, Content, RANGES, Range, Scene, USUAL_RANGE, View, limits, 
 use crate::error::Error;
 use crate::ledger::{By, Query, Sum};
 use crate::web::html::charts::{Legend, spend_over_time};
-use crate::web::html::figures::{ago, last_part};
+use crate::web::html::figures::last_part;
 use crate::web::html::{card, heading, notes, prose, text};
-
-const ALERTS: usize = 3;
-const ALERTS_STAY: SignedDuration = SignedDuration::from_hours(24);
 
 pub fn content(scene: &Scene) -> Result<Content, Error> {
     let (view, today) = (scene.view, scene.now.date());
@@ -84,18 +81,10 @@ fn ranges(view: &View, shown: Range) -> Markup {
 }
 
 fn alerts(scene: &Scene, project: Option<&str>) -> Markup {
-    let mut alerts = scene.sources.projects.ledgers.alerts.recent();
-    alerts.retain(|alert| scene.now.timestamp().duration_since(alert.time) < ALERTS_STAY);
-    alerts.retain(|alert| project.is_none_or(|project| project == alert.project));
-    html! {
-        @if !alerts.is_empty() {
-            ul.alerts #alerts aria-label="Alerts" {
-                @for alert in alerts.iter().take(ALERTS) {
-                    li.spread { span { (alert.message) } small { (last_part(&alert.project)) ", " (ago(alert.time, &scene.now)) } }
-                }
-            }
-        }
-    }
+    let standings = scene.sources.projects.ledgers.standings().into_iter();
+    let shown = standings.filter(|(path, _)| path.is_empty() || project.is_none_or(|project| project == path));
+    let alerts: Vec<_> = shown.filter_map(|(_, standing)| standing.alerts().pop()).collect();
+    html! { @if !alerts.is_empty() { ul.alerts #alerts aria-label="Alerts" { @for alert in alerts { li { (alert) } } } } }
 }
 
 fn welcome() -> Markup {
