@@ -1,4 +1,4 @@
-//! `forgectl setup`, and the launchers that it writes.
+//! `forgectl setup`, and what `doctor` makes of it.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -7,13 +7,17 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use forge_testkit::{Output, Sandbox};
-use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 
 use crate::fake;
 
-const VS_CODE: &str = ".config/Code/User/settings.json";
+const CLAUDE: &str = ".claude/settings.json";
+const CODEX: &str = ".codex/config.toml";
+const HOOKS: &str = ".codex/hooks.json";
+const PLUGINS: &str = ".local/share/forge-plugins";
 const LAUNCHERS: &str = ".local/share/forge-launchers";
+/// A home before and after `setup --yes --routing` of the release that wrote launchers.
+const OLD_HOME: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/home-1");
 
 /// A user with a fake `claude`, and a copy of Forge that can be broken.
 struct User(Sandbox);
@@ -40,56 +44,81 @@ impl User {
         Output::of(self.command("forgectl").arg("setup").args(args), typed.as_bytes()).ok()
     }
 
-    /// As typed in a new terminal.
-    fn types(&self, line: &str) -> Output {
-        let _ = fs::remove_file(self.0.project().join("env"));
-        Output::of(self.command("sh").args(["-c", &format!(". ~/.bashrc; {line}")]), b"")
+    fn with_old_home(state: &str) -> Self {
+        let user = Self::new(&[]);
+        let (from, home) = (Path::new(OLD_HOME).join(state), user.0.user_home());
+        for (path, content) in files(&from) {
+            let Some(text) = content else { continue };
+            let text = text.replace("@HOME@", home.to_str().unwrap()).replace("@BIN@", user.0.root().to_str().unwrap());
+            user.0.write("file", text);
+            // Copied by another process: a file that this one has open for writing may be busy when it is run.
+            assert!(user.0.program("install").args(["-D", "file"]).arg(home.join(path)).status().unwrap().success());
+        }
+        user
     }
 
-    fn went_through_forge(&self) -> bool {
-        fake::var(&self.0, "ANTHROPIC_BASE_URL").is_some()
+    fn types(&self, line: &str) -> Output {
+        Output::of(self.command("sh").args(["-c", line]), b"{}")
+    }
+
+    fn doctor(&self) -> String {
+        self.types("forgectl doctor").stdout
+    }
+
+    fn write(&self, path: &str, text: &str) {
+        self.0.write(self.0.user_home().join(path), text);
+    }
+
+    fn json(&self, path: &str) -> Value {
+        self.read(path).trim_start_matches('\u{feff}').parse().unwrap()
     }
 
     fn read(&self, path: &str) -> String {
         fs::read_to_string(self.0.user_home().join(path)).unwrap()
     }
 
-    fn files(&self) -> BTreeMap<PathBuf, Option<Vec<u8>>> {
-        fn walk(path: &Path) -> Vec<PathBuf> {
-            let inside = fs::read_dir(path).into_iter().flatten().flat_map(|entry| walk(&entry.unwrap().path()));
-            inside.chain([path.to_owned()]).collect()
-        }
-        walk(&self.0.user_home()).into_iter().map(|path| (path.clone(), fs::read(path).ok())).collect()
+    fn files(&self) -> BTreeMap<PathBuf, Option<String>> {
+        files(&self.0.user_home())
     }
+}
+
+/// A folder has no text.
+fn files(root: &Path) -> BTreeMap<PathBuf, Option<String>> {
+    fn walk(path: &Path) -> Vec<PathBuf> {
+        let inside = fs::read_dir(path).into_iter().flatten().flat_map(|entry| walk(&entry.unwrap().path()));
+        inside.chain([path.to_owned()]).collect()
+    }
+    walk(root).iter().map(|path| (path.strip_prefix(root).unwrap().into(), fs::read_to_string(path).ok())).collect()
 }
 
 #[test]
 fn setup_asks_first_changes_once_and_is_undone_to_the_byte() {
     let user = User::new(&[
-        ("dotfiles/bashrc", "alias ll='ls -l'"),
-        (".claude/settings.json", "\u{feff}{\r\n\t\"permissions\": {\"defaultMode\": \"plan\"}\r\n}"),
-        (VS_CODE, "{\n    // large\n    \"editor.fontSize\": 20,\n}\n"),
-        (".vscode/extensions/openai.chatgpt-1.0/package.json", "{}"),
-        (".config/zed/keymap.json", "[]"),
+        ("dotfiles/claude.json", "\u{feff}{\r\n\t\"enabledPlugins\": {\"own@own\": true}\r\n}"),
+        (".claude/CLAUDE.md", ""),
+        (CODEX, "# mine\nmodel = 'gpt-6.2-sol'\n\n[mcp_servers.own]\ncommand = 'own' # why"),
+        (HOOKS, r#"{"hooks": {"PreToolUse": [{"hooks": [{"type": "command", "command": "own"}]}]}}"#),
+        (".config/opencode/opencode.json", "{}"),
+        (".pi/agent/settings.json", "{}"),
+        (".bashrc", "mine"),
     ]);
-    symlink("dotfiles/bashrc", user.0.user_home().join(".bashrc")).unwrap();
-    let (before, preferences) = (user.files(), user.0.json(&["prefs"]));
-    assert!(user.setup(&[], "n\n").contains("claudeProcessWrapper"));
+    symlink("../dotfiles/claude.json", user.0.user_home().join(CLAUDE)).unwrap();
+    let before = user.files();
+    let said = user.setup(&[], "n\n");
+    assert!(["forge@forge", "mcp_servers.forge", "no ceiling holds"].iter().all(|part| said.contains(part)), "{said}");
     assert_eq!(user.files(), before);
 
     user.setup(&[], "y\nn\n");
-    let after = user.files();
-    assert!(user.0.user_home().join(".bashrc").is_symlink());
-    assert!(user.read(VS_CODE).contains(r#""claudeCode.initialPermissionMode": "plan""#));
-    assert!(user.read(VS_CODE).ends_with("\n    // large\n    \"editor.fontSize\": 20,\n}\n"));
-    assert!(user.read(".claude/settings.json").contains("forgectl statusline"));
-    let zed: Value = user.read(".config/zed/settings.json").parse().unwrap();
-    assert!(Path::new(zed["agent_servers"]["claude-acp"]["env"]["CLAUDE_CODE_EXECUTABLE"].as_str().unwrap()).is_file());
+    let (after, settings) = (user.files(), user.json(CLAUDE));
+    assert!(user.0.user_home().join(CLAUDE).is_symlink() && user.read(".bashrc") == "mine");
+    let marketplace = Path::new(settings["extraKnownMarketplaces"]["forge"]["source"]["path"].as_str().unwrap());
+    assert!(marketplace.join(".claude-plugin/marketplace.json").is_file());
+    assert_eq!(user.json(HOOKS)["hooks"]["PreToolUse"][0]["hooks"][0]["command"], "own");
     assert!(user.setup(&["--yes"], "").contains("nothing more to change"));
     assert_eq!(user.files(), after);
 
     user.setup(&["--undo"], "");
-    assert_eq!((user.files(), user.0.json(&["prefs"])), (before, preferences));
+    assert_eq!(user.files(), before);
 }
 
 #[test]
@@ -106,79 +135,101 @@ fn routing_is_turned_on_only_when_asked_for() {
 
 #[test]
 fn the_users_own_settings_and_broken_files_are_left_alone() {
-    let files = [(".claude/settings.json", r#"{"statusLine": {"command": "mine"}}"#), (VS_CODE, "{\n\"a\": }")];
+    let files = [(CLAUDE, "{\n\"a\": }"), (CODEX, "model_context_window = 9\n[mcp_servers.forge]\ncommand = 'own'\n")];
     let user = User::new(&files);
     let said = user.setup(&["--yes"], "");
-    assert!(said.contains("`statusLine` yourself") && said.contains("line 2 is not valid JSON"), "{said}");
+    assert!(said.contains("`mcp_servers.forge` yourself") && said.contains("line 2 is not valid JSON"), "{said}");
     files.iter().for_each(|(path, text)| assert_eq!(user.read(path), *text));
 }
 
 #[test]
-fn with_its_record_emptied_undo_leaves_nothing_that_names_a_launcher() {
-    let user = User::new(&[(VS_CODE, "{\n  \"a\": 1\n}"), (".bashrc", "mine\n")]);
+fn the_users_status_line_is_joined_and_shows_even_without_forge() {
+    let own = r#"{"statusLine": {"type": "command", "command": "echo \"it's\" $(cat)", "padding": 1}}"#;
+    let user = User::new(&[(CLAUDE, own)]);
     user.setup(&["--yes"], "");
-    user.0.write(user.0.user_home().join(LAUNCHERS).join("changes.json"), "");
+    assert!(user.setup(&["--yes"], "").contains("nothing more to change"));
+    let command = user.json(CLAUDE)["statusLine"]["command"].as_str().unwrap().to_owned();
+    assert!(command.contains("statusline --after") && user.types(&command).ok().starts_with("it's {}"));
     user.setup(&["--undo"], "");
-    assert_eq!([user.read(VS_CODE), user.read(".bashrc")], ["{\n  \"a\": 1\n}", "mine\n"]);
+    assert_eq!(user.read(CLAUDE), own);
+    let alone = user.types(&command);
+    assert_eq!((alone.stderr.clone(), alone.ok()), (String::new(), "it's {}\n".into()));
 }
 
 #[test]
-fn doctor_says_what_keeps_a_plain_launch_from_forge() {
-    let user = User::new(&[(".bashrc", "")]);
-    let doctor = |before: &str| user.types(&format!("{before} forgectl doctor")).stdout;
-    assert!(doctor("").contains("`forgectl setup`"));
+fn with_its_record_lost_undo_still_leaves_nothing_of_forges() {
+    let own = "{\n  \"statusLine\": {\"command\": \"own\"}\n}";
+    let user = User::new(&[(CLAUDE, own), (CODEX, "model_context_window = 9\n"), (".pi/agent/settings.json", "{}")]);
     user.setup(&["--yes"], "");
-    assert!(doctor("").contains("go through Forge: claude"));
-    assert!(doctor(&format!("PATH={}:$PATH", user.0.root().display())).contains("new terminal"));
-    user.0.write(user.0.user_home().join(LAUNCHERS).join("bin/claude"), "");
-    assert!(doctor("").contains("bin/claude is damaged"));
-    user.setup(&["--yes"], "");
-    assert_eq!(user.types("claude").stdout, "ran\n");
+    user.write(&format!("{PLUGINS}/changes.json"), "");
+    user.setup(&["--undo"], "");
+    assert_eq!(user.read(CLAUDE), own);
+    assert!(user.files().values().flatten().all(|text| !text.contains("forge")), "{:?}", user.files());
 }
 
 #[test]
-fn a_plain_launch_goes_through_forge_once_unless_it_is_told_not_to() {
-    let user = User::new(&[(VS_CODE, "{}")]);
+fn a_second_profile_is_set_up_beside_the_first_and_both_are_undone() {
+    let user = User::new(&[]);
+    let before = user.files();
     user.setup(&["--yes"], "");
-    let wrapped = format!("~/{LAUNCHERS}/vscode-claude {}/claude 'a b'", user.0.root().display());
-    for line in ["claude 'a b'", "forgectl run -- claude 'a b'", &wrapped] {
-        let output = user.types(line);
-        assert_eq!((output.code, user.went_through_forge()), (Some(7), true), "{line}: {output:?}");
-        let args = fake::args(&user.0);
-        assert_eq!(args.iter().filter(|arg| arg.starts_with("--mcp-config")).count(), 1, "{line}");
-        assert_eq!(args.last().unwrap(), "a b");
-    }
-    for line in ["FORGE=off claude hello", "claude --version", "claude update", "claude login"] {
-        let output = user.types(line);
-        assert_eq!((output.stderr.as_str(), user.went_through_forge()), ("", false), "{line}");
-        assert_eq!(fake::args(&user.0), [line.rsplit(' ').next().unwrap()]);
-    }
+    user.types("CLAUDE_CONFIG_DIR=~/work forgectl setup --yes").ok();
+    assert_eq!(user.read(CLAUDE), user.read("work/settings.json"));
+    user.setup(&["--undo"], "");
+    assert_eq!(user.files(), before);
 }
 
 #[test]
-fn without_forge_the_agent_starts_and_says_so_unless_a_ceiling_is_in_force() {
-    type Fault = fn(&Sandbox);
-    let faults: [Fault; 4] = [
-        |sandbox| fs::remove_file(sandbox.root().join("forgectl")).unwrap(),
-        |sandbox| fs::write(sandbox.root().join("forgectl"), "").unwrap(),
-        |sandbox| {
-            sandbox.kill();
-            fs::remove_file(sandbox.root().join("forged")).unwrap();
-        },
-        |sandbox| kill_process(Pid::from_raw(sandbox.pid().unwrap().cast_signed()).unwrap(), Signal::STOP).unwrap(),
-    ];
-    for fault in faults {
-        let user = User::new(&[]);
-        user.setup(&["--yes"], "");
-        user.0.preferences("# budget_ceiling: 5");
-        fault(&user.0);
-        let output = user.types("claude 'a b'");
-        assert_eq!((output.code, fake::args(&user.0)), (Some(7), vec!["a b".to_owned()]), "{output:?}");
-        assert!(output.stderr.contains("without Forge") && !user.went_through_forge(), "{output:?}");
+fn doctor_says_which_way_is_in_force_and_what_is_missing() {
+    let user = User::new(&[(CODEX, "")]);
+    assert!(user.doctor().contains("run `forgectl setup`"));
+    user.setup(&["--yes"], "");
+    let said = user.doctor();
+    assert!(said.contains("claude    by its plugin") && said.contains("only once you trust them"), "{said}");
 
-        user.0.preferences("budget_ceiling: 5").write("deep/file", "");
-        let output = user.types("cd deep; claude");
-        assert!(output.stdout.is_empty() && output.stderr.contains("FORGE=off claude"), "{output:?}");
-        assert_eq!(user.types("claude --version").stdout, "ran\n");
-    }
+    let trust = ["session_start", "user_prompt_submit", "pre_tool_use", "pre_compact"]
+        .map(|event| format!("[hooks.state.'/home/.codex/hooks.json:{event}:0:0']\ntrusted_hash = 'sha256:0'\n"));
+    user.write(CODEX, &(user.read(CODEX) + &trust.concat()));
+    user.write(CLAUDE, &user.read(CLAUDE).replacen('{', r#"{"disableAllHooks": true,"#, 1));
+    let said = user.doctor();
+    assert!(said.contains("codex     by hooks") && said.contains("`disableAllHooks` keeps the plugin out"), "{said}");
+
+    user.write(&format!("{PLUGINS}/claude/hooks/hooks.json"), "");
+    assert!(user.doctor().contains("out of date; run `forgectl setup`"));
+}
+
+#[test]
+fn an_old_launcher_starts_its_agent_until_setup_takes_it_away() {
+    let user = User::with_old_home("set-up");
+    let output = user.types(". ~/.bashrc; claude 'a b'");
+    assert_eq!((output.code, fake::args(&user.0).pop()), (Some(7), Some("a b".into())), "{output:?}");
+    assert!(fake::var(&user.0, "ANTHROPIC_BASE_URL").is_some());
+
+    user.types(". ~/.bashrc; forgectl setup --yes").ok();
+    assert!(!user.0.user_home().join(LAUNCHERS).exists() && !user.0.user_home().join(".profile").exists());
+    assert!(user.files().values().flatten().all(|text| !text.contains(LAUNCHERS)));
+    assert!(user.read(".config/forge/PREFERENCES.md").contains("dynamic_routing"));
+    assert!(user.json(CLAUDE)["statusLine"]["command"].as_str().unwrap().contains(PLUGINS));
+    user.setup(&["--undo"], "");
+    assert_eq!(user.files(), files(&Path::new(OLD_HOME).join("before")));
+}
+
+#[test]
+fn launchers_go_even_if_their_record_is_lost_but_not_while_a_setting_names_them() {
+    let (user, zed) = (User::with_old_home("set-up"), ".config/zed/settings.json");
+    let whole = user.read(zed);
+    user.write(zed, &whole[1..]);
+    assert!(user.setup(&["--yes"], "").contains("not valid JSON") && user.0.user_home().join(LAUNCHERS).exists());
+    user.write(zed, &whole);
+    user.write(&format!("{LAUNCHERS}/changes.json"), "");
+    user.setup(&["--yes"], "");
+    assert!(user.files().values().flatten().all(|text| !text.contains("forge-launchers")), "{:?}", user.files());
+}
+
+#[test]
+fn an_old_launcher_starts_its_agent_when_the_daemon_cannot_start() {
+    let user = User::with_old_home("set-up");
+    user.0.kill();
+    fs::remove_file(user.0.root().join("forged")).unwrap();
+    let output = user.types(". ~/.bashrc; claude");
+    assert!(output.code == Some(7) && output.stderr.contains("without Forge"), "{output:?}");
 }

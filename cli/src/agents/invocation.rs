@@ -8,7 +8,8 @@ use std::path::PathBuf;
 
 use tokio::process::Command;
 
-use super::setup::launcher;
+use super::setup::launchers;
+use crate::Cx;
 
 /// No shell is involved: every argument reaches the program as it stands here.
 #[derive(Clone, Debug)]
@@ -27,10 +28,10 @@ struct Use<'a> {
 }
 
 impl Invocation {
-    /// With this process's environment, less the launchers of `setup`, which would lead back to Forge.
+    /// With this process's environment, less any launchers of an older `setup`, which would lead back to Forge.
     pub fn new(program: OsString, args: Vec<OsString>, dir: PathBuf) -> Self {
         let mut line = Self { program, args, env: std::env::vars_os().collect(), dir };
-        if let Ok(launchers) = launcher::bin(&line.home()).canonicalize()
+        if let Ok(launchers) = launchers::bin(&line.home()).canonicalize()
             && let Ok(path) =
                 join_paths(line.path().filter(|dir| !dir.canonicalize().is_ok_and(|dir| dir == launchers)))
             && !path.is_empty()
@@ -40,14 +41,19 @@ impl Invocation {
         line
     }
 
+    /// The user's environment and folder, with no program yet.
+    pub fn of_user(cx: &Cx) -> Self {
+        Self::new("".into(), Vec::new(), cx.dir.clone().into())
+    }
+
     fn path(&self) -> impl Iterator<Item = PathBuf> {
         self.env.get(OsStr::new("PATH")).into_iter().flat_map(split_paths)
     }
 
-    /// The program's file, if it is on the `PATH`.
-    pub fn locate(&self) -> Option<PathBuf> {
-        let is_program = |file: &PathBuf| file.metadata().is_ok_and(|file| file.is_file() && file.mode() & 0o111 != 0);
-        self.path().map(|dir| self.dir.join(dir).join(&self.program)).find(is_program)
+    /// Whether it is on the `PATH`.
+    pub fn has_program(&self, name: &str) -> bool {
+        let is_program = |file: PathBuf| file.metadata().is_ok_and(|file| file.is_file() && file.mode() & 0o111 != 0);
+        self.path().map(|dir| self.dir.join(dir).join(name)).any(is_program)
     }
 
     pub fn command(&self) -> Command {

@@ -1,7 +1,7 @@
-//! How each agent is started through Forge.
+//! How Forge reaches each agent.
 //!
-//! An [`Invocation`] is its command line, [`wiring`] points that at the gateway, and a [`session`] runs it. [`setup`]
-//! makes a plain `claude` take this way.
+//! [`setup`] installs it there. Under `run`, an [`Invocation`] is the agent's command line, [`wiring`] points that at
+//! the gateway, and a [`session`] runs it.
 
 pub mod invocation;
 pub mod mcp;
@@ -30,4 +30,9 @@ pub fn authorities_in_environment() -> Vec<String> {
 /// Forge's own words, among the agent's output.
 fn say(message: impl Display) {
     render::note(format!("{} {}", paint(DIM, "forge:"), plain(message)));
+}
+
+/// As one word of a POSIX shell.
+fn quote(text: &str) -> String {
+    format!("'{}'", text.replace('\'', r"'\''"))
 }

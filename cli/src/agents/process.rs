@@ -1,5 +1,6 @@
 //! Running a child as if this process were not there: it has the terminal, the signals and the last word.
 
+use std::fs::File;
 use std::io;
 use std::os::unix::process::ExitStatusExt;
 use std::process::{ExitStatus, Stdio};
@@ -7,7 +8,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use anyhow::{Context, Result};
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::{Pid, Signal, getpgrp, kill_process};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
 use signal_hook::iterator::SignalsInfo;
 use signal_hook::iterator::exfiltrator::WithOrigin;
@@ -87,8 +88,7 @@ impl Supervisor {
             tokio::select! {
                 status = child.wait() => return Ok(status?.into()),
                 Some(origin) = self.signals.recv() => {
-                    // The terminal has signalled the child itself, and a second Ctrl-C means more than the first.
-                    let typed = origin.process.is_none() && [SIGINT, SIGQUIT].contains(&origin.signal);
+                    let typed = is_typed(origin.signal, origin.process.is_some(), cfg!(target_os = "macos") && has_terminal());
                     if let Some((pid, signal)) = pid.zip(Signal::from_named_raw(origin.signal)).filter(|_| !typed) {
                         // It fails only if the child has just ended.
                         let _ = kill_process(pid, signal);
@@ -97,6 +97,17 @@ impl Supervisor {
             }
         }
     }
+}
+
+/// Then the terminal has signalled the child itself, and a second Ctrl-C means more than the first. Linux names no
+/// sender for a typed signal. macOS names one, so there any is taken as typed if it `may_be_named`.
+fn is_typed(signal: i32, has_sender: bool, may_be_named: bool) -> bool {
+    [SIGINT, SIGQUIT].contains(&signal) && (!has_sender || may_be_named)
+}
+
+/// Whether this process, and so its child, is in the terminal's foreground.
+fn has_terminal() -> bool {
+    File::open("/dev/tty").is_ok_and(|terminal| rustix::termios::tcgetpgrp(terminal) == Ok(getpgrp()))
 }
 
 /// Standard input that holds `text`. A file, so that a child which never reads it blocks nobody.
@@ -114,5 +125,16 @@ fn not_started(command: &Command, error: &io::Error) -> Exit {
     } else {
         say(format_args!("cannot start {program}: {error}"));
         Exit::NotStarted(CANNOT_EXECUTE)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_ctrl_c_that_names_a_sender_is_typed_only_where_the_terminal_names_one() {
+        assert!(is_typed(SIGINT, false, false) && is_typed(SIGINT, true, true));
+        assert!(!is_typed(SIGINT, true, false) && !is_typed(SIGTERM, true, true));
     }
 }

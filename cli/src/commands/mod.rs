@@ -130,7 +130,7 @@ pub enum Command {
 pub async fn run(command: Option<Command>, cx: &Cx) -> Result<ExitCode> {
     let Some(command) = command else { return overview::run(cx).await };
     match command {
-        Command::Setup(args) => setup::run(args, cx),
+        Command::Setup(args) => setup::run(args, cx).await,
         Command::Report(args) => report::run(args, cx).await,
         Command::Budget(args) => budget::run(args, cx).await,
         Command::Quota => quota::run(cx).await,

@@ -10,7 +10,7 @@ use forge_api::v1::{DaemonStatus, GetReportRequest, ListSessionsRequest, Running
 use serde::Serialize;
 
 use crate::Cx;
-use crate::agents::setup::{Standing, standing};
+use crate::agents::setup::{NO_AGENT, Standing, Way, standing};
 use crate::render::{self, BOLD, DIM, LIST_PRICES, Table, count, paint, plain, usd};
 
 #[derive(Serialize)]
@@ -29,23 +29,26 @@ pub async fn run(cx: &Cx) -> Result<ExitCode> {
         report => report?.into_inner().total,
     };
     let sessions = GatewayClient::new(channel).list_sessions(ListSessionsRequest {}).await?.into_inner().sessions;
-    let next = next_step(&status, &standing(cx), today.as_ref().is_some_and(|today| today.calls > 0));
+    let next =
+        next_step(&status, &standing(cx).unwrap_or_default(), today.as_ref().is_some_and(|today| today.calls > 0));
     cx.show(&Overview { today, sessions, next }, render)
 }
 
 /// Faults first, then what a new user does in turn.
-fn next_step(status: &DaemonStatus, standing: &Standing, has_calls: bool) -> String {
+fn next_step(status: &DaemonStatus, agents: &[Standing], has_calls: bool) -> String {
     let budget = status.budget.as_ref();
-    match standing {
+    let named = |ways: &[Way]| agents.iter().filter(|of| ways.contains(&of.way)).map(|of| of.agent).collect::<Vec<_>>();
+    let (due, ready) = (named(&[Way::NotSetUp]), named(&[Way::Plugin, Way::Hooks, Way::Transcripts]));
+    match () {
         _ if status.store_error.iter().chain(&status.file_errors).chain(&status.preference_errors).count() > 0 => {
             "something is wrong, and `forgectl doctor` says what".into()
         }
         _ if budget.and_then(|budget| budget.remaining_usd).is_some_and(|left| left <= 0.0) => {
             "your ceiling is reached; `forgectl budget` shows it, and `forgectl budget set USD` raises it".into()
         }
-        Standing::NotSetUp(_) | Standing::Damaged(_) => standing.to_string(),
-        Standing::NoAgent | Standing::Bypassed(_) if !has_calls => standing.to_string(),
-        Standing::InPlace(agents) if !has_calls => format!("start {} as usual", agents.join(" or ")),
+        _ if !due.is_empty() => format!("run `forgectl setup` to install Forge into {}", due.join(", ")),
+        _ if !has_calls && ready.is_empty() => NO_AGENT.into(),
+        _ if !has_calls => format!("start {} as usual", ready.join(" or ")),
         _ if budget.is_some_and(|budget| budget.ceiling_usd.is_none()) => {
             "cap your spend, as with `forgectl budget set 200 --user --period month`".into()
         }

@@ -31,7 +31,7 @@ pub struct Args {
     budget: Option<f64>,
     #[command(flatten)]
     unit: unit::Args,
-    /// The script of `setup` that takes over if Forge cannot start the agent
+    /// The script of an older `setup` that takes over if Forge cannot start the agent
     #[arg(long, hide = true)]
     launcher: Option<PathBuf>,
     /// The agent and its arguments

@@ -2,18 +2,22 @@
 
 use std::io::{self, Write};
 use std::process::ExitCode;
+use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
+use forge_api::v1::FollowingRequest;
+use forge_api::v1::following_client::FollowingClient;
 
+use super::replay::folders;
 use crate::Cx;
 use crate::agents::setup::edit::Edit;
 use crate::agents::setup::plan::{self, Plan};
-use crate::agents::setup::survey::Survey;
-use crate::agents::setup::{Standing, files};
+use crate::agents::setup::{Choices, NO_AGENT, files};
 use crate::render::{self, BOLD, CAUTION, paint, plain};
 
 const ROUTING: &str = "dynamic_routing: {enabled: true, strategy: measured}";
 const OFFER: &str = "Routing starts each turn with effort at most `high`, and moves it as you rate turns.";
+const PATIENCE: Duration = Duration::from_secs(10);
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -28,49 +32,82 @@ pub struct Args {
     undo: bool,
 }
 
-pub fn run(args: Args, cx: &Cx) -> Result<ExitCode> {
-    let mut survey = Survey::take(cx)?;
+pub async fn run(args: Args, cx: &Cx) -> Result<ExitCode> {
     if args.undo {
-        let plan = plan::undo(&survey)?;
-        let end = if !plan.applied {
-            "The rest stays until that is mended."
-        } else if plan.changes.is_empty() {
-            "There was nothing to undo."
-        } else {
-            "Open a new terminal for this to apply."
-        };
-        cx.show(&plan, |plan| render(plan) + end)?;
-        return Ok(if plan.applied { ExitCode::SUCCESS } else { ExitCode::FAILURE });
+        return undo(cx).await;
     }
-    ensure!(!survey.launchers.is_empty(), "{}", Standing::NoAgent);
-
     let (preferences, routing) = (cx.home.config_dir().join("PREFERENCES.md"), Edit::Preference(ROUTING.into()));
     // Not where the user has made a choice already.
     let can_route = files::read(&preferences).is_ok_and(|mut file| matches!(routing.make(&mut file), Ok(Some(_))));
-    let add_routing = |survey: &mut Survey<'_>| survey.want(&preferences, "routing", routing.clone());
-    if args.routing {
-        add_routing(&mut survey);
-    }
-    let offers_routing = can_route && !args.routing;
-    let offer =
-        if offers_routing { format!("\n{OFFER} `forgectl setup --routing` turns it on.") } else { String::new() };
-    if args.yes || cx.json {
-        return cx.show(&plan::set_up(&survey, args.yes)?, |plan| render(plan) + &outcome(plan) + &offer);
-    }
+    let (routing, offers_routing) = ((preferences, routing), can_route && !args.routing);
+    let mut choices = Choices { preference: args.routing.then(|| routing.clone()), codex: None };
+    let mut plan = plan::set_up(cx, &choices, false)?;
+    ensure!(!plan.agents.is_empty() || !plan.changes.is_empty(), NO_AGENT);
 
-    let mut plan = plan::set_up(&survey, false)?;
+    if args.yes || cx.json {
+        if args.yes {
+            plan = apply(cx, &choices).await?;
+        }
+        let offer = format!("\n{OFFER} `forgectl setup --routing` turns it on.");
+        return cx.show(&plan, |plan| render(plan) + &outcome(plan) + if offers_routing { &offer } else { "" });
+    }
     render::print(&render(&plan))?;
     if !plan.changes.is_empty() && !confirm("Make these changes?")? {
         render::print("Nothing was changed. `forgectl setup --yes` makes the changes without asking.")?;
         return Ok(ExitCode::SUCCESS);
     }
     if offers_routing && confirm(&format!("{OFFER}\nTurn it on for all your projects?"))? {
-        add_routing(&mut survey);
+        choices.preference = Some(routing);
     }
     // Worked out anew, since a file may have changed while the user was reading.
-    plan = plan::set_up(&survey, true)?;
-    render::print(&outcome(&plan))?;
+    let mut done = apply(cx, &choices).await?;
+    done.notes.retain(|note| !plan.notes.contains(note));
+    render::print(&(notes(&done) + &outcome(&done)))?;
     Ok(ExitCode::SUCCESS)
+}
+
+async fn apply(cx: &Cx, choices: &Choices) -> Result<Plan> {
+    let mut plan = plan::set_up(cx, choices, true)?;
+    let followed = patiently(async {
+        let mut following = FollowingClient::new(cx.channel().await?);
+        for (agent, place) in folders::all()?.into_iter().filter(|(agent, _)| plan.agents.contains(agent)) {
+            let paths = vec![place.to_string_lossy().into()];
+            following.start_following(FollowingRequest { agent: agent.into(), paths }).await?;
+        }
+        Ok(())
+    });
+    let why = followed.await.err().map(|error| render::describe(&error));
+    plan.notes.extend(why.map(|why| format!("No transcript is followed yet: {why}. Mend that, and run this again.")));
+    Ok(plan)
+}
+
+async fn undo(cx: &Cx) -> Result<ExitCode> {
+    let mut plan = plan::undo(cx)?;
+    // With no data, no daemon has been told to follow anything.
+    if cx.home.data_dir().exists() {
+        let stopped = patiently(async {
+            let mut following = FollowingClient::new(cx.channel().await?);
+            for (agent, _) in folders::all()? {
+                following.stop_following(FollowingRequest { agent: agent.into(), paths: Vec::new() }).await?;
+            }
+            Ok(())
+        });
+        let why = stopped.await.err().map(|error| render::describe(&error));
+        plan.notes.extend(why.map(|why| format!("Forge still follows transcripts whenever it runs: {why}.")));
+    }
+    let end = if !plan.applied {
+        "The rest stays until that is mended."
+    } else if plan.changes.is_empty() {
+        "There was nothing to undo."
+    } else {
+        "Restart any agent that is running."
+    };
+    cx.show(&plan, |plan| render(plan) + end)?;
+    Ok(if plan.applied { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+async fn patiently<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
+    tokio::time::timeout(PATIENCE, work).await.ok().context("forged does not answer")?
 }
 
 fn confirm(question: &str) -> Result<bool> {
@@ -88,8 +125,12 @@ fn render(plan: &Plan) -> String {
         text += &format!("{}\n", paint(BOLD, changes[0].path.display()));
         text.extend(changes.iter().map(|change| format!("  {}\n", plain(&change.what))));
     }
-    text.extend(plan.notes.iter().map(|note| format!("{} {}\n", paint(CAUTION, "note:"), plain(note))));
+    text += &notes(plan);
     if text.is_empty() { text } else { text + "\n" }
+}
+
+fn notes(plan: &Plan) -> String {
+    plan.notes.iter().map(|note| format!("{} {}\n", paint(CAUTION, "note:"), plain(note))).collect()
 }
 
 fn outcome(plan: &Plan) -> String {
@@ -97,8 +138,8 @@ fn outcome(plan: &Plan) -> String {
     match plan.changes.is_empty() {
         true => "There is nothing more to change.".into(),
         false => format!(
-            "Done. Open a new terminal or restart your editor, and start `{agent}` as usual.\n\
-             `FORGE=off {agent}` skips Forge once, and `forgectl setup --undo` takes all this back."
+            "Done. Start `{agent}` as usual, and restart any that is running.\n\
+             `FORGE=off {agent}` turns Forge's ceilings and levers off once, and `forgectl setup --undo` takes all this back."
         ),
     }
 }

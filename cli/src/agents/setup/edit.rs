@@ -4,17 +4,20 @@ use anyhow::{Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::json;
+use super::{json, toml};
 
+/// A setting whose value is a list of one adds that member to the user's list.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Edit {
-    /// A last line of a shell's start-up file.
+    /// A line that a launcher needed in a shell's start-up file. It is only ever undone.
     Line(String),
     /// A key of Forge's preferences, as a line of their frontmatter.
     Preference(String),
-    /// A value in a JSON file.
-    Setting { path: Vec<String>, value: Value },
+    /// A value in a JSON file, which may take the place of the user's `over`.
+    Setting { path: Vec<String>, value: Value, over: Option<Value> },
+    /// A top-level key or a table in a TOML file.
+    Toml { path: Vec<String>, value: Value },
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -41,32 +44,57 @@ pub struct Made {
 
 impl Edit {
     pub fn setting(path: &[&str], value: impl Into<Value>) -> Self {
-        Self::Setting { path: path.iter().map(|key| (*key).to_owned()).collect(), value: value.into() }
+        Self::Setting { path: path.iter().map(|key| (*key).to_owned()).collect(), value: value.into(), over: None }
+    }
+
+    pub fn toml(path: &[&str], value: Value) -> Self {
+        Self::Toml { path: path.iter().map(|key| (*key).to_owned()).collect(), value }
+    }
+
+    pub fn is_in(&self, file: &[u8]) -> bool {
+        let holds =
+            |set: Result<Option<Value>>, value| set.ok().flatten().is_some_and(|set| find(&set, value).is_some());
+        match self {
+            Self::Line(line) | Self::Preference(line) => position(file, line).is_some(),
+            Self::Setting { path, value, .. } => holds(text(file).and_then(|text| json::get(text, path)), value),
+            Self::Toml { path, value } => holds(text(file).and_then(|text| toml::get(text, path)), value),
+        }
     }
 
     /// Gives nothing if the file has the edit already. An error says why it cannot have it.
     pub fn make(&self, file: &mut Vec<u8>) -> Result<Option<Made>> {
+        let is_free = |set: Option<Value>, path: &[String], value: &Value| {
+            ensure!(
+                set.is_none_or(|set| set.is_array() && value.is_array()),
+                "you have set `{}` yourself",
+                path.join(".")
+            );
+            Ok(())
+        };
         let (splice, kept) = match self {
-            Self::Line(line) | Self::Preference(line) if position(file, line).is_some() => return Ok(None),
-            Self::Line(line) => {
-                ensure!(!file.contains(&0), "it is not saved as UTF-8");
-                let gap = if file.last().is_none_or(|last| *last == b'\n') { "" } else { "\n" };
-                (Splice::insert(file.len(), format!("{gap}{line}\n")), 0)
-            }
+            _ if self.is_in(file) => return Ok(None),
+            Self::Line(_) => bail!("Forge edits no shell file"),
             Self::Preference(line) => (preference(text(file)?, line)?, 0),
-            Self::Setting { path, value } => match json::get(text(file)?, path)? {
-                Some(set) if set == *value => return Ok(None),
-                Some(_) => bail!("you have set `{}` yourself", path.join(".")),
-                None => json::add(text(file)?, path, value)?,
-            },
+            Self::Setting { path, value, over } => {
+                is_free(json::get(text(file)?, path)?.filter(|set| Some(set) != over.as_ref()), path, value)?;
+                json::add(text(file)?, path, value)?
+            }
+            Self::Toml { path, value } => {
+                is_free(toml::get(text(file)?, path)?, path, value)?;
+                (toml::add(text(file)?, path, value)?, 0)
+            }
         };
         file.splice(splice.at..splice.at + splice.old.len(), splice.new.bytes());
         Ok(Some(Made { splice, kept }))
     }
 
-    /// What the user has changed since stays, also in the edit itself.
+    /// What the user has changed since stays. If the file has been formatted anew, so does that.
     pub fn undo(&self, made: &Made, file: &mut Vec<u8>) -> Result<()> {
         let Splice { old, new, .. } = &made.splice;
+        let exactly = |text: &str, is_right: &dyn Fn(&str) -> bool| {
+            let places = text.match_indices(new.as_str()).filter(|_| !new.is_empty());
+            places.map(|(at, _)| [&text[..at], old, &text[at + new.len()..]].concat()).find(|text| is_right(text))
+        };
         match self {
             Self::Line(line) | Self::Preference(line) => {
                 if !new.is_empty() && file.ends_with(new.as_bytes()) {
@@ -76,18 +104,32 @@ impl Edit {
                     file.drain(at..at + length);
                 }
             }
-            Self::Setting { path, value } => {
+            Self::Setting { path, value, over } => {
                 let text = text(file)?;
                 // An entry that the user has added to still needs its type.
                 let entry =
                     path.split_last().filter(|(key, _)| *key == "type").map(|(_, entry)| json::get(text, entry));
                 let is_needed = entry.transpose()?.flatten().is_some_and(|entry| entry != json!({"type": value}));
-                if json::get(text, path)?.as_ref() == Some(value) && !is_needed {
-                    let exact = text.replacen(new, old, 1);
-                    let is_gone = json::get(&exact, path).is_ok_and(|left| left.is_none());
-                    // If not, the file has been formatted anew.
-                    *file = if is_gone { exact } else { json::remove(text, path, made.kept)? }.into();
+                let found = json::get(text, path)?.and_then(|set| find(&set, value));
+                let Some(member) = found.filter(|_| !is_needed) else { return Ok(()) };
+                let is_gone = |text: &str| json::get(text, path).is_ok() && !self.is_in(text.as_bytes());
+                *file = match (exactly(text, &is_gone), over) {
+                    (Some(text), _) => text,
+                    (None, None) => json::remove(text, path, member, made.kept)?,
+                    (None, Some(own)) => {
+                        let (Splice { at, old, new }, _) = json::add(text, path, own)?;
+                        [&text[..at], &new, &text[at + old.len()..]].concat()
+                    }
                 }
+                .into();
+            }
+            Self::Toml { path, value } => {
+                let text = text(file)?;
+                let Some(member) = toml::get(text, path)?.and_then(|set| find(&set, value)) else { return Ok(()) };
+                let without = toml::remove(text, path, member)?;
+                // A key that the user has put after Forge's table must not fall to the table before.
+                let is_same = |text: &str| toml::parse(text).ok() == toml::parse(&without).ok();
+                *file = exactly(text, &is_same).unwrap_or(without).into();
             }
         }
         Ok(())
@@ -97,8 +139,17 @@ impl Edit {
     pub fn describe(&self) -> String {
         match self {
             Self::Line(line) | Self::Preference(line) => line.clone(),
-            Self::Setting { path, value } => format!("{}: {value}", path.join(".")),
+            Self::Setting { path, value, .. } | Self::Toml { path, value } => format!("{}: {value}", path.join(".")),
         }
+    }
+}
+
+/// Whether what is `set` holds Forge's value, and for a list's member, where. Keys that were added to it do not count.
+fn find(set: &Value, ours: &Value) -> Option<Option<usize>> {
+    match (set, ours) {
+        (Value::Array(list), Value::Array(_)) => list.iter().position(|member| *member == ours[0]).map(Some),
+        (Value::Object(_), Value::Object(ours)) => ours.iter().all(|(key, value)| set[key] == *value).then_some(None),
+        _ => (set == ours).then_some(None),
     }
 }
 
@@ -131,72 +182,4 @@ fn preference(text: &str, line: &str) -> Result<Splice> {
 }
 
 #[cfg(test)]
-mod tests {
-    use super::*;
-
-    const SETTINGS: [&str; 14] = [
-        "",
-        "\u{feff}",
-        "// nothing yet",
-        "{}",
-        "{ /* none */ }\n",
-        "{ // none\n}\n",
-        r#"{"x":1}"#,
-        r#"{ "x": 1, "a": {} }"#,
-        "\u{feff}{\r\n\t// why\r\n\t\"x\": 1, // so\r\n}\r\n",
-        "{ // mine\n    \"x\": 1\n}",
-        "{ /* a\n b */ \"x\": 1\n}",
-        "{\n  \"a\": null,\n  \"x\": 1\n}",
-        "{\"a\": {\"b\":\"\"}, \"x\": 1}",
-        "{\"a\": {\"y\": 2}, \"x\": 1, \"a\": {\n  \"z\": 3}}",
-    ];
-
-    #[test]
-    fn a_setting_goes_in_once_and_out_without_a_trace() {
-        let edits = [Edit::setting(&["a", "b"], "it's \"ours\""), Edit::setting(&["c"], 2)];
-        for before in SETTINGS {
-            let mut file = before.as_bytes().to_vec();
-            let made = edits.each_ref().map(|edit| edit.make(&mut file).unwrap().unwrap());
-            assert!(edits.iter().all(|edit| edit.make(&mut file).unwrap().is_none()), "{before:?}");
-            assert_eq!(json::get(text(&file).unwrap(), &["x"]).unwrap(), json::get(before, &["x"]).unwrap());
-            edits.iter().zip(&made).rev().for_each(|(edit, made)| edit.undo(made, &mut file).unwrap());
-            assert_eq!(text(&file).unwrap(), before);
-        }
-    }
-
-    #[test]
-    fn undo_keeps_what_changed_since() {
-        let undone = |edit: &Edit, before: &str, change: &dyn Fn(String) -> String| {
-            let mut file = before.as_bytes().to_vec();
-            let made = edit.make(&mut file).unwrap().unwrap();
-            let mut file = change(String::from_utf8(file).unwrap()).into_bytes();
-            edit.undo(&made, &mut file).unwrap();
-            String::from_utf8(file).unwrap()
-        };
-        let (line, setting) = (Edit::Line("ours".into()), Edit::setting(&["a", "b"], 7));
-        assert_eq!(undone(&line, "first", &|text| text), "first");
-        assert_eq!(undone(&line, "first", &|text| text + "last\n"), "first\nlast\n");
-        assert_eq!(undone(&setting, r#"{"x":1}"#, &|text| text.replace('1', "2")), r#"{"x":2}"#);
-        assert_eq!(undone(&setting, r#"{"x":1}"#, &|text| text.replace('7', "8")), r#"{"a": {"b":8}, "x":1}"#);
-        let pretty = |text: String| format!("{:#}", text.parse::<Value>().unwrap());
-        assert_eq!(undone(&setting, r#"{"x":1}"#, &pretty), "{\n  \"x\": 1\n}");
-        assert_eq!(undone(&setting, r#"{"a":{}}"#, &pretty).replace([' ', '\n'], ""), r#"{"a":{}}"#);
-    }
-
-    #[test]
-    fn a_file_that_cannot_take_an_edit_is_told_why() {
-        let (setting, key) = (Edit::setting(&["a", "b"], 7), Edit::Preference("key: 1".into()));
-        for (edit, file, why) in [
-            (&setting, "{\n\"x\": 1\n\"y\": 2}", "is not valid JSON"),
-            (&setting, "[]", "not a JSON object"),
-            (&setting, r#"{"a": 1}"#, "`a` is not a JSON object"),
-            (&setting, r#"{"a": {"b": 8}}"#, "yourself"),
-            (&setting, "{\0}\0", "UTF-8"),
-            (&key, "---\nkey: 2\n---\n", "yourself"),
-            (&key, "---\n{other: 2}\n---\n", "layout"),
-        ] {
-            let error = edit.make(&mut file.into()).unwrap_err().to_string();
-            assert!(error.contains(why), "{file:?}: {error}");
-        }
-    }
-}
+mod tests;

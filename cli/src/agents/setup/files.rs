@@ -1,5 +1,6 @@
 //! Reading and replacing the user's files, and the record of what was done to them.
 
+use std::collections::BTreeSet;
 use std::fs::{self, Permissions};
 use std::io::{self, Write};
 use std::os::unix::fs::PermissionsExt;
@@ -18,16 +19,24 @@ pub const PROGRAM: u32 = 0o755;
 pub struct Record {
     /// Oldest first.
     pub edits: Vec<(PathBuf, Edit, Made)>,
-    /// Files and folders, each after the folder that holds it.
-    pub created: Vec<PathBuf>,
+    /// Files and folders. Each sorts after the folder that holds it.
+    pub created: BTreeSet<PathBuf>,
 }
 
 impl Record {
-    pub const FILE: &str = "changes.json";
+    const FILE: &str = "changes.json";
 
-    /// Nothing if there is none, or it is damaged.
-    pub fn load(folder: &Path) -> Option<Self> {
-        serde_json::from_slice(&fs::read(folder.join(Self::FILE)).ok()?).ok()
+    /// Empty if there is none, or it is damaged.
+    pub fn load(folder: &Path) -> Self {
+        serde_json::from_slice(&fs::read(folder.join(Self::FILE)).unwrap_or_default()).unwrap_or_default()
+    }
+
+    pub fn has(&self, file: &Path, edit: &Edit) -> bool {
+        self.edits.iter().any(|made| made.0 == file && made.1 == *edit)
+    }
+
+    pub fn forget(&mut self, file: &Path, edit: &Edit) {
+        self.edits.retain(|made| made.0 != file || made.1 != *edit);
     }
 
     pub fn save(&self, folder: &Path) -> Result<()> {
@@ -35,8 +44,7 @@ impl Record {
     }
 
     pub fn will_write(&mut self, path: &Path) {
-        let missing: Vec<_> = path.ancestors().take_while(|path| !path.exists()).collect();
-        self.created.extend(missing.into_iter().rev().map(Path::to_owned));
+        self.created.extend(path.ancestors().take_while(|path| !path.exists()).map(Path::to_owned));
     }
 
     /// Those that hold nothing of the user's.

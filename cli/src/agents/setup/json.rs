@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result, anyhow};
 use jsonc_parser::common::Ranged;
-use jsonc_parser::cst::{CstObject, CstRootNode};
+use jsonc_parser::cst::{CstNode, CstObject, CstRootNode};
 use jsonc_parser::{ParseOptions, ast};
 use serde_json::{Value, json};
 
@@ -34,7 +34,7 @@ fn is_blank(value: &Value) -> bool {
     value.is_null() || value == ""
 }
 
-/// Sets a path that has no value. Returns how many of its keys were there already.
+/// Sets a path, or adds to the list that is there. Returns how many of its keys were there already.
 pub fn add(text: &str, path: &[String], value: &Value) -> Result<(Splice, usize)> {
     let newline = if text.contains("\r\n") { "\r\n" } else { "\n" };
     let nested = |depth: usize| path[depth..].iter().rfold(value.clone(), |inner, key| json!({key: inner}));
@@ -48,13 +48,20 @@ pub fn add(text: &str, path: &[String], value: &Value) -> Result<(Splice, usize)
         let Some(known) = object.properties.iter().rfind(|property| property.name.as_str() == key) else {
             return Ok((first_member(text, object, depth, &member, newline), depth));
         };
-        if is_blank(&known.value.clone().into()) {
+        let is_last = depth + 1 == path.len();
+        if let Some(last) = known.value.as_array().filter(|_| is_last).map(|list| (list.start(), list.elements.last()))
+        {
+            // At the end, since Codex knows the hooks that it trusts by their places.
+            let (at, comma) = last.1.map_or((last.0 + 1, ""), |element| (element.end(), ", "));
+            return Ok((Splice::insert(at, format!("{comma}{}", value[0])), path.len()));
+        }
+        if is_last || is_blank(&known.value.clone().into()) {
             let range = known.name.start()..known.value.end();
             return Ok((Splice { at: range.start, old: text[range].to_owned(), new: member }, depth));
         }
         object = known.value.as_object().with_context(|| format!("`{key}` is not a JSON object"))?;
     }
-    Err(anyhow!("`{}` is set already", path.join(".")))
+    Err(anyhow!("a setting has no name"))
 }
 
 /// At the front, since a member at the end would need a comma after the user's last one.
@@ -77,24 +84,29 @@ fn first_member(text: &str, object: &ast::Object<'_>, depth: usize, member: &str
     Splice::insert(open + beside.len(), format!("{newline}{indent}{member},"))
 }
 
-/// Removes a path, and then its parents below the first `kept`, as far as they are empty.
-pub fn remove(text: &str, path: &[String], kept: usize) -> Result<String> {
+/// Removes a path or that member of the list there, and then what holds it below the first `kept` keys, if empty.
+pub fn remove(text: &str, path: &[String], member: Option<usize>, kept: usize) -> Result<String> {
     let root = CstRootNode::parse(text, &options())?;
     if let Some(object) = root.object_value() {
-        prune(&object, path, kept);
+        prune(&object, path, member, kept);
     }
     Ok(root.to_string())
 }
 
-fn prune(object: &CstObject, path: &[String], kept: usize) {
+fn prune(object: &CstObject, path: &[String], member: Option<usize>, kept: usize) {
     let Some((key, rest)) = path.split_first() else { return };
     let Some(property) = object.properties().into_iter().rfind(|known| known.decoded_name().as_ref() == Some(key))
     else {
         return;
     };
     if let Some(inner) = property.object_value().filter(|_| !rest.is_empty()) {
-        prune(&inner, rest, kept.saturating_sub(1));
+        prune(&inner, rest, member, kept.saturating_sub(1));
         if kept > 0 || !inner.properties().is_empty() {
+            return;
+        }
+    } else if let Some((list, at)) = property.array_value().zip(member) {
+        list.elements().into_iter().skip(at).take(1).for_each(CstNode::remove);
+        if kept > 0 || !list.elements().is_empty() {
             return;
         }
     }

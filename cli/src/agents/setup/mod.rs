@@ -1,14 +1,18 @@
-//! Making a plain `claude` or `codex`, and the editors' panels, go through `forgectl run`.
+//! Installing Forge into each agent, by the agent's own means. No agent gets a base URL, and no shell file is edited.
 //!
-//! [`survey`] finds what is wanted, [`plan`] does or undoes it, and [`launcher`] writes the scripts that stand in for
-//! the agents. No agent gets a lasting base URL, which would strand it whenever Forge is away.
+//! A [`survey`] finds what each agent needs, and a [`plan`] works that out in a [`draft`] and then does or undoes it.
 
+mod claude;
+mod codex;
+mod draft;
 pub mod edit;
 pub mod files;
 mod json;
-pub mod launcher;
+pub mod launchers;
 pub mod plan;
 mod standing;
-pub mod survey;
+mod survey;
+mod toml;
 
-pub use self::standing::{Standing, standing};
+pub use self::standing::{NO_AGENT, Standing, Way, standing};
+pub use self::survey::Choices;

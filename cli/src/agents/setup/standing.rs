@@ -1,63 +1,57 @@
-//! Whether a plain `claude`, typed in this shell, goes through Forge.
+//! By which way each of the user's agents reaches Forge, as far as its files tell, and what it lacks.
 
-use std::fmt;
-use std::path::PathBuf;
+use anyhow::Result;
 
-use super::launcher;
-use super::survey::Survey;
+use super::survey::Choices;
+use super::{claude, codex, plan};
 use crate::Cx;
 use crate::agents::invocation::Invocation;
-use crate::agents::wiring::KNOWN;
 
-/// Each is displayed with what to do about it.
-pub enum Standing {
-    NoAgent,
-    NotSetUp(Vec<&'static str>),
-    Damaged(PathBuf),
-    /// The `PATH` leads to this agent before it leads to its launcher.
-    Bypassed(&'static str),
-    InPlace(Vec<&'static str>),
+pub const NO_AGENT: &str = "found none of claude, codex, opencode and pi; install one, and run `forgectl setup`";
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Way {
+    Plugin,
+    Hooks,
+    /// Nothing of Forge's runs in the agent.
+    Transcripts,
+    /// `setup` has something to install or bring up to date.
+    NotSetUp,
+    Run,
 }
 
-pub fn standing(cx: &Cx) -> Standing {
-    let Ok(Survey { agents, launchers, folder, .. }) = Survey::take(cx) else { return Standing::NoAgent };
-    if let Some((file, _)) = launchers.into_iter().find(|(file, _)| file.exists() && !launcher::is_whole(file)) {
-        return Standing::Damaged(file);
-    }
-    let launcher = |agent: &str| folder.join("bin").join(agent).canonicalize().ok();
-    let missing: Vec<_> = agents.iter().copied().filter(|agent| launcher(agent).is_none()).collect();
-    let typed = |agent: &str| {
-        let env = std::env::vars_os().collect();
-        Invocation { program: agent.into(), args: Vec::new(), env, dir: cx.dir.clone().into() }
-            .locate()?
-            .canonicalize()
-            .ok()
-    };
-    match agents.iter().find(|agent| typed(agent) != launcher(agent)) {
-        _ if agents.is_empty() => Standing::NoAgent,
-        _ if !missing.is_empty() => Standing::NotSetUp(missing),
-        Some(agent) => Standing::Bypassed(agent),
-        None => Standing::InPlace(agents),
-    }
+pub struct Standing {
+    pub agent: &'static str,
+    pub way: Way,
+    /// Each says what is missing and why.
+    pub missing: Vec<String>,
 }
 
-impl fmt::Display for Standing {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::NoAgent => {
-                let names: Vec<_> = KNOWN.iter().map(|(name, ..)| *name).collect();
-                write!(f, "none of {} is on the PATH; install one, and run `forgectl setup`", names.join(", "))
-            }
-            Self::NotSetUp(agents) => write!(f, "run `forgectl setup` to send {} through Forge", agents.join(", ")),
-            Self::Damaged(file) => {
-                write!(f, "{} is damaged or of another release; `forgectl setup` writes it anew", file.display())
-            }
-            Self::Bypassed(agent) => write!(
-                f,
-                "in this shell `{agent}` does not go through Forge; open a new terminal, and if that does not help, \
-                 move Forge's line to the end of your shell's start-up file"
-            ),
-            Self::InPlace(agents) => write!(f, "these go through Forge: {}", agents.join(", ")),
+pub fn standing(cx: &Cx) -> Result<Vec<Standing>> {
+    let (user, mut plan) = (Invocation::of_user(cx), plan::set_up(cx, &Choices::default(), false)?);
+    let shared = plan.lacks.remove("").unwrap_or_default();
+    let mut all = Vec::new();
+    for agent in plan.agents {
+        let (way, mut missing) = match agent {
+            "claude" => claude::way(&user)?,
+            "codex" => codex::way(&user),
+            _ => (Way::Plugin, Vec::new()),
+        };
+        let mut lacks = plan.lacks.remove(agent).unwrap_or_default();
+        lacks.extend(shared.clone());
+        lacks.dedup();
+        let is_due = lacks.iter().any(|lack| lack.1.is_none());
+        if is_due {
+            missing.clear();
         }
+        let way = match lacks.iter().any(|lack| lack.0 == claude::PLUGIN || lack.0 == codex::HOOKS) {
+            _ if is_due => Way::NotSetUp,
+            true => Way::Transcripts,
+            false => way,
+        };
+        missing.extend(lacks.into_iter().filter_map(|(what, why)| Some(format!("it lacks {what}: {}", why?))));
+        all.push(Standing { agent, way, missing });
     }
+    all.extend(user.has_program("gemini").then(|| Standing { agent: "gemini", way: Way::Run, missing: Vec::new() }));
+    Ok(all)
 }

@@ -4,7 +4,7 @@
 mod claude;
 mod claude_hosts;
 pub mod claude_plugin;
-mod claude_settings;
+pub mod claude_settings;
 mod codex;
 pub mod effort;
 pub mod extras;

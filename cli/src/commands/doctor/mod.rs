@@ -1,5 +1,7 @@
 //! `doctor`: finds what would stop Forge from working here.
 
+mod agents;
+
 use std::os::unix::fs::PermissionsExt;
 use std::process::ExitCode;
 
@@ -9,7 +11,6 @@ use forge_api::v1::{CheckResultsRequest, DaemonStatus};
 use serde::Serialize;
 
 use crate::Cx;
-use crate::agents::setup::{Standing, standing};
 use crate::render::{self, BAD, CAUTION, GOOD, paint, plain};
 
 /// Below this the store and the masked results may soon have no room.
@@ -46,7 +47,8 @@ pub async fn run(cx: &Cx) -> Result<ExitCode> {
         Ok(status) => checks.extend(daemon(status).into_iter().chain(results(cx).await)),
         Err(error) => checks.push(check("daemon", Verdict::Error, render::describe(&error))),
     }
-    checks.extend([privacy(cx), disk(cx), Some(setup(cx))].into_iter().flatten());
+    let has_daemon = checks.iter().any(|check| check.name == "store");
+    checks.extend([privacy(cx), disk(cx)].into_iter().flatten().chain(agents::checks(cx, has_daemon).await));
     let diagnosis = Diagnosis { ok: checks.iter().all(|check| check.verdict != Verdict::Error), checks };
     cx.show(&diagnosis, render)?;
     Ok(if diagnosis.ok { ExitCode::SUCCESS } else { ExitCode::FAILURE })
@@ -124,16 +126,6 @@ fn disk(cx: &Cx) -> Option<Check> {
     })
 }
 
-fn setup(cx: &Cx) -> Check {
-    let standing = standing(cx);
-    let verdict = match standing {
-        Standing::InPlace(_) => Verdict::Ok,
-        Standing::Damaged(_) => Verdict::Error,
-        _ => Verdict::Warning,
-    };
-    check("agents", verdict, standing.to_string())
-}
-
 fn render(diagnosis: &Diagnosis) -> String {
     let line = |check: &Check| {
         let verdict = match check.verdict {
@@ -141,7 +133,7 @@ fn render(diagnosis: &Diagnosis) -> String {
             Verdict::Warning => paint(CAUTION, "warning"),
             Verdict::Error => paint(BAD, "error  "),
         };
-        format!("{verdict}  {:7}  {}\n", check.name, plain(&check.detail))
+        format!("{verdict}  {:8}  {}\n", check.name, plain(&check.detail))
     };
     diagnosis.checks.iter().map(line).collect()
 }
