@@ -21,6 +21,8 @@ const EVENTS: [(&str, &str, Option<&str>); 4] = [
     ("PreToolUse", "pre_tool_use", None),
     ("PreCompact", "pre_compact", None),
 ];
+/// Codex would cut the notes short at a quarter of this.
+const NOTES_TOKENS: u64 = 10_000;
 const REQUIREMENTS: &str = "/etc/codex/requirements.toml";
 /// Any of these is the user's own say in when Codex compacts.
 const OWN_THRESHOLDS: [&str; 4] = [
@@ -40,7 +42,10 @@ pub fn needs(survey: &mut Survey<'_>, folder: &Path) -> Result<()> {
     let is_inline = settings["hooks"].as_object().is_some_and(|table| table.keys().any(|key| key != "state"));
     for (event, _, matcher) in EVENTS {
         let mut group = json!({"hooks": [{"type": "command", "command": hook()}]});
-        matcher.inspect(|matcher| group["matcher"] = json!(matcher));
+        if let Some(matcher) = matcher {
+            group["matcher"] = matcher.into();
+            group["hooks"][0]["additionalContextLimit"] = NOTES_TOKENS.into();
+        }
         match is_inline {
             true => survey.edit(&config, HOOKS, Edit::toml(&["hooks", event], json!([group]))),
             false => survey.edit(&hooks, HOOKS, Edit::setting(&["hooks", event], json!([group]))),

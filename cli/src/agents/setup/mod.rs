@@ -14,5 +14,6 @@ mod standing;
 mod survey;
 mod toml;
 
+pub use self::claude::WITHOUT_MOD;
 pub use self::standing::{NO_AGENT, Standing, Way, standing};
 pub use self::survey::Choices;

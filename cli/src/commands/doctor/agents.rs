@@ -2,16 +2,18 @@
 
 use anyhow::Result;
 use forge_api::v1::following_client::FollowingClient;
-use forge_api::v1::{FollowedPlace, ListFollowedRequest};
+use forge_api::v1::plugins_client::PluginsClient;
+use forge_api::v1::{self, FollowedPlace, ListFollowedRequest, ListWaysRequest};
 
 use super::{Check, Verdict, check};
 use crate::Cx;
-use crate::agents::setup::{NO_AGENT, Standing, Way, standing};
+use crate::agents::setup::{NO_AGENT, Standing, WITHOUT_MOD, Way, standing};
 use crate::render;
 
 /// What the daemon has seen of the agents.
 struct Seen {
     places: Vec<FollowedPlace>,
+    ways: Vec<v1::Way>,
 }
 
 pub async fn checks(cx: &Cx, has_daemon: bool) -> Vec<Check> {
@@ -25,11 +27,24 @@ pub async fn checks(cx: &Cx, has_daemon: bool) -> Vec<Check> {
 
 async fn seen(cx: &Cx) -> Result<Seen> {
     let places = FollowingClient::new(cx.channel().await?).list_followed(ListFollowedRequest {}).await?;
-    Ok(Seen { places: places.into_inner().places })
+    let ways = PluginsClient::new(cx.channel().await?).list_ways(ListWaysRequest {}).await?;
+    Ok(Seen { places: places.into_inner().places, ways: ways.into_inner().ways })
 }
 
-fn of_agent(Standing { agent, way, mut missing }: Standing, seen: Option<&Seen>) -> Vec<Check> {
+fn of_agent(Standing { agent, mut way, mut missing }: Standing, seen: Option<&Seen>) -> Vec<Check> {
     if let Some(seen) = seen.filter(|_| !matches!(way, Way::NotSetUp | Way::Run)) {
+        if let Some(last) = seen.ways.iter().find(|last| last.agent == agent && way == Way::Plugin) {
+            let time = |at: &Option<String>| at.as_ref()?.parse::<jiff::Timestamp>().ok();
+            if time(&last.hook_at) > time(&last.plugin_at) {
+                way = Way::Hooks;
+                missing.push(format!(
+                    "{WITHOUT_MOD}, since the mod did not load in its last session: Claude Code is too old for mods, \
+                     or they are switched off"
+                ));
+            } else if !last.missing.is_empty() {
+                missing.push(format!("Forge goes on without what it lacks: {}", last.missing.join(", ")));
+            }
+        }
         let places: Vec<_> = seen.places.iter().filter(|place| place.agent == agent).collect();
         missing.extend(places.is_empty().then(|| "its transcripts are not followed; run `forgectl setup`".into()));
         for FollowedPlace { path, problem, damaged_lines, .. } in places {

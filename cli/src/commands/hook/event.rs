@@ -1,6 +1,8 @@
 //! `forgectl hook event`: the one command hook. It words an agent's event as a report, and the orders as its answer.
 
 use std::env;
+use std::fs::File;
+use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
@@ -37,29 +39,39 @@ struct Event {
 
 pub async fn run(Args { agent }: Args, cx: &Cx) -> Result<ExitCode> {
     let event: Event = read_event().context("standard input must be a hook's event, as JSON with `hook_event_name`")?;
-    let report = event.report(agent, cx);
+    let (is_codex, report) = (agent == "codex", event.report(agent, cx));
     let is_asking = report.next.is_some();
     let orders = match exchange(cx, report).await? {
         Ok(orders) => orders,
-        Err(stuck) if is_asking && stuck.has_ceiling => without_the_daemon(stuck),
+        Err(stuck) if is_asking && stuck.has_ceiling => without_the_daemon(stuck, event.is_attended(is_codex)),
         Err(_) => PluginOrders::default(),
     };
-    render::raw(event.answer(orders).as_bytes())?;
+    render::raw(event.answer(orders, is_codex).as_bytes())?;
     Ok(ExitCode::SUCCESS)
 }
 
 /// Someone who is there is told once, and unattended work stops.
-fn without_the_daemon(Stuck { why, is_news, .. }: Stuck) -> PluginOrders {
+fn without_the_daemon(Stuck { why, is_news, .. }: Stuck, is_attended: bool) -> PluginOrders {
     let words = format!("Forge cannot hold your spending ceiling: {why}. `forgectl doctor` says more");
-    match env::var("CLAUDE_CODE_SESSION_ATTENDED").as_deref() {
-        Ok("0") => {
+    match is_attended {
+        true => PluginOrders { say: is_news.then(|| format!("{words}.")).into_iter().collect(), ..Default::default() },
+        false => {
             PluginOrders { refusal: Some(format!("{words}, and FORGE=off works without it.")), ..Default::default() }
         }
-        _ => PluginOrders { say: is_news.then(|| format!("{words}.")).into_iter().collect(), ..Default::default() },
     }
 }
 
 impl Event {
+    fn is_attended(&self, is_codex: bool) -> bool {
+        if !is_codex {
+            return env::var("CLAUDE_CODE_SESSION_ATTENDED").as_deref() != Ok("0");
+        }
+        // A rollout's first line says what began it. Only `codex exec` can go without one.
+        let first =
+            self.transcript_path.as_ref().and_then(|path| BufReader::new(File::open(path).ok()?).lines().next()?.ok());
+        first.is_some_and(|line| !line.contains(r#""originator":"codex_exec""#))
+    }
+
     fn report(&self, agent: String, cx: &Cx) -> PluginReport {
         let (name, is_claude) = (self.hook_event_name.as_str(), agent == "claude");
         // The folder where the session began, whatever its shell has entered since.
@@ -74,6 +86,9 @@ impl Event {
         });
         let has_compacted = name == "SessionStart" && self.source.as_deref() == Some("compact");
         let compaction = PluginCompaction { by_user: self.trigger.as_deref() == Some("manual") };
+        // No hook of Codex's ends a turn but the one before a compaction, so its tools are refused until the model stops.
+        let asks =
+            matches!(name, "UserPromptSubmit" | "PostToolBatch" | "PreToolUse") || name == "PreCompact" && !is_claude;
         PluginReport {
             scope: Some(Scope { dir: dir.unwrap_or_else(|| cx.dir.clone()), session: cx.session.clone() }),
             agent,
@@ -85,17 +100,22 @@ impl Event {
             compacting: (name == "PreCompact").then_some(compaction),
             compacted: has_compacted.then_some(compaction),
             turn_ended: name == "Stop",
-            next: matches!(name, "UserPromptSubmit" | "PostToolBatch").then(NextCall::default),
+            next: asks.then(NextCall::default),
             exited: name == "SessionEnd",
             ..PluginReport::default()
         }
     }
 
-    fn answer(&self, PluginOrders { refusal, instructions, notes, say, .. }: PluginOrders) -> String {
+    fn answer(&self, PluginOrders { refusal, instructions, notes, say, .. }: PluginOrders, is_codex: bool) -> String {
         let name = &self.hook_event_name;
         let mut answer = match refusal {
-            _ if name == "PreCompact" => return instructions,
+            _ if name == "PreCompact" && !is_codex => return instructions,
             Some(why) if name == "UserPromptSubmit" => json!({"decision": "block", "reason": why}),
+            Some(why) if name == "PreToolUse" => json!({"hookSpecificOutput": {
+                "hookEventName": name,
+                "permissionDecision": "deny",
+                "permissionDecisionReason": format!("{why}\nEvery tool is refused. End your turn now, and tell the user why."),
+            }}),
             Some(why) => json!({"continue": false, "stopReason": why}),
             None if notes.is_empty() => Value::Null,
             None => json!({"hookSpecificOutput": {"hookEventName": name, "additionalContext": notes}}),
