@@ -148,6 +148,8 @@ class Compaction(World):
 
 
 class Pause(World):
+    sleeps = True
+
     def pause(self, **login):
         """Starts a Claude Code whose one tool call outlasts the five-minute cache."""
         wait = {"command": f"{sys.executable} -c 'import time; time.sleep({PAUSE_SECONDS})'", "timeout": 600_000}

@@ -4,6 +4,7 @@ import json
 import os
 import socket
 import subprocess
+import time
 import unittest
 
 from agents import Agent
@@ -11,8 +12,10 @@ from rig.conversation import Block
 from rig.forge import Forge, write
 from rig.streams import ToolCall
 from rig.upstream import Script, Upstream
+from screen import Screen
 
 PATIENCE_SECONDS = 300
+CATCH_UP_SECONDS = 20
 QUIET = {
     "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
     "DISABLE_AUTOUPDATER": "1",
@@ -67,8 +70,23 @@ class World(unittest.TestCase):
     def launch(self, agent: Agent, *flags: str) -> subprocess.Popen[str]:
         return self.start("run", "--", agent.program, *flags, *agent.headless, "Go through the notes.")
 
+    def set_up(self) -> None:
+        """Installs Forge into the agents."""
+        self.assertTrue(self.forgectl("setup", "--yes")["applied"])
+
+    def plain(self, agent: Agent, *flags: str) -> subprocess.CompletedProcess[str]:
+        """The agent, started as it would be without Forge."""
+        return self.finish(self.spawn(agent.program, *agent.headless, *flags, "Go through the notes."))
+
+    def screen(self, *command: str) -> Screen:
+        return self.enterContext(Screen(list(command), self.project, self.env))
+
     def assert_ledger_matches(self, *upstreams: Upstream) -> None:
         usages = [call.usage for upstream in upstreams for call in upstream.calls]
+        # A transcript is read a moment after it is written.
+        deadline, output = time.monotonic() + CATCH_UP_SECONDS, sum(usage.output for usage in usages)
+        while self.forgectl("report")["total"]["tokens"]["output"] < output and time.monotonic() < deadline:
+            time.sleep(0.2)
         total = self.forgectl("report")["total"]
         billed = {
             "input": sum(usage.input for usage in usages),
