@@ -10,6 +10,7 @@ use forge_sf::{TaskPlan, Unit};
 use serde::{Deserialize, Serialize};
 
 use crate::Choice;
+use crate::lessons::veil;
 
 /// The outcomes that a pattern keeps.
 pub const WINDOW_LIMIT: usize = 50;
@@ -63,7 +64,8 @@ impl FromStr for Rating {
 #[serde(default)]
 pub(crate) struct Subject {
     milestone: Option<String>,
-    files: BTreeSet<String>,
+    /// Those of another machine's outcome are digests.
+    pub files: BTreeSet<String>,
 }
 
 impl Subject {
@@ -74,7 +76,8 @@ impl Subject {
     }
 
     fn is_like(&self, other: &Self) -> bool {
-        self.milestone == other.milestone || !self.files.is_disjoint(&other.files)
+        let has = |file: &String| self.files.contains(file) || self.files.contains(&veil(file));
+        self.milestone == other.milestone || other.files.iter().any(has)
     }
 }
 
