@@ -53,7 +53,8 @@ pub fn main() -> ExitCode {
 
 fn execute(arguments: Arguments) -> anyhow::Result<ExitCode> {
     let cx = Cx::new(arguments.dir, arguments.session, arguments.json)?;
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    // The connection has a thread of its own, or a slow reader of the output would pass for a stuck daemon.
+    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
     let outcome = runtime.block_on(commands::run(arguments.command, &cx));
     // A read of standard input that is still waiting must not hold up the exit.
     runtime.shutdown_background();

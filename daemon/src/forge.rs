@@ -53,7 +53,7 @@ impl Forge {
         let projects = Arc::new(Projects::new(&home, &store, &clock, &price_file.prices));
         let conversations = Arc::new(Conversations::new(&home, &store, &clock, &scheduler));
         let calls = Arc::new(Calls::new(&home, &store, &clock, &scheduler, &conversations));
-        let gateway = Arc::new(Gateway::new(&home, &projects, &sessions, &calls, &shutdown, &tasks));
+        let gateway = Arc::new(Gateway::new(&home, &clock, &projects, &sessions, &calls, &shutdown, &tasks));
         let sources = Sources::new(&clock, &store, &projects, &calls, &gateway);
         let dashboard = Dashboard::new(home.data_dir().join("dashboard"), sources, &shutdown, &tasks);
         let plugins = Plugins::new(&store, &clock);

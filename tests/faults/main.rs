@@ -6,3 +6,5 @@ mod disk;
 #[cfg(target_os = "linux")]
 mod limits;
 mod released_store;
+mod service;
+mod stuck;

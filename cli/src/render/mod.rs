@@ -79,6 +79,7 @@ pub fn describe(error: &anyhow::Error) -> String {
             Some(status) if status.code() == tonic::Code::Unimplemented => {
                 "the running forged does not know this command; run `forgectl stop` and try again".to_owned()
             }
+            Some(status) if forge_api::is_stuck(status) => forge_api::ConnectError::Stuck.to_string(),
             Some(status) if std::error::Error::source(status).is_some() => {
                 "the connection to forged was lost; try again, which restarts it".to_owned()
             }

@@ -1,18 +1,21 @@
 //! Reaching the daemon, and starting it on demand.
 
+use std::error::Error;
 use std::fs::{File, OpenOptions, TryLockError};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::time::Duration;
-use std::{env, io};
+use std::{env, io, iter};
 
+use rustix::process::{Pid, Signal, kill_process};
 use tokio::io::{AsyncBufReadExt, BufReader};
+use tokio::net::UnixStream;
 use tokio::process::Command;
 use tonic::transport::{Channel, Endpoint};
 
-use crate::v1::StopRequest;
 use crate::v1::daemon_client::DaemonClient;
+use crate::v1::{StopReply, StopRequest};
 use crate::{Home, HomeError, Instance, VERSION, WINDOW_BYTES};
 
 /// The line that `forged --detach` prints once it listens. Any other line says why it could not start.
@@ -20,6 +23,11 @@ pub const READY: &str = "ready";
 
 /// Long enough for a daemon before it to drain, and for a large store to be checked after a crash.
 const PATIENCE: Duration = Duration::from_secs(120);
+/// A daemon that has been asked to stop has ended by then, whatever its calls do.
+const LONGEST_STOP: Duration = Duration::from_secs(70);
+/// A call may take any time, as long as the daemon answers each ping within this.
+pub(crate) const SILENCE: Duration = Duration::from_secs(7);
+const PING_EVERY: Duration = Duration::from_secs(1);
 const LOCK_POLL: Duration = Duration::from_millis(5);
 
 #[derive(Debug, thiserror::Error)]
@@ -32,6 +40,8 @@ pub enum ConnectError {
     Refused(String),
     #[error("forged does not answer; see {0}")]
     Silent(PathBuf),
+    #[error("forged is stuck and answers nothing; `forgectl stop` ends it, and the next command starts a new one")]
+    Stuck,
     #[error(
         "forged {0} is older than this forgectl, {VERSION}, and could give wrong answers; install forged {VERSION} \
          beside forgectl and in any service file, and run `forgectl stop`"
@@ -55,7 +65,7 @@ pub async fn connect(home: &Home) -> Result<Channel, ConnectError> {
         // Racing first calls queue here, so that only one of them starts a daemon.
         let _turn = lock(&home.data_dir().join("start.lock")).await?;
         match (connect_if_running(home).await?, older()) {
-            (Some(channel), Some(daemon)) => retire(home, channel, daemon).await?,
+            (Some(_), Some(daemon)) => retire(home, daemon).await?,
             (Some(channel), None) => return Ok(Some(channel)),
             (None, _) => {}
         }
@@ -74,15 +84,13 @@ fn is_older(version: &str) -> bool {
 }
 
 /// Stops an older daemon, which first lets its calls end, unless its successor would be no better.
-async fn retire(home: &Home, channel: Channel, daemon: Instance) -> Result<(), ConnectError> {
+async fn retire(home: &Home, daemon: Instance) -> Result<(), ConnectError> {
     let said = Command::new(daemon_program()).arg("--version").output().await.map(|output| output.stdout);
     let successor = String::from_utf8(said.unwrap_or_default()).unwrap_or_default();
     if is_older(successor.trim_start_matches("forged")) {
         return Err(ConnectError::Older(daemon.version));
     }
-    // It may be gone before it answers.
-    let _ = DaemonClient::new(channel).stop(StopRequest {}).await;
-    wait_until_stopped(home, daemon.pid).await
+    stop(home).await.map(drop)
 }
 
 /// Connects if a daemon listens.
@@ -90,17 +98,52 @@ pub async fn connect_if_running(home: &Home) -> Result<Option<Channel>, ConnectE
     home.prepare()?;
     let Ok(endpoint) = Endpoint::from_shared(format!("unix://{}", home.socket().display())) else { return Ok(None) };
     let endpoint = endpoint.initial_stream_window_size(WINDOW_BYTES).initial_connection_window_size(WINDOW_BYTES);
-    Ok(endpoint.connect().await.ok())
+    match endpoint.http2_keep_alive_interval(PING_EVERY).keep_alive_timeout(SILENCE).connect().await {
+        Err(failure) if is_stuck(&failure) => Err(ConnectError::Stuck),
+        connected => Ok(connected.ok()),
+    }
 }
 
-/// Returns once the daemon with this pid has let go of its lock, which it does by exiting.
-pub async fn wait_until_stopped(home: &Home, pid: u32) -> Result<(), ConnectError> {
-    let stopped = tokio::time::timeout(PATIENCE, async {
-        while home.running().is_some_and(|daemon| daemon.pid == pid) {
+/// Whether a call failed because the daemon answers nothing at all.
+pub fn is_stuck(error: &(dyn Error + 'static)) -> bool {
+    iter::successors(Some(error), |error| (*error).source()).any(|cause| {
+        // A socket at which nobody accepts fills up.
+        cause.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::WouldBlock)
+            || cause.downcast_ref::<hyper::Error>().is_some_and(hyper::Error::is_timeout)
+    })
+}
+
+/// Ends the daemon, and returns once it has gone. It lets its calls end first, unless it is stuck.
+pub async fn stop(home: &Home) -> Result<StopReply, ConnectError> {
+    let Some(daemon) = home.running() else { return Ok(StopReply::default()) };
+    // In a container that shares the home, the lock's number is another process's.
+    let peer = UnixStream::connect(home.socket()).await.and_then(|stream| stream.peer_cred());
+    let pid = peer.map_or(Some(daemon.pid.cast_signed()), |peer| peer.pid()).and_then(|pid| Pid::from_raw(pid.max(0)));
+    let signal = |signal| pid.map(|pid| kill_process(pid, signal));
+    let (mut reply, mut patience) = (StopReply { pid: Some(daemon.pid), ..StopReply::default() }, LONGEST_STOP);
+    match connect_if_running(home).await {
+        Ok(Some(channel)) => match DaemonClient::new(channel).stop(StopRequest {}).await {
+            Ok(answer) => reply = answer.into_inner(),
+            Err(failure) if is_stuck(&failure) => patience = Duration::ZERO,
+            // It was gone before it could answer.
+            Err(_) => {}
+        },
+        // Its socket is gone, or it is ending.
+        Ok(None) => drop(signal(Signal::TERM)),
+        Err(ConnectError::Stuck) => patience = Duration::ZERO,
+        Err(error) => return Err(error),
+    }
+    let gone = async || {
+        while home.running().is_some_and(|running| running.pid == daemon.pid) {
             tokio::time::sleep(LOCK_POLL).await;
         }
-    });
-    stopped.await.map_err(|_| ConnectError::Silent(home.log()))
+    };
+    if tokio::time::timeout(patience, gone()).await.is_err() {
+        // What it has booked survives that.
+        signal(Signal::KILL);
+        tokio::time::timeout(SILENCE, gone()).await.map_err(|_| ConnectError::Silent(home.log()))?;
+    }
+    Ok(reply)
 }
 
 async fn lock(path: &Path) -> Result<File, HomeError> {

@@ -5,7 +5,7 @@ mod connect;
 mod home;
 mod port;
 
-pub use connect::{ConnectError, READY, connect, connect_if_running, daemon_program, wait_until_stopped};
+pub use connect::{ConnectError, READY, connect, connect_if_running, daemon_program, is_stuck, stop};
 pub use home::{Home, HomeError, Instance};
 pub use port::{Lender, Loan, Proxies};
 pub use tonic::transport::Channel;

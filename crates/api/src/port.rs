@@ -19,6 +19,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt, Interest};
 use tokio::net::UnixStream;
 
 use crate::Home;
+use crate::connect::SILENCE;
 use crate::v1::Scope;
 
 const ROOM: usize = rustix::cmsg_space!(ScmRights(1));
@@ -62,7 +63,7 @@ impl Loan {
         stream.async_io(Interest::WRITABLE, send).await?;
         stream.write_u16(lender.encoded_len().try_into().map_err(io::Error::other)?).await?;
         stream.write_all(&lender.encode_to_vec()).await?;
-        stream.read_u8().await?;
+        tokio::time::timeout(SILENCE, stream.read_u8()).await??;
         Ok(Self(stream))
     }
 

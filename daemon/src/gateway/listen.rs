@@ -46,7 +46,7 @@ impl Gateway {
     }
 
     /// Gives the port's number.
-    fn listen(self: &Arc<Self>, listener: std::net::TcpListener) -> io::Result<u16> {
+    pub(super) fn listen(self: &Arc<Self>, listener: std::net::TcpListener) -> io::Result<u16> {
         let number = listener.local_addr()?.port();
         tokio::spawn(
             self.shutdown

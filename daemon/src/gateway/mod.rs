@@ -15,7 +15,11 @@ mod relay;
 mod serve;
 mod urls;
 
+use std::collections::HashSet;
+use std::net::TcpListener;
 use std::sync::Arc;
+use std::time::Duration;
+use std::{io, mem};
 
 use address::Address;
 pub use bindings::Binding;
@@ -28,19 +32,25 @@ use tokio_util::task::TaskTracker;
 use urls::{List, Urls};
 
 use crate::calls::Calls;
+use crate::clock::Clock;
 use crate::error::{Error, blocking};
 use crate::projects::Projects;
 use crate::sessions::Sessions;
 use crate::upstream::{Provider, Upstream};
 
+const SWEEP_EVERY: Duration = Duration::from_secs(3600);
+
 pub struct Gateway {
     urls: Urls,
+    /// The tokens that have been given or used since the last sweep.
+    used: Mutex<HashSet<String>>,
     /// Held while the URLs change.
     changing: tokio::sync::Mutex<()>,
     ports: Mutex<Ports>,
     projects: Arc<Projects>,
     sessions: Arc<Sessions>,
     calls: Arc<Calls>,
+    clock: Clock,
     shutdown: CancellationToken,
     tasks: TaskTracker,
 }
@@ -48,6 +58,7 @@ pub struct Gateway {
 impl Gateway {
     pub fn new(
         home: &Home,
+        clock: &Clock,
         projects: &Arc<Projects>,
         sessions: &Arc<Sessions>,
         calls: &Arc<Calls>,
@@ -56,11 +67,13 @@ impl Gateway {
     ) -> Self {
         Self {
             urls: Urls::in_folder(home.data_dir()),
+            used: Mutex::default(),
             changing: tokio::sync::Mutex::default(),
             ports: Mutex::default(),
             projects: Arc::clone(projects),
             sessions: Arc::clone(sessions),
             calls: Arc::clone(calls),
+            clock: clock.clone(),
             shutdown: shutdown.clone(),
             tasks: tasks.clone(),
         }
@@ -72,6 +85,44 @@ impl Gateway {
             Ok(list) => list.ports.iter().for_each(|port| _ = self.resume(*port)),
             Err(error) => tracing::error!("{error}"),
         }
+        let gateway = Arc::clone(self);
+        self.tasks.spawn(async move {
+            // At the shutdown too, so that no use is forgotten.
+            let mut goes_on = true;
+            while goes_on {
+                goes_on = tokio::time::timeout(SWEEP_EVERY, gateway.shutdown.cancelled()).await.is_err();
+                let _ = gateway.change(|_| Ok(())).await;
+            }
+        });
+    }
+
+    /// Serves a port that a service manager holds while no daemon runs. New lasting URLs name it.
+    pub async fn adopt(self: &Arc<Self>, held: TcpListener) -> io::Result<()> {
+        let port = self.listen(held)?;
+        let listed = self.change(|list| {
+            list.ports.retain(|known| *known != port);
+            list.ports.insert(0, port);
+            Ok(())
+        });
+        listed.await.unwrap_or_else(|error| tracing::error!("{error}"));
+        Ok(())
+    }
+
+    /// Saves the change, without the URLs that are no longer needed.
+    async fn change<T>(self: &Arc<Self>, change: impl FnOnce(&mut List) -> Result<T, Error>) -> Result<T, Error> {
+        let _changing = self.changing.lock().await;
+        let before = self.urls.list()?;
+        let mut list = List::clone(&before);
+        let outcome = change(&mut list)?;
+        let (used, launched) = (mem::take(&mut *self.used.lock()), self.launched());
+        let is_used = |token: &String, binding: &Binding| {
+            used.contains(token) || launched.iter().any(|launch| launch.dir.starts_with(&binding.root))
+        };
+        list.sweep(self.clock.today(), is_used);
+        if list != *before {
+            self.save(list).await?;
+        }
+        Ok(outcome)
     }
 
     /// Why the file of URLs cannot be used, if that is so.
@@ -87,22 +138,17 @@ impl Gateway {
         session: Option<&str>,
         run: Option<&str>,
     ) -> Result<String, Error> {
-        let _changing = self.changing.lock().await;
-        let before = self.urls.list()?;
-        let mut list = List::clone(&before);
-        let token = list.token_for(binding).map_err(Error::unmet)?;
-        let port = match lent_port.or_else(|| list.ports.iter().copied().find(|port| self.resume(*port))) {
-            Some(port) => port,
-            None => {
-                let port = self.listen_anywhere();
-                *list
-                    .ports
-                    .push_mut(port.map_err(|error| Error::Unmet(format!("cannot listen on 127.0.0.1: {error}")))?)
+        let opened = self.change(|list| {
+            let token = list.token_for(binding, lent_port.is_some()).map_err(Error::unmet)?;
+            self.used.lock().insert(token.clone());
+            if let Some(port) = lent_port.or_else(|| list.ports.iter().copied().find(|port| self.resume(*port))) {
+                return Ok((port, token));
             }
-        };
-        if list != *before {
-            self.save(list).await?;
-        }
+            let port =
+                self.listen_anywhere().map_err(|error| Error::Unmet(format!("cannot listen on 127.0.0.1: {error}")))?;
+            Ok((*list.ports.push_mut(port), token))
+        });
+        let (port, token) = opened.await?;
         Ok(Address::base_url(port, &token, session, run))
     }
 
@@ -110,7 +156,7 @@ impl Gateway {
     pub async fn revoke(self: &Arc<Self>) -> Result<usize, Error> {
         let _changing = self.changing.lock().await;
         let before = self.urls.list().unwrap_or_default();
-        self.save(List { ports: before.ports.clone(), ..List::default() }).await?;
+        self.save(before.emptied()).await?;
         Ok(before.by_token.len())
     }
 
@@ -131,6 +177,8 @@ impl Gateway {
     }
 
     fn binding(&self, token: &str) -> Option<Arc<Binding>> {
-        self.urls.list().ok()?.by_token.get(token).cloned()
+        let binding = self.urls.list().ok()?.by_token.get(token).cloned()?;
+        self.used.lock().insert(token.to_owned());
+        Some(binding)
     }
 }

@@ -8,6 +8,7 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use jiff::civil::Date;
 use parking_lot::{Mutex, RwLock};
 use serde::{Deserialize, Serialize};
 
@@ -15,24 +16,55 @@ use super::Binding;
 use crate::error::Error;
 use crate::projects::Stamp;
 
+/// An unused URL is kept this long if its folder is gone or only launches had it, and this long if both hold.
+const KEPT_DAYS: [i32; 2] = [30, 1];
+
 /// The file's content.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct List {
-    /// Every port that a lasting URL has named, oldest first.
+    /// Every port that a lasting URL has named, the one for new URLs first.
     pub ports: Vec<u16>,
     pub by_token: HashMap<String, Arc<Binding>>,
+    uses: HashMap<String, Use>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+struct Use {
+    last: Option<Date>,
+    /// It has never been in a lasting URL.
+    launches_only: bool,
 }
 
 impl List {
     /// The binding's token, which is new if the binding is.
-    pub fn token_for(&mut self, binding: &Binding) -> Result<String, getrandom::Error> {
+    pub fn token_for(&mut self, binding: &Binding, is_launch: bool) -> Result<String, getrandom::Error> {
         if let Some((token, _)) = self.by_token.iter().find(|(_, known)| ***known == *binding) {
+            self.uses.entry(token.clone()).or_default().launches_only &= is_launch;
             return Ok(token.clone());
         }
         let token = crate::loopback::new_token()?;
         self.by_token.insert(token.clone(), Arc::new(binding.clone()));
+        self.uses.insert(token.clone(), Use { last: None, launches_only: is_launch });
         Ok(token)
+    }
+
+    /// Notes which tokens are in use today, and forgets those that nobody can want. A lasting URL of a folder that is
+    /// there stays for good.
+    pub fn sweep(&mut self, today: Date, is_used: impl Fn(&String, &Binding) -> bool) {
+        self.by_token.retain(|token, binding| {
+            let known = self.uses.entry(token.clone()).or_default();
+            let last = *known.last.insert(known.last.filter(|_| !is_used(token, binding)).unwrap_or(today));
+            let idle_days = (today - last).get_days();
+            let signs = || usize::from(known.launches_only) + usize::from(!binding.root.exists());
+            idle_days == 0 || KEPT_DAYS.into_iter().take(signs()).all(|kept| idle_days <= kept)
+        });
+        self.uses.retain(|token, _| self.by_token.contains_key(token));
+    }
+
+    /// With every token revoked.
+    pub fn emptied(&self) -> Self {
+        Self { ports: self.ports.clone(), ..Self::default() }
     }
 }
 
@@ -116,4 +148,29 @@ fn write(path: &Path, list: &List) -> io::Result<()> {
     file.as_file().sync_data()?;
     file.persist(path)?;
     File::open(folder)?.sync_all()
+}
+
+#[cfg(test)]
+mod tests {
+    use jiff::ToSpan;
+
+    use super::*;
+
+    #[test]
+    fn a_token_goes_once_it_is_unused_and_its_folder_or_its_launches_are_gone() {
+        let (mut list, day) = (List::default(), jiff::civil::date(2026, 5, 1));
+        let mut add = |root: &str, observe, is_launch| {
+            list.token_for(&Binding { root: root.into(), observe, ..Binding::default() }, is_launch).unwrap()
+        };
+        let (lasting, launch) = (add("/", false, false), add("/", true, true));
+        let (moved, launch_gone) = (add("/no/such", false, false), add("/no/such", true, true));
+        let (busy, _) = (add("/none", false, true), add("/", false, true));
+        let mut left_after = |days: i32| {
+            list.sweep(day + days.days(), |token, _| *token == busy);
+            [&lasting, &launch, &moved, &launch_gone, &busy].map(|token| list.by_token.contains_key(token))
+        };
+        assert_eq!([left_after(0), left_after(1)], [[true; 5]; 2]);
+        assert_eq!(left_after(2), [true, true, true, false, true]);
+        assert_eq!(left_after(31), [true, false, false, false, true]);
+    }
 }

@@ -3,6 +3,8 @@
 mod claim;
 
 use std::io::{self, Write};
+use std::net::{Ipv4Addr, TcpListener};
+use std::os::fd::AsFd;
 use std::os::unix::process::CommandExt;
 use std::process::{self, Command, ExitCode};
 use std::sync::Arc;
@@ -41,6 +43,9 @@ struct Arguments {
     /// What --detach becomes once it holds nothing of its caller's
     #[arg(long, hide = true)]
     detached: bool,
+    /// Serve lasting gateway URLs on the listening socket that is standard input, which a service manager holds
+    #[arg(long, conflicts_with = "detach")]
+    port_on_stdin: bool,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -49,25 +54,28 @@ enum StartError {
     Home(#[from] HomeError),
     #[error("another forged serves this home already; `forgectl stop` ends it")]
     Running,
+    #[error("standard input is not a socket that listens on 127.0.0.1; see the service files")]
+    NoPort,
     #[error(transparent)]
     Io(#[from] io::Error),
 }
 
 pub fn main() -> ExitCode {
-    let Arguments { detach, detached } = Arguments::parse();
+    let Arguments { detach, detached, port_on_stdin } = Arguments::parse();
     if detach && let Ok(program) = env::current_exe() {
         // A pipe or lock that the caller left open would stay open for as long as the daemon runs.
         close_fds::set_fds_cloexec(3, &[]);
         let _ = Command::new(program).arg("--detached").exec();
     }
     let detach = detach || detached;
-    let Err(error) = run(detach) else { return ExitCode::SUCCESS };
+    let Err(error) = run(detach, port_on_stdin) else { return ExitCode::SUCCESS };
     tracing::error!("{error}");
     let _ = if detach { writeln!(io::stdout(), "{error}") } else { writeln!(io::stderr(), "forged: {error}") };
     ExitCode::FAILURE
 }
 
-fn run(detach: bool) -> Result<(), StartError> {
+fn run(detach: bool, port_on_stdin: bool) -> Result<(), StartError> {
+    let port = port_on_stdin.then(held_port).transpose()?;
     let home = Home::from_env()?;
     settle_in(detach)?;
     home.prepare()?;
@@ -77,7 +85,7 @@ fn run(detach: bool) -> Result<(), StartError> {
     let workers = thread::available_parallelism().map_or(1, usize::from).clamp(2, MAX_WORKERS);
     let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(workers).enable_all().build()?;
     let forge = Forge::open(home)?;
-    let served = runtime.block_on(serve(&forge, &mut lock, detach));
+    let served = runtime.block_on(serve(&forge, &mut lock, detach, port));
     // Calls that were cut off book their estimates as they are dropped, so the store closes after them.
     runtime.shutdown_timeout(LAST_CHANCE);
     forge.store.close();
@@ -85,6 +93,13 @@ fn run(detach: bool) -> Result<(), StartError> {
     // The lock goes with the process, which is how `forgectl stop` knows that it has ended.
     std::mem::forget(lock);
     served
+}
+
+fn held_port() -> Result<TcpListener, StartError> {
+    let port = TcpListener::from(io::stdin().as_fd().try_clone_to_owned()?);
+    let is_connected = rustix::net::getpeername(&port).is_ok();
+    let is_loopback = port.local_addr().is_ok_and(|address| address.ip() == Ipv4Addr::LOCALHOST);
+    if is_loopback && !is_connected { Ok(port) } else { Err(StartError::NoPort) }
 }
 
 fn settle_in(detach: bool) -> io::Result<()> {
@@ -100,7 +115,7 @@ fn settle_in(detach: bool) -> io::Result<()> {
     env::set_current_dir("/")
 }
 
-async fn serve(forge: &Arc<Forge>, lock: &mut Lock, detach: bool) -> Result<(), StartError> {
+async fn serve(forge: &Arc<Forge>, lock: &mut Lock, detach: bool, port: Option<TcpListener>) -> Result<(), StartError> {
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     // A write past the limit on file size then fails like any other, instead of ending the process.
     let _file_too_large = signal(SignalKind::from_raw(rustix::process::Signal::XFSZ.as_raw()))?;
@@ -108,6 +123,9 @@ async fn serve(forge: &Arc<Forge>, lock: &mut Lock, detach: bool) -> Result<(), 
     let plugins = Socket::bind(&forge.home, forge.home.plugin_socket())?;
     let clients = Socket::bind(&forge.home, forge.home.socket())?;
 
+    if let Some(port) = port {
+        forge.gateway.adopt(port).await?;
+    }
     forge.start();
     forge.tasks.spawn(Arc::clone(&forge.gateway).take_loans(lenders.incoming(forge.shutdown.clone())));
     forge.tasks.spawn(rpc::serve(Arc::clone(forge), clients.incoming(forge.shutdown.clone())));
