@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use forge_testkit::eventually;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::ceilings::{SUBSCRIPTION, book, repository};
 use crate::mock::{self, ANTHROPIC_USD};
@@ -82,6 +82,88 @@ fn calls_past_the_plan_are_billed() {
     assert_usd(rig.spent(), ANTHROPIC_USD);
     rig.forge.preferences("budget_ceiling: 0.001\nbudget_counts: billed");
     assert_eq!(crate::client::call(&rig.url, &talk::hello(), &SUBSCRIPTION).status, 402);
+}
+
+fn status(rig: &Rig, model: &str, token: &str) -> u16 {
+    let request = talk::with(talk::hello(), "model", model);
+    let mut reply =
+        crate::client::call(&rig.url, &request, &[("authorization", &format!("Bearer sk-ant-oat01-{token}"))]);
+    reply.text();
+    reply.status
+}
+
+fn shares(windows: &Value) -> Vec<f64> {
+    windows.as_array().unwrap().iter().map(|window| window["used_share"].as_f64().unwrap()).collect()
+}
+
+#[test]
+fn extra_usage_is_billed_however_it_is_told_and_holds_back_only_its_own_model() {
+    for told in [
+        &[("overage-in-use", "true")][..],
+        &[("representative-claim", "overage")],
+        &[("status", "rejected"), ("overage-status", "allowed_warning")],
+    ] {
+        let (rig, answer_with) = rig();
+        rig.forge.preferences("budget_ceiling: 5\nbudget_counts: billed");
+        answer_with(CLAUDE, &told.iter().map(|(name, value)| (*name, value.to_string())).collect::<Vec<_>>());
+        status(&rig, talk::SONNET, "a");
+        answer_with(CLAUDE, &[("representative-claim", "seven_day_overage_included".into())]);
+        rig.forge.preferences("budget_ceiling: 0.001\nbudget_counts: billed");
+        rig.restart_after_kill();
+        assert_eq!([talk::SONNET, "claude-opus-4-6"].map(|model| status(&rig, model, "a")), [402, 200], "{told:?}");
+        assert_usd(rig.spent(), ANTHROPIC_USD);
+    }
+}
+
+#[test]
+fn a_login_that_has_never_shown_a_plan_is_billed_and_holds_back_no_other() {
+    let (rig, answer_with) = rig();
+    answer_with("anthropic-organization", &[("id", "console".into())]);
+    status(&rig, talk::SONNET, "console");
+    assert_eq!(rig.forge.json(&["statusline"])["subscription"], false);
+    rig.forge.preferences("budget_ceiling: 0.001\nbudget_counts: billed");
+    rig.restart_after_kill();
+    let organisation = ("organization-id", "plan".to_owned());
+    answer_with("anthropic", &[organisation.clone(), ("ratelimit-unified-5h-utilization", "0.1".into())]);
+    assert_eq!(["console", "plan"].map(|token| status(&rig, talk::SONNET, token)), [402, 200]);
+    answer_with("anthropic", &[organisation]);
+    assert_eq!(status(&rig, talk::SONNET, "renewed"), 200);
+    assert_usd(rig.spent(), ANTHROPIC_USD);
+}
+
+#[test]
+fn a_models_own_limits_are_kept_apart_and_a_window_that_is_gone_goes() {
+    let (rig, answer_with) = rig();
+    let call = |session: &str, model: &str, limit: &str, minutes: &str, percent: &str| {
+        let told = [("active-limit", limit), ("primary-window-minutes", minutes), ("primary-used-percent", percent)];
+        answer_with("x-codex", &told.map(|(name, value)| (name, value.to_owned())));
+        let request = talk::with(talk::responses("a", 0), "model", model);
+        crate::client::call(&rig.open(&["--session", session]), &request, &[("chatgpt-account-id", "team")]).text();
+    };
+    let on_line = |session| shares(&rig.forge.json(&["--session", session, "statusline"])["quota"]);
+    call("a", talk::SOL, "premium", "10080", "93");
+    call("b", "gpt-5.3-codex-spark", "codex_spark", "10080", "22");
+    assert_eq!([on_line("a"), on_line("b")], [[0.93], [0.22]]);
+    call("a", talk::SOL, "premium", "43200", "4");
+    assert_eq!(shares(&rig.forge.json(&["quota"])["windows"]), [0.04, 0.22]);
+}
+
+#[test]
+fn each_seat_of_a_workspace_or_an_organisation_has_its_own_quota() {
+    let (rig, answer_with) = rig();
+    // The tokens' claims are {"sub":"ann"} and {"sub":"bob"}.
+    for (user, claims, percent) in [("ann", "eyJzdWIiOiJhbm4ifQ", 50), ("bob", "eyJzdWIiOiJib2IifQ", 25)] {
+        answer_with("x-codex", &[("primary-used-percent", percent.to_string())]);
+        let login = [("chatgpt-account-id", "team"), ("authorization", &format!("Bearer e30.{claims}.dummy"))];
+        crate::client::call(&rig.open(&["--session", &format!("{user}-codex")]), &talk::responses("a", 0), &login)
+            .text();
+        answer_with(CLAUDE, &[("5h-utilization", format!("0.{percent}"))]);
+        let request =
+            talk::with(talk::hello(), "metadata", json!({"user_id": json!({"account_uuid": user}).to_string()}));
+        crate::client::call(&rig.open(&["--session", user]), &request, &SUBSCRIPTION).text();
+    }
+    let on_line = |session| shares(&rig.forge.json(&["--session", session, "statusline"])["quota"]);
+    assert_eq!(["ann", "ann-codex", "bob", "bob-codex"].map(on_line), [[0.5], [0.5], [0.25], [0.25]]);
 }
 
 #[test]

@@ -67,7 +67,9 @@ impl Running {
 
 pub fn provider() -> Mock {
     let usage = json!({"input_tokens": 100_000, "cache_read_input_tokens": 300_000, "output_tokens": 0});
-    Mock::answering(200, json!({"type": "message", "model": MODEL, "content": [], "usage": usage}))
+    let reply = json!({"type": "message", "model": MODEL, "content": [], "usage": usage}).to_string();
+    let headers = "content-type: application/json\r\nanthropic-ratelimit-unified-representative-claim: five_hour\r\n";
+    Mock::start(move |_, out| out.whole(200, headers, &reply))
 }
 
 /// Posts a small request as an agent would, and returns the status; nothing if no gateway listens.

@@ -16,9 +16,7 @@ pub async fn run(cx: &Cx) -> Result<ExitCode> {
 
 fn render(quota: &Quota) -> String {
     if quota.windows.is_empty() {
-        return "No quota is known. It shows after a call through Forge on a Claude or ChatGPT subscription, \
-                as with `forgectl run -- claude`."
-            .into();
+        return "No quota is known. It shows after your next call on a Claude or ChatGPT subscription.".into();
     }
     quota.windows.chunk_by(|a, b| a.subscription == b.subscription).map(subscription).collect::<Vec<_>>().join("\n")
 }

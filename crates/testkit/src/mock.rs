@@ -161,12 +161,14 @@ impl Latch {
     }
 }
 
-/// Answers in the API that the path names, with fixed usage.
+/// Answers in the API that the path names, with fixed usage. Unless it streams, it shows a Claude login to have a plan.
 pub fn provider(request: &Request, out: &mut Responder) {
+    let is_plans = request.head.header("authorization").is_some_and(|token| token.contains("sk-ant-oat"));
+    let plan = if is_plans { "anthropic-ratelimit-unified-representative-claim: five_hour\r\n" } else { "" };
     if request.json()["stream"] == true {
         out.stream(&events(request));
     } else {
-        out.whole(200, "content-type: application/json\r\n", reply(request).to_string());
+        out.whole(200, &format!("content-type: application/json\r\n{plan}"), reply(request).to_string());
     }
 }
 

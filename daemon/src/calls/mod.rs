@@ -166,7 +166,12 @@ impl Flight {
         loop {
             let turn = project.ledger.next_turn();
             let expected = self.calls.expectations.cost(project.key(), model, forecast, limit);
-            match project.ledger.reserve(project.settings().budget_in_force()?, &self.call.origin, expected)? {
+            match project.ledger.reserve(
+                project.settings().budget_in_force()?,
+                &self.call.origin,
+                Some(model),
+                expected,
+            )? {
                 Some(reservation) => return Ok(reservation),
                 None if self.call.hints.keep_alive => return Err(Error::OverBudget("the ceiling is near".into())),
                 None => drop(tokio::time::timeout(LOOK_AGAIN_AFTER, turn).await),
@@ -176,12 +181,13 @@ impl Flight {
 
     /// Notes what the headers of the provider's answer say of a subscription.
     pub fn answered(&mut self, quota: Option<&QuotaReport>) {
-        if quota.is_some_and(|quota| quota.overage) {
+        let Some(attempt) = self.attempt.as_ref().filter(|_| quota.is_some() || !self.call.origin.subscription) else {
+            return;
+        };
+        if !self.project.ledger.answered(&self.call.origin, &attempt.model, quota) {
             self.call.origin.subscription = false;
-            self.attempt.iter().for_each(|attempt| attempt.reservation.lock().iter_mut().for_each(Reservation::bill));
-        }
-        if quota.is_some() || self.call.endpoint.login == Login::Key {
-            self.project.ledger.answered(&self.call.origin.session, quota);
+            attempt.reservation.lock().iter_mut().for_each(Reservation::bill);
+            self.counted.iter().filter(|_| quota.is_some_and(|quota| quota.silent)).for_each(InFlight::pays_per_token);
         }
     }
 

@@ -70,7 +70,7 @@ async fn attempt(
     let response = forward(target, sent_headers, sent_body.into()).await.inspect_err(|_| {
         flight.fail(None, &[]);
     })?;
-    flight.answered(QuotaReport::read(headers, response.headers()).as_ref());
+    flight.answered(QuotaReport::read(headers, json.unwrap_or(body), &response).as_ref());
     if response.status().is_success() {
         return Ok(Answer::Taken { response, hides_usage });
     }

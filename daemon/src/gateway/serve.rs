@@ -22,7 +22,7 @@ use crate::error::Error;
 use crate::ledger::Origin;
 use crate::loopback;
 use crate::sessions;
-use crate::upstream::{Endpoint, Login, Network, Provider, Target, Unanswered};
+use crate::upstream::{Endpoint, Login, Network, Provider, Target, Unanswered, login_mark};
 
 /// How long the rest of a refused request is read and thrown away. A client that is still sending when the
 /// connection closes sees a broken pipe, and never the refusal.
@@ -146,7 +146,12 @@ pub async fn answer(
                 login: if route.on_plan { Login::Subscription } else { caller.login },
                 regional: target.upstream.is_regional(address.path()),
             },
-            origin: Origin { run: address.run.clone(), agent: caller.agent.map(Into::into), ..Origin::default() },
+            origin: Origin {
+                run: address.run.clone(),
+                agent: caller.agent.map(Into::into),
+                login: login_mark(&headers),
+                ..Origin::default()
+            },
             hints: Hints {
                 time,
                 model: route.model.map(|model| percent_decode_str(model).decode_utf8_lossy().into_owned()),

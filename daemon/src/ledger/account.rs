@@ -4,6 +4,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::Entry;
+use super::quota::Logins;
 use super::totals::Totals;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -20,6 +21,7 @@ pub struct Account {
     pub resets: u32,
     /// The subscription that answered the latest call, if one did.
     pub subscription: Option<String>,
+    pub logins: Logins,
     pub totals: Totals,
     /// Of this project's calls, the latest first.
     pub refusals: Vec<super::alerts::Refusal>,

@@ -9,7 +9,7 @@ use forge_models::Usd;
 use jiff::Timestamp;
 
 use super::pool::{Ceiling, Hold, Shares};
-use super::{Holder, Standing, State};
+use super::{Holder, Origin, Standing, State};
 use crate::error::Error;
 
 #[derive(Debug, PartialEq, Eq)]
@@ -94,7 +94,12 @@ impl State {
 
     /// A run is taken to be paid for as the project's latest call was.
     pub(super) fn run_hold(&self, expected: Usd, session: &str) -> Hold {
-        let subscription = self.account.subscription.is_some();
+        let origin = Origin {
+            session: session.to_owned(),
+            subscription: self.account.subscription.is_some(),
+            ..Origin::default()
+        };
+        let subscription = self.is_covered(&origin, None);
         Hold { expected, worst: expected, run: None, session: session.to_owned(), subscription }
     }
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use forge_config::Budget;
 use forge_context::Levers;
-use forge_models::{Price, Tokens, Usage, Usd};
+use forge_models::{Model, Price, Tokens, Usage, Usd};
 use forge_sf::Unit;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -35,6 +35,9 @@ pub struct Origin {
     pub agent: Option<String>,
     /// The git branch that is checked out.
     pub branch: Option<String>,
+    /// Tells one token from another, where the way in sees them.
+    #[serde(skip)]
+    pub login: Option<String>,
     /// A plan covers the call.
     pub subscription: bool,
     /// When it was made, for a call that is booked later.
@@ -115,6 +118,7 @@ impl Ledger {
         self: &Arc<Self>,
         budget: Budget,
         origin: &Origin,
+        model: Option<&Model>,
         cost: Expected,
     ) -> Result<Option<Reservation>, Error> {
         let id = self.clock.new_id();
@@ -125,15 +129,12 @@ impl Ledger {
         };
         match self.lock_to_change() {
             Ok(mut state) => {
-                // Past its plan, a subscription's calls are billed.
-                let plan = origin.subscription.then(|| state.session_mut(&origin.session).subscription.clone());
-                let is_past = |id: String| self.quota.windows_of(&id).iter().any(|window| window.overage);
                 let hold = Hold {
                     expected: cost.likely,
                     worst: cost.worst,
                     run: origin.run.clone(),
                     session: origin.session.clone(),
-                    subscription: plan.is_some_and(|id| !id.is_some_and(is_past)),
+                    subscription: state.is_covered(origin, model),
                 };
                 let mut shares = self.pool.lock();
                 match state.judge(&shares, &budget, &hold, true) {

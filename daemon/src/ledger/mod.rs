@@ -24,6 +24,7 @@ mod standing;
 mod sum;
 mod totals;
 mod upgrade;
+mod window;
 
 use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::path::Path;
@@ -41,12 +42,13 @@ use jiff::civil::Date;
 pub use metered::Claims;
 use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
 use pool::{Hold, Pool};
-pub use quota::{Quota, Window};
+pub use quota::Quota;
 pub use report::{By, Query, Report, Row};
 pub use run::{Outcome, RecentCosts, Run, UnitRecord};
 pub use session::{Launch, SessionRecord};
 pub use standing::{Holder, Standing};
 pub use sum::Sum;
+pub use window::Window;
 
 use crate::clock::Clock;
 use crate::events::Events;

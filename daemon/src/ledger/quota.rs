@@ -1,113 +1,66 @@
-//! The [`Quota`] of each subscription: its [`Window`]s as the provider last reported them, and when they will run out.
+//! The [`Quota`] of each login: its windows as the provider last reported them, and whether its plan covers a call.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use forge_models::{Model, Vendor};
+use forge_models::Model;
 use jiff::{SignedDuration, Timestamp};
 use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
 use serde::{Deserialize, Serialize};
 
-use super::alerts::thresholds;
-use super::{Ledger, State};
+use super::window::{Watched, Window};
+use super::{Ledger, Origin, State};
 use crate::clock::Clock;
 use crate::events::Kind;
 use crate::store::{Batch, Keys, Store};
-use crate::upstream::{QuotaReport, WindowReport};
+use crate::upstream::{Plan, QuotaReport};
 
-/// The pace is that of the last one or two such parts of a window.
-const PACE_PARTS: i32 = 10;
-/// A provider's figure for one reset varies by less than this from reply to reply.
-const SAME_RESET: SignedDuration = SignedDuration::from_mins(10);
-/// The least time that a pace is taken over.
-const SHORTEST_PACE: SignedDuration = SignedDuration::from_mins(1);
+/// A login that has not called for this long is forgotten.
+const KEPT_FOR: SignedDuration = SignedDuration::from_hours(40 * 24);
+/// A login's token is renewed every few hours, and each of its agents may hold another.
+const KEPT_MARKS: usize = 8;
+/// The longest that extra usage is taken to go on with no full window to explain it: the shortest window's length.
+const EXTRA_FOR: SignedDuration = SignedDuration::from_hours(5);
+/// A limit that is named for one of these is on that family's models.
+const FAMILIES: [&str; 5] = ["haiku", "sonnet", "opus", "fable", "mythos"];
 
-#[derive(Clone, Debug)]
-pub struct Window {
-    /// Stands for the subscription: `Claude` or `ChatGPT`, and a digest of the account if the provider names one.
-    pub subscription: String,
-    /// Its length, such as `5h`.
-    pub name: String,
-    pub used_share: f64,
-    pub resets_at: Option<Timestamp>,
-    /// At the recent pace, if that is before the reset.
-    pub runs_out_at: Option<Timestamp>,
-    /// The provider says that this one limits the subscription now. If it names none, the fullest does.
-    pub binding: bool,
-    /// The plan is used up, and calls are billed.
-    pub overage: bool,
-    pub seen_at: Timestamp,
-}
-
-impl Window {
-    /// Such as "Claude's 5h quota".
-    pub fn title(&self) -> String {
-        format!("{}'s {} quota", self.subscription.split(' ').next().unwrap_or_default(), self.name)
-    }
-
-    /// One message for each threshold that is reached.
-    pub fn alerts(&self) -> Vec<String> {
-        thresholds(self.used_share).map(|percent| format!("{percent}% of {} is used", self.title())).collect()
-    }
-}
+/// For each plan, the login that last answered a call to its provider. `None` is a key.
+pub type Logins = BTreeMap<Plan, Option<String>>;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
-struct Subscription {
+struct Login {
     binding: Option<String>,
+    /// Past a full window, its calls go on and are billed.
     overage: bool,
+    /// It has never shown a plan.
+    per_token: bool,
+    /// The models whose latest calls were billed as extra usage, and until when the next is taken to be.
+    extra: BTreeMap<String, Timestamp>,
     windows: Vec<Watched>,
-}
-
-#[derive(Clone, Serialize, Deserialize)]
-struct Watched {
-    report: WindowReport,
-    seen_at: Timestamp,
-    /// Two earlier shares with their times, the older first.
-    samples: [(Timestamp, f64); 2],
+    /// Of its latest tokens, newest first.
+    marks: Vec<String>,
+    seen_at: Option<Timestamp>,
 }
 
 pub struct Quota {
     /// `None` until the store has been read.
-    subscriptions: Mutex<Option<BTreeMap<String, Subscription>>>,
+    logins: Mutex<Option<BTreeMap<String, Login>>>,
     store: Arc<Store>,
     clock: Clock,
 }
 
-impl Watched {
-    fn after(before: Option<Self>, mut report: WindowReport, now: Timestamp) -> Self {
-        let is_same = |before: &Self| match (before.report.resets_at, report.resets_at) {
-            (Some(then), Some(reset)) => then.duration_since(reset).abs() < SAME_RESET,
-            _ => before.report.used_share <= report.used_share,
+impl Login {
+    /// Those that have not been reset, and that the model draws on. With no model, all.
+    fn windows(&self, id: &str, model: Option<&str>, now: Timestamp) -> Vec<Window> {
+        let is_seen = model.is_some_and(|model| self.windows.iter().any(|window| window.models.contains(model)));
+        let applies = |window: &&Watched| match (model, window.report.own_limit()) {
+            (None, _) => true,
+            (Some(model), Some(family)) if FAMILIES.contains(&family) => model.contains(family),
+            (Some(model), _) if is_seen => window.models.contains(model),
+            (_, own_limit) => own_limit.is_none(),
         };
-        let Some(before) = before.filter(is_same) else {
-            let opened = report.resets_at.zip(report.length).and_then(|(reset, length)| reset.checked_sub(length).ok());
-            let latest = (now, report.used_share);
-            return Self { samples: [opened.map_or(latest, |opened| (opened, 0.0)), latest], report, seen_at: now };
-        };
-        let ([older, newer], part) = (before.samples, report.length.unwrap_or_default() / PACE_PARTS);
-        // Replies to parallel calls come in any order.
-        if now.duration_since(before.seen_at) < SHORTEST_PACE && before.report.used_share - report.used_share < 0.02 {
-            report.used_share = report.used_share.max(before.report.used_share);
-        }
-        let samples =
-            if now.duration_since(newer.0) > part { [newer, (now, report.used_share)] } else { [older, newer] };
-        Self { report, seen_at: now, samples }
-    }
-
-    fn runs_out_at(&self, now: Timestamp) -> Option<Timestamp> {
-        let (used, (since, used_then)) = (self.report.used_share, self.samples[0]);
-        let elapsed = now.duration_since(since).max(SHORTEST_PACE).as_secs_f64();
-        let rest = (used > used_then && used < 1.0).then(|| elapsed * (1.0 - used) / (used - used_then))?;
-        let at = now.checked_add(SignedDuration::try_from_secs_f64(rest.round()).ok()?).ok()?;
-        self.report.resets_at.is_none_or(|reset| at < reset).then_some(at)
-    }
-}
-
-impl Subscription {
-    /// Those that have not been reset since they were reported.
-    fn windows(&self, id: &str, now: Timestamp) -> Vec<Window> {
-        let live = || self.windows.iter().filter(|window| window.report.resets_at.is_none_or(|reset| reset > now));
+        let live = || self.windows.iter().filter(|window| window.is_live(now)).filter(applies);
         let named = live().find(|window| Some(&window.report.name) == self.binding.as_ref());
         let binding = named.or_else(|| live().max_by(|a, b| a.report.used_share.total_cmp(&b.report.used_share)));
         let window = |watched: &Watched| Window {
@@ -122,101 +75,126 @@ impl Subscription {
         };
         live().map(window).collect()
     }
+
+    fn covers(&self, model: Option<&str>, now: Timestamp) -> bool {
+        let is_past = self.overage && self.windows("", model, now).iter().any(|window| window.used_share >= 1.0);
+        let mut extra = self.extra.iter().filter(|(billed, _)| model.is_none_or(|model| model == *billed));
+        !self.per_token && !is_past && extra.all(|(_, until)| *until <= now)
+    }
+
+    /// A report is whole for the model that it answered, and for the plan if it has any of the plan's windows.
+    fn take(&mut self, report: &QuotaReport, model: &str, now: Timestamp) {
+        let has_plans = report.windows.iter().any(|window| window.own_limit().is_none());
+        self.windows.retain_mut(|known| {
+            if !report.windows.is_empty() && report.windows.iter().all(|window| window.name != known.report.name) {
+                known.models.remove(model);
+                return if known.report.own_limit().is_none() { !has_plans } else { !known.models.is_empty() };
+            }
+            known.is_live(now)
+        });
+        for window in &report.windows {
+            let place = self.windows.iter().position(|known| known.report.name == window.name);
+            let mut watched = Watched::after(place.map(|place| self.windows.remove(place)), window.clone(), now);
+            watched.models.insert(model.to_owned());
+            self.windows.push(watched);
+        }
+        self.windows.sort_by_cached_key(|it| (it.report.own_limit().map(str::to_owned), it.report.length));
+        (self.binding, self.per_token) = (report.binding.clone(), false);
+        self.overage = report.overage || self.overage && !has_plans && !report.windows.is_empty();
+        self.extra.retain(|billed, until| billed != model && *until > now);
+        if report.overage {
+            let resets = self.windows("", Some(model), now).into_iter().filter_map(|window| window.resets_at);
+            self.extra.insert(model.to_owned(), resets.fold(now + EXTRA_FOR, Timestamp::min));
+        }
+    }
 }
 
 impl Quota {
     pub(super) fn new(store: &Arc<Store>, clock: &Clock) -> Self {
-        Self { subscriptions: Mutex::default(), store: Arc::clone(store), clock: clock.clone() }
+        Self { logins: Mutex::default(), store: Arc::clone(store), clock: clock.clone() }
     }
 
-    fn lock(&self) -> MappedMutexGuard<'_, BTreeMap<String, Subscription>> {
+    fn lock(&self) -> MappedMutexGuard<'_, BTreeMap<String, Login>> {
         let stored = || self.store.get(&Keys::quota()).ok().flatten().unwrap_or_default();
-        MutexGuard::map(self.subscriptions.lock(), |subscriptions| subscriptions.get_or_insert_with(stored))
+        MutexGuard::map(self.logins.lock(), |logins| logins.get_or_insert_with(stored))
     }
 
     pub fn windows(&self) -> Vec<Window> {
-        self.lock().iter().flat_map(|(id, subscription)| subscription.windows(id, self.clock.now())).collect()
+        self.lock().iter().flat_map(|(id, login)| login.windows(id, None, self.clock.now())).collect()
     }
 
-    pub fn windows_of(&self, id: &str) -> Vec<Window> {
-        self.lock().get(id).map(|subscription| subscription.windows(id, self.clock.now())).unwrap_or_default()
+    pub fn windows_of(&self, id: &str, model: Option<&Model>) -> Vec<Window> {
+        let model = model.map(|model| model.name.as_str());
+        self.lock().get(id).map(|login| login.windows(id, model, self.clock.now())).unwrap_or_default()
     }
 
-    /// Returns the alerts that it sets off.
-    fn record(&self, report: &QuotaReport) -> Vec<String> {
+    /// Returns the alerts that it sets off, whether the login has a plan, and whether that covered the call.
+    fn record(&self, report: &QuotaReport, mark: Option<&String>, model: &str) -> (Vec<String>, bool, bool) {
         let (mut all, now, id) = (self.lock(), self.clock.now(), &report.subscription);
-        let known = all.entry(id.clone()).or_default();
-        let before: Vec<_> = known.windows(id, now).iter().flat_map(Window::alerts).collect();
-        (known.binding, known.overage) = (report.binding.clone(), report.overage);
-        known.windows.retain(|window| window.report.resets_at.is_none_or(|reset| reset > now));
-        for window in &report.windows {
-            let place = known.windows.iter().position(|known| known.report.name == window.name);
-            let earlier = place.map(|place| known.windows.remove(place));
-            known.windows.push(Watched::after(earlier, window.clone(), now));
+        all.retain(|_, login| now.duration_since(*login.seen_at.get_or_insert(now)) < KEPT_FOR);
+        all.values_mut().for_each(|login| login.marks.retain(|known| Some(known) != mark));
+        let known = all.entry(id.clone()).or_insert_with(|| Login { per_token: true, ..Login::default() });
+        known.marks.splice(..0, mark.cloned());
+        known.marks.truncate(KEPT_MARKS);
+        known.seen_at = Some(now);
+        let before: Vec<_> = known.windows(id, None, now).iter().flat_map(Window::alerts).collect();
+        if !report.silent {
+            known.take(report, model, now);
         }
-        known.windows.sort_by_cached_key(|window| (window.report.length, window.report.name.clone()));
         let newest = |window: &Window| window.alerts().pop().filter(|alert| !before.contains(alert));
-        let alerts = known.windows(id, now).iter().filter_map(newest).collect();
-        let mut batch = Batch::default();
+        let alerts = known.windows(id, None, now).iter().filter_map(newest).collect();
+        let is_covered = if report.silent { known.covers(Some(model), now) } else { !report.overage };
+        let (has_plan, mut batch) = (!known.per_token, Batch::default());
         batch.put(Keys::quota(), &*all);
         drop(self.store.commit(batch));
-        alerts
+        (alerts, has_plan, is_covered)
     }
 }
 
 impl State {
+    /// The session's login at the model's provider, else the project's. With no model, at whichever was called last.
+    fn login_for(&self, session: &str, model: Option<&Model>) -> Option<String> {
+        let own = Some(self.session(session)).filter(|own| !session.is_empty() && !own.logins.is_empty());
+        let Some(model) = model else {
+            return own.map_or_else(|| self.account.subscription.clone(), |own| own.subscription);
+        };
+        let plan = Plan::of(model.vendor)?;
+        own.iter().map(|own| &own.logins).chain([&self.account.logins]).find_map(|logins| logins.get(&plan))?.clone()
+    }
+
     /// The windows that a call of this model in this session would draw on.
     pub fn quota_for(&self, session: &str, model: Option<&Model>) -> Vec<Window> {
-        let serves = |id: &String| match model.map(|model| model.vendor) {
-            Some(Vendor::Anthropic) => id.starts_with("Claude"),
-            Some(Vendor::OpenAi) => id.starts_with("ChatGPT"),
-            vendor => vendor.is_none(),
+        self.login_for(session, model).map_or_else(Vec::new, |id| self.quota.windows_of(&id, model))
+    }
+
+    /// Whether a plan is expected to cover a call that is made with a subscription's kind of login.
+    pub fn is_covered(&self, origin: &Origin, model: Option<&Model>) -> bool {
+        let (id, all) = (self.login_for(&origin.session, model), self.quota.lock());
+        let login = match &origin.login {
+            Some(mark) => all.values().find(|login| login.marks.contains(mark)),
+            None => id.and_then(|id| all.get(&id)),
         };
-        let own = self.session(session).subscription.filter(|_| !session.is_empty());
-        own.into_iter()
-            .chain(self.account.subscription.clone())
-            .find(serves)
-            .map_or_else(Vec::new, |id| self.quota.windows_of(&id))
+        origin.subscription && login.is_none_or(|login| login.covers(model.map(|model| &*model.name), self.clock.now()))
     }
 }
 
 impl Ledger {
-    /// Notes whose quota a session's call drew on, if any, and how much of it is used.
-    pub fn answered(&self, session: &str, report: Option<&QuotaReport>) {
-        for alert in report.map(|report| self.quota.record(report)).unwrap_or_default() {
-            self.alert(Kind::QuotaAlert, &alert, true);
-        }
+    /// Notes who paid for a call, and how much of their quota is used. With no report, that is a key.
+    ///
+    /// Returns whether a plan covered the call.
+    pub fn answered(&self, origin: &Origin, model: &Model, report: Option<&QuotaReport>) -> bool {
+        let recorded = report.map(|report| self.quota.record(report, origin.login.as_ref(), &model.name));
+        let (alerts, has_plan, is_covered) = recorded.unwrap_or_default();
+        alerts.iter().for_each(|alert| self.alert(Kind::QuotaAlert, alert, true));
         if let Ok(mut state) = self.lock() {
-            state.account.subscription = report.map(|report| report.subscription.clone());
-            if let Some(report) = report {
-                state.session_mut(session).subscription = Some(report.subscription.clone());
-            }
+            let id = report.filter(|_| has_plan).map(|report| report.subscription.clone());
+            let login = report.map(QuotaReport::plan).or(Plan::of(model.vendor)).map(|plan| (plan, id.clone()));
+            state.account.logins.extend(login.clone());
+            state.account.subscription.clone_from(&id);
+            let session = state.session_mut(&origin.session);
+            session.logins.extend(login);
+            session.subscription = id;
         }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn minute(minutes: i64) -> Timestamp {
-        Timestamp::from_second(60 * minutes).unwrap()
-    }
-
-    fn seen(shares: &[(i64, f64)]) -> Watched {
-        let (name, length) = ("5h".to_owned(), Some(SignedDuration::from_hours(5)));
-        let report = |used_share| WindowReport { name: name.clone(), length, used_share, resets_at: Some(minute(300)) };
-        shares.iter().fold(None, |before, (at, used)| Some(Watched::after(before, report(*used), minute(*at)))).unwrap()
-    }
-
-    #[test]
-    fn one_reading_gives_the_pace_since_the_window_opened() {
-        assert_eq!(seen(&[(60, 0.5)]).runs_out_at(minute(60)), Some(minute(120)));
-        assert_eq!(seen(&[(200, 0.5)]).runs_out_at(minute(200)), None, "it lasts until the reset");
-    }
-
-    #[test]
-    fn later_readings_give_the_recent_pace() {
-        assert_eq!(seen(&[(180, 0.1), (220, 0.5)]).runs_out_at(minute(220)), Some(minute(270)));
+        is_covered
     }
 }

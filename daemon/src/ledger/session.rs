@@ -4,6 +4,7 @@ use forge_models::Usd;
 use rustix::process::{Pid, test_kill_process};
 use serde::{Deserialize, Serialize};
 
+use super::quota::Logins;
 use super::{Entry, Ledger, State, Sum};
 use crate::store::{Batch, Commit, StoreError};
 
@@ -21,6 +22,7 @@ pub struct SessionRecord {
     pub generated: bool,
     /// The one whose quota it last drew on.
     pub subscription: Option<String>,
+    pub logins: Logins,
     pub cap: Option<Cap>,
 }
 

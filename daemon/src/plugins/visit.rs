@@ -18,7 +18,7 @@ use crate::learning::Steering;
 use crate::ledger::{Expected, Origin, Sum};
 use crate::runs::turns::{self, Taker};
 use crate::sessions::Session;
-use crate::upstream::{Login, QuotaReport, WindowReport};
+use crate::upstream::{Login, Plan, QuotaReport, WindowReport};
 
 /// A call that waits its turn is told so after this, so that its plugin can tell a wait from a stuck daemon.
 const LONGEST_WAIT: Duration = Duration::from_secs(1);
@@ -85,9 +85,9 @@ impl Visit {
 
     /// A call that is answered while a window is full was billed.
     pub fn quota(&self, windows: Vec<WindowReport>) -> Option<QuotaReport> {
-        let subscription = if self.speaker.program == "codex" { "ChatGPT" } else { "Claude" }.to_owned();
+        let plan = if self.speaker.program == "codex" { Plan::ChatGpt } else { Plan::Claude };
         let overage = windows.iter().any(|window| window.used_share >= 1.0);
-        (!windows.is_empty()).then_some(QuotaReport { subscription, windows, binding: None, overage })
+        (!windows.is_empty()).then_some(QuotaReport { windows, overage, ..QuotaReport::of(plan, "") })
     }
 
     /// `None` if the agent's own choice stands.
@@ -117,7 +117,7 @@ impl Visit {
         let Some(id) = id else {
             let nothing = Expected { likely: Usd::ZERO, worst: Usd::ZERO };
             let budget = project.settings().budget_in_force();
-            let reserved = budget.and_then(|budget| project.ledger.reserve(budget, &self.origin(), nothing));
+            let reserved = budget.and_then(|budget| project.ledger.reserve(budget, &self.origin(), None, nothing));
             return reserved.map_or_else(|why| Admission::Refused(why.to_string()), |_| Admission::Go);
         };
         drop(self.forge.plugins.announced.lock().remove(&self.caller()));

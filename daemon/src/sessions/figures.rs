@@ -126,7 +126,8 @@ impl Sessions {
         let standing = tightest.unwrap_or_else(|| state.standings(&budget, None).swap_remove(0));
         drop(state);
 
-        let mut quota = plan.map(|plan| project.ledger.quota.windows_of(&plan)).unwrap_or_default();
+        let model = traffic.model.as_deref().filter(|_| !is_projects).map(|id| project.settings().catalog.model(id));
+        let mut quota = plan.map(|plan| project.ledger.quota.windows_of(&plan, model.as_ref())).unwrap_or_default();
         quota.sort_by_key(|window| !window.binding);
         let alerts = quota.iter().map(Window::alerts).chain(spends.iter().map(Standing::alerts));
         let is_in_spend = standing.subscription > Usd::ZERO && standing.limit.counts == Counts::All;

@@ -170,6 +170,11 @@ impl Session {
 }
 
 impl InFlight {
+    /// Its login looks like a subscription's, and has shown no plan.
+    pub fn pays_per_token(&self) {
+        self.0.traffic.lock().login = Login::Key;
+    }
+
     pub fn refused(&self, message: &str) {
         let mut traffic = self.0.traffic.lock();
         traffic.refused += 1;

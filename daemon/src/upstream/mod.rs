@@ -4,6 +4,7 @@
 mod client;
 mod network;
 mod quota;
+mod quota_headers;
 mod regions;
 mod rejections;
 mod url;
@@ -11,7 +12,8 @@ mod url;
 pub use client::{Target, Unanswered};
 use forge_wire::Format;
 pub use network::Network;
-pub use quota::{QuotaReport, WindowReport};
+pub use quota::{Plan, QuotaReport, WindowReport};
+pub use quota_headers::login_mark;
 pub use rejections::{Rejections, Suspect};
 use serde::{Deserialize, Serialize};
 pub use url::{Upstream, is_loopback};
