@@ -1,5 +1,8 @@
 //! `forgectl mcp`: Forge's tools for an agent, over standard input and output.
 
+use std::collections::BTreeSet;
+use std::env;
+
 use anyhow::{Context, Result};
 use forge_api::v1::ledger_client::LedgerClient;
 use forge_api::v1::masking_client::MaskingClient;
@@ -19,6 +22,20 @@ use crate::{Cx, render};
 
 /// Lines shown around each match of a pattern.
 const CONTEXT_LINES: u32 = 2;
+/// Where agents give their tools the id of their session.
+const IDS: [&str; 3] = ["FORGE_AGENT_SESSION", "CLAUDE_CODE_SESSION_ID", "CODEX_THREAD_ID"];
+/// Set for the tools of agents that may give no id.
+const SIGNS: [&str; 5] = ["FORGE_SESSION", "CLAUDECODE", "GEMINI_CLI", "OPENCODE", "PI_CODING_AGENT"];
+
+/// Says who asks, as far as this process's environment tells.
+pub fn recall_request(scope: Option<Scope>) -> RecallRequest {
+    let given = |name: &&str| env::var(name).ok().filter(|value| !value.is_empty());
+    let mut ids: BTreeSet<_> = IDS.iter().filter_map(given).collect();
+    let by_agent = !ids.is_empty() || SIGNS.iter().any(|name| given(name).is_some());
+    // An agent that another started has both ids, and nothing says which is its own.
+    let agent_session = ids.pop_first().filter(|_| ids.is_empty());
+    RecallRequest { scope, by_agent, agent_session, ..RecallRequest::default() }
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Offer {
@@ -34,11 +51,12 @@ impl Offer {
         let (name, description, properties, required): (_, _, _, &[&str]) = match self {
             Self::Recall => (
                 "recall",
-                "Returns the original of an earlier tool result that now shows as masked or cleared, without running \
-                 the tool again. `reference` is the one in its stub, else the call's file path, command or id. \
-                 Lines or a regex `pattern` return only a part.",
-                json!({"reference": text, "first_line": line, "last_line": line, "pattern": text}),
-                &["reference"],
+                "Brings back what this conversation held before it was summarised or masked, without running anything \
+                 again. `query` searches it by words, code names or paths. `reference` gives one whole text: by the \
+                 reference in a stub, note or excerpt, else by a call's path or command. Lines or a regex `pattern` \
+                 give a part.",
+                json!({"query": text, "reference": text, "first_line": line, "last_line": line, "pattern": text}),
+                &[],
             ),
             Self::Route => (
                 "route",
@@ -64,7 +82,8 @@ impl Offer {
 
 #[derive(Deserialize)]
 struct Recall {
-    reference: String,
+    query: Option<String>,
+    reference: Option<String>,
     first_line: Option<u64>,
     last_line: Option<u64>,
     pattern: Option<String>,
@@ -99,23 +118,27 @@ struct Server {
 }
 
 impl Server {
-    async fn call(&self, offer: Offer, input: Value) -> Result<String> {
+    /// `thread` is the id that Codex sends with each call.
+    async fn call(&self, offer: Offer, input: Value, thread: Option<&str>) -> Result<String> {
         // Each call connects anew, since the agent may outlive a daemon.
         let (channel, scope) = (forge_api::connect(&self.home).await?, self.scope.clone());
         Ok(match offer {
             Offer::Recall => {
-                let Recall { reference, first_line, last_line, pattern } = serde_json::from_value(input)?;
+                let Recall { query, reference, first_line, last_line, pattern } = serde_json::from_value(input)?;
                 // Some models fill in every optional argument.
                 let [first_line, last_line] = [first_line, last_line].map(|line| line.filter(|line| *line > 0));
                 let pattern = pattern.filter(|pattern| !pattern.is_empty());
+                let asker = recall_request(scope);
                 let request = RecallRequest {
-                    scope,
-                    reference,
+                    query: query.unwrap_or_default(),
+                    reference: reference.unwrap_or_default(),
                     first_line,
                     last_line,
                     pattern,
                     context: CONTEXT_LINES,
-                    ..Default::default()
+                    by_agent: true,
+                    agent_session: thread.map(Into::into).or(asker.agent_session),
+                    ..asker
                 };
                 let reply = roomy!(MaskingClient::new(channel)).recall(request).await?.into_inner();
                 match reply.matches {
@@ -158,13 +181,14 @@ impl ServerHandler for Server {
     async fn call_tool(
         &self,
         request: CallToolRequestParams,
-        _: RequestContext<RoleServer>,
+        context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
         let Some(offer) = self.offers.iter().find(|offer| offer.tool().name == request.name) else {
             let message = format!("no tool {:?}; `forgectl mcp --tools` offers more than recall", request.name);
             return Err(ErrorData::invalid_params(message, None));
         };
-        let result = match self.call(*offer, request.arguments.unwrap_or_default().into()).await {
+        let thread = context.meta.get("threadId").and_then(Value::as_str);
+        let result = match self.call(*offer, request.arguments.unwrap_or_default().into(), thread).await {
             Ok(text) => CallToolResult::success(vec![ContentBlock::text(text)]),
             Err(error) => CallToolResult::error(vec![ContentBlock::text(render::describe(&error))]),
         };

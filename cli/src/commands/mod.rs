@@ -67,7 +67,7 @@ pub enum Command {
     Run(Box<run::Args>),
     /// Show what Forge changed in a recent call, why, and what that saved or cost
     Explain(explain::Args),
-    /// Print a tool result that Forge hid from the model
+    /// Print or search what was masked or compacted
     Recall(recall::Args),
     /// Show what routing has learned, and the turns that you can rate
     History(history::Args),

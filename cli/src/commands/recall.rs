@@ -1,4 +1,4 @@
-//! `recall`: printing a hidden result.
+//! `recall`: printing a hidden text, or searching conversations.
 
 use std::io::{self, IsTerminal};
 use std::process::ExitCode;
@@ -8,13 +8,17 @@ use anyhow::Result;
 use forge_api::v1::RecallRequest;
 
 use crate::Cx;
+use crate::agents::mcp::recall_request;
 use crate::render;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The reference in a hidden result's note, a tool call's id, or the call's path or command
-    #[arg(value_name = "REF")]
-    reference: String,
+    /// A reference from a stub, the notes or an excerpt; a tool call's id; or the call's path or command
+    #[arg(value_name = "REF", required_unless_present = "query")]
+    reference: Option<String>,
+    /// Search for these words, code names or paths: in the project's conversations, or an agent in its own
+    #[arg(long, short, value_name = "WORDS", allow_hyphen_values = true, conflicts_with_all = ["reference", "lines", "pattern"])]
+    query: Option<String>,
     /// Only these lines: 12, 10-40, 100- or -20
     #[arg(long, value_name = "RANGE", allow_hyphen_values = true)]
     lines: Option<Lines>,
@@ -41,10 +45,11 @@ impl FromStr for Lines {
     }
 }
 
-pub async fn run(Args { reference, lines, pattern, context }: Args, cx: &Cx) -> Result<ExitCode> {
+pub async fn run(Args { reference, query, lines, pattern, context }: Args, cx: &Cx) -> Result<ExitCode> {
     let Lines(first_line, last_line) = lines.unwrap_or_default();
+    let (reference, query) = (reference.unwrap_or_default(), query.unwrap_or_default());
     let request =
-        RecallRequest { scope: cx.scope(), reference, first_line, last_line, pattern, context, ..Default::default() };
+        RecallRequest { reference, query, first_line, last_line, pattern, context, ..recall_request(cx.scope()) };
     let reply = cx.masking().await?.recall(request).await?.into_inner();
     if cx.json {
         render::json(&reply)?;

@@ -18,10 +18,11 @@ use forge_config::{ContextBudgets, Preferences};
 use forge_context::inspect::Budgets;
 use forge_context::{Analyzer, Conversation, Habits, Original, Settings};
 use forge_wire::Request;
-pub use memory::AgentName;
+pub use memory::{AgentName, Asker};
 pub use persist::Persisting;
 pub use preambles::{Item, Preambles, Week};
 pub use reader::Reader;
+use results::Owner;
 pub use results::{Results, Selection};
 pub use states::{Filed, States};
 use tokio::sync::Semaphore;
@@ -42,7 +43,7 @@ pub struct Conversations {
     pub results: Results,
     pub states: States,
     pub preambles: Preambles,
-    memory: PathBuf,
+    pub memory: memory::Memory,
     /// One row: the user's.
     habits: Table<Habits>,
     slow_lanes: Semaphore,
@@ -57,10 +58,10 @@ impl Conversations {
     pub fn new(home: &Home, store: &Arc<Store>, clock: &Clock, scheduler: &Arc<Scheduler>) -> Self {
         Self {
             analyzer: Analyzer::default(),
-            results: Results::new(home.data_dir().join("results"), clock),
+            results: Results::new(home.data_dir().join("results"), home.data_dir().join("conversations"), clock),
             states: States::new(store, clock),
             preambles: Preambles::new(store, clock),
-            memory: home.data_dir().join("conversations"),
+            memory: memory::Memory::new(home.data_dir().join("conversations")),
             habits: Table::new(store, clock, "habits", 1, 1),
             slow_lanes: Semaphore::new(SLOW_LANES),
             upkeep: upkeep::Upkeep::default(),
@@ -88,9 +89,18 @@ impl Conversations {
         session: &str,
         originals: Vec<Original>,
     ) -> Result<(), Error> {
+        self.store_for(project, (session, None), originals).await
+    }
+
+    async fn store_for(
+        self: &Arc<Self>,
+        project: &Project,
+        owner: Owner<'_>,
+        originals: Vec<Original>,
+    ) -> Result<(), Error> {
         let (limits, key) = (project.settings().preferences.stored_results, project.key().to_owned());
-        let session = session.to_owned();
-        let stored = self.slowly(move |this| this.results.put(&key, &session, &originals)).await;
+        let (session, id) = (owner.0.to_owned(), owner.1.map(str::to_owned));
+        let stored = self.slowly(move |this| this.results.put(&key, (&session, id.as_deref()), &originals)).await;
         if self.results.is_over_cap(limits) {
             self.sweep_soon(Some(limits));
         }

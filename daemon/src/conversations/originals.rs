@@ -37,11 +37,7 @@ impl Persisting<'_> {
         if trusted.is_none() && !earlier.is_empty() {
             let project = self.project.key().to_owned();
             let references: Vec<_> = earlier.iter().map(|result| result.reference).collect();
-            let stored: Vec<bool> = conversations
-                .slowly(move |all| {
-                    references.into_iter().map(|reference| all.results.renew(&project, reference)).collect()
-                })
-                .await;
+            let stored = conversations.slowly(move |all| all.results.renew(&project, &references)).await;
             missing.splice(
                 ..0,
                 earlier.into_iter().zip(stored).filter_map(|(result, stored)| (!stored).then_some(result)),
@@ -49,7 +45,11 @@ impl Persisting<'_> {
         }
         if !missing.is_empty() {
             conversations
-                .store(self.project, self.session, missing.iter().map(|result| result.original(self.request)).collect())
+                .store_for(
+                    self.project,
+                    (self.session, self.agent_session),
+                    missing.iter().map(|result| result.original(self.request)).collect(),
+                )
                 .await?;
         }
         Ok(trusted.unwrap_or(now))

@@ -20,6 +20,8 @@ pub struct Persisting<'a> {
     pub(super) conversations: &'a Arc<Conversations>,
     pub(super) project: &'a Project,
     pub(super) session: &'a str,
+    /// The agent's own id for the session, by which it recalls what is hidden.
+    pub agent_session: Option<&'a str>,
     pub(super) request: &'a Request<'a>,
     pub(super) conversation: &'a Conversation,
     pub(super) prior: Option<Prior>,
@@ -42,7 +44,7 @@ impl Conversations {
             |key| Prior::from_json(in_store(key), &self.results.read_beside(project.key(), &copy_name(&space, key))?);
         let found = self.states.find(conversation.keys(&model.id).map(in_store));
         let prior = found.or_else(|| self.store.failure().and_then(|_| conversation.keys(&model.id).find_map(copy)));
-        Persisting { conversations: self, project, session, request, conversation, prior, space }
+        Persisting { conversations: self, project, session, agent_session: None, request, conversation, prior, space }
     }
 }
 

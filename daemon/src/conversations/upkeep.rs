@@ -10,6 +10,7 @@ use parking_lot::Mutex;
 use super::Conversations;
 use crate::error::{Error, blocking};
 use crate::scheduler::Timeline;
+use crate::store::Titles;
 
 const INTERVAL: Duration = Duration::from_secs(3600);
 /// The least time between two sweeps, for when one cannot free enough.
@@ -46,11 +47,18 @@ impl Conversations {
         });
     }
 
-    fn sweep(&self) -> Result<(), Error> {
+    /// The user's limits on what is stored. It reads their preferences.
+    pub fn limits(&self) -> Option<StoredResults> {
         let user = forge_config::read_user(&self.config_dir).ok().map(Option::unwrap_or_default);
         let limits = user.map(|user| forge_config::resolve(&user, &Layer::default()).preferences.stored_results);
-        let Some(limits) = limits.or(*self.upkeep.limits.lock()) else { return Ok(()) };
-        self.results.sweep(limits, self.clock.file_time()).map_err(Error::unmet)?;
+        limits.or(*self.upkeep.limits.lock())
+    }
+
+    fn sweep(&self) -> Result<(), Error> {
+        self.memory.sweep();
+        let Some(limits) = self.limits() else { return Ok(()) };
+        let swept = self.results.sweep(limits, self.clock.file_time());
+        Titles::sweep(&self.store, limits.max_age).and(swept).map_err(Error::unmet)?;
         if self.store.failure().is_none() {
             self.states.sweep(limits.max_age)?;
             self.preambles.sweep()?;

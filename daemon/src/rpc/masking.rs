@@ -12,7 +12,7 @@ use tonic::{Request, Response};
 
 use super::{Api, Reply, ledger};
 use crate::calls::{self, Call, Hints, Lane};
-use crate::conversations::Selection;
+use crate::conversations::{AgentName, Asker, Selection};
 use crate::error::Error;
 use crate::inspection;
 use crate::ledger::Origin;
@@ -82,15 +82,25 @@ impl Masking for Api {
     async fn recall(&self, request: Request<RecallRequest>) -> Reply<RecallReply> {
         let mut ask = request.into_inner();
         self.in_project(ask.scope.take(), move |forge, project, session| {
-            let query = ask.reference.trim().trim_matches('`');
-            let found = forge.conversations.results.find(project.key(), &session, query);
-            let found = found.map_err(|error| Error::Unmet(format!("cannot read the stored results: {error}")))?;
-            let original = found.ok_or_else(|| {
-                let query = &query[..query.floor_char_boundary(SHOWN_QUERY_BYTES)];
-                Error::NotFound(format!(
-                    "this project has no stored result for {query:?}: it was never masked, or it was purged or has \
-                     expired; run the tool again"
-                ))
+            let (agent_session, subagent) = (ask.agent_session.take(), ask.subagent.take());
+            let is_agent = ask.by_agent || agent_session.is_some();
+            let asker =
+                Asker { name: AgentName { project: project.clone(), session, agent_session, subagent }, is_agent };
+            let name = ask.reference.trim().trim_matches('`');
+            let original = if name.is_empty() { None } else { forge.conversations.recall(&asker, name)? };
+            if original.is_none() && !ask.query.trim().is_empty() {
+                let nothing = || ("Nothing matches. Try a code name, a path or other words.\n".to_owned(), 0);
+                let (text, matches) = forge.conversations.search(&asker, &ask.query)?.unwrap_or_else(nothing);
+                let total_lines = text.lines().count() as u64;
+                return Ok(RecallReply { text, total_lines, excerpts: Some(matches), ..RecallReply::default() });
+            }
+            let original = original.ok_or_else(|| match &name[..name.floor_char_boundary(SHOWN_QUERY_BYTES)] {
+                "" => Error::invalid("give a reference, a path or a command, or else a query"),
+                name => Error::NotFound(format!(
+                    "this {} has no stored result for {name:?}: it was never masked or compacted, or it was purged or \
+                     has expired; search with a query, or run the tool again",
+                    if is_agent { "conversation" } else { "project" }
+                )),
             })?;
             let pattern = ask.pattern.as_deref();
             let selection =
@@ -103,6 +113,7 @@ impl Masking for Api {
                 subject: Some(original.subject).filter(|subject| !subject.is_empty()),
                 total_lines: excerpt.total_lines,
                 matches: excerpt.matches,
+                excerpts: None,
             })
         })
         .await
@@ -113,6 +124,7 @@ impl Masking for Api {
         self.in_project(scope, move |forge, project, _| {
             let only = (!all).then(|| project.key());
             let purged = forge.calls.journal.purge(only).and_then(|()| forge.conversations.results.purge(only));
+            forge.conversations.memory.forget(only);
             let purged = purged.and_then(|purged| Titles::purge(&forge.store, only).map(|()| purged));
             let purged = purged.map_err(|error| Error::Unmet(format!("cannot delete the stored results: {error}")))?;
             Ok(PurgeReply { results: purged.results, bytes: purged.bytes })

@@ -26,7 +26,7 @@ pub use progress::{keeps_list, to_do};
 pub use summariser::SummariserCall;
 use summary::Summary;
 pub use summary::quoted;
-pub use touched::{Touched, touched, without_heredocs};
+pub use touched::{Touched, touched, without_heredocs, writes};
 
 use crate::inspect::{Breakdown, Part, Survey};
 use crate::{Original, Reference, Settings};

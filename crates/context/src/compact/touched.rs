@@ -35,10 +35,15 @@ pub struct Touched {
     pub read: Vec<String>,
 }
 
+/// Whether a tool changes the file that it is given.
+pub fn writes(tool: &str) -> bool {
+    let tool = tool.to_lowercase();
+    WRITING_TOOLS.iter().any(|word| tool.contains(word))
+}
+
 /// Errs towards "edited": a path too many costs a few tokens, and one too few hides a change.
 pub fn touched(tool: &str, input: &Value) -> Touched {
-    let tool = tool.to_lowercase();
-    let writes = WRITING_TOOLS.iter().any(|word| tool.contains(word)) && input["command"] != "view";
+    let writes = writes(tool) && input["command"] != "view";
     let mut found = Touched::default();
     visit("", input, &mut |key, text| {
         let key = key.to_lowercase();

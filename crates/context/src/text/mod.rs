@@ -12,8 +12,9 @@ pub(crate) use key_points::KeyPoints;
 pub use reference::{BadReference, Reference};
 pub use signs::{
     asks_for_summary, holds_user_words, is_recall_command, is_recall_tool, looks_like_error, says_unchanged,
+    scripted_command,
 };
-pub(crate) use signs::{is_billing_note, loads_skill, scripted_command};
+pub(crate) use signs::{is_billing_note, loads_skill};
 pub use stub::{STUB_PREFIX, Stub};
 pub(crate) use trim::{has_boilerplate, trim};
 

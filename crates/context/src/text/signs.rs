@@ -82,7 +82,7 @@ pub fn is_recall_command(input: &str) -> bool {
 }
 
 /// The shell command in a script that calls tools, as Codex writes them.
-pub(crate) fn scripted_command(script: &str) -> Option<&str> {
+pub fn scripted_command(script: &str) -> Option<&str> {
     static COMMAND: LazyLock<Regex> = LazyLock::new(|| pattern(r#"tools\.\w+\(\{\s*"?cmd"?:\s*"((?:[^"\\]|\\.)*)""#));
     Some(COMMAND.captures(script)?.get(1)?.as_str())
 }

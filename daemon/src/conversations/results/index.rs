@@ -1,6 +1,5 @@
 //! Which call each stored result came from: a line of JSON for each, oldest first, beside the results.
 
-use std::cmp::Reverse;
 use std::collections::{HashMap, HashSet};
 use std::fs::{self, File, OpenOptions};
 use std::io::{self, BufRead, BufReader, Write};
@@ -8,6 +7,7 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
 use forge_context::{Original, Reference};
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::unless_missing;
@@ -18,61 +18,37 @@ const CALLS_PER_RESULT: usize = 64;
 
 /// A result's reference, and the call that gave it.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub(super) struct Origin {
+pub struct Origin {
     pub reference: Reference,
     #[serde(default)]
     tool: String,
     #[serde(default)]
-    call_id: String,
+    pub call_id: String,
     /// The call's path or command.
     #[serde(default)]
     subject: String,
-    /// The name of the session that made the call.
+    /// The name of the session that made the call, and the agent's own id for it.
     #[serde(default)]
     pub session: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub agent_session: Option<String>,
+    #[serde(default)]
+    pub at: Option<Timestamp>,
 }
 
-/// How a query names a call, the closest first.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Match {
-    Id,
-    Subject,
-    /// One is the other's path below some folder.
-    PathEnd,
-    /// Whole words of a command.
-    Words,
-}
+/// Forge's name for a session, and the agent's own id.
+pub type Owner<'a> = (&'a str, Option<&'a str>);
 
 impl Origin {
-    pub fn new(Original { reference, tool, call_id, subject, .. }: &Original, session: &str) -> Self {
+    pub(super) fn new(result: &Original, (session, id): Owner<'_>, at: Timestamp) -> Self {
+        let Original { reference, tool, call_id, subject, .. } = result;
         let [tool, call_id, subject, session] = [tool.as_str(), call_id, subject, session].map(str::to_owned);
-        Self { reference: *reference, tool, call_id, subject, session }
+        Self { reference: *reference, tool, call_id, subject, session, agent_session: id.map(Into::into), at: Some(at) }
     }
 
     pub fn with_text(self, text: String) -> Original {
         let Self { reference, tool, call_id, subject, .. } = self;
         Original { reference, text, call_id, tool, subject }
-    }
-
-    fn matches(&self, query: &str) -> Option<Match> {
-        let subject = self.subject.as_str();
-        let is_below = |long: &str, short: &str| {
-            let short = short.trim_start_matches("./");
-            !short.is_empty() && !long.contains(' ') && long.strip_suffix(short).is_some_and(|dir| dir.ends_with('/'))
-        };
-        let in_word = |c: char| c.is_alphanumeric() || "_-.".contains(c);
-        let has_words = || {
-            let mut found = subject.match_indices(query);
-            found.any(|(at, _)| !subject[..at].ends_with(in_word) && !subject[at + query.len()..].starts_with(in_word))
-        };
-        // A long subject is stored cut short.
-        let is_cut = || subject.strip_suffix('…').is_some_and(|start| !start.is_empty() && query.starts_with(start));
-        match () {
-            () if self.call_id == query => Some(Match::Id),
-            () if subject == query || is_cut() => Some(Match::Subject),
-            () if is_below(subject, query) || is_below(query, subject) => Some(Match::PathEnd),
-            () => has_words().then_some(Match::Words),
-        }
     }
 }
 
@@ -85,34 +61,19 @@ pub(super) fn append(folder: &Path, origins: impl Iterator<Item = Origin>) -> io
     Ok(lines.len() as u64)
 }
 
-/// The results that a query may mean, the likeliest first.
-pub(super) fn search(folder: &Path, query: &str) -> io::Result<Vec<Origin>> {
-    if let Ok(reference) = query.parse::<Reference>()
-        && folder.join(reference.to_string()).exists()
-    {
-        let known = read(folder, &reference.to_string())?.filter(|origin| origin.reference == reference);
-        let (tool, call_id, subject, session) = Default::default();
-        let mut found: Vec<_> =
-            [Origin { reference, tool, call_id, subject, session }].into_iter().chain(known).collect();
-        found.reverse();
-        return Ok(found);
-    }
-    let query = query.split_whitespace().collect::<Vec<_>>().join(" ");
-    let ranked = read(folder, "")?.enumerate().filter_map(|(age, origin)| Some((origin.matches(&query)?, age, origin)));
-    let mut found: Vec<_> = ranked.filter(|_| !query.is_empty()).collect();
-    found.sort_by_key(|&(closeness, age, _)| (closeness, Reverse(age)));
-    Ok(found.into_iter().map(|(.., origin)| origin).collect())
-}
-
-pub(super) fn references(folder: &Path) -> io::Result<HashSet<Reference>> {
-    Ok(read(folder, "")?.map(|origin| origin.reference).collect())
-}
-
-/// Drops the lines of results that are gone, and returns the bytes that this freed.
-pub(super) fn retain(folder: &Path, stored: &HashSet<Reference>) -> io::Result<u64> {
+/// Drops the lines of results that are gone and the paths and commands from before `oldest`, and returns the bytes that
+/// this freed. A line without a time is dated `now`.
+pub(super) fn retain(folder: &Path, stored: &HashSet<Reference>, [oldest, now]: [Timestamp; 2]) -> io::Result<u64> {
     let path = folder.join(FILE);
     let Some(before) = unless_missing(fs::metadata(&path))? else { return Ok(0) };
-    let all: Vec<_> = read(folder, "")?.filter(|origin| stored.contains(&origin.reference)).collect();
+    let (mut all, mut changed): (Vec<_>, _) = (read(folder)?.collect(), false);
+    all.retain_mut(|origin| {
+        let (is_stored, is_old) = (stored.contains(&origin.reference), origin.at.is_some_and(|at| at < oldest));
+        changed |= !is_stored || origin.at.replace(origin.at.unwrap_or(now)).is_none();
+        changed |= is_old && !std::mem::take(&mut origin.subject).is_empty();
+        is_stored
+    });
+    let count = all.len();
     let mut calls = HashMap::<Reference, usize>::new();
     let is_recent = |origin: &Origin| {
         let newer = calls.entry(origin.reference).or_default();
@@ -120,6 +81,9 @@ pub(super) fn retain(folder: &Path, stored: &HashSet<Reference>) -> io::Result<u
         *newer <= CALLS_PER_RESULT
     };
     let newest_first: Vec<_> = all.into_iter().rev().filter(is_recent).collect();
+    if !changed && newest_first.len() == count {
+        return Ok(0);
+    }
     let lines = lines(newest_first.into_iter().rev())?;
     let mut draft = tempfile::NamedTempFile::new_in(folder)?;
     draft.write_all(&lines)?;
@@ -138,9 +102,16 @@ fn lines(origins: impl Iterator<Item = Origin>) -> io::Result<Vec<u8>> {
     Ok(lines)
 }
 
-fn read(folder: &Path, containing: &str) -> io::Result<impl Iterator<Item = Origin> + use<>> {
-    let (file, containing) = (unless_missing(File::open(folder.join(FILE)))?, containing.to_owned());
+pub(super) fn read(folder: &Path) -> io::Result<impl Iterator<Item = Origin> + use<>> {
+    having(folder, &[""])
+}
+
+/// The lines that may have any of these values. The others are not parsed.
+pub(super) fn having(folder: &Path, values: &[&str]) -> io::Result<impl Iterator<Item = Origin> + use<>> {
+    let values = values.iter().map(serde_json::to_string).collect::<Result<Vec<_>, _>>()?;
+    let may_have = move |line: &String| values.iter().any(|value| value == "\"\"" || line.contains(value));
+    let file = unless_missing(File::open(folder.join(FILE)))?;
     let lines = file.into_iter().flat_map(|file| BufReader::new(file).split(b'\n').map_while(Result::ok));
     let texts = lines.filter_map(|line| String::from_utf8(line).ok());
-    Ok(texts.filter(move |line| line.contains(&containing)).filter_map(|line| serde_json::from_str(&line).ok()))
+    Ok(texts.filter(may_have).filter_map(|line| serde_json::from_str(&line).ok()))
 }

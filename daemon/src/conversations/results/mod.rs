@@ -6,21 +6,21 @@ mod check;
 mod excerpt;
 mod index;
 mod pack;
+mod sweep;
 #[cfg(test)]
 mod tests;
 
-use std::collections::HashSet;
 use std::fs::{self, DirBuilder, File};
 use std::io;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 pub use excerpt::Selection;
 use forge_config::StoredResults;
 use forge_context::{Original, Reference};
-use index::Origin;
+pub use index::{Origin, Owner};
 use pack::Found;
 use parking_lot::RwLock;
 
@@ -30,6 +30,8 @@ use crate::clock::Clock;
 const BLOCK_BYTES: u64 = 4096;
 /// Eviction goes down to this share of the cap, so that it runs seldom.
 const EVICT_TO_PERCENT: u64 = 80;
+/// A result that is used again is written again, but at most this often.
+const RENEW_AFTER: Duration = Duration::from_secs(3600);
 
 /// What was deleted.
 #[derive(Debug, Default, PartialEq, Eq)]
@@ -40,6 +42,8 @@ pub struct Purged {
 
 pub struct Results {
     root: PathBuf,
+    /// The files of conversations, which share the results' limits and are purged with them.
+    conversations: PathBuf,
     clock: Clock,
     /// Shared by those who add and renew files, and exclusive to those who delete them.
     files: RwLock<()>,
@@ -49,9 +53,10 @@ pub struct Results {
 }
 
 impl Results {
-    pub fn new(root: PathBuf, clock: &Clock) -> Self {
+    pub fn new(root: PathBuf, conversations: PathBuf, clock: &Clock) -> Self {
         Self {
             root,
+            conversations,
             clock: clock.clone(),
             files: RwLock::default(),
             bytes: AtomicU64::default(),
@@ -69,7 +74,7 @@ impl Results {
     }
 
     /// Stores results. They are on the disk when it returns.
-    pub fn put(&self, project: &str, session: &str, results: &[Original]) -> io::Result<()> {
+    pub fn put(&self, project: &str, owner: Owner<'_>, results: &[Original]) -> io::Result<()> {
         if results.is_empty() {
             return Ok(());
         }
@@ -81,67 +86,76 @@ impl Results {
         }
         let mut new = Vec::new();
         for result in results {
-            let path = folder.join(result.reference.to_string());
-            match pack::read(&folder, result.reference)? {
-                Found::Text(_) => self.touch(&path)?,
-                Found::Missing => new.push(result),
-                Found::Damaged => {
-                    unless_missing(fs::remove_file(path))?;
-                    new.push(result);
-                }
+            if self.is_stale(&folder, result.reference)
+                || !matches!(pack::read(&folder, result.reference)?, Found::Text(_))
+            {
+                new.push((result.reference, result.text.as_str()));
             }
         }
-        for batch in new.chunks(pack::MAX_RESULTS) {
-            self.bytes.fetch_add(on_disk(pack::write(&folder, batch)?), Ordering::Relaxed);
-        }
-        let added = index::append(&folder, results.iter().map(|result| Origin::new(result, session)))?;
+        self.write(&folder, &new)?;
+        let added = index::append(&folder, results.iter().map(|result| Origin::new(result, owner, self.clock.now())))?;
         self.bytes.fetch_add(added, Ordering::Relaxed);
         File::open(&folder)?.sync_all()
     }
 
-    /// Marks a result as in use, and says whether it is stored.
-    pub fn renew(&self, project: &str, reference: Reference) -> bool {
+    /// Marks results as in use, and says of each whether it is stored.
+    pub fn renew(&self, project: &str, references: &[Reference]) -> Vec<bool> {
+        let folder = self.root.join(project);
+        let stale = references.iter().filter(|reference| self.is_stale(&folder, **reference));
+        let texts: Vec<_> =
+            stale.filter_map(|reference| Some((*reference, self.text(project, *reference).ok()??))).collect();
         let _renewing = self.files.read();
-        self.touch(&self.root.join(project).join(reference.to_string())).is_ok()
+        // On a full disk they cannot be renewed, but they are there.
+        let _ = self.write(&folder, &texts.iter().map(|(reference, text)| (*reference, &**text)).collect::<Vec<_>>());
+        references.iter().map(|reference| folder.join(reference.to_string()).exists()).collect()
     }
 
-    /// The result with this reference, else the newest whose call has this id, path or command.
-    ///
-    /// A named session's own results come first, and follow it into any folder. Others' stay in their project.
-    pub fn find(&self, project: &str, session: &str, query: &str) -> io::Result<Option<Original>> {
-        let here = self.root.join(project);
-        if !session.is_empty() {
-            let projects = unless_missing(fs::read_dir(&self.root))?.into_iter().flatten().flatten();
-            let elsewhere = projects.map(|entry| entry.path()).filter(|folder| *folder != here && folder.is_dir());
-            for folder in [here.clone()].into_iter().chain(elsewhere) {
-                if let Some(own) = self.find_in(&folder, query, |origin| origin.session == session)? {
-                    return Ok(Some(own));
+    /// A named session's own results follow it into any folder. Others' stay in their project.
+    pub fn find(&self, project: &str, session: &str, reference: Reference) -> io::Result<Option<Original>> {
+        let folders = unless_missing(fs::read_dir(&self.root))?.into_iter().flatten().flatten();
+        let others = folders.filter_map(|folder| folder.file_name().into_string().ok()).filter(|_| !session.is_empty());
+        for key in [project.to_owned()].into_iter().chain(others) {
+            let Some(text) = self.text(&key, reference)? else { continue };
+            let origins = self.origins(&key, &[&reference.to_string()])?.filter(|origin| origin.reference == reference);
+            match origins.filter(|origin| key == project || origin.session == session).last() {
+                Some(origin) => return Ok(Some(origin.with_text(text))),
+                None if key == project => {
+                    let (call_id, tool, subject) = Default::default();
+                    return Ok(Some(Original { reference, text, call_id, tool, subject }));
                 }
-            }
-        }
-        self.find_in(&here, query, |_| true)
-    }
-
-    /// A file that no longer matches its hash is deleted, so that the next request stores it again.
-    fn find_in(&self, folder: &Path, query: &str, wanted: impl Fn(&Origin) -> bool) -> io::Result<Option<Original>> {
-        for origin in index::search(folder, query)?.into_iter().filter(wanted) {
-            let path = folder.join(origin.reference.to_string());
-            match pack::read(folder, origin.reference)? {
-                Found::Text(text) => {
-                    let _ = self.touch(&path);
-                    return Ok(Some(origin.with_text(text)));
-                }
-                Found::Missing => {}
-                Found::Damaged => drop(self.deleting(|| unless_missing(fs::remove_file(path)))?),
+                None => {}
             }
         }
         Ok(None)
     }
 
+    /// The calls of a project's results, the oldest first: all that have any of these values, and perhaps others.
+    pub fn origins(&self, project: &str, values: &[&str]) -> io::Result<impl Iterator<Item = Origin> + use<>> {
+        index::having(&self.root.join(project), values)
+    }
+
+    /// A file that no longer matches its hash is deleted, so that the next request stores it again.
+    pub fn text(&self, project: &str, reference: Reference) -> io::Result<Option<String>> {
+        let folder = self.root.join(project);
+        match pack::read(&folder, reference)? {
+            Found::Text(text) => return Ok(Some(text)),
+            Found::Missing => {}
+            Found::Damaged => {
+                self.deleting(|| unless_missing(fs::remove_file(folder.join(reference.to_string()))))?;
+            }
+        }
+        Ok(None)
+    }
+
+    /// Counts a new file toward the cap.
+    pub fn count(&self, bytes: usize) {
+        self.bytes.fetch_add(on_disk(bytes as u64), Ordering::Relaxed);
+    }
+
     /// Keeps a file beside a project's results and under the same limits, if that is possible. It is not synced.
     pub fn keep_beside(&self, project: &str, name: &str, content: &[u8]) {
         if fs::write(self.root.join(project).join(name), content).is_ok() {
-            self.bytes.fetch_add(on_disk(content.len() as u64), Ordering::Relaxed);
+            self.count(content.len());
         }
     }
 
@@ -149,51 +163,13 @@ impl Results {
         fs::read(self.root.join(project).join(name)).ok()
     }
 
-    /// Of one project, or of all that there ever were.
-    pub fn purge(&self, project: Option<&str>) -> io::Result<Purged> {
-        let folder = self.root.join(project.unwrap_or_default());
-        self.deleting(|| {
-            let results: Vec<_> = list(&folder).filter(|file| file.reference().is_some()).collect();
-            unless_missing(fs::remove_dir_all(&folder))?;
-            Ok(Purged { results: results.len() as u64, bytes: results.iter().map(|file| file.bytes).sum() })
-        })
+    fn write(&self, folder: &Path, results: &[(Reference, &str)]) -> io::Result<()> {
+        results.chunks(pack::MAX_RESULTS).try_for_each(|batch| Ok(self.count(pack::write(folder, batch)? as usize)))
     }
 
-    /// Deletes what is past the age limit, then the least recently used until the rest is well under the cap.
-    pub fn sweep(&self, limits: StoredResults, now: SystemTime) -> io::Result<()> {
-        let counted = self.bytes.load(Ordering::Relaxed);
-        let mut files: Vec<_> = list(&self.root).collect();
-        let mut total: u64 = files.iter().map(|file| file.bytes).sum();
-        let target = if total > limits.max_bytes { room(limits) } else { total };
-        files.retain(|file| !file.path.ends_with(index::FILE));
-        files.sort_by_key(|file| file.used);
-        let mut thinned = HashSet::new();
-        for file in &files {
-            if total <= target && now.duration_since(file.used).unwrap_or_default() <= limits.max_age {
-                break;
-            }
-            self.deleting(|| {
-                if fs::metadata(&file.path).and_then(|found| found.modified()).is_ok_and(|used| used == file.used) {
-                    fs::remove_file(&file.path)?;
-                    total -= file.bytes;
-                    thinned.extend(file.path.parent());
-                }
-                io::Result::Ok(())
-            })?;
-        }
-        for folder in thinned {
-            let _rewriting = self.files.write();
-            let stored = list(folder).filter_map(|file| file.reference()).collect();
-            total = total.saturating_sub(index::retain(folder, &stored)?);
-        }
-        self.bytes.fetch_add(total.wrapping_sub(counted), Ordering::Relaxed);
-        Ok(())
-    }
-
-    fn touch(&self, path: &Path) -> io::Result<()> {
-        // On a read-only disk the file cannot be renewed, but it is there.
-        let _ = File::open(path)?.set_modified(self.clock.file_time());
-        Ok(())
+    fn is_stale(&self, folder: &Path, reference: Reference) -> bool {
+        let written = fs::metadata(folder.join(reference.to_string())).and_then(|file| file.modified());
+        written.is_ok_and(|at| self.clock.file_time().duration_since(at).is_ok_and(|age| age > RENEW_AFTER))
     }
 
     fn deleting<T>(&self, delete: impl FnOnce() -> T) -> T {
@@ -208,6 +184,7 @@ struct Listed {
     /// Its share of the disk.
     bytes: u64,
     used: SystemTime,
+    inode: u64,
 }
 
 impl Listed {
@@ -223,6 +200,7 @@ fn list(folder: &Path) -> impl Iterator<Item = Listed> {
         Some(Listed {
             path: entry.into_path(),
             bytes: on_disk(found.len()) / found.nlink().max(1),
+            inode: found.ino(),
             used: found.modified().ok()?,
         })
     })
@@ -239,7 +217,7 @@ fn on_disk(bytes: u64) -> u64 {
 
 fn unless_missing<T>(result: io::Result<T>) -> io::Result<Option<T>> {
     match result {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+        Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => Ok(None),
         other => other.map(Some),
     }
 }

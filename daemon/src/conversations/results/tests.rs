@@ -10,7 +10,7 @@ const LIMITS: StoredResults = StoredResults { max_bytes: 10 * BLOCK_BYTES, max_a
 
 fn store() -> (TempDir, Results) {
     let dir = TempDir::new().unwrap();
-    let store = Results::new(dir.path().join("results"), &Clock::default());
+    let store = Results::new(dir.path().join("results"), dir.path().join("conversations"), &Clock::default());
     (dir, store)
 }
 
@@ -19,8 +19,15 @@ fn result(call_id: &str, subject: &str, text: &str) -> Original {
     Original { reference: Reference::of(&text), text, call_id, tool, subject }
 }
 
-fn found(store: &Results, query: &str) -> Option<String> {
-    store.find("p", "", query).unwrap().map(|result| result.text)
+const NOBODY: Owner = ("", None);
+
+/// The text of the call with this id.
+fn found(store: &Results, id: &str) -> Option<String> {
+    store.text("p", store.origins("p", &[id]).unwrap().last()?.reference).unwrap()
+}
+
+fn on_disk_still(store: &Results, words: &str) -> bool {
+    list(&store.root).any(|file| fs::read_to_string(file.path).unwrap().contains(words))
 }
 
 fn path(store: &Results, text: &str) -> PathBuf {
@@ -28,29 +35,12 @@ fn path(store: &Results, text: &str) -> PathBuf {
 }
 
 #[test]
-fn a_result_is_found_by_reference_id_path_or_command_in_its_own_project() {
-    let (_dir, store) = store();
-    let results =
-        [result("c1", "/r/src/a.rs", "old"), result("c2", "/r/src/a.rs", "new"), result("c3", "cat b.rs | wc", "7")];
-    store.put("p", "", &results).unwrap();
-    for (query, text) in
-        [("c1", "old"), ("/r/src/a.rs", "new"), ("./src/a.rs", "new"), ("b.rs", "7"), ("cat  b.rs", "7")]
-    {
-        assert_eq!(found(&store, query).as_deref(), Some(text), "{query}");
-    }
-    let reference = Reference::of("old").to_string();
-    assert_eq!(store.find("p", "", &reference.to_uppercase()).unwrap().as_ref(), Some(&results[0]));
-    assert_eq!(store.find("q", "", &reference).unwrap(), None);
-    for query in ["", "rs", "c/a.rs", "../p/index.jsonl"] {
-        assert_eq!(found(&store, query), None, "{query}");
-    }
-}
-
-#[test]
 fn a_batch_is_one_file_and_a_text_cannot_pose_as_another() {
     let (_dir, store) = store();
     let posing = format!("\n{} 5\nwrong", Reference::of("right"));
-    store.put("p", "", &[result("c1", "a", &posing), result("c2", "b", "right"), result("c3", "c", "right")]).unwrap();
+    store
+        .put("p", NOBODY, &[result("c1", "a", &posing), result("c2", "b", "right"), result("c3", "c", "right")])
+        .unwrap();
     assert_eq!(fs::metadata(path(&store, "right")).unwrap().nlink(), 2);
     assert_eq!(["c1", "c2", "c3"].map(|call| found(&store, call).unwrap()), [&posing, "right", "right"]);
 }
@@ -58,7 +48,7 @@ fn a_batch_is_one_file_and_a_text_cannot_pose_as_another() {
 #[test]
 fn results_are_private() {
     let (_dir, store) = store();
-    store.put("p", "", &[result("c", "a", "text")]).unwrap();
+    store.put("p", NOBODY, &[result("c", "a", "text")]).unwrap();
     for entry in walkdir::WalkDir::new(&store.root) {
         assert_eq!(entry.unwrap().metadata().unwrap().permissions().mode() & 0o077, 0);
     }
@@ -68,11 +58,11 @@ fn results_are_private() {
 fn a_damaged_file_is_never_returned_and_can_be_stored_again() {
     let (_dir, store) = store();
     let original = [result("c", "a", "text")];
-    store.put("p", "", &original).unwrap();
+    store.put("p", NOBODY, &original).unwrap();
     fs::write(path(&store, "text"), "te").unwrap();
     assert_eq!((found(&store, "c"), store.deletions()), (None, 1));
-    assert!(!store.renew("p", Reference::of("text")));
-    store.put("p", "", &original).unwrap();
+    assert!(!store.renew("p", &[Reference::of("text")])[0]);
+    store.put("p", NOBODY, &original).unwrap();
     assert_eq!(found(&store, "c").as_deref(), Some("text"));
 }
 
@@ -81,10 +71,10 @@ fn over_the_cap_the_least_recently_used_go() {
     let (_dir, store) = store();
     let now = Clock::default().file_time();
     for n in 0..12 {
-        store.put("p", "", &[result(&format!("c{n}"), "a", &n.to_string())]).unwrap();
-        File::open(path(&store, &n.to_string())).unwrap().set_modified(now - Duration::from_secs(100 - n)).unwrap();
+        store.put("p", NOBODY, &[result(&format!("c{n}"), "a", &n.to_string())]).unwrap();
+        File::open(path(&store, &n.to_string())).unwrap().set_modified(now - Duration::from_hours(20 - n)).unwrap();
     }
-    assert!(store.renew("p", Reference::of("0")) && store.is_over_cap(LIMITS));
+    assert!(store.renew("p", &[Reference::of("0")])[0] && store.is_over_cap(LIMITS));
     store.sweep(LIMITS, now).unwrap();
     assert!(!store.is_over_cap(LIMITS));
     let kept: Vec<_> = (0..12).filter(|n| found(&store, &format!("c{n}")).is_some()).collect();
@@ -96,7 +86,7 @@ fn over_the_cap_the_least_recently_used_go() {
 fn results_expire_and_purge_takes_one_project() {
     let (_dir, store) = store();
     for project in ["p", "q"] {
-        store.put(project, "", &[result("c", "a", "text")]).unwrap();
+        store.put(project, NOBODY, &[result("c", "a", "text")]).unwrap();
     }
     assert_eq!(store.purge(Some("q")).unwrap(), Purged { results: 1, bytes: BLOCK_BYTES });
     store.sweep(LIMITS, Clock::default().file_time()).unwrap();
@@ -106,17 +96,38 @@ fn results_expire_and_purge_takes_one_project() {
 }
 
 #[test]
-fn a_session_finds_its_own_result_first_and_from_any_project() {
+fn a_reference_works_in_its_project_and_for_its_own_session_anywhere() {
     let (_dir, store) = store();
-    for session in ["first", "second"] {
-        store.put("p", session, &[result(session, "src/a.rs", session)]).unwrap();
-    }
-    store.put("q", "third", &[result("c", "src/a.rs", "third")]).unwrap();
-    let found = |project, session, query: &str| store.find(project, session, query).unwrap().map(|found| found.text);
-    for project in ["p", "q", "r"] {
-        assert_eq!(found(project, "first", "src/a.rs").as_deref(), Some("first"));
-        assert_eq!(found(project, "first", &Reference::of("first").to_string()).as_deref(), Some("first"));
-    }
-    assert_eq!(found("p", "resumed", "src/a.rs").as_deref(), Some("second"));
-    assert_eq!([found("r", "", "src/a.rs"), found("q", "first", &Reference::of("second").to_string())], [None, None]);
+    let original = result("c", "src/a.rs", "text");
+    store.put("p", ("first", None), std::slice::from_ref(&original)).unwrap();
+    let found = |project, session| store.find(project, session, original.reference).unwrap();
+    assert_eq!([found("p", "second"), found("q", "first")], [Some(original.clone()), Some(original.clone())]);
+    assert_eq!([found("q", "second"), found("q", "")], [None, None]);
+}
+
+#[test]
+fn a_result_that_is_used_again_keeps_neither_its_batch_nor_its_command_line() {
+    let (_dir, store) = store();
+    let now = Clock::default().file_time();
+    store.put("p", NOBODY, &[result("c1", ".env", "a token"), result("c2", "curl -u me:password", "a page")]).unwrap();
+    File::open(path(&store, "a page")).unwrap().set_modified(now - DAY / 2).unwrap();
+    assert_eq!(store.renew("p", &[Reference::of("a page")]), [true]);
+
+    store.sweep(LIMITS, now + DAY * 3 / 4).unwrap();
+    assert!(!on_disk_still(&store, "a token") && !on_disk_still(&store, ".env") && on_disk_still(&store, "password"));
+
+    File::open(path(&store, "a page")).unwrap().set_modified(now + DAY).unwrap();
+    store.sweep(LIMITS, now + DAY * 3 / 2).unwrap();
+    assert!(!on_disk_still(&store, "password"));
+    assert_eq!((found(&store, "c2").as_deref(), store.check().unwrap().len()), (Some("a page"), 0));
+}
+
+#[test]
+fn a_check_deletes_only_the_damaged_results_of_a_batch() {
+    let (_dir, store) = store();
+    store.put("p", NOBODY, &[result("c1", "a", "first"), result("c2", "b", "second")]).unwrap();
+    let file = path(&store, "first");
+    fs::write(&file, fs::read_to_string(&file).unwrap().replace("first", "fjrst")).unwrap();
+    assert!(store.check().unwrap()[0].contains("damaged results (1)"));
+    assert_eq!((file.exists(), found(&store, "c2").as_deref()), (false, Some("second")));
 }
