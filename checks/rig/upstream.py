@@ -25,6 +25,7 @@ Script = Callable[[str, list[Block]], ToolCall | str]
 TOOK = "took_?_us"
 # Below this prefix, paths have no version.
 CHATGPT = "/backend-api/codex"
+BREAKPOINT = re.compile(r', "cache_control": \{.*?\}')
 # Google's APIs name the model in the path.
 VERTEX = re.compile(r"/projects/.+/publishers/anthropic/models/(.+):(?:streamR|r)awPredict")
 GEMINI = re.compile(r"(?:/v1beta/models/(.+)|/v1internal):(streamGenerateContent|generateContent|loadCodeAssist)")
@@ -54,6 +55,7 @@ class Upstream(ThreadingHTTPServer):
         self.calls: deque[Call] = deque()
         self.rejections: list[str] = []
         self.headers: dict[str, str] = {}  # added to every response
+        self.threads: dict[str, Json] = {}  # by the id of each one's last reply, all that it holds
         self._cache = provider.Cache()
         self._lock = threading.Lock()
 
@@ -139,12 +141,18 @@ class _Handler(BaseHTTPRequestHandler):
         request = json.loads(body) | ({"model": named[1]} if named else {})
         if counts:
             return self._send(200, {"input_tokens": sum(block.tokens for block in conversation.read(form, request))})
+        if before := self.server.threads.get(request.get("thread", {}).get("previous_message_id")):
+            request = before | request | {"messages": before["messages"] + request["messages"]}
         try:
             reply = self.server.answer(form, request, self.headers)
         except provider.RejectedError as rejection:
             self.server.rejections.append(str(rejection))
             return self._error(HTTPStatus.BAD_REQUEST, str(rejection))
         whole, events = streams.render(form, reply, request)
+        if "thread" in request:
+            said = json.loads(BREAKPOINT.sub("", json.dumps(request["messages"])))
+            said.append({"role": "assistant", "content": whole["content"]})
+            self.server.threads[whole["id"]] = request | {"messages": said}
         took = TOOK.replace("?", f"{(time.perf_counter() - started) * 1e6:.0f}")
         return self._send(200, [event.replace(TOOK, took) for event in events] if request.get("stream") else whole)
 

@@ -1,7 +1,7 @@
 //! `forgectl hook event`: the one command hook. It words an agent's event as a report, and the orders as its answer.
 
 use std::env;
-use std::fs::File;
+use std::fs::{self, File};
 use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -11,7 +11,7 @@ use forge_api::v1::{NextCall, PluginCompaction, PluginOrders, PluginReport, Scop
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::exchange::{Stuck, exchange};
+use super::exchange::{Stuck, exchange, is_off};
 use super::read_event;
 use crate::{Cx, render};
 
@@ -72,6 +72,18 @@ impl Event {
         first.is_some_and(|line| !line.contains(r#""originator":"codex_exec""#))
     }
 
+    /// Codex's background server gives every session the variables of the command that started the server. So they
+    /// count only for its first session. Its `PATH` names a folder that is new with each server.
+    fn has_own_variables(&self, cx: &Cx) -> bool {
+        let (path, file) = (env::var("PATH").unwrap_or_default(), cx.home.data_dir().join("codex-server"));
+        if !path.contains("/app-server-daemon/") || !self.is_attended(true) {
+            return true;
+        }
+        let own = format!("{path}\n{}", self.session_id);
+        let first = fs::read_to_string(&file).ok().filter(|first| first.lines().next() == Some(&path));
+        first.map_or_else(|| fs::write(&file, &own).is_ok(), |first| first == own)
+    }
+
     fn report(&self, agent: String, cx: &Cx) -> PluginReport {
         let (name, is_claude) = (self.hook_event_name.as_str(), agent == "claude");
         // The folder where the session began, whatever its shell has entered since.
@@ -96,6 +108,7 @@ impl Event {
             subagent: self.agent_id.clone(),
             transcript: transcript.map(|path| path.display().to_string()),
             hook: true,
+            off: is_off() && (is_claude || self.has_own_variables(cx)),
             started: name == "SessionStart" && !has_compacted,
             compacting: (name == "PreCompact").then_some(compaction),
             compacted: has_compacted.then_some(compaction),

@@ -29,7 +29,8 @@ pub struct Stuck {
 
 /// `forgectl hook plugin`.
 pub async fn run(cx: &Cx) -> Result<ExitCode> {
-    let report = read_event().context("standard input must be a PluginReport, as JSON")?;
+    let mut report: PluginReport = read_event().context("standard input must be a PluginReport, as JSON")?;
+    report.off |= is_off();
     match exchange(cx, report).await? {
         Ok(orders) => render::json(&orders)?,
         Err(Stuck { why, has_ceiling, .. }) => {
@@ -39,9 +40,12 @@ pub async fn run(cx: &Cx) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
+pub fn is_off() -> bool {
+    std::env::var("FORGE").is_ok_and(|value| value.trim().eq_ignore_ascii_case("off"))
+}
+
 pub async fn exchange(cx: &Cx, mut report: PluginReport) -> Result<Result<PluginOrders, Stuck>> {
     report.scope = report.scope.or_else(|| cx.scope());
-    report.off |= std::env::var("FORGE").is_ok_and(|value| value.trim().eq_ignore_ascii_case("off"));
     let (dir, off) = (report.scope.clone().unwrap_or_default().dir, report.off);
 
     let mark = cx.home.data_dir().join("forged.stuck");
