@@ -107,7 +107,7 @@ fn a_resumed_session_is_weighed_before_its_first_call() {
     end(agent);
     rig.forge.ok(&["stop"]);
     let (agent, _) = rig.launch(&[], &[]);
-    let unknown = rig.asks("auto", Some(("claude-opus-5-6", 2 * size)));
+    let unknown = rig.asks("auto", Some(("claude-opus-5-6", size / 2)));
     assert!(unknown.code == Some(2) && unknown.stderr.contains("not seen"), "it went on without Forge");
     assert!(!rig.asks("auto", Some(("claude-opus-5-6", size))).stderr.contains("not seen"));
     end(agent);

@@ -109,7 +109,7 @@ fn the_ceiling_holds_them_too() {
 }
 
 #[test]
-fn an_agents_hour_is_shortened_at_once_and_an_unknown_clients_is_not() {
+fn a_clients_hour_is_never_shortened() {
     let rig = rig(|_, _| false);
     let keeps_its_hour = |topic, headers: &[(&str, &str)]| {
         let mut request = talk::messages(topic, 5);
@@ -117,5 +117,5 @@ fn an_agents_hour_is_shortened_at_once_and_an_unknown_clients_is_not() {
         rig.send_at(0, &request, headers).json()["messages"][10]["content"][0]["cache_control"]["ttl"] == "1h"
     };
     assert!(keeps_its_hour("a", &[KEY]));
-    assert!(!keeps_its_hour("b", &[KEY, ("x-claude-code-session-id", "s1")]));
+    assert!(keeps_its_hour("b", &[KEY, ("x-claude-code-session-id", "s1")]));
 }

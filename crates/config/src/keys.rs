@@ -130,6 +130,7 @@ pub static KEYS: LazyLock<Table> = LazyLock::new(|| {
         context("trim_fresh_results", Kind::Switch).default(false),
         context("keep_tools", Kind::Names).default(json!([])),
         context("compact_by_price", Kind::Switch).by_profile(|profile| json!(profile != Profile::Quality)),
+        context("least_room_tokens", Kind::Count { min: 100_000, max: 10_000_000 }).default(100_000),
         context("keep_alive", Kind::Switch).default(true),
         context("compaction_threshold_percent", Kind::Percent { min: 1 }).default(70),
         share("tool_outputs").default(35),

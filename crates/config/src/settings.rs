@@ -210,6 +210,8 @@ pub struct ContextManagement {
     pub keep_tools: Vec<String>,
     /// Forge chooses when the agent compacts.
     pub compact_by_price: bool,
+    /// What a history always gets above the tools and the system prompt.
+    pub least_room_tokens: u64,
     /// Forge renews the provider's cache during a pause, where that pays and the login allows it.
     pub keep_alive: bool,
     pub compaction_threshold: f64,

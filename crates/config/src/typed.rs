@@ -120,6 +120,7 @@ fn context(values: &Values<'_>) -> ContextManagement {
         trim_fresh_results: values.switch(&key("trim_fresh_results")),
         keep_tools: values.list(&key("keep_tools")).unwrap_or_default(),
         compact_by_price: values.switch(&key("compact_by_price")),
+        least_room_tokens: values.count(&key("least_room_tokens")),
         keep_alive: values.switch(&key("keep_alive")),
         compaction_threshold: values.share(&key("compaction_threshold_percent")).unwrap_or_default(),
         budgets: ContextBudgets {

@@ -23,8 +23,9 @@ const SPARE_ENTRIES: usize = 2;
 /// The short and the long lifetime that a model's provider offers, in seconds.
 pub(crate) fn lifetimes(model: &Model) -> [u64; 2] {
     match model.vendor {
-        Vendor::OpenAi => [OPENAI_LIFETIME, OPENAI_LONG_LIFETIME],
-        _ => [Ttl::Short, Ttl::Long].map(|ttl| ttl.duration().as_secs()),
+        Vendor::Anthropic => [Ttl::Short, Ttl::Long].map(|ttl| ttl.duration().as_secs()),
+        Vendor::OpenAi if model.cache_breakpoints => [OPENAI_LIFETIME, OPENAI_LONG_LIFETIME],
+        _ => [UNKNOWN_LIFETIME; 2],
     }
 }
 
@@ -46,8 +47,7 @@ impl Matching {
             _ if marked && !conversation.breakpoints.is_empty() => Self::Breakpoints,
             Vendor::Anthropic if marked => Self::Breakpoints,
             Vendor::Anthropic => prefix(asked.duration().as_secs()),
-            Vendor::OpenAi if model.cache_breakpoints => prefix(OPENAI_LIFETIME),
-            _ => prefix(UNKNOWN_LIFETIME),
+            _ => prefix(lifetimes(model)[0]),
         }
     }
 
@@ -129,41 +129,18 @@ impl Cache {
                 (entry.blocks, entry.prefix) = (block, conversation.entries()[block - 1].prefix);
             }
         }
-        self.keep_first(block);
+        self.0.retain(|entry| entry.blocks <= block);
     }
 
-    /// Forgets the entries of more than `blocks` blocks.
-    pub fn keep_first(&mut self, blocks: usize) {
-        self.0.retain(|entry| entry.blocks <= blocks);
+    /// The lifetime of the last prompt.
+    pub fn lifetime(&self) -> u64 {
+        self.0.iter().max_by_key(|entry| (entry.used, entry.blocks)).map_or(0, |entry| entry.lifetime)
     }
 
-    /// The same cache, had its longest entry been the whole of `conversation`.
-    pub fn moved_to(&self, conversation: &Conversation) -> Self {
-        let (mut moved, entries) = (self.clone(), conversation.entries());
-        let longest = moved.0.iter_mut().filter(|entry| entry.blocks > conversation.head()).max_by_key(|e| e.blocks);
-        if let Some((entry, last)) = longest.zip(entries.last()) {
-            (entry.blocks, entry.prefix) = (entries.len(), last.prefix);
-        }
-        moved
-    }
-
-    /// When the longest entry was last used, and its lifetime.
-    pub fn latest(&self) -> Option<(u64, u64)> {
-        self.0.iter().max_by_key(|entry| (entry.used, entry.blocks)).map(|entry| (entry.used, entry.lifetime))
-    }
-
-    /// Sends the last prompt again.
-    pub fn renew(&mut self, now: u64) {
-        let last = self.latest().map(|(used, _)| used);
-        self.0.iter_mut().filter(|entry| Some(entry.used) == last).for_each(|entry| entry.used = now);
-    }
-
-    /// Takes over the renewals of the entries that `other` has too.
-    pub fn renew_as(&mut self, other: &Self) {
-        for entry in &mut self.0 {
-            let same = other.0.iter().filter(|other| other.prefix == entry.prefix);
-            entry.used = same.map(|other| other.used).fold(entry.used, u64::max);
-        }
+    /// The prompt that was sent at `sent` has been sent again at `renewed`.
+    pub fn renew(&mut self, (sent, renewed): (u64, u64)) {
+        let its = self.0.iter_mut().filter(|entry| (sent..renewed).contains(&entry.used));
+        its.for_each(|entry| entry.used = renewed);
     }
 
     /// How many blocks are held.
@@ -177,12 +154,6 @@ impl Cache {
             Matching::Breakpoints => self.0.iter().map(|entry| entry.blocks).filter(|n| *n <= block).max().unwrap_or(0),
             Matching::Prefix { .. } => self.reach().min(block),
         }
-    }
-
-    /// Whether what is written next can live for an hour: an entry is assumed to live no longer than the one it extends.
-    pub fn can_extend_long(&self) -> bool {
-        let longest = self.0.iter().max_by_key(|entry| entry.blocks);
-        longest.is_none_or(|entry| entry.lifetime >= Ttl::Long.duration().as_secs())
     }
 
     /// The last block of the longest entry, if none of `marks` would find that entry.

@@ -2,7 +2,7 @@
 //!
 //! A [`Plan`] holds the edits, with a [`Change`] to explain each new one, and names the [`Hidden`] results to store.
 
-use std::{borrow::Cow, time::Duration};
+use std::borrow::Cow;
 
 use forge_models::Tokens;
 use forge_wire::{Breakpoint, Request, Ttl};
@@ -35,8 +35,6 @@ pub struct Plan {
     pub changes: Vec<Change>,
     /// Why the policy acted or waited.
     pub reasons: Vec<String>,
-    /// The time since this conversation's last call, for [`Habits::record`](crate::Habits::record).
-    pub gap: Option<Duration>,
     /// About how many tokens the hidden results no longer take.
     pub removed_tokens: Tokens,
     pub forecast: Forecast,

@@ -7,11 +7,9 @@ use std::time::Duration;
 use forge_models::{Model, Tokens};
 use serde::{Deserialize, Serialize};
 
-use crate::{Habits, KeepReadings, Pause, State, inspect::Budgets};
+use crate::{Abilities, Course, KeepReadings, inspect::Budgets};
 
 pub(crate) const DEFAULT_MAX_CHARS: usize = 800;
-/// An agent compacts this far below the context window, or at five sixths of a small one.
-const HEADROOM: u64 = 33_000;
 
 /// Loaded skills and tools, plans, to-do lists and the user's answers, under the names that the agents give them.
 const BUILT_IN_KEEP_TOOLS: [&str; 15] = [
@@ -41,6 +39,10 @@ pub struct Settings {
     pub trim_fresh_results: bool,
     /// Added to the built-in list.
     pub keep_tools: Vec<String>,
+    pub compact_by_price: bool,
+    /// The room that the agent always gets above its tools and system prompt.
+    pub least_room: Tokens,
+    pub keep_alive: bool,
     /// The fraction of the context window at which compaction is advised.
     pub compaction_threshold: f64,
     pub budgets: Budgets,
@@ -54,6 +56,9 @@ impl Default for Settings {
             tool_result_max_chars: DEFAULT_MAX_CHARS,
             trim_fresh_results: false,
             keep_tools: Vec::new(),
+            compact_by_price: true,
+            least_room: Tokens(100_000),
+            keep_alive: true,
             compaction_threshold: 0.70,
             budgets: Budgets::default(),
         }
@@ -104,18 +109,6 @@ impl Technique {
     }
 }
 
-/// How a call is paid for.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Login {
-    /// By the token, so that Forge may choose the cache's lifetime.
-    Key,
-    /// By a plan. The agent's lifetime stays, and Forge sends no request of its own.
-    Subscription,
-    #[default]
-    Unknown,
-}
-
 /// Everything that a decision depends on, besides the conversation and its state.
 #[derive(Clone, Copy, Debug)]
 pub struct Call<'a> {
@@ -124,7 +117,8 @@ pub struct Call<'a> {
     pub model: &'a Model,
     /// Since the Unix epoch.
     pub now: Duration,
-    pub habits: Habits,
+    pub abilities: Abilities,
+    pub course: Course,
     /// Whether originals and state can be stored. If not, earlier masks stay and no new one is made.
     pub can_store: bool,
     /// Change nothing; only estimate.
@@ -141,34 +135,17 @@ pub struct Call<'a> {
     pub uncached: bool,
     /// What the endpoint has shown of its clearing: the last [`Settled::keep_readings`](crate::Settled) there.
     pub keep_readings: KeepReadings,
-    /// The prompt at which the agent compacts without Forge, if that is not just below the model's window.
-    pub compacts_at: Option<Tokens>,
-    /// For the first call after a compaction that Forge chose, the last state before it.
-    pub inherited: Option<&'a State>,
-    /// The agent would not make this call without Forge.
-    pub extra: bool,
-    pub login: Login,
-    /// The user allows keep-alives, and the caller can send one for this request.
-    pub keeps_alive: bool,
-    /// Forge chooses when this agent compacts.
-    pub times_compaction: bool,
-    /// The agent's request for a summary cannot read the conversation's cache.
-    pub summarises_apart: bool,
-    pub subagent: bool,
-    /// Forge did not start the client, and it names no agent's session.
-    pub unknown_client: bool,
-    /// The time since the same agent's last call.
-    pub pause: Option<&'a Pause>,
 }
 
 impl<'a> Call<'a> {
-    /// An ordinary call by a user of whom nothing is known.
+    /// An ordinary call by a client of which nothing is known.
     pub fn new(settings: &'a Settings, model: &'a Model, now: Duration) -> Self {
         Self {
             settings,
             model,
             now,
-            habits: Habits::default(),
+            abilities: Abilities::default(),
+            course: Course::default(),
             can_store: true,
             observe: false,
             compaction: false,
@@ -177,23 +154,6 @@ impl<'a> Call<'a> {
             hold_masks: false,
             uncached: false,
             keep_readings: KeepReadings::default(),
-            compacts_at: None,
-            inherited: None,
-            extra: false,
-            login: Login::Unknown,
-            keeps_alive: false,
-            times_compaction: false,
-            summarises_apart: false,
-            subagent: false,
-            unknown_client: false,
-            pause: None,
         }
-    }
-
-    /// The prompt at which the agent compacts without Forge.
-    pub fn compaction_limit(&self) -> Tokens {
-        let window = self.model.window_or_assumed();
-        let usual = window - Tokens(HEADROOM.min(window.0 / 6));
-        self.compacts_at.map_or(usual, |own| own.min(usual))
     }
 }

@@ -2,15 +2,15 @@
 //!
 //! [`settle`] sets the [`Forecast`] against what was [`Reported`], and gives what is [`Settled`].
 
-use forge_models::{Model, Price, Tokens, Usage, Usd};
+use forge_models::{Model, Tokens, Usage, Usd};
 
 use crate::{
-    KeepReadings, Lesson, Levers, State,
+    KeepReadings, Levers, State,
     keep::ExpectedClearing,
+    life::Seen,
     sizes::{Bill, Rates, Scale},
     state::Binding,
     surprises::{Found, check_cache, check_clearing, fell_short},
-    timing::Outlook,
 };
 
 /// A reported prompt that is this many times larger or smaller than the estimate teaches nothing.
@@ -21,12 +21,12 @@ const IMPLAUSIBLE: f64 = 5.0;
 pub struct Forecast {
     /// The prompt as it is sent. It has no output.
     pub usage: Usage,
-    /// The agent's prompt without Forge; nothing if the call would not have been made.
+    /// The same as the client sent it; nothing if the call would not have been made.
     pub plain_usage: Usage,
-    /// The call for a summary that the agent would have made first.
-    pub plain_summary: Option<Usage>,
-    /// This call would not have been made without Forge, as when the last reply only fetched hidden results.
+    /// The last reply only fetched hidden results, so this call would not have been made without Forge.
     pub extra_call: bool,
+    /// The agent would have compacted before it sent so long a prompt.
+    pub(crate) outgrown: bool,
     pub(crate) bills: Bills,
     /// The same if the cache turns out not to have expired.
     pub(crate) if_warm: Option<Bills>,
@@ -43,16 +43,13 @@ pub struct Forecast {
     pub(crate) clearing: Option<ExpectedClearing>,
     /// Forge added the only breakpoints in the messages.
     pub(crate) added_caching: bool,
-    /// The call is an extra one because of a compaction that Forge chose.
-    pub(crate) for_compaction: bool,
-    /// After a re-fetch, the reply that asked for it. That is the extra output, and this call's own is not.
-    pub(crate) fetching: Option<Tokens>,
     /// The saving that was expected, by which the account is corrected.
     pub(crate) credited: f64,
-    pub(crate) outlook: Outlook,
+    /// All but what the report will tell.
+    pub(crate) seen: Seen,
 }
 
-/// One call's prompt, billed four ways.
+/// One call's prompt, billed three ways.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Bills {
     pub sent: Bill,
@@ -60,8 +57,6 @@ pub(crate) struct Bills {
     pub unmasked: Bill,
     /// As the client sent it.
     pub own: Bill,
-    /// As the agent would have sent it without Forge, compacting when it does by itself.
-    pub plain: Bill,
 }
 
 /// What the provider said of a call.
@@ -73,19 +68,16 @@ pub struct Reported<'a> {
     pub cleared_tool_uses: Option<u64>,
     /// The model that the response names, whether or not it has a price.
     pub answered_by: Option<&'a Model>,
-    /// The reply calls a tool, so the agent's turn goes on.
-    pub calls_tool: bool,
 }
 
 /// The outcome of a call.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Settled {
-    /// An estimate against the agent without Forge: negative for a loss, and none for a model with no price.
+    /// An estimate against the client's own request: negative for a loss, and none for a model with no price.
     pub saved: Option<Usd>,
     /// The same, by what earned it.
     pub by: Levers,
-    /// For [`Habits::learn`](crate::Habits::learn).
-    pub lesson: Lesson,
+    pub(crate) seen: Seen,
     /// News of the endpoint's clearing, for [`Call::keep_readings`](crate::Call) in every later call there.
     pub keep_readings: Option<KeepReadings>,
     /// What stood down and why, for the user.
@@ -93,13 +85,16 @@ pub struct Settled {
 }
 
 impl Forecast {
-    /// The saving if the call goes as expected.
-    pub fn saved(&self, model: &Model) -> Option<Usd> {
-        model.price.map(|price| self.plain_cost(&price, &self.plain_usage) - price.cost(&self.usage))
+    /// The outcome of a call whose usage never came.
+    pub fn unreported(&self, model: &Model) -> Settled {
+        let saved = self.saved(model);
+        Settled { saved, by: Levers { masking: saved.unwrap_or_default(), ..Levers::default() }, ..Settled::default() }
     }
 
-    fn plain_cost(&self, price: &Price, plain: &Usage) -> Usd {
-        [plain].into_iter().chain(&self.plain_summary).map(|usage| price.cost(usage)).sum()
+    /// The saving if the call goes as expected.
+    pub fn saved(&self, model: &Model) -> Option<Usd> {
+        let plain = if self.outgrown { &self.usage } else { &self.plain_usage };
+        model.price.map(|price| price.cost(plain) - price.cost(&self.usage))
     }
 }
 
@@ -124,15 +119,20 @@ pub fn settle(state: &mut State, forecast: &Forecast, model: &Model, reported: &
         false if fell_short(forecast, scale, &usage) => Found::BrokenByForge,
         _ => Found::Missed,
     };
-    state.follow_course(forecast, scale, reported, &mut settled);
-    let shared = usage.cache_read.min(Tokens(state.course.shared as u64));
+    // The preamble is best measured beside few messages, so after the first call only its changes are added.
+    let (known, head) = state.preamble;
+    let preamble = if known > 0.0 { known + (forecast.head - head) * scale.ratio } else { scale.prefix(forecast.head) };
+    state.preamble = (preamble.max(0.0).round(), forecast.head);
+    if forecast.bills.sent.0[0] == 0.0 || fell_short(forecast, scale, &usage) {
+        state.shared = usage.cache_read.min(Tokens(preamble as u64));
+    }
+    let (shared, fetching) = (usage.cache_read.min(state.shared), std::mem::replace(&mut state.reply, usage.output));
     let bills = if let Found::StillWarm(bills) = found { bills } else { forecast.bills };
     // What the sent prompt cost, and another in its place. Two estimates err alike, so both are taken where they hold.
     let against = |other: Bill| {
         let (sent, other) = match found {
-            _ if forecast.extra_call => {
-                return (Usage { output: forecast.fetching.unwrap_or(usage.output), ..usage }, Usage::default());
-            }
+            // The reply that asked for the re-fetch is the extra output, and this call's own is not.
+            _ if forecast.extra_call => return (Usage { output: fetching, ..usage }, Usage::default()),
             _ if other == bills.sent => (usage, usage),
             Found::AsExpected | Found::StillWarm(_) => {
                 (reading(bills.sent.usage(scale), shared), reading(other.usage(scale), shared))
@@ -144,28 +144,19 @@ pub fn settle(state: &mut State, forecast: &Forecast, model: &Model, reported: &
         (Usage { output: usage.output, ..sent }, Usage { output: usage.output, ..other })
     };
     let (rates, (sent, own)) = (Rates::of(model.price.as_ref()), against(bills.own));
-    if !forecast.for_compaction {
-        state.account.saved += rates.cost(&own) - rates.cost(&sent) - forecast.credited;
-    }
-    let rereading = forecast.outlook.rereading.unwrap_or_default();
-    let (plain, unmasked) = (against(bills.plain), against(bills.unmasked));
-    if forecast.for_compaction || state.baseline.inherited {
-        let by_edits = if forecast.for_compaction { 0.0 } else { rates.cost(&own) - rates.cost(&sent) };
-        let shed = rates.cost(&plain.1) - rates.cost(&plain.0) - by_edits;
-        state.account.saved += shed - rates.cost(&rereading);
-        state.account.plain += shed.max(0.0);
-    }
+    state.account.saved += rates.cost(&own) - rates.cost(&sent) - forecast.credited;
+    settled.seen = Seen {
+        own: (!forecast.extra_call).then_some(own),
+        hidden: (bills.own.total() - bills.sent.total()) * scale.ratio,
+        preamble: state.preamble.0,
+        shared: state.shared.as_f64(),
+        lifetime: if state.observed.is_uncached() { 0 } else { forecast.seen.lifetime },
+        ..forecast.seen
+    };
     let Some(price) = model.price else { return settled };
     let saving = |(sent, other): (Usage, Usage)| price.cost(&other) - price.cost(&sent);
-    let saved = forecast.plain_cost(&price, &plain.1) - price.cost(&plain.0) - price.base_cost(&rereading);
-    let (by_edits, masking) = (saving((sent, own)), saving(unmasked));
-    let cache = by_edits - masking;
-    let by = match state.baseline.inherited {
-        _ if forecast.for_compaction => Levers { compaction: saved, ..Levers::default() },
-        true => Levers { masking, cache, compaction: saved - by_edits, ..Levers::default() },
-        false => Levers { masking: saved - cache, cache, ..Levers::default() },
-    };
-    Settled { saved: Some(saved), by, ..settled }
+    let (saved, masking) = (saving((sent, own)), saving(against(bills.unmasked)));
+    Settled { saved: Some(saved), by: Levers { masking, cache: saved - masking, ..Levers::default() }, ..settled }
 }
 
 /// The same prompt, had it read at least `tokens`: what the user's other sessions keep cached is read with Forge or without.

@@ -140,11 +140,6 @@ impl Bill {
         Self([read.min(counted), long.min(counted), written.min(counted), all])
     }
 
-    /// The bill had the history held `surplus` more, right after a head of `head`.
-    pub fn shifted(self, head: f64, surplus: f64) -> Self {
-        Self(self.0.map(|counted| if counted > head { (counted + surplus).max(head) } else { counted }))
-    }
-
     pub fn usage(self, scale: Scale) -> Usage {
         let [read, long, written, all] = self.0.map(|counted| Tokens(scale.prefix(counted).round() as u64));
         Usage {

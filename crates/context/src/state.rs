@@ -8,10 +8,7 @@ use forge_models::{Model, Tokens};
 use forge_wire::Ttl;
 use serde::{Deserialize, Serialize};
 
-use crate::{
-    Call, Conversation, Habits, Login, Technique, baseline::Baseline, cache::Cache, mask::Masks, sizes::Calibration,
-    surprises::PATIENCE, timing::Course,
-};
+use crate::{Technique, cache::Cache, mask::Masks, sizes::Calibration, surprises::PATIENCE};
 
 /// A conversation after one call: under two kilobytes, and a byte for each result.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -46,14 +43,16 @@ pub struct State {
     pub(crate) clearing: Clearing,
 
     pub(crate) cache: Cache,
-    #[serde(flatten)]
-    pub(crate) baseline: Baseline,
-    pub(crate) pauses: Habits,
-    pub(crate) course: Course,
+    /// The cache as it would be without Forge's edits and keep-alives.
+    pub(crate) plain_cache: Cache,
     /// The lifetime of the end of the last prompt.
     pub(crate) ttl: Ttl,
-    /// Forge has asked for the one-hour cache behind the frontier.
-    pub(crate) lengthened: bool,
+    /// The provider's count of the tools and the system prompt, and Forge's.
+    pub(crate) preamble: (f64, f64),
+    /// What was read even from a cold cache, because the user's other sessions keep it.
+    pub(crate) shared: Tokens,
+    /// The output of the last call.
+    pub(crate) reply: Tokens,
     pub(crate) calibration: Calibration,
     pub(crate) account: Account,
     pub(crate) observed: Observed,
@@ -68,37 +67,6 @@ impl State {
     /// How many calls the conversation has made.
     pub fn calls(&self) -> u32 {
         self.calls
-    }
-
-    /// How long the provider is taken to keep the last prompt, if it does.
-    pub fn cache_lifetime(&self) -> Option<std::time::Duration> {
-        self.cache.latest().map(|(_, seconds)| std::time::Duration::from_secs(seconds))
-    }
-
-    /// What `conversation`, which starts from a summary of this one, takes over from it.
-    pub(crate) fn after_compaction(&self, conversation: &Conversation, model: &Model) -> Self {
-        Self {
-            at: self.at,
-            cache: self.cache.clone(),
-            baseline: self.baseline.after_compaction(conversation, self.calibration.scale(model)),
-            pauses: self.pauses,
-            course: Course { earlier_turns: self.course.earlier_turns + self.turns, ..self.course },
-            ttl: self.ttl,
-            account: Account { plain: self.account.plain, saved: self.account.saved, ..Account::default() },
-            calibration: self.calibration,
-            observed: self.observed.clone(),
-            ..Self::default()
-        }
-    }
-
-    /// The last prompt as the provider counted it, with its reply.
-    pub fn size(&self) -> Tokens {
-        Tokens(self.course.size() as u64)
-    }
-
-    pub(crate) fn keeps_alive(&self, call: &Call<'_>) -> bool {
-        let refused = call.refused.iter().chain(&self.observed.stood_down).any(|other| *other == Technique::KeepAlive);
-        call.keeps_alive && call.login == Login::Key && !call.observe && !refused
     }
 
     /// The size of the last request as the client sent it, which is what the model would be given without Forge.

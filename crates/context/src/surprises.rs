@@ -1,7 +1,6 @@
 //! Compares what the provider reported with what was expected, and gives up the edits that do not work there.
 
 use forge_models::{Tokens, Usage};
-use forge_wire::Ttl;
 
 use crate::{Forecast, Settled, State, Technique, settle::Bills, sizes::Scale};
 
@@ -38,7 +37,7 @@ pub(crate) fn check_cache(
         observed.shortfalls = if short { observed.shortfalls + 1 } else { 0 };
     }
     if observed.misses >= PATIENCE && forecast.added_caching && usage.cache_write() > Tokens::ZERO {
-        stand_down(state, Technique::Breakpoints, "what they write is never read", notices);
+        stand_down(&mut state.observed.stood_down, Technique::Breakpoints, "what they write is never read", notices);
     }
     state.observed.cache_works |= expected > 0.0 && !short && forecast.clearing.is_none();
     if short && is_forges_miss(state, forecast, notices) {
@@ -63,18 +62,21 @@ fn is_forges_miss(state: &mut State, forecast: &Forecast, notices: &mut Vec<Stri
     if std::mem::take(&mut state.observed.lifetime) > 0 || !state.observed.cache_works {
         return false;
     }
-    if state.lengthened && forecast.gap > Ttl::Short.duration().as_secs() {
-        stand_down(state, Technique::Lifetime, "the cache did not outlive a pause", notices);
-    } else if forecast.edited && state.observed.shortfalls == 1 {
+    if forecast.edited && state.observed.shortfalls == 1 {
         state.observed.failed_resumes += 1;
     } else if forecast.clearing.is_some() && state.observed.shortfalls > 1 {
         // Stubs are the same bytes every time, but the provider's clearing could break its cache unseen.
         if persistent {
-            stand_down(state, Technique::Clearing, "the cache keeps missing while it is on", notices);
+            stand_down(
+                &mut state.observed.stood_down,
+                Technique::Clearing,
+                "the cache keeps missing while it is on",
+                notices,
+            );
         }
     } else {
         if persistent && forecast.added_key {
-            stand_down(state, Technique::CacheKey, "the cache keeps missing with it", notices);
+            stand_down(&mut state.observed.stood_down, Technique::CacheKey, "the cache keeps missing with it", notices);
         }
         return false;
     }
@@ -98,7 +100,7 @@ pub(crate) fn check_clearing(
     state.observed.misclearings = if shown.unforeseen { state.observed.misclearings + 1 } else { 0 };
     if cleared > meant && shown.learned.is_none() || state.observed.misclearings >= PATIENCE {
         let why = format!("the provider cleared {cleared} results where {meant} were meant");
-        stand_down(state, Technique::Clearing, &why, &mut settled.notices);
+        stand_down(&mut state.observed.stood_down, Technique::Clearing, &why, &mut settled.notices);
     }
     shown.as_meant
 }
@@ -108,9 +110,9 @@ pub(crate) fn fell_short(forecast: &Forecast, scale: Scale, usage: &Usage) -> bo
     usage.cache_read.as_f64() < forecast.bills.sent.usage(scale).cache_read.as_f64() * SHORTFALL
 }
 
-pub(crate) fn stand_down(state: &mut State, technique: Technique, why: &str, notices: &mut Vec<String>) {
-    if !state.observed.stood_down.contains(&technique) {
-        state.observed.stood_down.push(technique);
+pub(crate) fn stand_down(stood_down: &mut Vec<Technique>, technique: Technique, why: &str, notices: &mut Vec<String>) {
+    if !stood_down.contains(&technique) {
+        stood_down.push(technique);
         notices.push(format!("Stopped using {} in this conversation: {why}.", technique.describe()));
     }
 }

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use forge_models::Usd;
 
-use crate::{Allowed, EFFORT_CAP, Summary};
+use crate::{EFFORT_CAP, Summary};
 
 const MOST_ADVICE: usize = 4;
 /// Less than this share of the cost is not worth a word.
@@ -21,8 +21,8 @@ pub struct Advice {
 }
 
 impl Summary {
-    /// Using Forge comes first if it saves anything, and then what has the most money in it.
-    pub fn advice(&self, allowed: Allowed) -> Vec<Advice> {
+    /// Using Forge comes first if it saves anything, and then what has the most money in it. It `compacts` by price, or not.
+    pub fn advice(&self, compacts: bool) -> Vec<Advice> {
         let (Some(cost), Some(saved)) = (self.totals.cost(), self.totals.saved()) else { return Vec::new() };
         let thousands = self.mean_preamble().0.div_ceil(1000);
         let resending = self.breakdown.cache_reads + self.breakdown.pause_rebuilds - self.preamble_cost - saved;
@@ -53,7 +53,7 @@ impl Summary {
             ),
             (
                 "allow_compaction",
-                if allowed.compaction { Usd::ZERO } else { resending },
+                if compacts { Usd::ZERO } else { resending },
                 "Stop sending long histories again: set `context_management.compact_by_price: true`.".to_owned(),
             ),
         ];

@@ -1,11 +1,10 @@
 //! The record of one call. The ledger, `explain`, `inspect` and the session's figures all read this.
 
-use forge_context::{Levers, Reference, Technique};
+use forge_context::{Abilities, Levers, Purpose, Reference, Technique};
 use forge_models::{Tokens, Usd};
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use super::OwnLimit;
 use crate::ledger::{Charge, Origin};
 use crate::upstream::{Endpoint, Suspect};
 
@@ -73,6 +72,10 @@ pub enum Lane {
     Observed,
     /// Forge makes it on its own account.
     Own,
+    /// The agent sends it, and its plugin reports it.
+    Plugin,
+    /// The agent sent it, and its transcript tells of it.
+    Transcript,
 }
 
 /// What the caller says of its request, or its headers do.
@@ -97,8 +100,9 @@ pub struct Hints {
     pub prompt: Option<String>,
     /// It is neither the agent's work nor its summary.
     pub aside: bool,
-    pub has_api_key: bool,
-    pub own_limit: OwnLimit,
+    /// With none, the call is no part of an agent's life.
+    #[serde(skip)]
+    pub abilities: Option<Abilities>,
     /// Forge repeats the last request, to renew the provider's cache.
     pub keep_alive: bool,
 }
@@ -120,6 +124,16 @@ pub struct Change {
     pub kind: String,
     pub detail: String,
     pub reference: Option<Reference>,
+}
+
+impl Hints {
+    pub(super) fn purpose(&self) -> Purpose {
+        match (self.compaction, self.aside) {
+            (true, _) => Purpose::Summary,
+            (_, true) => Purpose::Aside,
+            _ => Purpose::Work,
+        }
+    }
 }
 
 impl Outcome {
@@ -152,7 +166,7 @@ impl Call {
     pub(super) fn space(&self) -> String {
         let lane = match self.lane {
             Lane::Harness => "harness",
-            Lane::Gateway | Lane::Own => "gateway",
+            Lane::Gateway | Lane::Own | Lane::Plugin | Lane::Transcript => "gateway",
             Lane::Observed => "observed",
         };
         format!("{} {lane} {}", self.project, self.endpoint.dialect)

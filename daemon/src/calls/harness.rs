@@ -46,16 +46,12 @@ impl Harnesses {
         let (project, hash) = (flight.call.project.clone(), blake3::hash(body));
         flight.call.suspects = self.rejected.lock().pop(&(project.clone(), hash)).unwrap_or_default();
         let outbound = flight.prepare_parsed(request, body).await?;
-        if let Some((plan, filed)) = flight.attempt.as_mut().and_then(|attempt| attempt.decided.as_mut()) {
-            let (calls, mut batch) = (&flight.calls, Batch::default());
-            // A stated time is an experiment, and says nothing of how this user pauses.
-            if let Some(gap) = plan.gap.take().filter(|_| flight.call.hints.time.is_none()) {
-                calls.conversations.change_habits(&mut batch, |habits| habits.record(gap));
-            }
-            if calls.store.failure().is_none() {
-                filed.write_to(&mut batch);
-                drop(calls.store.commit(batch));
-            }
+        if let Some((_, filed)) = flight.attempt.as_ref().and_then(|attempt| attempt.decided.as_ref())
+            && flight.calls.store.failure().is_none()
+        {
+            let mut batch = Batch::default();
+            filed.write_to(&mut batch);
+            drop(flight.calls.store.commit(batch));
         }
         let call = flight.call.clone();
         self.unreported.lock().put((project, call.id.clone()), (flight, hash));

@@ -4,14 +4,16 @@
 //! 2. [`Flight::prepare`]: parse, decide, reserve, persist, splice.
 //! 3. The way in sends it: `gateway::call` forwards it, or [`Harnesses`] hands it back.
 //! 4. [`Flight::settle`] books it. Or [`Flight::fail`] says whether to go back to step 2 without one of the edits.
-//! 5. Until the agent's next call, [`pauses`] keeps its cache warm and says whether it should compact.
+//! 5. [`lives`] tells the agent's life, which says when to keep its cache warm and whether it should compact.
+//!
+//! A call whose request Forge does not see has [`Flight::admit`] for step 2.
 
 mod background;
 mod call;
 mod expectations;
 mod harness;
 mod journal;
-mod pauses;
+mod lives;
 mod prepare;
 mod settle;
 mod subagent;
@@ -22,13 +24,12 @@ use std::time::Duration;
 
 pub use call::{Call, Hints, Lane, Outcome};
 use forge_api::Home;
-use forge_context::{KeepReadings, Plan};
+use forge_context::{Actions, KeepReadings, Plan, Purpose};
 use forge_models::{Line, Model, Tokens, Usage};
 use forge_wire::response::Report;
 pub use harness::Harnesses;
 pub use journal::Journal;
 use parking_lot::Mutex;
-pub use pauses::{AgentName, Attendance, OwnLimit, Question, Timing};
 pub use prepare::{Outbound, parse};
 
 use crate::clock::Clock;
@@ -56,7 +57,7 @@ pub struct Calls {
     rejections: Rejections,
     /// How each upstream has been seen to count the `keep` of its clearing.
     keep_readings: Table<KeepReadings>,
-    pauses: pauses::Pauses,
+    lives: lives::Lives,
     subagents: subagent::Subagents,
     background: background::Background,
     expectations: expectations::Expectations,
@@ -67,12 +68,17 @@ pub struct Calls {
 /// A call under way. Dropping it frees its reservation, or if it has been sent, books an estimate.
 pub struct Flight {
     pub call: Call,
+    /// What the agent's life made of it.
+    pub actions: Actions,
     calls: Arc<Calls>,
     project: Arc<Project>,
     session: Arc<Session>,
     counted: Option<InFlight>,
     attempt: Option<Attempt>,
-    rejoined: pauses::Rejoined,
+    purpose: Purpose,
+    /// Its history has a reply in it.
+    continues: bool,
+    resend: Option<lives::Resend>,
 }
 
 /// What is held from admission to booking.
@@ -100,7 +106,7 @@ impl Calls {
             conversations: Arc::clone(conversations),
             rejections: Rejections::new(store, clock),
             keep_readings: Table::new(store, clock, "keep-readings", UPSTREAMS, UPSTREAMS),
-            pauses: pauses::Pauses::new(store, clock),
+            lives: lives::Lives::new(store, clock),
             subagents: subagent::Subagents::new(store, clock),
             background: background::Background::new(store, clock),
             expectations: expectations::Expectations::default(),
@@ -117,9 +123,21 @@ impl Calls {
         call.origin.branch = call.origin.branch.or_else(|| project.branch());
         call.agent_session.clone_from(&session.agent_id);
         call.origin.subscription = call.endpoint.login == Login::Subscription;
-        let is_traffic = matches!(call.lane, Lane::Gateway | Lane::Observed);
+        let is_traffic = !matches!(call.lane, Lane::Harness | Lane::Own);
         let counted = is_traffic.then(|| session.begin_call(call.endpoint.login));
-        Flight { call, calls: Arc::clone(self), project, session, counted, attempt: None, rejoined: Default::default() }
+        let (calls, purpose, actions) = (Arc::clone(self), call.hints.purpose(), Actions::default());
+        Flight {
+            call,
+            actions,
+            calls,
+            project,
+            session,
+            counted,
+            attempt: None,
+            purpose,
+            continues: false,
+            resend: None,
+        }
     }
 
     /// Drops what has expired of what calls have taught, now and at intervals.
@@ -132,7 +150,7 @@ impl Calls {
                     .subagents
                     .sweep()
                     .and(self.rejections.sweep())
-                    .and(self.pauses.sweep())
+                    .and(self.lives.sweep())
                     .and(self.background.sweep())?)
             })
             .await;
@@ -155,8 +173,7 @@ impl Flight {
                 Err(cause) => return Err(self.refuse(cause)),
             }
         }
-        let reservation = Arc::new(Mutex::new(reservation));
-        self.attempt = Some(Attempt { model, forecast, reservation, decided: None, has_departed: false });
+        self.attempt = Some(Attempt::new(model, forecast, reservation));
         Ok(())
     }
 
@@ -232,6 +249,10 @@ impl Drop for Flight {
 }
 
 impl Attempt {
+    fn new(model: Model, forecast: Usage, reservation: Option<Reservation>) -> Self {
+        Self { model, forecast, reservation: Arc::new(Mutex::new(reservation)), decided: None, has_departed: false }
+    }
+
     /// What is booked if nothing is ever heard of the call.
     fn estimate(&self) -> Charge {
         let cost = self.model.price.map(|price| price.cost(&self.forecast));

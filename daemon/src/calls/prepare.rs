@@ -1,18 +1,17 @@
 //! A request's way to the provider: parse, decide, reserve, persist, splice.
 
 use std::panic::AssertUnwindSafe;
-use std::sync::Arc;
-use std::time::Duration;
 
 use bytes::Bytes;
-use forge_context::{CLEARING_BETA, Plan, Technique, decide, estimate_unread};
+use forge_context::{CLEARING_BETA, Conversation, Plan, Technique, decide, estimate_unread};
 use forge_models::{Extras, Model, Tokens, Usage};
 use forge_wire::{Format, Kind, Request, Splice, quote};
 use futures_util::FutureExt;
 
 use super::call::Outcome;
+use super::lives::since_epoch;
 use super::{Flight, Lane};
-use crate::conversations;
+use crate::conversations::{self, Filed};
 use crate::error::Error;
 use crate::store::Batch;
 
@@ -82,67 +81,100 @@ impl Flight {
 
     /// `None` if the edits overlap, which is a fault. Without `new_edits`, only the masks of earlier calls are made.
     async fn edit(&mut self, request: &Request<'_>, body: &Bytes, new_edits: bool) -> Result<Option<Outbound>, Error> {
-        let (calls, project) = (Arc::clone(&self.calls), Arc::clone(&self.project));
-        let session = Arc::clone(&self.session);
-        let (conversations, settings) = (&calls.conversations, project.settings());
-        let id = request.model().filter(|id| id.len() <= MAX_MODEL_BYTES);
+        let (calls, project, session) = (self.calls.clone(), self.project.clone(), self.session.clone());
+        let (conversations, policy) = (&calls.conversations, conversations::settings(&project.settings().preferences));
+        let (model, asked) = self.identify(request).await;
+        let conversation = conversations.analyze(request, body).await;
+        let resumed = conversations.resume(&project, &session.name, self.call.space(), request, &conversation, &model);
+
+        let known_as = resumed.prior().map(|state| state.conversation_id());
+        self.call.reasons.clear();
+        let course = self.rejoin(request, &model, known_as.as_deref());
+        let (held, refused) = self.left_out(known_as.as_deref(), new_edits);
+        let facts = forge_context::Call { course, hold_masks: held, refused: &refused, ..self.facts(&policy, &model) };
+        let plan = decide(&conversation, resumed.prior(), &facts);
+
+        self.reserve_for(request, &plan).await?;
+
+        if self.call.hints.compaction && self.call.lane == Lane::Gateway && policy.compact_by_price {
+            conversations.take_in(&self.agent(), body.clone(), request.format()).await;
+        }
+        let (plan, filed) = resumed.persist(plan, facts).await;
+        self.note(&plan, &model);
+        self.call.reasons.extend((!new_edits).then(|| "Forge's new edits overlapped, so it left them out.".into()));
+
+        let outbound = self.splice((request, &conversation), (plan, filed), asked.as_deref(), &refused);
+        if outbound.is_some() {
+            self.record(Outcome::Pending);
+            calls.journal.hold(&self.call.id, body.clone());
+        }
+        Ok(outbound)
+    }
+
+    /// Finds the call's model and its turn. If a sub-agent gets another model than it asked for, that one comes second.
+    async fn identify(&mut self, request: &Request<'_>) -> (Model, Option<String>) {
+        let (settings, id) = (self.project.settings(), request.model().filter(|id| id.len() <= MAX_MODEL_BYTES));
         let asked = settings.catalog.model(id.as_deref().or(self.call.hints.model.as_deref()).unwrap_or_default());
         let routed = self.subagent_model(&settings, request, &asked).await;
         let model = routed.clone().unwrap_or_else(|| asked.clone());
-        let call = &mut self.call;
         // Titles and summaries offer no tools.
         let has_tools = request.blocks().first().is_some_and(|block| block.kind == Kind::ToolDefinition);
-        call.is_main = call.hints.subagent.is_none() && (has_tools || request.turns() > 0);
-        call.model.clone_from(&model.id);
+        self.call.is_main = self.call.hints.subagent.is_none() && (has_tools || request.turns() > 0);
+        self.call.model.clone_from(&model.id);
         self.join_turn(request, &asked, &model);
+        (model, routed.map(|_| asked.id))
+    }
 
-        // Decide.
-        let conversation = conversations.analyze(request, body).await;
-        let resumed = conversations.resume(&project, &session.name, self.call.space(), request, &conversation, &model);
-        let known_as = resumed.prior().map(|state| state.conversation_id());
-        let rejoined = self.rejoin((request, body), &model, known_as.as_deref(), has_tools).await;
+    /// Whether to make no new masks, and the edits to go without.
+    fn left_out(&self, known_as: Option<&str>, new_edits: bool) -> (bool, Vec<Technique>) {
         let call = &self.call;
-        let mut rejected = calls.rejections.at(&call.place(), &model.id, known_as.as_deref());
+        let mut rejected = self.calls.rejections.at(&call.place(), &call.model, known_as);
         rejected.extend(call.suspects.iter().map(|suspect| suspect.edit));
         rejected.extend(OPTIONAL_EDITS.iter().filter(|_| !new_edits));
         // A history may fit its window only with its masks, so they go only if this very request was rejected for them.
         let (held, refused): (Vec<_>, Vec<_>) = (rejected.into_iter())
             .partition(|edit| matches!(edit, Technique::Masks | Technique::Clearing) && !call.suspects(*edit));
-        let policy = conversations::settings(&settings.preferences);
-        let readings = calls.keep_readings.get(&calls.keep_readings.key([call.place().as_str()]));
-        let facts = forge_context::Call {
-            habits: conversations.habits(),
-            can_store: calls.store.failure().is_none(),
+        (!held.is_empty() || !new_edits, refused)
+    }
+
+    fn facts<'a>(&self, policy: &'a forge_context::Settings, model: &'a Model) -> forge_context::Call<'a> {
+        let (call, readings) = (&self.call, &self.calls.keep_readings);
+        forge_context::Call {
+            abilities: call.hints.abilities.unwrap_or_default(),
+            can_store: self.calls.store.failure().is_none(),
             observe: call.lane == Lane::Observed,
             compaction: call.hints.compaction,
             recall_tool: call.hints.recall_tool,
-            refused: &refused,
-            hold_masks: !held.is_empty() || !new_edits,
             uncached: call.hints.uncached,
-            keep_readings: readings.map(|row| row.value).unwrap_or_default(),
-            ..forge_context::Call::new(&policy, &model, Duration::try_from(call.time.as_duration()).unwrap_or_default())
-        };
-        let facts = rejoined.onto(facts);
-        let plan = decide(&conversation, resumed.prior(), &facts);
+            keep_readings: readings
+                .get(&readings.key([call.place().as_str()]))
+                .map(|row| row.value)
+                .unwrap_or_default(),
+            ..forge_context::Call::new(policy, model, since_epoch(call.time))
+        }
+    }
 
-        // Reserve, and persist.
+    async fn reserve_for(&mut self, request: &Request<'_>, plan: &Plan) -> Result<(), Error> {
         let limit = OUTPUT_LIMITS.iter().find_map(|key| request.root().get(key)?.raw().parse().ok()).map(Tokens);
         let extras = Extras { service: request.service(), regional: self.call.endpoint.regional, ..Extras::default() };
-        self.reserve(settings.catalog.surcharged(&model.id, &extras, self.priced_at()), plan.forecast.usage, limit)
-            .await?;
-        let (mut plan, filed) = resumed.persist(plan, facts).await;
-        self.note(&plan, &model);
-        self.call.reasons.extend(rejoined.reason());
-        self.call.reasons.extend((!new_edits).then(|| "Forge's new edits overlapped, so it left them out.".into()));
-        self.rejoined = rejoined;
+        let model = self.project.settings().catalog.surcharged(&self.call.model, &extras, self.priced_at());
+        self.reserve(model, plan.forecast.usage, limit).await
+    }
 
-        // Splice.
+    /// Replaces only the bytes that change. If the edits overlap, the plan is withdrawn.
+    fn splice(
+        &mut self,
+        (request, conversation): (&Request<'_>, &Conversation),
+        (mut plan, filed): (Plan, Filed),
+        asked: Option<&str>,
+        refused: &[Technique],
+    ) -> Option<Outbound> {
         let (mut splice, call) = (Splice::new(request), &mut self.call);
-        plan.apply(&conversation, &mut splice);
-        if let Some(routed) = &routed {
-            splice.set(request.root(), "model", &quote(&routed.id));
+        plan.apply(conversation, &mut splice);
+        if let Some(asked) = asked {
+            splice.set(request.root(), "model", &quote(&call.model));
             plan.techniques.push(Technique::Model);
-            call.changed("model", format!("this sub-agent runs on {} in place of {}", routed.id, asked.id), None);
+            call.changed("model", format!("this sub-agent runs on {} in place of {asked}", call.model), None);
         }
         let asks_for_usage =
             call.lane == Lane::Gateway && !refused.contains(&Technique::Usage) && ask_for_usage(&mut splice);
@@ -152,29 +184,25 @@ impl Flight {
                 call.changed("usage", "asked for the stream's usage, which the client is not shown".into(), None);
             }
         }
-        let edited = match splice.finish() {
+        let body = match splice.finish() {
             Ok(edited) => edited,
             Err(fault) => {
                 tracing::error!("call {} goes without its new edits: {fault}", call.id);
                 let mut batch = Batch::default();
-                conversations.states.withdraw(&mut batch, filed);
-                drop(calls.store.commit(batch));
+                self.calls.conversations.states.withdraw(&mut batch, filed);
+                drop(self.calls.store.commit(batch));
                 call.changes.clear();
                 self.attempt = None;
-                return Ok(None);
+                return None;
             }
         };
-        let outbound =
-            Outbound { body: edited, beta: plan.clearing.is_some().then_some(CLEARING_BETA), asks_for_usage };
-        if outbound.body.is_none() {
+        let beta = plan.clearing.is_some().then_some(CLEARING_BETA);
+        if body.is_none() {
             plan.techniques.clear();
         }
-        if let Some(attempt) = &mut self.attempt {
-            (attempt.forecast, attempt.decided) = (plan.forecast.usage, Some((plan, filed)));
-        }
-        self.record(Outcome::Pending);
-        calls.journal.hold(&self.call.id, body.clone());
-        Ok(Some(outbound))
+        let attempt = self.attempt.as_mut()?;
+        (attempt.forecast, attempt.decided) = (plan.forecast.usage, Some((plan, filed)));
+        Some(Outbound { body, beta, asks_for_usage })
     }
 
     /// Writes what was decided into the record.
@@ -186,7 +214,7 @@ impl Flight {
         call.conversation = Some(plan.state.conversation_id());
         call.masked_results = plan.masks.iter().filter(|mask| mask.hides()).count() as u64;
         (call.removed_tokens, call.has_new_masks) = (plan.removed_tokens, plan.must_persist);
-        call.reasons.clone_from(&plan.reasons);
+        call.reasons.splice(..0, plan.reasons.iter().cloned());
         call.reasons
             .extend(call.suspects.iter().map(|suspect| format!("Retried without {}.", suspect.edit.describe())));
         call.saved = plan.forecast.saved(model);

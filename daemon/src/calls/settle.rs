@@ -2,7 +2,7 @@
 
 use std::mem;
 
-use forge_context::{Levers, Plan, Reported, Technique, settle};
+use forge_context::{Event, Levers, Plan, Reported, Settled, Technique, settle};
 use forge_models::{Extras, Model, Served, Tokens, Usage, Usd, approximate_tokens};
 use forge_wire::response::{Output, Report};
 use jiff::Timestamp;
@@ -30,6 +30,9 @@ impl Flight {
             self.calls.conversations.states.withdraw(&mut batch, filed);
             Suspect::of(&plan, status?, &String::from_utf8_lossy(error))
         });
+        if self.call.hints.keep_alive {
+            self.tell_life(Event::KeptWarm(None), &mut batch);
+        }
         drop(self.book(&attempt, &Charge { cost: Some(Usd::ZERO), ..Charge::default() }, batch));
         (self.call.status, self.call.saved) = (status, None);
         self.record(Outcome::Failed);
@@ -69,13 +72,22 @@ impl Flight {
 
         let (mut batch, mut own) = (Batch::default(), charges.next().unwrap_or_default());
         let mut notices: Vec<_> = status.and_then(|_| self.convict(&attempt.model, &mut batch)).into_iter().collect();
-        let decided = attempt.decided.take();
-        self.call.saved =
-            decided.and_then(|decided| self.learn(decided, &mut batch, report, &model, usage, &mut notices));
-        if self.call.hints.keep_alive {
-            self.call.saved = own.cost.map(|cost| -cost);
-            self.call.saved_by.keep_alive = self.call.saved.unwrap_or_default();
-        }
+        let settled = attempt.decided.take().map(|decided| self.learn(decided, &mut batch, report, &model));
+        (self.call.calls_tool, self.call.model) = (report.calls_tool, model.id.clone());
+        self.resend.take_if(|_| !report.usage_is_final);
+        let saved_by = match report.usage.is_some() && self.answer(usage, settled.as_ref(), &mut batch) {
+            true => Some(self.actions.saved),
+            false if self.call.hints.keep_alive => {
+                own.cost.map(|cost| Levers { keep_alive: -cost, ..Levers::default() })
+            }
+            false => settled.as_ref().map(|settled| settled.by),
+        };
+        // What Forge did not change can have saved nothing, whatever the cache did.
+        let saved_by = saved_by.map(|by| if self.call.lane == Lane::Observed { Levers::default() } else { by });
+        let saved_by = saved_by.filter(|_| model.price.is_some());
+        (self.call.saved, self.call.saved_by) = (saved_by.map(Levers::total), saved_by.unwrap_or_default());
+        self.call.conversation_saved = self.call.saved.map(|saved| self.call.conversation_saved.unwrap_or(saved));
+        notices.extend(settled.into_iter().flat_map(|settled| settled.notices).chain(self.actions.notices.clone()));
         if let Some(saved) = self.call.saved {
             (own.saved, own.saved_by) = (saved, self.call.saved_by);
         }
@@ -91,7 +103,7 @@ impl Flight {
             counted.booked(&total, self.call.is_main, &notices);
         }
         self.call.reasons.extend(notices);
-        (self.call.status, self.call.model, self.call.charge) = (status, model.id, Some(total));
+        (self.call.status, self.call.charge) = (status, Some(total));
         self.record(match report.error {
             Some(_) => Outcome::Failed,
             None if was_cut => Outcome::Aborted,
@@ -106,68 +118,27 @@ impl Flight {
         recorded.unwrap_or(self.call.time)
     }
 
-    /// Shows the policy what was billed, files what it learned, and returns the saving.
-    fn learn(
-        &mut self,
-        (mut plan, filed): (Plan, Filed),
-        batch: &mut Batch,
-        report: &Report,
-        model: &Model,
-        usage: Usage,
-        notices: &mut Vec<String>,
-    ) -> Option<Usd> {
+    /// Shows the policy what was billed, and files what it learned.
+    fn learn(&self, (plan, filed): (Plan, Filed), batch: &mut Batch, report: &Report, model: &Model) -> Settled {
         // While the store fails, writes would only pile up in memory.
-        let mut discarded = Batch::default();
-        let batch = if self.calls.store.failure().is_none() { batch } else { &mut discarded };
-        if let Some(gap) = plan.gap.take() {
-            self.calls.conversations.change_habits(batch, |habits| habits.record(gap));
+        let (calls, mut discarded) = (&self.calls, Batch::default());
+        let batch = if calls.store.failure().is_none() { batch } else { &mut discarded };
+        let (usage, mut state) = (report.usage.unwrap_or(plan.forecast.usage), filed.state().clone());
+        calls.conversations.preambles.book(batch, self.project.key(), &plan.preamble, model, &usage);
+        let cleared_tool_uses = report.cleared.map(|cleared| cleared.tool_uses).or(report.usage_is_final.then_some(0));
+        let answered = report.model.as_deref().map(|id| self.project.settings().catalog.model(id));
+        // What the provider says that it did counts for more than the model's name.
+        let answered = report.dropped_reasoning.then(|| Model { drops_reasoning: true, ..model.clone() }).or(answered);
+        let reported = Reported { usage, cleared_tool_uses, answered_by: answered.as_ref() };
+        let settled = match report.usage {
+            Some(_) => settle(&mut state, &plan.forecast, model, &reported),
+            None => plan.forecast.unreported(model),
+        };
+        if let Some(readings) = settled.keep_readings {
+            calls.keep_readings.put(batch, calls.keep_readings.key([self.call.place().as_str()]), readings);
         }
-        self.calls.conversations.preambles.book(batch, self.project.key(), &plan.preamble, model, &usage);
-        let mut state = filed.state().clone();
-        let saved = if report.usage.is_some() {
-            let cleared_tool_uses =
-                report.cleared.map(|cleared| cleared.tool_uses).or(report.usage_is_final.then_some(0));
-            let answered = report.model.as_deref().map(|id| self.project.settings().catalog.model(id));
-            // What the provider says that it did counts for more than the model's name.
-            let dropped = report.dropped_reasoning.then(|| Model { drops_reasoning: true, ..model.clone() });
-            let answered = dropped.or(answered);
-            let settled = settle(
-                &mut state,
-                &plan.forecast,
-                model,
-                &Reported { usage, cleared_tool_uses, calls_tool: report.calls_tool, answered_by: answered.as_ref() },
-            );
-            if let Some(readings) = settled.keep_readings {
-                let known = &self.calls.keep_readings;
-                known.put(batch, known.key([self.call.place().as_str()]), readings);
-            }
-            if self.call.lane == Lane::Gateway {
-                self.calls.conversations.change_habits(batch, |habits| habits.learn(&settled.lesson));
-            }
-            self.begin_pause(&state, model, report.usage_is_final, batch);
-            self.call.saved_by = settled.by;
-            self.call.calls_tool = report.calls_tool;
-            self.call.cached_for = state.cache_lifetime().and_then(|lifetime| lifetime.try_into().ok());
-            notices.extend(settled.notices);
-            settled.saved
-        } else {
-            plan.forecast.saved(model)
-        };
-        // What Forge did not change can have saved nothing, whatever the cache did.
-        let saved = saved.map(|saved| if self.call.lane == Lane::Observed { Usd::ZERO } else { saved });
-        self.call.saved_by = match self.call.lane {
-            Lane::Observed => Levers::default(),
-            _ if report.usage.is_none() => Levers { masking: saved.unwrap_or_default(), ..Levers::default() },
-            _ => self.call.saved_by,
-        };
-        let so_far = self.calls.conversations.states.update(
-            batch,
-            filed,
-            state,
-            saved.unwrap_or_default() + self.rejoined.saved,
-        );
-        self.call.conversation_saved = saved.map(|_| so_far);
-        saved
+        calls.conversations.states.update(batch, filed, state);
+        settled
     }
 
     /// The request went through once its last suspect was left out, so that edit is what the provider rejects.

@@ -16,7 +16,7 @@ use bytes::Bytes;
 use forge_api::Home;
 use forge_config::{ContextBudgets, Preferences};
 use forge_context::inspect::Budgets;
-use forge_context::{Analyzer, Conversation, Habits, Original, Settings};
+use forge_context::{Analyzer, Conversation, Original, Settings};
 use forge_wire::Request;
 pub use memory::{AgentName, Asker};
 pub use persist::Persisting;
@@ -32,7 +32,7 @@ use crate::clock::Clock;
 use crate::error::Error;
 use crate::projects::Project;
 use crate::scheduler::Scheduler;
-use crate::store::{Batch, Store, Table};
+use crate::store::Store;
 
 /// How many calls may read much new text or write files at once. Each takes a thread of its own.
 const SLOW_LANES: usize = 4;
@@ -44,8 +44,6 @@ pub struct Conversations {
     pub states: States,
     pub preambles: Preambles,
     pub memory: memory::Memory,
-    /// One row: the user's.
-    habits: Table<Habits>,
     slow_lanes: Semaphore,
     upkeep: upkeep::Upkeep,
     config_dir: PathBuf,
@@ -62,7 +60,6 @@ impl Conversations {
             states: States::new(store, clock),
             preambles: Preambles::new(store, clock),
             memory: memory::Memory::new(home.data_dir().join("conversations")),
-            habits: Table::new(store, clock, "habits", 1, 1),
             slow_lanes: Semaphore::new(SLOW_LANES),
             upkeep: upkeep::Upkeep::default(),
             config_dir: home.config_dir().to_owned(),
@@ -111,16 +108,6 @@ impl Conversations {
         })
     }
 
-    pub fn habits(&self) -> Habits {
-        self.habits.get(&self.habits.key([])).map(|row| row.value).unwrap_or_default()
-    }
-
-    pub fn change_habits(&self, batch: &mut Batch, change: impl FnOnce(&mut Habits)) {
-        let mut habits = self.habits();
-        change(&mut habits);
-        self.habits.put(batch, self.habits.key([]), habits);
-    }
-
     /// Runs slow work off the async threads, a few pieces at a time.
     async fn slowly<T: Send + 'static>(self: &Arc<Self>, work: impl FnOnce(&Self) -> T + Send + 'static) -> T {
         let (_lane, this) = (self.slow_lanes.acquire().await, Arc::clone(self));
@@ -150,6 +137,9 @@ pub fn settings(preferences: &Preferences) -> Settings {
         tool_result_max_chars: context.tool_result_max_chars,
         trim_fresh_results: context.trim_fresh_results,
         keep_tools: context.keep_tools.clone(),
+        compact_by_price: context.compact_by_price,
+        least_room: forge_models::Tokens(context.least_room_tokens),
+        keep_alive: context.keep_alive,
         compaction_threshold: context.compaction_threshold,
         budgets: Budgets {
             tool_outputs,

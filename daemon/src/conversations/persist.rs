@@ -101,8 +101,7 @@ impl Persisting<'_> {
     fn file(&self, plan: &Plan, originals_checked: Option<Checked>) -> Filed {
         let (states, space) = (&self.conversations.states, &self.space);
         let keys = plan.keys.iter().map(|key| states.key(space, *key)).collect();
-        let saved = self.prior.as_ref().map(|prior| prior.snapshot().saved).unwrap_or_default();
-        let snapshot = Snapshot { state: plan.state.clone(), lasting: plan.must_persist, saved, originals_checked };
+        let snapshot = Snapshot { state: plan.state.clone(), lasting: plan.must_persist, originals_checked };
         states.file(keys, snapshot, self.prior.as_ref())
     }
 }

@@ -8,7 +8,6 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
 use forge_context::State;
-use forge_models::Usd;
 use serde::{Deserialize, Serialize};
 
 use crate::clock::Clock;
@@ -27,9 +26,6 @@ pub struct Snapshot {
     pub state: State,
     /// It changed a mask, so it outlives its successor.
     pub lasting: bool,
-    /// The conversation's estimated saving so far.
-    #[serde(rename = "net_saved_nano_usd")]
-    pub saved: Usd,
     #[serde(skip)]
     pub originals_checked: Option<Checked>,
 }
@@ -124,13 +120,10 @@ impl States {
     }
 
     /// Replaces a snapshot's state with what was learned from the provider, unless a later call has replaced it.
-    /// Returns the conversation's saving, this call's included.
-    pub fn update(&self, batch: &mut Batch, mut filed: Filed, state: State, saved: Usd) -> Usd {
-        let saved = filed.row.value.saved + saved;
-        let row = self.table.row(Snapshot { state, saved, ..filed.row.value });
+    pub fn update(&self, batch: &mut Batch, mut filed: Filed, state: State) {
+        let row = self.table.row(Snapshot { state, ..filed.row.value });
         filed.places.retain(|(key, _)| self.table.replace(key, &filed.row, Some(Arc::clone(&row))));
         Filed { row, ..filed }.write_to(batch);
-        saved
     }
 
     /// Takes back the snapshot of a request that the provider never read.

@@ -1,11 +1,11 @@
 //! What the gateway reads from headers, and which of them it passes on.
 
+use forge_context::{Abilities, Agent, CLAUDE_CODE_WINDOW};
 use forge_models::Usd;
 use forge_wire::Document;
 use http::header::{self, HeaderMap, HeaderName, HeaderValue};
 use jiff::Timestamp;
 
-use crate::calls::OwnLimit;
 use crate::upstream::Login;
 
 const OWN_PREFIX: &str = "x-forge-";
@@ -49,9 +49,7 @@ pub struct Caller {
     /// The call is neither the agent's work nor its summary, though it may repeat its history.
     pub aside: bool,
     pub login: Login,
-    /// Another kind of token may belong to a plan that counts requests.
-    pub has_api_key: bool,
-    pub own_limit: OwnLimit,
+    pub abilities: Abilities,
     /// The agent is Codex, which does not list its MCP tools in a request.
     pub hides_tools: bool,
 }
@@ -80,16 +78,21 @@ impl Caller {
         let has_beta = |name| list(headers, BETA).any(|beta| beta.starts_with(name));
         let names = || ["originator", "user-agent"].into_iter().filter_map(|name| text(headers, name));
         let is_named = |start: &str| names().any(|name| name.to_ascii_lowercase().starts_with(start));
+        let agent = (AGENTS.into_iter().find(|agent| is_named(agent)))
+            .or(headers.contains_key("x-claude-code-session-id").then_some("claude"));
+        let kind = Agent::named(agent.unwrap_or_default());
+        // Another kind of token may belong to a plan that counts requests.
+        let login = match text(headers, "x-api-key").or_else(bearer) {
+            _ if is_subscription => forge_context::Login::Subscription,
+            Some(key) if !key.starts_with("sk-ant-oat") => forge_context::Login::Key,
+            _ => forge_context::Login::Unknown,
+        };
+        let compacts_at =
+            (kind == Agent::ClaudeCode && has_beta("context-1m-")).then(|| kind.limit(CLAUDE_CODE_WINDOW));
         Self {
-            agent: (AGENTS.into_iter().find(|agent| is_named(agent)))
-                .or(headers.contains_key("x-claude-code-session-id").then_some("claude")),
+            agent,
             aside: text(headers, "x-claude-code-request-class").is_some_and(|class| !WORK.contains(&class)),
-            has_api_key: text(headers, "x-api-key").or_else(bearer).is_some_and(|key| !key.starts_with("sk-ant-oat")),
-            own_limit: match has_beta("claude-code-") && !has_beta("context-1m-") {
-                true => OwnLimit::ClaudeCode,
-                false if is_codex => OwnLimit::Codex,
-                false => OwnLimit::Window,
-            },
+            abilities: Abilities { agent: kind, login, compacts_at, ..Abilities::default() },
             session: session.map(str::to_owned),
             subagent: subagent.map(str::to_owned),
             subagent_kind: id("x-claude-code-agent-type").or(id("x-openai-subagent")).map(str::to_owned),

@@ -157,6 +157,7 @@ impl Gateway {
         let _changing = self.changing.lock().await;
         let before = self.urls.list().unwrap_or_default();
         self.save(before.emptied()).await?;
+        self.calls.forget_callers();
         Ok(before.by_token.len())
     }
 

@@ -162,8 +162,7 @@ pub async fn answer(
                 subagent_kind: caller.subagent_kind.clone(),
                 prompt: caller.prompt.clone(),
                 aside: caller.aside,
-                has_api_key: caller.has_api_key,
-                own_limit: caller.own_limit,
+                abilities: Some(caller.abilities),
                 ..Hints::default()
             },
             ..Call::default()

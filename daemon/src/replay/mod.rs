@@ -39,6 +39,8 @@ pub struct Job {
     pub catalog: Catalog,
     pub recording_model: String,
     pub allowed: Allowed,
+    /// Whether the session with this id has had Forge's levers already.
+    pub has_steered: Box<dyn Fn(&str) -> bool + Send + Sync>,
     pub since: Option<Timestamp>,
     pub zone: TimeZone,
     pub stop: CancellationToken,
@@ -128,7 +130,8 @@ impl Job {
     }
 
     fn play<'a>(&self, sources: impl Iterator<Item = &'a Source>, tally: &SyncSender<Message>) {
-        let mut player = Player::new(&self.settings, &self.catalog, &self.recording_model, self.allowed);
+        let mut player =
+            Player::new(&self.settings, &self.catalog, &self.recording_model, self.allowed).knowing(&self.has_steered);
         let send = |message| match tally.send(message) {
             Ok(()) if !self.stop.is_cancelled() => ControlFlow::Continue(()),
             _ => ControlFlow::Break(()),

@@ -5,12 +5,12 @@ use forge_api::v1::{
     self, AttendRequest, CompactionMeans, CompactionVerdict, GetHandoverRequest, Handover, WeighCompactionRequest,
 };
 use forge_context::compact::PRIORITIES;
+use forge_context::{Abilities, Agent, Event, Steering};
 use forge_models::Tokens;
 use futures_util::{StreamExt, stream};
 use tonic::{Request, Response};
 
 use super::{Api, Replies, Reply};
-use crate::calls::{self, Attendance, Question, Timing};
 use crate::conversations::AgentName;
 use crate::error::Error;
 
@@ -24,10 +24,12 @@ impl Api {
         }
         Ok(agent)
     }
-}
 
-fn of_calls(AgentName { project, session, agent_session, subagent }: AgentName) -> calls::AgentName {
-    calls::AgentName { project, session, agent_session, subagent }
+    /// The time that the agent's recording has reached, else the clock's.
+    fn time_of(&self, agent: &AgentName) -> jiff::Timestamp {
+        let sessions = self.sessions.find(&agent.project, &agent.session, agent.agent_session.as_deref());
+        sessions.first().and_then(|session| session.stated_time()).unwrap_or_else(|| self.clock.now())
+    }
 }
 
 #[tonic::async_trait]
@@ -39,22 +41,23 @@ impl Compactions for Api {
         let (project, session) = self.scope(ask.scope.clone()).await?;
         let by_price =
             ask.told.as_ref().map_or(project.settings().preferences.context.compact_by_price, |told| told.by_price);
-        let timing = match ask.means() {
-            CompactionMeans::Asks if by_price => Timing::Asks,
+        let (agent, summarises_apart) = (Agent::named(&ask.program), ask.summarises_apart);
+        let compacts_at = ask.compacts_at_tokens.map(Tokens).or(ask.window_tokens.map(|it| agent.limit(Tokens(it))));
+        let mut abilities = Abilities { agent, compacts_at, summarises_apart, ..Abilities::default() };
+        let mut told = v1::Attendance { by_price, priorities: PRIORITIES.into(), ..Default::default() };
+        abilities.steering = match ask.means() {
+            CompactionMeans::Asks if by_price => Steering::Asks,
             CompactionMeans::Threshold if by_price => {
-                let told = ask.told.as_ref().and_then(|told| told.threshold_tokens).map(Tokens);
-                Timing::Threshold(told.unwrap_or_else(|| self.calls.compaction_threshold(&project, ask.model())))
+                let sizes = self.calls.thresholds(&project, abilities, ask.model());
+                (told.threshold_tokens, told.growth_tokens) = (Some(sizes.at_work.0), Some(sizes.growth_at_work.0));
+                told.turn_end_tokens = Some(sizes.at_rest.0);
+                Steering::Threshold(ask.told.and_then(|told| told.turn_end_tokens).map_or(sizes.at_rest, Tokens))
             }
-            _ => Timing::Own,
+            _ => Steering::Own,
         };
-        let Attendance { launch, notice } = self.calls.attend(&project, session, timing, ask.summarises_apart);
-        let threshold_tokens = if let Timing::Threshold(tokens) = timing { Some(tokens.0) } else { None };
-        let told = v1::Attendance {
-            by_price,
-            threshold_tokens,
-            priorities: PRIORITIES.into(),
-            notice: notice.map(Into::into),
-        };
+        told.notice =
+            (abilities.steering != Steering::Own).then(|| self.calls.compaction_notice()).flatten().map(Into::into);
+        let launch = self.calls.attend(&project, session, abilities);
         let messages = stream::iter([told]).chain(stream::pending()).map(move |told| {
             let _as_long_as_the_stream = &launch;
             Ok(told)
@@ -64,18 +67,25 @@ impl Compactions for Api {
 
     async fn weigh_compaction(&self, request: Request<WeighCompactionRequest>) -> Reply<CompactionVerdict> {
         let WeighCompactionRequest { agent, can_wait, by_user, tokens } = request.into_inner();
-        let question = Question { can_wait: can_wait && !by_user, by_user, tokens: tokens.map(Tokens) };
-        let verdict = self.calls.weigh_compaction(&self.sessions, &of_calls(self.agent(agent).await?), question).await;
+        let (agent, can_wait) = (self.agent(agent).await?, can_wait && !by_user);
+        let event = if can_wait { Event::Asked { tokens: tokens.map(Tokens) } } else { Event::Compacting { by_user } };
+        let actions = self.calls.tell(&agent, self.time_of(&agent), None, event);
+        let is_known = !can_wait || self.calls.outlook(&agent).calls > 0;
         Ok(Response::new(CompactionVerdict {
-            now: verdict.as_ref().map(|verdict| verdict.now),
-            reason: verdict.map_or_else(|| "Forge has not seen this history.".into(), |verdict| verdict.reason),
+            now: is_known.then_some(actions.compact || !can_wait),
+            reason: match is_known {
+                true => actions.reason.unwrap_or_else(|| "The agent is compacting.".into()),
+                false => "Forge has not seen this history.".into(),
+            },
             priorities: PRIORITIES.into(),
         }))
     }
 
     async fn get_handover(&self, request: Request<GetHandoverRequest>) -> Reply<Handover> {
         let agent = self.agent(request.into_inner().agent).await?;
-        let notes = Some(self.conversations.notes(&agent).await).filter(|notes| !notes.is_empty());
-        Ok(Response::new(Handover { anchor: notes.unwrap_or_else(|| self.calls.anchor(&of_calls(agent))) }))
+        let notes = self.calls.tell(&agent, self.time_of(&agent), None, Event::Compacted).notes;
+        Ok(Response::new(Handover {
+            anchor: if notes { self.conversations.notes(&agent).await } else { String::new() },
+        }))
     }
 }

@@ -44,6 +44,7 @@ impl Masking for Api {
                 time,
                 compaction: ask.compaction,
                 uncached: ask.uncached,
+                abilities: Some(Default::default()),
                 ..Hints::default()
             },
             ..Call::default()

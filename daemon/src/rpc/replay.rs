@@ -35,13 +35,14 @@ impl Transcripts for Api {
             Some("subscription") => Some(Login::Subscription),
             Some(other) => return Err(Error::Invalid(format!("{other:?} is no login; use key or subscription")).into()),
         };
-        let context = &settings.preferences.context;
+        let calls = self.calls.clone();
         let job = Job {
             paths: paths.iter().map(|path| folder.join(path)).collect(),
             settings: conversations::settings(&settings.preferences),
             catalog: settings.catalog.clone(),
             recording_model: model.unwrap_or_else(|| RECORDING_MODEL.to_owned()),
-            allowed: Allowed { login, compaction: context.compact_by_price, keep_alives: context.keep_alive },
+            allowed: Allowed { login, gateway: true },
+            has_steered: Box::new(move |session| calls.has_steered(session)),
             since: since.map(|text| self.clock.since(&text)).transpose().map_err(Error::Invalid)?,
             zone: self.clock.zone(),
             stop: self.shutdown.child_token(),

@@ -16,7 +16,7 @@ use crate::replay::{Job, Problem, Replayed};
 pub fn result(replayed: &Replayed, job: &Job) -> ReplayResult {
     let Replayed { intake, summary, .. } = replayed;
     let Summary { totals, logins, above_cap, .. } = *summary;
-    let (advice, preamble_tokens) = (summary.advice(job.allowed), summary.mean_preamble().0);
+    let (advice, preamble_tokens) = (summary.advice(job.settings.compact_by_price), summary.mean_preamble().0);
     let mut stale: Vec<_> = summary.stale.iter().collect();
     stale.sort_by_key(|(_, cost)| Reverse(**cost));
     let mut models: Vec<_> = summary.models.iter().collect();

@@ -211,6 +211,14 @@ pub fn default_effort(line: &Invocation) -> Option<String> {
     catalog(line)?.into_iter().find(|model| model["slug"] == *slug)?["default_reasoning_level"].as_str().map(Into::into)
 }
 
+/// The window that Codex gives its model, and that model.
+pub fn window(line: &Invocation, model: Option<&str>) -> Option<(u64, String)> {
+    let is_it =
+        |listed: &serde_json::Value| model.map_or(listed["visibility"] == "list", |slug| listed["slug"] == slug);
+    let found = catalog(line)?.into_iter().filter(is_it).min_by_key(|listed| listed["priority"].as_i64())?;
+    Some((found["context_window"].as_u64()?, found["slug"].as_str()?.to_owned()))
+}
+
 fn catalog(line: &Invocation) -> Option<Vec<serde_json::Value>> {
     let mut catalog: serde_json::Value =
         serde_json::from_slice(&ask(line, &["debug", "models", "--bundled"])?.stdout).ok()?;

@@ -1,7 +1,7 @@
 //! Cache care: breakpoints, their lifetimes, and the cache key.
 
 use forge_models::Vendor;
-use forge_wire::{Breakpoint, Format, Kind, Ttl};
+use forge_wire::{Breakpoint, Format, Ttl};
 
 use super::Draft;
 use crate::{Change, Login, Mask, Technique, cache::Matching};
@@ -25,9 +25,8 @@ impl Draft<'_> {
         let (conversation, model) = (self.conversation, self.call.model);
         let mut care = Care { breakpoints: conversation.breakpoints.clone(), ..Care::default() };
         let wanted = self.call.settings.observation_masking || self.masks.iter().any(|mask| *mask != Mask::Whole);
-        // A lone question with no tools is seldom followed up, and caching it would only cost.
-        let goes_on =
-            conversation.turns() > 0 || conversation.entries().iter().any(|e| e.facts.kind == Kind::ToolDefinition);
+        // Nothing is written for a client until it has shown that it comes back.
+        let goes_on = conversation.turns() > 0;
         if self.call.observe || conversation.hides_history || conversation.declines_cache || !wanted || !goes_on {
             self.state.marked_results.clear();
             return care;
@@ -43,6 +42,30 @@ impl Draft<'_> {
             _ => {}
         }
         care
+    }
+
+    /// The lifetime that the client asked for.
+    pub(super) fn own_ttl(&self) -> Ttl {
+        match self.matching {
+            Matching::Breakpoints => self.conversation.breakpoints.last().map(|mark| mark.ttl).unwrap_or_default(),
+            prefix => prefix.ttl(),
+        }
+    }
+
+    /// The client's own is never shortened.
+    fn choose_lifetime(&mut self) {
+        let offered = self.matching == Matching::Breakpoints
+            || self.conversation.format == Format::Responses && self.call.model.cache_breakpoints;
+        let is_wanted = self.call.course.lengthens && self.state.ttl == Ttl::Short && !self.compacting();
+        if offered && is_wanted && !self.uncached() {
+            self.state.ttl = Ttl::Long;
+            let detail = "asked for the longer cache lifetime, since this user often pauses";
+            self.announce(self.last_ttl != Some(Ttl::Long), "lifetime", detail);
+        }
+    }
+
+    fn set_lifetime(&self, marks: &mut [Breakpoint]) {
+        marks.iter_mut().for_each(|mark| mark.ttl = mark.ttl.max(self.state.ttl));
     }
 
     pub(super) fn cacheable(&self, blocks: usize) -> bool {
@@ -63,7 +86,7 @@ impl Draft<'_> {
         }
         // Each request's end is a breakpoint already, so one is needed only where a batch has rewritten those.
         // ChatGPT's backend takes none.
-        let offered = self.call.model.cache_breakpoints && self.call.login != Login::Subscription;
+        let offered = self.call.model.cache_breakpoints && self.call.abilities.login != Login::Subscription;
         let needed = offered && self.state.swept > 0 && self.allows(Technique::Breakpoints);
         if !needed {
             self.state.marked_results.clear();
@@ -107,17 +130,6 @@ impl Draft<'_> {
             );
         }
         self.set_lifetime(marks);
-        if self.call.compaction && self.write_nothing(marks) {
-            return;
-        }
-        let was_lengthened = self.state.lengthened;
-        self.state.lengthened = self.lengthens(marks);
-        self.announce(
-            self.state.lengthened && !was_lengthened,
-            "lifetime",
-            "asked for the one-hour cache, since this user pauses",
-        );
-        let frontier = if self.state.lengthened { self.markable(self.state.frontier) } else { frontier };
         let frontier = frontier.filter(|block| marks.last().is_some_and(|last| last.block >= *block));
         if let Some(block) = frontier {
             let added = self.add_mark(marks, block, None);
@@ -134,15 +146,11 @@ impl Draft<'_> {
             self.add_mark(marks, head, frontier);
         }
         // The provider looks back only so far from a breakpoint, so a batch needs one where the cache is to resume.
-        let moves_marks = self.state.swept > 0 || self.state.lengthened;
         self.mark_resumption(
             marks,
-            self.state.cache.out_of_sight(conversation, marks).filter(|_| moves_marks),
+            self.state.cache.out_of_sight(conversation, marks).filter(|_| self.state.swept > 0),
             frontier,
         );
-        if let Some(block) = frontier.filter(|_| self.state.lengthened) {
-            marks.iter_mut().filter(|mark| mark.block <= block).for_each(|mark| mark.ttl = Ttl::Long);
-        }
     }
 
     /// Adds a breakpoint, if need be in place of the one that lies closest to a neighbour. Longer lifetimes come first.

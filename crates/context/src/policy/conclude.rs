@@ -1,9 +1,8 @@
 //! Turns a finished draft into a plan: the edits, the explanation and the next state.
 
 use forge_models::Tokens;
-use forge_wire::Ttl;
 
-use super::{Draft, care::Care, forecast::Unexpired, fresh::Refetch};
+use super::{Draft, care::Care, forecast::Unexpired};
 use crate::{Change, Mask, Plan, State, Technique, mask::Masks, text};
 
 const SUBJECT_CHARS: usize = 160;
@@ -14,22 +13,20 @@ impl Draft<'_> {
         prior: Option<&State>,
         care: Care,
         unexpired: Option<Unexpired>,
-        refetch: Option<Refetch>,
+        refetch: bool,
     ) -> Plan {
         let conversation = self.conversation;
         let (clearing, expected) = self.clearing_edit().unzip();
         let mut forecast = self.forecast(&care, unexpired, refetch);
         forecast.clearing = expected;
-        forecast.outlook = self.outlook(&care, &forecast);
         let changed: Vec<_> = (0..self.masks.len()).filter(|n| self.masks[*n] != self.was(*n)).collect();
         let mut changes: Vec<_> = changed.iter().filter_map(|number| self.describe(*number)).collect();
         changes.append(&mut self.changes);
 
-        let lengthened = care.breakpoints.iter().any(|mark| mark.ttl == Ttl::Long) && self.state.lengthened;
         let used = [
             (Technique::Clearing, clearing.is_some()),
             (Technique::CacheKey, care.cache_key.is_some()),
-            (Technique::Lifetime, lengthened || self.state.ttl != self.own_ttl()),
+            (Technique::Lifetime, self.state.ttl != self.own_ttl()),
             (Technique::Breakpoints, care.breakpoints != conversation.breakpoints),
             (Technique::Masks, self.masks.iter().any(|mask| !matches!(mask, Mask::Whole | Mask::Cleared))),
         ];
@@ -49,7 +46,6 @@ impl Draft<'_> {
             lifetime: care.lifetime,
             techniques: used.into_iter().filter_map(|(technique, used)| used.then_some(technique)).collect(),
             changes,
-            gap: self.gap,
             removed_tokens: Tokens(((whole - self.sizes.total()) * self.scale.ratio) as u64),
             forecast,
             preamble: conversation.preamble().clone(),

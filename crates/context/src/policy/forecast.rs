@@ -4,10 +4,11 @@ use forge_models::{Tokens, Usage};
 use forge_wire::{Breakpoint, Role};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::{Draft, care::Care, fresh::Refetch};
+use super::{Draft, care::Care};
 use crate::{
     Forecast,
     cache::{Cache, Matching, Split, lifetimes},
+    life::Seen,
     settle::Bills,
     sizes::{Bill, Prefixes},
 };
@@ -19,38 +20,23 @@ impl Draft<'_> {
     /// Lets time pass for both caches.
     pub(super) fn age_caches(&mut self) -> Option<Unexpired> {
         let (now, state) = (self.call.now.as_secs(), &mut self.state);
-        let mut kept = Unexpired(state.cache.clone(), state.baseline.cache.clone());
+        let mut kept = Unexpired(state.cache.clone(), state.plain_cache.clone());
         for cache in [&mut kept.0, &mut kept.1] {
             cache.age(self.conversation, now, u64::MAX);
         }
-        for cache in [&mut state.cache, &mut state.baseline.cache] {
+        for cache in [&mut state.cache, &mut state.plain_cache] {
             cache.age(self.conversation, now, state.observed.lifetime);
         }
-        (self.held, self.expired) = (state.cache.reach(), kept.0.reach() > state.cache.reach());
-        self.expired.then_some(kept)
+        self.held = state.cache.reach();
+        (kept.0.reach() > self.held).then_some(kept)
     }
 
-    /// Sends the prompt through both caches, and books the difference. There is a `refetch` if the last reply did nothing
+    /// Sends the prompt through both caches, and books the difference. It is an `extra_call` if the last reply did nothing
     /// but fetch results again.
-    pub(super) fn forecast(
-        &mut self,
-        care: &Care,
-        mut unexpired: Option<Unexpired>,
-        refetch: Option<Refetch>,
-    ) -> Forecast {
+    pub(super) fn forecast(&mut self, care: &Care, unexpired: Option<Unexpired>, extra_call: bool) -> Forecast {
         let (conversation, scale) = (self.conversation, self.scale);
         let own_sizes = Prefixes::plain(conversation, &self.state.refetched);
         let head = own_sizes.of(conversation.head());
-        // An agent that would have compacted already has no cause to do so now.
-        let put_off = self.compacting() && self.state.baseline.surplus < 0.0 && !self.state.baseline.inherited;
-        let for_compaction = self.call.extra || refetch == Some(Refetch::Summarised);
-        let extra_call = refetch.is_some() || put_off || for_compaction;
-        let plain_summary = match extra_call || self.compacting() {
-            true => None,
-            false => self.state.baseline.follow(conversation, (&own_sizes, self.sizes.total()), scale, self.call),
-        };
-        unexpired.take_if(|_| plain_summary.is_some());
-
         let own_end = conversation.breakpoints.last().map_or(0.0, |mark| own_sizes.of(mark.block + 1));
         let edited = self.first_edit.is_some_and(|block| block < self.state.blocks);
         let chosen = care.lifetime.map(|ttl| Matching::Prefix { lifetime: lifetimes(self.call.model)[ttl as usize] });
@@ -62,40 +48,28 @@ impl Draft<'_> {
                 (self.sizes.bill(split), own_sizes.bill(self.send(plain_cache, self.matching, &own_sizes, own_marks)));
             let unmasked = own_sizes.bill(split.reading(if edited { self.held } else { 0 }));
             let own = if care.basic.is_some() { cared.cached_up_to(own_end) } else { cared };
-            let plain = own.shifted(head, self.state.baseline.surplus);
-            // The baseline's cache holds nothing of a history that starts from a summary, nor of one that it summarised.
-            let apart = self.state.calls == 0 && self.state.baseline.inherited || plain_summary.is_some();
-            if apart {
-                (Bills { sent, unmasked: sent, own: sent, plain }, sent)
-            } else {
-                (Bills { sent, unmasked, own, plain }, cared)
-            }
+            (Bills { sent, unmasked, own }, cared)
         };
         let if_warm = unexpired.map(|mut caches| {
             self.first_edit.into_iter().for_each(|block| caches.0.edit(conversation, self.matching, block));
             bills(&mut caches).0
         });
-        let mut caches = Unexpired(self.state.cache.clone(), self.state.baseline.cache.clone());
+        let mut caches = Unexpired(self.state.cache.clone(), self.state.plain_cache.clone());
         let (bills, cared) = bills(&mut caches);
-        self.state.cache = caches.0;
-        if !self.call.extra {
-            self.state.baseline.cache = caches.1;
-        }
+        Unexpired(self.state.cache, self.state.plain_cache) = caches;
 
         let billed = |bill: Bill| if self.uncached() { Bill([0.0, 0.0, 0.0, bill.total()]) } else { bill }.usage(scale);
         let without = |bill: Bill| if extra_call { Usage::default() } else { billed(bill) };
-        let (usage, plain_usage) = (billed(bills.sent), without(bills.plain));
-        let [cost, own_cost, cared_cost] = [usage, without(bills.own), without(cared)].map(|u| self.rates.cost(&u));
-        if !for_compaction {
-            // What caching for the client saves says nothing of whether masking pays, so the account leaves it out.
-            self.book(&bills, cost, cared_cost, refetch.is_some());
-        }
+        let (usage, plain_usage) = (billed(bills.sent), without(bills.own));
+        let [cost, own_cost, cared_cost] = [usage, plain_usage, without(cared)].map(|u| self.rates.cost(&u));
+        // What caching for the client saves says nothing of whether masking pays, so the account leaves it out.
+        self.book(&bills, cost, cared_cost, extra_call);
         let extends = conversation.starts_with(self.state.blocks, self.state.prefix);
         Forecast {
             usage,
             plain_usage,
-            plain_summary,
             extra_call,
+            outgrown: plain_usage.prompt() > self.call.abilities.limit(self.call.model),
             bills,
             if_warm,
             head,
@@ -105,10 +79,15 @@ impl Draft<'_> {
             edited,
             added_key: care.cache_key.is_some(),
             clearing: None,
-            outlook: Default::default(),
             added_caching: care.basic.is_some(),
-            for_compaction,
-            fetching: refetch.map(|_| Tokens(self.state.course.reply as u64)),
+            seen: Seen {
+                own_ttl: self.own_ttl(),
+                turns: conversation.turns(),
+                lifetime: if self.uncached() { 0 } else { self.state.cache.lifetime() },
+                edited,
+                asks_for_summary: self.compacting(),
+                ..Seen::default()
+            },
             credited: own_cost - cost,
         }
     }
@@ -120,7 +99,7 @@ impl Draft<'_> {
         let carrying = if self.uncached() { 1.0 } else { self.rates.read };
         let account = &mut self.state.account;
         // Whichever of its first two calls is cached, a conversation pays once to write its opening.
-        match self.state.course.earlier_turns + self.conversation.turns() {
+        match self.conversation.turns() {
             0 | 1 => account.plain = self.scale.prefix(bills.own.total()) * self.rates.write_short,
             _ => account.plain += unmasked + replied.as_f64() * self.scale.ratio * self.rates.output,
         }

@@ -5,23 +5,15 @@ use forge_wire::Ttl;
 use super::{Draft, Means};
 use crate::{Mask, ToolResult, state::Binding};
 
-/// Why the agent had to fetch a result again.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Refetch {
-    Hidden,
-    /// A compaction that Forge chose took it out of the history.
-    Summarised,
-}
-
 impl Draft<'_> {
     fn fresh(&self) -> std::ops::Range<usize> {
         self.before.len()..self.masks.len()
     }
 
-    /// Notes the new results that fetch something hidden or summarised, and says if the last reply did nothing else.
-    pub(super) fn note_refetches(&mut self) -> Option<Refetch> {
+    /// Notes the new results that fetch something hidden, and says if the last reply did nothing else.
+    pub(super) fn note_refetches(&mut self) -> bool {
         let (results, entries) = (self.conversation.results(), self.conversation.entries());
-        let (hides, mut summarised) = (self.before.iter().any(|mask| mask.hides()), Vec::new());
+        let hides = self.before.iter().any(|mask| mask.hides());
         // A repeated `ok` is no sign that the agent missed the first one.
         let has_evidence = |result: &ToolResult| !entries[result.block].facts.terms.is_empty();
         for number in self.fresh() {
@@ -31,21 +23,15 @@ impl Draft<'_> {
                 let lost = mask.hides() && self.visible_copy(*copy, number).is_none();
                 lost && earlier.call.signature == result.call.signature && has_evidence(earlier)
             });
-            let baseline = &mut self.state.baseline;
-            let seen = self.call.times_compaction && has_evidence(result) && baseline.has_seen(result);
             if hides && (result.call.recalls || hidden_copy.is_some()) {
                 self.state.refetched.push(number as u32);
-            } else if baseline.inherited && (result.call.recalls || seen && result.repeats.is_none()) {
-                baseline.surplus -= (entries[result.block].facts.tokens + result.call.tokens).as_f64();
-                summarised.push(number);
             }
         }
         let mut last = results.partition_point(|result| result.turn < self.conversation.turns())..results.len();
-        let again = |n: usize| summarised.contains(&n) || self.state.refetched.binary_search(&(n as u32)).is_ok();
-        let cause = if summarised.is_empty() { Refetch::Hidden } else { Refetch::Summarised };
+        let again = |n: usize| self.state.refetched.binary_search(&(n as u32)).is_ok();
         // After a pause the call has other news to act on, and would have been made anyway.
         let at_once = self.gap.is_none_or(|gap| gap < Ttl::Short.duration());
-        (at_once && !last.is_empty() && !self.repeated && last.all(again)).then_some(cause)
+        at_once && !last.is_empty() && !self.repeated && last.all(again)
     }
 
     /// Gives a "file unchanged" reply the content back if no copy of it is in sight.

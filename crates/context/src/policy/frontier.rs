@@ -28,8 +28,7 @@ impl Draft<'_> {
         let cached =
             if edit.is_some_and(|block| block < frontier) { 0 } else { self.state.cache.reach().min(frontier) };
         let guards_nothing = !pending.iter().any(|n| (frontier..self.state.blocks).contains(&results[*n].block));
-        // A one-hour entry is renewed only while a breakpoint stays on it.
-        if rewriting || guards_nothing && !self.state.lengthened {
+        if rewriting || guards_nothing {
             self.state.frontier =
                 self.hold_back(cached..coming.first().map_or(blocks, |number| results[*number].block), spared);
         }

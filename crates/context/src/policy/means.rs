@@ -51,7 +51,7 @@ impl Draft<'_> {
 
     /// Agents compact on the usage that they are told of. Masks must not put that off until the request is too large.
     fn too_heavy(&self) -> bool {
-        let overdue = || self.raw_tokens() > self.call.compaction_limit().as_f64();
+        let overdue = || self.raw_tokens() > self.call.abilities.limit(self.call.model).as_f64();
         self.conversation.bytes > HEAVY_BYTES && overdue() && !self.compacting()
     }
 

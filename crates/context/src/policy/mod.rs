@@ -10,9 +10,7 @@ mod conclude;
 mod forecast;
 mod fresh;
 mod frontier;
-mod lifetime;
 mod means;
-mod outlook;
 mod protect;
 mod schedule;
 
@@ -46,8 +44,6 @@ struct Draft<'a> {
     gap: Option<Duration>,
     /// The last call's cache lifetime, if there was a last call.
     last_ttl: Option<Ttl>,
-    /// Time has run out for some of what was cached.
-    expired: bool,
     /// How many blocks were cached before this call's edits.
     held: usize,
     /// This request has no reply that the last one lacked: a retry, or a side call.
@@ -79,23 +75,15 @@ pub fn decide(conversation: &Conversation, prior: Option<&State>, call: &Call<'_
 impl<'a> Draft<'a> {
     fn new(conversation: &'a Conversation, prior: Option<&State>, call: &'a Call<'a>) -> Self {
         let setting = conversation.setting(&call.model.id);
-        let new = || {
-            let state = call.inherited.map(|old| old.after_compaction(conversation, call.model)).unwrap_or_default();
-            State { id: setting ^ conversation.opening(), setting, ..state }
-        };
+        let new = || State { id: setting ^ conversation.opening(), setting, ..State::default() };
         let mut state = prior.cloned().unwrap_or_else(new);
         if state.setting != setting {
-            (state.cache, state.baseline.cache, state.calibration) = Default::default();
+            (state.cache, state.plain_cache, state.calibration) = Default::default();
         }
         let repeated = prior.is_some() && state.turns == conversation.turns();
-        // A side call may have carried this history on, but the pause is the agent's own.
-        let pause = call.pause.filter(|pause| pause.state.id == state.id && pause.state.turns < conversation.turns());
-        let since = pause.map(|pause| pause.state.at).or((prior.is_some() && !repeated).then_some(state.at));
-        let gap = since.map(|since| call.now.saturating_sub(Duration::from_secs(since)));
-        call.pause.into_iter().for_each(|pause| pause.hand_over(&mut state));
-        let last_ttl = (prior.is_some() || call.inherited.is_some()).then_some(state.ttl);
-        state.course.maskable = 0.0;
-        gap.into_iter().for_each(|gap| state.pauses.record(gap));
+        let gap = (prior.is_some() && !repeated).then(|| call.now.saturating_sub(Duration::from_secs(state.at)));
+        let last_ttl = prior.map(|prior| prior.ttl);
+        state.cache.renew(call.course.renewal);
 
         let mut before = std::mem::take(&mut state.masks.0);
         // The key vouches for the history up to the last reply. What followed it may have been replaced.
@@ -130,7 +118,6 @@ impl<'a> Draft<'a> {
                 || head.into_iter().any(|e| e.facts.kind == Kind::ToolDefinition && e.facts.recalls),
             gap,
             last_ttl,
-            expired: false,
             held: 0,
             repeated,
             first_edit: None,
@@ -187,7 +174,7 @@ impl<'a> Draft<'a> {
     /// How many blocks are cached up to the last breakpoint before `block`. Every format is costed as if it had
     /// Forge's breakpoints, so that all of them get the same masks.
     fn resume_point(&self, block: usize) -> usize {
-        let at_frontier = (self.state.frontier_marked || self.state.lengthened) && block >= self.state.frontier;
+        let at_frontier = self.state.frontier_marked && block >= self.state.frontier;
         let breakpoint = if at_frontier { self.state.frontier } else { 0 }.max(self.conversation.head());
         if self.cacheable(breakpoint) { self.state.cache.reach_before(self.matching, block).min(breakpoint) } else { 0 }
     }

@@ -1,11 +1,7 @@
 //! When a batch pays. Costs are in units of the price of one input token.
 
 use super::{Draft, batch::Batch};
-use crate::{
-    Mask,
-    sizes::{Rates, shown_tokens},
-    timing::calls_until_compaction,
-};
+use crate::{Mask, sizes::shown_tokens};
 
 /// From this share of the context window on, only the results of [`FULL_WINDOW_TURNS`] stay whole.
 const FILLING: f64 = 0.70;
@@ -22,8 +18,6 @@ const HORIZON_TURNS: f64 = 60.0;
 const SURE_SHARE: f64 = 0.25;
 /// What a batch may risk beyond the savings so far, as a share of the conversation's cost without Forge.
 const STAKE: f64 = 0.025;
-/// A rewrite below this share of what it frees is no risk worth counting.
-const SLIGHT_REWRITE: f64 = 0.1;
 /// A batch waits until carrying its results has cost this many times the part of the rewrite that every batch repeats.
 const RIPENESS: f64 = 2.0;
 /// The chance that the agent fetches a masked result again.
@@ -143,12 +137,10 @@ impl Draft<'_> {
 
     /// Why a batch that rewrites the cache should not be made now, if there is a reason.
     fn objection(&self, batch: &Appraisal) -> Option<&'static str> {
-        let sure_gain = batch.gain_per_call * SURE_SHARE * self.turns_so_far();
+        let sure_gain = batch.gain_per_call * SURE_SHARE * f64::from(self.conversation.turns());
         if batch.cost >= batch.gain_per_call * batch.calls_ahead {
             Some("which is more than this conversation is expected to make")
-        } else if batch.cost > sure_gain + self.state.account.means_to_risk(STAKE)
-            && batch.rewritten > SLIGHT_REWRITE * batch.freed
-        {
+        } else if batch.cost > sure_gain + self.state.account.means_to_risk(STAKE) {
             Some("but this conversation has not saved enough to risk it")
         } else if !batch.ripe {
             Some("but a larger batch later costs less")
@@ -157,20 +149,8 @@ impl Draft<'_> {
         }
     }
 
-    fn turns_so_far(&self) -> f64 {
-        f64::from(self.state.course.earlier_turns + self.conversation.turns())
-    }
-
-    /// For how many calls a batch that frees this much is expected to save. It puts the next compaction off, but a
-    /// compaction ends its saving.
-    fn calls_ahead(&self, freed: f64) -> f64 {
-        let size = self.tokens() - freed / 2.0;
-        let limit = self.call.times_compaction.then(|| calls_until_compaction(&self.state, self.call, size));
-        self.turns_so_far().min(limit.unwrap_or(HORIZON_TURNS)).min(HORIZON_TURNS)
-    }
-
     fn appraise(&self, index: usize, batch: &Batch) -> Appraisal {
-        let (conversation, Rates { read, write_long, .. }) = (self.conversation, self.rates);
+        let (conversation, read) = (self.conversation, self.rates.read);
         let (results, frontier) = (conversation.results(), self.state.frontier);
         let block = |&(number, _): &(usize, Mask)| results[number].block;
         let (first, last) = (batch.masks.first().map_or(0, block), batch.masks.last().map_or(0, block));
@@ -184,8 +164,7 @@ impl Draft<'_> {
         let write = self.rates.write(self.last_ttl.unwrap_or(self.state.ttl));
         let (freed, rewritten) =
             (self.freed(&batch.masks), if first < reach { left_before(reach).max(1.0) } else { 0.0 });
-        let lengthened = if self.state.lengthened { left_before(frontier.min(reach)) } else { 0.0 };
-        let rewrite = rewritten * (write - read) + lengthened * (write_long - write) - freed_before(reach) * read;
+        let rewrite = rewritten * (write - read) - freed_before(reach) * read;
         let long_results = batch.masks.iter().filter(|(number, _)| self.is_long(*number)).count() as f64;
         let refetches = REFETCH_CHANCE * (long_results * self.tokens() * read + freed * write);
 
@@ -201,7 +180,7 @@ impl Draft<'_> {
             rewritten,
             cost: rewrite + refetches,
             gain_per_call: freed * read,
-            calls_ahead: self.calls_ahead(freed),
+            calls_ahead: f64::from(conversation.turns()).min(HORIZON_TURNS),
             ripe,
         }
     }

@@ -1,7 +1,5 @@
 //! Breakpoints, lifetimes and cache keys.
 
-use std::time::Duration;
-
 use forge_models::{Tokens, Usage};
 use forge_wire::{Format, Request, Ttl};
 use serde_json::json;
@@ -13,16 +11,6 @@ use crate::{
 
 fn lifetimes(sent: &Sent) -> Vec<Ttl> {
     Request::parse(sent.body.as_bytes(), None).unwrap().breakpoints().iter().map(|mark| mark.ttl).collect()
-}
-
-/// Pauses for ten minutes before every fifth call.
-fn play_with_pauses(session: &mut Session, turns: usize) -> Vec<Sent> {
-    let script = Script::reading(turns);
-    let send = |turns| {
-        session.now += if turns % 5 == 0 { 10 * MINUTE } else { 0 };
-        session.send(&script.upto(turns))
-    };
-    (0..=turns).map(send).collect()
 }
 
 #[test]
@@ -56,36 +44,6 @@ fn with_all_four_taken_the_least_useful_breakpoint_gives_way() {
     let sent = Session::new(STUBBING).send_body(&body.to_string());
     assert!(lifetimes(&sent).len() == 4 && sent.json()["tools"][0].get("cache_control").is_none());
     assert!(sent.json()["messages"][9]["content"][0].get("cache_control").is_some());
-}
-
-#[test]
-fn a_user_who_pauses_gets_the_one_hour_cache_behind_the_frontier() {
-    let calls = play_with_pauses(&mut Session::new(STUBBING), 30);
-    assert_eq!(lifetimes(&calls[29]), [Ttl::Long, Ttl::Long, Ttl::Short]);
-    assert!(calls[30].plan.forecast.usage.cache_read > Tokens::ZERO);
-    assert_eq!(calls[30].plan.forecast.plain_usage.cache_read, Tokens::ZERO);
-}
-
-#[test]
-fn one_pause_by_a_user_who_never_pauses_lengthens_nothing() {
-    let (mut session, script) = (Session::new(STUBBING), Script::reading(41));
-    (0..2000).for_each(|_| session.habits.record(Duration::from_secs(5)));
-    session.play(&script.upto(40));
-    session.now += 10 * MINUTE;
-    assert!(!lifetimes(&session.send(&script)).contains(&Ttl::Long));
-}
-
-#[test]
-fn the_longer_lifetime_stands_down_if_the_cache_does_not_last() {
-    let mut session = Session::new(STUBBING);
-    session.provider = |plan, report| {
-        if plan.gap > Some(Ttl::Short.duration()) {
-            report.usage = Usage { cache_write_long: report.usage.prompt(), ..Usage::default() };
-        }
-    };
-    let calls = play_with_pauses(&mut session, 30);
-    assert!(calls.iter().flat_map(|call| &call.settled.notices).any(|notice| notice.contains("lifetime")));
-    assert!(!lifetimes(&calls[30]).contains(&Ttl::Long));
 }
 
 #[test]

@@ -3,11 +3,10 @@
 mod binding;
 mod cache_care;
 mod clearing;
-mod compacting;
 mod handover;
 mod identity;
+mod lifetime;
 mod masks;
-mod pauses;
 mod properties;
 mod saving;
 mod schedule;

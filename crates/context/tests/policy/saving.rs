@@ -5,7 +5,7 @@ use forge_wire::Format;
 use serde_json::{Value, json};
 
 use crate::{
-    script::{Script, Step},
+    script::Script,
     session::{BINDING, STUBBING, Session, saved},
 };
 
@@ -22,8 +22,6 @@ fn the_agent_would_have_compacted_before_its_window_was_full() {
     };
     let (small, large) = (play(70_000), play(1_000_000));
     assert!(small[110].plan.state.raw_tokens() > Tokens(90_000));
-    assert!(small.iter().all(|call| call.plan.forecast.plain_usage.prompt() < Tokens(60_000)));
-    assert!(small.iter().any(|call| call.plan.forecast.plain_summary.is_some()));
     assert!(saved(&small[100..]) < saved(&large[100..]).times(0.7));
 }
 
@@ -31,7 +29,7 @@ fn the_agent_would_have_compacted_before_its_window_was_full() {
 fn a_client_that_does_not_compact_and_is_left_alone_saves_nothing() {
     let mut session = Session::new(STUBBING);
     (session.model.window, session.settings.observation_masking) = (Some(Tokens(10_000)), false);
-    assert!(session.play(&Script::reading(20)).iter().all(|call| call.settled.saved == Some(Usd::ZERO)));
+    assert!(session.play(&Script::reading(20)).iter().all(|call| call.actions.saved.total() == Usd::ZERO));
 }
 
 #[test]
@@ -39,39 +37,7 @@ fn a_history_that_is_first_seen_too_long_for_the_window_claims_nothing_for_the_e
     let mut session = Session::new(STUBBING);
     session.model.window = Some(Tokens(25_000));
     let sent = session.send(&Script::reading(60));
-    assert!(!sent.hidden().is_empty() && sent.settled.saved.is_some_and(|saved| saved.dollars().abs() < 1e-4));
-}
-
-#[test]
-fn after_a_compaction_that_forge_chose_the_saving_is_against_the_history_that_would_have_stayed() {
-    let mut session = Session::new(STUBBING);
-    session.settings.observation_masking = false;
-    let mut script = Script::reading(81);
-    let before = session.send(&script.upto(80)).plan.forecast.usage.prompt();
-    script.turns[80].user = Some("Write a detailed summary of the conversation so far.".to_owned());
-    session.extra = true;
-    let summary = session.send(&script);
-    let cost = session.model.price.unwrap().cost(&summary.plan.forecast.usage);
-    assert_eq!((summary.settled.saved, summary.settled.by.compaction), (Some(-cost), -cost));
-
-    session.inherited = Some(summary.plan.state);
-    let calls = session.play(&Script { task: "A summary of the work.".to_owned(), ..Script::reading(2) });
-    let (first, last) = (&calls[0].plan.forecast, &calls[2].settled);
-    assert!(first.plain_usage.cache_read > before.times(0.7) && first.plain_usage.prompt() < before);
-    assert!(last.saved > Some(Usd::ZERO) && last.saved == Some(last.by.compaction));
-}
-
-#[test]
-fn fetching_again_what_such_a_compaction_took_out_is_charged_to_it() {
-    let mut session = Session { times_compaction: true, ..Session::new(STUBBING) };
-    session.settings.observation_masking = false;
-    session.inherited = Some(session.send(&Script::reading(80)).plan.state);
-    let steps = Script::reading(0).then(Step::read(500, 40)).then(Step::read(7, 40));
-    let calls = session.play(&Script { task: "A summary of the work.".to_owned(), ..steps });
-    let (new, again) = (&calls[1], &calls[2]);
-    assert!(!new.plan.forecast.extra_call && new.settled.saved > Some(Usd::ZERO));
-    let cost = session.model.price.unwrap().cost(&again.plan.forecast.usage);
-    assert_eq!((again.settled.saved, again.settled.by.compaction), (Some(-cost), -cost));
+    assert!(!sent.hidden().is_empty() && sent.actions.saved.total().dollars().abs() < 1e-4);
 }
 
 #[test]

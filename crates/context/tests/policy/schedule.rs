@@ -113,14 +113,6 @@ fn estimates_follow_the_providers_counts() {
 }
 
 #[test]
-fn a_slight_rewrite_needs_no_savings_behind_it() {
-    let mut session = Session { format: Format::Chat, ..Session::new("gpt-6.1-terra") };
-    let script = Script::reading(20);
-    session.send(&script.upto(3));
-    assert_eq!(session.send(&script).hidden().len(), 12);
-}
-
-#[test]
 fn recent_results_that_fill_their_budget_or_the_context_do_not_rewrite_the_cache_on_every_call() {
     for lines in [120, 250, 400, 600] {
         let mut session = Session::new(STUBBING);

@@ -3,8 +3,8 @@
 use std::{collections::HashMap, sync::LazyLock, time::Duration};
 
 use forge_context::{
-    Analyzer, Call, Conversation, Habits, KeepReadings, Key, Login, Pause, Plan, Reference, Reported, Settings,
-    Settled, State, Technique, decide, settle,
+    Abilities, Actions, Analyzer, Answer, Call, Conversation, Event, Habits, KeepReadings, Key, Life, Plan, Reference,
+    Reported, Settings, Settled, State, Technique, decide, settle,
 };
 use forge_models::{Catalog, Model, Usd};
 use forge_wire::{Format, Kind, Request, Splice};
@@ -32,18 +32,8 @@ pub struct Session {
     pub keep_readings: KeepReadings,
     pub shortest_cleared: Option<usize>,
     pub answered_by: Option<Model>,
-    /// The next call is made only because of Forge.
-    pub extra: bool,
-    pub inherited: Option<State>,
-    pub login: Login,
-    pub keeps_alive: bool,
-    pub times_compaction: bool,
-    pub subagent: bool,
-    /// The next call asks for a summary.
-    pub compaction: bool,
-    pub calls_tool: bool,
-    /// Since the last call.
-    pub pause: Option<Pause>,
+    pub abilities: Abilities,
+    pub life: Life,
     /// Changes the report from what the policy expected.
     pub provider: fn(&Plan, &mut Reported<'_>),
     pub originals: HashMap<Reference, String>,
@@ -54,6 +44,7 @@ pub struct Session {
 pub struct Sent {
     pub plan: Plan,
     pub settled: Settled,
+    pub actions: Actions,
     /// The results that the provider cleared.
     pub cleared: Vec<usize>,
     pub body: String,
@@ -90,15 +81,8 @@ impl Session {
             keep_readings: KeepReadings::default(),
             shortest_cleared: None,
             answered_by: None,
-            extra: false,
-            inherited: None,
-            login: Login::Unknown,
-            keeps_alive: true,
-            times_compaction: false,
-            subagent: false,
-            compaction: false,
-            calls_tool: true,
-            pause: None,
+            abilities: Abilities { keeps_warm: true, sets_lifetime: true, ..Abilities::default() },
+            life: Life::default(),
             provider: |_, _| {},
             originals: HashMap::new(),
             states: HashMap::new(),
@@ -115,33 +99,22 @@ impl Session {
     }
 
     pub fn call(&self) -> Call<'_> {
-        Call {
-            habits: self.habits,
+        let call = Call {
+            abilities: self.abilities,
             can_store: self.can_store,
             observe: self.observe,
             refused: &self.refused,
             keep_readings: self.keep_readings,
-            extra: self.extra,
-            inherited: self.inherited.as_ref(),
-            login: self.login,
-            keeps_alive: self.keeps_alive,
-            times_compaction: self.times_compaction,
-            subagent: self.subagent,
-            compaction: self.compaction,
-            pause: self.pause.as_ref(),
             ..Call::new(&self.settings, &self.model, Duration::from_secs(self.now))
-        }
+        };
+        Call { course: self.life.course(&call, &self.habits), ..call }
     }
 
-    /// Lets time pass, and sends the keep-alives that fall due.
-    pub fn wait(&mut self, seconds: u64) -> Vec<Settled> {
-        self.now += seconds;
-        let (pause, mut sent) = (self.pause.as_mut().unwrap(), Vec::new());
-        while let Some(due) = pause.poll_timeout().filter(|due| due.as_secs() <= self.now) {
-            assert!(pause.is_warm(due));
-            sent.push(pause.kept_alive(due, &self.model, &pause.usage()));
-        }
-        sent
+    pub fn tell(&mut self, event: Event<'_>) -> Actions {
+        let (mut life, mut habits) = (self.life.clone(), self.habits);
+        let actions = life.handle(event, &self.call(), &mut habits);
+        (self.life, self.habits) = (life, habits);
+        actions
     }
 
     pub fn send_body(&mut self, body: &str) -> Sent {
@@ -155,17 +128,14 @@ impl Session {
 
         let cleared = self.clear(&conversation, &plan);
         let (cleared_tool_uses, answered_by) = (Some(cleared.len() as u64), self.answered_by.as_ref());
-        let mut reported =
-            Reported { usage: plan.forecast.usage, cleared_tool_uses, answered_by, calls_tool: self.calls_tool };
+        let mut reported = Reported { usage: plan.forecast.usage, cleared_tool_uses, answered_by };
         (self.provider)(&plan, &mut reported);
         let mut state = plan.state.clone();
         let settled = settle(&mut state, &plan.forecast, &self.model, &reported);
-        let pause = Pause::after(&state, &call);
+        let answer = Answer { usage: reported.usage, calls_tool: true, settled: Some(&settled), ..Answer::default() };
+        let actions = self.tell(Event::Answered(answer));
         let new = plan.hidden(&conversation).filter(|hidden| hidden.new);
         self.originals.extend(new.map(|hidden| (hidden.reference, hidden.original(&request).text)));
-        plan.gap.into_iter().for_each(|gap| self.habits.record(gap));
-        self.habits.learn(&settled.lesson);
-        (self.pause, self.extra, self.compaction) = (Some(pause), false, false);
         self.keep_readings = settled.keep_readings.unwrap_or(self.keep_readings);
         if self.can_store {
             self.states.extend(plan.keys.iter().map(|key| (*key, serde_json::to_string(&state).unwrap())));
@@ -178,7 +148,7 @@ impl Session {
         let sent = Request::parse(body.as_bytes(), Some(self.format)).unwrap();
         let results = sent.blocks().iter().filter(|block| block.kind == Kind::ToolResult);
         let results = results.map(|block| sent.text(block).into_owned()).collect();
-        Sent { plan, settled, cleared, changed, results, body }
+        Sent { plan, settled, actions, cleared, changed, results, body }
     }
 
     fn clear(&self, conversation: &Conversation, plan: &Plan) -> Vec<usize> {
@@ -198,5 +168,5 @@ pub fn batches(calls: &[Sent]) -> Vec<usize> {
 }
 
 pub fn saved(calls: &[Sent]) -> Usd {
-    calls.iter().filter_map(|call| call.settled.saved).sum()
+    calls.iter().map(|call| call.actions.saved.total()).sum()
 }

@@ -25,10 +25,6 @@ pub(super) struct Recorded {
     pub gap: Duration,
     /// The gap outlasted the agent's own cache lifetime.
     pub after_pause: bool,
-    /// It did not, but it outlasted the shorter one that Forge chose, with its keep-alives.
-    pub lapsed: bool,
-    /// How much was read when this conversation had nothing cached, because the user's other sessions had.
-    pub shared: Tokens,
 }
 
 /// One block's place in the recorded prompt, and its size through Forge.
@@ -83,7 +79,6 @@ pub(super) fn with_forge(stage: &Stage, plan: &Plan, edited: Option<usize>, call
     let prompt = layout.sent(stage.blocks(), recorded.prompt());
     let as_recorded = |blocks| layout.sent(blocks, recorded.cache_read);
     let mut read = match edited {
-        _ if call.lapsed => expected.cache_read.max(call.shared).min(as_recorded(stage.blocks())),
         None => as_recorded(stage.blocks()),
         Some(block) => {
             // What the model does not know to be stored is still read if the cache matches any prefix, or is the head.
@@ -102,12 +97,10 @@ pub(super) fn with_forge(stage: &Stage, plan: &Plan, edited: Option<usize>, call
     let read = read.min(prompt);
     let marks = !conversation.breakpoints.is_empty();
     let input = match () {
-        () if recorded.cache_write() > Tokens::ZERO || marks && (edited.is_some() || call.lapsed) => recorded.input,
+        () if recorded.cache_write() > Tokens::ZERO || marks && edited.is_some() => recorded.input,
         () if !marks && Matching::of(conversation, model) == Matching::Breakpoints => expected.input,
         () => prompt,
     };
-    // A request for a summary may be sent so that it writes nothing.
-    let input = if plan.forecast.extra_call && expected.cache_write() == Tokens::ZERO { prompt } else { input };
     let written = prompt - read - input;
     let long = match plan.techniques.contains(&Technique::Lifetime) {
         true if expected.cache_write_long == Tokens::ZERO => Tokens::ZERO,

@@ -48,7 +48,7 @@ pub(super) struct History {
     pub sources: Sources,
     checkpoints: Vec<Checkpoint>,
     /// The lifetime of the client's latest cache write, and the longest of any.
-    ttl: Ttl,
+    pub ttl: Ttl,
     pub longest_ttl: Ttl,
     /// The output since the user last spoke. Some models drop the reasoning in it when they speak again.
     droppable: Tokens,
@@ -129,9 +129,9 @@ impl History {
         }
     }
 
-    /// Goes on from a summary.
-    pub fn summarise(&mut self) {
-        let next = self.stage.summarised(self.earlier.len());
+    /// Goes on from a summary, with a history of this size.
+    pub fn summarise(&mut self, tokens: Tokens) {
+        let next = self.stage.summarised(self.earlier.len(), tokens);
         self.earlier.push(std::mem::replace(&mut self.stage, next));
         self.sources.summarise();
     }

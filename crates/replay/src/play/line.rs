@@ -1,10 +1,10 @@
-//! One agent's calls through the policy, with all that the gateway would have done between them.
+//! One agent's calls through the policy and its [`Life`], with all that Forge would have done between them.
 
 use std::time::Duration;
 
 use forge_context::{
-    Habits, Levers, Mask, Matching, Pause, Plan, Reported, SUMMARY_TOKENS, State, UNNOTICED_REREADS,
-    compaction_threshold, decide, settle,
+    Abilities, Actions, Answer, Baseline, Event, Habits, Levers, Life, Mask, Matching, Plan, Purpose, Reported,
+    Settings, State, Steering, Terms, cached, decide, settle,
 };
 use forge_models::{Model, Tokens, Usage, Usd};
 
@@ -21,40 +21,73 @@ type Context<'a> = forge_context::Call<'a>;
 #[derive(Default)]
 pub(super) struct Outcome {
     pub usage: Usage,
-    /// The call for a summary before it, and the one to fetch lost results after it.
-    pub summary: Option<Usage>,
+    /// The call to fetch lost results after it.
     pub refetch: Option<Usage>,
-    /// What the calls with which the agent finds its way back after that summary cost.
-    pub rereading: Usd,
-    /// The policy's own estimate.
-    pub by: Levers,
-    pub hides: bool,
+    pub compacted: bool,
+    /// What the agent's own compactions would have added to the recorded cost, less what Forge's summary and the
+    /// reading again cost.
+    compacting: Usd,
+    /// The policy's own estimate of its edits.
+    by: Levers,
+    hides: bool,
     pub resent: Resent,
 }
 
 #[derive(Default)]
 pub(super) struct Line {
     pub history: History,
-    /// Forge or the agent had hidden this history's old results already, so nothing more is offered for it.
+    /// Forge or the agent had shortened this history already, so nothing more is offered for it.
     pub already_shortened: bool,
-    /// With the model that its keep-alives go to.
-    pause: Option<(Pause, Model)>,
-    shared: Tokens,
+    /// As it was recorded, which is all that habits are learned from; by the agent's defaults; and with Forge.
+    recorded: Life,
+    baseline: Baseline,
+    life: Life,
+    /// The last call's terms, and what its life asked for.
+    last: Option<(Model, Abilities)>,
+    wake_at: Option<Duration>,
+    /// A summary was written in the pause.
+    is_summarised: bool,
     /// What masking has been credited with in this history.
     masking: Usd,
 }
 
 impl Line {
-    /// Sends the keep-alives that fall due before the next call, if there is one. Gives their number and their loss.
-    pub fn wait(&mut self, until: Option<Duration>, habits: &mut Habits) -> (u64, Usd) {
-        let (Some((pause, model)), mut sent) = (&mut self.pause, (0, Usd::ZERO)) else { return (0, Usd::ZERO) };
-        while let Some(due) = pause.poll_timeout().filter(|due| until.is_none_or(|until| *due < until)) {
-            sent = (sent.0 + 1, sent.1 + pause.kept_alive(due, model, &pause.usage()).by.keep_alive);
+    fn tell(&mut self, event: Event<'_>, context: &Context<'_>, habits: &Habits) -> Actions {
+        let actions = self.life.handle(event, context, &mut habits.clone());
+        self.wake_at = actions.wake_at;
+        actions
+    }
+
+    /// Does what falls due before the next call, if there is one. Gives the number of keep-alives, and the loss.
+    pub fn wait(&mut self, until: Option<Duration>, settings: &Settings, habits: &Habits) -> (u64, Levers) {
+        let (Some((model, abilities)), (mut sent, mut loss)) = (self.last.take(), Default::default()) else {
+            return Default::default();
+        };
+        while let Some(due) = self.wake_at.filter(|due| until.is_none_or(|until| *due < until)) {
+            let context = &Context { abilities, ..Context::new(settings, &model, due) };
+            let Actions { keep_warm, compact, .. } = self.tell(Event::Woken, context, habits);
+            if keep_warm {
+                sent += 1;
+                loss += self.tell(Event::KeptWarm(Some(self.life.usage())), context, habits).saved;
+            } else if compact {
+                loss += Levers { compaction: -self.summarise(Tokens::ZERO, context, habits), ..Levers::default() };
+            }
         }
-        if until.is_none() {
-            habits.learn(&pause.abandoned(pause.deadline()));
-        }
-        sent
+        (sent, loss)
+    }
+
+    /// Returns the cost of the summary of a history that has `grown` since the last call.
+    fn summarise(&mut self, grown: Tokens, context: &Context<'_>, habits: &Habits) -> Usd {
+        let (last, output) = (self.life.usage().cache_read, habits.compaction(context.abilities.agent).summary);
+        let usage = match self.life.is_warm(context.now) {
+            _ if context.abilities.summarises_apart => Usage { input: last + grown, ..Usage::default() },
+            true => cached(last, grown, self.history.ttl),
+            false => cached(Tokens::ZERO, last + grown, self.history.ttl),
+        };
+        let answer = Answer { purpose: Purpose::Summary, usage: Usage { output, ..usage }, ..Answer::default() };
+        self.tell(Event::Answered(answer), context, habits);
+        self.is_summarised = true;
+        context.model.price.map_or(Usd::ZERO, |price| price.cost(&answer.usage))
     }
 
     /// Takes the next call in, before it is played.
@@ -62,7 +95,7 @@ impl Line {
         let step = self.history.advance(tree, call, usage, ratio, context.settings.observation_mask_turns);
         self.history.mark(usage, context.model);
         if step == Step::Starts {
-            (self.already_shortened, self.masking) = (false, Usd::ZERO);
+            (self.already_shortened, self.masking, self.baseline) = Default::default();
         }
         self.already_shortened |= step == Step::Shrinks;
         step
@@ -75,7 +108,7 @@ impl Line {
             // The batches that were played up to here had been made already, at about the same time.
             return Levers { masking: -std::mem::take(&mut self.masking), ..Levers::default() };
         }
-        let saved = saved - outcome.rereading;
+        let saved = saved + outcome.compacting;
         let mut by = if saved == Usd::ZERO { Levers::default() } else { outcome.by };
         let difference = saved - by.total();
         *match outcome.hides {
@@ -91,107 +124,107 @@ impl Line {
         &mut self,
         (tree, call, step): (&Tree, &Call, Step),
         usage: Usage,
-        context: &Context<'_>,
+        mut context: Context<'_>,
         habits: &mut Habits,
     ) -> Outcome {
-        let (pause, model) = (self.pause.take().map(|(pause, _)| pause), context.model);
-        let (recorded, resent) = self.compare(usage, pause.as_ref().filter(|_| step == Step::Extends), context);
+        let calls_tool = tree.items(call.reply).iter().any(|item| matches!(item, Item::ToolCall { .. }));
+        let as_recorded =
+            Abilities { agent: context.abilities.agent, subagent: call.thread.subagent, ..Default::default() };
+        let answer = Event::Answered(Answer { usage, calls_tool, ..Answer::default() });
+        for event in (step == Step::Starts).then_some(Event::Compacted).into_iter().chain([answer]) {
+            self.recorded.handle(event, &Context { abilities: as_recorded, ..context }, habits);
+        }
+        let (recorded, resent) = self.compare(usage, &context);
         let mut outcome = Outcome { usage, resent, ..Outcome::default() };
         if self.already_shortened {
             self.history.remember(call, context.now, usage, Vec::new(), State::default());
             return outcome;
         }
-        let mut send = |history: &History,
-                        prior: Option<&State>,
-                        context: &Context<'_>,
-                        calls_tool,
-                        bill: &dyn Fn(&Plan) -> Usage| {
-            let mut plan = decide(&history.stage.conversation, prior, context);
-            let reported = Reported { usage: bill(&plan), calls_tool, ..Reported::default() };
-            let settled = settle(&mut plan.state, &plan.forecast, model, &reported);
-            plan.gap.into_iter().for_each(|gap| habits.record(gap));
-            habits.learn(&settled.lesson);
-            outcome.by += settled.by;
-            (plan, reported.usage)
-        };
-        let history = &mut self.history;
-        let (prior, before) = history.last().map(|last| (last.state.clone(), last.masks.clone())).unzip();
-        let after_last = |history: &History, plan: &Plan| {
-            let was = before.iter().flatten().chain(std::iter::repeat(&Mask::Whole));
+        if step == Step::Extends && !self.is_summarised && self.compacts(tree, call, &mut context, habits) {
+            outcome.compacting -= self.summarise(usage.prompt() - resent.tokens, &context, habits);
+        }
+        let (sizes, model) = (habits.compaction(context.abilities.agent), context.model);
+        outcome.compacted = std::mem::take(&mut self.is_summarised) && step == Step::Extends;
+        let mut before = self.history.last().map(|last| (last.state.clone(), last.masks.clone()));
+        if outcome.compacted {
+            self.history.summarise(sizes.afresh + sizes.reread);
+            self.history.mark(&usage, model);
+            before = None;
+        }
+
+        let first = |history: &History, plan: &Plan| {
+            let conversation = &history.stage.conversation;
+            let was = before.iter().flat_map(|(_, masks)| masks).chain(std::iter::repeat(&Mask::Whole));
             let edited = plan.masks.iter().zip(was).position(|(now, was)| now != was);
-            let edited = edited.map(|number| history.stage.conversation.results()[number].block);
+            let edited = edited.map(|number| conversation.results()[number].block);
+            let edited = outcome.compacted.then_some(conversation.head()).or(edited);
             bill::with_forge(&history.stage, plan, edited, &recorded, model)
         };
-        let calls_tool = tree.items(call.reply).iter().any(|item| matches!(item, Item::ToolCall { .. }));
-        let resuming = Context { pause: pause.as_ref(), ..*context };
-        let compacts = step == Step::Extends && pause.as_ref().is_some_and(|pause| compacts(pause, call, context));
-
-        let (summary, summarised);
-        let (mut plan, usage) = if compacts {
-            history.stage.ask_for_summary();
-            history.mark(&recorded.usage, model);
-            let bill = |plan: &Plan| match after_last(history, plan) {
-                sent if context.summarises_apart => {
-                    Usage { input: sent.prompt(), output: SUMMARY_TOKENS, ..Usage::default() }
-                }
-                sent => Usage { output: SUMMARY_TOKENS, ..sent },
-            };
-            let asking = Context { compaction: true, extra: true, ..resuming };
-            summarised = send(history, prior.as_ref(), &asking, false, &bill);
-            summary = Some(summarised.1);
-            history.summarise();
-            history.mark(&recorded.usage, model);
-            let (head, recorded) = (Some(history.stage.conversation.head()), &recorded);
-            let bill = |plan: &Plan| bill::with_forge(&history.stage, plan, head, recorded, model);
-            send(history, None, &Context { inherited: Some(&summarised.0.state), ..*context }, calls_tool, &bill)
-        } else {
-            summary = None;
-            send(history, prior.as_ref(), &resuming, calls_tool, &|plan| after_last(history, plan))
-        };
-
-        let (lost, mut refetch) =
-            (history.sources.lost(&history.stage.conversation, &plan, tree.items(call.reply)), None);
-        let first;
+        let prior = before.as_ref().map(|(state, _)| state);
+        let (mut plan, sent, by) = self.send(prior, (&context, habits), calls_tool, &first);
+        (outcome.usage, outcome.by) = (sent, by);
+        let lost = self.history.sources.lost(&self.history.stage.conversation, &plan, tree.items(call.reply));
         if !lost.is_empty() {
-            history.stage.fetch_again(&lost);
-            history.mark(&recorded.usage, model);
-            first = plan.state;
-            let again = send(history, Some(&first), context, calls_tool, &|plan| bill::extra_call(plan, &usage));
-            (plan, refetch) = (again.0, Some(again.1));
+            self.history.stage.fetch_again(&lost);
+            self.history.mark(&usage, model);
+            let bill = |_: &History, plan: &Plan| bill::extra_call(plan, &sent);
+            let again = self.send(Some(&plan.state), (&context, habits), calls_tool, &bill);
+            (plan, outcome.refetch, outcome.by) = (again.0, Some(again.1), by + again.2);
         }
-        let hides = plan.masks.iter().any(|mask| mask.hides());
-        self.pause = Some((Pause::after(&plan.state, context), model.clone()));
-        history.remember(call, context.now, recorded.usage, plan.masks, plan.state);
-        let reread = summary.and(model.price).map(|price| price.cache_read.of(usage.prompt().times(UNNOTICED_REREADS)));
-        let rereading = reread.unwrap_or_default();
-        Outcome { usage, rereading, summary, refetch, hides, ..outcome }
+        if let Some(price) = model.price {
+            let preamble = self.history.recorded.entries()[1].facts.tokens.as_f64();
+            let terms = Terms { call: &context, habits, price, preamble, ttl: self.history.ttl };
+            let by_default = self.baseline.follow(usage, Tokens::ZERO, &terms) - price.cost(&usage);
+            outcome.compacting += if self.history.is_summarised() { by_default } else { Usd::ZERO };
+            let rereads = if outcome.compacted { sizes.reread_calls } else { 0.0 };
+            outcome.compacting -= price.cache_read.of(sent.prompt().times(rereads));
+        }
+        outcome.hides = plan.masks.iter().any(|mask| mask.hides());
+        self.last = Some((model.clone(), context.abilities));
+        self.history.remember(call, context.now, usage, plan.masks, plan.state);
+        outcome
+    }
+
+    /// Whether the agent compacts before this call: because it asks and is told to, or by the sizes that it was given.
+    fn compacts(&mut self, tree: &Tree, call: &Call, context: &mut Context<'_>, habits: &Habits) -> bool {
+        match context.abilities.steering {
+            Steering::Own => false,
+            Steering::Asks | Steering::Obeys => self.tell(Event::Asked { tokens: None }, context, habits).compact,
+            Steering::Threshold(_) => {
+                let sizes = Life::default().thresholds(context, habits);
+                let in_turn = tree.items(call.request).iter().any(|item| matches!(item, Item::ToolResult { .. }));
+                let size = if in_turn || call.thread.agent != "codex" { sizes.at_work } else { sizes.at_rest };
+                context.abilities.steering = Steering::Threshold(size);
+                self.life.usage().cache_read >= size
+            }
+        }
+    }
+
+    /// Sends the history as it stands. Returns the plan, what `bill` makes of it, and what its edits saved.
+    fn send(
+        &mut self,
+        prior: Option<&State>,
+        (context, habits): (&Context<'_>, &Habits),
+        calls_tool: bool,
+        bill: &dyn Fn(&History, &Plan) -> Usage,
+    ) -> (Plan, Usage, Levers) {
+        let context = &Context { course: self.life.course(context, habits), ..*context };
+        let mut plan = decide(&self.history.stage.conversation, prior, context);
+        let usage = bill(&self.history, &plan);
+        let settled =
+            settle(&mut plan.state, &plan.forecast, context.model, &Reported { usage, ..Reported::default() });
+        let answer = Answer { usage, calls_tool, settled: Some(&settled), ..Answer::default() };
+        self.tell(Event::Answered(answer), context, habits);
+        (plan, usage, settled.by)
     }
 
     /// Sets a recorded call beside the one that it extends.
-    fn compare(&mut self, usage: Usage, pause: Option<&Pause>, context: &Context<'_>) -> (Recorded, Resent) {
+    fn compare(&self, usage: Usage, context: &Context<'_>) -> (Recorded, Resent) {
         let (last, conversation) = (self.history.last(), &self.history.stage.conversation);
         let gap = last.map_or(Duration::ZERO, |last| context.now.saturating_sub(last.at));
-        let lifetime = Matching::of(conversation, context.model).lifetime(&conversation.breakpoints);
-        let (after_pause, head) = (gap > lifetime, conversation.entries()[conversation.head() - 1].facts.tokens);
-        if last.is_none() || after_pause {
-            self.shared = usage.cache_read.min(head);
-        }
-        let was_cached = |pause: &&Pause| last.is_some_and(|last| pause.is_warm(last.at));
-        let lapsed = !after_pause
-            && pause
-                .filter(was_cached)
-                .is_some_and(|pause| !pause.is_warm(context.now.saturating_sub(Duration::from_secs(1))));
-        let blocks = self.history.recorded.tokens();
-        let tokens = last.map_or(Tokens::ZERO, |last| last.recorded.prompt());
-        (Recorded { usage, blocks, gap, after_pause, lapsed, shared: self.shared }, Resent { tokens, after_pause })
-    }
-}
-
-/// Claude Code asks before each call. The other agents are given a threshold when they start.
-fn compacts(pause: &Pause, call: &Call, context: &Context<'_>) -> bool {
-    match call.thread.agent.as_str() {
-        _ if !context.times_compaction => false,
-        "claude-code" => pause.weigh_compaction(context).by_price,
-        _ => pause.state().size() >= compaction_threshold(context),
+        let after_pause = gap > Matching::of(conversation, context.model).lifetime(&conversation.breakpoints);
+        let (blocks, tokens) =
+            (self.history.recorded.tokens(), last.map_or(Tokens::ZERO, |last| last.recorded.prompt()));
+        (Recorded { usage, blocks, gap, after_pause }, Resent { tokens, after_pause })
     }
 }

@@ -13,7 +13,7 @@ mod stage;
 
 use std::{io::Read, ops::ControlFlow, sync::Arc, time::Duration};
 
-use forge_context::{Habits, Levers, Login, Settings, cost_of_first};
+use forge_context::{Abilities, Agent, Habits, Levers, Login, Settings, Steering, cost_of_first};
 use forge_models::{Bill, Catalog, Effort, Model, Served, Tokens, Usage, Usd};
 use forge_wire::{Format, Ttl};
 use jiff::Timestamp;
@@ -98,45 +98,55 @@ impl Played {
     }
 }
 
-/// What the gateway would have been allowed, besides masking.
+/// How Forge would have reached the agents.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Allowed {
     /// In place of what each transcript suggests.
     pub login: Option<Login>,
-    pub compaction: bool,
-    pub keep_alives: bool,
+    /// Through the gateway, and not as `setup` installs it, where it cannot edit Claude Code's requests or Codex's.
+    pub gateway: bool,
 }
 
 #[derive(Default)]
 struct Live {
     thread: usize,
+    agent: Agent,
     line: Line,
     baseline: Baseline,
-    /// The last call, which waits to be charged with the keep-alives that follow it.
+    /// The last call, which waits to be charged with what its pause costs.
     held: Option<Played>,
 }
 
 impl Live {
-    fn release(&mut self, until: Option<Duration>, habits: &mut Habits) -> Option<Played> {
-        let ((keep_alives, loss), mut played) = (self.line.wait(until, habits), self.held.take()?);
+    fn release(&mut self, until: Option<Duration>, player: &Player<'_>) -> Option<Played> {
+        let mut played = self.held.take()?;
+        let (keep_alives, loss) = self.line.wait(until, player.settings, &player.habits[self.agent as usize]);
         played.keep_alives = keep_alives;
-        played.money.iter_mut().for_each(|money| money.saved.keep_alive += loss);
+        played.money.iter_mut().for_each(|money| money.saved += loss);
         Some(played)
     }
 }
 
-/// Stands for one user's gateway: what it learns of their pauses carries over from file to file.
+/// Stands for one user's Forge: what it learns of their habits carries over from file to file.
 pub struct Player<'a> {
     settings: &'a Settings,
     catalog: &'a Catalog,
     recording_model: &'a str,
     allowed: Allowed,
-    habits: Habits,
+    /// By [`Agent`].
+    habits: [Habits; 3],
+    has_steered: &'a dyn Fn(&str) -> bool,
 }
 
 impl<'a> Player<'a> {
     pub fn new(settings: &'a Settings, catalog: &'a Catalog, recording_model: &'a str, allowed: Allowed) -> Self {
-        Self { settings, catalog, recording_model, allowed, habits: Habits::default() }
+        Self { settings, catalog, recording_model, allowed, habits: Default::default(), has_steered: &|_| false }
+    }
+
+    /// No saving is offered on a session whose id passes this test.
+    #[must_use]
+    pub fn knowing(self, has_steered: &'a dyn Fn(&str) -> bool) -> Self {
+        Self { has_steered, ..self }
     }
 
     /// Plays one file, plain or compressed, handing each call to `visit` until it breaks.
@@ -146,17 +156,17 @@ impl<'a> Player<'a> {
             let thread = call.thread.number;
             let mut live = match threads.iter().rposition(|live| live.thread == thread) {
                 Some(at) => threads.remove(at),
-                None => Live { thread, ..Live::default() },
+                None => Live { thread, agent: Agent::named(&call.thread.agent), ..Live::default() },
             };
-            let idle = (threads.len() >= LIVE_THREADS).then(|| threads.remove(0).release(None, &mut self.habits));
-            let before = live.release(Some(since_epoch(call.at)), &mut self.habits);
+            let idle = (threads.len() >= LIVE_THREADS).then(|| threads.remove(0).release(None, self));
+            let before = live.release(Some(since_epoch(call.at)), self);
             live.held = Some(self.call(&mut live, tree, call));
             threads.push(live);
             flow = idle.flatten().into_iter().chain(before).try_for_each(&mut visit);
             flow
         });
         if flow.is_continue() {
-            let _ = threads.iter_mut().filter_map(|live| live.release(None, &mut self.habits)).try_for_each(visit);
+            let _ = threads.iter_mut().filter_map(|live| live.release(None, self)).try_for_each(visit);
         }
         reading
     }
@@ -181,11 +191,12 @@ impl<'a> Player<'a> {
         }
         // The policy is handed counts that are the provider's already.
         let (model, token_ratio) = (&Model { token_ratio: 1.0, ..bill.model.clone() }, bill.model.token_ratio);
+        let is_edited = self.allowed.gateway || estimated || live.agent == Agent::Other;
+        let observation_masking = self.settings.observation_masking && is_edited;
+        let settings = &Settings { observation_masking, ..self.settings.clone() };
         let context = forge_context::Call {
-            habits: self.habits,
             recall_tool: true,
-            subagent: call.thread.subagent,
-            ..forge_context::Call::new(self.settings, model, since_epoch(call.at))
+            ..forge_context::Call::new(settings, model, since_epoch(call.at))
         };
         let (usage, bill) = match call.measure {
             Measure::Reported(_) => (usage, bill),
@@ -196,24 +207,34 @@ impl<'a> Player<'a> {
         };
         let line = &mut live.line;
         let step = line.advance(tree, &call, &usage, token_ratio, &context);
-        let context = forge_context::Call {
+        line.already_shortened |= (self.has_steered)(&call.thread.session);
+        let (agent, habits) = (call.thread.agent.as_str(), &mut self.habits[live.agent as usize]);
+        let abilities = Abilities {
+            agent: if estimated { Agent::Other } else { live.agent },
             login: self.allowed.login.unwrap_or_else(|| judge_login(&call.thread, line.history.longest_ttl, estimated)),
-            keeps_alive: self.allowed.keep_alives && call.format == Format::Anthropic,
-            // Nothing is known of how the agent in a recording compacts.
-            times_compaction: self.allowed.compaction && !estimated,
-            summarises_apart: matches!(call.thread.agent.as_str(), "pi" | "opencode"),
-            ..context
+            compacts_at: None,
+            steering: match agent {
+                // Nothing is known of how the agent in a recording compacts.
+                _ if estimated || !settings.compact_by_price => Steering::Own,
+                "claude-code" if call.thread.subagent => Steering::Own,
+                "claude-code" => Steering::Obeys,
+                "pi" => Steering::Asks,
+                _ => Steering::Threshold(Tokens::ZERO),
+            },
+            summarises_apart: matches!(agent, "pi" | "opencode"),
+            keeps_warm: call.format == Format::Anthropic && (self.allowed.gateway || agent != "opencode"),
+            sets_lifetime: is_edited,
+            subagent: call.thread.subagent,
         };
-        let outcome = line.play((tree, &call, step), usage, &context, &mut self.habits);
+        let outcome = line.play((tree, &call, step), usage, forge_context::Call { abilities, ..context }, habits);
         let recorded = &line.history.recorded;
         let preamble = blocks::total(recorded.entries()[..recorded.head()].iter().map(|entry| &*entry.facts));
         let stale = spend::stale(recorded, self.settings.observation_mask_turns, &usage);
         let money = spend::paid(&bill, &usage, &call.extras).map(|(cost, price)| {
-            let [sent, summary, refetch] = [Some(outcome.usage), outcome.summary, outcome.refetch]
-                .map(|u| u.map_or(Usd::ZERO, |u| price.cost(&u)));
+            let refetch = outcome.refetch.map_or(Usd::ZERO, |usage| price.cost(&usage));
             Money {
                 cost,
-                saved: line.split(price.cost(&usage) - sent - summary - refetch, &outcome),
+                saved: line.split(price.cost(&usage) - price.cost(&outcome.usage) - refetch, &outcome),
                 refetch,
                 breakdown: Breakdown::of(&price, &usage, outcome.resent)
                     .with_rest(cost, bill.usage() != usage || call.extras.searches > 0),
@@ -225,9 +246,9 @@ impl<'a> Player<'a> {
             estimated,
             forge_prompt: outcome.usage.prompt(),
             refetched: outcome.refetch.is_some(),
-            compacted: outcome.summary.is_some(),
+            compacted: outcome.compacted,
             already_shortened: line.already_shortened,
-            login: context.login,
+            login: abilities.login,
             preamble,
             money,
             ..Played::unchanged(&call, usage, &bill)

@@ -2,7 +2,7 @@
 
 use std::{ops::Range, sync::Arc};
 
-use forge_context::{Conversation, Facts, NEW_HISTORY_TOKENS, Piece, REREAD_TOKENS};
+use forge_context::{Conversation, Facts, Piece};
 use forge_models::Tokens;
 use forge_wire::{Kind, Role};
 
@@ -45,15 +45,11 @@ impl Stage {
         self.add(calls.chain(lost.iter().map(|source| &source.result).enumerate()).map(again));
     }
 
-    pub fn ask_for_summary(&mut self) {
-        self.add([words("Sum up the work so far.", Tokens::ZERO)]);
-    }
-
     /// The history that the agent goes on with, once it has read its way back in.
-    pub fn summarised(&self, number: usize) -> Self {
+    pub fn summarised(&self, number: usize, tokens: Tokens) -> Self {
         let (old, mut new) = (&self.conversation, Self::default());
         old.entries()[..old.head()].iter().for_each(|entry| new.conversation.push(entry.facts.clone()));
-        new.add([words(&format!("Summary {number}."), NEW_HISTORY_TOKENS + REREAD_TOKENS)]);
+        new.add([words(&format!("Summary {number}."), tokens)]);
         new
     }
 }

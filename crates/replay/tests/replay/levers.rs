@@ -10,7 +10,7 @@ use crate::{claude::Session, codex::Rollout, jsonl, replay, replay_allowing};
 const OPUS: &str = "claude-opus-5-6";
 
 fn play(session: &Session, login: Option<Login>) -> Summary {
-    let allowed = Allowed { login, compaction: true, keep_alives: true };
+    let allowed = Allowed { login, gateway: false };
     replay_allowing(allowed, &Settings::default(), &[session.text().as_bytes()]).0
 }
 
@@ -62,7 +62,7 @@ fn a_history_whose_old_results_were_hidden_already_is_offered_no_saving() {
     session.pause(90);
     session.prompt = 10_000;
     session.chat(20);
-    let summary = replay_allowing(Allowed::default(), &Settings::default(), &[session.text().as_bytes()]).0;
+    let summary = replay(&[&session.text()]);
     assert_eq!((summary.already_shortened, summary.totals.saved_by.masking), (20, Usd::ZERO));
 }
 
@@ -78,11 +78,12 @@ fn a_prompt_that_shrinks_back_after_a_web_search_has_had_nothing_hidden() {
 
 #[test]
 fn advice_names_compaction_only_where_it_is_off() {
-    let kinds = |allowed| {
-        let summary = replay_allowing(allowed, &Settings::default(), &[long_talk(200).text().as_bytes()]).0;
-        summary.advice(allowed).into_iter().map(|advice| advice.kind).collect::<Vec<_>>()
+    let kinds = |compact_by_price| {
+        let settings = Settings { compact_by_price, ..Settings::default() };
+        let summary = replay_allowing(Allowed::default(), &settings, &[long_talk(200).text().as_bytes()]).0;
+        summary.advice(compact_by_price).into_iter().map(|advice| advice.kind).collect::<Vec<_>>()
     };
-    assert_eq!(kinds(Allowed::default())[0], "allow_compaction");
-    let on = kinds(Allowed { compaction: true, ..Allowed::default() });
+    assert_eq!(kinds(false)[0], "allow_compaction");
+    let on = kinds(true);
     assert!(on[0] == "use_forge" && !on.contains(&"allow_compaction"), "{on:?}");
 }

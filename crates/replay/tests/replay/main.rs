@@ -29,7 +29,8 @@ fn jsonl(lines: &[Value]) -> String {
 }
 
 fn replay_with(settings: &Settings, files: &[&[u8]]) -> (Summary, Vec<Reading>) {
-    replay_allowing(Allowed::default(), settings, files)
+    let settings = Settings { compact_by_price: false, keep_alive: false, ..settings.clone() };
+    replay_allowing(Allowed { login: None, gateway: true }, &settings, files)
 }
 
 fn replay_allowing(allowed: Allowed, settings: &Settings, files: &[&[u8]]) -> (Summary, Vec<Reading>) {

@@ -34,7 +34,7 @@ pub fn page(replayed: &Replayed, job: &Job) -> String {
     let charted: Vec<_> = charted.map(|each| series(each, replayed.name(each))).collect();
     let problems =
         replayed.intake.problems.iter().take(LISTED_PROBLEMS).map(|it| format!("{}: {}", it.file, it.message));
-    let advice = summary.advice(job.allowed);
+    let advice = summary.advice(job.settings.compact_by_price);
 
     let sections = html! {
         (headline(totals, summary.refetch_cost))

@@ -1,6 +1,7 @@
 //! Lets Forge choose when the agent compacts, by each agent's own means, and tells the daemon while the agent runs.
 
 use std::ffi::OsString;
+use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -26,24 +27,29 @@ const CLAUDE_VARS: [&str; 5] = [
     "DISABLE_COMPACT",
 ];
 const CODEX_LIMIT: &str = "model_auto_compact_token_limit";
-const CODEX_PROMPTS: [&str; 2] = ["compact_prompt", "experimental_compact_prompt_file"];
-/// Codex runs no hook that the user has not trusted. It keeps their messages itself, and the summary tells of the rest.
-const CODEX_ANCHOR: &str = "End by saying that every earlier tool result is stored, and that Forge's recall tool returns \
-    one when it is given the file's path or the command.";
+const CODEX_SCOPE: &str = "model_auto_compact_token_limit_scope";
+const CODEX_TURN_END: &str = "model_post_turn_compact_threshold_percent";
+const CODEX_WINDOW: &str = "model_context_window";
 const RETURN_PAUSE: Duration = Duration::from_millis(250);
 
 pub async fn add(kit: &mut Kit<'_>) -> Result<()> {
     if kit.link.observe || kit.agent == Kind::Gemini {
         return Ok(());
     }
+    let (mut window_tokens, mut compacts_at_tokens) = (None, None);
     let (means, model) = match kit.agent {
         Kind::Claude if claude_can_ask(kit.line)? => (CompactionMeans::Asks, None),
         Kind::Pi if !pi_has_own_setting(kit.line) => (CompactionMeans::Asks, None),
         Kind::Opencode => (CompactionMeans::Threshold, recognise(kit.line).model(kit.line)),
         Kind::Codex => {
             let config = codex::Config::load(kit.line)?;
-            let model = kit.line.value(&["-m", "--model"]).or(config.text(&["model"])).map(Into::into);
-            let has_own = [CODEX_LIMIT, "model_context_window"].iter().any(|key| config.get(&[key]).is_some());
+            let model = kit.line.value(&["-m", "--model"]).or(config.text(&["model"]));
+            let (window, model) = (codex::window(kit.line, model).map(|(window, slug)| (Some(window), Some(slug))))
+                .unwrap_or((None, model.map(Into::into)));
+            let number = |key| u64::try_from(config.get(&[key])?.as_integer()?).ok();
+            (window_tokens, compacts_at_tokens) = (number(CODEX_WINDOW).or(window), number(CODEX_LIMIT));
+            let is_set = |key: &&str| config.get(&[key]).is_some() || codex::is_set_by_project(kit.line, key);
+            let has_own = [CODEX_LIMIT, CODEX_SCOPE, CODEX_TURN_END, CODEX_WINDOW].iter().any(is_set);
             (if has_own { CompactionMeans::Unspecified } else { CompactionMeans::Threshold }, model)
         }
         _ => (CompactionMeans::Unspecified, None),
@@ -54,22 +60,21 @@ pub async fn add(kit: &mut Kit<'_>) -> Result<()> {
         summarises_apart: matches!(kit.agent, Kind::Opencode | Kind::Pi),
         model,
         told: None,
+        program: Path::new(&kit.line.program).file_stem().unwrap_or_default().display().to_string(),
+        window_tokens,
+        compacts_at_tokens,
     };
-    let mut stream = match attend(kit.daemon.clone(), request.clone()).await {
-        // The daemon is of an earlier release, which the user has been told.
-        Err(status) if status.code() == tonic::Code::Unimplemented => return Ok(()),
-        stream => stream?,
-    };
+    let mut stream = attend(kit.daemon.clone(), request.clone()).await?;
     let told = stream.message().await?.context("forged stopped as the agent was starting; start it again")?;
     told.notice.iter().for_each(say);
     if told.by_price {
-        set_up(kit, &told, means == CompactionMeans::Asks)?;
+        set_up(kit, &told, means == CompactionMeans::Asks, window_tokens)?;
     }
     tokio::spawn(stay(stream, Home::from_env()?, AttendRequest { told: Some(told), ..request }));
     Ok(())
 }
 
-fn set_up(kit: &mut Kit<'_>, told: &Attendance, asks: bool) -> Result<()> {
+fn set_up(kit: &mut Kit<'_>, told: &Attendance, asks: bool, window: Option<u64>) -> Result<()> {
     match kit.agent {
         Kind::Claude => {
             kit.hook("PreCompact", None, if asks { "hook compaction --choose" } else { "hook compaction" });
@@ -84,13 +89,12 @@ fn set_up(kit: &mut Kit<'_>, told: &Attendance, asks: bool) -> Result<()> {
             }
         }
         Kind::Codex => {
-            let config = codex::Config::load(kit.line)?;
-            if let Some(tokens) = told.threshold_tokens {
-                kit.codex_setting(CODEX_LIMIT, i64::try_from(tokens)?);
-            }
-            if CODEX_PROMPTS.iter().all(|key| config.get(&[key]).is_none()) {
-                let prompt = format!("Summarise the conversation so far. {} {CODEX_ANCHOR}", told.priorities);
-                kit.codex_setting(CODEX_PROMPTS[0], prompt);
+            if let Some((growth, turn_end)) = told.growth_tokens.zip(told.turn_end_tokens) {
+                kit.codex_setting(CODEX_LIMIT, i64::try_from(growth)?);
+                kit.codex_setting(CODEX_SCOPE, "body_after_prefix");
+                // Codex takes the percentage of 95% of its window.
+                let percent = window.map(|window| (turn_end * 10_000).div_ceil(window.max(1) * 95));
+                percent.filter(|percent| *percent < 100).inspect(|it| kit.codex_setting(CODEX_TURN_END, *it as i64));
             }
         }
         Kind::Opencode | Kind::Pi => {
