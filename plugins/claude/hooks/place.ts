@@ -1,2 +1,7 @@
-/** The installed copy has the whole path here. */
-export const FORGECTL = "forgectl";
+// What only the installed copy knows. `forgectl` writes it anew.
+
+export const FORGECTL: string = "forgectl";
+export const RECALL: { name: string; description: string; inputSchema?: Record<string, unknown> } = {
+  name: "recall",
+  description: "",
+};

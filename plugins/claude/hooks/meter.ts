@@ -1,0 +1,91 @@
+// What each model call used, and how it is paid for.
+//
+// A step gives its own usage. Telemetry tells of every call, titles and summaries too, but a managed machine's guard
+// withholds it. There, those are known only by what Claude Code's own total has grown.
+
+import type { EngineInterface as Engine, ModelUsage, TelemetryAttribute, TurnUsage } from "claude-code";
+
+import type { EndedCall, Report, Tokens } from "./messages.ts";
+import { missing } from "./settings.ts";
+
+const WINDOWS: Record<string, string> = { five_hour: "5h", seven_day: "7d" };
+/** Less than this is rounding. */
+const LEAST_USD = 0.000_01;
+
+export const meter = {
+  hearsTelemetry: false,
+  /** Left alone, Claude Code asked for five minutes and got no quota, which no plan does. */
+  paysPerToken: false,
+  payment: {} as Pick<Report, "login" | "quota">,
+};
+/** The calls whose ends this plugin will see. */
+const underWay = new Set<object>();
+/** Each waits for the calls that were under way when it was heard, since it may be one of them. */
+let heard: { call: EndedCall & { tokens: Tokens }; suspects: object[] }[] = [];
+/** Claude Code's total less the ledger's, when they last agreed. */
+let offset: { session: string; usd: number } | undefined;
+
+export function hear(attributes: Readonly<Record<string, TelemetryAttribute>>): void {
+  const count = (name: string): number => Number(attributes[name] ?? 0);
+  const text = (name: string): string | undefined => attributes[name]?.toString();
+  const long = count("cache_creation_1h_tokens");
+  const [input, cache_read, output] = [count("input_tokens"), count("cache_read_tokens"), count("output_tokens")];
+  const tokens = { input, cache_read, cache_write: count("cache_creation_tokens") - long, cache_write_long: long, output };
+  const purpose = text("query_source") === "compact" ? "compaction" : "aside";
+  const call = { model: text("model") ?? "", tokens, purpose, request_id: text("request_id"), speed: text("speed") } as const;
+  heard.push({ call, suspects: [...underWay] });
+}
+
+/** The calls that were heard of, and are no step or keep-alive. */
+export function sideCalls(): EndedCall[] {
+  const ripe = heard.filter(({ suspects }) => !suspects.some((call) => underWay.has(call)));
+  heard = heard.filter((one) => !ripe.includes(one));
+  return ripe.map(({ call }) => call);
+}
+
+export function isCalling(): boolean {
+  return underWay.size > 0;
+}
+
+export function begin(call: EndedCall): EndedCall {
+  underWay.add(call);
+  return call;
+}
+
+/** The call with its usage, if the provider took it, and any side calls that waited for it. */
+export function end(call: EndedCall, usage: (ModelUsage & Partial<TurnUsage>) | null | undefined): EndedCall[] {
+  underWay.delete(call);
+  if (!usage) return [call, ...sideCalls()];
+  const { input_tokens: input, cache_read_input_tokens: cache_read, cache_creation_input_tokens: written } = usage;
+  const isSame = ({ tokens }: { tokens: Tokens }): boolean =>
+    tokens.input === input && tokens.cache_read === cache_read && tokens.cache_write + tokens.cache_write_long === written;
+  const record = heard.find((one) => one.suspects.includes(call) && isSame(one.call));
+  heard = heard.filter((one) => one !== record);
+  const long = usage.ephemeral_1h_input_tokens ?? record?.call.tokens.cache_write_long ?? 0;
+  const tokens = { input, cache_read, cache_write: written - long, cache_write_long: long, output: usage.output_tokens };
+  const { request_id, speed } = record?.call ?? {};
+  return [{ ...call, model: usage.model ?? call.model, tokens, request_id, speed }, ...sideCalls()];
+}
+
+/** After a reply. `isOwnLifetime` says that nobody had asked for one. */
+export async function readPayment($: Engine, isOwnLifetime: boolean): Promise<void> {
+  const { rateLimits, promptCache } = await $.session.usage();
+  const quota = rateLimits.flatMap(({ kind, percentUsed, resetsAt }) => {
+    const [name, reset] = [WINDOWS[kind], Date.parse(resetsAt ?? "")];
+    return name === undefined ? [] : [{ name, used_share: percentUsed / 100, resets_at_ms: reset || undefined }];
+  });
+  meter.payment = { login: quota.length > 0 ? "subscription" : "key", quota };
+  meter.paysPerToken = quota.length === 0 && (isOwnLifetime ? promptCache?.ttl === "5m" : meter.paysPerToken);
+}
+
+/** What Claude Code has counted and the ledger, which holds `booked`, has not. */
+export async function unseenUsd($: Engine, booked: number | null | undefined): Promise<number | undefined> {
+  if (meter.hearsTelemetry || isCalling()) return undefined;
+  const [session, { cost }] = await Promise.all([$.session.id(), $.session.usage()]);
+  if (typeof booked !== "number" || !cost || cost.hasUnknownPrice) return (offset = undefined);
+  const gap = cost.usd - booked;
+  if (offset?.session !== session || gap < offset.usd) offset = { session, usd: gap };
+  if (gap - offset.usd < LEAST_USD) return undefined;
+  missing.add("the usage of titles and summaries, which are booked by their price alone");
+  return gap - offset.usd;
+}
