@@ -118,7 +118,9 @@ fn the_status_line_shows_the_model_that_answered() {
     sandbox.preferences("budget_ceiling: 5");
     let input = json!({"session_id": "s", "cwd": sandbox.project(), "model": {"id": "claimed"}}).to_string();
     let line = |args: &[&str]| sandbox.feed(&[args, &["statusline"]].concat(), input.as_bytes()).ok();
-    assert_eq!(line(&[]), "claimed · $0.00 of $5.00 · no calls through Forge\n");
+    assert_eq!(line(&[]), "claimed · session $0.00 · $0.00 of $5.00\n");
+    let joined = sandbox.feed(&["statusline", "--after", r"printf '\033[1m%s\n' $(grep -o claimed)"], input.as_bytes());
+    assert_eq!(joined.ok(), "\x1b[1mclaimed · claimed · session $0.00 · $0.00 of $5.00\n");
 
     let agent = fake::agent(&sandbox, "tool", WAIT);
     let running = Running::start(&sandbox, &mut sandbox.command(&["run", "--anthropic", &provider.url, "--", &agent]));
@@ -127,7 +129,7 @@ fn the_status_line_shows_the_model_that_answered() {
 
     let expected = "claude-sonnet-4-6 · $0.39 of $5.00 · cache 75% · est. saving ";
     let in_session = line(&["--session", &fake::var(&sandbox, "FORGE_SESSION").unwrap()]);
-    assert!(in_session.starts_with(expected), "{in_session}");
+    assert!(in_session.starts_with(&expected.replacen("· ", "· session $0.39 · ", 1)), "{in_session}");
     let for_project = sandbox.feed(&["statusline"], b"not JSON").ok();
     assert!(for_project.starts_with(expected), "{for_project}");
 }

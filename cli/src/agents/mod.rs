@@ -7,7 +7,7 @@ pub mod invocation;
 pub mod mcp;
 mod network;
 mod port;
-mod process;
+pub mod process;
 pub mod session;
 pub mod setup;
 pub mod summary;

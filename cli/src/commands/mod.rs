@@ -100,7 +100,7 @@ pub enum Command {
     /// Serve the recall tool over MCP, on standard input and output
     Mcp(mcp::Args),
     /// Print quota, model, spend, saving and alerts on one line, for an agent's footer
-    Statusline,
+    Statusline(statusline::Args),
     /// Show which model and effort a unit of work would get, and why; records nothing
     Route(route::Unit),
     /// Choose a unit's model and effort, reserve its cost and open a run
@@ -154,7 +154,7 @@ pub async fn run(command: Option<Command>, cx: &Cx) -> Result<ExitCode> {
         Command::Completions(args) => completions::run(args),
         Command::Gateway(args) => gateway::run(args, cx).await,
         Command::Mcp(args) => mcp::run(args, cx).await,
-        Command::Statusline => statusline::run(cx).await,
+        Command::Statusline(args) => statusline::run(args, cx).await,
         Command::Route(args) => route::run(args, cx).await,
         Command::Start(args) => start::run(args, cx).await,
         Command::Finish(args) => finish::run(args, cx).await,

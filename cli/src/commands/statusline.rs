@@ -4,27 +4,51 @@ use std::io::{self, IsTerminal, Read};
 use std::process::ExitCode;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use forge_api::v1::sessions_client::SessionsClient;
 use forge_api::v1::{GetStatusLineRequest, QuotaWindow, Scope, StatusLine};
 use serde_json::Value;
 
 use crate::Cx;
-use crate::render::{LIST_PRICES, choice_name, count, line, percent, time_until, usd};
+use crate::agents::process;
+use crate::render::{self, LIST_PRICES, choice_name, count, line, percent, time_until, usd};
 
 /// An agent writes its input at once; a script may leave the pipe open and empty.
 const INPUT_WAIT: Duration = Duration::from_millis(200);
 const MAX_INPUT_BYTES: u64 = 1 << 20;
+/// An agent's footer goes without the figures rather than wait for them.
+const PATIENCE: Duration = Duration::from_secs(2);
 
-pub async fn run(cx: &Cx) -> Result<ExitCode> {
+#[derive(clap::Args)]
+pub struct Args {
+    /// Run this status line of your own on the same input, and join the two
+    #[arg(long, value_name = "COMMAND", allow_hyphen_values = true)]
+    after: Option<String>,
+}
+
+pub async fn run(Args { after }: Args, cx: &Cx) -> Result<ExitCode> {
     let input = agent_input().await.unwrap_or_default();
+    let ours = async {
+        let patience = if input.is_null() && after.is_none() { Duration::MAX } else { PATIENCE };
+        tokio::time::timeout(patience, status(&input, cx)).await.context("forged does not answer")?
+    };
+    let Some(command) = &after else { return cx.show(&ours.await?, render) };
+    let mut shell = tokio::process::Command::new("/bin/sh");
+    let (theirs, ours) =
+        tokio::join!(shell.args(["-c", command]).stdin(process::input(&input.to_string())?).output(), ours);
+    let (theirs, ours) = (theirs?.stdout, ours.as_ref().map(render).unwrap_or_default());
+    let parts = [theirs.trim_ascii_end(), ours.as_bytes()].into_iter().filter(|part| !part.is_empty());
+    render::raw(&[parts.collect::<Vec<_>>().join(" · ".as_bytes()), b"\n".into()].concat())?;
+    Ok(ExitCode::SUCCESS)
+}
+
+async fn status(input: &Value, cx: &Cx) -> Result<StatusLine> {
     let text = |pointer: &str| input.pointer(pointer).and_then(Value::as_str).map(str::to_owned);
     let chose_dir = std::env::current_dir().is_ok_and(|here| here != std::path::Path::new(&cx.dir));
     let dir = text("/workspace/project_dir").or_else(|| text("/cwd")).filter(|_| !chose_dir);
     let scope = Some(Scope { dir: dir.unwrap_or_else(|| cx.dir.clone()), session: cx.session.clone() });
     let request = GetStatusLineRequest { scope, agent_session: text("/session_id"), model: text("/model/id") };
-    let status = SessionsClient::new(cx.channel().await?).get_status_line(request).await?;
-    cx.show(status.get_ref(), render)
+    Ok(SessionsClient::new(cx.channel().await?).get_status_line(request).await?.into_inner())
 }
 
 /// The JSON that Claude Code gives a status line command.
@@ -38,14 +62,21 @@ async fn agent_input() -> Option<Value> {
 
 fn render(status: &StatusLine) -> String {
     let choice = status.model.as_deref().map(|model| choice_name(Some(model), status.effort.as_deref()));
-    let parts = status.quota.iter().map(window).chain(choice).chain([spend(status)]);
+    let parts = status.quota.iter().map(window).chain(choice);
+    let at_list =
+        if status.subscription && !status.quota.is_empty() { format!(" {LIST_PRICES}") } else { String::new() };
+    let session =
+        status.session_usd.filter(|_| status.holder != "session").map(|cost| format!("session {}{at_list}", usd(cost)));
+    // Beside a session's cost, the project's matters only against a ceiling.
+    let spend =
+        (session.is_none() || status.ceiling_usd.is_some() || status.unpriced_tokens > 0).then(|| spend(status));
+    let parts = parts.chain(session).chain(spend);
     let parts = parts.chain(status.cache_hit_rate.map(|rate| format!("cache {}", percent(rate))));
-    let saving =
-        status.saved_usd.map_or("no calls through Forge".into(), |saved| format!("est. saving {}", usd(saved)));
+    let saving = status.saved_usd.map(|saved| format!("est. saving {}", usd(saved)));
     // The figures after an alert's colon are on the line already.
     let alerts =
         status.alerts.iter().map(|alert| format!("⚠ {}", alert.rsplit_once(": ").map_or(&**alert, |cut| cut.0)));
-    line(parts.chain([saving]).chain(alerts).collect::<Vec<_>>().join(" · "))
+    line(parts.chain(saving).chain(alerts).collect::<Vec<_>>().join(" · "))
 }
 
 fn window(window: &QuotaWindow) -> String {

@@ -50,7 +50,6 @@ impl Flight {
     }
 
     /// The same for a call whose request Forge does not see. A turn begins where the agent announced or named a prompt.
-    #[allow(dead_code)]
     pub(crate) fn join_unseen_turn(&mut self, model: &Model, effort: Option<Effort>) {
         let (taker, turns, hints) = (self.taker(), &self.project.learning.turns, &self.call.hints);
         let current = turns.find(|turn| turn.session == taker.session && turn.subagent == taker.subagent);

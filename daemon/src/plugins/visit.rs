@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use forge_models::{Usage, Usd};
+use forge_models::{Tokens, Usage, Usd};
 use forge_routing::{Choice, SessionId};
 use forge_sf::Tag;
 use forge_wire::response::Report;
@@ -83,6 +83,12 @@ impl Visit {
         self.agent.project.ledger.lock().map(|state| state.session(&self.agent.session).sum).unwrap_or_default()
     }
 
+    /// `None` unless it can be set against an agent's own total, which is at list prices.
+    pub fn spent(&self) -> Option<Usd> {
+        let (sum, settings) = (self.sum(), self.agent.project.settings());
+        (sum.unpriced == Tokens::ZERO && settings.preferences.overrides.is_empty()).then_some(sum.cost)
+    }
+
     /// A call that is answered while a window is full was billed.
     pub fn quota(&self, windows: Vec<WindowReport>) -> Option<QuotaReport> {
         let plan = if self.speaker.program == "codex" { Plan::ChatGpt } else { Plan::Claude };
@@ -90,22 +96,23 @@ impl Visit {
         (!windows.is_empty()).then_some(QuotaReport { windows, overage, ..QuotaReport::of(plan, "") })
     }
 
-    /// `None` if the agent's own choice stands.
+    /// `None` if the agent's own choice stands. A choice that is new comes with a line for the user.
     pub async fn choose(
         &self,
         own: Option<Choice>,
         mut steering: Steering,
         kind: Option<Tag>,
         prompt: String,
-    ) -> Result<Option<Choice>, Error> {
+        resumes: bool,
+    ) -> Result<Option<(Choice, Option<String>)>, Error> {
         let AgentName { project, session, agent_session, subagent } = self.agent.clone();
         let has_levers = self.has_levers();
         steering.keeps_effort |= !has_levers;
-        steering.keeps_model |= !has_levers || subagent.is_none();
+        steering.keeps_model |= !has_levers;
         let taker = Taker { session: SessionId { name: session, agent: agent_session }, subagent, kind };
         let decision =
-            blocking(move || Ok(turns::choose(&project, taker, own, steering, prompt, false).decision)).await?;
-        Ok(decision.choice().filter(|_| decision.routed && has_levers))
+            blocking(move || Ok(turns::choose(&project, taker, own, steering, prompt, resumes).decision)).await?;
+        Ok(decision.choice().filter(|_| decision.routed && has_levers).map(|choice| (choice, decision.change)))
     }
 
     /// Holds the next call to the ceilings. One with an id keeps its room until it ends.
@@ -143,9 +150,16 @@ impl Visit {
         }
         let model = self.agent.project.settings().catalog.model(report.model.as_deref().unwrap_or_default());
         let mut flight = self.begin(Lane::Harness, hints);
+        flight.join_unseen_turn(&model, None);
         let _ = flight.reserve(model, Usage::default(), None).await;
         flight.answered(quota);
         drop(flight.settle(Some(200), report, !report.usage_is_final));
+    }
+
+    /// The turn is over, so that a rating does not take it to be under way.
+    pub fn rest(&self) {
+        let session = SessionId { name: self.agent.session.clone(), agent: self.agent.agent_session.clone() };
+        self.agent.project.learning.turns.rest(&session);
     }
 
     pub fn exit(&self) {
@@ -169,7 +183,8 @@ impl Visit {
 
     fn begin(&self, lane: Lane, hints: Hints) -> Flight {
         let hints = Hints { subagent: self.agent.subagent.clone(), time: hints.time.or(self.speaker.time), ..hints };
-        let mut call = Call { lane, origin: self.origin(), hints, ..Call::default() };
+        let is_main = hints.subagent.is_none() && !(hints.aside || hints.compaction || hints.keep_alive);
+        let mut call = Call { lane, is_main, origin: self.origin(), hints, ..Call::default() };
         call.endpoint.login = if call.origin.subscription { Login::Subscription } else { Login::Key };
         self.forge.calls.begin(Arc::clone(&self.agent.project), Arc::clone(&self.session), call)
     }

@@ -91,7 +91,8 @@ impl Api {
         }
         if let Some(turn) = report.turn {
             let (own, steering, kind) = own_choice(&turn)?;
-            if let Some(chosen) = visit.choose(own, steering, kind, turn.prompt).await? {
+            if let Some((chosen, change)) = visit.choose(own, steering, kind, turn.prompt, turn.resumes).await? {
+                orders.say.extend(change.filter(|_| report.subagent.is_none()));
                 orders.effort = routing::effort(chosen.effort);
                 orders.model = Some(chosen.model).filter(|model| report.subagent.is_some() && *model != turn.model);
             }
@@ -110,7 +111,11 @@ impl Api {
         if report.exited {
             visit.exit();
         }
-        orders.spent_usd = (report.started || report.turn_ended).then(|| visit.sum().cost.dollars());
+        if report.subagent.is_none() && (report.turn_ended || report.exited || orders.refusal.is_some()) {
+            visit.rest();
+        }
+        let is_quiet = report.started || report.prompted || report.turn_ended || report.exited;
+        orders.spent_usd = is_quiet.then(|| visit.spent()).flatten().map(Usd::dollars);
         orders.has_ceiling = visit.has_ceiling();
         Ok(orders)
     }

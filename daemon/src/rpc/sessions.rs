@@ -67,6 +67,8 @@ impl Sessions for Api {
             counts: standing.limit.counts.to_string(),
             subscription_usd: if standing.limit.counts == Counts::All { standing.subscription.dollars() } else { 0.0 },
             cache_hit_rate: sum.and_then(|sum| sum.usage.cache_hit_rate()),
+            session_usd: (!session.is_empty() || ask.agent_session.is_some())
+                .then(|| sum.unwrap_or_default().cost.dollars()),
             saved_usd: sum.map(|sum| sum.saved.dollars()),
             subscription,
             quota: quota.into_iter().map(quota_window).collect(),

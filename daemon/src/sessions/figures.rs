@@ -101,9 +101,15 @@ impl Sessions {
     /// The agent's id is for when the name is empty or unknown. With neither, the line is the project's.
     pub fn status_line(&self, project: &Project, name: &str, agent_id: Option<&str>) -> Result<StatusLine, Error> {
         let is_projects = name.is_empty() && agent_id.is_none();
-        let sessions = if is_projects { self.latest(project) } else { self.find(project, name, agent_id) };
+        let sessions = match agent_id.and_then(|id| self.at_gateway(project, id)) {
+            _ if is_projects => self.latest(project),
+            Some(session) if name.is_empty() => vec![session],
+            _ => self.find(project, name, agent_id),
+        };
         let (traffic, budget) = (Traffic::of(&sessions), project.budget());
-        let name = sessions.first().filter(|_| !is_projects).map_or(name, |session| &session.name);
+        // A session that no launch has named is booked under its agent's id.
+        let unseen = agent_id.filter(|_| name.is_empty()).unwrap_or(name);
+        let name = sessions.first().filter(|_| !is_projects).map_or(unseen, |session| &session.name);
         let id =
             sessions.first().map(|session| SessionId { name: session.name.clone(), agent: session.agent_id.clone() });
         let turn = id.and_then(|id| project.learning.turns.find(|turn| turn.is_main_of(&id)));
@@ -114,7 +120,13 @@ impl Sessions {
             _ if is_projects => (state.account.totals.sum, state.account.subscription.clone()),
             // Sessions with no name share a record, and only their traffic tells them apart.
             "" => (
-                Sum { calls: traffic.calls, usage: traffic.usage, saved: traffic.saved, ..Sum::default() },
+                Sum {
+                    calls: traffic.calls,
+                    usage: traffic.usage,
+                    cost: traffic.spent,
+                    saved: traffic.saved,
+                    ..Sum::default()
+                },
                 record.subscription.filter(|_| traffic.login == Login::Subscription),
             ),
             _ if record.sum.is_zero() && traffic.calls == 0 => (Sum::default(), state.account.subscription.clone()),
