@@ -22,8 +22,14 @@ export const meter = {
 const underWay = new Set<object>();
 /** Each waits for the calls that were under way when it was heard, since it may be one of them. */
 let heard: { call: EndedCall & { tokens: Tokens }; suspects: object[] }[] = [];
+/** The calls that ended before their telemetry came. */
+const unheard: Tokens[] = [];
 /** Claude Code's total less the ledger's, when they last agreed. */
 let offset: { session: string; usd: number } | undefined;
+
+function isSamePrompt(a: Tokens, b: Tokens): boolean {
+  return a.input === b.input && a.cache_read === b.cache_read && a.cache_write + a.cache_write_long === b.cache_write + b.cache_write_long;
+}
 
 export function hear(attributes: Readonly<Record<string, TelemetryAttribute>>): void {
   const count = (name: string): number => Number(attributes[name] ?? 0);
@@ -33,7 +39,9 @@ export function hear(attributes: Readonly<Record<string, TelemetryAttribute>>): 
   const tokens = { input, cache_read, cache_write: count("cache_creation_tokens") - long, cache_write_long: long, output };
   const purpose = text("query_source") === "compact" ? "compaction" : "aside";
   const call = { model: text("model") ?? "", tokens, purpose, request_id: text("request_id"), speed: text("speed") } as const;
-  heard.push({ call, suspects: [...underWay] });
+  const ended = unheard.findIndex((other) => isSamePrompt(other, tokens) && other.output === output);
+  if (ended < 0) heard.push({ call, suspects: [...underWay] });
+  else unheard.splice(ended, 1);
 }
 
 /** The calls that were heard of, and are no step or keep-alive. */
@@ -57,12 +65,12 @@ export function end(call: EndedCall, usage: (ModelUsage & Partial<TurnUsage>) | 
   underWay.delete(call);
   if (!usage) return [call, ...sideCalls()];
   const { input_tokens: input, cache_read_input_tokens: cache_read, cache_creation_input_tokens: written } = usage;
-  const isSame = ({ tokens }: { tokens: Tokens }): boolean =>
-    tokens.input === input && tokens.cache_read === cache_read && tokens.cache_write + tokens.cache_write_long === written;
-  const record = heard.find((one) => one.suspects.includes(call) && isSame(one.call));
+  const whole = { input, cache_read, cache_write: written, cache_write_long: 0, output: usage.output_tokens };
+  const record = heard.find((one) => one.suspects.includes(call) && isSamePrompt(one.call.tokens, whole));
   heard = heard.filter((one) => one !== record);
+  if (!record && meter.hearsTelemetry) unheard.push(whole);
   const long = usage.ephemeral_1h_input_tokens ?? record?.call.tokens.cache_write_long ?? 0;
-  const tokens = { input, cache_read, cache_write: written - long, cache_write_long: long, output: usage.output_tokens };
+  const tokens = { ...whole, cache_write: written - long, cache_write_long: long };
   const { request_id, speed } = record?.call ?? {};
   return [{ ...call, model: usage.model ?? call.model, tokens, request_id, speed }, ...sideCalls()];
 }
