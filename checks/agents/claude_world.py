@@ -16,6 +16,7 @@ from scripts import FINISHED, Reader
 from world import World
 
 CLAUDE = Claude("claude-opus-5-6")
+MODE = "--permission-mode=dontAsk"
 SUMMARY = "<summary>Many notes were read.</summary>"
 # Keeps the time of the mods beneath it. While the file `pause` exists, each of their timers is due at once.
 CLOCK = """
@@ -44,7 +45,7 @@ def eventually(holds: Callable[[], object]) -> None:
 
 
 def asks_for_summary(blocks: list[Block]) -> bool:
-    return any("summary of the conversation so far" in block.text for block in blocks[-3:])
+    return any("Respond with TEXT ONLY" in block.text for block in blocks[-3:])
 
 
 @dataclass
@@ -73,7 +74,7 @@ class ClaudeWorld(World):
         self.worker = Worker(CLAUDE, self.notes, script if isinstance(script, int) else 0)
         self.provider = self.upstream(self.worker if isinstance(script, int) else script)
         self.settings = CLAUDE.configure(self.home, self.provider.url)
-        self.change_settings({"permissions": {"defaultMode": "dontAsk", "allow": ["Read", "Bash", "Agent"]}})
+        self.change_settings({"permissions": {"allow": ["Read", "Bash", "Agent"]}})
         known = {"hasCompletedOnboarding": True, "customApiKeyResponses": {"approved": [CLAUDE.key[-20:]]}}
         trusted = {"projects": {str(self.project): {"hasTrustDialogAccepted": True}}}
         write(self.home / ".claude.json", known | trusted)
@@ -99,10 +100,10 @@ class ClaudeWorld(World):
         self.prefix = ("unshare", "-m", "sh", "-c", MANAGE, str(folder))
 
     def claude(self, *args: str, prompt: str = "Go through the notes.") -> subprocess.CompletedProcess[str]:
-        return self.finish(self.spawn(*self.prefix, "claude", *args, "-p", prompt))
+        return self.finish(self.spawn(*self.prefix, "claude", MODE, *args, "-p", prompt))
 
     def interactive(self, *command: str) -> Screen:
-        screen = self.screen(*self.prefix, *(command or ["claude"]))
+        screen = self.screen(*self.prefix, *(command or ["claude"]), MODE)
         screen.wait_for("for shortcuts" if "statusLine" not in self.settings.read_text() else "session $")
         return screen
 

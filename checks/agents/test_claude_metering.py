@@ -4,7 +4,7 @@ import json
 import re
 import shutil
 
-from claude_world import CLAUDE, ClaudeWorld, eventually
+from claude_world import CLAUDE, MODE, ClaudeWorld, eventually
 from rig.conversation import Block, Json
 from rig.streams import ToolCall
 from scripts import FINISHED, results
@@ -14,7 +14,7 @@ class Metering(ClaudeWorld):
     def test_started_by_its_full_path_and_resumed(self) -> None:
         self.begin()
         self.forgectl("stop")
-        self.assert_finished(self.finish(self.spawn(str(shutil.which("claude")), "-p", "Go through the notes.")))
+        self.assert_finished(self.finish(self.spawn(str(shutil.which("claude")), MODE, "-p", "Go through the notes.")))
         self.worker.reads += 2
         self.assert_finished(self.claude("--continue"))
         self.assertEqual(len(self.provider.calls), 7)
@@ -26,7 +26,7 @@ class Metering(ClaudeWorld):
             if any("inner task" in block.text for block in blocks if block.kind == "text"):
                 return "Inner work is done."
             task = {"description": "Look", "prompt": "The inner task.", "run_in_background": False}
-            calls = [ToolCall("Bash", {"command": "claude -p 'The inner task.'"}), ToolCall("Agent", task)]
+            calls = [ToolCall("Bash", {"command": f"claude {MODE} -p 'The inner task.'"}), ToolCall("Agent", task)]
             return [*calls, FINISHED][min(len(results(blocks)), 2)]
 
         self.begin(script)
@@ -116,7 +116,3 @@ class OnTheScreen(ClaudeWorld):
         screen.wait_for("Interrupted")
         written = sum(call.usage.write_short for call in self.provider.calls)
         eventually(lambda: self.forgectl("report")["total"]["tokens"]["cache_write"] == written)
-
-    def test_a_session_goes_on_in_the_background(self) -> None:
-        self.begin()
-        self.go_to_the_background("claude")

@@ -47,6 +47,12 @@ export function answer(on: On): void {
     const { stdout, stderr } = await forgectl($, ["rate", `--agent-session=${await $.session.id()}`, ...words]);
     return { text: (stdout + stderr).trim(), isTextDisplayOnly: true };
   });
+  // Claude Code would tell the model where the tool comes from, in every session.
+  on("prompt.attachment", { type: "mcp_instructions_delta" }, async (_$, event, next) => {
+    const { text } = await next(event);
+    const rest = text?.replace(/\n*## forge\nTools registered by .*/, "") ?? null;
+    return { text: rest === text || rest?.includes("\n## ") ? rest : null };
+  });
   on("tool.call", { tool: "mcp__forge__recall" }, async ($, event) => {
     const { exitCode, stdout, stderr } = await forgectl($, recallArguments(event as Recall));
     return exitCode === 0 ? { result: stdout || stderr } : { deny: stderr.trim() || SILENT };
