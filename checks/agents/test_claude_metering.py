@@ -89,6 +89,7 @@ class OnTheScreen(ClaudeWorld):
     def test_forge_says_what_the_session_has_cost_beside_the_users_status_line(self) -> None:
         self.begin(installed=False)
         self.change_settings({"statusLine": {"type": "command", "command": "echo my own line"}})
+        self.prefer("dynamic_routing: {enabled: true, strategy: measured}")
         self.set_up()
         screen = self.interactive()
         screen.type("Go through the notes.")
