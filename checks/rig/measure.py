@@ -32,6 +32,10 @@ class Targets:
     def __init__(self) -> None:
         self.missed = False
 
+    def at_least(self, name: str, value: float, limit: float) -> None:
+        self.missed |= value < limit
+        print(f"{'ok    ' if value >= limit else 'MISSED'} {name}: {value:.3g} (at least {limit:g})", flush=True)
+
     def at_most(self, name: str, value: float, limit: float, unit: str = "") -> None:
         self.missed |= value > limit
         print(

@@ -36,7 +36,7 @@ static AGENTS_OWN: LazyLock<Regex> = LazyLock::new(|| {
 });
 static REFUSAL: LazyLock<Regex> = LazyLock::new(|| {
     pattern(concat!(
-        r"(?s)\A(?:The user (?:doesn't want to|rejected permission)|Permission (?:to use|for this)|<tool_use_error>[^\n]*denied by",
+        r"(?s)\A(?:The user (?:doesn't want to|rejected permission)|Permission (?:to|for this) |<tool_use_error>[^\n]*(?:denied by|been denied)",
         r"|The user has specified a rule|[\w ]*rejected by user)(?:[^\n]*?(?:the user said|the following feedback):\s*(.+?)",
         r"(?:\n\nNote: The user's next message.*)?\z)?",
     ))

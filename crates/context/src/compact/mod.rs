@@ -2,11 +2,8 @@
 //!
 //! [`compact`] needs no model. To use one, ask it for a [`SummariserCall`], make that call, and compact again with the
 //! notes that came back. The caller stores the [`Original`]s before it lets the new request go.
-//!
-//! Where an agent compacts by itself, [`hand_over`] keeps what its summary is likely to lose.
 
 mod extract;
-mod handover;
 mod job;
 mod plan;
 mod progress;
@@ -19,7 +16,6 @@ mod touched;
 pub use extract::{clip, findings};
 use forge_models::Model;
 use forge_wire::{Kind, Request, Splice, quote};
-pub use handover::{Handover, PRIORITIES, hand_over};
 use job::Job;
 use plan::{AIM, Plan};
 pub use progress::{keeps_list, to_do};
@@ -30,6 +26,13 @@ pub use touched::{Touched, touched, without_heredocs, writes};
 
 use crate::inspect::{Breakdown, Part, Survey};
 use crate::{Original, Reference, Settings};
+
+/// For an agent that compacts by itself, whose own model writes the summary.
+pub const PRIORITIES: &str = "Write the summary for a model that will carry on this work with nothing else to go by. \
+    Keep, in this order: the goal; the user's constraints and corrections, in their own words; decisions and their \
+    reasons; the files touched and what changed in each; open errors, with their exact messages; the next steps. Of \
+    tool output keep findings, figures and error codes, and stack traces only for a fault that is still open. Leave \
+    out what can be read again from a file. Say that later instructions outrank the summary.";
 
 /// Who writes the part of the summary that tells what happened.
 #[derive(Clone, Copy, Debug)]

@@ -176,7 +176,7 @@ impl Summary<'_> {
 }
 
 /// The files that the parts before `end` changed and read.
-pub(super) fn files(job: &Job<'_>, end: usize, out: &mut String) {
+fn files(job: &Job<'_>, end: usize, out: &mut String) {
     let calls = &job.touched[..end];
     let results = &job.survey.parts[..end];
     let failed: HashSet<usize> = results.iter().filter(|part| part.failed()).filter_map(|part| part.call).collect();
@@ -205,7 +205,7 @@ pub(super) fn stands_alone(sentence: &str) -> bool {
         && sentence.len() >= SENTENCE_BYTES
 }
 
-pub(super) fn section(out: &mut String, heading: &str, lines: impl IntoIterator<Item = String>) {
+fn section(out: &mut String, heading: &str, lines: impl IntoIterator<Item = String>) {
     for (index, line) in lines.into_iter().enumerate() {
         if index == 0 {
             out.extend([if out.ends_with("\n\n") { "" } else { "\n" }, heading, "\n"]);

@@ -3,7 +3,6 @@
 mod binding;
 mod cache_care;
 mod clearing;
-mod handover;
 mod identity;
 mod lifetime;
 mod masks;

@@ -179,8 +179,8 @@ impl Reader<'_> {
 
     fn mentions(&self) -> HashMap<(Sort, String), Mentions> {
         let (mut all, mut back) = (HashMap::<_, Mentions>::new(), 0);
-        let mut failed = HashSet::new();
-        for (number, entry) in self.history.standing().rev() {
+        let (mut failed, withheld) = (HashSet::new(), self.withheld(true));
+        for (number, entry) in self.history.standing().rev().filter(|(_, entry)| !withheld(entry)) {
             if back > WINDOW_BYTES {
                 break;
             }

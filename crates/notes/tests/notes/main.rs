@@ -1,0 +1,4 @@
+mod authors;
+mod notes;
+mod recall;
+mod talk;
