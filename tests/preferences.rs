@@ -135,7 +135,7 @@ fn a_project_cannot_raise_the_users_ceiling() {
     sandbox.user_preferences("budget_ceiling: 5").preferences("budget_ceiling: 500\nbudget_enforcement: warn");
     assert_eq!(ceiling(&sandbox), Some(5.0));
     sandbox.fails(&["start", "plan-slice", "--reserve", "6"]);
-    assert!(sandbox.json(&["status"])["warnings"].to_string().contains("may only tighten"));
+    assert!(sandbox.json(&["status"])["warnings"].to_string().contains("cannot loosen"));
 }
 
 #[test]

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use std::{fs, thread};
 
-use forge_testkit::{Sandbox, sandbox};
+use forge_testkit::{Output, Sandbox, sandbox};
 use serde_json::{Value, json};
 
 use crate::mock::{self, ANTHROPIC_USD};
@@ -62,26 +62,91 @@ fn each_project_has_the_default_ceiling_and_may_only_tighten_it() {
     assert!(!admits(&forge, ".", "8") && admits(&forge, &blog, "8") && !admits(&forge, &blog, "8"));
 }
 
+/// Each ceiling's amount, period and enforcement, as they hold in the sandbox's project.
+fn ceilings(forge: &Sandbox) -> Vec<String> {
+    let budget = forge.json(&["budget"]);
+    let all = [&budget].into_iter().chain(budget["others"].as_array().unwrap());
+    let set = all.filter(|one| one["inherited"] == false && !one["ceiling_usd"].is_null());
+    set.map(|one| format!("{} {} {}", one["ceiling_usd"], one["period"], one["enforcement"]).replace('"', "")).collect()
+}
+
 #[test]
-fn budget_set_writes_each_kind_of_ceiling() {
+fn setting_one_ceiling_changes_no_other() {
     let forge = sandbox!();
-    let set = forge.json(&["budget", "set", "$25", "--period", "week"]);
-    assert_eq!((&set["ceiling_usd"], &set["period"]), (&json!(25.0), &json!("week")));
-    assert_eq!(forge.json(&["budget", "set", "300", "--user", "--period", "week"])["others"][0]["ceiling_usd"], 300.0);
-    assert_eq!(forge.json(&["budget", "set", "20", "--each-project"])["ceiling_usd"], 20.0);
-    assert!(forge.run(&["budget", "set", "30"]).stderr.contains("only tighten"));
-    assert!(forge.fails(&["budget", "set", "-1"]).contains("amount of dollars"));
-    forge.ok(&["budget", "set", "none"]);
-    assert_eq!(
-        fs::read_to_string(forge.project().join(".sf/PREFERENCES.md")).unwrap(),
-        "---\nbudget_period: week\n---\n"
-    );
+    let set = |words: &str| forge.run(&[&["budget", "set"], &words.split(' ').collect::<Vec<_>>()[..]].concat());
+    forge.user_preferences("project_budget_ceiling: 10\nbudget_period: day");
+    assert!(set("200 --user --period month --enforcement warn").stderr.contains("`--counts billed` leaves it out"));
+    assert!(set("$25 --period week --counts billed").stderr.contains("Only billed dollars count"));
+    assert_eq!(ceilings(&forge), ["10.0 day pause", "25.0 week pause", "200.0 month warn"]);
+    set("90 --each-project --period total").ok();
+    assert_eq!(ceilings(&forge), ["25.0 week pause", "90.0 total pause", "200.0 month warn"]);
+    set("none --user").ok();
+    assert!(set("95").stderr.contains("tighter"));
+    assert_eq!(ceilings(&forge), ["90.0 total pause"]);
+    set("none --each-project").ok();
+    assert_eq!(ceilings(&forge), ["95.0 week pause"]);
+    assert!(set("-1").failure().contains("amount of dollars"));
     book(&forge, ".", "5");
     let shown = forge.ok(&["budget"]);
-    assert!(
-        ["$5.00 of $20.00 spent this week", "$5.00 of $300.00", "$5.00 a day"].iter().all(|it| shown.contains(it)),
-        "{shown}"
+    assert!(shown.contains("$5.00 of $95.00 billed this week") && shown.contains("$5.00 a day"), "{shown}");
+    set("none").ok();
+    assert_eq!((ceilings(&forge).len(), forge.project().join(".sf").exists()), (0, false));
+}
+
+#[test]
+fn a_ceiling_that_was_set_outlives_the_projects_files_and_the_store() {
+    let rig = Rig::new();
+    let (forge, file) = (&rig.forge, rig.forge.project().join(".sf/PREFERENCES.md"));
+    forge.preferences("budget_ceiling: 5\nbudget_period: week").ok(&["budget", "set", "8"]);
+    assert_eq!(fs::read_to_string(&file).unwrap(), "---\nbudget_ceiling: 8\nbudget_period: week\n---\n");
+    assert_eq!(ceilings(forge), ["8.0 week pause"]);
+    assert_eq!(ceilings(forge.preferences("budget_ceiling: 99\nbudget_period: week")), ["8.0 week pause"]);
+    fs::remove_dir_all(file.parent().unwrap()).unwrap();
+    assert!(!admits(forge, ".", "9"));
+    forge.ok(&["stop"]);
+    forge.write(forge.forge_home().join("store/FORMAT"), "999").ok(&["prefs"]);
+    assert_eq!(status(&rig, &[]), 402);
+}
+
+#[test]
+fn a_restart_in_another_time_zone_frees_no_money() {
+    let forge = sandbox!();
+    forge.preferences("budget_ceiling: 5\nbudget_period: day");
+    let in_zone = |zone: &str, args: &[&str]| {
+        let output = Output::of(forge.command(args).env("TZ", zone), b"");
+        forge.ok(&["stop"]);
+        output
+    };
+    // It is noon in the first zone, and another day in each of the others.
+    let hour = SystemTime::now().duration_since(UNIX_EPOCH).unwrap().as_secs() as i64 / 3600 % 24;
+    let [first, later, earlier] = [0, -12, 13].map(|hours| format!("XXX{}", hour - 12 + hours));
+    in_zone(&first, &["start", "plan-slice"]).ok();
+    in_zone(&first, &["finish", "--ok", "--cost", "4.5"]).ok();
+    for zone in [later, earlier] {
+        assert_eq!(in_zone(&zone, &["start", "plan-slice", "--reserve", "4"]).code, Some(3), "{zone}");
+    }
+}
+
+#[test]
+fn a_nested_launch_stays_under_the_outer_budget_and_its_own_ends_with_it() {
+    let rig = Rig::new();
+    let (forgectl, blog) = (env!("CARGO_BIN_EXE_forgectl"), repository(&rig.forge, "blog"));
+    let run = format!("{forgectl} run --anthropic {0} --openai {0}", rig.mock.url);
+    let spend = |cost| format!("sh -c '{forgectl} start plan-slice --reserve {cost} && echo admitted {cost} >&2'");
+    let script = format!(
+        "{run} --budget 100 -- {}; {run} --budget 0.1 -- {}; {}; (cd {blog}; {run} --session other -- {}; {run} --session other -- {}); {}",
+        spend("2"),
+        spend("0.2"),
+        spend("0.3"),
+        spend("0.8"),
+        spend("0.5"),
+        spend("0.4")
     );
+    let outer =
+        ["run", "--anthropic", &rig.mock.url, "--openai", &rig.mock.url, "--budget", "1", "--", "sh", "-c", &script];
+    let said = rig.forge.run(&outer).stderr;
+    let admitted: Vec<_> = said.lines().filter_map(|line| line.strip_prefix("admitted ")).collect();
+    assert_eq!(admitted, ["0.3", "0.5"], "{said}");
 }
 
 #[test]

@@ -21,6 +21,14 @@ use crate::{Cx, render};
 
 const ANTHROPIC: &str = "https://api.anthropic.com";
 
+/// The pids of the `forgectl run` that an agent is under, so that one which it starts stays under their budgets.
+const LAUNCHERS: &str = "FORGE_LAUNCHERS";
+
+fn outer_pids() -> Vec<u32> {
+    let listed = std::env::var(LAUNCHERS).unwrap_or_default();
+    listed.split(' ').filter_map(|pid| pid.parse().ok()).collect()
+}
+
 pub struct Session<'a> {
     cx: &'a Cx,
     scope: Scope,
@@ -69,6 +77,9 @@ impl<'a> Session<'a> {
 
     pub async fn launch(&mut self, mut line: Invocation, assignment: Option<Assignment<'_>>) -> Result<Ended> {
         line.set_var("FORGE_SESSION", &self.scope.session);
+        let launchers: Vec<_> =
+            outer_pids().into_iter().chain([std::process::id()]).map(|pid| pid.to_string()).collect();
+        line.set_var(LAUNCHERS, launchers.join(" "));
         if line.var("FORGE_HOME").is_some() {
             // The agent may work in another folder than a relative path was meant for.
             line.set_var("FORGE_HOME", self.cx.home.data_dir());
@@ -118,6 +129,7 @@ impl<'a> Session<'a> {
             generated_name: self.cx.session.is_empty(),
             budget_usd: self.budget,
             pid: std::process::id(),
+            outer_pids: outer_pids(),
         };
         Ok(SessionsClient::new(self.channel().await?).begin_session(request).await?.into_inner().mark)
     }

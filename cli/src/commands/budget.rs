@@ -18,7 +18,7 @@ pub struct Args {
 
 #[derive(clap::Subcommand)]
 enum Action {
-    /// Write a ceiling into the project's preferences, or into your own
+    /// Cap this project, or all of yours
     #[command(after_help = "Examples:\n  forgectl budget set 25\n  forgectl budget set 300 --user --period month")]
     Set(Set),
     /// Start a new count; the ledger keeps everything
@@ -72,6 +72,12 @@ pub async fn run(Args { action }: Args, cx: &Cx) -> Result<ExitCode> {
             let request = SetBudgetRequest { scope, ceiling_usd, holder: holder.into(), period, enforcement, counts };
             let reply = client.set_budget(request).await?.into_inner();
             render::note(format!("Set in {}", line(&reply.file)));
+            ceiling_usd.inspect(|_| {
+                render::note(match reply.counts.as_str() {
+                    "billed" => "Only billed dollars count. With `--counts all`, a subscription's usage does too.",
+                    _ => "A subscription's usage counts too, at list prices. `--counts billed` leaves it out.",
+                });
+            });
             reply.budget.unwrap_or_default()
         }
     };
@@ -83,7 +89,8 @@ pub async fn run(Args { action }: Args, cx: &Cx) -> Result<ExitCode> {
 pub fn budget_line(budget: &Budget) -> String {
     let binding = budget.others.iter().chain((!budget.inherited).then_some(budget));
     let used = |one: &&Budget| one.used_share.unwrap_or(-1.0);
-    match binding.max_by(|a, b| used(a).total_cmp(&used(b))).filter(|tightest| tightest.holder != budget.holder) {
+    match binding.max_by(|a, b| used(a).total_cmp(&used(b))) {
+        Some(own) if own.holder == budget.holder => spend(own),
         Some(other) => {
             format!("{}, {}", spend(other), whose(other).replacen("All", "in all", 1).replacen("This", "in this", 1))
         }
@@ -96,6 +103,8 @@ fn whose(budget: &Budget) -> String {
         "user" => "All your projects".into(),
         "session" => "This session".into(),
         "outer" => format!("{} and the repositories in it", line(budget.project())),
+        _ if budget.set_by == "project_file" => "This project, by its preferences".into(),
+        _ if budget.set_by == "each_project" => "This project, as each of yours".into(),
         _ => "This project".into(),
     }
 }

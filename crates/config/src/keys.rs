@@ -6,16 +6,14 @@ use std::sync::LazyLock;
 use forge_models::Tier;
 use serde_json::{Value, json};
 
+use crate::budget::{EACH_PROJECT, LIMIT};
 use crate::settings::{Compression, Counts, Enforcement, InlineLevel, Period, Profile, Selection, Strategy};
 use crate::value::{EFFORTS, Kind};
 use forge_sf::Phase;
 
 pub const PROFILE: &str = "token_profile";
-pub const CEILING: &str = "budget_ceiling";
-pub const PROJECT_CEILING: &str = "project_budget_ceiling";
-pub const COUNTS: &str = "budget_counts";
-pub const PERIOD: &str = "budget_period";
-pub const ENFORCEMENT: &str = "budget_enforcement";
+pub const CEILING: &str = LIMIT[0];
+pub const PROJECT_CEILING: &str = EACH_PROJECT[0];
 pub const OVERRIDES: &str = "model_overrides";
 /// Follows `models.<phase>`. It is folded into the model's id once the whole file is read.
 pub const PROVIDER_SUFFIX: &str = ".provider";
@@ -26,7 +24,6 @@ const TOKEN_COUNT: Kind = Kind::Count { min: 1, max: 100_000_000 };
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Trust {
     Anyone,
-    TightenOnly,
     UserOnly,
 }
 
@@ -78,7 +75,7 @@ impl Key {
 
 /// The keys outside `model_overrides`, in the order that they are shown.
 pub static KEYS: LazyLock<Table> = LazyLock::new(|| {
-    let budget = |path: &str, kind| Key::new(path, kind).trust(Trust::TightenOnly).also(path.replace('_', "."));
+    let budget = |path: &str, kind| Key::new(path, kind).also(path.replace('_', "."));
     let skip = |name: &str, preset| Key::new(format!("phases.{name}"), Kind::Switch).by_profile(preset).or_bare();
     let routing = |name: &str, kind| Key::new(format!("dynamic_routing.{name}"), kind).or_bare();
     let context = |name: &str, kind| Key::new(format!("context_management.{name}"), kind).or_bare();
@@ -88,10 +85,13 @@ pub static KEYS: LazyLock<Table> = LazyLock::new(|| {
     let mut keys = vec![
         Key::new(PROFILE, Kind::Word(Profile::WORDS)).default(Profile::Balanced.as_str()),
         budget(CEILING, Kind::Money),
-        budget(PERIOD, Kind::Word(Period::WORDS)).default(Period::Total.as_str()),
-        budget(ENFORCEMENT, Kind::Word(Enforcement::WORDS)).default(Enforcement::Pause.as_str()),
-        budget(COUNTS, Kind::Word(Counts::WORDS)).default(Counts::All.as_str()),
+        budget(LIMIT[1], Kind::Word(Period::WORDS)).default(Period::Total.as_str()),
+        budget(LIMIT[2], Kind::Word(Enforcement::WORDS)).default(Enforcement::Pause.as_str()),
+        budget(LIMIT[3], Kind::Word(Counts::WORDS)).default(Counts::All.as_str()),
         user_only(PROJECT_CEILING, Kind::Money),
+        user_only(EACH_PROJECT[1], Kind::Word(Period::WORDS)),
+        user_only(EACH_PROJECT[2], Kind::Word(Enforcement::WORDS)),
+        user_only(EACH_PROJECT[3], Kind::Word(Counts::WORDS)),
         user_only("alert_command", Kind::Command),
     ];
     for phase in Phase::ALL {

@@ -3,6 +3,7 @@
 //! [`set_for_user`] and [`set_in_project`] change one setting in a file, and [`init`] writes a project's first file.
 
 mod body;
+mod budget;
 mod collect;
 mod edit;
 mod keys;
@@ -21,8 +22,8 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-pub use self::edit::{EditError, set_for_user, set_in_project};
-pub use self::keys::{CEILING, COUNTS, ENFORCEMENT, PERIOD, PROJECT_CEILING};
+pub use self::budget::{Budget, EACH_PROJECT, LIMIT, Limit, Setter};
+pub use self::edit::{Change, EditError, set_for_user, set_in_project};
 pub use self::reference::reference;
 pub use self::resolve::{Entry, Resolved, Source, resolve};
 pub use self::settings::*;

@@ -25,7 +25,6 @@ pub fn reference() -> Result<String, String> {
         let meaning = meaning.ok_or_else(|| format!("meanings.txt has no line for {path}"))?;
         let mark = match key.trust {
             Trust::Anyone => "",
-            Trust::TightenOnly => " ‡",
             Trust::UserOnly => " †",
         };
         let row = format!("| `{name}`{mark} | {} | {} | {meaning} |\n", values(key.kind), default(key));

@@ -5,12 +5,9 @@ use std::collections::BTreeSet;
 use forge_models::Tier;
 use serde_json::Value;
 
-use crate::keys::{
-    CEILING, KEYS, Key, PERIOD, PROFILE, PROJECT_CEILING, PROVIDER_SUFFIX, Preset, Trust, split_override,
-};
+use crate::keys::{CEILING, KEYS, Key, PROFILE, PROVIDER_SUFFIX, Preset, Trust, split_override};
 use crate::settings::{ContextBudgets, Preferences, Profile};
-use crate::value::Kind;
-use crate::{Layer, typed};
+use crate::{Budget, LIMIT, Layer, Limit, typed};
 
 /// Where a value came from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -51,13 +48,23 @@ pub struct Resolved {
 
 /// The settings in force. A missing file is `Layer::default()`.
 pub fn resolve(user: &Layer, project: &Layer) -> Resolved {
-    let written = [project, user].into_iter().find_map(|layer| Profile::parse(layer.settings.get(PROFILE)?.as_str()?));
-    Resolved::with_profile(user, project, written.unwrap_or(Profile::Balanced))
+    Resolved::with_ceiling(user, project, &Layer::default())
 }
 
 impl Resolved {
+    /// With the layer that holds the ceiling from `budget set`.
+    pub fn with_ceiling(user: &Layer, project: &Layer, command: &Layer) -> Self {
+        let written =
+            [project, user].into_iter().find_map(|layer| Profile::parse(layer.settings.get(PROFILE)?.as_str()?));
+        Self::of(user, project, Budget::of(user, project, command), written.unwrap_or(Profile::Balanced))
+    }
+
     /// The settings under another profile. A value that a file gives still beats the profile's.
     pub fn with_profile(user: &Layer, project: &Layer, profile: Profile) -> Self {
+        Self::of(user, project, Budget::of(user, project, &Layer::default()), profile)
+    }
+
+    fn of(user: &Layer, project: &Layer, budget: Budget, profile: Profile) -> Self {
         let mut merge =
             Merge { user, project, profile, warnings: [user.warnings.as_slice(), &project.warnings].concat() };
         let fixed =
@@ -67,8 +74,8 @@ impl Resolved {
         let mut entries: Vec<_> = fixed.chain(overrides).map(|(path, key)| merge.entry(path, key)).collect();
         entries.iter_mut().filter(|entry| entry.key == PROFILE).for_each(|entry| entry.value = profile.as_str().into());
 
-        let preferences = typed::preferences(&entries, user, profile);
-        merge.warn_of_mixed_limit(&entries);
+        merge.show_lowest(&budget, &mut entries);
+        let preferences = typed::preferences(&entries, budget, profile);
         merge.warn_of_shares(&preferences.context.budgets);
         Self { preferences, entries, warnings: merge.warnings }
     }
@@ -89,11 +96,7 @@ struct Merge<'a> {
 
 impl Merge<'_> {
     fn entry(&mut self, path: &str, key: &Key) -> Entry {
-        // A project is held to the lower of the user's two ceilings.
-        let ceilings = [CEILING, PROJECT_CEILING].into_iter().filter_map(|key| self.user.settings.get(key));
-        let ceiling = ceilings.reduce(|a, b| if is_looser(Kind::Money, a, b) { b } else { a });
-        let users = if path == CEILING { ceiling } else { self.user.settings.get(path) };
-        let (value, source) = match (users, &key.preset) {
+        let (value, source) = match (self.user.settings.get(path), &key.preset) {
             (Some(value), _) => (value.clone(), Source::User),
             (None, Preset::Fixed(value)) => (value.clone(), Source::Default),
             (None, Preset::ByProfile(value)) => (value(self.profile), Source::Profile),
@@ -105,31 +108,34 @@ impl Merge<'_> {
         let below = Entry { key: path.to_owned(), value, source };
         let Some(wanted) = self.project.settings.get(path) else { return below };
 
-        // The defaults for period and enforcement are part of a ceiling that the user set.
-        let is_the_users = source == Source::User || ceiling.is_some();
-        let why = match key.trust {
-            Trust::UserOnly => "only your own preferences may set it".to_owned(),
-            Trust::TightenOnly if is_the_users && is_looser(key.kind, wanted, &below.value) => {
-                format!("a project may only tighten yours, and {wanted} is looser than {}", below.value)
-            }
-            _ => return Entry { value: wanted.clone(), source: Source::Project, ..below },
-        };
-        self.warnings.push(format!("{}: `{path}` was not applied: {why}", self.project.file));
+        if key.trust == Trust::Anyone {
+            return Entry { value: wanted.clone(), source: Source::Project, ..below };
+        }
+        self.not_applied(path, "only your own preferences may set it");
         below
     }
 
-    /// $10 a day and $50 in total give $10 in total, which neither file asked for.
-    fn warn_of_mixed_limit(&mut self, entries: &[Entry]) {
-        let entry = |key| entries.iter().find(|entry| entry.key == key);
-        if let (Some(ceiling), Some(period)) = (entry(CEILING), entry(PERIOD))
-            && (ceiling.source, period.source) == (Source::User, Source::Project)
-            && self.user.settings.get(PERIOD).is_some_and(|own| *own != period.value)
-        {
-            let file = &self.project.file;
-            self.warnings.push(format!(
-                "{file}: its `{PERIOD}` of {} applies to your own `{CEILING}` of {}",
-                period.value, ceiling.value
-            ));
+    fn not_applied(&mut self, key: &str, why: &str) {
+        self.warnings.push(format!("{}: `{key}` was not applied: {why}", self.project.file));
+    }
+
+    /// Ceilings are not merged, so their keys show the lowest.
+    fn show_lowest(&mut self, budget: &Budget, entries: &mut [Entry]) {
+        if budget.ceiling.is_none() {
+            return;
+        }
+        let (layer, source) =
+            if **budget == budget.file { (self.project, Source::Project) } else { (self.user, Source::User) };
+        for (key, value) in LIMIT.into_iter().zip(budget.values()) {
+            let Some(entry) = entries.iter_mut().find(|entry| entry.key == key) else { continue };
+            let is_default = !layer.settings.contains_key(key) && Limit::default().values().contains(&value);
+            (entry.value, entry.source) = (value, if is_default { Source::Default } else { source });
+            if budget.file.ceiling.is_none() && self.project.settings.contains_key(key) {
+                self.not_applied(key, &format!("it belongs to a `{CEILING}` in the same file, and there is none"));
+            }
+        }
+        if [budget.user, budget.each].iter().any(|own| own.implies(&budget.file) && !budget.file.implies(own)) {
+            self.not_applied(CEILING, "your own ceiling is tighter, and a project cannot loosen it");
         }
     }
 
@@ -141,17 +147,6 @@ impl Merge<'_> {
             self.warnings
                 .push(format!("the shares in `context_management.budgets` add up to {percent}%. Lower one of them"));
         }
-    }
-}
-
-/// A higher amount is looser. The words for period and enforcement are listed from the loosest.
-fn is_looser(kind: Kind, value: &Value, than: &Value) -> bool {
-    match kind {
-        Kind::Word(words) => {
-            let rank = |value: &Value| words.iter().position(|word| value == word);
-            rank(value) < rank(than)
-        }
-        _ => value.as_f64().zip(than.as_f64()).is_some_and(|(value, than)| value > than),
     }
 }
 

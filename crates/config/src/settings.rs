@@ -2,9 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use forge_models::{Effort, Overrides, Tier, Tokens, Usd};
+use forge_models::{Effort, Overrides, Tier, Tokens};
 
 use forge_sf::Phase;
+
+use crate::Budget;
 
 /// Declares a setting that is one of a few words.
 #[macro_export]
@@ -121,43 +123,6 @@ pub struct Preferences {
     pub gateway: Upstreams,
     /// From the user's file alone.
     pub stored_results: StoredResults,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Budget {
-    /// With no ceiling of its own, a project has the user's. A `Budget` reads as this.
-    pub project: Limit,
-    /// Of all projects together, from the user's file alone.
-    pub user: Limit,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Limit {
-    pub ceiling: Option<Usd>,
-    pub period: Period,
-    pub enforcement: Enforcement,
-    pub counts: Counts,
-}
-
-impl Default for Limit {
-    fn default() -> Self {
-        Self { ceiling: None, period: Period::Total, enforcement: Enforcement::Pause, counts: Counts::All }
-    }
-}
-
-impl Budget {
-    /// The project's limit, if it has a ceiling and says more than the user's does.
-    pub fn own(&self) -> Option<Limit> {
-        Some(self.project).filter(|limit| limit.ceiling.is_some() && *limit != self.user)
-    }
-}
-
-impl std::ops::Deref for Budget {
-    type Target = Limit;
-
-    fn deref(&self) -> &Limit {
-        &self.project
-    }
 }
 
 /// `phases`: the units that do not run.

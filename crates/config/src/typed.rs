@@ -3,11 +3,11 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use forge_models::{Overrides, Rate, Tier, Tokens, Usd};
+use forge_models::{Overrides, Rate, Tier, Tokens};
 use serde_json::Value;
 
-use crate::Layer;
-use crate::keys::{CEILING, COUNTS, ENFORCEMENT, PERIOD, split_override};
+use crate::Budget;
+use crate::keys::split_override;
 use crate::resolve::{Entry, Source};
 use crate::settings::*;
 use forge_sf::Phase;
@@ -53,7 +53,7 @@ impl Values<'_> {
     }
 }
 
-pub fn preferences(entries: &[Entry], user: &Layer, profile: Profile) -> Preferences {
+pub fn preferences(entries: &[Entry], budget: Budget, profile: Profile) -> Preferences {
     let values = Values(entries.iter().map(|entry| (entry.key.as_str(), entry)).collect());
     let model = |phase| Some((phase, values.written(&format!("models.{phase}"))?));
     let effort = |phase| Some((phase, values.word(&format!("models.{phase}.effort")).parse().ok()?));
@@ -61,7 +61,7 @@ pub fn preferences(entries: &[Entry], user: &Layer, profile: Profile) -> Prefere
     let tier_models = |tier| Some((tier, values.list(&format!("dynamic_routing.tier_models.{tier}"))?));
     Preferences {
         profile,
-        budget: Budget { project: limit(|key| Some(values.get(key))), user: limit(|key| user.settings.get(key)) },
+        budget,
         alert_command: values.written("alert_command"),
         models: Phase::ALL.into_iter().filter_map(model).collect(),
         efforts: Phase::ALL.into_iter().filter_map(effort).collect(),
@@ -97,16 +97,6 @@ pub fn preferences(entries: &[Entry], user: &Layer, profile: Profile) -> Prefere
             max_bytes: values.count("stored_results.max_megabytes") << 20,
             max_age: Duration::from_secs(values.count("stored_results.max_age_days") * SECONDS_PER_DAY),
         },
-    }
-}
-
-fn limit<'a>(value: impl Fn(&str) -> Option<&'a Value>) -> Limit {
-    let (word, usual) = (|key| value(key).and_then(Value::as_str).unwrap_or_default(), Limit::default());
-    Limit {
-        ceiling: value(CEILING).and_then(Value::as_f64).map(Usd::from_dollars),
-        period: Period::parse(word(PERIOD)).unwrap_or(usual.period),
-        enforcement: Enforcement::parse(word(ENFORCEMENT)).unwrap_or(usual.enforcement),
-        counts: Counts::parse(word(COUNTS)).unwrap_or(usual.counts),
     }
 }
 

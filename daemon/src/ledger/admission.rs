@@ -1,10 +1,10 @@
 //! Holding spend under every ceiling that applies: the project's, those of the repositories around it, the user's and
-//! the session's.
+//! those of the session's launches.
 //!
 //! A call goes at once if it fits even when all those under way cost the most that they can. Else it waits for them. So
 //! only the last call to go can pass a ceiling.
 
-use forge_config::{Budget, Limit};
+use forge_config::{Budget, Limit, Setter};
 use forge_models::Usd;
 use jiff::Timestamp;
 
@@ -22,52 +22,45 @@ pub(super) enum Verdict {
 }
 
 impl State {
-    /// The project's own comes first, even if it has no amount. Each comes with its spend.
-    fn ceilings<'a>(
+    /// Every ceiling that holds a session of this project, each with its spend. The project's own come first.
+    pub(super) fn ceilings<'a>(
         &'a self,
         shares: &Shares,
         budget: &Budget,
-        session: Option<&'a str>,
+        session: Option<&str>,
     ) -> Vec<(Ceiling<'a>, Standing)> {
-        let of = |holder, limit, project| Ceiling { holder, limit, project, session: None, zone: None };
-        let outers = self.account.within.iter().filter_map(|key| {
-            let outer = shares.by_project.get(key)?;
-            Some(of(Holder::Outer(outer.path.clone()), outer.budget?.own()?, Some(key.as_str())))
+        let key = self.keys.project();
+        let own =
+            budget.own().into_iter().map(|(setter, limit)| Ceiling::new(Holder::Project(setter), limit, Some(key)));
+        let outers = self.account.within.iter().filter_map(|key| Some((key, shares.by_project.get(key)?)));
+        let outers = outers.flat_map(|(key, outer)| {
+            let limits = outer.budget.iter().flat_map(Budget::own);
+            limits.map(|(setter, limit)| Ceiling::new(Holder::Outer(outer.path.clone(), setter), limit, Some(key)))
         });
-        let all = [of(Holder::Project, budget.project, Some(self.keys.project()))].into_iter().chain(outers);
-        let all = all.chain(budget.user.ceiling.map(|_| of(Holder::User, budget.user, None)));
-        let mut all: Vec<_> = all.map(|ceiling| (ceiling.clone(), shares.spend(&ceiling))).collect();
-        if let Some(cap) = session.and_then(|name| self.session(name).cap) {
+        let user = budget.user.ceiling.map(|_| Ceiling::new(Holder::User, budget.user, None));
+        let caps = session.into_iter().flat_map(|name| shares.caps.on(key, name)).enumerate().map(|(depth, cap)| {
+            let holder = if depth == 0 { Holder::Session } else { Holder::OuterSession(cap.owner) };
             let limit = Limit { ceiling: Some(cap.amount), ..Limit::default() };
-            let ceiling = Ceiling { session, ..of(Holder::Session, limit, Some(self.keys.project())) };
-            let spend = shares.with_refusals(&ceiling, Standing::new(Holder::Session, limit, cap.spent));
-            all.push((ceiling, spend));
-        }
-        all
+            Ceiling { cap: Some(cap.clone()), ..Ceiling::new(holder, limit, None) }
+        });
+        let all = own.chain(outers).chain(user).chain(caps);
+        all.map(|ceiling| (shares.spend(&ceiling), ceiling)).map(|(spend, ceiling)| (ceiling, spend)).collect()
     }
 
-    /// Those that can stop work. A project with no ceiling of its own has the user's, which is not held twice.
-    pub(super) fn binding<'a>(
-        &'a self,
-        shares: &Shares,
-        budget: &Budget,
-        session: Option<&'a str>,
-    ) -> Vec<(Ceiling<'a>, Standing)> {
-        self.ceilings(shares, budget, session).split_off(usize::from(budget.own().is_none()))
-    }
-
-    /// The project's own comes first, even if it has no ceiling.
+    /// The project's lowest comes first. If it has none of its own, that is its spend beside the user's ceiling, or none.
     pub fn standings(&self, budget: &Budget, session: Option<&str>) -> Vec<Standing> {
         let shares = self.pool.lock();
-        self.ceilings(&shares, budget, session)
-            .into_iter()
-            .map(|(ceiling, spend)| shares.complete(&ceiling, spend))
-            .collect()
+        let mut all = self.ceilings(&shares, budget, session);
+        if !all.first().is_some_and(|(ceiling, _)| matches!(ceiling.holder, Holder::Project(_))) {
+            let inherited = Ceiling::new(Holder::Project(Setter::Command), **budget, Some(self.keys.project()));
+            all.insert(0, (inherited.clone(), shares.spend(&inherited)));
+        }
+        all.into_iter().map(|(ceiling, spend)| shares.complete(&ceiling, spend)).collect()
     }
 
     /// The spend under each ceiling that can stop work.
     pub fn spends(&self, budget: &Budget, session: Option<&str>) -> Vec<Standing> {
-        self.binding(&self.pool.lock(), budget, session).into_iter().map(|(_, spend)| spend).collect()
+        self.ceilings(&self.pool.lock(), budget, session).into_iter().map(|(_, spend)| spend).collect()
     }
 
     /// Lets a run in, or refuses it. Under a ceiling that only warns, it returns the warning.
@@ -100,13 +93,20 @@ impl State {
             ..Origin::default()
         };
         let subscription = self.is_covered(&origin, None);
-        Hold { expected, worst: expected, run: None, session: session.to_owned(), subscription }
+        Hold {
+            expected,
+            worst: expected,
+            run: None,
+            project: self.keys.project().to_owned(),
+            session: session.to_owned(),
+            subscription,
+        }
     }
 
     /// A call that belongs to a run draws on that run's reservation first.
     pub(super) fn judge(&self, shares: &Shares, budget: &Budget, hold: &Hold, can_wait: bool) -> Verdict {
         let mut verdict = Verdict::Go;
-        let ceilings = self.binding(shares, budget, Some(&hold.session));
+        let ceilings = self.ceilings(shares, budget, Some(&hold.session));
         for (ceiling, spend) in ceilings.into_iter().filter(|(ceiling, _)| ceiling.applies_to(hold)) {
             let with = |amount: fn(&Hold) -> Usd| Standing {
                 reserved: shares.reserved(&ceiling, hold.run.as_deref(), amount),

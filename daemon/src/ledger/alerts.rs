@@ -28,7 +28,7 @@ const ONE_RELOAD: SignedDuration = SignedDuration::from_secs(5);
 /// A call that a ceiling refused. Spend stops short of a ceiling, so its share alone does not show that.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Refusal {
-    /// The ceiling's project, session and amount.
+    /// The ceiling's project, launch and amount.
     by: (Option<String>, Option<String>, Option<Usd>),
     counted: Usd,
     wanted: Usd,
@@ -55,7 +55,7 @@ pub fn thresholds(used: f64) -> impl Iterator<Item = u8> {
 
 impl Ceiling<'_> {
     fn name(&self) -> (Option<String>, Option<String>, Option<Usd>) {
-        (self.project.map(Into::into), self.session.map(Into::into), self.limit.ceiling)
+        (self.project.map(Into::into), self.cap.as_ref().map(|cap| cap.owner.to_string()), self.limit.ceiling)
     }
 }
 
@@ -133,7 +133,7 @@ impl Ledger {
     pub(super) fn refused(&self, state: &mut State, budget: &Budget, session: &str, holder: &Holder, wanted: Usd) {
         let shares = self.pool.lock();
         let own =
-            state.binding(&shares, budget, Some(session)).into_iter().find(|(ceiling, _)| ceiling.holder == *holder);
+            state.ceilings(&shares, budget, Some(session)).into_iter().find(|(ceiling, _)| ceiling.holder == *holder);
         let Some((ceiling, spend)) = own.filter(|(_, spend)| !spend.refusing) else { return };
         let (by, counted) = (ceiling.name(), spend.counted());
         let refusal = Refusal { by, counted, wanted, until: shares.complete(&ceiling, spend).pace.renews_at };

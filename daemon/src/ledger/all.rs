@@ -111,13 +111,16 @@ impl Ledgers {
     pub fn standings(&self) -> Vec<(String, Standing)> {
         let shares = self.pool.lock();
         let stand = |holder, limit, project| {
-            let ceiling = Ceiling { holder, limit, project, session: None, zone: None };
+            let ceiling = Ceiling::new(holder, limit, project);
             shares.complete(&ceiling, shares.spend(&ceiling))
         };
         let budgets = || shares.by_project.iter().filter_map(|(key, share)| Some((key, share, share.budget?)));
         let user = budgets().map(|(_, _, budget)| budget.user).find(|limit| limit.ceiling.is_some());
-        let own = budgets().filter_map(|(key, share, budget)| {
-            Some((share.path.clone(), stand(Holder::Project, budget.own()?, Some(key.as_str()))))
+        let own = budgets().flat_map(|(key, share, budget)| {
+            let limits = budget.own().into_iter();
+            limits.map(move |(setter, limit)| {
+                (share.path.clone(), stand(Holder::Project(setter), limit, Some(key.as_str())))
+            })
         });
         let mut all: Vec<_> = own.chain(user.map(|limit| (String::new(), stand(Holder::User, limit, None)))).collect();
         all.sort_by(|a, b| a.0.cmp(&b.0));

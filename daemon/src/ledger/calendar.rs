@@ -42,9 +42,10 @@ pub fn around(period: Period, at: Timestamp, zone: &TimeZone) -> Option<Range<Ti
 pub struct Term {
     /// It ends when it was going to, whatever the time zone has become.
     pub present: Range<Timestamp>,
-    /// Nobody can tell whether a clock that went back was wrong before or is wrong now. So the period that it left counts
+    /// Nobody can tell whether a clock that went back was wrong before or is wrong now. So the periods that it left count
     /// too, which frees nothing, but only until the one that it came to ends, which holds nothing back for long.
-    left: Option<Range<Timestamp>>,
+    #[serde(default, rename = "left_behind")]
+    left: Vec<Range<Timestamp>>,
 }
 
 impl Term {
@@ -53,8 +54,8 @@ impl Term {
             return Some(term.clone());
         }
         let present = around(period, now, zone)?;
-        let left = before.map(|term| &term.present).filter(|left| now < left.start);
-        Some(Self { left: left.map(|left| left.start.max(present.end)..left.end.max(present.end)), present })
+        let left = before.filter(|term| now < term.present.start).into_iter().flat_map(Self::spans);
+        Some(Self { left: left.map(|left| left.start.max(present.end)..left.end.max(present.end)).collect(), present })
     }
 
     /// They do not overlap.
@@ -153,6 +154,7 @@ mod tests {
         assert_eq!(spender.on(date(2001, 1, 1)), [1.0, 4.0, 31.0]);
         spender.spend_a_dollar(date(2001, 1, 1));
         assert_eq!(spender.on(date(2001, 1, 1)), [2.0, 5.0, 32.0]);
+        assert_eq!(spender.on(date(1999, 1, 1)), [2.0, 5.0, 32.0]);
         assert_eq!(spender.on(date(2026, 12, 31)), [1.0, 4.0, 31.0]);
     }
 

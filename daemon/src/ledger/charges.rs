@@ -122,17 +122,13 @@ impl Ledger {
         cost: Expected,
     ) -> Result<Option<Reservation>, Error> {
         let id = self.clock.new_id();
-        let binds = || {
-            let others = self.lock().map(|state| state.spends(&budget, Some(&origin.session))).unwrap_or_default();
-            let mut limits = others.iter().map(|standing| standing.limit).chain([budget.project]);
-            limits.any(|limit| limit.ceiling.is_some() && limit.enforcement.refuses())
-        };
         match self.lock_to_change() {
             Ok(mut state) => {
                 let hold = Hold {
                     expected: cost.likely,
                     worst: cost.worst,
                     run: origin.run.clone(),
+                    project: self.keys.project().to_owned(),
                     session: origin.session.clone(),
                     subscription: state.is_covered(origin, model),
                 };
@@ -152,11 +148,17 @@ impl Ledger {
                     state.publish();
                 }
             }
-            Err(failure) if binds() => return Err(failure.into()),
+            Err(failure) if self.can_refuse(&budget, &origin.session) => return Err(failure.into()),
             Err(_) => {}
         }
         let (ledger, origin) = (Arc::clone(self), origin.clone());
         Ok(Some(Reservation { ledger, budget, id, origin, estimate: None, is_written: false }))
+    }
+
+    /// Whether any ceiling on the session refuses work, as far as is known while the store is down.
+    pub fn can_refuse(&self, budget: &Budget, session: &str) -> bool {
+        let all = self.lock().map(|state| state.spends(budget, Some(session))).unwrap_or_default();
+        budget.refuses() || all.iter().any(|standing| standing.limit.refuses())
     }
 
     /// Ends when the next call of any project does, counting from now.

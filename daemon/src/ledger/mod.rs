@@ -9,6 +9,7 @@ mod admission;
 mod alerts;
 mod all;
 mod calendar;
+mod cap;
 mod charges;
 mod count;
 mod entry;
@@ -131,7 +132,11 @@ impl Ledger {
     pub fn configure(&self, checkout: &Path, budget: Budget, alert_command: Option<String>) {
         *self.alerts.command.lock() = alert_command;
         let mut shares = self.pool.lock();
-        shares.by_project.values_mut().flat_map(|share| &mut share.budget).for_each(|other| other.user = budget.user);
+        shares
+            .by_project
+            .values_mut()
+            .flat_map(|share| &mut share.budget)
+            .for_each(|other| (other.user, other.each) = (budget.user, budget.each));
         let share = shares.of(self.keys.project());
         if share.budget.is_none() || checkout == Path::new(&share.path) {
             (share.budget, share.events) = (Some(budget), Some(Arc::clone(&self.events)));
@@ -161,6 +166,7 @@ impl Ledger {
             sessions: HashMap::new(),
             open_sheet: Arc::default(),
         };
+        self.pool.lock().read_caps(store)?;
         let count = Count::load(store, keys)?;
         self.pool.lock().of(keys.project()).count = count;
         state.load_totals()?;

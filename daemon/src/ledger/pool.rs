@@ -14,10 +14,11 @@ use tokio::sync::Notify;
 use super::Count;
 use super::alerts::Refusal;
 use super::calendar::{Calendar, Term};
+use super::cap::{Cap, Caps};
 use super::standing::{Holder, Standing};
 use crate::clock::Clock;
 use crate::events::Events;
-use crate::store::Store;
+use crate::store::{Keys, Store, StoreError};
 
 pub struct Pool {
     shares: Mutex<Shares>,
@@ -28,6 +29,8 @@ pub struct Pool {
 pub struct Shares {
     /// By the project's key.
     pub by_project: HashMap<String, Share>,
+    pub caps: Caps,
+    has_read_caps: bool,
     calendar: Calendar,
     pub(super) clock: Clock,
 }
@@ -55,6 +58,8 @@ pub struct Hold {
     /// The most that a call can come to.
     pub worst: Usd,
     pub run: Option<String>,
+    /// The project's key.
+    pub project: String,
     pub session: String,
     pub subscription: bool,
 }
@@ -66,20 +71,28 @@ pub struct Ceiling<'a> {
     pub limit: Limit,
     /// The key of the project, which covers those within it. `None` is all projects.
     pub project: Option<&'a str>,
-    pub session: Option<&'a str>,
+    /// It covers only this cap's sessions.
+    pub cap: Option<Cap>,
     /// That of its periods. `None` is the daemon's.
     pub zone: Option<TimeZone>,
 }
 
-impl Ceiling<'_> {
+impl<'a> Ceiling<'a> {
+    pub fn new(holder: Holder, limit: Limit, project: Option<&'a str>) -> Self {
+        Self { holder, limit, project, cap: None, zone: None }
+    }
+
     pub fn applies_to(&self, hold: &Hold) -> bool {
-        (self.limit.counts == Counts::All || !hold.subscription) && self.session.is_none_or(|name| name == hold.session)
+        (self.limit.counts == Counts::All || !hold.subscription)
+            && self.cap.as_ref().is_none_or(|cap| cap.holds(&hold.project, &hold.session))
     }
 }
 
 impl Pool {
     pub fn new(store: &Arc<Store>, clock: &Clock) -> Self {
-        let shares = Shares { by_project: HashMap::new(), calendar: Calendar::new(store, clock), clock: clock.clone() };
+        let (by_project, caps, has_read_caps) = Default::default();
+        let shares =
+            Shares { by_project, caps, has_read_caps, calendar: Calendar::new(store, clock), clock: clock.clone() };
         Self { shares: Mutex::new(shares), turn: Notify::new() }
     }
 
@@ -90,6 +103,13 @@ impl Pool {
 }
 
 impl Shares {
+    pub(super) fn read_caps(&mut self, store: &Store) -> Result<(), StoreError> {
+        if !self.has_read_caps {
+            (self.caps, self.has_read_caps) = (store.get(&Keys::caps())?.unwrap_or_default(), true);
+        }
+        Ok(())
+    }
+
     pub fn of(&mut self, project: &str) -> &mut Share {
         self.by_project.entry(project.to_owned()).or_default()
     }
@@ -109,11 +129,12 @@ impl Shares {
     /// With nothing reserved, and no pace.
     pub fn spend(&self, ceiling: &Ceiling<'_>) -> Standing {
         let counts = self.under(ceiling.project).map(|share| &share.count);
-        let sum = match self.term(ceiling) {
-            Some(term) => {
+        let sum = match (&ceiling.cap, self.term(ceiling)) {
+            (Some(cap), _) => cap.spent,
+            (_, Some(term)) => {
                 counts.flat_map(|count| term.spans().flat_map(|span| count.during(span))).map(|at| at.1).sum()
             }
-            None => counts.map(|count| count.total).sum(),
+            _ => counts.map(|count| count.total).sum(),
         };
         let reset_at = ceiling.project.and_then(|project| self.by_project.get(project)?.reset_at);
         self.with_refusals(ceiling, Standing { reset_at, ..Standing::new(ceiling.holder.clone(), ceiling.limit, sum) })
@@ -122,7 +143,7 @@ impl Shares {
     /// Completes what [`Self::spend`] gave, for a reader.
     pub fn complete(&self, ceiling: &Ceiling<'_>, spend: Standing) -> Standing {
         let mut standing = Standing { reserved: self.reserved(ceiling, None, |call| call.expected), ..spend };
-        if ceiling.session.is_none() {
+        if ceiling.cap.is_none() {
             let now = self.clock.now().to_zoned_datetime(ceiling.zone.clone().unwrap_or_else(|| self.clock.zone()));
             let during = |span| self.under(ceiling.project).flat_map(|share| share.count.during(&span)).collect();
             standing.set_pace(during, self.term(ceiling).map(|term| term.present), &now);

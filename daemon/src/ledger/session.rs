@@ -1,7 +1,6 @@
-//! What the ledger keeps for a session beside its entries: a [`SessionRecord`] with its running total and its [`Cap`].
+//! What the ledger keeps for a session beside its entries: a [`SessionRecord`] with its running total.
 
 use forge_models::Usd;
-use rustix::process::{Pid, test_kill_process};
 use serde::{Deserialize, Serialize};
 
 use super::quota::Logins;
@@ -23,16 +22,6 @@ pub struct SessionRecord {
     /// The one whose quota it last drew on.
     pub subscription: Option<String>,
     pub logins: Logins,
-    pub cap: Option<Cap>,
-}
-
-/// A ceiling on one launch.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub struct Cap {
-    pub amount: Usd,
-    pub(super) spent: Sum,
-    /// The process that asked for it. While that lives, no other launch under the same name lifts it.
-    pub(super) owner: u32,
 }
 
 /// What the launcher of an agent says of it.
@@ -41,6 +30,8 @@ pub struct Launch {
     pub generated: bool,
     pub cap: Option<Usd>,
     pub pid: u32,
+    /// Those of the launchers that this one runs under.
+    pub outer_pids: Vec<u32>,
 }
 
 impl State {
@@ -61,26 +52,17 @@ impl State {
         let key = self.keys.session(&call.label.session);
         let record = self.session_mut(&call.label.session);
         record.sum += call.whole();
-        if let Some(cap) = &mut record.cap {
-            cap.spent += call.against_ceilings();
-        }
         batch.put(key, record);
+        self.pool.lock().caps.post(batch, self.keys.project(), call);
     }
 }
 
 impl Ledger {
-    /// A process that launches again, as for a retry, goes on under the cap that it had.
     pub fn launch(&self, session: &str, launch: Launch) -> Result<Commit, StoreError> {
         let (mut state, mut batch) = (self.lock_to_change()?, Batch::default());
-        let is_alive =
-            |pid: u32| Pid::from_raw(pid.try_into().unwrap_or(0)).is_some_and(|pid| test_kill_process(pid).is_ok());
+        let member = (if launch.generated { "" } else { self.keys.project() }.to_owned(), session.to_owned());
+        self.pool.lock().caps.launch(&mut batch, member, &launch, self.clock.now());
         let record = state.session_mut(session);
-        let standing = record.cap.filter(|cap| is_alive(cap.owner));
-        record.cap = match (launch.cap, standing) {
-            (Some(amount), Some(cap)) if cap.owner == launch.pid => Some(Cap { amount, ..cap }),
-            (Some(amount), _) => Some(Cap { amount, spent: Sum::default(), owner: launch.pid }),
-            (None, standing) => standing,
-        };
         (record.program, record.generated) = (Some(launch.program), launch.generated);
         batch.put(self.keys.session(session), record);
         Ok(self.store.commit(batch))

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use forge_config::{Counts, Limit, Period};
+use forge_config::{Counts, Limit, Period, Setter};
 use forge_models::{Price, Tokens, Usd};
 use jiff::{SignedDuration, Timestamp, ZonedDateTime};
 
@@ -18,12 +18,14 @@ const HORIZON_DAYS: f64 = 3650.0;
 /// Whose ceiling it is.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Holder {
-    Project,
+    Project(Setter),
     /// The project in this folder, whose repository holds the one that asked.
-    Outer(String),
+    Outer(String, Setter),
     /// Of all projects together.
     User,
     Session,
+    /// The launch with this pid, whose agent started the session.
+    OuterSession(u32),
 }
 
 #[derive(Clone, Debug)]
@@ -87,10 +89,11 @@ impl Standing {
     /// Follows "the budget" or "the ceiling" in a message.
     pub(super) fn whose(&self) -> String {
         match &self.holder {
-            Holder::Project => String::new(),
-            Holder::Outer(path) => format!(" for {path}, which holds this repository,"),
+            Holder::Project(_) => String::new(),
+            Holder::Outer(path, _) => format!(" for {path}, which holds this repository,"),
             Holder::User => " for all your projects".into(),
             Holder::Session => " for this session".into(),
+            Holder::OuterSession(_) => " for the session that started this one".into(),
         }
     }
 
@@ -110,15 +113,25 @@ impl Standing {
             figures += &format!("; unpriced models count as {guessed} more, at {}", Price::GUESS_IN_WORDS);
         }
         let (raise, reset) = match self.holder {
-            Holder::Project => {
+            Holder::Project(Setter::EachProject) => (
+                "Raise project_budget_ceiling with `forgectl budget set USD --each-project`",
+                ", or run `forgectl budget reset`",
+            ),
+            Holder::Project(Setter::ProjectFile) => (
+                "Raise budget_ceiling in the project's preferences, as `forgectl budget set USD` does",
+                ", or run `forgectl budget reset`",
+            ),
+            Holder::Project(Setter::Command) => {
                 ("Raise budget_ceiling with `forgectl budget set USD`", ", or run `forgectl budget reset`")
             }
-            Holder::Outer(_) => ("Raise budget_ceiling in that project", ", or run `forgectl budget reset` there"),
+            Holder::Outer(..) => ("Raise budget_ceiling in that project", ", or run `forgectl budget reset` there"),
             Holder::User => (
                 "Raise your own budget_ceiling with `forgectl budget set USD --user`",
                 ", or run `forgectl budget reset --all`",
             ),
-            Holder::Session => ("Start the agent again with a higher --budget, or with none", ""),
+            Holder::Session | Holder::OuterSession(_) => {
+                ("Start the agent again with a higher --budget, or with none", "")
+            }
         };
         format!("{why} ({figures}). {raise}{}", if self.counted() > Usd::ZERO { reset } else { "" })
     }
@@ -163,7 +176,7 @@ mod tests {
         let now: ZonedDateTime = "2027-04-11T00:00[UTC]".parse().unwrap();
         let pace = |ceiling| {
             let limit = Limit { ceiling: Some(Usd::from_dollars(ceiling)), period: Period::Month, ..Limit::default() };
-            let mut standing = Standing::new(Holder::Project, limit, dollars(50.0));
+            let mut standing = Standing::new(Holder::User, limit, dollars(50.0));
             let recent = [("2027-04-07T09:00Z", 30.0), ("2027-04-09T09:00Z", 10.0)];
             let during = |_| recent.map(|(at, spent)| (at.parse().unwrap(), dollars(spent))).to_vec();
             standing.set_pace(during, around(Period::Month, now.timestamp(), now.time_zone()), &now);

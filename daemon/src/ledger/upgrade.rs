@@ -6,9 +6,9 @@ use forge_context::Levers;
 use forge_models::{Tokens, Usd};
 use serde::Deserialize;
 
-use super::session::Cap;
+use super::cap::Cap;
 use super::{SessionRecord, State, Sum};
-use crate::store::{Batch, StoreError};
+use crate::store::{Batch, Keys, StoreError};
 
 #[derive(Deserialize)]
 struct OldSession {
@@ -41,12 +41,21 @@ impl State {
             let (saved, subscription_saved, saved_by) = (Usd::ZERO, Usd::ZERO, Levers::default());
             let sum = Sum { overstated: old.saved, saved, subscription_saved, saved_by, ..old };
             let tally = |(cost, guessed, unpriced)| Sum { cost, guessed, unpriced, ..Sum::default() };
+            // Only a launch that is still running needs its cap.
             let cap = cap.map(|OldCap { amount, spent: [billed, covered], owner }| Cap {
                 amount,
                 spent: tally(billed) + tally(covered).covered(true),
                 owner,
+                members: vec![(self.keys.project().to_owned(), key.last_part().to_owned())],
+                is_nested: false,
+                used_at: self.clock.now(),
             });
-            batch.put(key, &SessionRecord { sum, cap, ..rest });
+            if let Some(cap) = cap.filter(Cap::has_owner) {
+                let caps = &mut self.pool.lock().caps;
+                caps.0.push(cap);
+                batch.put(Keys::caps(), caps);
+            }
+            batch.put(key, &SessionRecord { sum, ..rest });
         }
         Ok(())
     }

@@ -72,10 +72,8 @@ impl Visit {
     }
 
     pub fn has_ceiling(&self) -> bool {
-        let (project, budget) = (&self.agent.project, self.agent.project.budget());
-        let all = project.ledger.lock().map(|state| state.spends(&budget, Some(&self.agent.session)));
-        let mut limits = all.into_iter().flatten().map(|standing| standing.limit).chain([budget.project]);
-        !self.speaker.off && limits.any(|limit| limit.ceiling.is_some() && limit.enforcement.refuses())
+        let project = &self.agent.project;
+        !self.speaker.off && project.ledger.can_refuse(&project.budget(), &self.agent.session)
     }
 
     /// What the ledger holds for the session.

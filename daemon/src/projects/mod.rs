@@ -46,8 +46,7 @@ pub struct Projects {
     pub ledgers: Arc<Ledgers>,
     store: Arc<Store>,
     prices: Prices,
-    /// Holds the user's own preferences.
-    config_dir: PathBuf,
+    home: Home,
     user_home: Option<PathBuf>,
     registry: Registry,
     /// By the project's key.
@@ -61,7 +60,7 @@ impl Projects {
             ledgers: Arc::new(Ledgers::new(store, clock)),
             store: Arc::clone(store),
             prices: prices.clone(),
-            config_dir: home.config_dir().to_owned(),
+            home: home.clone(),
             user_home: etcetera::home_dir().ok(),
             registry: Registry::default(),
             records: Mutex::default(),
@@ -109,7 +108,7 @@ impl Projects {
             return Arc::clone(project);
         }
         let outer = locate_outer(&location, self.user_home.as_deref()).map(|outer| self.project_at(outer));
-        let new = Arc::new(Project::new(&location, &self.config_dir, &self.prices, records.clone(), outer));
+        let new = Arc::new(Project::new(&location, &self.home, &self.prices, records.clone(), outer));
         let (checkout, mut batch) = (Keys::checkout(&location.root), Batch::default());
         if self.store.get::<String>(&checkout).is_ok_and(|known| known.as_deref() != Some(new.key())) {
             batch.put(checkout, &new.key());

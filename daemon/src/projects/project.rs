@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use forge_api::Home;
 use forge_config::Budget;
 use forge_models::Prices;
 use forge_sf::{Location, SfDir, metrics, sf_history};
@@ -29,6 +30,8 @@ pub struct Project {
     /// The main checkout's, whose preferences a worktree with none of its own uses.
     main_sf: SfDir,
     pub(super) config_dir: PathBuf,
+    /// Holds the ceiling that `budget set` gave it, out of the reach of `git clean` and of the project's own files.
+    pub(super) ceiling_dir: PathBuf,
     prices: Prices,
     settings: Mutex<Arc<Settings>>,
     /// The files as they were when they were last read.
@@ -40,7 +43,7 @@ pub struct Project {
 
 #[derive(Clone, Copy, PartialEq)]
 struct Seen {
-    preferences: [[Stamp; 2]; 2],
+    preferences: [[Stamp; 2]; 3],
     metrics: Stamp,
     history: Stamp,
     store_works: bool,
@@ -48,22 +51,27 @@ struct Seen {
 
 #[derive(Default)]
 struct Loaded {
-    /// The user's and the project's.
-    layers: Option<[LayerFile; 2]>,
+    /// The user's, the project's, and that of `budget set`.
+    layers: Option<[LayerFile; 3]>,
     /// Of the metrics file whose units are all booked.
     metrics: Stamp,
+}
+
+pub(super) fn ceiling_dir(home: &Home, project: &str) -> PathBuf {
+    home.data_dir().join("ceilings").join(project)
 }
 
 impl Project {
     pub(super) fn new(
         location: &Location,
-        config_dir: &Path,
+        home: &Home,
         prices: &Prices,
         Records { ledger, learning, events }: Records,
         outer: Option<Arc<Self>>,
     ) -> Self {
         let sf = SfDir::new(&location.root);
         Self {
+            ceiling_dir: ceiling_dir(home, ledger.keys.project()),
             history_file: HistoryFile::new(sf.clone(), &learning, &ledger.clock),
             ledger,
             learning,
@@ -72,9 +80,9 @@ impl Project {
             outer,
             sf,
             main_sf: SfDir::new(&location.identity),
-            config_dir: config_dir.to_owned(),
+            config_dir: home.config_dir().to_owned(),
             prices: prices.clone(),
-            settings: Mutex::new(Arc::new(Settings::of(&LayerFile::default(), &LayerFile::default(), prices))),
+            settings: Mutex::new(Arc::new(Settings::of(&Default::default(), prices))),
             seen: Mutex::default(),
             loaded: Mutex::default(),
             metrics_warnings: Mutex::default(),
@@ -164,7 +172,7 @@ impl Project {
 
     fn look(&self) -> Seen {
         Seen {
-            preferences: [&self.config_dir, self.preferences_dir().path()].map(settings::stamps),
+            preferences: [&self.config_dir, self.preferences_dir().path(), &self.ceiling_dir].map(settings::stamps),
             metrics: Stamp::of(self.sf.path().join(metrics::FILE)),
             history: Stamp::of(self.sf.path().join(sf_history::FILE)),
             store_works: self.ledger.store.failure().is_none(),
@@ -173,17 +181,18 @@ impl Project {
 
     fn reload_preferences(&self, loaded: &mut Loaded) {
         let (store, sf) = (&self.ledger.store, &self.preferences_dir());
-        let [mut user, mut project] = loaded.layers.clone().unwrap_or_default();
+        let [mut user, mut project, mut command] = loaded.layers.clone().unwrap_or_default();
         user.reload(&self.config_dir, store, || forge_config::read_user(&self.config_dir));
         if self.root().exists() || !project.keep(self.root(), store) {
             project.reload(sf.path(), store, || forge_config::read_project(sf));
         }
-        let (old_budget, settings) = (self.budget(), Arc::new(Settings::of(&user, &project, &self.prices)));
+        command.reload(&self.ceiling_dir, store, || forge_config::read_user(&self.ceiling_dir));
+        let layers = [user, project, command];
+        let (old_budget, settings) = (self.budget(), Arc::new(Settings::of(&layers, &self.prices)));
         self.ledger.configure(self.root(), settings.preferences.budget, settings.preferences.alert_command.clone());
         *self.settings.lock() = settings;
 
-        let layers = [user, project];
-        let changes = loaded.layers.iter().flatten().zip(&layers).zip([&self.config_dir, sf.path()]);
+        let changes = loaded.layers.iter().flatten().zip(&layers).zip([&self.config_dir, sf.path(), &self.ceiling_dir]);
         for ((_, new), folder) in changes.filter(|((old, new), _)| old != new) {
             match &new.error {
                 Some(error) => self.events.send(Kind::PreferencesError, error.clone()),

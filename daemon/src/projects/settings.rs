@@ -30,8 +30,8 @@ pub struct Settings {
 }
 
 impl Settings {
-    pub(super) fn of(user: &LayerFile, project: &LayerFile, prices: &Prices) -> Self {
-        let resolved = forge_config::resolve(&user.layer, &project.layer);
+    pub(super) fn of([user, project, command]: &[LayerFile; 3], prices: &Prices) -> Self {
+        let resolved = forge_config::Resolved::with_ceiling(&user.layer, &project.layer, &command.layer);
         Self {
             catalog: Catalog::new(resolved.preferences.overrides.clone()).with_prices(prices.clone()),
             preferences: resolved.preferences,
@@ -39,8 +39,8 @@ impl Settings {
             project: project.layer.clone(),
             entries: resolved.entries,
             warnings: resolved.warnings,
-            errors: [user, project].into_iter().filter_map(|file| file.error.clone()).collect(),
-            ceiling_error: [user, project].into_iter().find_map(|file| file.ceiling_error.clone()),
+            errors: [user, project, command].into_iter().filter_map(|file| file.error.clone()).collect(),
+            ceiling_error: [user, project, command].into_iter().find_map(|file| file.ceiling_error.clone()),
         }
     }
 

@@ -7,7 +7,7 @@ use forge_api::v1::{
     Budget, GetBudgetRequest, GetQuotaRequest, GetReportRequest, Pace, Quota, QuotaWindow, Report, ResetBudgetRequest,
     SetBudgetReply, SetBudgetRequest, Spend, TokenCounts,
 };
-use forge_config::{Counts, Enforcement, Period};
+use forge_config::{Counts, Enforcement, Period, Setter};
 use forge_models::{Tokens, Usage, Usd};
 use jiff::Timestamp;
 use tonic::{Request, Response};
@@ -36,10 +36,18 @@ impl Ledger for Api {
             counts: word(ask.counts, Counts::parse, Counts::WORDS)?,
         };
         self.in_project(ask.scope, move |_, project, session| {
-            let file = project.set_ceiling(&ceiling)?.display().to_string();
+            let (limit, file) = project.set_ceiling(&ceiling)?;
             let mut budget = budget_of(project, &session)?;
             budget.warnings.extend(project.settings().warnings.iter().filter(|text| text.contains("budget_")).cloned());
-            Ok(SetBudgetReply { file, budget: Some(budget) })
+            let is_held = project.budget().own().iter().any(|(_, own)| *own == limit) || limit == project.budget().user;
+            if limit.ceiling.is_some() && !is_held {
+                budget.warnings.push("another ceiling is tighter here, and still holds".into());
+            }
+            Ok(SetBudgetReply {
+                file: file.display().to_string(),
+                budget: Some(budget),
+                counts: limit.counts.to_string(),
+            })
         })
         .await
     }
@@ -114,7 +122,7 @@ pub fn budget(state: &State, limits: &forge_config::Budget, session: Option<&str
     let mut all = state.standings(limits, session).into_iter().map(standing);
     let (own, others) = (all.next().unwrap_or_default(), all.collect::<Vec<_>>());
     let remaining_usd = others.iter().chain([&own]).filter_map(|one| one.remaining_usd).reduce(f64::min);
-    Budget { remaining_usd, inherited: own.ceiling_usd.is_some() && limits.own().is_none(), others, ..own }
+    Budget { remaining_usd, inherited: own.ceiling_usd.is_some() && limits.own().is_empty(), others, ..own }
 }
 
 fn standing(standing: Standing) -> Budget {
@@ -139,17 +147,23 @@ fn standing(standing: Standing) -> Budget {
             reached_at: time(pace.reached_at),
         }),
         holder: holder_name(&standing.holder).into(),
-        project: if let Holder::Outer(path) = standing.holder { Some(path) } else { None },
+        set_by: match standing.holder {
+            Holder::Project(Setter::ProjectFile) | Holder::Outer(_, Setter::ProjectFile) => "project_file",
+            Holder::Project(Setter::EachProject) | Holder::Outer(_, Setter::EachProject) => "each_project",
+            _ => "user",
+        }
+        .into(),
+        project: if let Holder::Outer(path, _) = standing.holder { Some(path) } else { None },
         ..Budget::default()
     }
 }
 
 pub fn holder_name(holder: &Holder) -> &'static str {
     match holder {
-        Holder::Project => "project",
-        Holder::Outer(_) => "outer",
+        Holder::Project(_) => "project",
+        Holder::Outer(..) => "outer",
         Holder::User => "user",
-        Holder::Session => "session",
+        Holder::Session | Holder::OuterSession(_) => "session",
     }
 }
 

@@ -15,11 +15,12 @@ use crate::sessions::{self, Mark, StatusLine, Summary};
 #[tonic::async_trait]
 impl Sessions for Api {
     async fn begin_session(&self, request: Request<BeginSessionRequest>) -> Reply<SessionMark> {
-        let BeginSessionRequest { scope, program, generated_name, budget_usd, pid } = request.into_inner();
+        let BeginSessionRequest { scope, program, generated_name, budget_usd, pid, outer_pids } = request.into_inner();
         let (project, session) = self.scope(scope).await?;
         sessions::check_name(&program)?;
         let cap = budget_usd.map(Usd::checked).transpose().map_err(Error::from)?;
-        let written = project.ledger.launch(&session, Launch { program, generated: generated_name, cap, pid });
+        let written =
+            project.ledger.launch(&session, Launch { program, generated: generated_name, cap, pid, outer_pids });
         // Only a cap is worth the wait for the disk, or a refusal while the store is down.
         if cap.is_some() {
             written.map_err(Error::from)?.await.map_err(Error::from)?;

@@ -21,6 +21,11 @@ impl Keys {
         Key::new("term")
     }
 
+    /// The ceilings on launches.
+    pub fn caps() -> Key {
+        Key::new("caps")
+    }
+
     /// Every subscription's windows.
     pub fn quota() -> Key {
         Key::new("quota")

@@ -95,32 +95,33 @@ fn another_profile_changes_only_the_defaults() {
 #[test]
 fn a_project_cannot_loosen_the_users_budget() {
     let loose = "budget_ceiling: 100\nbudget_period: day\nbudget_enforcement: warn";
-    let resolved = merged("budget_ceiling: 10", loose);
-    assert_eq!(resolved.preferences.budget.project, budget(10.0, Period::Total, Enforcement::Pause));
-    assert_eq!(resolved.warnings.len(), 3, "{:?}", resolved.warnings);
-    assert_eq!(
-        merged("budget_ceiling: 10", "budget_ceiling: null").preferences.budget.ceiling,
-        Some(Usd::from_dollars(10.0))
-    );
-    assert_eq!(
-        merged("budget_enforcement: halt", loose).preferences.budget.project,
-        budget(100.0, Period::Day, Enforcement::Halt)
-    );
+    for project in [loose, "budget_enforcement: warn", "budget_ceiling: null\nbudget_period: day"] {
+        let resolved = merged("budget_ceiling: 10", project);
+        assert_eq!(*resolved.preferences.budget, budget(10.0, Period::Total, Enforcement::Pause));
+        assert_eq!((resolved.preferences.budget.own().len(), resolved.warnings.len()), (0, 1), "{project}");
+        assert_eq!(entry(&resolved, "budget_ceiling"), (json!(10.0), Source::User));
+    }
 }
 
 #[test]
-fn a_lower_ceiling_does_not_buy_a_shorter_period() {
-    let resolved = merged("budget_ceiling: 10\nbudget_period: month", "budget_ceiling: 9\nbudget_period: day");
-    assert_eq!(resolved.preferences.budget.project, budget(9.0, Period::Month, Enforcement::Pause));
-}
-
-#[test]
-fn a_project_may_tighten_the_users_budget() {
-    let user = "budget_ceiling: 10\nbudget_period: day\nbudget_enforcement: warn";
-    let resolved = merged(user, "budget_ceiling: 5\nbudget_period: month\nbudget_enforcement: halt");
-    assert_eq!(resolved.preferences.budget.project, budget(5.0, Period::Month, Enforcement::Halt));
+fn each_ceiling_keeps_its_own_words() {
+    let user = "budget_ceiling: 200\nbudget_period: month\nbudget_enforcement: warn\nproject_budget_ceiling: 10\nproject_budget_period: day";
+    let resolved = merged(user, "budget_ceiling: 50");
+    assert_eq!(resolved.preferences.budget.user, budget(200.0, Period::Month, Enforcement::Warn));
+    let each = (Setter::EachProject, budget(10.0, Period::Day, Enforcement::Warn));
+    assert_eq!(
+        resolved.preferences.budget.own(),
+        [each, (Setter::ProjectFile, budget(50.0, Period::Total, Enforcement::Pause))]
+    );
     assert_eq!(resolved.warnings, [""; 0]);
-    assert!(merged(user, "budget_period: total").warnings[0].contains("applies to your own `budget_ceiling`"));
+}
+
+#[test]
+fn the_users_words_with_no_ceiling_are_defaults() {
+    let own = *merged("budget_enforcement: warn\nbudget_period: day", "budget_ceiling: 5\nbudget_period: week")
+        .preferences
+        .budget;
+    assert_eq!(own, budget(5.0, Period::Week, Enforcement::Warn));
 }
 
 #[test]
@@ -157,15 +158,4 @@ fn shares_that_add_up_to_too_much_get_a_warning() {
 fn a_stored_layer_reads_back_the_same() {
     let original = layer(&frontmatter("budget_ceiling: 0.07\ntoken_profil: x\nmodels: {planning: [a, b]}"));
     assert_eq!(serde_json::from_str::<Layer>(&serde_json::to_string(&original).unwrap()).unwrap(), original);
-}
-
-#[test]
-fn the_users_ceiling_stays_whole_for_all_projects_while_one_tightens_its_own() {
-    let user = "budget_ceiling: 300\nproject_budget_ceiling: 40\nbudget_period: week\nbudget_counts: billed";
-    let all = Limit { counts: Counts::Billed, ..budget(300.0, Period::Week, Enforcement::Pause) };
-    let tightened = merged(user, "budget_ceiling: 5\nbudget_period: month\nbudget_counts: all").preferences.budget;
-    assert_eq!((tightened.user, tightened.own()), (all, Some(budget(5.0, Period::Month, Enforcement::Pause))));
-    assert_eq!(merged(user, "budget_ceiling: 50").preferences.budget.ceiling, Some(Usd::from_dollars(40.0)));
-    assert_eq!(merged("budget_ceiling: 300", "").preferences.budget.own(), None);
-    assert_eq!(merged("project_budget_ceiling: 40", "budget_counts: billed").preferences.budget.counts, Counts::All);
 }

@@ -23,7 +23,7 @@ proptest! {
         let project = Layer::parse("P.md", &text).unwrap_or_else(|error| error.readable());
         let (own, merged) = (resolve(&user, &Layer::default()).preferences.budget, resolve(&user, &project).preferences.budget);
         prop_assert!(merged.ceiling.is_some() && merged.ceiling <= own.ceiling);
-        prop_assert!(merged.period >= own.period && merged.enforcement >= own.enforcement);
+        prop_assert!(merged.user == own.user && merged.refuses());
     }
 
     #[test]

@@ -1,0 +1,122 @@
+//! The ceilings that a project's [`Budget`] holds. Each is a whole [`Limit`] from one place, and work must fit under all.
+
+use std::ops::Deref;
+
+use forge_models::Usd;
+use serde_json::Value;
+
+use crate::Layer;
+use crate::settings::{Counts, Enforcement, Period};
+
+/// The keys of a limit's amount, period, enforcement and what it counts.
+pub type LimitKeys = [&'static str; 4];
+pub const LIMIT: LimitKeys = ["budget_ceiling", "budget_period", "budget_enforcement", "budget_counts"];
+pub const EACH_PROJECT: LimitKeys =
+    ["project_budget_ceiling", "project_budget_period", "project_budget_enforcement", "project_budget_counts"];
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Limit {
+    pub ceiling: Option<Usd>,
+    pub period: Period,
+    pub enforcement: Enforcement,
+    pub counts: Counts,
+}
+
+/// Where a ceiling on one project comes from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Setter {
+    /// `budget set`, which keeps it outside the project's folder.
+    Command,
+    ProjectFile,
+    /// The user's file, for each project.
+    EachProject,
+}
+
+/// It reads as its lowest ceiling.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Budget {
+    /// Of all projects together.
+    pub user: Limit,
+    pub command: Limit,
+    pub file: Limit,
+    pub each: Limit,
+}
+
+impl Default for Limit {
+    fn default() -> Self {
+        Self { ceiling: None, period: Period::Total, enforcement: Enforcement::Pause, counts: Counts::All }
+    }
+}
+
+impl Limit {
+    /// A word that the layer lacks is as in `usual`.
+    fn of(layer: &Layer, [ceiling, period, enforcement, counts]: LimitKeys, usual: Self) -> Self {
+        let word = |key| layer.settings.get(key).and_then(Value::as_str).unwrap_or_default();
+        Self {
+            ceiling: layer.settings.get(ceiling).and_then(Value::as_f64).map(Usd::from_dollars),
+            period: Period::parse(word(period)).unwrap_or(usual.period),
+            enforcement: Enforcement::parse(word(enforcement)).unwrap_or(usual.enforcement),
+            counts: Counts::parse(word(counts)).unwrap_or(usual.counts),
+        }
+    }
+
+    /// In the order of its keys.
+    pub fn values(&self) -> [Value; 4] {
+        let [period, enforcement, counts] = [self.period.as_str(), self.enforcement.as_str(), self.counts.as_str()];
+        [self.ceiling.map(Usd::dollars).into(), period.into(), enforcement.into(), counts.into()]
+    }
+
+    pub fn refuses(&self) -> bool {
+        self.ceiling.is_some() && self.enforcement.refuses()
+    }
+
+    /// Whether all that fits under this one fits under the other.
+    pub(crate) fn implies(&self, other: &Self) -> bool {
+        // A week can lie in two months.
+        let spans = self.period >= other.period && (self.period, other.period) != (Period::Month, Period::Week);
+        self.ceiling.zip(other.ceiling).is_some_and(|(own, others)| own <= others)
+            && spans
+            && self.counts >= other.counts
+            && (self.refuses() || !other.refuses())
+    }
+}
+
+impl Budget {
+    /// Words that stand in the user's file with no `budget_ceiling` are the defaults of the other ceilings.
+    pub(crate) fn of(user: &Layer, project: &Layer, command: &Layer) -> Self {
+        let mine = Limit::of(user, LIMIT, Limit::default());
+        let usual = if mine.ceiling.is_none() { mine } else { Limit::default() };
+        let [command, file] = [command, project].map(|layer| Limit::of(layer, LIMIT, usual));
+        Self { user: mine, command, file, each: Limit::of(user, EACH_PROJECT, mine) }
+    }
+
+    fn all(&self) -> [&Limit; 4] {
+        [&self.user, &self.command, &self.file, &self.each]
+    }
+
+    /// The ceilings on the project alone, the lowest first, without those that another makes idle.
+    pub fn own(&self) -> Vec<(Setter, Limit)> {
+        let all = self.all();
+        let is_idle =
+            |at: usize| (0..all.len()).any(|by| all[by].implies(all[at]) && (by < at || !all[at].implies(all[by])));
+        let places = [Setter::Command, Setter::ProjectFile, Setter::EachProject].into_iter().zip(1..);
+        let set = places.filter(|(_, at)| all[*at].ceiling.is_some() && !is_idle(*at));
+        let mut own: Vec<_> = set.map(|(setter, at)| (setter, *all[at])).collect();
+        own.sort_by_key(|(_, limit)| limit.ceiling);
+        own
+    }
+
+    /// Whether any of its ceilings refuses work.
+    pub fn refuses(&self) -> bool {
+        self.all().into_iter().any(Limit::refuses)
+    }
+}
+
+impl Deref for Budget {
+    type Target = Limit;
+
+    fn deref(&self) -> &Limit {
+        let set = self.all().into_iter().filter(|limit| limit.ceiling.is_some());
+        set.min_by_key(|limit| limit.ceiling).unwrap_or(&self.file)
+    }
+}
