@@ -18,6 +18,7 @@ use crate::projects::Projects;
 use crate::scheduler::Scheduler;
 use crate::sessions::Sessions;
 use crate::store::Store;
+use crate::transcripts::Transcripts;
 use crate::web::{Dashboard, Sources};
 
 pub struct Forge {
@@ -31,6 +32,7 @@ pub struct Forge {
     pub conversations: Arc<Conversations>,
     pub calls: Arc<Calls>,
     pub harnesses: Harnesses,
+    pub transcripts: Arc<Transcripts>,
     pub gateway: Arc<Gateway>,
     pub plugins: Plugins,
     pub dashboard: Dashboard,
@@ -52,7 +54,8 @@ impl Forge {
         let price_file = PriceFile::open(&home);
         let projects = Arc::new(Projects::new(&home, &store, &clock, &price_file.prices));
         let conversations = Arc::new(Conversations::new(&home, &store, &clock, &scheduler));
-        let calls = Arc::new(Calls::new(&home, &store, &clock, &scheduler, &conversations));
+        let calls = Arc::new(Calls::new(&home, &store, &clock, &scheduler, &conversations, &projects.ledgers));
+        let transcripts = Arc::new(Transcripts::new(&store, &clock, &projects, &sessions, &calls, &shutdown));
         let gateway = Arc::new(Gateway::new(&home, &clock, &projects, &sessions, &calls, &shutdown, &tasks));
         let sources = Sources::new(&clock, &store, &projects, &calls, &gateway);
         let dashboard = Dashboard::new(home.data_dir().join("dashboard"), sources, &shutdown, &tasks);
@@ -68,6 +71,7 @@ impl Forge {
             conversations,
             calls,
             harnesses: Harnesses::default(),
+            transcripts,
             gateway,
             plugins,
             dashboard,
@@ -87,6 +91,7 @@ impl Forge {
         self.conversations.sweep_soon(None);
         Arc::clone(&self.calls).sweep_after(Duration::ZERO);
         self.gateway.start();
+        self.tasks.spawn(Arc::clone(&self.transcripts).run());
         self.dashboard.start();
     }
 }

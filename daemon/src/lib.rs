@@ -13,6 +13,7 @@ mod rpc;
 mod forge;
 mod gateway;
 mod plugins;
+mod transcripts;
 mod web;
 
 // What those two share as HTTP servers.

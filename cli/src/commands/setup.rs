@@ -72,7 +72,7 @@ async fn apply(cx: &Cx, choices: &Choices) -> Result<Plan> {
         let mut following = FollowingClient::new(cx.channel().await?);
         for (agent, place) in folders::all()?.into_iter().filter(|(agent, _)| plan.agents.contains(agent)) {
             let paths = vec![place.to_string_lossy().into()];
-            following.start_following(FollowingRequest { agent: agent.into(), paths }).await?;
+            following.start_following(FollowingRequest { agent: agent.into(), paths, threshold_tokens: None }).await?;
         }
         Ok(())
     });
@@ -88,7 +88,7 @@ async fn undo(cx: &Cx) -> Result<ExitCode> {
         let stopped = patiently(async {
             let mut following = FollowingClient::new(cx.channel().await?);
             for (agent, _) in folders::all()? {
-                following.stop_following(FollowingRequest { agent: agent.into(), paths: Vec::new() }).await?;
+                following.stop_following(FollowingRequest { agent: agent.into(), ..Default::default() }).await?;
             }
             Ok(())
         });

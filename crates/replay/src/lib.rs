@@ -14,7 +14,9 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 pub use advice::Advice;
 pub use play::{Allowed, Breakdown, Money, Played, Player, RECORDING_MODEL};
 pub use tally::{AboveCap, Conversation, EFFORT_CAP, Logins, Size, Summary, Tally, Totals};
-pub use transcript::{Bookmark, Item, Limits, Mark, Reading, Record, Recorded, Said, Speaker, Thread, distinctive};
+pub use transcript::{
+    Bookmark, Item, Limits, Mark, Quota, Reading, Record, Recorded, Said, Speaker, Thread, Total, distinctive, identity,
+};
 
 /// Stands for a value within one run.
 fn fingerprint(value: impl Hash) -> u64 {

@@ -17,6 +17,7 @@ mod lives;
 mod prepare;
 mod settle;
 mod subagent;
+mod told;
 mod turn;
 
 use std::sync::Arc;
@@ -35,7 +36,7 @@ pub use prepare::{Outbound, parse};
 use crate::clock::Clock;
 use crate::conversations::{Conversations, Filed};
 use crate::error::{Error, blocking};
-use crate::ledger::{Charge, Reservation, unpriced_warning};
+use crate::ledger::{Charge, Ledgers, Once, Reservation, unpriced_warning};
 use crate::projects::Project;
 use crate::scheduler::{Scheduler, Timeline};
 use crate::sessions::{InFlight, Session};
@@ -52,6 +53,7 @@ const SWEEP_INTERVAL: Duration = Duration::from_secs(3600);
 /// What the calls of all projects share.
 pub struct Calls {
     pub journal: Journal,
+    pub once: Once,
     pub scheduler: Arc<Scheduler>,
     conversations: Arc<Conversations>,
     rejections: Rejections,
@@ -99,9 +101,11 @@ impl Calls {
         clock: &Clock,
         scheduler: &Arc<Scheduler>,
         conversations: &Arc<Conversations>,
+        ledgers: &Arc<Ledgers>,
     ) -> Self {
         Self {
             journal: Journal::new(&home.data_dir().join("calls.jsonl")),
+            once: Once::new(ledgers),
             scheduler: Arc::clone(scheduler),
             conversations: Arc::clone(conversations),
             rejections: Rejections::new(store, clock),
@@ -117,6 +121,9 @@ impl Calls {
 
     /// `call` holds what the way in knows. The project is the checkout that it comes from.
     pub fn begin(self: &Arc<Self>, project: Arc<Project>, session: Arc<Session>, mut call: Call) -> Flight {
+        if let Some(id) = session.agent_id.as_deref().filter(|_| call.lane != Lane::Transcript) {
+            self.once.meters(id);
+        }
         (call.id, call.project) = (self.clock.new_id(), project.key().to_owned());
         call.time = call.hints.time.unwrap_or_else(|| self.clock.now());
         call.origin.session.clone_from(&session.name);

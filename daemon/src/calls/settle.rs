@@ -91,12 +91,25 @@ impl Flight {
         if let Some(saved) = self.call.saved {
             (own.saved, own.saved_by) = (saved, self.call.saved_by);
         }
-        let total = Charge { usage: whole_usage, cost: whole_cost, ..own.clone() };
-        for other_model in charges {
-            drop(self.project.ledger.book(&self.project.budget(), &self.call.origin, &other_model, Batch::default()));
-        }
+        let mut total = Charge { usage: whole_usage, cost: whole_cost, ..own.clone() };
         own.routing_saved = self.book_turn(&total, &model, report.calls_tool, &mut batch);
-        let commit = self.book(&attempt, &own, batch);
+        total.routing_saved = own.routing_saved;
+        let charges: Vec<_> = [own].into_iter().chain(charges).collect();
+        // A transcript's call is an entry of its own, which its reader books.
+        let commit = if self.call.lane == Lane::Transcript {
+            self.calls.store.commit(batch)
+        } else {
+            self.meet_transcript(report, &charges);
+            for other_model in &charges[1..] {
+                drop(self.project.ledger.book(
+                    &self.project.budget(),
+                    &self.call.origin,
+                    other_model,
+                    Batch::default(),
+                ));
+            }
+            self.book(&attempt, &charges[0], batch)
+        };
 
         notices.iter().for_each(|notice| self.project.events.notice(notice));
         if let Some(counted) = self.counted.take().filter(|_| total.usage != Usage::default()) {

@@ -84,7 +84,7 @@ impl Charge {
         }
     }
 
-    fn entry(&self, origin: &Origin, clock: &Clock) -> Entry {
+    pub(super) fn entry(&self, origin: &Origin, clock: &Clock) -> Entry {
         let at = origin.at.unwrap_or_else(|| clock.now());
         let mut label = Label {
             run: origin.run.clone().unwrap_or_default(),

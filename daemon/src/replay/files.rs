@@ -27,7 +27,7 @@ pub fn problem(path: &Path, message: impl ToString) -> Problem {
 }
 
 /// The name's ending before that of any compression, in lower case.
-fn ending(path: &Path) -> Option<String> {
+pub fn ending(path: &Path) -> Option<String> {
     let name = path.file_name()?.to_string_lossy().trim().to_ascii_lowercase();
     name.trim_end_matches(".gz").trim_end_matches(".zst").rsplit_once('.').map(|(_, ending)| ending.to_owned())
 }

@@ -1,7 +1,7 @@
 //! Replaying transcripts. A [`Job`] plays its files side by side, adds them up in order, and writes nothing.
 
 mod files;
-mod opencode;
+pub mod opencode;
 mod shown;
 
 use std::{
@@ -23,7 +23,7 @@ use forge_replay::{Allowed, Played, Player, Reading, Summary, Tally, Totals};
 use jiff::{Timestamp, tz::TimeZone};
 use tokio_util::sync::CancellationToken;
 
-pub use self::files::Problem;
+pub use self::files::{Problem, ending};
 use self::files::{Source, problem};
 use crate::error::Error;
 
@@ -171,7 +171,11 @@ fn by_project(folders: BTreeMap<String, Totals>) -> BTreeMap<String, Totals> {
 }
 
 fn open(path: &Path) -> io::Result<Box<dyn Read>> {
-    Ok(if opencode::is_database(path) { Box::new(opencode::Store::open(path)?) } else { Box::new(File::open(path)?) })
+    Ok(if opencode::is_database(path) {
+        Box::new(opencode::Store::open(path, None)?)
+    } else {
+        Box::new(File::open(path)?)
+    })
 }
 
 /// Counts a file that has been read, and says what was wrong with it.

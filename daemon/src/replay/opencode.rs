@@ -5,22 +5,26 @@ use std::io::{self, Cursor, Read};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+use jiff::Timestamp;
 use percent_encoding::{NON_ALPHANUMERIC, percent_encode};
 use rusqlite::{Connection, OpenFlags};
 
 const MAGIC: &[u8; 16] = b"SQLite format 3\0";
 /// Each version has some of these.
 const SESSION_TABLES: [&str; 2] = ["session", "session_v2"];
+const MESSAGE_TABLES: [&str; 2] = ["message", "session_message"];
 const MESSAGE_QUERIES: [&str; 2] = [
     r#"SELECT '{"info":' || data || ',"parts":[' ||
            coalesce((SELECT group_concat(data ORDER BY id) FROM part WHERE message_id = message.id), '') || ']}'
-       FROM message WHERE session_id = ?1 ORDER BY time_created, id"#,
+       FROM message WHERE session_id = ?1 AND {changed} >= ?2 ORDER BY time_created, id"#,
     r#"SELECT '{"role":' || json_quote(type) || ',"info":' || data || '}'
-       FROM session_message WHERE session_id = ?1 AND type IN ('user', 'assistant', 'compaction') ORDER BY seq"#,
+       FROM session_message WHERE session_id = ?1 AND {changed} >= ?2 AND type IN ('user', 'assistant', 'compaction') ORDER BY seq"#,
 ];
 
 pub struct Store {
     database: Connection,
+    /// In Unix milliseconds.
+    since: i64,
     /// The id and the `info` of those still to be read, the newest first.
     sessions: Vec<(String, String)>,
     lines: Cursor<Vec<u8>>,
@@ -32,8 +36,8 @@ pub fn is_database(path: &Path) -> bool {
 }
 
 impl Store {
-    /// Changes nothing, and works while opencode is running.
-    pub fn open(path: &Path) -> io::Result<Self> {
+    /// Changes nothing, and works while opencode is running. With `since`, it has only the messages changed from then on.
+    pub fn open(path: &Path, since: Option<Timestamp>) -> io::Result<Self> {
         let path = path.canonicalize()?;
         let mut log = path.clone().into_os_string();
         log.push("-wal");
@@ -42,21 +46,23 @@ impl Store {
         let uri = format!("file:{}?{mode}", percent_encode(path.as_os_str().as_bytes(), NON_ALPHANUMERIC));
         let flags = OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_URI;
         let database = Connection::open_with_flags(uri, flags).map_err(io::Error::other)?;
-        let mut sessions = sessions(&database).map_err(io::Error::other)?;
-        if sessions.is_empty() {
+        database.execute_batch("BEGIN").map_err(io::Error::other)?;
+        let (is_whole, since) = (since.is_none(), since.map_or(i64::MIN, |since| since.as_millisecond()));
+        let mut sessions = sessions(&database, since).map_err(io::Error::other)?;
+        if sessions.is_empty() && is_whole {
             return Err(io::Error::other("it is a database with no session of opencode's"));
         }
         sessions.reverse();
-        Ok(Self { database, sessions, lines: Cursor::default() })
+        Ok(Self { database, since, sessions, lines: Cursor::default() })
     }
 
     /// A session that is in both forms has been migrated, so the longer one holds all of it.
     fn messages(&self, session: &str) -> rusqlite::Result<Vec<Vec<u8>>> {
         let mut longest = Vec::new();
-        for (table, query) in ["message", "session_message"].into_iter().zip(MESSAGE_QUERIES) {
+        for (table, query) in MESSAGE_TABLES.into_iter().zip(MESSAGE_QUERIES) {
             if self.database.table_exists(None, table)? {
-                let mut query = self.database.prepare(query)?;
-                let rows = query.query_map([session], |row| Ok(row.get_ref(0)?.as_bytes()?.to_vec()))?;
+                let mut query = self.database.prepare(&query.replace("{changed}", changed(&self.database, table)?))?;
+                let rows = query.query_map((session, self.since), |row| Ok(row.get_ref(0)?.as_bytes()?.to_vec()))?;
                 longest = std::cmp::max_by_key(rows.collect::<Result<_, _>>()?, longest, Vec::len);
             }
         }
@@ -64,21 +70,40 @@ impl Store {
     }
 }
 
-/// The oldest first.
-fn sessions(database: &Connection) -> rusqlite::Result<Vec<(String, String)>> {
-    let mut selects = Vec::new();
+/// The column that tells when a message last changed.
+fn changed(database: &Connection, table: &str) -> rusqlite::Result<&'static str> {
+    let [updated, created] = ["time_updated", "time_created"].map(|column| database.column_exists(None, table, column));
+    Ok(if updated? {
+        "time_updated"
+    } else if created? {
+        "time_created"
+    } else {
+        "0"
+    })
+}
+
+/// Those with a message that has changed `since`, the oldest first.
+fn sessions(database: &Connection, since: i64) -> rusqlite::Result<Vec<(String, String)>> {
+    let (mut selects, mut active) = (Vec::new(), Vec::new());
+    for table in MESSAGE_TABLES {
+        if database.table_exists(None, table)? {
+            active.push(format!("SELECT session_id FROM {table} WHERE {} >= ?1", changed(database, table)?));
+        }
+    }
     for table in SESSION_TABLES {
         if database.table_exists(None, table)? {
             selects.push(format!("SELECT id, parent_id, directory, time_created FROM {table}"));
         }
     }
-    if selects.is_empty() {
+    if selects.is_empty() || active.is_empty() {
         return Ok(Vec::new());
     }
     let info = "'id', id, 'parentID', parent_id, 'directory', directory, 'time', json_object('created', time_created)";
-    let all = selects.join(" UNION ");
-    let query = format!("SELECT id, json_object({info}) FROM ({all}) GROUP BY id ORDER BY time_created, id");
-    database.prepare(&query)?.query_map([], |row| row.try_into())?.collect()
+    let (all, active) = (selects.join(" UNION "), active.join(" UNION "));
+    let query = format!(
+        "SELECT id, json_object({info}) FROM ({all}) WHERE id IN ({active}) GROUP BY id ORDER BY time_created, id"
+    );
+    database.prepare(&query)?.query_map([since], |row| row.try_into())?.collect()
 }
 
 impl Read for Store {

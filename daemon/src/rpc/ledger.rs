@@ -21,6 +21,7 @@ use crate::projects::{NewCeiling, Project, Whose};
 #[tonic::async_trait]
 impl Ledger for Api {
     async fn get_budget(&self, request: Request<GetBudgetRequest>) -> Reply<Budget> {
+        self.transcripts.catch_up(None).await;
         let (project, session) = self.scope(request.into_inner().scope).await?;
         Ok(Response::new(budget_of(&project, &session)?))
     }
@@ -53,6 +54,7 @@ impl Ledger for Api {
     }
 
     async fn reset_budget(&self, request: Request<ResetBudgetRequest>) -> Reply<Budget> {
+        self.transcripts.catch_up(None).await;
         let ResetBudgetRequest { scope, all } = request.into_inner();
         self.in_project(scope, move |forge, project, session| {
             forge.projects.ledgers.reset((!all).then_some(&project.ledger))?;
@@ -62,6 +64,7 @@ impl Ledger for Api {
     }
 
     async fn get_report(&self, request: Request<GetReportRequest>) -> Reply<Report> {
+        self.transcripts.catch_up(None).await;
         let mut ask = request.into_inner();
         self.in_project(ask.scope.take(), move |forge, project, session| {
             let (query, by) = (query(forge, project, session, &ask)?, word(ask.by, By::parse, By::WORDS)?);
@@ -93,6 +96,7 @@ impl Ledger for Api {
     }
 
     async fn get_quota(&self, _: Request<GetQuotaRequest>) -> Reply<Quota> {
+        self.transcripts.catch_up(None).await;
         let windows = self.projects.ledgers.quota.windows();
         Ok(Response::new(Quota { windows: windows.into_iter().map(quota_window).collect() }))
     }

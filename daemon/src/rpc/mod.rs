@@ -4,6 +4,7 @@ mod archive;
 mod budgets;
 mod compactions;
 mod daemon;
+mod following;
 mod gateway;
 mod history;
 mod json;
@@ -121,6 +122,7 @@ pub async fn serve(forge: Arc<Forge>, clients: impl Stream<Item = UnixStream> + 
         .add_service(v1::plugins_server::PluginsServer::new(api.clone()))
         .add_service(v1::archive_server::ArchiveServer::new(api.clone()))
         .add_service(v1::compactions_server::CompactionsServer::new(api.clone()))
+        .add_service(v1::following_server::FollowingServer::new(api.clone()))
         .add_service(v1::gateway_server::GatewayServer::new(api.clone()))
         .add_service(roomy!(v1::budgets_server::BudgetsServer::new(api.clone())))
         .add_service(roomy!(v1::pages_server::PagesServer::new(api.clone())))

@@ -39,6 +39,8 @@ pub(super) struct Line<'a> {
     pub forked_from: Option<IgnoredAny>,
     pub effort: Option<&'a RawValue>,
     pub credential: Option<&'a RawValue>,
+    pub model_usage: Option<&'a RawValue>,
+    pub start_time: Option<&'a RawValue>,
     pub data: Option<&'a RawValue>,
     // Codex
     pub payload: Option<&'a RawValue>,

@@ -28,8 +28,8 @@ use self::{
     json::Line,
     lines::{Lines, Next},
 };
-pub use bookmark::{Bookmark, Recorded};
-pub use claude::distinctive;
+pub use bookmark::{Bookmark, Quota, Recorded};
+pub use claude::{Total, distinctive};
 pub use codex::Limits;
 pub use said::{Mark, Said};
 pub use tree::{Item, Speaker};
@@ -48,6 +48,8 @@ pub struct Thread {
     pub session: String,
     /// The session that started it, for a sub-agent that has an id of its own.
     pub parent: Option<String>,
+    /// Claude Code's id for a sub-agent, which has its parent's session.
+    pub subagent_id: Option<String>,
     /// The folder that the agent worked in.
     pub folder: String,
     /// The start of the user's first prompt.
@@ -127,7 +129,7 @@ impl Call {
 }
 
 /// Stands for a call on every machine and in every version, since it is stored.
-fn identity(parts: impl Serialize) -> u64 {
+pub fn identity(parts: impl Serialize) -> u64 {
     let hash = blake3::hash(&serde_json::to_vec(&parts).unwrap_or_default());
     hash.as_bytes().first_chunk().copied().map_or(0, u64::from_le_bytes)
 }

@@ -1,6 +1,7 @@
 //! Claude Code's transcripts: a tree by `parentUuid`, with each block of a reply on a line of its own.
 
 mod reply;
+mod total;
 
 use std::{collections::HashSet, sync::Arc};
 
@@ -9,8 +10,8 @@ use forge_models::Tokens;
 use serde::{Deserialize, Serialize};
 use serde_json::Result;
 
-pub use self::reply::distinctive;
 use self::reply::{Message, Open};
+pub use self::{reply::distinctive, total::Total};
 use super::{
     File, Item, NodeId, Record, Speaker, Thread, entitle,
     json::{self, Line, Text, Word},
@@ -57,6 +58,8 @@ pub(super) struct Reader {
     open: Vec<Open>,
     /// `key`, `token` or `login`, in versions that say.
     credential: Option<String>,
+    #[serde(skip)]
+    pub total: Option<Total>,
 }
 
 impl Reader {
@@ -64,6 +67,8 @@ impl Reader {
     pub fn note(&mut self, line: &Line) {
         if line.kind() == "api-request-route" {
             self.credential = json::parse::<Word>(line.credential).ok().map(|credential| credential.to_string());
+        } else if line.kind() == "cost-state" {
+            self.total = Total::read(line, self.lanes.iter().map(|lane| &lane.thread));
         }
     }
 
@@ -146,7 +151,9 @@ impl Reader {
             }
             let folder = line.cwd.as_deref().unwrap_or_default().to_owned();
             let login = if self.credential.as_deref() == Some("key") { Login::Key } else { Login::Unknown };
-            let thread = Thread { subagent, login, ..file.thread("claude-code", session.to_owned(), folder) };
+            let subagent_id = subagent.then(|| agent.to_owned());
+            let thread =
+                Thread { subagent, subagent_id, login, ..file.thread("claude-code", session.to_owned(), folder) };
             self.lanes.push(Lane { thread: Arc::new(thread), tip: None });
             self.named.insert(&name, self.lanes.len() - 1);
             self.lanes.len() - 1

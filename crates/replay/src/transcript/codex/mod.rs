@@ -32,12 +32,12 @@ struct Open {
 
 #[derive(Default, Serialize, Deserialize)]
 pub(super) struct Reader {
-    thread: Option<Arc<Thread>>,
+    pub thread: Option<Arc<Thread>>,
     /// The time of the latest line, for as long as the lines may be a parent's.
     copying: Option<Timestamp>,
     /// It is known to start from another's history.
     inherits: bool,
-    model: String,
+    pub model: String,
     effort: Option<Effort>,
     /// As JSON.
     tier: Option<String>,
@@ -140,7 +140,7 @@ impl Reader {
     }
 
     fn on_plan(&self) -> Option<bool> {
-        self.limits.as_ref().map(|(_, limits)| limits.cover())
+        self.limits.as_ref().map(|(_, limits)| limits.has_plan() && !limits.is_overage())
     }
 
     fn is_copying(&self) -> bool {

@@ -75,6 +75,7 @@ impl Payload<'_> {
 pub struct Limits {
     /// Some models have a quota of their own.
     pub limit_id: Option<String>,
+    pub limit_name: Option<String>,
     pub primary: Option<Window>,
     pub secondary: Option<Window>,
     credits: Option<Credits>,
@@ -92,18 +93,22 @@ pub struct Window {
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 struct Credits {
     has_credits: Option<bool>,
+    unlimited: Option<bool>,
 }
 
 impl Limits {
-    pub fn has_credits(&self) -> bool {
-        self.credits.is_some_and(|credits| credits.has_credits == Some(true))
+    fn windows(&self) -> impl Iterator<Item = &Window> {
+        self.primary.iter().chain(&self.secondary)
     }
 
-    /// There is a plan, and no credits are being spent beyond it.
-    pub(super) fn cover(&self) -> bool {
-        let mut windows = self.primary.iter().chain(&self.secondary);
-        let has_plan = self.plan_type.is_some() || windows.clone().next().is_some();
-        has_plan && !(self.has_credits() && windows.any(|window| window.used_percent >= 100.0))
+    pub fn has_plan(&self) -> bool {
+        self.plan_type.is_some() || self.windows().next().is_some()
+    }
+
+    /// Credits are being spent beyond the plan.
+    pub fn is_overage(&self) -> bool {
+        let has_credits = self.credits.is_some_and(|its| its.has_credits == Some(true) || its.unlimited == Some(true));
+        has_credits && self.windows().map(|window| window.used_percent >= 100.0).max().unwrap_or(true)
     }
 }
 

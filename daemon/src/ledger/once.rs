@@ -1,0 +1,295 @@
+//! A call is booked [`Once`], whoever gives the first [`Telling`] of it.
+//!
+//! What the gateway or a plugin meters is always booked, since two of those are never one call. A transcript's call is an
+//! entry of its own, named by its identity. Once it is paired with a metered call, that entry holds only what the
+//! transcript adds, which is mostly nothing.
+
+use std::num::NonZeroUsize;
+use std::sync::Arc;
+
+use forge_config::Budget;
+use forge_models::{Tokens, Usage, Usd};
+use jiff::{SignedDuration, Timestamp};
+use lru::LruCache;
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+
+use super::{Charge, Entry, Ledger, Ledgers, Origin, State, Sum};
+use crate::store::{Batch, Key, Keys, Store, StoreError, Table};
+
+/// How far apart the two times of one call can be, where no session tells that it is one.
+const LONGEST_CALL: SignedDuration = SignedDuration::from_mins(20);
+/// A transcript's line comes within moments of the metered call, or never.
+const UNPAIRED_FOR: SignedDuration = SignedDuration::from_hours(24);
+const PLANS: usize = 64;
+const SESSIONS: NonZeroUsize = NonZeroUsize::new(1024).unwrap();
+const TOLD: &str = "transcript-call";
+const METERED: &str = "unpaired-metered";
+const READ: &str = "unpaired-read";
+
+/// What one source says of one call.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Telling {
+    /// Its id in the journal.
+    pub call: String,
+    pub at: Timestamp,
+    /// The agent's ids for the session and for the sub-agent. A client of the gateway may give none.
+    pub sessions: Vec<String>,
+    /// From an id of the reply that no other has.
+    pub distinctive: Option<u64>,
+    pub prompt: Tokens,
+    pub origin: Origin,
+    /// One for each model that ran.
+    pub charges: Vec<Charge>,
+    /// It knows of a surcharge, or of the provider's own figure.
+    pub has_extras: bool,
+}
+
+/// A call that has been read from a transcript.
+#[derive(Serialize, Deserialize)]
+struct Told {
+    project: String,
+    read: Telling,
+    metered: Option<Telling>,
+}
+
+/// What a reading does to a call.
+pub struct Change<'a> {
+    pub earlier: Option<Telling>,
+    pub now: &'a mut Telling,
+    /// It is the first, or says more than the earlier one.
+    pub is_news: bool,
+    /// The gateway or a plugin has told of the call, or is about to.
+    pub is_metered: bool,
+}
+
+pub struct Once {
+    ledgers: Arc<Ledgers>,
+    /// By agent and family of models, whether a subscription covered the last call that showed it.
+    plans: Table<bool>,
+    metering: Mutex<LruCache<String, ()>>,
+    /// Held from looking for a call's pair until the result is committed.
+    pairing: Mutex<()>,
+}
+
+fn told_key(identity: u64) -> Key {
+    Key::new(TOLD).with(format!("{identity:016x}"))
+}
+
+fn entry_id(identity: u64, line: usize) -> String {
+    if line == 0 { format!("call-{identity:016x}") } else { format!("call-{identity:016x}-{line}") }
+}
+
+/// The rows under it are a metered call's [`Telling`], or the time and the identity of one that was read.
+fn unpaired(source: &str, prompt: Tokens) -> Key {
+    Key::new(source).with(prompt.0.to_string())
+}
+
+impl Telling {
+    /// Of two with prompts of one size.
+    fn may_be(&self, other: &Self) -> bool {
+        match (self.distinctive, other.distinctive) {
+            (Some(own), Some(its)) => own == its,
+            _ if self.sessions.is_empty() || other.sessions.is_empty() => {
+                self.at.duration_since(other.at).abs() < LONGEST_CALL
+            }
+            _ => self.sessions.iter().any(|id| other.sessions.contains(id)),
+        }
+    }
+
+    fn fullness(&self) -> (Tokens, bool) {
+        (self.charges.iter().map(|charge| charge.usage).sum::<Usage>().total(), self.has_extras)
+    }
+
+    /// What it saved stays as it was.
+    fn take_figures(&mut self, mut fuller: Self) {
+        for (new, old) in fuller.charges.iter_mut().zip(&self.charges) {
+            *new = Charge { model: new.model.clone(), usage: new.usage, cost: new.cost, ..old.clone() };
+        }
+        (self.prompt, self.charges, self.has_extras) = (fuller.prompt, fuller.charges, fuller.has_extras);
+    }
+
+    /// Sub-agents that start side by side can have prompts of one size, so the nearest in all is taken.
+    fn distance(&self, other: &Self) -> (u64, SignedDuration) {
+        (self.fullness().0.0.abs_diff(other.fullness().0.0), self.at.duration_since(other.at).abs())
+    }
+}
+
+impl Told {
+    fn entries(&self, ledger: &Ledger) -> Vec<Entry> {
+        let Self { read, metered, .. } = self;
+        let Some(metered) = metered else {
+            return read.charges.iter().map(|charge| charge.entry(&read.origin, &ledger.clock)).collect();
+        };
+        let origin = Origin { run: None, at: read.origin.at, ..metered.origin.clone() };
+        let excess = |(line, charge): (usize, &Charge)| {
+            let booked =
+                metered.charges.get(line).cloned().unwrap_or(Charge { cost: Some(Usd::ZERO), ..Charge::default() });
+            let mut entry = Charge { model: charge.model.clone(), ..Charge::default() }.entry(&origin, &ledger.clock);
+            let [whole, part] = [charge, &booked].map(|charge| Sum::single(charge.usage, charge.cost));
+            entry.label.model = Some(booked.model).filter(|model| !model.is_empty()).unwrap_or(entry.label.model);
+            entry.sum = if read.fullness() > metered.fullness() { whole - part } else { Sum::default() };
+            Entry { duplicate: true, ..entry }
+        };
+        read.charges.iter().enumerate().map(excess).collect()
+    }
+}
+
+impl Once {
+    pub fn new(ledgers: &Arc<Ledgers>) -> Self {
+        let plans = Table::new(&ledgers.store, &ledgers.clock, "on-plan", PLANS, PLANS);
+        Self {
+            ledgers: Arc::clone(ledgers),
+            plans,
+            metering: Mutex::new(LruCache::new(SESSIONS)),
+            pairing: Mutex::default(),
+        }
+    }
+
+    /// Where the places that are followed are stored.
+    pub fn followed() -> Key {
+        Key::new("followed")
+    }
+
+    fn store(&self) -> &Store {
+        &self.ledgers.store
+    }
+
+    /// Takes back what a transcript has booked of this call, or else remembers it for when one tells of it. The caller
+    /// books it. Nothing is kept while no transcripts are followed.
+    pub fn metered(&self, telling: impl FnOnce() -> Telling) -> Result<(), StoreError> {
+        if self.store().get_bytes(&Self::followed())?.is_none() {
+            return Ok(());
+        }
+        let (_alone, metered, mut batch) = (self.pairing.lock(), telling(), Batch::default());
+        self.on_plan(&mut batch, &metered, Some(metered.origin.subscription));
+        let mut candidates = Vec::new();
+        for row in self.store().scan::<(Timestamp, u64)>(&unpaired(READ, metered.prompt)) {
+            let (key, (_, identity)) = row?;
+            let told = self.store().get::<Told>(&told_key(identity))?.filter(|told| told.read.may_be(&metered));
+            candidates.extend(told.map(|told| (key, identity, told)));
+        }
+        match candidates.into_iter().min_by_key(|(_, _, told)| told.read.distance(&metered)) {
+            Some((key, identity, told)) => {
+                batch.delete(key);
+                self.restate(identity, &Told { metered: Some(metered), ..told }, None, batch)
+            }
+            None => {
+                batch.put(unpaired(METERED, metered.prompt).with(&metered.call), &metered);
+                drop(self.store().commit(batch));
+                Ok(())
+            }
+        }
+    }
+
+    /// Books a transcript's call, or what is new of it. `on_plan` is what the transcript shows. `also` sees the change
+    /// before it is booked, and its writes land with it.
+    pub fn read(
+        &self,
+        (ledger, budget): (&Ledger, &Budget),
+        identity: u64,
+        read: Telling,
+        on_plan: Option<bool>,
+        also: impl FnOnce(Change<'_>, &mut Batch),
+    ) -> Result<(), StoreError> {
+        let (_alone, mut batch) = (self.pairing.lock(), Batch::default());
+        let awaiting = |prompt| unpaired(READ, prompt).with(identity.to_string());
+        let (known, project) = (self.store().get::<Told>(&told_key(identity))?, ledger.keys.project());
+        let earlier = known.as_ref().map(|told| told.read.clone());
+        let mut told = known.unwrap_or_else(|| Told { project: project.to_owned(), read: read.clone(), metered: None });
+        let on_plan = on_plan.or(earlier.as_ref().map(|earlier| earlier.origin.subscription));
+        told.read.origin.subscription = self.on_plan(&mut batch, &read, on_plan);
+        if read.fullness() > told.read.fullness() {
+            batch.delete(awaiting(told.read.prompt));
+            told.read.take_figures(read);
+        }
+        let state = |telling: &Telling| (telling.fullness(), telling.origin.subscription);
+        let is_news = earlier.as_ref().is_none_or(|earlier| state(earlier) != state(&told.read));
+        if is_news && told.metered.is_none() {
+            let rows: Vec<(Key, Telling)> =
+                self.store().scan(&unpaired(METERED, told.read.prompt)).collect::<Result<_, _>>()?;
+            let candidates = rows.into_iter().filter(|(_, metered)| metered.may_be(&told.read));
+            match candidates.min_by_key(|(_, metered)| metered.distance(&told.read)) {
+                Some((key, metered)) => (_, told.metered) = (batch.delete(key), Some(metered)),
+                None => _ = batch.put(awaiting(told.read.prompt), &(told.read.at, identity)),
+            }
+        }
+        let is_metered = told.metered.is_some() || told.read.sessions.iter().any(|id| self.is_metered(id));
+        also(Change { earlier, now: &mut told.read, is_news, is_metered }, &mut batch);
+        if is_news {
+            return self.restate(identity, &told, Some(budget).filter(|_| told.project == project), batch);
+        }
+        drop((!batch.is_empty()).then(|| self.store().commit(batch)));
+        Ok(())
+    }
+
+    /// A call has begun at the gateway or in a plugin, in the session with this id of an agent's.
+    pub fn meters(&self, agent_session: &str) {
+        self.metering.lock().get_or_insert_ref(agent_session, || ());
+    }
+
+    pub fn is_metered(&self, agent_session: &str) -> bool {
+        self.metering.lock().contains(agent_session)
+    }
+
+    /// Remembers what is `shown`, and else gives what was last shown. With neither, a call is taken to be billed.
+    fn on_plan(&self, batch: &mut Batch, call: &Telling, shown: Option<bool>) -> bool {
+        let family = call.charges.first().and_then(|charge| charge.model.rsplit('/').next()?.split('-').next());
+        let key = self.plans.key([call.origin.agent.as_deref(), family].map(Option::unwrap_or_default));
+        let last = self.plans.get(&key).is_some_and(|row| row.value);
+        if let Some(shown) = shown.filter(|shown| *shown != last) {
+            self.plans.put(batch, key, shown);
+        }
+        shown.unwrap_or(last)
+    }
+
+    /// Puts the call's entries in the place of those that it had.
+    fn restate(&self, identity: u64, told: &Told, budget: Option<&Budget>, mut batch: Batch) -> Result<(), StoreError> {
+        let Some(ledger) = self.ledgers.with_key(&told.project) else { return Ok(()) };
+        let (mut state, mut changes) = (ledger.lock()?, Vec::new());
+        for (line, mut new) in told.entries(&ledger).into_iter().enumerate() {
+            let id = entry_id(identity, line);
+            new.written_off = state.account.was_reset_since(new.at, ledger.clock.now());
+            changes.push((self.store().get::<Entry>(&ledger.keys.entries().with(&id))?, new, id));
+        }
+        let mut change = |state: &mut State| {
+            for (old, new, id) in &changes {
+                state.session_mut(&new.label.session).generated |= told.read.sessions.contains(&new.label.session);
+                if let Some(old) = old {
+                    state.post_to_session(&mut batch, &Entry { sum: Sum::default() - old.sum, ..old.clone() });
+                }
+                state.post_to_session(&mut batch, new);
+                state.rebook(&mut batch, id, old.as_ref(), Some(new));
+            }
+        };
+        match budget {
+            Some(budget) => drop(ledger.alerting_in(Some(&told.read.origin.session), &mut state, budget, change)),
+            None => change(&mut state),
+        }
+        batch.put(told_key(identity), told);
+        drop(self.store().commit(batch));
+        Ok(())
+    }
+
+    /// Forgets the calls before `horizon`, which must not be read again. Every transcript must have been read to its end.
+    pub fn sweep(&self, horizon: Timestamp, batch: &mut Batch) -> Result<(), StoreError> {
+        let (store, stale) = (self.store(), self.ledgers.clock.now() - UNPAIRED_FOR);
+        let metered = store.scan::<Telling>(&Key::new(METERED)).map(|row| row.map(|(key, call)| (key, call.at)));
+        let read = store.scan::<(Timestamp, u64)>(&Key::new(READ)).map(|row| row.map(|(key, (at, _))| (key, at)));
+        for row in metered.chain(read) {
+            row.map(|(key, at)| (at < stale).then(|| batch.delete(key)))?;
+        }
+        for row in store.scan::<Told>(&Key::new(TOLD)) {
+            let (key, told) = row?;
+            if told.read.at < horizon {
+                if told.metered.is_some_and(|metered| told.read.fullness() <= metered.fullness()) {
+                    let identity = u64::from_str_radix(key.last_part(), 16).unwrap_or_default();
+                    batch.delete(Keys::named(&told.project).entries().with(entry_id(identity, 0)));
+                }
+                batch.delete(key);
+            }
+        }
+        Ok(())
+    }
+}
