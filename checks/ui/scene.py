@@ -32,6 +32,7 @@ class Agent:
     def __init__(self, url: str, name: str, model: str = SONNET, *, minutes_ago: float = 0, plan: bool = False) -> None:
         self.url, self.name, self.model, self.rng = urlsplit(url), name, model, random.Random(name)
         self.clock, self.messages = time.time() - 60 * minutes_ago, list[Json]()
+        self.system, self.tools = f"You are {name}. " + "Keep changes small. " * 2400, ["Read"]
         login = {"authorization": "Bearer sk-ant-oat-dummy"} if plan else {"x-api-key": KEY}
         self.headers = {"x-claude-code-session-id": name, "anthropic-version": "2023-06-01"} | login
 
@@ -67,8 +68,8 @@ class Agent:
         request = {
             "model": self.model,
             "max_tokens": 8000,
-            "tools": [{"name": "Read", "description": "Reads a file.", "input_schema": {"type": "object"}}],
-            "system": [{"type": "text", "text": f"You are {self.name}. " + "Keep changes small. " * 2400, **MARK}],
+            "tools": [{"name": name, "input_schema": {"type": "object"}} for name in self.tools],
+            "system": [{"type": "text", "text": self.system, **MARK}],
             "messages": [*earlier, last | {"content": [last["content"][0] | MARK]}],
         }
         self.clock = min(self.clock + CALL_SECONDS, time.time())
@@ -84,6 +85,26 @@ class Agent:
             connection.request(method, self.url.path + path, body, sent)
             response = connection.getresponse()
             return response.status, response.read()
+
+
+class Plugin:
+    """One session that reports its calls, and whose requests Forge never sees."""
+
+    def __init__(self, forge: Forge, name: str, project: Path | None = None, *, minutes_ago: float = 0) -> None:
+        self.forge, self.name, self.project = forge, name, project or forge.project
+        self.clock, self.calls = time.time() - 60 * minutes_ago, 0
+
+    def report(self, **events: object) -> Json:
+        speaker = {"scope": {"dir": str(self.project)}, "agent": "claude", "agent_session": self.name}
+        report = speaker | {"login": "key", "time_ms": int(1000 * self.clock)} | events
+        return dict(self.forge("hook", "plugin", project=self.project, stdin=json.dumps(report)))
+
+    def turn(self, prompt: str, read: int = 0, written: int = 20_000, *, model: str = SONNET, calls: int = 1) -> None:
+        self.report(turn={"prompt": prompt, "model": model})
+        tokens = {"cache_read": read, "cache_write": written, "output": 100}
+        ended = [{"id": f"call-{self.calls + number}", "model": model, "tokens": tokens} for number in range(calls)]
+        self.calls += calls
+        self.report(ended=ended, turn_ended=True)
 
 
 def gateway(forge: Forge, upstream: Upstream, project: Path, *flags: str) -> str:

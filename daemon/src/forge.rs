@@ -57,7 +57,7 @@ impl Forge {
         let calls = Arc::new(Calls::new(&home, &store, &clock, &scheduler, &conversations, &projects.ledgers));
         let transcripts = Arc::new(Transcripts::new(&store, &clock, &projects, &sessions, &calls, &shutdown));
         let gateway = Arc::new(Gateway::new(&home, &clock, &projects, &sessions, &calls, &shutdown, &tasks));
-        let sources = Sources::new(&clock, &store, &projects, &calls, &gateway);
+        let sources = Sources::new(&home, &clock, &store, &projects, &calls, &conversations, &gateway);
         let dashboard = Dashboard::new(home.data_dir().join("dashboard"), sources, &shutdown, &tasks);
         let plugins = Plugins::new(&store, &clock);
         Ok(Arc::new(Self {

@@ -1,23 +1,22 @@
 //! `inspect`: what fills a request and what broke its cache, for one that is given or the live conversation.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
 use forge_context::Analyzer;
-use forge_context::inspect::{self, Advice, Breakdown, Cause, Decline, Diagnosis, Observed, Signals, Survey};
+use forge_context::inspect::{self, Advice, Breakdown, Cause, Decline, Diagnosis, Signals, Survey};
 use forge_models::{Model, Tokens};
 use forge_sf::UnitType;
 use forge_wire::{Format, Request};
 use jiff::Timestamp;
 
-use crate::calls::Call;
+use crate::calls::{Call, Journal};
 use crate::conversations::{self, Reader, Week};
 use crate::error::Error;
 use crate::projects::Project;
 
 /// A live conversation is diagnosed over this many of the latest calls.
-const LIVE_CALLS: usize = 32;
+const LIVE_CALLS: usize = 128;
 
 /// A diagnosis, with the time of its later call if that was live.
 pub type Compared = (Diagnosis, Option<Timestamp>);
@@ -28,8 +27,19 @@ pub enum Subject {
         previous: Option<Vec<u8>>,
         pause: Option<Duration>,
     },
-    /// The latest calls with their requests, the oldest first.
-    Live(Vec<(Arc<Call>, Bytes)>),
+    /// The latest request that is held, and the latest calls, whose requests need not be.
+    Live(Option<(std::sync::Arc<Call>, Bytes)>, Vec<Compared>),
+}
+
+impl Subject {
+    pub fn live(journal: &Journal, wanted: impl Fn(&Call) -> bool) -> Self {
+        let calls = journal.latest(LIVE_CALLS, wanted);
+        let held = || calls.iter().filter_map(|call| Some((call.clone(), journal.request(&call.id)?)));
+        let compared = calls.iter().rev().filter(|call| call.goes_on).map(|call| {
+            (Diagnosis { miss: call.miss.clone(), usage: call.reported().unwrap_or_default() }, Some(call.time))
+        });
+        Self::Live(held().find(|(call, _)| call.is_main).or_else(|| held().next()), compared.collect())
+    }
 }
 
 pub struct Inspection {
@@ -48,7 +58,6 @@ pub struct Inspection {
 
 /// It blocks.
 pub fn inspect(
-    analyzer: &Analyzer,
     project: &Project,
     reader: &Reader,
     subject: &Subject,
@@ -57,10 +66,9 @@ pub fn inspect(
 ) -> Result<Inspection, Error> {
     let ((request, model), masked) = match subject {
         Subject::Given { request, .. } => (reader.read(request, reader.format)?, Tokens::ZERO),
-        Subject::Live(calls) => {
+        Subject::Live(latest, _) => {
             let cause = "the daemon holds no recent call of this project or session; name a request's file, or start an agent with `forgectl run` first";
-            let latest = calls.iter().rfind(|(call, _)| call.is_main).or(calls.last());
-            let (call, body) = latest.ok_or_else(|| Error::NotFound(cause.to_owned()))?;
+            let (call, body) = latest.as_ref().ok_or_else(|| Error::NotFound(cause.to_owned()))?;
             (reader.read(body, Some(call.endpoint.dialect))?, call.removed_tokens)
         }
     };
@@ -71,10 +79,9 @@ pub fn inspect(
             let (earlier, its_model) = reader
                 .read(body, Some(request.format()))
                 .map_err(|error| Error::Invalid(format!("in the previous request, {error}")))?;
-            let observed = Observed { pause: *pause, ..Observed::default() };
-            vec![(inspect::diagnose(&Survey::counted(&earlier, &its_model), &survey, observed), None)]
+            vec![(inspect::diagnose(&Survey::counted(&earlier, &its_model), &survey, pause.unwrap_or_default()), None)]
         }
-        Subject::Live(calls) => compare_live(analyzer, reader, &calls[calls.len().saturating_sub(LIVE_CALLS)..])?,
+        Subject::Live(_, compared) => compared.clone(),
     };
     let breakdown =
         Breakdown::new(&survey, &conversations::settings(&reader.settings.preferences)).after_masking(masked.0);
@@ -90,7 +97,7 @@ pub fn inspect(
         advice: inspect::advise(&breakdown, &Signals::new(&survey), decline(project, kind).as_ref()),
         breakdown,
         preamble: match subject {
-            Subject::Live(_) if week.calls > 0 => week,
+            Subject::Live(..) if week.calls > 0 => week,
             _ => week.narrowed_to(survey.preamble(), &model),
         },
         risks: if compared.is_empty() { inspect::risks(&survey) } else { Vec::new() },
@@ -109,26 +116,6 @@ pub fn advice(analyzer: &Analyzer, project: &Project, request: &Request<'_>, cal
     let left =
         rows.filter_map(|row| if settings.observation_masking { row.beyond_masking(&breakdown) } else { Some(row) });
     left.map(|row| row.to_string()).collect()
-}
-
-/// Each call against the latest earlier one of its conversation.
-fn compare_live(analyzer: &Analyzer, reader: &Reader, calls: &[(Arc<Call>, Bytes)]) -> Result<Vec<Compared>, Error> {
-    let read = calls.iter().map(|(call, body)| reader.read(body, Some(call.endpoint.dialect)));
-    let read = read.collect::<Result<Vec<_>, _>>()?;
-    let surveys: Vec<_> =
-        read.iter().map(|(request, model)| Survey::new(request, model, &analyzer.read(request))).collect();
-    let reported = |call: &Call| call.charge.as_ref().filter(|charge| !charge.estimated).map(|charge| charge.usage);
-    let compare = |later: usize| {
-        let earlier = (0..later).rfind(|earlier| inspect::continues(&surveys[*earlier], &surveys[later]))?;
-        let (before, after) = (&calls[earlier].0, &calls[later].0);
-        let observed = Observed {
-            pause: after.time.duration_since(before.time).try_into().ok(),
-            usage: reported(before).zip(reported(after)),
-            masked: after.has_new_masks,
-        };
-        Some((inspect::diagnose(&surveys[earlier], &surveys[later], observed), Some(after.time)))
-    };
-    Ok((0..calls.len()).filter(|later| !read[*later].0.hides_history()).filter_map(compare).collect())
 }
 
 fn decline(project: &Project, kind: Option<&UnitType>) -> Option<Decline> {

@@ -110,7 +110,7 @@ fn a_sessions_page_explains_its_masks_and_its_name_stays_text() {
     let masked = format!("Masked {} results", rig.last_call()["masked_results"]);
     let url = address(&rig, &[]);
     let overview = get(&url, &[]).text();
-    let link = after(&overview, r#"<a class="clip" href=""#).replace("&amp;", "&");
+    let link = after(&overview, r#"<span class="clip"><a href=""#).replace("&amp;", "&");
     let page = get(&format!("{}{link}", split(&url).0), &[]).text();
     assert_shows(&page, &["&lt;i&gt;a&amp;b", &masked, "fewer tokens"]);
     assert!(!(overview + &page).contains("<i>"));
@@ -149,4 +149,21 @@ fn ui_hands_the_browser_a_link_that_works_once_or_says_that_it_could_not() {
     assert_eq!((first.status, second.status), (303, 404));
     let failed = ui(&browser.with_extension("missing"));
     assert!(failed.code == Some(0) && failed.stdout == printed && failed.stderr.contains("open the address yourself"));
+}
+
+#[test]
+fn a_miss_with_no_request_is_the_same_in_explain_inspect_and_the_sessions_page() {
+    let rig = Rig::new();
+    for (read, written) in [(0, 100_000), (60_000, 41_000)] {
+        let ended = json!([{"model": talk::SONNET, "tokens": {"cache_read": read, "cache_write": written}}]);
+        let report =
+            json!({"scope": {"dir": rig.forge.project()}, "agent": "claude", "agent_session": "s", "ended": ended});
+        rig.forge.feed(&["hook", "plugin"], report.to_string().as_bytes()).ok();
+    }
+    let (miss, cache) = (rig.last_call()["miss"].take(), rig.forge.json(&["inspect", "--live"])["cache"].take());
+    assert_eq!((&miss["tokens"], &miss["cost_usd"]), (&json!(40_000), &cache["cost_usd"]));
+    assert_shows(&rig.forge.ok(&["explain"]), &["40.0k tokens again, about $0.14"]);
+    let url = address(&rig, &[]);
+    let link = after(&get(&url, &[]).text(), r#"<span class="clip"><a href=""#).replace("&amp;", "&");
+    assert_shows(&get(&format!("{}{link}", split(&url).0), &[]).text(), &["40k tokens, which cost $0.14 more"]);
 }

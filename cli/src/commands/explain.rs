@@ -57,7 +57,8 @@ fn whole(call: &Call) -> String {
     if let Some(split) = call.saved_by.as_ref().map(render::levers).filter(|split| !split.is_empty()) {
         rows.push(("by lever", split));
     }
-    format!("{heading}\n{}{}", render::fields(rows), edits(call))
+    let miss = call.miss.as_ref().map(|miss| super::inspect::text::miss(miss) + "\n");
+    format!("{heading}\n{}{}{}", render::fields(rows), miss.unwrap_or_default(), edits(call))
 }
 
 /// What is hidden, what is new, and why.

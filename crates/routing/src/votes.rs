@@ -24,6 +24,11 @@ impl SessionId {
         Self { name: name.to_owned(), agent: None }
     }
 
+    /// Its name in the ledger. One that has none goes by its agent's id.
+    pub fn booked_as(&self) -> &str {
+        self.agent.as_deref().filter(|_| self.name.is_empty()).unwrap_or(&self.name)
+    }
+
     pub fn is_known(&self) -> bool {
         !self.name.is_empty() || self.agent.is_some()
     }

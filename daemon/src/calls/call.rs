@@ -1,5 +1,6 @@
 //! The record of one call. The ledger, `explain`, `inspect` and the session's figures all read this.
 
+use forge_context::inspect::Miss;
 use forge_context::{Abilities, Levers, Purpose, Reference, Technique};
 use forge_models::{Tokens, Usd};
 use jiff::{SignedDuration, Timestamp};
@@ -58,6 +59,9 @@ pub struct Call {
     pub calls_tool: bool,
     /// How long the provider is taken to keep its prompt.
     pub cached_for: Option<SignedDuration>,
+    /// It goes on from an earlier call, whose prompt it could read from the cache.
+    pub goes_on: bool,
+    pub miss: Option<Miss>,
 }
 
 /// How a call reaches the provider.
@@ -149,6 +153,11 @@ impl Outcome {
 }
 
 impl Call {
+    /// Tells its session from all others, in all projects.
+    pub fn session(&self) -> (&str, &str) {
+        (&self.project, &self.origin.session)
+    }
+
     pub(super) fn suspects(&self, edit: Technique) -> bool {
         self.suspects.iter().any(|suspect| suspect.edit == edit)
     }

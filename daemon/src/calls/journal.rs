@@ -14,12 +14,16 @@ use bytes::Bytes;
 use file_rotate::compression::Compression;
 use file_rotate::suffix::AppendCount;
 use file_rotate::{ContentLimit, FileRotate};
+use jiff::Timestamp;
 use parking_lot::Mutex;
+use serde::Deserialize;
 
 use super::Call;
 use super::call::Outcome;
 
 const CALLS: usize = 4096;
+/// Beyond those, the last call of so many sessions is kept, so that a busy one does not push the others out.
+const SESSIONS: usize = 256;
 /// Of the file, and of its predecessor.
 const FILE_BYTES: usize = 4 << 20;
 const CHANGES_PER_CALL: usize = 100;
@@ -27,6 +31,13 @@ const CHANGES_PER_CALL: usize = 100;
 /// so each byte held costs about four.
 const HELD_BYTES: usize = 4 << 20;
 const HELD_REQUESTS: usize = 128;
+
+/// What decides whether a line stays.
+#[derive(Deserialize)]
+struct Line {
+    project: String,
+    time: Timestamp,
+}
 
 pub struct Journal {
     path: PathBuf,
@@ -69,7 +80,7 @@ impl Journal {
             Some(known) => *known = Arc::new(call),
             None => calls.insert(newer, Arc::new(call)),
         }
-        calls.truncate(CALLS);
+        trim(&mut calls);
         self.changes.fetch_add(1, Relaxed);
     }
 
@@ -93,25 +104,44 @@ impl Journal {
         self.calls.lock().iter().filter(|call| wanted(call)).take(count).cloned().collect()
     }
 
-    /// The calls whose requests are still held, the oldest first.
-    pub fn with_requests(&self, wanted: impl Fn(&Call) -> bool) -> Vec<(Arc<Call>, Bytes)> {
-        let (calls, requests) = (self.latest(HELD_REQUESTS, wanted), self.requests.lock());
-        let with_request = |call: Arc<Call>| {
-            let (_, body) = requests.iter().find(|(id, _)| *id == call.id)?;
-            Some((call, body.clone()))
-        };
-        calls.into_iter().rev().filter_map(with_request).collect()
+    /// As the client sent it, if it is still held.
+    pub fn request(&self, id: &str) -> Option<Bytes> {
+        self.requests.lock().iter().rfind(|(held, _)| held == id).map(|(_, body)| body.clone())
     }
 
     /// Deletes the calls of one project, or of all. It blocks.
     pub fn purge(&self, project: Option<&str>) -> io::Result<()> {
-        self.load();
-        let (mut file, mut calls) = (self.file.lock(), self.calls.lock());
-        calls.retain(|call| project.is_some_and(|purged| call.project != purged));
+        self.retain(|own, _| project.is_some_and(|purged| own != purged))
+    }
+
+    /// Deletes the calls that are older, since they quote commands and prompts. It blocks.
+    pub fn expire(&self, oldest: Timestamp) -> io::Result<()> {
+        self.retain(|_, time| time >= oldest)
+    }
+
+    fn retain(&self, stays: impl Fn(&str, Timestamp) -> bool) -> io::Result<()> {
+        let line_stays =
+            |line: &&[u8]| serde_json::from_slice(line).is_ok_and(|Line { project, time }| stays(&project, time));
+        let kept = |path: &Path| {
+            let text = fs::read(path).unwrap_or_default();
+            let kept = text
+                .split(|byte| *byte == b'\n')
+                .filter(line_stays)
+                .flat_map(|line| [b"\n", line])
+                .collect::<Vec<_>>()
+                .concat();
+            (kept != text).then_some(kept)
+        };
+        // Calls wait only if there is something to delete.
+        for path in self.files().iter().filter(|path| kept(path).is_some()) {
+            let mut file = self.file.lock();
+            kept(path).map_or(Ok(()), |kept| fs::write(path, kept))?;
+            *file = open(&self.path);
+        }
+        let mut calls = self.calls.lock();
+        calls.retain(|call| stays(&call.project, call.time));
         self.requests.lock().retain(|(id, _)| calls.iter().any(|call| call.id == *id));
-        self.files().iter().filter(|path| path.exists()).try_for_each(fs::remove_file)?;
-        *file = open(&self.path);
-        calls.iter().rev().filter(|call| call.outcome != Outcome::Pending).try_for_each(|call| write(&mut file, call))
+        Ok(())
     }
 
     fn files(&self) -> [PathBuf; 2] {
@@ -123,13 +153,26 @@ impl Journal {
         self.loaded.call_once(|| {
             let text = self.files().map(|path| fs::read(path).unwrap_or_default()).concat();
             let lines = text.rsplit(|byte| *byte == b'\n');
-            let earlier: Vec<Call> = lines.filter_map(|line| serde_json::from_slice(line).ok()).take(CALLS).collect();
+            let earlier: Vec<Call> = lines.filter_map(|line| serde_json::from_slice(line).ok()).collect();
             let mut calls = self.calls.lock();
             let mut all: Vec<_> = calls.drain(..).chain(earlier.into_iter().map(Arc::new)).collect();
             all.sort_by_cached_key(|call| Reverse(call.id.clone()));
             all.dedup_by(|one, other| one.id == other.id);
-            calls.extend(all.into_iter().take(CALLS));
+            calls.extend(all);
+            trim(&mut calls);
         });
+    }
+}
+
+fn trim(calls: &mut VecDeque<Arc<Call>>) {
+    let mut at = CALLS;
+    while let Some(old) = calls.get(at) {
+        if calls.range(..at).rev().any(|later| later.session() == old.session()) {
+            calls.remove(at);
+        } else {
+            at += 1;
+            calls.truncate(CALLS + SESSIONS);
+        }
     }
 }
 
@@ -142,4 +185,28 @@ fn write(file: &mut FileRotate<AppendCount>, call: &Call) -> io::Result<()> {
     let mut line = b"\n".to_vec();
     serde_json::to_writer(&mut line, call)?;
     file.write_all(&line)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn call(number: usize, session: &str) -> Call {
+        let time = Timestamp::from_second(number as i64).unwrap();
+        let mut call = Call { id: format!("{number:05}"), time, outcome: Outcome::Ok, ..Call::default() };
+        session.clone_into(&mut call.origin.session);
+        call
+    }
+
+    #[test]
+    fn a_busy_session_leaves_another_its_last_call_until_that_is_too_old() {
+        let folder = tempfile::tempdir().unwrap();
+        let open = || Journal::new(&folder.path().join("calls.jsonl"));
+        let journal = open();
+        (0..CALLS + 10).for_each(|number| journal.record(call(number, if number < 3 { "quiet" } else { "busy" })));
+        let quiet = |journal: &Journal| journal.latest(9, |call| call.origin.session == "quiet").len();
+        assert_eq!([quiet(&journal), quiet(&open())], [1, 1]);
+        journal.expire(Timestamp::from_second(3).unwrap()).unwrap();
+        assert_eq!([quiet(&journal), quiet(&open()), open().latest(usize::MAX, |_| true).len()], [0, 0, CALLS]);
+    }
 }

@@ -14,6 +14,7 @@ mod expectations;
 mod harness;
 mod journal;
 mod lives;
+mod miss;
 mod prepare;
 mod settle;
 mod subagent;
@@ -126,7 +127,7 @@ impl Calls {
         }
         (call.id, call.project) = (self.clock.new_id(), project.key().to_owned());
         call.time = call.hints.time.unwrap_or_else(|| self.clock.now());
-        call.origin.session.clone_from(&session.name);
+        call.origin.session = session.booked_as().to_owned();
         call.origin.branch = call.origin.branch.or_else(|| project.branch());
         call.agent_session.clone_from(&session.agent_id);
         call.origin.subscription = call.endpoint.login == Login::Subscription;
@@ -153,6 +154,10 @@ impl Calls {
         scheduler.set("sweep calls".into(), Timeline::Real, due, |_| async {
             Arc::clone(&self).sweep_after(SWEEP_INTERVAL);
             let _ = blocking(move || {
+                let oldest = self.conversations.limits().and_then(|it| self.clock.now().checked_sub(it.max_age).ok());
+                if let Some(Err(error)) = oldest.map(|oldest| self.journal.expire(oldest)) {
+                    tracing::warn!("cannot clear out old calls: {error}");
+                }
                 Ok(self
                     .subagents
                     .sweep()
@@ -243,6 +248,8 @@ impl Flight {
 
     fn record(&mut self, outcome: Outcome) {
         self.call.outcome = outcome;
+        let (catalog, analyzer) = (&self.project.settings().catalog, &self.calls.conversations.analyzer);
+        self.calls.journal.classify(&mut self.call, catalog, analyzer);
         self.calls.journal.record(self.call.clone());
     }
 }

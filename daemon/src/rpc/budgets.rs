@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use forge_api::v1::{self, budgets_server};
-use forge_context::inspect::{self, Breakdown, Category, Cause, Diagnosis};
-use forge_models::{Tokens, Usd};
+use forge_context::inspect::{self, Breakdown, Category, Cause, Miss};
+use forge_models::{Tokens, Usage, Usd};
 use tonic::{Request, Response};
 
 use super::preamble::preamble;
@@ -37,15 +37,21 @@ impl budgets_server::Budgets for Api {
                     Subject::Given { request, previous, pause: ask.pause_seconds.map(Duration::from_secs) }
                 }
                 (None, Some(_)) => return Err(Error::invalid("give the later request too")),
-                (None, None) => Subject::Live(forge.calls.journal.with_requests(is_own)),
+                (None, None) => Subject::live(&forge.calls.journal, is_own),
             };
-            let (analyzer, week) = (&forge.conversations.analyzer, forge.conversations.preambles.week(project.key())?);
-            if matches!(&subject, Subject::Live(calls) if calls.is_empty()) && week.calls > 0 && session.is_empty() {
-                let warnings =
-                    vec!["the daemon holds no recent request, so only the week's preambles are shown".into()];
-                return Ok(v1::InspectReply { preamble: Some(preamble(week)), warnings, ..Default::default() });
+            let week = forge.conversations.preambles.week(project.key())?;
+            let has_week = week.calls > 0 && session.is_empty();
+            if let Subject::Live(None, compared) = &subject
+                && (has_week || !compared.is_empty())
+            {
+                return Ok(v1::InspectReply {
+                    preamble: has_week.then(|| preamble(week)),
+                    cache: (!compared.is_empty()).then(|| cache(compared.clone(), Vec::new())),
+                    warnings: vec!["the daemon holds no recent request, so its parts are not shown".into()],
+                    ..Default::default()
+                });
             }
-            let found = inspection::inspect(analyzer, project, &reader, &subject, kind.as_ref(), week)?;
+            let found = inspection::inspect(project, &reader, &subject, kind.as_ref(), week)?;
             let breakdown = &found.breakdown;
             Ok(v1::InspectReply {
                 format: found.format.to_string(),
@@ -133,32 +139,23 @@ fn advice_row(advice: inspect::Advice) -> v1::Advice {
     v1::Advice { finding: advice.finding.name().to_owned(), detail: advice.detail, first, then }
 }
 
+fn cause(Cause { kind, detail }: Cause) -> v1::CacheCause {
+    v1::CacheCause { kind: kind.name().to_owned(), detail, fix: kind.fix().to_owned() }
+}
+
+pub fn miss(Miss { causes, tokens, cost }: Miss, at: Option<jiff::Timestamp>) -> v1::CacheMiss {
+    let causes = causes.into_iter().map(cause).collect();
+    v1::CacheMiss { causes, tokens: tokens.0, cost_usd: cost.map(Usd::dollars), time: at.map(|at| at.to_string()) }
+}
+
 fn cache(compared: Vec<Compared>, risks: Vec<Cause>) -> v1::CacheDiagnosis {
-    let causes = |causes: Vec<Cause>| {
-        let row = |Cause { kind, detail }| v1::CacheCause {
-            kind: kind.name().to_owned(),
-            detail,
-            fix: kind.fix().to_owned(),
-        };
-        causes.into_iter().map(row).collect()
-    };
-    let total =
-        |of: fn(&Diagnosis) -> Tokens| compared.iter().map(|(diagnosis, _)| of(diagnosis)).sum::<Tokens>().as_f64();
-    let (read, prompt) = (total(|diagnosis| diagnosis.read), total(|diagnosis| diagnosis.prompt));
     let costs = compared.iter().filter_map(|(diagnosis, _)| diagnosis.miss.as_ref()).map(|miss| miss.cost);
     v1::CacheDiagnosis {
         compared: compared.len() as u32,
-        hit_rate: (prompt > 0.0).then(|| read / prompt),
+        hit_rate: compared.iter().map(|(diagnosis, _)| diagnosis.usage).sum::<Usage>().cache_hit_rate(),
         target_hit_rate: inspect::TARGET_HIT_RATE,
         cost_usd: costs.sum::<Option<Usd>>().map(Usd::dollars),
-        risks: causes(risks),
-        misses: (compared.into_iter().filter_map(|(diagnosis, at)| Some((diagnosis.miss?, at))))
-            .map(|(miss, at)| v1::CacheMiss {
-                causes: causes(miss.causes),
-                tokens: miss.tokens.0,
-                cost_usd: miss.cost.map(Usd::dollars),
-                time: at.map(|at| at.to_string()),
-            })
-            .collect(),
+        risks: risks.into_iter().map(cause).collect(),
+        misses: compared.into_iter().filter_map(|(diagnosis, at)| Some(miss(diagnosis.miss?, at))).collect(),
     }
 }

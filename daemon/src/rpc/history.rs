@@ -11,7 +11,7 @@ use crate::runs::{self, Past};
 
 pub fn history(project: &Project) -> Result<History, Error> {
     let mut reply = History {
-        runs: runs::history::recent(project)?.into_iter().map(past_run).collect(),
+        runs: runs::history::recent(project, None)?.into_iter().map(past_run).collect(),
         warnings: project.history_file.warning().into_iter().collect(),
         ..History::default()
     };

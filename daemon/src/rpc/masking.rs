@@ -175,6 +175,7 @@ fn call(call: &Call) -> v1::Call {
         saved_usd: call.saved.map(Usd::dollars),
         saved_by: call.saved.filter(|_| call.charge.is_some()).map(|_| super::saved_by(call.saved_by)),
         conversation_saved_usd: call.conversation_saved.map(Usd::dollars),
+        miss: call.miss.clone().map(|miss| super::budgets::miss(miss, None)),
     }
 }
 

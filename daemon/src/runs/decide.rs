@@ -140,7 +140,7 @@ fn with_inputs<T>(
         history,
         elsewhere: &elsewhere,
     };
-    let session = ask.turn.as_ref().map_or("", |turn| &turn.session.name);
+    let session = ask.turn.as_ref().map_or("", |turn| turn.session.booked_as());
     let quota = state.and_then(|state| short_quota(state, session, inputs.own_model().as_ref()));
     question(&Inputs { quota: quota.as_ref(), ..inputs })
 }

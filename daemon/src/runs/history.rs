@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use forge_routing::{Attempts, History, PatternView};
+use forge_routing::{Attempts, History, PatternView, SessionId};
 
 use super::Past;
 use crate::error::Error;
@@ -14,13 +14,16 @@ use crate::store::{Batch, Titles};
 /// The turns and sub-agents' runs that are listed. Older ones can still be rated by their id.
 const RECENT_TURNS: usize = 50;
 
-/// The latest finished runs, turns and sub-agents' runs, newest first.
-pub fn recent(project: &Project) -> Result<Vec<Past>, Error> {
+/// The latest finished runs, turns and sub-agents' runs, newest first: of the project, or of the session with this name.
+pub fn recent(project: &Project, session: Option<&str>) -> Result<Vec<Past>, Error> {
     let (ledger, state) = (&project.ledger, project.ledger.lock()?);
     let runs = state.recent_runs.iter().filter_map(|id| state.run(&ledger.store, id).transpose());
     let mut all: Vec<_> = runs.collect::<Result<Vec<_>, _>>()?.iter().filter_map(Past::of_run).collect();
     drop(state);
-    all.extend(project.learning.turns.latest().into_iter().take(RECENT_TURNS).map(Past::of_turn));
+    let is_wanted = |id: &SessionId| session.is_none_or(|name| id.booked_as() == name);
+    all.retain(|past| is_wanted(&past.run.session));
+    let turns = project.learning.turns.latest().into_iter().filter(|turn| is_wanted(&turn.session));
+    all.extend(turns.take(RECENT_TURNS).map(Past::of_turn));
     all.sort_by_key(|past| Reverse(past.ended));
     let (mut titles, history) = (Titles::of(&ledger.store, &ledger.keys).all(), project.learning.lock()?);
     for past in &mut all {

@@ -19,6 +19,6 @@ pub use decide::{Ask, Routed, model_id, route};
 pub use dispatch::Dispatcher;
 pub use finish::{Claim, Finished, finish};
 pub use past::{Past, Target};
-pub use rate::{Rated, rate};
+pub use rate::{Rated, is_routed, rate};
 pub use retry::{Check, Retry};
 pub use start::start;

@@ -85,6 +85,11 @@ fn last_rated(project: &Project, target: &Target) -> Result<Past, Error> {
     })
 }
 
+/// Whether a rating of it would change anything.
+pub fn is_routed(project: &Project, past: &Past) -> bool {
+    check(project, past, Some(Rating::Ok)).is_ok()
+}
+
 fn check(project: &Project, past: &Past, rating: Option<Rating>) -> Result<(), Error> {
     let unit = &past.run.unit;
     Err(Error::Unmet(match &past.source {

@@ -38,7 +38,7 @@ pub(super) fn of(project: &Project, past: &Past, rating: Option<Rating>) -> Usd 
 pub(super) fn book(project: &Project, work: &Finished, routing_saved: Usd) {
     if routing_saved != Usd::ZERO {
         let origin = Origin {
-            session: work.session.name.clone(),
+            session: work.session.booked_as().to_owned(),
             unit: Some(work.unit.clone()),
             branch: project.branch(),
             ..Origin::default()

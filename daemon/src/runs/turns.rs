@@ -207,8 +207,12 @@ pub fn open(project: &Project, taker: Taker, prompt: String, words: &str, asked:
     let unit = taker.unit(Some(&id[id.len() - SHORT_ID..]));
     let is_first = last.as_ref().is_none_or(|last| last.session.name != taker.session.name);
     if let Some(title) = title {
-        let is_generated = || ledger.lock().is_ok_and(|state| state.session(&taker.session.name).generated);
-        let session = (is_first && is_generated()).then(|| taker.session.name.clone());
+        let name = taker.session.booked_as();
+        let is_generated = || {
+            taker.session.agent.as_deref() == Some(name)
+                || ledger.lock().is_ok_and(|state| state.session(name).generated)
+        };
+        let session = (is_first && taker.subagent.is_none() && is_generated()).then(|| name.to_owned());
         let titles = Titles::of(&ledger.store, &ledger.keys);
         // A disk that fails here fails no call.
         let _ = [unit.to_string()].into_iter().chain(session).try_for_each(|name| titles.add(&name, &title));

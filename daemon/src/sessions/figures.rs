@@ -109,7 +109,7 @@ impl Sessions {
         let (traffic, budget) = (Traffic::of(&sessions), project.budget());
         // A session that no launch has named is booked under its agent's id.
         let unseen = agent_id.filter(|_| name.is_empty()).unwrap_or(name);
-        let name = sessions.first().filter(|_| !is_projects).map_or(unseen, |session| &session.name);
+        let name = sessions.first().filter(|_| !is_projects).map_or(unseen, |session| session.booked_as());
         let id =
             sessions.first().map(|session| SessionId { name: session.name.clone(), agent: session.agent_id.clone() });
         let turn = id.and_then(|id| project.learning.turns.find(|turn| turn.is_main_of(&id)));
@@ -118,17 +118,6 @@ impl Sessions {
         let record = state.session(name);
         let (sum, plan) = match name {
             _ if is_projects => (state.account.totals.sum, state.account.subscription.clone()),
-            // Sessions with no name share a record, and only their traffic tells them apart.
-            "" => (
-                Sum {
-                    calls: traffic.calls,
-                    usage: traffic.usage,
-                    cost: traffic.spent,
-                    saved: traffic.saved,
-                    ..Sum::default()
-                },
-                record.subscription.filter(|_| traffic.login == Login::Subscription),
-            ),
             _ if record.sum.is_zero() && traffic.calls == 0 => (Sum::default(), state.account.subscription.clone()),
             _ => (record.sum, record.subscription),
         };

@@ -139,6 +139,11 @@ impl Drop for InFlight {
 }
 
 impl Session {
+    /// Its name in the ledger. One that has none goes by its agent's id.
+    pub fn booked_as(&self) -> &str {
+        self.agent_id.as_deref().filter(|_| self.name.is_empty()).unwrap_or(&self.name)
+    }
+
     /// A request has given the time of a recording, or none.
     pub fn state_time(&self, time: Option<Timestamp>) {
         *self.stated.lock() = time;

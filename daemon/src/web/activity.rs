@@ -8,7 +8,6 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::html::charts::{Pair, Series};
 use crate::calls::{Call, Calls, Outcome};
-use crate::ledger::Sum;
 
 /// An agent that Forge did not start is taken to be gone after this much silence.
 const SILENCE: SignedDuration = SignedDuration::from_mins(30);
@@ -26,12 +25,6 @@ pub enum Cache {
     Unused,
 }
 
-/// Tells a session from all others, in all projects. One with no name goes by its agent's id for it.
-pub fn session_of(call: &Call) -> (&str, &str) {
-    let name = Some(&*call.origin.session).filter(|name| !name.is_empty());
-    (&call.project, name.or(call.agent_session.as_deref()).unwrap_or_default())
-}
-
 /// `None` until a call has been billed for one.
 pub fn prompt(call: &Call) -> Option<Tokens> {
     call.charge.as_ref().map(|charge| charge.usage.prompt()).filter(|prompt| *prompt > Tokens::ZERO)
@@ -46,11 +39,13 @@ impl Activity {
     pub fn all(calls: &Calls, wanted: impl Fn(&Call) -> bool) -> Vec<Self> {
         let (calls, mut places, mut all) = (calls.journal.latest(usize::MAX, wanted), HashMap::new(), Vec::new());
         for call in &calls {
-            let place = *places.entry(session_of(call)).or_insert(all.len());
+            let place = *places.entry(call.session()).or_insert(all.len());
             all.resize_with(places.len(), || Self { calls: Vec::new() });
             all[place].calls.push(Arc::clone(call));
         }
-        all.iter_mut().for_each(|activity| activity.calls.reverse());
+        // A transcript's calls may be booked long after they were made.
+        all.iter_mut().for_each(|activity| activity.calls.sort_by(|a, b| (a.time, &a.id).cmp(&(b.time, &b.id))));
+        all.sort_by_key(|activity| std::cmp::Reverse(activity.last().time));
         all
     }
 
@@ -73,21 +68,6 @@ impl Activity {
         now.duration_since(self.last().time) < SILENCE
     }
 
-    pub fn sum(&self) -> Sum {
-        let mut sum = Sum::default();
-        for (call, charge) in self.calls.iter().filter_map(|call| Some((call, call.charge.as_ref()?))) {
-            let cost = charge.cost.unwrap_or_default();
-            sum.calls += 1;
-            sum.usage += charge.usage;
-            sum.cost += cost;
-            sum.subscription += if call.origin.subscription { cost } else { Usd::ZERO };
-            sum.unpriced += charge.cost.map_or(charge.usage.total(), |_| Tokens::ZERO);
-            sum.saved += charge.saved;
-            sum.saved_by += call.saved_by;
-        }
-        sum
-    }
-
     pub fn context(&self) -> Option<Tokens> {
         self.main().next_back().and_then(prompt)
     }
@@ -97,7 +77,8 @@ impl Activity {
             return Cache::Unused;
         };
         let renews = |call: &&Arc<Call>| call.hints.keep_alive && call.conversation == last.conversation;
-        let renewed = self.calls.iter().filter(renews).rfind(|call| call.outcome == Outcome::Ok && call.id > last.id);
+        let renewed =
+            self.calls.iter().filter(renews).rfind(|call| call.outcome == Outcome::Ok && call.time >= last.time);
         match lifetime - now.duration_since(renewed.map_or(last.time, |call| call.time)) {
             left if left.is_positive() => Cache::Warm { left: left.min(lifetime), kept_alive: renewed.is_some() },
             _ => Cache::Expired,

@@ -16,6 +16,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
+use forge_api::Home;
 pub use pages::{replay::page as replay_page, report::page as report_page};
 use parking_lot::Mutex;
 use tokio_util::sync::{CancellationToken, DropGuard};
@@ -23,6 +24,7 @@ use tokio_util::task::TaskTracker;
 
 use crate::calls::Calls;
 use crate::clock::Clock;
+use crate::conversations::Conversations;
 use crate::error::Error;
 use crate::gateway::Gateway;
 use crate::loopback;
@@ -34,28 +36,37 @@ const OPENING: Duration = Duration::from_millis(100);
 
 /// All that the dashboard shows comes from these.
 pub struct Sources {
+    /// The folder of the user's own preferences.
+    config_dir: PathBuf,
     clock: Clock,
     store: Arc<Store>,
     projects: Arc<Projects>,
     calls: Arc<Calls>,
+    conversations: Arc<Conversations>,
     gateway: Arc<Gateway>,
+    rendered: serve::Rendered,
     has_opened_projects: AtomicBool,
 }
 
 impl Sources {
     pub fn new(
+        home: &Home,
         clock: &Clock,
         store: &Arc<Store>,
         projects: &Arc<Projects>,
         calls: &Arc<Calls>,
+        conversations: &Arc<Conversations>,
         gateway: &Arc<Gateway>,
     ) -> Self {
         Self {
+            config_dir: home.config_dir().to_owned(),
             clock: clock.clone(),
             store: Arc::clone(store),
             projects: Arc::clone(projects),
             calls: Arc::clone(calls),
+            conversations: Arc::clone(conversations),
             gateway: Arc::clone(gateway),
+            rendered: serve::Rendered::default(),
             has_opened_projects: AtomicBool::new(false),
         }
     }

@@ -1,5 +1,6 @@
 //! One request to the dashboard: checked, then answered with a page or one of its three files.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -7,6 +8,7 @@ use http::header::{self, HeaderName};
 use http::{HeaderValue, Method, Request, Response, StatusCode};
 use http_body_util::{BodyExt, Full, Limited};
 use hyper::body::Incoming;
+use tokio::time::Instant;
 
 use super::pages::{self, View};
 use super::{Address, Sources, html};
@@ -16,6 +18,10 @@ use crate::loopback;
 const MAX_FORM_BYTES: usize = 16 << 10;
 /// A page in which nothing has happened is still rendered this often, for the times that it shows.
 const FRESH_SECONDS: i64 = 5;
+/// After rendering for open pages, the dashboard rests this many times as long, so that calls keep the locks and the cores.
+const REST: u32 = 9;
+const LONGEST_REST: std::time::Duration = std::time::Duration::from_secs(1);
+const KEPT_PAGES: usize = 64;
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
                       form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
 const HEADERS: [(HeaderName, &str); 5] = [
@@ -30,6 +36,16 @@ const PAGE: &str = "text/html; charset=utf-8";
 const TEXT: &str = "text/plain; charset=utf-8";
 
 type Answer = Response<Full<Bytes>>;
+
+/// The latest pages by their address, and when the next may be rendered. One is rendered at a time, for all who wait.
+#[derive(Default)]
+pub struct Rendered(tokio::sync::Mutex<(HashMap<String, Page>, Option<Instant>)>);
+
+struct Page {
+    begun: Instant,
+    version: String,
+    answer: Answer,
+}
 
 pub async fn answer(sources: &Arc<Sources>, address: &Address, request: Request<Incoming>) -> Answer {
     let (head, body) = request.into_parts();
@@ -50,7 +66,7 @@ pub async fn answer(sources: &Arc<Sources>, address: &Address, request: Request<
         (&Method::GET | &Method::HEAD, Some("")) => {
             show(sources, view(), head.headers.get(header::IF_NONE_MATCH)).await
         }
-        (&Method::POST, Some("")) => rate(sources, view(), body).await,
+        (&Method::POST, Some("")) => act(sources, view(), body).await,
         (&Method::GET, Some("style.css")) => reply(StatusCode::OK, "text/css; charset=utf-8", html::STYLE),
         (&Method::GET, Some("live.js")) => reply(StatusCode::OK, "text/javascript", include_str!("live.js")),
         (&Method::GET, Some("icon.svg")) => reply(StatusCode::OK, "image/svg+xml", include_str!("icon.svg")),
@@ -65,22 +81,42 @@ pub async fn answer(sources: &Arc<Sources>, address: &Address, request: Request<
 /// An open page asks several times a second, so it is rendered only when something may have changed.
 async fn show(sources: &Arc<Sources>, view: View, known: Option<&HeaderValue>) -> Answer {
     sources.open_projects().await;
-    let period = sources.clock.now().as_second() / FRESH_SECONDS;
-    let version = format!("\"{period}-{}-{}\"", sources.store.commits(), sources.calls.journal.changes());
-    if known.is_some_and(|known| known.as_bytes() == version.as_bytes()) {
+    let version = || {
+        let period = sources.clock.now().as_second() / FRESH_SECONDS;
+        format!("\"{period}-{}-{}\"", sources.store.commits(), sources.calls.journal.changes())
+    };
+    let (asked, link) = (Instant::now(), view.link());
+    if known.is_some_and(|known| known.as_bytes() == version().as_bytes()) {
         return reply(StatusCode::NOT_MODIFIED, TEXT, "");
     }
-    let mut response = render(sources, view, Ok(String::new())).await;
-    response.headers_mut().extend(HeaderValue::try_from(version).ok().map(|version| (header::ETAG, version)));
-    response
+    let (pages, rested) = &mut *sources.rendered.0.lock().await;
+    // A change of preferences makes no new version, and a page that is opened must show it.
+    let is_fresh = |page: &&Page| page.begun >= asked || (known.is_some() && page.version == version());
+    if let Some(page) = pages.get(&link).filter(is_fresh) {
+        return page.answer.clone();
+    }
+    tokio::time::sleep_until(rested.filter(|_| known.is_some()).unwrap_or(asked)).await;
+    let (begun, version) = (Instant::now(), version());
+    let mut answer = render(sources, view, Ok(String::new())).await;
+    answer.headers_mut().extend(HeaderValue::try_from(&version).ok().map(|version| (header::ETAG, version)));
+    let took = HeaderValue::try_from(format!("render;dur={}", begun.elapsed().as_secs_f64() * 1e3));
+    answer.headers_mut().extend(took.ok().map(|took| (HeaderName::from_static("server-timing"), took)));
+    *rested = Some(Instant::now() + (begun.elapsed() * REST).min(LONGEST_REST));
+    if pages.len() >= KEPT_PAGES {
+        pages.clear();
+    }
+    pages.insert(link, Page { begun, version, answer: answer.clone() });
+    answer
 }
 
-async fn rate(sources: &Arc<Sources>, view: View, form: Incoming) -> Answer {
+async fn act(sources: &Arc<Sources>, view: View, form: Incoming) -> Answer {
     let Ok(form) = Limited::new(form, MAX_FORM_BYTES).collect().await else {
         return reply(StatusCode::PAYLOAD_TOO_LARGE, TEXT, "This is too long for a rating.\n");
     };
     sources.open_projects().await;
-    render(sources, view, pages::routing::rate(sources, &form.to_bytes()).await).await
+    let said = pages::routing::act(sources, &form.to_bytes()).await;
+    sources.rendered.0.lock().await.0.clear();
+    render(sources, view, said).await
 }
 
 async fn render(sources: &Arc<Sources>, view: View, said: Result<String, Error>) -> Answer {
@@ -88,7 +124,11 @@ async fn render(sources: &Arc<Sources>, view: View, said: Result<String, Error>)
     let page = blocking(move || {
         let shown = pages::content(&sources, &view);
         let status = shown.as_ref().map_or_else(status_of, |_| status);
-        Ok(reply(status, PAGE, view.page(shown, &said.unwrap_or_else(|error| format!("Not rated: {error}.")))))
+        Ok(reply(
+            status,
+            PAGE,
+            view.page(shown, &said.unwrap_or_else(|error| format!("Nothing was changed: {error}."))),
+        ))
     });
     page.await.unwrap_or_else(|error| reply(status_of(&error), TEXT, error.to_string()))
 }

@@ -1,17 +1,13 @@
 //! What happened in a session that is worth explaining. [`moments`] finds each [`Moment`] in its calls.
 
-use std::collections::HashMap;
-
-use forge_models::{Tokens, Usd};
-use jiff::Timestamp;
+use forge_context::inspect::CauseKind;
+use forge_models::Usd;
 
 use super::activity::{Activity, cost, prompt};
-use super::html::figures::{amount, duration, tokens};
+use super::html::figures::{amount, tokens};
 use crate::calls::{Call, Outcome};
 use crate::words::plural;
 
-/// A call has missed the cache if it read less than this share of the prompt before it.
-const MISS_SHARE: f64 = 0.5;
 /// The kinds of change that hide a result.
 const HIDING: [&str; 4] = ["mask", "pointer", "trim", "clear"];
 
@@ -50,12 +46,9 @@ pub struct Moment<'a> {
 
 /// The oldest first.
 pub fn moments(activity: &Activity) -> Vec<Moment<'_>> {
-    // By conversation: its last billed call, and when its cache was last used.
-    let (mut latest, mut moments) = (HashMap::<&str, (&Call, Timestamp)>::new(), Vec::new());
+    let mut moments = Vec::new();
     for call in &activity.calls {
-        let before = call.conversation.as_deref().and_then(|id| latest.get(id).copied());
-        let missed = before.and_then(|before| miss(call, before));
-        moments.extend(missed.map(|(kind, title, why)| Moment { call, kind, title, why, edits: Vec::new() }));
+        moments.extend(miss(call).map(|(kind, title, why)| Moment { call, kind, title, why, edits: Vec::new() }));
         let found = match call.outcome {
             Outcome::Pending => None,
             Outcome::Refused => Some((Kind::Refusal, "Refused a call".to_owned(), call.reasons.join(" "))),
@@ -64,10 +57,6 @@ pub fn moments(activity: &Activity) -> Vec<Moment<'_>> {
         };
         let edits = call.changes.iter().map(|change| &*change.detail).collect();
         moments.extend(found.map(|(kind, title, why)| Moment { call, kind, title, why, edits }));
-        if let (Some(id), Some(_)) = (call.conversation.as_deref(), prompt(call)) {
-            let billed = before.filter(|_| call.hints.keep_alive).map_or(&**call, |(before, _)| before);
-            latest.insert(id, (billed, call.time));
-        }
     }
     moments
 }
@@ -97,33 +86,20 @@ fn hidden(call: &Call) -> u64 {
 
 fn masks(call: &Call) -> Option<Found> {
     let hidden = hidden(call);
-    let rewrite = call.saved.filter(|saved| *saved < Usd::ZERO);
+    let rewrite = Some(call.saved_by.masking).filter(|saved| *saved < Usd::ZERO);
     let rewrite = rewrite.map_or(String::new(), |loss| format!(" Rewriting the cache cost {} more, once.", -loss));
     let (reasons, removed) = (call.reasons.join(" "), tokens(call.removed_tokens));
     let why = format!("{reasons} Each call now sends {removed} fewer tokens.{rewrite}");
     (hidden > 0).then(|| (Kind::Mask, format!("Masked {}", plural(hidden, "result")), why))
 }
 
-fn miss(call: &Call, (before, used): (&Call, Timestamp)) -> Option<Found> {
-    let (usage, lifetime) = (call.charge.as_ref()?.usage, before.cached_for?);
-    let (resent, pause) = (prompt(before)?.min(usage.prompt()), call.time.duration_since(used));
-    if call.outcome != Outcome::Ok || usage.cache_read >= resent.times(MISS_SHARE) || resent == Tokens::ZERO {
-        return None;
-    }
-    let cause = if pause > lifetime {
-        format!("The pause of {} outlasted the cache, which keeps for {}.", duration(pause), duration(lifetime))
-    } else if call.model != before.model {
-        format!("The model changed from {} to {}, and each has its own cache.", before.model, call.model)
-    } else if hidden(call) > 0 || call.hints.keep_alive {
-        // Its own moment explains it.
-        return None;
-    } else {
-        "No pause explains it: the start of the request changed, or the provider dropped its cache. \
-         `forgectl inspect --live` names the cause."
-            .to_owned()
-    };
-    let title = format!("Missed the cache for {} tokens", tokens(resent - usage.cache_read));
-    Some((Kind::Miss, title, format!("{cause} The call cost {}.", amount(cost(call)))))
+/// The rewrite for a mask has its own moment.
+fn miss(call: &Call) -> Option<Found> {
+    let miss = call.miss.as_ref().filter(|miss| miss.causes[0].kind != CauseKind::Masking)?;
+    let causes: Vec<_> = miss.causes.iter().map(|cause| &*cause.detail).collect();
+    let extra = miss.cost.map_or(String::new(), |cost| format!(", which cost {cost} more"));
+    let title = format!("Missed the cache for {} tokens{extra}", tokens(miss.tokens));
+    Some((Kind::Miss, title, format!("Cause: {}. {}", causes.join("; "), miss.causes[0].kind.fix())))
 }
 
 fn other(call: &Call) -> Option<Found> {
@@ -141,8 +117,8 @@ fn other(call: &Call) -> Option<Found> {
 mod tests {
     use std::sync::Arc;
 
-    use forge_models::Usage;
-    use jiff::SignedDuration;
+    use forge_models::{Tokens, Usage};
+    use jiff::{SignedDuration, Timestamp};
 
     use super::*;
     use crate::ledger::Charge;
@@ -174,26 +150,11 @@ mod tests {
     }
 
     #[test]
-    fn each_miss_is_put_down_to_its_cause_and_a_first_call_is_none() {
-        let switched = Call { model: "other".into(), ..call(28, 0) };
-        let session = activity([call(0, 0), call(1, 99_000), call(20, 0), keep_alive(24), call(27, 0), switched]);
-        let found: Vec<_> =
-            moments(&session).into_iter().map(|it| (it.kind, it.why.chars().take(19).collect())).collect();
-        let miss = |why: &str| (Kind::Miss, why.to_owned());
-        let [paused, unexplained, model] =
-            ["The pause of 19 min", "No pause explains i", "The model changed f"].map(miss);
-        assert_eq!(found, [paused, (Kind::KeepAlive, String::new()), unexplained, model]);
-    }
-
-    #[test]
-    fn the_rewrite_for_a_mask_is_no_miss_unless_a_pause_had_emptied_the_cache() {
-        let masking = |minute| {
-            let change = serde_json::from_str(r#"{"kind": "mask", "detail": "Read a.rs"}"#).unwrap();
-            Call { changes: vec![change], ..call(minute, 0) }
-        };
-        let session = activity([call(0, 0), masking(1), masking(20)]);
-        let kinds: Vec<_> = moments(&session).iter().map(|moment| moment.kind).collect();
-        assert_eq!(kinds, [Kind::Mask, Kind::Miss, Kind::Mask]);
+    fn a_mask_that_saved_is_not_blamed_for_what_another_lever_lost() {
+        let change = serde_json::from_str(r#"{"kind": "mask", "detail": "Read a.rs"}"#).unwrap();
+        let mut masking = Call { changes: vec![change], saved: Some(Usd::from_dollars(-0.2)), ..call(0, 0) };
+        (masking.saved_by.masking, masking.saved_by.cache) = (Usd::from_dollars(0.1), Usd::from_dollars(-0.3));
+        assert!(!moments(&activity([masking]))[0].why.contains("Rewriting"));
     }
 
     #[test]

@@ -1,7 +1,7 @@
 //! `inspect`: where a request's tokens go, and what broke its cache.
 
 mod preamble;
-mod text;
+pub(super) mod text;
 
 use std::io::{self, IsTerminal};
 use std::path::PathBuf;
@@ -24,7 +24,7 @@ pub struct Args {
     /// The time between the two requests
     #[arg(long, value_name = "SECONDS", requires = "previous")]
     pause: Option<u64>,
-    /// Inspect the latest calls through the gateway or `optimize` instead
+    /// Inspect the latest calls instead
     #[arg(long, conflicts_with_all = ["file", "previous", "format"])]
     live: bool,
     /// The context window [default: the model's]

@@ -1,6 +1,6 @@
 //! An inspection, for people.
 
-use forge_api::v1::{CacheCause, CacheDiagnosis, InspectReply};
+use forge_api::v1::{CacheCause, CacheDiagnosis, CacheMiss, InspectReply};
 
 use crate::render::{BAD, BOLD, CAUTION, DIM, GOOD, Table, bar, count, local_time, paint, percent, plain, usd};
 
@@ -11,7 +11,7 @@ const MISSES_SHOWN: usize = 5;
 pub fn render(reply: &InspectReply) -> String {
     let preamble = reply.preamble.as_ref().filter(|preamble| !preamble.parts.is_empty()).map(super::preamble::render);
     if reply.categories.is_empty() {
-        return preamble.unwrap_or_default();
+        return preamble.into_iter().chain(reply.cache.iter().flat_map(cache)).collect::<Vec<_>>().join("\n");
     }
     let urgency = match reply.compaction.as_str() {
         "due" => BAD,
@@ -61,13 +61,15 @@ fn cache(cache: &CacheDiagnosis) -> Vec<String> {
     };
     let (rate, aim) = (paint(style, percent(rate)), percent(cache.target_hit_rate));
     let mut lines = vec![format!("  Hit rate {rate}; the aim is over {aim}. {verdict}").trim_end().to_owned()];
-    for miss in &cache.misses[cache.misses.len().saturating_sub(MISSES_SHOWN)..] {
-        let when = miss.time.as_deref().map(|time| format!(" at {}", local_time(time))).unwrap_or_default();
-        let cost = miss.cost_usd.map_or_else(|| "unpriced".to_owned(), |cost| format!("about {}", usd(cost)));
-        lines.push(format!("  A miss{when} billed {} tokens again, {cost}:", count(miss.tokens)));
-        lines.extend(miss.causes.iter().map(cause));
-    }
+    lines.extend(cache.misses[cache.misses.len().saturating_sub(MISSES_SHOWN)..].iter().map(miss));
     lines
+}
+
+pub fn miss(miss: &CacheMiss) -> String {
+    let when = miss.time.as_deref().map(|time| format!(" at {}", local_time(time))).unwrap_or_default();
+    let cost = miss.cost_usd.map_or_else(|| "unpriced".to_owned(), |cost| format!("about {}", usd(cost)));
+    let causes: String = miss.causes.iter().map(|it| format!("\n{}", cause(it))).collect();
+    format!("  A miss{when} billed {} tokens again, {cost}:{causes}", count(miss.tokens))
 }
 
 fn cause(cause: &CacheCause) -> String {

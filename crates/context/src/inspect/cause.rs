@@ -1,6 +1,9 @@
 //! The things that break a cache, and the cure for each.
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum CauseKind {
     ModelSwitch,
     Expired,
@@ -17,7 +20,7 @@ pub enum CauseKind {
     Unexplained,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Cause {
     pub kind: CauseKind,
     /// Where it is, quoting the change.
@@ -25,7 +28,7 @@ pub struct Cause {
 }
 
 impl Cause {
-    pub(super) fn new(kind: CauseKind, detail: impl Into<String>) -> Self {
+    pub fn new(kind: CauseKind, detail: impl Into<String>) -> Self {
         Self { kind, detail: detail.into() }
     }
 }
@@ -43,7 +46,7 @@ impl CauseKind {
         match self {
             Self::ModelSwitch => ("model_switch", "Choose the model when a conversation starts; caches are per model."),
             Self::Expired => {
-                ("expired", "Ask for a longer lifetime if such pauses are common; the gateway does when it pays.")
+                ("expired", "Ask for a longer lifetime if such pauses are common; Forge does when it pays.")
             }
             Self::ReorderedTools => ("reordered_tools", "Send the tools in a fixed order, such as by name."),
             Self::ToolsChanged => ("tools_changed", "Send the same tool definitions for the whole conversation."),
@@ -57,9 +60,10 @@ impl CauseKind {
             Self::EditedMessage => ("edited_message", "Append to the history, and make edits seldom and in batches."),
             Self::NoBreakpoints => ("no_breakpoints", "Set `cache_control`, or let `optimize` or the gateway add it."),
             Self::Masking => ("masking", "None needed; `forgectl explain` shows what the batch saves."),
-            Self::Unexplained => {
-                ("unexplained", "Check for a proxy that edits requests or spreads them over accounts.")
-            }
+            Self::Unexplained => (
+                "unexplained",
+                "Keep MCP servers and settings fixed in a session, and check for a proxy that edits requests.",
+            ),
         }
     }
 }

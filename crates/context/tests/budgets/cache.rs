@@ -1,6 +1,8 @@
 use std::time::Duration;
 
-use forge_context::inspect::{CauseKind, CauseKind::*, Diagnosis, Observed, Survey, continues, diagnose, risks};
+use forge_context::inspect::{
+    Cause, CauseKind, CauseKind::*, Diagnosis, Earlier, Miss, Survey, classify, continues, diagnose, risks,
+};
 use forge_models::{Tokens, Usage};
 use forge_wire::{Format, Request};
 use serde_json::{Value, json};
@@ -20,11 +22,11 @@ fn script() -> Script {
 }
 
 /// The next request of the conversation, after `edit`.
-fn next(format: Format, observed: Observed, edit: impl FnOnce(&mut Value)) -> Diagnosis {
+fn next(format: Format, pause: u64, edit: impl FnOnce(&mut Value)) -> Diagnosis {
     let mut after = script().reads(1, 5).json(format);
     edit(&mut after);
     let before = serde_json::to_string_pretty(&script().json(format)).unwrap();
-    with_surveys(&before, &after.to_string(), |before, after| diagnose(before, after, observed))
+    with_surveys(&before, &after.to_string(), |before, after| diagnose(before, after, Duration::from_secs(pause)))
 }
 
 fn kinds(diagnosis: &Diagnosis) -> Vec<CauseKind> {
@@ -32,7 +34,7 @@ fn kinds(diagnosis: &Diagnosis) -> Vec<CauseKind> {
 }
 
 fn causes(edit: impl FnOnce(&mut Value)) -> Vec<CauseKind> {
-    kinds(&next(Format::Anthropic, Observed::default(), edit))
+    kinds(&next(Format::Anthropic, 0, edit))
 }
 
 fn replace(from: &'static str, to: &'static str) -> impl FnOnce(&mut Value) {
@@ -42,19 +44,19 @@ fn replace(from: &'static str, to: &'static str) -> impl FnOnce(&mut Value) {
 #[test]
 fn a_request_that_extends_the_last_hits_whatever_its_json_layout() {
     for format in Format::ALL {
-        let diagnosis = next(format, Observed::default(), |_| {});
-        assert!(diagnosis.miss.is_none() && diagnosis.read > diagnosis.prompt.times(0.9), "{format} {diagnosis:?}");
+        let diagnosis = next(format, 0, |_| {});
+        assert!(diagnosis.miss.is_none() && diagnosis.usage.cache_hit_rate() > Some(0.9), "{format} {diagnosis:?}");
     }
 }
 
 #[test]
 fn a_timestamp_is_named_and_priced_in_every_format() {
     for format in Format::ALL {
-        let diagnosis = next(format, Observed::default(), replace("10:00:00", "10:00:09"));
-        assert_eq!((kinds(&diagnosis), diagnosis.read), (vec![Timestamp], Tokens::ZERO), "{format}");
+        let diagnosis = next(format, 0, replace("10:00:00", "10:00:09"));
+        assert_eq!((kinds(&diagnosis), diagnosis.usage.cache_read), (vec![Timestamp], Tokens::ZERO), "{format}");
         assert!(diagnosis.miss.unwrap().causes[0].detail.contains("system prompt: \"2026-03-01T10:00:00Z\" became"));
     }
-    let miss = next(Format::Anthropic, Observed::default(), replace("10:00:00", "10:00:09")).miss.unwrap();
+    let miss = next(Format::Anthropic, 0, replace("10:00:00", "10:00:09")).miss.unwrap();
     assert!((miss.cost.unwrap().dollars() - miss.tokens.as_f64() * (3.75 - 0.30) / 1e6).abs() < 1e-6);
     assert!(miss.tokens > Tokens(4000));
 }
@@ -82,33 +84,46 @@ fn one_cause_does_not_hide_the_next() {
 
 #[test]
 fn a_pause_longer_than_the_lifetime_is_expiry() {
-    let after = |seconds| Observed { pause: Some(Duration::from_secs(seconds)), ..Observed::default() };
-    assert_eq!(kinds(&next(Format::Anthropic, after(301), |_| {})), [Expired]);
-    assert_eq!(kinds(&next(Format::Anthropic, after(299), |_| {})), []);
+    assert_eq!(kinds(&next(Format::Anthropic, 301, |_| {})), [Expired]);
+    assert_eq!(kinds(&next(Format::Anthropic, 299, |_| {})), []);
+}
+
+fn usage(read: u64, short: u64, long: u64) -> Usage {
+    let [cache_read, cache_write_short, cache_write_long] = [read, short, long].map(Tokens);
+    Usage { cache_read, cache_write_short, cache_write_long, ..Usage::default() }
+}
+
+fn missed(before: Usage, gap: u64, (id, after): (&str, Usage), changes: Option<Vec<Cause>>) -> Option<Miss> {
+    let earlier = Earlier { model: &model(PLAIN), usage: before, gap: Duration::from_secs(gap), lifetime: None };
+    classify(&earlier, &model(id), &after, || changes)
 }
 
 #[test]
-fn reported_usage_overrules_what_was_expected() {
-    let usage =
-        |read, written| Usage { cache_read: Tokens(read), cache_write_short: Tokens(written), ..Usage::default() };
-    let observe = |later, pause, masked| {
-        let observed =
-            Observed { usage: Some((usage(0, 5000), later)), pause: Some(Duration::from_secs(pause)), masked };
-        kinds(&next(Format::Anthropic, observed, |_| {}))
-    };
-    assert_eq!(observe(usage(5000, 100), 900, false), []);
-    assert_eq!(observe(usage(0, 5100), 900, false), [Expired]);
-    assert_eq!(observe(usage(0, 5100), 1, false), [Unexplained]);
-    assert_eq!(observe(usage(0, 3000), 1, true), [Masking]);
+fn usage_alone_gives_the_miss_its_cause_and_its_cost() {
+    let kind = |before, gap, after| missed(before, gap, after, None).map(|miss| miss.causes[0].kind);
+    let (short, long) = (usage(0, 100_000, 0), usage(0, 0, 100_000));
+    assert_eq!(kind(short, 900, (PLAIN, usage(99_800, 900, 0))), None);
+    assert_eq!(kind(short, 900, (PLAIN, short)), Some(Expired));
+    assert_eq!([900, 4000].map(|gap| kind(long, gap, (PLAIN, long))), [Some(Unexplained), Some(Expired)]);
+    assert_eq!(kind(short, 1, ("claude-opus-4-6", short)), Some(ModelSwitch));
+    assert_eq!(kind(short, 1, (PLAIN, usage(5000, 20_000, 0))), None, "its history was replaced");
+
+    let partly = missed(short, 900, (PLAIN, usage(60_000, 41_000, 0)), None).unwrap();
+    assert_eq!((partly.causes[0].kind, partly.tokens), (Expired, Tokens(40_000)));
+    assert!((partly.cost.unwrap().dollars() - 0.04 * (3.75 - 0.30)).abs() < 1e-6);
 }
 
 #[test]
-fn the_lifetime_that_was_billed_counts_and_not_the_one_that_the_client_asked_for() {
-    let written_long = Usage { cache_write_long: Tokens(5000), ..Usage::default() };
-    let observed = Observed { usage: Some((written_long, written_long)), masked: false, pause: None };
-    let after = |seconds| Observed { pause: Some(Duration::from_secs(seconds)), ..observed };
-    assert_eq!(kinds(&next(Format::Anthropic, after(900), |_| {})), [Unexplained]);
-    assert_eq!(kinds(&next(Format::Anthropic, after(4000), |_| {})), [Expired]);
+fn what_changed_in_the_request_says_more() {
+    let masked = Some(vec![Cause::new(Masking, "")]);
+    assert!(missed(usage(0, 100_000, 0), 1, (PLAIN, usage(5000, 60_000, 0)), masked).unwrap().has(Masking));
+}
+
+#[test]
+fn a_model_with_no_cache_never_misses_and_one_that_is_not_asked_to_cache_does() {
+    let plain = Usage { input: Tokens(50_000), ..Usage::default() };
+    assert_eq!(missed(plain, 1, ("acme-local", plain), None), None);
+    assert!(missed(plain, 1, (PLAIN, plain), None).unwrap().has(NoBreakpoints));
 }
 
 #[test]

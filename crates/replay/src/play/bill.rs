@@ -6,13 +6,12 @@
 
 use std::time::Duration;
 
+use forge_context::inspect::SLACK;
 use forge_context::{Matching, Plan, Technique};
 use forge_models::{Model, Tokens, Usage};
 
 use super::stage::Stage;
 
-/// Providers cache in steps and leave the last few tokens out, so counts this close together agree.
-pub(super) const SLACK: Tokens = Tokens(512);
 /// After this long the agent has mostly been started again, with a prompt that no kept cache would have matched.
 const LONG_IDLE: Duration = Duration::from_secs(4 * 3600);
 

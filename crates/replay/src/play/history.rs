@@ -2,11 +2,12 @@
 
 use std::{sync::Arc, time::Duration};
 
+use forge_context::inspect::SLACK;
 use forge_context::{Conversation, Facts, Mask, State};
 use forge_models::{Model, Tokens, Usage};
 use forge_wire::{Format, Role, Ttl};
 
-use super::{bill::SLACK, blocks, sight::Sources, stage::Stage};
+use super::{blocks, sight::Sources, stage::Stage};
 use crate::transcript::{Call, NodeId, Tree};
 
 /// No context window holds this many blocks. What lies before them is taken as fixed, which keeps the work linear.

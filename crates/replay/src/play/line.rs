@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use forge_context::inspect::{Earlier, Miss, classify};
 use forge_context::{
     Abilities, Actions, Answer, Baseline, Event, Habits, Levers, Life, Mask, Matching, Plan, Purpose, Reported,
     Settings, State, Steering, Terms, cached, decide, settle,
@@ -11,7 +12,6 @@ use forge_models::{Model, Tokens, Usage, Usd};
 use super::{
     bill::{self, Recorded},
     history::{History, Step},
-    spend::Resent,
 };
 use crate::transcript::{Call, Item, Tree};
 
@@ -30,7 +30,7 @@ pub(super) struct Outcome {
     /// The policy's own estimate of its edits.
     by: Levers,
     hides: bool,
-    pub resent: Resent,
+    pub miss: Option<Miss>,
 }
 
 #[derive(Default)]
@@ -134,14 +134,15 @@ impl Line {
         for event in (step == Step::Starts).then_some(Event::Compacted).into_iter().chain([answer]) {
             self.recorded.handle(event, &Context { abilities: as_recorded, ..context }, habits);
         }
-        let (recorded, resent) = self.compare(usage, &context);
-        let mut outcome = Outcome { usage, resent, ..Outcome::default() };
+        let (recorded, miss) = self.compare(usage, &context);
+        let mut outcome = Outcome { usage, miss, ..Outcome::default() };
         if self.already_shortened {
             self.history.remember(call, context.now, usage, Vec::new(), State::default());
             return outcome;
         }
         if step == Step::Extends && !self.is_summarised && self.compacts(tree, call, &mut context, habits) {
-            outcome.compacting -= self.summarise(usage.prompt() - resent.tokens, &context, habits);
+            let resent = self.history.last().map_or(Tokens::ZERO, |last| last.recorded.prompt());
+            outcome.compacting -= self.summarise(usage.prompt() - resent, &context, habits);
         }
         let (sizes, model) = (habits.compaction(context.abilities.agent), context.model);
         outcome.compacted = std::mem::take(&mut self.is_summarised) && step == Step::Extends;
@@ -219,12 +220,14 @@ impl Line {
     }
 
     /// Sets a recorded call beside the one that it extends.
-    fn compare(&self, usage: Usage, context: &Context<'_>) -> (Recorded, Resent) {
+    fn compare(&self, usage: Usage, context: &Context<'_>) -> (Recorded, Option<Miss>) {
         let (last, conversation) = (self.history.last(), &self.history.stage.conversation);
         let gap = last.map_or(Duration::ZERO, |last| context.now.saturating_sub(last.at));
-        let after_pause = gap > Matching::of(conversation, context.model).lifetime(&conversation.breakpoints);
-        let (blocks, tokens) =
-            (self.history.recorded.tokens(), last.map_or(Tokens::ZERO, |last| last.recorded.prompt()));
-        (Recorded { usage, blocks, gap, after_pause }, Resent { tokens, after_pause })
+        let lifetime = Matching::of(conversation, context.model).lifetime(&conversation.breakpoints);
+        let miss = last.and_then(|last| {
+            let earlier = Earlier { model: context.model, usage: last.recorded, gap, lifetime: Some(lifetime) };
+            classify(&earlier, context.model, &usage, || Some(Vec::new()))
+        });
+        (Recorded { usage, blocks: self.history.recorded.tokens(), gap, after_pause: gap > lifetime }, miss)
     }
 }

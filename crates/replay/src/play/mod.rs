@@ -236,7 +236,7 @@ impl<'a> Player<'a> {
                 cost,
                 saved: line.split(price.cost(&usage) - price.cost(&outcome.usage) - refetch, &outcome),
                 refetch,
-                breakdown: Breakdown::of(&price, &usage, outcome.resent)
+                breakdown: Breakdown::of(&price, &usage, outcome.miss.as_ref())
                     .with_rest(cost, bill.usage() != usage || call.extras.searches > 0),
                 preamble: cost_of_first(preamble, &price, &usage),
                 stale: stale.into_iter().map(|stale| stale.priced(&price, &usage)).collect(),

@@ -3,9 +3,8 @@
 use std::{ops::AddAssign, sync::Arc};
 
 use forge_context::Conversation;
+use forge_context::inspect::{CauseKind, Miss};
 use forge_models::{Bill, Extras, Price, Tokens, Usage, Usd};
-
-use super::bill::SLACK;
 
 /// A cost, in parts that add up to it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -19,13 +18,6 @@ pub struct Breakdown {
     pub output: Usd,
     /// Summaries, advisors, searches and further passes of the model within a call.
     pub beside: Usd,
-}
-
-/// The part of a prompt that the call before it had sent already.
-#[derive(Clone, Copy, Default)]
-pub(super) struct Resent {
-    pub tokens: Tokens,
-    pub after_pause: bool,
 }
 
 /// What the tokens that were not read from the cache cost, as a function of how many of them.
@@ -56,13 +48,15 @@ impl Breakdown {
         self
     }
 
-    pub(super) fn of(price: &Price, usage: &Usage, resent: Resent) -> Self {
+    pub(super) fn of(price: &Price, usage: &Usage, miss: Option<&Miss>) -> Self {
         let rates = price.at(usage.prompt());
         let (cache_reads, output) = (rates.cache_read.of(usage.cache_read), rates.output.of(usage.output));
-        let missed = resent.tokens - usage.cache_read;
-        let rebuilt = if missed > SLACK { unread_cost(price, usage)(missed.as_f64()) } else { Usd::ZERO };
-        let (pause_rebuilds, other_rebuilds) =
-            if resent.after_pause { (rebuilt, Usd::ZERO) } else { (Usd::ZERO, rebuilt) };
+        let rebuilt = miss.map_or(Usd::ZERO, |miss| unread_cost(price, usage)(miss.tokens.as_f64()));
+        let (pause_rebuilds, other_rebuilds) = if miss.is_some_and(|miss| miss.has(CauseKind::Expired)) {
+            (rebuilt, Usd::ZERO)
+        } else {
+            (Usd::ZERO, rebuilt)
+        };
         let new_input = price.cost(usage) - cache_reads - output - rebuilt;
         Self { cache_reads, pause_rebuilds, other_rebuilds, new_input, output, beside: Usd::ZERO }
     }

@@ -9,8 +9,9 @@ use maud::{Markup, html};
 
 use super::figures::{percent, tokens};
 use super::plot::{Plot, Share, area, round_step};
-use super::{card, empty, saving};
+use super::{card, empty, folded, saving};
 
+const SHOWN_SHARES: usize = 12;
 const TICKS: i64 = 7;
 /// Fewer columns than this are drawn as wide as this many would be.
 const FEWEST_COLUMNS: f64 = 14.0;
@@ -122,7 +123,11 @@ pub fn shares(parts: Vec<(Markup, Option<Usd>)>, whole: Usd) -> Markup {
         }
         None => [label, html! {}, html! { "unpriced" }],
     };
-    if parts.is_empty() { empty("None.") } else { bars(parts.into_iter().map(row)) }
+    if parts.is_empty() {
+        empty("None.")
+    } else {
+        folded(&parts, SHOWN_SHARES, |parts| bars(parts.iter().cloned().map(row)))
+    }
 }
 
 /// One bar for each gain or loss that is not nothing.

@@ -49,14 +49,22 @@ pub fn time(at: Timestamp, now: &ZonedDateTime) -> String {
     at.strftime(if at.date() == now.date() { "%H:%M" } else { "%b %-d, %H:%M" }).to_string()
 }
 
-/// A project's or a file's own name, without the path to it.
-pub fn last_part(path: &str) -> &str {
-    path.rsplit('/').find(|part| !part.is_empty()).unwrap_or(path)
+/// The shortest end of a path that tells it from the others, and that starts with a folder's name.
+pub fn short_name<'a>(path: &'a str, others: &[String]) -> &'a str {
+    let is_shared = |end: &str| others.iter().any(|other| other != path && other.ends_with(end));
+    let end = path.rmatch_indices('/').map(|(at, _)| &path[at..]).find(|end| end.len() > 1 && !is_shared(end));
+    end.map_or(path, |end| &end[1..])
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn folders_of_one_name_are_told_apart() {
+        let paths = ["/a/shop/api", "/a/blog/api", "/a/web-api", "/api"].map(String::from);
+        assert_eq!(paths.each_ref().map(|path| short_name(path, &paths)), ["shop/api", "blog/api", "web-api", "/api"]);
+    }
 
     #[test]
     fn figures_are_short_at_every_size() {

@@ -15,6 +15,7 @@ use jiff::ZonedDateTime;
 use maud::{Markup, html};
 
 use super::Sources;
+use super::html::figures::short_name;
 use super::html::{document, heading, prose};
 use crate::error::Error;
 use crate::ledger::Ledger;
@@ -59,8 +60,26 @@ pub struct Scene<'a> {
     view: &'a View,
     now: ZonedDateTime,
     ledgers: Vec<Arc<Ledger>>,
+    /// Of those.
+    paths: Vec<String>,
     /// That of the view's project.
     ledger: Option<Arc<Ledger>>,
+}
+
+impl Scene<'_> {
+    fn name<'a>(&self, path: &'a str) -> &'a str {
+        short_name(path, &self.paths)
+    }
+
+    /// A project's name, which leads to its page.
+    fn project(&self, path: &str) -> Markup {
+        match self.ledgers.iter().zip(&self.paths).find(|(_, known)| *known == path) {
+            Some((ledger, _)) => {
+                html! { a href=(self.view.link_to(Some(ledger.keys.project()), None)) title=(path) { (self.name(path)) } }
+            }
+            None => html! { (path) },
+        }
+    }
 }
 
 /// A field of a query or a form.
@@ -75,7 +94,7 @@ impl View {
         Self { base: format!("/{token}/"), range, project, session }
     }
 
-    fn link(&self) -> String {
+    pub fn link(&self) -> String {
         let range = self.range.map(|range| range.key);
         let fields = [("range", range), ("project", self.project.as_deref()), ("session", self.session.as_deref())];
         let given = fields.into_iter().filter_map(|(name, value)| Some((name, value?)));
@@ -123,7 +142,14 @@ pub fn content(sources: &Sources, view: &View) -> Result<Content, Error> {
     let known = |key| ledgers.with_key(key).ok_or_else(|| Error::NotFound("Forge knows no such project".into()));
     let (now, ledger) =
         (sources.clock.now().to_zoned_datetime(sources.clock.zone()), view.project.as_deref().map(known));
-    let scene = Scene { sources, view, now, ledgers: all, ledger: ledger.transpose()? };
+    let scene = Scene {
+        sources,
+        view,
+        now,
+        paths: all.iter().map(|ledger| ledger.path()).collect(),
+        ledgers: all,
+        ledger: ledger.transpose()?,
+    };
     match view.project.as_deref().zip(view.session.as_deref()) {
         Some(name) => session::content(&scene, name),
         None => overview::content(&scene),

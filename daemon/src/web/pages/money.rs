@@ -13,7 +13,7 @@ use crate::web::html::figures::{NONE, percent, tokens};
 use crate::web::html::{card, saving_tile, text, tile};
 use crate::words::plural;
 
-const LISTED: usize = 6;
+const LISTED: usize = 500;
 
 pub fn pair(sum: &Sum) -> Option<Pair<Usd>> {
     sum.priced_cost().map(|cost| Pair { direct: cost + sum.saved, forge: cost })
@@ -53,7 +53,7 @@ pub fn named_levers(by: Levers) -> [(&'static str, Usd); 4] {
     [
         ("Masking old results", by.masking),
         ("Choosing when to compact", by.compaction),
-        ("Keeping the cache warm", by.cache),
+        ("The cache's lifetime", by.cache),
         ("Keep-alives' own cost", by.keep_alive),
     ]
 }

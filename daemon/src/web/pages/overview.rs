@@ -4,13 +4,13 @@ use jiff::Span;
 use jiff::civil::Date;
 use maud::{Markup, html};
 
+use super::limits::Limits;
 use super::sessions::{self, Session};
-use super::{ALL_TIME, Content, RANGES, Range, Scene, USUAL_RANGE, View, limits, money, routing};
+use super::{ALL_TIME, Content, RANGES, Range, Scene, USUAL_RANGE, View, money, routing};
 use crate::error::Error;
 use crate::ledger::{By, Query, Sum};
 use crate::web::html::charts::{Legend, spend_over_time};
-use crate::web::html::figures::last_part;
-use crate::web::html::{card, heading, notes, prose, text};
+use crate::web::html::{card, heading, notes, prose};
 
 pub fn content(scene: &Scene) -> Result<Content, Error> {
     let (view, today) = (scene.view, scene.now.date());
@@ -18,13 +18,14 @@ pub fn content(scene: &Scene) -> Result<Content, Error> {
     let since = first_day(range, today);
     let query = Query { project: scene.ledger.clone(), since, ..Query::default() };
     let report = scene.sources.projects.ledgers.report(&query)?;
-    let (sessions, days) = (Session::latest(scene), report.rows(By::Day));
+    let (sessions, days) = (Session::all(scene, |call| view.shows(&call.project)), report.rows(By::Day));
     let projects = routing::projects(scene, &sessions, &report.rows(By::Project));
-    let work = routing::work(&projects, |_| true)?;
+    let work = routing::work(&projects, None)?;
     let is_new = report.total == Sum::default() && sessions.is_empty() && work.is_empty();
 
     let path = scene.ledger.as_ref().map(|ledger| ledger.path());
-    let title = path.as_deref().map_or("All projects", last_part);
+    let title = path.as_deref().map_or("All projects", |path| scene.name(path));
+    let limits = Limits::of(scene, path.as_deref(), &sessions);
     let subtitle =
         html! { @if let Some(path) = &path { a href=(view.link_to(None, None)) { "All projects" } " › " (path) } };
     let mut periods = money::periods(&days);
@@ -34,15 +35,15 @@ pub fn content(scene: &Scene) -> Result<Content, Error> {
     let todays = days.iter().find(|day| day.name == today.to_string()).map(|day| day.sum).unwrap_or_default();
     let body = html! {
         div.spread { (heading(title, subtitle)) (ranges(view, range)) }
-        (alerts(scene, path.as_deref()))
-        @if is_new { (welcome()) (limits::card(scene, path.as_deref())) } @else {
+        (limits.alerts())
+        @if is_new { (welcome()) (limits.card()) } @else {
             (money::tiles(&report.total, (since != Some(today)).then_some(&todays)))
             (sessions::card(scene, &sessions))
-            div.columns { (limits::card(scene, path.as_deref())) (money::levers(&report.total)) }
+            div.columns { (limits.card()) (money::levers(&report.total)) }
             @if since != Some(today) { (spend_over_time(Legend::METERED, &periods)) }
-            (money::whereabouts(&report, |path| project_link(scene, path)))
+            (money::whereabouts(&report, |path| scene.project(path)))
             (routing::turns(scene, &work, routing::LATEST_TURNS))
-            (routing::learned(&projects)?)
+            (routing::learned(scene, &projects)?)
             (notes(money::notes(&report.total)))
         }
     };
@@ -61,15 +62,6 @@ fn has_recent_spend(scene: &Scene) -> bool {
     shown.any(|ledger| ledger.has_spent_since(first))
 }
 
-fn project_link(scene: &Scene, path: &str) -> Markup {
-    match scene.ledgers.iter().find(|ledger| ledger.path() == path) {
-        Some(ledger) => {
-            html! { a href=(scene.view.link_to(Some(ledger.keys.project()), None)) title=(path) { (last_part(path)) } }
-        }
-        None => text(path),
-    }
-}
-
 fn ranges(view: &View, shown: Range) -> Markup {
     html! {
         nav.choices aria-label="Period" {
@@ -78,13 +70,6 @@ fn ranges(view: &View, shown: Range) -> Markup {
             }
         }
     }
-}
-
-fn alerts(scene: &Scene, project: Option<&str>) -> Markup {
-    let standings = scene.sources.projects.ledgers.standings().into_iter();
-    let shown = standings.filter(|(path, _)| path.is_empty() || project.is_none_or(|project| project == path));
-    let alerts: Vec<_> = shown.filter_map(|(_, standing)| standing.alerts().pop()).collect();
-    html! { @if !alerts.is_empty() { ul.alerts #alerts aria-label="Alerts" { @for alert in alerts { li { (alert) } } } } }
 }
 
 fn welcome() -> Markup {

@@ -1,15 +1,16 @@
 //! One session's page: its figures, its context call by call, its turns, and a timeline that explains what happened.
 
+use forge_models::Usd;
 use maud::{Markup, html};
 
+use super::limits::Limits;
 use super::sessions::Session;
 use super::{Content, Scene, money, routing};
+use crate::conversations::AgentName;
 use crate::error::Error;
-use crate::runs::Past;
-use crate::web::activity::session_of;
 use crate::web::html::charts::{Legend, context_size};
-use crate::web::html::figures::{NONE, amount, last_part, time, tokens};
-use crate::web::html::{card, empty, folded, heading, prose, saving_tile, tile};
+use crate::web::html::figures::{NONE, amount, time, tokens};
+use crate::web::html::{card, empty, folded, heading, prose, saving, saving_tile, tile};
 use crate::web::timeline::{Kind, Moment, moments};
 use crate::words::plural;
 
@@ -21,28 +22,38 @@ const CONTEXT_NOTE: &str = "Of the session's own conversation. Each dot is a mom
 pub fn content(scene: &Scene, (project, name): (&str, &str)) -> Result<Content, Error> {
     let gone =
         || Error::NotFound("None of the latest calls is this session's. `forgectl report` still has its cost".into());
-    let session = Session::all(scene, |call| session_of(call) == (project, name)).pop().ok_or_else(gone)?;
+    let session = Session::all(scene, |call| call.session() == (project, name)).pop().ok_or_else(gone)?;
     let (activity, sum, (cache, meaning)) = (&session.activity, &session.sum, session.cache(scene));
     let projects = Vec::from_iter(scene.sources.projects.with_key(project));
-    let is_own = |past: &Past| routing::session_name(past) == name;
-    let work = routing::work(&projects, is_own)?;
+    let work = routing::work(&projects, Some(name))?;
+    let limits = Limits::of_session(scene, &session);
+    let given = projects.first().and_then(|project| {
+        let (session, agent_session) = (name.to_owned(), activity.last().agent_session.clone());
+        scene.sources.conversations.notes_given(&AgentName {
+            project: project.clone(),
+            session,
+            agent_session,
+            subagent: None,
+        })
+    });
 
     let (moments, mut series) = (moments(activity), activity.series());
-    let ids: Vec<_> = activity.main().map(|call| &call.id).collect();
-    let place = |moment: &Moment| ids.partition_point(|id| **id <= moment.call.id).max(1) as u64;
+    let ids: Vec<_> = activity.main().map(|call| (call.time, &call.id)).collect();
+    let place = |moment: &Moment| ids.partition_point(|id| *id <= (moment.call.time, &moment.call.id)).max(1) as u64;
     let marked = moments.iter().filter(|moment| moment.kind != Kind::Other && moment.call.hints.subagent.is_none());
     series.marks = marked.map(|moment| (place(moment), moment.kind.class(), moment.title.clone())).collect();
     let series = Vec::from_iter((!ids.is_empty()).then_some(series));
 
     let subtitle = html! {
         a href=(scene.view.link_to(None, None)) { "All projects" } " › "
-        a href=(scene.view.link_to(Some(project), None)) { (last_part(&session.path)) } " › " (session.about())
+        (scene.project(&session.path)) " › " (session.about())
     };
     let (context, means) = (activity.context(), activity.means());
     let hidden = activity.main().next_back().map(|call| call.removed_tokens).filter(|hidden| hidden.0 > 0);
     let covered = if sum.subscription.dollars() > 0.0 { ", at list prices" } else { "" };
     let body = html! {
         div.spread { (heading(&session.title, subtitle)) (session.state(scene)) }
+        (limits.alerts())
         div.tiles {
             (tile("Cost", &amount(sum.priced_cost()), &format!("in {}{covered}", plural(sum.calls, "call"))))
             (saving_tile(sum.saved, "net of what it cost to save"))
@@ -51,13 +62,24 @@ pub fn content(scene: &Scene, (project, name): (&str, &str)) -> Result<Content, 
             (tile("Cache", cache, &meaning))
         }
         (context_size(Legend::METERED, CONTEXT_NOTE, &series))
-        div.columns.uneven { (timeline(scene, moments)) (money::levers(sum)) }
+        div.columns.uneven { (timeline(scene, moments)) div.columns { @if !limits.is_empty() { (limits.card()) } (money::levers(sum)) } }
+        @if let Some(given) = given { (notes(&given.text, &time(given.at, &scene.now))) }
         (routing::turns(scene, &work, SHOWN_TURNS))
     };
     Ok(Content { title: session.title.clone(), body })
 }
 
+fn notes(text: &str, given_at: &str) -> Markup {
+    let note = format!("What Forge gave the agent after its last compaction, at {given_at}.");
+    card("Notes", &note, html! { pre tabindex="0" { (text) } })
+}
+
 fn timeline(scene: &Scene, mut moments: Vec<Moment>) -> Markup {
+    let misses = moments.iter().filter(|moment| moment.kind == Kind::Miss);
+    let note = match misses.filter_map(|moment| moment.call.miss.as_ref()?.cost).sum::<Usd>() {
+        Usd::ZERO => "The latest first.".to_owned(),
+        missed => format!("The latest first. These cache misses cost {missed} in all."),
+    };
     moments.reverse();
     moments.truncate(MOST_MOMENTS);
     let list = |moments: &[Moment]| {
@@ -69,6 +91,9 @@ fn timeline(scene: &Scene, mut moments: Vec<Moment>) -> Markup {
                         div.(kind.class()) {
                             strong { (title) } @if call.hints.subagent.is_some() { small { " in a sub-agent" } }
                             p { (prose(why)) }
+                            @if matches!(kind, Kind::Mask | Kind::Other) {
+                                p { @for (lever, saved) in money::named_levers(call.saved_by) { @if saved != Usd::ZERO { span { (lever) ": " (saving(saved)) } } } }
+                            }
                             @if !edits.is_empty() { details { summary { (plural(edits.len() as u64, "edit")) } ul { @for edit in edits { li { (edit) } } } } }
                         }
                     }
@@ -82,5 +107,5 @@ fn timeline(scene: &Scene, mut moments: Vec<Moment>) -> Markup {
         }
         false => folded(&moments, SHOWN_MOMENTS, list),
     };
-    card("Timeline", "The latest first.", body)
+    card("Timeline", &note, body)
 }

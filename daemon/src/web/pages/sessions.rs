@@ -9,12 +9,13 @@ use super::Scene;
 use crate::calls::Call;
 use crate::ledger::Sum;
 use crate::store::Titles;
-use crate::web::activity::{Activity, Cache, session_of};
-use crate::web::html::figures::{NONE, ago, amount, duration, last_part, tokens};
-use crate::web::html::{self, empty, saving, table, text};
+use crate::web::activity::{Activity, Cache};
+use crate::web::html::figures::{NONE, ago, amount, duration, time, tokens};
+use crate::web::html::{self, empty, folded, saving, table, text};
 
 /// Beside all that are running.
-const EARLIER: usize = 12;
+const SHOWN: usize = 20;
+const SHORT_ID: usize = 8;
 
 pub struct Session {
     pub activity: Activity,
@@ -27,15 +28,9 @@ pub struct Session {
 }
 
 impl Session {
-    /// The running ones and the latest others, each in the order in which they began, so that rows keep their places.
-    pub fn latest(scene: &Scene) -> Vec<Self> {
-        let mut all = Self::all(scene, |call| scene.view.shows(&call.project));
-        all.sort_by(|a, b| b.activity.calls[0].id.cmp(&a.activity.calls[0].id));
-        all
-    }
-
+    /// The running ones first, each kind in the order in which they began, so that rows keep their places.
     pub fn all(scene: &Scene, wanted: impl Fn(&Call) -> bool) -> Vec<Self> {
-        let (sources, mut titles, mut earlier) = (scene.sources, HashMap::new(), 0..EARLIER);
+        let (sources, mut titles) = (scene.sources, HashMap::new());
         let launched = sources.gateway.launched();
         let session = |activity: Activity| {
             let (last, name) = (activity.last(), &activity.last().origin.session);
@@ -44,22 +39,31 @@ impl Session {
             let is_running = activity.is_working()
                 || launched.iter().any(|launch| launch.session == *name)
                 || (record.program.is_none() && activity.is_recent(scene.now.timestamp()));
-            if !is_running {
-                earlier.next()?;
-            }
             let titles =
                 titles.entry(last.project.clone()).or_insert_with(|| Titles::of(&ledger.store, &ledger.keys).all());
             let units = activity.main().filter_map(|call| Some(call.origin.unit.as_ref()?.to_string()));
             let words = [name.clone()].into_iter().chain(units).find_map(|name| titles.get(&name));
-            let title = match words.filter(|_| record.generated || name.is_empty()) {
-                None if name.is_empty() => "Untitled session".to_owned(),
+            let is_generated = record.generated || name.is_empty() || last.agent_session.as_ref() == Some(name);
+            let title = match words.filter(|_| is_generated) {
+                None if is_generated && !record.generated => format!("Untitled session {name:.SHORT_ID$}"),
                 words => words.unwrap_or(name).clone(),
             };
-            // The ledger keeps one total for all sessions that have no name.
-            let sum = if name.is_empty() { activity.sum() } else { record.sum };
-            Some(Self { activity, title, path: ledger.path(), sum, is_running })
+            Some(Self { activity, title, path: ledger.path(), sum: record.sum, is_running })
         };
-        Activity::all(&sources.calls, wanted).into_iter().filter_map(session).collect()
+        let mut all: Vec<_> = Activity::all(&sources.calls, wanted).into_iter().filter_map(session).collect();
+        let mut alike = HashMap::<_, usize>::new();
+        all.iter().for_each(|it| *alike.entry((it.title.clone(), it.path.clone())).or_default() += 1);
+        for session in all.iter_mut().filter(|it| alike[&(it.title.clone(), it.path.clone())] > 1) {
+            let name = session.activity.last().session().1;
+            session.title += &format!(" ({})", &name[name.ceil_char_boundary(name.len().saturating_sub(SHORT_ID))..]);
+        }
+        all.sort_by_key(|session| std::cmp::Reverse((session.is_running, session.activity.calls[0].time)));
+        all
+    }
+
+    pub fn link(&self, scene: &Scene) -> Markup {
+        let (project, name) = self.activity.last().session();
+        html! { a href=(scene.view.link_to(Some(project), Some(name))) title=(self.title) { bdi { (self.title) } } }
     }
 
     /// Its agent and its model.
@@ -89,11 +93,10 @@ impl Session {
 
     fn row(&self, scene: &Scene) -> [Markup; 7] {
         let (activity, (cache, meaning)) = (&self.activity, self.cache(scene));
-        let (project, name) = session_of(activity.last());
         [
             html! {
-                a.clip href=(scene.view.link_to(Some(project), Some(name))) title=(self.title) { bdi { (self.title) } }
-                small.clip { bdi { (last_part(&self.path)) } " · " (self.about()) }
+                span.clip { (self.link(scene)) }
+                small.clip { bdi { (scene.name(&self.path)) } " · " (self.about()) " · since " (time(activity.calls[0].time, &scene.now)) }
             },
             self.state(scene),
             html! { span.caution[cache == "Expired" && self.is_running] { (cache) } @if self.is_running { small { (meaning) } } },
@@ -106,14 +109,13 @@ impl Session {
 }
 
 pub fn card(scene: &Scene, sessions: &[Session]) -> Markup {
-    let (running, earlier): (Vec<_>, Vec<_>) = sessions.iter().partition(|session| session.is_running);
-    let list = |sessions: &[&Session]| {
+    let list = |sessions: &[Session]| {
         let headings = ["Session", "Last call", "Cache", "Context", "Per turn", "Cost", "Saved"];
         table(headings, 3, sessions.iter().map(|session| session.row(scene)))
     };
-    let body = html! {
-        @if running.is_empty() { (empty("None right now. An agent appears here with its first call.")) } @else { (list(&running)) }
-        @if !earlier.is_empty() { details #earlier { summary { "Earlier sessions" } (list(&earlier)) } }
+    let body = match sessions.iter().filter(|session| session.is_running).count() {
+        _ if sessions.is_empty() => empty("None lately. An agent appears here with its first call."),
+        running => folded(sessions, running.max(SHOWN), list),
     };
-    html::card("Running sessions", "", body)
+    html::card("Sessions", "", body)
 }
