@@ -29,7 +29,7 @@ class Agent:
         raise NotImplementedError
 
     def recall(self, reference: str) -> ToolCall:
-        return ToolCall("forge_recall", {"reference": reference})
+        return ToolCall("bash", {"command": f"forgectl recall {reference}"})
 
 
 class Claude(Agent):
@@ -83,7 +83,8 @@ class Opencode(Agent):
             Format.CHAT: ("own", "@ai-sdk/openai-compatible"),
         }[self.form]
         options = {"baseURL": f"{url}/v1", "apiKey": self.key}
-        provider = {"npm": package, "options": options, "models": {self.model: {}}}
+        limit = {"context": 1_000_000, "output": 64_000}
+        provider = {"npm": package, "options": options, "models": {self.model: {"limit": limit}}}
         model = f"{name}/{self.model}"
         path = home / ".config/opencode/opencode.json"
         schema = "https://opencode.ai/config.json"

@@ -12,6 +12,8 @@ from rig.streams import ToolCall
 
 FINISHED = "The notes are read."
 STUB = "[result masked —"
+PRIORITIES = "Write the summary for a model"
+ANCHOR = "[Notes from Forge"
 MIN_READS = 32
 MAX_READS = 80
 LINES_PER_NOTE = 120
@@ -67,3 +69,32 @@ class Recaller(Reader):
         self.hidden, self.recalled, self.recall_turn = seen[number], number, len(seen)
         reference = re.search(r"\b[0-9a-f]{10,}\b", self.hidden)
         return self.agent.recall(reference[0] if reference else f"{self.folder.name}/{self.path(number).name}")
+
+
+def asks_for_summary(blocks: list[Block]) -> bool:
+    return any(PRIORITIES in block.text or '"compaction_trigger"' in block.text for block in blocks[-3:])
+
+
+@dataclass
+class Compactor(Reader):
+    """Reads until its first note has left the history, recalls that one, and ends."""
+
+    rests: list[int] = field(default_factory=list)  # it ends its turn after each of these many notes
+    done: int = field(default=0, init=False)
+    recalled: bool = field(default=False, init=False)
+
+    def __call__(self, model: str, blocks: list[Block]) -> ToolCall | str:
+        if asks_for_summary(blocks):
+            return "<summary>Many notes have been read.</summary>"
+        if self.recalled:
+            return FINISHED
+        if self.done and not any(note(0)[0] in text for text in results(blocks)):
+            self.recalled = True
+            return self.agent.recall(f"{self.folder.name}/{self.path(0).name}")
+        if self.done >= self.reads:
+            return "The history was never compacted."
+        if self.done in self.rests:
+            self.rests.remove(self.done)
+            return "That is all for now."
+        self.done += 1
+        return self.read(self.done - 1)

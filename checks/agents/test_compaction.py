@@ -1,20 +1,15 @@
 """Each agent compacts when Forge chooses and loses nothing that it needs, and its cache is kept through a pause."""
 
-import json
 import subprocess
 import sys
-from dataclasses import dataclass, field
 
 from agents import Claude, Codex, Opencode, Pi
 from rig.conversation import Format
-from rig.forge import write
 from rig.streams import ToolCall
-from scripts import FINISHED, Reader, note, results
+from scripts import ANCHOR, FINISHED, Compactor, asks_for_summary, note, results
 from world import World
 
 TASK = "Go through the notes."
-PRIORITIES = "Write the summary for a model"
-ANCHOR = "[Notes from Forge"
 ROOM = 100_000
 # Far below where any of the agents would compact by itself.
 LATEST = 215_000
@@ -23,41 +18,11 @@ UNMASKED = "context_management: {observation_masking: false}"
 PAUSE_SECONDS = 305
 
 
-def asks_for_summary(blocks):
-    return any(PRIORITIES in block.text or '"compaction_trigger"' in block.text for block in blocks[-3:])
-
-
-@dataclass
-class Compactor(Reader):
-    """Reads until its first note has left the history, recalls that one, and ends."""
-
-    rests: list[int] = field(default_factory=list)  # it ends its turn after each of these many notes
-    done: int = field(default=0, init=False)
-    recalled: bool = field(default=False, init=False)
-
-    def __call__(self, model, blocks):
-        if asks_for_summary(blocks):
-            return "<summary>Many notes have been read.</summary>"
-        if self.recalled:
-            return FINISHED
-        if self.done and not any(note(0)[0] in text for text in results(blocks)):
-            self.recalled = True
-            return self.agent.recall(f"{self.folder.name}/{self.path(0).name}")
-        if self.done >= self.reads:
-            return "The history was never compacted."
-        if self.done in self.rests:
-            self.rests.remove(self.done)
-            return "That is all for now."
-        self.done += 1
-        return self.read(self.done - 1)
-
-
 class Compaction(World):
     def check(self, agent, rests=()):
         self.prefer(UNMASKED)
         upstream = self.upstream(Compactor(agent, self.notes, 90, list(rests)))
         agent.configure(self.home, upstream.url)
-        self.prepare(agent)
 
         done = self.finish(self.start("run", "--", agent.program, *agent.headless, TASK, *["Go on."] * len(rests)))
 
@@ -82,14 +47,6 @@ class Compaction(World):
         self.assertTrue(all(usd < 0 for usd in booked[:3]), f"the summary, the new history, the recall: {booked}")
         print(f"compacted at {largest} tokens ... ", end="", file=sys.stderr)
         return upstream
-
-    def prepare(self, agent):
-        """opencode compacts only on a model whose limits it knows."""
-        if isinstance(agent, Opencode):
-            path = self.home / ".config/opencode/opencode.json"
-            config = json.loads(path.read_text())
-            config["provider"]["anthropic"]["models"][agent.model]["limit"] = {"context": 1_000_000, "output": 64_000}
-            write(path, config)
 
     def test_claude_and_then_without_forge(self):
         upstream = self.check(Claude("claude-opus-5-6"))

@@ -137,18 +137,6 @@ class Turns(World):
         self.assertEqual([unit["title"] for unit in self.units()], list("ABCDEF"))
         self.assert_cache_read(upstream)
 
-    def test_claude_goes_to_a_lower_model_after_its_lowest_effort(self):
-        upstream = self.configure(Claude("claude-opus-5-6"), claude_at("low"))
-        for _ in range(2):
-            self.say("claude", "-p", "Rename it.")
-            self.forgectl("rate", "over")
-        self.say("claude", "-p", "Rename it.")
-        self.assertEqual([call.model for call in work(upstream)], ["claude-opus-5-6"] * 2 + ["claude-sonnet-5-6"])
-        self.assertEqual(self.units()[-1]["model"], "claude-sonnet-5-6")
-        self.forgectl("rate", "under")
-        self.say("claude", "--continue", "-p", "Once more.")
-        self.assertEqual((work(upstream)[-1].model, effort(work(upstream)[-1])), ("claude-opus-5-6", "low"))
-
     def test_a_sub_agent_of_claude_is_a_unit_of_its_kind(self):
         def script(model, blocks):
             if results(blocks) or not any("Delegate it." in block.text for block in blocks):
@@ -178,8 +166,8 @@ class Turns(World):
 
     def test_opencode_starts_at_high_effort(self):
         upstream = self.configure(Opencode("gpt-6.2-sol", Format.RESPONSES), {})
-        options = '"gpt-6.2-sol": {"reasoning": true, "options": {"reasoningEffort": "xhigh"}}'
-        self.settings.write_text(self.settings.read_text().replace('"gpt-6.2-sol": {}', options))
+        options = '"reasoning": true, "options": {"reasoningEffort": "xhigh"}, "limit"'
+        self.settings.write_text(self.settings.read_text().replace('"limit"', options))
         self.say("opencode", "run", "Rename")
         self.assertEqual([effort(call) for call in work(upstream)], ["high"])
         self.assertEqual([(unit["title"], unit["effort"]) for unit in self.units()], [("Rename", "high")])

@@ -22,7 +22,15 @@ fn main() -> Result<(), Box<dyn Error>> {
     };
     reported
         .iter()
-        .chain(&["PluginTurn", "NextCall", "EndedCall"])
+        .chain(&[
+            "PluginTurn",
+            "NextCall",
+            "EndedCall",
+            "CarriedReport",
+            "CarriedRequest",
+            "CarriedResponse",
+            "TextPatch",
+        ])
         .fold(tonic_prost_build::configure(), readable)
         .type_attribute(".", "#[derive(serde::Serialize)]")
         .btree_map(".")

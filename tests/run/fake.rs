@@ -20,7 +20,8 @@ pub fn sandbox() -> Sandbox {
 
 /// Records its arguments, environment and settings, and then runs `script`.
 pub fn agent(sandbox: &Sandbox, name: &str, script: &str) -> String {
-    let record = r#"printf '%s\n' "$@" > args; env > env
+    let record = r#"[ "$1" = debug ] && exit 1
+printf '%s\n' "$@" > args; env > env
 previous=; for arg; do [ "$previous" = --settings ] && cp "$arg" settings; previous=$arg; done"#;
     sandbox.write("script", format!("#!/bin/sh\n{record}\n{script}\n"));
     // Copied by another process: a file that this one has open for writing may be busy when it is run.

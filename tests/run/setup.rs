@@ -161,10 +161,25 @@ fn with_its_record_lost_undo_still_leaves_nothing_of_forges() {
     let own = "{\n  \"statusLine\": {\"command\": \"own\"}\n}";
     let user = User::new(&[(CLAUDE, own), (CODEX, "model_context_window = 9\n"), (".pi/agent/settings.json", "{}")]);
     user.setup(&["--yes"], "");
+    assert!(user.read(".pi/agent/extensions/forge.ts").contains("./forge/pi/index.ts"));
     user.write(&format!("{PLUGINS}/changes.json"), "");
     user.setup(&["--undo"], "");
     assert_eq!(user.read(CLAUDE), own);
     assert!(user.files().values().flatten().all(|text| !text.contains("forge")), "{:?}", user.files());
+}
+
+#[test]
+fn codexs_threshold_follows_the_preferences_and_gives_way_to_the_users_own() {
+    let user = User::new(&[(CODEX, "")]);
+    let has_threshold =
+        || user.setup(&["--yes"], "").contains("codex") && user.read(CODEX).contains("body_after_prefix");
+    assert!(has_threshold() && has_threshold());
+    user.0.user_preferences("context_management: {compact_by_price: false}");
+    assert!(!has_threshold());
+    user.0.user_preferences("");
+    assert!(has_threshold());
+    user.write(CODEX, &format!("model_context_window = 9\n{}", user.read(CODEX)));
+    assert!(!has_threshold() && user.read(CODEX).starts_with("model_context_window = 9\n"));
 }
 
 #[test]

@@ -10,6 +10,7 @@ use forge_api::v1::gateway_client::GatewayClient;
 use forge_api::v1::sessions_client::SessionsClient;
 use forge_api::v1::{BeginSessionRequest, GetSessionSummaryRequest, OpenGatewayRequest, Scope, SessionSummary};
 use forge_api::{Channel, Lender};
+use tokio::task::JoinSet;
 
 use super::invocation::Invocation;
 use super::port::Port;
@@ -103,16 +104,17 @@ impl<'a> Session<'a> {
             Port::open(&self.cx.home, Lender { scope: self.scope.clone(), proxies: network::take_proxies(&mut line) })?;
         let ready = self.patiently(async {
             let (loan, run) = (port.lend().await?, assignment.as_ref().map(|given| given.run));
-            self.wire(&mut line, &upstreams, run, port.number()?, scratch.path()).await?;
-            Ok((loan, self.begin(&line).await?))
+            let tasks = self.wire(&mut line, &upstreams, run, port.number()?, scratch.path()).await?;
+            Ok((loan, tasks, self.begin(&line).await?))
         });
-        let (loan, before) = ready.await?;
+        let (loan, tasks, before) = ready.await?;
 
         let command = self.command(&line, assignment)?;
         let exit = tokio::select! {
             exit = self.supervisor.run(command) => exit?,
             never = port.keep_served(loan) => match never {},
         };
+        drop(tasks);
         if matches!(exit, Exit::NotStarted(_)) {
             return Ok(Ended { exit, summary: None });
         }
@@ -151,7 +153,7 @@ impl<'a> Session<'a> {
         run: Option<&str>,
         port: u16,
         scratch: &Path,
-    ) -> Result<()> {
+    ) -> Result<JoinSet<()>> {
         let Upstreams { anthropic, openai, gemini } = upstreams.clone();
         let Self { scope: Scope { dir, session }, observe, .. } = self;
         let request = OpenGatewayRequest {

@@ -5,14 +5,17 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use forge_api::v1::FollowingRequest;
+use forge_api::v1::compactions_client::CompactionsClient;
 use forge_api::v1::following_client::FollowingClient;
+use forge_api::v1::{AttendRequest, FollowingRequest, Scope};
 
 use super::replay::folders;
 use crate::Cx;
+use crate::agents::invocation::Invocation;
 use crate::agents::setup::edit::Edit;
 use crate::agents::setup::plan::{self, Plan};
-use crate::agents::setup::{Choices, NO_AGENT, files};
+use crate::agents::setup::{Choices, NO_AGENT, Threshold, files};
+use crate::agents::wiring::threshold;
 use crate::render::{self, BOLD, CAUTION, paint, plain};
 
 const ROUTING: &str = "dynamic_routing: {enabled: true, strategy: measured}";
@@ -43,6 +46,10 @@ pub async fn run(args: Args, cx: &Cx) -> Result<ExitCode> {
     let mut choices = Choices { preference: args.routing.then(|| routing.clone()), codex: None };
     let mut plan = plan::set_up(cx, &choices, false)?;
     ensure!(!plan.agents.is_empty() || !plan.changes.is_empty(), NO_AGENT);
+    if plan.agents.contains(&"codex") {
+        choices.codex = patiently(codex_threshold(cx)).await.ok();
+        plan = plan::set_up(cx, &choices, false)?;
+    }
 
     if args.yes || cx.json {
         if args.yes {
@@ -66,13 +73,25 @@ pub async fn run(args: Args, cx: &Cx) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
+/// It is for all projects, so the preferences of the one that this runs in have no say.
+async fn codex_threshold(cx: &Cx) -> Result<Threshold> {
+    let line = Invocation { program: "codex".into(), ..Invocation::of_user(cx) };
+    let scope = Some(Scope { dir: line.home().to_string_lossy().into(), session: "setup".into() });
+    let request = AttendRequest { scope, ..threshold::request(&line, true)? };
+    let window = request.window_tokens;
+    let told = CompactionsClient::new(cx.channel().await?).attend(request).await?.into_inner().message().await?;
+    let told = told.unwrap_or_default();
+    Ok(Threshold { settings: threshold::settings(&told, window), least_tokens: told.turn_end_tokens })
+}
+
 async fn apply(cx: &Cx, choices: &Choices) -> Result<Plan> {
     let mut plan = plan::set_up(cx, choices, true)?;
     let followed = patiently(async {
         let mut following = FollowingClient::new(cx.channel().await?);
         for (agent, place) in folders::all()?.into_iter().filter(|(agent, _)| plan.agents.contains(agent)) {
             let paths = vec![place.to_string_lossy().into()];
-            following.start_following(FollowingRequest { agent: agent.into(), paths, threshold_tokens: None }).await?;
+            let threshold_tokens = choices.codex.as_ref().filter(|_| agent == "codex").and_then(|it| it.least_tokens);
+            following.start_following(FollowingRequest { agent: agent.into(), paths, threshold_tokens }).await?;
         }
         Ok(())
     });

@@ -107,6 +107,8 @@ pub struct Hints {
     /// With none, the call is no part of an agent's life.
     #[serde(skip)]
     pub abilities: Option<Abilities>,
+    /// The agent keeps its own cache warm.
+    pub warms_itself: bool,
     /// Forge repeats the last request, to renew the provider's cache.
     pub keep_alive: bool,
 }

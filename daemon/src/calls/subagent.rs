@@ -44,7 +44,10 @@ impl Flight {
     ) -> Option<Model> {
         let (store, table, key) = (&self.calls.store, &self.calls.subagents.0, self.subagent_key(asked)?);
         // A model that the path names is not Forge's to change.
-        if self.call.lane != Lane::Gateway || self.call.suspects(Technique::Model) || request.model().is_none() {
+        if !matches!(self.call.lane, Lane::Gateway | Lane::Plugin)
+            || self.call.suspects(Technique::Model)
+            || request.model().is_none()
+        {
             return None;
         }
         if let Some(row) = table.get(&key) {

@@ -29,7 +29,7 @@ impl Flight {
 
     /// Books the call to its turn, which it may begin. The agent asked for `asked`, and gets `model`.
     pub(super) fn join_turn(&mut self, request: &Request<'_>, asked: &Model, model: &Model) {
-        if self.call.origin.run.is_some() || !matches!(self.call.lane, Lane::Gateway | Lane::Observed) {
+        if self.call.origin.run.is_some() || !matches!(self.call.lane, Lane::Gateway | Lane::Observed | Lane::Plugin) {
             return;
         }
         let (taker, turns) = (self.taker(), &self.project.learning.turns);

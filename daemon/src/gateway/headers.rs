@@ -12,6 +12,8 @@ const OWN_PREFIX: &str = "x-forge-";
 const TIME: &str = "x-forge-time";
 /// For an agent that sends no id of its own, from Forge's extension.
 const SESSION: &str = "x-forge-agent-session";
+const WARMS_ITSELF: &str = "x-forge-warms-itself";
+const PURPOSE: &str = "x-forge-purpose";
 const BETA: &str = "anthropic-beta";
 /// Headers about one connection, which a proxy must not pass on.
 const HOP_BY_HOP: [&str; 9] = [
@@ -48,6 +50,7 @@ pub struct Caller {
     pub compacts: bool,
     /// The call is neither the agent's work nor its summary, though it may repeat its history.
     pub aside: bool,
+    pub warms_itself: bool,
     pub login: Login,
     pub abilities: Abilities,
     /// The agent is Codex, which does not list its MCP tools in a request.
@@ -99,7 +102,9 @@ impl Caller {
             prompt: id("x-claude-code-prompt-id").map(str::to_owned).or_else(|| of_turn("turn_id")),
             compacts: says_compact("x-claude-code-request-class")
                 || says_compact("x-openai-subagent")
+                || says_compact(PURPOSE)
                 || codex_compacts,
+            warms_itself: headers.contains_key(WARMS_ITSELF),
             hides_tools: is_codex,
             login: if is_subscription { Login::Subscription } else { Login::Key },
         }

@@ -162,6 +162,7 @@ pub async fn answer(
                 subagent_kind: caller.subagent_kind.clone(),
                 prompt: caller.prompt.clone(),
                 aside: caller.aside,
+                warms_itself: caller.warms_itself,
                 abilities: Some(caller.abilities),
                 ..Hints::default()
             },

@@ -1,5 +1,6 @@
 //! The way in for what runs inside an agent. Each report is a [`Visit`], and [`Plugins`] holds what lasts between them.
 
+mod carry;
 mod command;
 mod visit;
 
@@ -7,6 +8,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
+pub use carry::{Order, Outgoing, Patch};
 use jiff::{SignedDuration, Timestamp};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
@@ -27,6 +29,7 @@ type Caller = (u64, Option<String>);
 pub struct Plugins {
     /// The call that each conversation has announced, with the plugin's name for it.
     announced: Mutex<HashMap<Caller, (String, Flight)>>,
+    carried: carry::Carried,
     /// By an agent's session id, whether the user has stopped the levers.
     switches: Table<bool>,
     /// One row, by agent.
@@ -48,6 +51,7 @@ impl Plugins {
     pub fn new(store: &Arc<Store>, clock: &Clock) -> Self {
         Self {
             announced: Mutex::default(),
+            carried: carry::Carried::default(),
             switches: Table::new(store, clock, "levers-off", SWITCHES, SWITCHES),
             ways: Table::new(store, clock, "ways", 1, 1),
             store: Arc::clone(store),

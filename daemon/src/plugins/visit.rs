@@ -21,9 +21,9 @@ use crate::sessions::Session;
 use crate::upstream::{Login, Plan, QuotaReport, WindowReport};
 
 /// A call that waits its turn is told so after this, so that its plugin can tell a wait from a stuck daemon.
-const LONGEST_WAIT: Duration = Duration::from_secs(1);
+pub(super) const LONGEST_WAIT: Duration = Duration::from_secs(1);
 /// An agent that is killed never reports the end of its call.
-const LONGEST_CALL: Duration = Duration::from_secs(10 * 60);
+pub(super) const LONGEST_CALL: Duration = Duration::from_secs(10 * 60);
 
 /// What every report says of its agent.
 pub struct Speaker {
@@ -179,7 +179,7 @@ impl Visit {
         }
     }
 
-    fn begin(&self, lane: Lane, hints: Hints) -> Flight {
+    pub(super) fn begin(&self, lane: Lane, hints: Hints) -> Flight {
         let hints = Hints { subagent: self.agent.subagent.clone(), time: hints.time.or(self.speaker.time), ..hints };
         let is_main = hints.subagent.is_none() && !(hints.aside || hints.compaction || hints.keep_alive);
         let mut call = Call { lane, is_main, origin: self.origin(), hints, ..Call::default() };

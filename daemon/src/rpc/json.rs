@@ -1,4 +1,4 @@
-//! The plugins' socket: `forge.v1.Plugins` as JSON over HTTP/1.1, for a plugin that cannot speak gRPC.
+//! The plugins' socket: `forge.v1.Plugins` and `Carrying` as JSON over HTTP/1.1, for a plugin that cannot speak gRPC.
 
 use std::convert::Infallible;
 use std::pin::pin;
@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use forge_api::MAX_MESSAGE_BYTES;
+use forge_api::v1::carrying_server::Carrying;
 use forge_api::v1::plugins_server::Plugins;
 use futures_util::{Stream, StreamExt};
 use http::{Method, Request, Response, StatusCode};
@@ -45,13 +46,18 @@ async fn answer(api: Api, request: Request<Incoming>) -> Result<Response<Full<By
 }
 
 async fn call(api: Api, request: Request<Incoming>) -> Result<String, Status> {
-    if request.method() != Method::POST || request.uri().path() != "/v1/exchange" {
-        return Err(Status::not_found("this socket takes `POST /v1/exchange`"));
+    let is_carry = request.uri().path() == "/v1/carry";
+    if request.method() != Method::POST || !is_carry && request.uri().path() != "/v1/exchange" {
+        return Err(Status::not_found("this socket takes `POST /v1/exchange` and `POST /v1/carry`"));
     }
-    let unreadable =
-        |cause: String| Status::invalid_argument(format!("the body must be a PluginReport as JSON: {cause}"));
+    let kind = if is_carry { "CarriedReport" } else { "PluginReport" };
+    let unreadable = |cause: String| Status::invalid_argument(format!("the body must be a {kind} as JSON: {cause}"));
     let body = Limited::new(request.into_body(), MAX_MESSAGE_BYTES).collect().await;
     let body = body.map_err(|cause| unreadable(cause.to_string()))?.to_bytes();
+    if is_carry {
+        let report = serde_json::from_slice(&body).map_err(|cause| unreadable(cause.to_string()))?;
+        return Ok(json!(api.carry(tonic::Request::new(report)).await?.get_ref()).to_string());
+    }
     let report = serde_json::from_slice(&body).map_err(|cause| unreadable(cause.to_string()))?;
     let orders = api.exchange(tonic::Request::new(report)).await?;
     Ok(json!(orders.get_ref()).to_string())

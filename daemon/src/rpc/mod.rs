@@ -2,6 +2,7 @@
 
 mod archive;
 mod budgets;
+mod carrying;
 mod compactions;
 mod daemon;
 mod following;
@@ -125,6 +126,7 @@ pub async fn serve(forge: Arc<Forge>, clients: impl Stream<Item = UnixStream> + 
         .add_service(v1::following_server::FollowingServer::new(api.clone()))
         .add_service(v1::gateway_server::GatewayServer::new(api.clone()))
         .add_service(roomy!(v1::budgets_server::BudgetsServer::new(api.clone())))
+        .add_service(roomy!(v1::carrying_server::CarryingServer::new(api.clone())))
         .add_service(roomy!(v1::pages_server::PagesServer::new(api.clone())))
         .add_service(roomy!(v1::masking_server::MaskingServer::new(api.clone())))
         .add_service(roomy!(v1::prices_server::PricesServer::new(api.clone())))

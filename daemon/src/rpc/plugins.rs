@@ -44,7 +44,7 @@ impl Plugins for Api {
 }
 
 impl Api {
-    async fn visit(&self, report: &PluginReport) -> Result<Visit, Error> {
+    pub(super) async fn visit(&self, report: &PluginReport) -> Result<Visit, Error> {
         let names = [&report.agent, &report.agent_session].into_iter().chain(&report.subagent).chain(&report.missing);
         names.map(String::as_str).try_for_each(check_name)?;
         let (project, session) = self.scope(report.scope.clone()).await?;

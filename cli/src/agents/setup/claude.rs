@@ -23,7 +23,7 @@ const COMMAND: [&str; 2] = ["statusLine", "command"];
 pub fn needs(survey: &mut Survey<'_>, folder: &Path) -> Result<()> {
     let (settings, plugin) = (folder.join("settings.json"), survey.folder.join("claude"));
     for (name, content) in claude_plugin::files(&survey.folder.join("forgectl")) {
-        survey.file(plugin.join(name), "Forge's plugin for Claude Code", content, PRIVATE);
+        survey.file(plugin.join(name), "Claude Code's plugin", content, PRIVATE);
     }
     let source = json!({"source": {"source": "directory", "path": plugin}});
     survey.edit(&settings, PLUGIN, Edit::setting(&["extraKnownMarketplaces", "forge"], source));

@@ -6,10 +6,12 @@ use anyhow::Result;
 use serde_json::json;
 
 use super::edit::Edit;
+use super::files::Record;
 use super::standing::Way;
-use super::survey::Survey;
+use super::survey::{FOLDER, Survey};
 use super::{json, toml};
 use crate::agents::invocation::Invocation;
+use crate::agents::wiring::threshold;
 
 pub const TRUST: &str = "Codex runs Forge's hooks only once you trust them, as it asks at its next start or in /hooks. \
     Until then no ceiling holds in Codex, and it gets no notes after a compaction.";
@@ -24,13 +26,6 @@ const EVENTS: [(&str, &str, Option<&str>); 4] = [
 /// Codex would cut the notes short at a quarter of this.
 const NOTES_TOKENS: u64 = 10_000;
 const REQUIREMENTS: &str = "/etc/codex/requirements.toml";
-/// Any of these is the user's own say in when Codex compacts.
-const OWN_THRESHOLDS: [&str; 4] = [
-    "model_auto_compact_token_limit",
-    "model_auto_compact_token_limit_scope",
-    "model_post_turn_compact_threshold_percent",
-    "model_context_window",
-];
 /// Codex starts an MCP server with few variables.
 const SERVER_VARS: [&str; 5] = ["FORGE", "FORGE_HOME", "FORGE_SESSION", "XDG_DATA_HOME", "XDG_CONFIG_HOME"];
 /// A server with no tools, for a machine that has these settings and no Forge. Codex would warn at each start there.
@@ -62,14 +57,23 @@ pub fn needs(survey: &mut Survey<'_>, folder: &Path) -> Result<()> {
     });
     survey.edit(&config, "the recall tool", Edit::toml(&["mcp_servers", "forge"], server));
 
-    let current = OWN_THRESHOLDS.iter().filter_map(|key| Some(Edit::toml(&[key], settings.get(key)?.clone())));
+    let current = threshold::KEYS.iter().filter_map(|key| Some(Edit::toml(&[key], settings.get(key)?.clone())));
     let (ours, users): (Vec<_>, Vec<_>) = current.partition(|edit| survey.record.has(&config, edit));
-    let given =
-        survey.choices.codex.as_ref().map(|given| given.iter().map(|(k, v)| Edit::toml(&[k], v.clone())).collect());
+    let given = survey
+        .choices
+        .codex
+        .as_ref()
+        .map(|given| given.settings.iter().map(|(k, v)| Edit::toml(&[k], json!(v))).collect());
     for edit in given.unwrap_or(ours).into_iter().filter(|_| users.is_empty()) {
         survey.edit(&config, "compacting sooner", edit);
     }
     Ok(())
+}
+
+/// Whether `setup` gave a key of Codex's this value.
+pub fn wrote_for_codex(user: &Invocation, key: &str, value: &::toml::Value) -> bool {
+    let config = user.folder("CODEX_HOME", ".codex").join("config.toml");
+    Record::load(&user.home().join(FOLDER)).has(&config, &Edit::toml(&[key], json!(value)))
 }
 
 /// Codex has the user's own shell run it, which may be fish. Any change to it costs the user's trust.

@@ -15,5 +15,6 @@ mod survey;
 mod toml;
 
 pub use self::claude::WITHOUT_MOD;
+pub use self::codex::wrote_for_codex;
 pub use self::standing::{NO_AGENT, Standing, Way, standing};
-pub use self::survey::Choices;
+pub use self::survey::{Choices, Threshold};

@@ -105,7 +105,10 @@ fn provide(
             let is_inside = file.starts_with(own);
             anyhow::ensure!(is_inside || draft.read(file)?.is_empty() || is_ours(file), "it is not Forge's");
             draft.write(file, content.as_str(), *mode);
-            draft.list(if is_inside { own } else { file }, *purpose);
+            // Once for a folder that is all Forge's.
+            let within = |folder: &&Path| folder.ends_with("plugins/forge") || folder.ends_with("extensions/forge");
+            let listed = if is_inside { own } else { file.ancestors().find(within).unwrap_or(file) };
+            draft.list(listed, format!("for {purpose}"));
         }
     }
     Ok(true)

@@ -6,11 +6,12 @@ use anyhow::Result;
 
 use super::draft::Draft;
 use super::edit::Edit;
-use super::files::{PROGRAM, Record};
+use super::files::{PRIVATE, PROGRAM, Record};
 use super::{claude, codex};
 use crate::Cx;
 use crate::agents::invocation::Invocation;
 use crate::agents::quote;
+use crate::agents::wiring::scripts;
 
 /// Below the user's home and apart from Forge's data, since the agents read it after Forge has been deleted.
 pub const FOLDER: &str = ".local/share/forge-plugins";
@@ -20,15 +21,25 @@ pub const MARK: &str = "Written by `forgectl setup`, which replaces it, and remo
 type Needs = fn(&mut Survey<'_>, &Path) -> Result<()>;
 
 /// Each agent's program, the variable and default of its folder, and what it needs there.
-const AGENTS: [(&str, &str, &str, Needs); 2] =
-    [("claude", "CLAUDE_CONFIG_DIR", ".claude", claude::needs), ("codex", "CODEX_HOME", ".codex", codex::needs)];
+const AGENTS: [(&str, &str, &str, Needs); 4] = [
+    ("claude", "CLAUDE_CONFIG_DIR", ".claude", claude::needs),
+    ("codex", "CODEX_HOME", ".codex", codex::needs),
+    ("opencode", "XDG_CONFIG_HOME", ".config", opencode),
+    ("pi", "PI_CODING_AGENT_DIR", ".pi/agent", pi),
+];
 
 #[derive(Default)]
 pub struct Choices {
     /// A key for Forge's own preferences.
     pub preference: Option<(PathBuf, Edit)>,
     /// The daemon's settings for Codex's compaction. If it was not asked, those of an earlier `setup` stay.
-    pub codex: Option<Vec<(&'static str, serde_json::Value)>>,
+    pub codex: Option<Threshold>,
+}
+
+pub struct Threshold {
+    pub settings: Vec<(&'static str, toml::Value)>,
+    /// The least size at which Codex then compacts.
+    pub least_tokens: Option<u64>,
 }
 
 pub enum Need {
@@ -64,7 +75,7 @@ impl<'a> Survey<'a> {
     ) -> Result<Self> {
         let folder = user.home().join(FOLDER);
         let mut survey = Self { draft, record, choices, folder, agents: vec![], wanted: vec![] };
-        survey.file(survey.folder.join("forgectl"), "the script that finds Forge", script(cx, user)?, PROGRAM);
+        survey.file(survey.folder.join("forgectl"), "finding Forge", script(cx, user)?, PROGRAM);
         for (name, variable, default, needs) in AGENTS {
             let mut folder = user.folder(variable, default);
             folder.extend((name == "opencode").then_some(name));
@@ -93,6 +104,12 @@ impl<'a> Survey<'a> {
     pub fn file(&mut self, file: PathBuf, purpose: &'static str, content: String, mode: u32) {
         self.want(file, purpose, Need::File(content, mode));
     }
+
+    fn plugin(&mut self, folder: &Path, files: &[(&str, &str)]) {
+        for (name, source) in files {
+            self.file(folder.join(name), claude::PLUGIN, format!("// {MARK}\n{source}"), PRIVATE);
+        }
+    }
 }
 
 fn script(cx: &Cx, user: &Invocation) -> Result<String> {
@@ -106,4 +123,23 @@ fn script(cx: &Cx, user: &Invocation) -> Result<String> {
         }
     }
     Ok(script + include_str!("forgectl.sh"))
+}
+
+fn opencode(survey: &mut Survey<'_>, folder: &Path) -> Result<()> {
+    survey.plugin(&folder.join("plugins"), scripts::OPENCODE);
+    // Before it loads any plugin it waits for a package from npm. Offline, the retries would hold each start for a minute.
+    // npm reads `.npmrc` only beside the nearest `node_modules`.
+    for (taken, name, text) in [(".npmrc", ".npmrc", "fetch-retries=0\n"), ("node_modules", "node_modules/.forge", "")]
+    {
+        let (file, ours) = (folder.join(name), format!("# {MARK}\n{text}"));
+        if !folder.join(taken).exists() || survey.draft.text(&file) == ours {
+            survey.file(file, "a quick start when offline", ours, PRIVATE);
+        }
+    }
+    Ok(())
+}
+
+fn pi(survey: &mut Survey<'_>, folder: &Path) -> Result<()> {
+    survey.plugin(&folder.join("extensions"), scripts::PI);
+    Ok(())
 }

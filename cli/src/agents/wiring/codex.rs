@@ -212,11 +212,15 @@ pub fn default_effort(line: &Invocation) -> Option<String> {
 }
 
 /// The window that Codex gives its model, and that model.
-pub fn window(line: &Invocation, model: Option<&str>) -> Option<(u64, String)> {
+/// With `smallest`, the window is the least of any model that Codex offers.
+pub fn window(line: &Invocation, model: Option<&str>, smallest: bool) -> Option<(u64, String)> {
     let is_it =
         |listed: &serde_json::Value| model.map_or(listed["visibility"] == "list", |slug| listed["slug"] == slug);
-    let found = catalog(line)?.into_iter().filter(is_it).min_by_key(|listed| listed["priority"].as_i64())?;
-    Some((found["context_window"].as_u64()?, found["slug"].as_str()?.to_owned()))
+    let all = catalog(line)?;
+    let found = all.iter().filter(|listed| is_it(listed)).min_by_key(|listed| listed["priority"].as_i64())?;
+    let others = all.iter().filter(|listed| smallest && listed["visibility"] == "list");
+    let window = others.chain([found]).filter_map(|listed| listed["context_window"].as_u64()).min()?;
+    Some((window, found["slug"].as_str()?.to_owned()))
 }
 
 fn catalog(line: &Invocation) -> Option<Vec<serde_json::Value>> {

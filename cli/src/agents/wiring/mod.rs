@@ -12,7 +12,8 @@ mod gemini;
 mod opencode;
 mod other;
 mod pi;
-mod plugins;
+pub mod scripts;
+pub mod threshold;
 
 use std::path::{Path, PathBuf};
 

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use serde_json::{Map, Value};
 
-use super::{Agent, Invocation, Link, Route, Upstreams, plugins, read, warn_of_foreign_provider, with_provider};
+use super::{Agent, Invocation, Link, Route, Upstreams, read, scripts, warn_of_foreign_provider, with_provider};
 
 const CONTENT: &str = "OPENCODE_CONFIG_CONTENT";
 const MODEL: [&str; 2] = ["-m", "--model"];
@@ -43,7 +43,7 @@ impl Agent for Opencode {
     }
 
     fn wire(&self, line: &mut Invocation, link: &Link<'_>) -> Result<()> {
-        let plugin = plugins::install(line, link, plugins::OPENCODE)?;
+        let plugin = scripts::lend(line, link, scripts::OPENCODE)?;
         load(line, &plugin)?;
         // The gateway reads HTTP only.
         line.set_var("OPENCODE_EXPERIMENTAL_WEBSOCKETS", "false");
@@ -80,7 +80,7 @@ impl Agent for Opencode {
     }
 }
 
-pub fn load(line: &mut Invocation, plugin: &Path) -> Result<()> {
+fn load(line: &mut Invocation, plugin: &Path) -> Result<()> {
     let mut config: Map<String, Value> =
         json5::from_str(line.var(CONTENT).unwrap_or("{}")).with_context(|| format!("{CONTENT} is not valid"))?;
     let listed = config.entry("plugin").or_insert(Value::Array(Vec::new())).as_array_mut();

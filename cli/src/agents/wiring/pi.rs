@@ -1,11 +1,10 @@
 //! pi.
 
 use std::ffi::OsString;
-use std::path::PathBuf;
 
 use anyhow::Result;
 
-use super::{Agent, Invocation, Link, Route, Upstreams, plugins, read_json, warn_of_foreign_provider, with_provider};
+use super::{Agent, Invocation, Link, Route, Upstreams, read_json, scripts, warn_of_foreign_provider, with_provider};
 
 const NO_CALLS: [&str; 6] = ["config", "install", "list", "remove", "uninstall", "update"];
 const TOOLS: [&str; 2] = ["-t", "--tools"];
@@ -28,8 +27,8 @@ impl Agent for Pi {
         if let Some(tools) = line.value(&TOOLS).map(|tools| format!("{tools},forge_recall")) {
             line.insert_after(&TOOLS, ["--tools".into(), tools]);
         }
-        let extension = plugins::install(line, link, plugins::PI)?;
-        load(line, extension);
+        let extension = scripts::lend(line, link, scripts::PI)?;
+        line.prepend([OsString::from("--extension"), extension.into()]);
         Ok(())
     }
 
@@ -58,8 +57,4 @@ impl Agent for Pi {
 pub fn settings(line: &Invocation) -> Vec<serde_json::Value> {
     let folders = [line.dir.join(".pi"), line.folder("PI_CODING_AGENT_DIR", ".pi/agent")];
     folders.iter().filter_map(|dir| read_json(&dir.join("settings.json"))).collect()
-}
-
-pub fn load(line: &mut Invocation, extension: PathBuf) {
-    line.prepend([OsString::from("--extension"), extension.into()]);
 }

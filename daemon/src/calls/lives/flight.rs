@@ -66,16 +66,19 @@ impl Flight {
             self.purpose = Purpose::Aside;
         }
         let Some(abilities) = &mut call.hints.abilities else { return Course::default() };
+        // A plugin has said it all.
+        let stated = (call.lane == Lane::Plugin).then_some(*abilities);
         let told = launch.map(|launch| launch.abilities).filter(|told| told.steering != Steering::Own);
         let (told, is_gateway) = (told.unwrap_or(kept.abilities), call.lane == Lane::Gateway);
-        *abilities = Abilities {
+        let may_warm = is_gateway && !call.hints.warms_itself;
+        *abilities = stated.unwrap_or(Abilities {
             compacts_at: told.compacts_at.or(abilities.compacts_at),
             steering: if is_gateway { told.steering } else { Steering::Own },
             summarises_apart: told.summarises_apart,
-            keeps_warm: is_gateway && can_be_repeated(request),
-            sets_lifetime: is_gateway,
+            keeps_warm: may_warm && can_be_repeated(request),
+            sets_lifetime: may_warm,
             ..*abilities
-        };
+        });
         if let Some(key) = key.filter(|_| self.purpose != Purpose::Aside) {
             self.calls.release(&key);
             call.reasons.extend(kept.reason.take().filter(|_| self.purpose == Purpose::Summary));

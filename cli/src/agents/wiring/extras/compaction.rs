@@ -14,7 +14,7 @@ use tonic::Streaming;
 use super::Kit;
 use crate::agents::say;
 use crate::agents::wiring::claude_settings::{self, Settings};
-use crate::agents::wiring::{Invocation, Kind, codex, pi, recognise};
+use crate::agents::wiring::{Invocation, Kind, threshold};
 
 /// Claude Code asks its hook from 33k tokens below this on, which is before any history has used the room that it gets.
 const CLAUDE_WINDOW: u64 = 150_000;
@@ -26,51 +26,28 @@ const CLAUDE_VARS: [&str; 5] = [
     "DISABLE_AUTO_COMPACT",
     "DISABLE_COMPACT",
 ];
-const CODEX_LIMIT: &str = "model_auto_compact_token_limit";
-const CODEX_SCOPE: &str = "model_auto_compact_token_limit_scope";
-const CODEX_TURN_END: &str = "model_post_turn_compact_threshold_percent";
-const CODEX_WINDOW: &str = "model_context_window";
 const RETURN_PAUSE: Duration = Duration::from_millis(250);
 
 pub async fn add(kit: &mut Kit<'_>) -> Result<()> {
     if kit.link.observe || kit.agent == Kind::Gemini {
         return Ok(());
     }
-    let (mut window_tokens, mut compacts_at_tokens) = (None, None);
-    let (means, model) = match kit.agent {
-        Kind::Claude if claude_can_ask(kit.line)? => (CompactionMeans::Asks, None),
-        Kind::Pi if !pi_has_own_setting(kit.line) => (CompactionMeans::Asks, None),
-        Kind::Opencode => (CompactionMeans::Threshold, recognise(kit.line).model(kit.line)),
-        Kind::Codex => {
-            let config = codex::Config::load(kit.line)?;
-            let model = kit.line.value(&["-m", "--model"]).or(config.text(&["model"]));
-            let (window, model) = (codex::window(kit.line, model).map(|(window, slug)| (Some(window), Some(slug))))
-                .unwrap_or((None, model.map(Into::into)));
-            let number = |key| u64::try_from(config.get(&[key])?.as_integer()?).ok();
-            (window_tokens, compacts_at_tokens) = (number(CODEX_WINDOW).or(window), number(CODEX_LIMIT));
-            let is_set = |key: &&str| config.get(&[key]).is_some() || codex::is_set_by_project(kit.line, key);
-            let has_own = [CODEX_LIMIT, CODEX_SCOPE, CODEX_TURN_END, CODEX_WINDOW].iter().any(is_set);
-            (if has_own { CompactionMeans::Unspecified } else { CompactionMeans::Threshold }, model)
+    let mut request = match kit.agent {
+        Kind::Claude if claude_can_ask(kit.line)? => {
+            AttendRequest { means: CompactionMeans::Asks.into(), ..Default::default() }
         }
-        _ => (CompactionMeans::Unspecified, None),
+        Kind::Codex => threshold::request(kit.line, false)?,
+        _ => AttendRequest::default(),
     };
-    let request = AttendRequest {
-        scope: Some(Scope { dir: kit.link.dir.into(), session: kit.link.session.into() }),
-        means: means.into(),
-        summarises_apart: matches!(kit.agent, Kind::Opencode | Kind::Pi),
-        model,
-        told: None,
-        program: Path::new(&kit.line.program).file_stem().unwrap_or_default().display().to_string(),
-        window_tokens,
-        compacts_at_tokens,
-    };
+    request.scope = Some(Scope { dir: kit.link.dir.into(), session: kit.link.session.into() });
+    request.program = Path::new(&kit.line.program).file_stem().unwrap_or_default().display().to_string();
     let mut stream = attend(kit.daemon.clone(), request.clone()).await?;
     let told = stream.message().await?.context("forged stopped as the agent was starting; start it again")?;
     told.notice.iter().for_each(say);
     if told.by_price {
-        set_up(kit, &told, means == CompactionMeans::Asks, window_tokens)?;
+        set_up(kit, &told, request.means() == CompactionMeans::Asks, request.window_tokens)?;
     }
-    tokio::spawn(stay(stream, Home::from_env()?, AttendRequest { told: Some(told), ..request }));
+    kit.tasks.spawn(stay(stream, Home::from_env()?, AttendRequest { told: Some(told), ..request }));
     Ok(())
 }
 
@@ -89,22 +66,7 @@ fn set_up(kit: &mut Kit<'_>, told: &Attendance, asks: bool, window: Option<u64>)
             }
         }
         Kind::Codex => {
-            if let Some((growth, turn_end)) = told.growth_tokens.zip(told.turn_end_tokens) {
-                kit.codex_setting(CODEX_LIMIT, i64::try_from(growth)?);
-                kit.codex_setting(CODEX_SCOPE, "body_after_prefix");
-                // Codex takes the percentage of 95% of its window.
-                let percent = window.map(|window| (turn_end * 10_000).div_ceil(window.max(1) * 95));
-                percent.filter(|percent| *percent < 100).inspect(|it| kit.codex_setting(CODEX_TURN_END, *it as i64));
-            }
-        }
-        Kind::Opencode | Kind::Pi => {
-            let plan = serde_json::json!({"asks": asks, "threshold": told.threshold_tokens});
-            kit.line.set_var("FORGE_RUN_COMPACTION", plan.to_string());
-            kit.link.write("compaction.ts", include_str!("../plugins/compaction.ts"))?;
-            match kit.agent {
-                Kind::Pi => kit.script("pi-compaction.ts", include_str!("../plugins/pi-compaction.ts"))?,
-                _ => kit.script("opencode-compaction.ts", include_str!("../plugins/opencode-compaction.ts"))?,
-            }
+            threshold::settings(told, window).into_iter().for_each(|(key, value)| kit.codex_setting(key, value))
         }
         _ => {}
     }
@@ -121,17 +83,11 @@ fn claude_can_ask(line: &Invocation) -> Result<bool> {
     Ok(!has_own && settings.runs_hooks(line))
 }
 
-fn pi_has_own_setting(line: &Invocation) -> bool {
-    pi::settings(line)
-        .into_iter()
-        .any(|file| file["compaction"]["enabled"] == false || file["compaction"]["reserveTokens"].is_number())
-}
-
 async fn attend(daemon: Channel, request: AttendRequest) -> Result<Streaming<Attendance>, tonic::Status> {
     Ok(CompactionsClient::new(daemon).attend(request).await?.into_inner())
 }
 
-/// Holds a stream open until this process ends, with each daemon that runs meanwhile.
+/// Holds a stream open until the agent ends, with each daemon that runs meanwhile.
 async fn stay(mut stream: Streaming<Attendance>, home: Home, request: AttendRequest) {
     loop {
         while let Ok(Some(_)) = stream.message().await {}

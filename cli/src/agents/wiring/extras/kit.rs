@@ -5,8 +5,9 @@ use std::ffi::OsString;
 use anyhow::Result;
 use forge_api::Channel;
 use serde_json::{Map, Value, json};
+use tokio::task::JoinSet;
 
-use crate::agents::wiring::{Invocation, Kind, Link, codex, opencode, pi};
+use crate::agents::wiring::{Invocation, Kind, Link, codex};
 
 /// Claude Code's plugin, below the launch's temporary folder.
 const PLUGIN: &str = "plugin";
@@ -17,13 +18,23 @@ pub struct Kit<'a> {
     pub line: &'a mut Invocation,
     pub link: &'a Link<'a>,
     pub daemon: Channel,
+    /// They end when the agent does.
+    pub tasks: JoinSet<()>,
     hooks: Map<String, Value>,
     modules: Vec<String>,
 }
 
 impl<'a> Kit<'a> {
     pub fn new(line: &'a mut Invocation, link: &'a Link<'a>, daemon: Channel) -> Self {
-        Self { agent: Kind::of(line), line, link, daemon, hooks: Map::new(), modules: Vec::new() }
+        Self {
+            agent: Kind::of(line),
+            line,
+            link,
+            daemon,
+            tasks: JoinSet::new(),
+            hooks: Map::new(),
+            modules: Vec::new(),
+        }
     }
 
     /// Has Claude Code run `forgectl ARGUMENTS` at an event. A shell reads the arguments, so they are constants.
@@ -40,18 +51,10 @@ impl<'a> Kit<'a> {
         self.link.write(&format!("{PLUGIN}/{path}"), content).map(drop)
     }
 
-    /// Loads TypeScript as a module of Claude Code's plugin, an extension of pi or a plugin of opencode.
+    /// Loads TypeScript as a module of Claude Code's plugin.
     pub fn script(&mut self, name: &str, source: &str) -> Result<()> {
-        match self.agent {
-            Kind::Claude => {
-                self.modules.push(format!("./{name}"));
-                self.plugin_file(&format!("hooks/{name}"), source)?;
-            }
-            Kind::Pi => pi::load(self.line, self.link.write(name, source)?),
-            Kind::Opencode => opencode::load(self.line, &self.link.write(name, source)?)?,
-            Kind::Codex | Kind::Gemini | Kind::Other => {}
-        }
-        Ok(())
+        self.modules.push(format!("./{name}"));
+        self.plugin_file(&format!("hooks/{name}"), source)
     }
 
     /// Gives Codex `-c KEY=VALUE`, which beats the user's own.
@@ -60,7 +63,7 @@ impl<'a> Kit<'a> {
     }
 
     /// Gives Claude Code its plugin, if anything went into it.
-    pub(super) fn close(self) -> Result<()> {
+    pub(super) fn close(&mut self) -> Result<()> {
         let folder = self.link.scratch.join(PLUGIN);
         if self.agent != Kind::Claude || (self.hooks.is_empty() && !folder.exists()) {
             return Ok(());

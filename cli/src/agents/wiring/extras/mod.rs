@@ -7,13 +7,15 @@ mod kit;
 mod turns;
 
 use anyhow::Result;
+use tokio::task::JoinSet;
 
 pub use self::kit::Kit;
 pub use self::turns::{KEEPS_EFFORT, KEEPS_MODEL};
 
-/// The agent's line already leads to the gateway.
-pub async fn add(mut kit: Kit<'_>) -> Result<()> {
+/// The agent's line already leads to the gateway. Keep the result for as long as the agent runs.
+pub async fn add(mut kit: Kit<'_>) -> Result<JoinSet<()>> {
     compaction::add(&mut kit).await?;
     turns::add(&mut kit).await?;
-    kit.close()
+    kit.close()?;
+    Ok(kit.tasks)
 }

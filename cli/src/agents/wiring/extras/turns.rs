@@ -30,14 +30,6 @@ pub async fn add(kit: &mut Kit<'_>) -> Result<()> {
             kit.script("claude-turns.ts", include_str!("../plugins/claude-turns.ts"))?;
             TurnMeans::EachTurn
         }
-        Kind::Pi | Kind::Opencode => {
-            kit.link.write("turns.ts", SHARED)?;
-            match kit.agent {
-                Kind::Pi => kit.script("pi-turns.ts", include_str!("../plugins/pi-turns.ts"))?,
-                _ => kit.script("opencode-turns.ts", include_str!("../plugins/opencode-turns.ts"))?,
-            }
-            TurnMeans::EachTurn
-        }
         Kind::Claude => TurnMeans::AtLaunch,
         Kind::Codex if keeps_model || !codex::is_set_by_project(kit.line, "model") => TurnMeans::AtLaunch,
         _ => return Ok(()),
@@ -58,7 +50,7 @@ pub async fn add(kit: &mut Kit<'_>) -> Result<()> {
         resumes,
         prompt: kit.line.args.iter().filter_map(|arg| arg.to_str()).collect::<Vec<_>>().join(" "),
         model: recognise(kit.line).model(kit.line).unwrap_or_default(),
-        keeps_model: keeps_model || kit.agent == Kind::Opencode,
+        keeps_model,
         effort: effort::own(kit.line),
         keeps_effort: keeps_effort || (at_launch && !effort::can_set(kit.line)),
         means: if at_launch { means } else { TurnMeans::Unspecified }.into(),
@@ -73,16 +65,10 @@ pub async fn add(kit: &mut Kit<'_>) -> Result<()> {
     if let Some(level) = effort.as_ref().filter(|_| at_launch && !keeps_effort && (resumes || effort != own.effort)) {
         effort::set(kit.line, level);
     }
-    match kit.agent {
-        _ if keeps_model || !at_launch || (model == own.model && !(resumes && kit.agent == Kind::Codex)) => {}
-        // Not every subcommand takes `--model`.
-        Kind::Codex => kit.codex_setting("model", codex::model_id(kit.line, &model)),
-        _ => kit.line.prepend([format!("--model={model}")]),
-    }
     if (&model, &effort) != (&own.model, &own.effort) {
         let [chosen, own] =
             [(model, effort), (own.model, own.effort)].map(|(m, e)| choice_name(Some(&m), e.as_deref()));
-        let rate = if at_launch || kit.agent == Kind::Opencode { "`forgectl rate under`" } else { "/rate under" };
+        let rate = if at_launch { "`forgectl rate under`" } else { "/rate under" };
         say(format_args!("turns start on {chosen}, below your {own}; if one falls short, {rate} raises it"));
     }
     Ok(())
