@@ -14,6 +14,12 @@ impl Rig {
         self.send_with(request, &[headers, &[("x-forge-time", &(START + second).to_string())]].concat())
     }
 
+    /// The same from a user who has been back from a pause, and so is worth a keep-alive.
+    pub fn return_at(&self, second: u64, request: &Value, headers: &[(&str, &str)]) -> Request {
+        self.send_with(request, &[headers, &[("x-forge-time", &(START + second - 400).to_string())]].concat());
+        self.send_at(second, request, headers)
+    }
+
     /// Lets time pass, and returns how many requests that made Forge send.
     pub fn wait_until(&self, second: u64, headers: &[(&str, &str)]) -> usize {
         let (before, time) = (self.mock.count(), (START + second).to_string());
@@ -41,7 +47,7 @@ fn a_pause_gets_the_last_request_again_and_it_is_booked_and_shown() {
         record.lock().unwrap().push(request.clone());
         false
     });
-    let sent = rig.send_at(0, &talk::streamed(talk::messages("a", 5)), &[KEY]);
+    let sent = rig.return_at(0, &talk::streamed(talk::messages("a", 5)), &[KEY]);
     assert_eq!((rig.wait_until(280, &[]), rig.wait_until(300, &[])), (0, 1));
 
     let kept = seen.lock().unwrap()[0].clone();
@@ -55,7 +61,7 @@ fn a_pause_gets_the_last_request_again_and_it_is_booked_and_shown() {
 
     rig.send_at(500, &talk::messages("a", 6), &[KEY]);
     assert!(rig.last_call()["saved_by"]["cache_usd"].as_f64().unwrap() > cost);
-    assert_eq!(rig.total()["calls"], 3);
+    assert_eq!(rig.total()["calls"], 4);
     assert!(rig.wait_until(86_400, &[]) < 12, "they never cost more than the rebuild");
 }
 
@@ -63,7 +69,7 @@ fn a_pause_gets_the_last_request_again_and_it_is_booked_and_shown() {
 fn there_is_none_without_an_api_key_or_where_it_would_be_refused() {
     let (rig, mut second) = (rig(|_, _| false), 0);
     let mut keep_alives = |request: &Value, login| {
-        rig.send_at(second, request, &[login]);
+        rig.return_at(second, request, &[login]);
         second += 86_400;
         rig.wait_until(second, &[])
     };
@@ -91,7 +97,7 @@ fn they_stop_where_the_provider_refuses_them_or_they_renew_nothing() {
             true
         });
         let pause = |day: u64, topic, turns| {
-            rig.send_at(day * 86_400, &talk::messages(topic, turns), &[KEY]);
+            rig.return_at(day * 86_400, &talk::messages(topic, turns), &[KEY]);
             rig.wait_until(day * 86_400 + 3600, &[])
         };
         assert_eq!([pause(0, "a", 5), pause(1, "a", 6), pause(2, "b", 5), pause(3, "c", 5)], [1, 0, 1, 0]);
@@ -101,11 +107,20 @@ fn they_stop_where_the_provider_refuses_them_or_they_renew_nothing() {
 #[test]
 fn the_ceiling_holds_them_too() {
     let rig = rig(|_, _| false);
-    rig.send_at(0, &talk::messages("a", 5), &[KEY]);
+    rig.return_at(0, &talk::messages("a", 5), &[KEY]);
     rig.forge.preferences("budget_ceiling: 0.01");
     forge_testkit::eventually("the ceiling", || rig.forge.json(&["budget"])["ceiling_usd"] == 0.01);
     assert_eq!(rig.wait_until(3600, &[]), 0);
     assert_eq!(rig.reserved(), 0.0);
+}
+
+#[test]
+fn they_stop_when_the_url_is_revoked() {
+    let mut rig = rig(|_, _| false);
+    rig.return_at(0, &talk::messages("a", 5), &[KEY]);
+    rig.forge.ok(&["gateway", "--revoke"]);
+    rig.url = rig.forge.json(&["gateway", "--anthropic", &rig.mock.url])["url"].as_str().unwrap().to_owned();
+    assert_eq!(rig.wait_until(3600, &[]), 0);
 }
 
 #[test]

@@ -60,16 +60,8 @@ impl Summary {
         let mut advice = found.map(|(kind, usd, text)| Advice { kind, usd, text }).to_vec();
         advice.retain(|advice| advice.usd > cost.times(LEAST_SHARE));
         advice.sort_by_key(|advice| Reverse(advice.usd));
-        let text = format!(
-            "Start your agent with `forgectl run -- {}`, or run `forgectl setup` once.",
-            self.dearest_program()
-        );
+        let text = "Run `forgectl setup` once.".to_owned();
         let first = (saved > Usd::ZERO).then_some(Advice { kind: "use_forge", usd: saved, text });
         first.into_iter().chain(advice).take(MOST_ADVICE).collect()
-    }
-
-    fn dearest_program(&self) -> &str {
-        let dearest = self.agents.iter().max_by_key(|(_, totals)| totals.cost()).map(|(agent, _)| agent.as_str());
-        dearest.filter(|agent| ["codex", "opencode", "pi"].contains(agent)).unwrap_or("claude")
     }
 }

@@ -159,7 +159,7 @@ pub struct Summary {
     pub projects: BTreeMap<String, Totals>,
     pub logins: Logins,
     pub above_cap: AboveCap,
-    /// Calls whose old results had been hidden already.
+    /// Calls of histories that Forge or the agent had shortened already.
     pub already_shortened: u64,
     /// What the tools and system prompts cost, and their sum over the priced calls.
     pub preamble_cost: Usd,

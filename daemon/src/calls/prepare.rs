@@ -85,7 +85,9 @@ impl Flight {
         let (conversations, policy) = (&calls.conversations, conversations::settings(&project.settings().preferences));
         let (model, asked) = self.identify(request).await;
         let conversation = conversations.analyze(request, body).await;
-        let resumed = conversations.resume(&project, &session.name, self.call.space(), request, &conversation, &model);
+        let mut resumed =
+            conversations.resume(&project, &session.name, self.call.space(), request, &conversation, &model);
+        resumed.agent_session = session.agent_id.as_deref();
 
         let known_as = resumed.prior().map(|state| state.conversation_id());
         self.call.reasons.clear();

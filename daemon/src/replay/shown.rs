@@ -68,7 +68,7 @@ impl Replayed {
             (summary.totals.calls > 0).then(|| login(summary.logins, job.allowed.login.is_some())),
             (summary.above_cap.of_calls > 0).then(|| effort_cap(&summary.above_cap)),
             of_calls(summary.already_shortened, &|calls| {
-                format!("No saving is offered on {calls} whose old results had been hidden already.")
+                format!("No saving is offered on {calls} that Forge or the agent had shortened already.")
             }),
             of_calls(summary.totals.unpriced_calls, &|calls| {
                 format!(

@@ -83,9 +83,6 @@ impl Compactions for Api {
 
     async fn get_handover(&self, request: Request<GetHandoverRequest>) -> Reply<Handover> {
         let agent = self.agent(request.into_inner().agent).await?;
-        let notes = self.calls.tell(&agent, self.time_of(&agent), None, Event::Compacted).notes;
-        Ok(Response::new(Handover {
-            anchor: if notes { self.conversations.notes(&agent).await } else { String::new() },
-        }))
+        Ok(Response::new(Handover { anchor: self.calls.compacted(&agent, self.time_of(&agent)).await }))
     }
 }

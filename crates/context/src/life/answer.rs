@@ -15,8 +15,9 @@ const LOST_SHARE: f64 = 0.25;
 const LOST_TOKENS: f64 = 10_000.0;
 /// An agent counts its last results too, so it reaches a threshold with a prompt that is this share of it.
 const THRESHOLD_SHARE: f64 = 0.8;
-/// A history's first calls read more than the rest. After a compaction, that is the reading again.
+/// A history's first calls read more than the rest. After a compaction, that is this share of the reading again.
 const OPENING_CALLS: u32 = 16;
+const EARLY_SHARE: f64 = 0.6;
 
 /// One call, as the provider billed it.
 #[derive(Clone, Copy, Debug, Default)]
@@ -78,7 +79,8 @@ impl Life {
             habits.summary.add(usage.output.as_f64());
             let extra = self.is_extra(call);
             let added = (usage.prompt().as_f64() + seen.hidden - self.prompt - self.hidden).max(self.reply);
-            (self.phase, self.keep_alives) = (Phase::Summarised { extra, added }, 0);
+            let missed = !call.abilities.summarises_apart && !reads(usage.cache_read, self.prompt, self.preamble);
+            (self.phase, self.keep_alives) = (Phase::Summarised { extra, added, missed }, 0);
             if extra {
                 out.saved = Levers { compaction: -cost, ..Levers::default() };
             }
@@ -124,7 +126,7 @@ impl Life {
             (Phase::Begun { extra } | Phase::Summarised { extra, .. }, _) => extra,
             (Phase::Working, Steering::Threshold(least)) if self.size() >= THRESHOLD_SHARE * least.as_f64() => true,
             // Without masks it would have compacted already.
-            (phase, _) => phase == Phase::Due || self.baseline.surplus < 0.0,
+            (phase, _) => phase == Phase::Due || self.hidden > 0.0 && self.baseline.surplus < -LOST_TOKENS,
         }
     }
 
@@ -141,29 +143,33 @@ impl Life {
         }
         self.opening.0 += 1;
         let grown = (self.opening.0 > OPENING_CALLS).then_some((whole - before).max(0.0));
-        habits.called(grown, usage.prompt().as_f64() - self.shared, self.preamble);
+        let written = self.is_warm(call.now).then(|| (usage.prompt() - usage.cache_read).as_f64());
+        habits.called(grown, written, usage.prompt().as_f64() - self.shared, self.preamble);
         if let (OPENING_CALLS, Some(first)) = self.opening {
-            habits.reread.add(whole - first - f64::from(OPENING_CALLS - 1) * habits.growth());
+            habits.reread.add((whole - first - f64::from(OPENING_CALLS - 1) * habits.growth()) / EARLY_SHARE);
         }
+        let notes = std::mem::take(&mut self.notes);
         if is_summarised {
-            habits.afresh.add((whole - self.preamble).max(0.0));
-            habits.rewritten.add((usage.prompt() - usage.cache_read).as_f64());
+            habits.afresh.add((whole - self.preamble - notes).max(0.0));
+            habits.rewritten.add((usage.prompt() - usage.cache_read).as_f64() - notes);
         }
 
         let own = seen.own?;
         if !extra {
-            self.baseline = if is_new { Baseline::default() } else { self.baseline };
+            if is_new {
+                self.baseline = Baseline::beside(notes);
+            }
             return Some(self.baseline.follow(own, usage.prompt(), terms));
         }
         self.compactions += u32::from(call.abilities.steering != Steering::Own || self.baseline.surplus >= 0.0);
-        let (added, unreported) = match phase {
-            Phase::Summarised { added, .. } => (added, Usd::ZERO),
+        let (added, missed, unreported) = match phase {
+            Phase::Summarised { added, missed, .. } => (added, missed, Usd::ZERO),
             _ => {
                 let output = habits.compaction(call.abilities.agent).summary;
-                (self.reply, terms.price.cost(&Usage { output, ..self.usage() }))
+                (self.reply, false, terms.price.cost(&Usage { output, ..self.usage() }))
             }
         };
-        let has_expired = call.now.as_secs() > self.at + lifetimes(call.model)[seen.own_ttl as usize];
+        let has_expired = missed || call.now.as_secs() > self.at + lifetimes(call.model)[seen.own_ttl as usize];
         let expired = has_expired.then_some(Tokens(self.shared as u64));
         Some(self.baseline.go_on(own, added, expired, terms) - unreported)
     }
@@ -189,6 +195,7 @@ impl Life {
                 self.stand_down(technique, "the cache misses all the same", out);
             }
         }
+        self.has_returned |= self.calls > 0 && now > self.at + Ttl::Short.duration().as_secs();
         self.end_wait(call, habits, true);
         // A sub-agent that has answered is done.
         let for_user = (!call.abilities.subagent).then_some(Awaited::User);

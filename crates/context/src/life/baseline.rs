@@ -39,6 +39,11 @@ pub struct Terms<'a> {
 }
 
 impl Baseline {
+    /// For a new history that the agent would have had too, but for Forge's notes.
+    pub(super) fn beside(notes: f64) -> Self {
+        Self { surplus: -notes, ..Self::default() }
+    }
+
     /// The cost of one more call, with any compaction before it. The client's request would have been billed `own`,
     /// and the provider saw a prompt of `sent`.
     pub fn follow(&mut self, own: Usage, sent: Tokens, terms: &Terms<'_>) -> Usd {

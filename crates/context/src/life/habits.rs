@@ -28,14 +28,15 @@ impl Prior {
 /// By [`Awaited`]: the waits per call that reach the first span, and the chance that one ends within a span.
 const WAITS: [Prior; 2] = [Prior(0.01, 100.0), Prior(0.03, 100.0)];
 const RETURNS: [Prior; 2] = [Prior(0.5, 8.0), Prior(0.25, 8.0)];
-/// Tokens a call: added to a history that is under way, and carried.
+/// Tokens a call: added to a history that is under way, written to the cache, and carried.
 const GROWN: Prior = Prior(2_000.0, 100.0);
+const WRITTEN: Prior = Prior(3_000.0, 100.0);
 const CARRIED: Prior = Prior(80_000.0, 100.0);
 /// How many of the user's own compactions the usual sizes weigh. Reading again is hard to tell from work.
 const USUAL_WEIGHT: f64 = 2.0;
 const REREAD: Prior = Prior(13_000.0, 16.0);
-/// What one call reads again.
-const REREAD_PER_CALL: f64 = 3_000.0;
+/// In how many calls that is done. Usage does not show it.
+const REREAD_CALLS: f64 = 4.5;
 
 /// What the agent's next call waits for.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -77,6 +78,8 @@ pub struct Habits {
 #[serde(default)]
 struct Sizes {
     grown: f64,
+    /// But for what a pause had let expire.
+    written: f64,
     /// What would have to be written again if the cache expired.
     carried: f64,
     /// The largest of late.
@@ -111,11 +114,13 @@ fn spans(seconds: u64) -> f64 {
 }
 
 impl Habits {
-    /// A call has been answered. `grown` is what it added, if its history is past its opening.
-    pub(super) fn called(&mut self, grown: Option<f64>, carried: f64, preamble: f64) {
+    /// A call has been answered. `grown` is what it added, if its history is past its opening, and `written` what it
+    /// did not read, if its cache should have been warm.
+    pub(super) fn called(&mut self, grown: Option<f64>, written: Option<f64>, carried: f64, preamble: f64) {
         let (grown, sizes) = (grown.unwrap_or(self.growth()), &mut self.sizes);
         *sizes = Sizes {
             grown: sizes.grown * FADE + grown,
+            written: sizes.written * FADE + written.unwrap_or(grown),
             carried: sizes.carried * FADE + carried,
             preamble: preamble.max(sizes.preamble * FADE),
         };
@@ -158,7 +163,7 @@ impl Habits {
 
     /// For how many calls a token is carried each time that it is written.
     pub(super) fn calls_per_write(&self) -> f64 {
-        CARRIED.mean(self.sizes.carried, self.sized) / self.growth()
+        CARRIED.mean(self.sizes.carried, self.sized) / WRITTEN.mean(self.sizes.written, self.sized)
     }
 
     /// The tools and the system prompt of a session that is yet to be seen.
@@ -168,13 +173,12 @@ impl Habits {
 
     pub fn compaction(&self, agent: Agent) -> Compaction {
         let [summary, afresh] = if agent == Agent::Codex { [2_500.0, 22_000.0] } else { [6_500.0, 13_000.0] };
-        let reread = self.reread.beside(REREAD);
         Compaction {
             summary: self.summary.beside(Prior(summary, USUAL_WEIGHT)),
             afresh: self.afresh.beside(Prior(afresh, USUAL_WEIGHT)),
             rewritten: self.rewritten.beside(Prior(afresh, USUAL_WEIGHT)),
-            reread,
-            reread_calls: reread.as_f64() / REREAD_PER_CALL,
+            reread: self.reread.beside(REREAD),
+            reread_calls: REREAD_CALLS,
         }
     }
 }

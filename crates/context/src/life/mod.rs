@@ -48,11 +48,15 @@ pub struct Life {
     /// The calls of this history, and its first prompt if that came from a summary.
     opening: (u32, Option<f64>),
     phase: Phase,
+    /// What Forge has added to the new history.
+    notes: f64,
     /// Those that Forge chose.
     compactions: u32,
 
     /// None if no call is to come.
     awaits: Option<Awaited>,
+    /// It has gone on after a pause that the short lifetime does not outlast.
+    has_returned: bool,
     /// The prompt is cached for `lifetime` from `renewed`.
     ttl: Ttl,
     lifetime: u64,
@@ -83,10 +87,11 @@ enum Phase {
     Begun {
         extra: bool,
     },
-    /// The summary's prompt had `added` beyond the last call's.
+    /// The summary's prompt had `added` beyond the last call's, and `missed` the cache.
     Summarised {
         extra: bool,
         added: f64,
+        missed: bool,
     },
 }
 
@@ -106,6 +111,8 @@ pub enum Event<'a> {
     Compacting { by_user: bool },
     /// Its history now starts from a summary.
     Compacted,
+    /// It has been given notes of this size.
+    Noted(Tokens),
     /// It has exited, or cleared its history.
     Ended,
 }
@@ -175,6 +182,7 @@ impl Life {
                 self.stop_waking();
                 out.notes = true;
             }
+            Event::Noted(tokens) => self.notes = tokens.as_f64(),
             Event::Ended => {
                 self.end_wait(call, habits, false);
                 self.stop_waking();

@@ -14,9 +14,11 @@ use crate::{Agent, Call, Technique, cache::lifetimes, sizes::Rates};
 pub(super) const MARGIN: u64 = 10;
 /// No cache is kept, and no key held, for a user who has been away this long.
 const LONGEST_UPKEEP: u64 = 4 * 3600;
-/// What the keep-alives of one pause may risk beyond the savings so far, as a share of the cost. By [`Awaited`].
-const TOOL_STAKE: f64 = 0.10;
-const USER_STAKE: f64 = 0.05;
+/// What the keep-alives of one pause may risk beyond the savings so far, as a share of the cost: for a tool, for a user
+/// who has been back from a pause in this session, and for one who has not.
+const TOOL_STAKE: f64 = 0.25;
+const RETURNING_STAKE: f64 = 0.05;
+const FIRST_STAKE: f64 = 0.01;
 
 pub(super) struct Upkeep<'a> {
     habits: &'a Habits,
@@ -76,8 +78,12 @@ impl Life {
         let (upkeep, lapsing) = (self.upkeep(call, habits), self.prompt - self.shared);
         let read = self.prompt * upkeep.rates.read;
         let rebuild = (upkeep.rates.write(self.ttl) - upkeep.rates.read) * lapsing;
-        let affordable = self.means(if awaits == Awaited::Tool { TOOL_STAKE } else { USER_STAKE }, call) / read;
-        upkeep.plan(awaits, self.lifetime, read, rebuild).0.min(affordable.ceil() as u32)
+        let stake = match awaits {
+            Awaited::Tool => TOOL_STAKE,
+            Awaited::User if self.has_returned => RETURNING_STAKE,
+            Awaited::User => FIRST_STAKE,
+        };
+        upkeep.plan(awaits, self.lifetime, read, rebuild).0.min((self.means(stake, call) / read) as u32)
     }
 
     /// Whether the next call should ask for the long lifetime. An entry lives no longer than the one that it extends,

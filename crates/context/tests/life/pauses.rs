@@ -54,7 +54,7 @@ fn a_session_that_has_saved_nothing_risks_little_on_a_pause_that_never_ends() {
         agent.turn(calls);
         let before = agent.bill;
         agent.wait(DAY);
-        assert!(agent.bill <= before.times(1.10), "{calls}");
+        assert!(agent.bill <= before.times(1.02), "{calls}");
     }
 }
 
@@ -72,8 +72,10 @@ fn one_pause_never_costs_more_than_the_rebuild_however_surely_the_user_returns()
 #[test]
 fn a_user_who_never_comes_back_gets_ever_fewer() {
     let mut agent = with_key();
-    let sent: Vec<_> = (0..60).map(|_| (agent.turn(40), agent.wait(DAY), agent.start_again()).1).collect();
-    assert!(sent[0] > 2 && sent[59] < 2, "{sent:?}");
+    let sent: Vec<_> = (0..60)
+        .map(|_| (agent.turn(1), agent.wait(6 * MINUTE), agent.turn(40), agent.wait(DAY), agent.start_again()).3)
+        .collect();
+    assert!(sent[0] > sent[59], "{sent:?}");
 }
 
 #[test]

@@ -54,7 +54,7 @@ pub struct Played {
     pub compacted: bool,
     /// In the pause that follows it.
     pub keep_alives: u64,
-    /// Its old results had been hidden already, so no saving is offered.
+    /// Forge or the agent had shortened its history already, so no saving is offered.
     pub already_shortened: bool,
     /// As given, or as judged from the transcript.
     pub login: Login,

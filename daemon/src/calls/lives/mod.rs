@@ -9,7 +9,7 @@ use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use forge_context::{Abilities, Actions, Agent, Call, Event, Habits, Life, Thresholds};
-use forge_models::Usd;
+use forge_models::{Tokens, Usd};
 use jiff::Timestamp;
 pub(super) use keep_alive::Resend;
 pub use launch::Launch;
@@ -22,6 +22,8 @@ use crate::conversations::{self, AgentName};
 use crate::projects::Project;
 use crate::store::{Batch, Key, Store, StoreError, Table};
 
+/// Of notes, which are mostly names and paths.
+const BYTES_PER_TOKEN: usize = 3;
 const IN_MEMORY: usize = 256;
 const STORED: usize = 10_000;
 const STORED_FOR: Duration = Duration::from_secs(30 * 86_400);
@@ -133,6 +135,16 @@ impl Calls {
         let (actions, _) = self.drive(&agent.project, &key, now, event, &mut batch, state);
         drop(self.store.commit(batch));
         actions
+    }
+
+    /// Tells of [`Event::Compacted`], and returns the notes for the new history, whose cost counts against the saving.
+    pub async fn compacted(&self, agent: &AgentName, now: Timestamp) -> String {
+        if !self.tell(agent, now, None, Event::Compacted).notes {
+            return String::new();
+        }
+        let notes = self.conversations.notes(agent).await;
+        self.tell(agent, now, None, Event::Noted(Tokens((notes.len() / BYTES_PER_TOKEN) as u64)));
+        notes
     }
 
     /// `state` brings what is said of the agent up to date first.
