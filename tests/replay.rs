@@ -37,7 +37,7 @@ fn the_example_shows_a_saving_and_leaves_the_ledger_and_the_project_alone() {
     assert!(result["saved_share"].as_f64().unwrap() > 0.1, "{}", result["saved_share"]);
 
     let text = sandbox.ok(&["replay", EXAMPLES]);
-    for expected in ["(Made-up example)", "Rebuilds after pauses", "Estimated saving", "forgectl run -- claude"] {
+    for expected in ["(Made-up example)", "Rebuilds after pauses", "Estimated saving", "forgectl setup"] {
         assert!(text.contains(expected), "{text}");
     }
     assert_eq!(sandbox.json(&["budget"])["spent_usd"], 0.0);

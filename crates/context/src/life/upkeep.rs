@@ -17,7 +17,7 @@ const LONGEST_UPKEEP: u64 = 4 * 3600;
 /// What the keep-alives of one pause may risk beyond the savings so far, as a share of the cost: for a tool, for a user
 /// who has been back from a pause in this session, and for one who has not.
 const TOOL_STAKE: f64 = 0.25;
-const RETURNING_STAKE: f64 = 0.05;
+const RETURNING_STAKE: f64 = 0.10;
 const FIRST_STAKE: f64 = 0.01;
 
 pub(super) struct Upkeep<'a> {
