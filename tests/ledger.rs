@@ -269,3 +269,45 @@ fn an_export_that_is_not_whole_changes_nothing() {
     }
     assert_eq!(spent(&new), 0.0);
 }
+
+#[test]
+fn a_moved_project_counts_once_and_keeps_its_ceiling_whichever_way_it_is_imported() {
+    let forge = sandbox!();
+    let old = forge.root().join("old");
+    let old_path = old.to_str().unwrap();
+    fs::create_dir_all(old.join(".git")).unwrap();
+    for args in [&["budget", "set", "10"][..], &["start", "plan-slice"], &["finish", "--ok", "--cost", "9"]] {
+        forge.ok(&[&["-C", old_path], args].concat());
+    }
+    fs::remove_dir_all(&old).unwrap();
+    let export = forge.ok(&["export", "--from", old_path]);
+    for flags in [&["import", "--here"][..], &["import"], &["import", "--here"]] {
+        forge.feed(flags, export.as_bytes()).ok();
+        forge.kill();
+        let (all, budget) = (forge.json(&["report", "--all"]), forge.json(&["budget"]));
+        assert_eq!(
+            [&all["total"]["cost_usd"], &budget["spent_usd"], &budget["ceiling_usd"]],
+            [9.0, 9.0, 10.0],
+            "{flags:?}"
+        );
+    }
+}
+
+#[test]
+fn an_import_keeps_the_outcomes_and_the_latest_ratings_of_both_sides() {
+    let (laptop, desk) = (sandbox!(), sandbox!());
+    for (forge, id, rating) in [(&laptop, "M001/S01", "over"), (&desk, "M002/S01", "under")] {
+        spend(forge.preferences("dynamic_routing: {enabled: true}"), id, "1");
+        forge.ok(&["rate", rating]);
+    }
+    let stale = laptop.ok(&["export"]);
+    laptop.ok(&["rate", "ok"]);
+    for export in [&stale, &laptop.ok(&["export"]), &stale] {
+        desk.feed(&["import", "--here"], export.as_bytes()).ok();
+    }
+    let export: Value = serde_json::from_str(&desk.ok(&["export"])).unwrap();
+    let history = &export["records"][1]["history"];
+    let ratings = |list: &Value| list.as_array().unwrap().iter().map(|it| it["rating"].clone()).collect::<Vec<_>>();
+    assert_eq!(ratings(&history["patterns"]["plan-slice"]["outcomes"]), ["ok", "under"]);
+    assert_eq!(ratings(&history["feedback"]), ["under", "ok"]);
+}

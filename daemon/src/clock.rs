@@ -42,6 +42,14 @@ impl Clock {
         })
     }
 
+    /// The first day that `--since` names. Seven days are today and the six before it.
+    pub fn first_day(&self, text: &str) -> Result<Date, String> {
+        let day = self.day_of(self.since(text)?);
+        let is_days = |span: Span| span.get_hours() == 0 && span.get_minutes() == 0 && span.get_seconds() == 0;
+        let counts_days = day < self.today() && text.trim().to_lowercase().parse().is_ok_and(is_days);
+        Ok(day.tomorrow().ok().filter(|_| counts_days).unwrap_or(day))
+    }
+
     /// An id for a run, a call or an entry: the time in microseconds, made unique. Later ids sort later.
     pub fn new_id(&self) -> String {
         self.next_id.fetch_max(self.now().as_microsecond().unsigned_abs(), Ordering::Relaxed);

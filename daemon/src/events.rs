@@ -1,6 +1,7 @@
 //! What `watch` streams: a project's [`Events`].
 
 use std::collections::VecDeque;
+use std::sync::OnceLock;
 
 use jiff::Timestamp;
 use parking_lot::Mutex;
@@ -51,18 +52,19 @@ pub struct Event {
 /// One project's events.
 pub struct Events {
     clock: Clock,
-    sender: broadcast::Sender<Event>,
+    /// Its backlog takes memory, so there is none until someone watches.
+    sender: OnceLock<broadcast::Sender<Event>>,
     notices: Mutex<VecDeque<String>>,
 }
 
 impl Events {
     pub fn new(clock: &Clock) -> Self {
-        Self { clock: clock.clone(), sender: broadcast::Sender::new(BACKLOG), notices: Mutex::default() }
+        Self { clock: clock.clone(), sender: OnceLock::new(), notices: Mutex::default() }
     }
 
     pub fn send(&self, kind: Kind, message: String) {
         tracing::info!(?kind, ?message);
-        let _ = self.sender.send(Event { time: self.clock.now(), kind, message });
+        let _ = self.sender.get().map(|sender| sender.send(Event { time: self.clock.now(), kind, message }));
     }
 
     /// Says it once, and keeps it for `status`.
@@ -80,6 +82,6 @@ impl Events {
     }
 
     pub fn subscribe(&self) -> broadcast::Receiver<Event> {
-        self.sender.subscribe()
+        self.sender.get_or_init(|| broadcast::Sender::new(BACKLOG)).subscribe()
     }
 }

@@ -49,11 +49,11 @@ impl PriceFile {
         self.fault.lock().clone().filter(|_| self.path.exists())
     }
 
-    /// Puts a table in force, and returns its size and the current models whose price it changed. It blocks.
-    pub fn replace(&self, json: &[u8], now: Timestamp) -> Result<(usize, Vec<Model>), Error> {
+    /// Puts a table in force, and returns its date, its size and the current models whose price it changed. It blocks.
+    pub fn replace(&self, json: &[u8], now: Timestamp) -> Result<(Date, usize, Vec<Model>), Error> {
         let day = Prices::day_of_download(now);
         let table = Table::parse(json, day).map_err(|error| kept(format!("the new table is refused: {error}")))?;
-        let (size, mut fault) = (table.size(), self.fault.lock());
+        let (date, size, mut fault) = (table.date, table.size(), self.fault.lock());
         let write = || {
             let mut draft = tempfile::NamedTempFile::new_in(self.path.parent().unwrap_or(&self.path))?;
             writeln!(draft, "{day}")?;
@@ -70,7 +70,7 @@ impl PriceFile {
         self.prices.install(table);
         let rates = |model: &Model| model.price.map(|price| price.rates());
         let changed = current().into_iter().zip(before).filter(|(new, old)| rates(new) != rates(old));
-        Ok((size, changed.map(|(new, _)| new).collect()))
+        Ok((date, size, changed.map(|(new, _)| new).collect()))
     }
 }
 

@@ -45,6 +45,8 @@ fn a_report_is_limited_and_grouped_as_asked() {
     );
     let in_an_agent = Output::of(forge.command(&["--json", "report"]).env("FORGE_SESSION", "a"), b"").json();
     assert_eq!(in_an_agent["total"]["cost_usd"], 7.0);
+    let since = |text| forge.json(&["report", "--since", text])["since"].take();
+    assert_eq!(["1d", "2d", "24h", "1w"].map(since), ["today", "yesterday", "yesterday", "7d"].map(since));
     assert!(forge.fails(&["report", "--since", "soon"]).contains("7d"));
     assert!(forge.fails(&["report", "--since", "today", "--until", "7d"]).contains("swap"));
 }

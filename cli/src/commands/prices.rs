@@ -71,7 +71,8 @@ fn render_list(list: &PriceList) -> String {
 }
 
 fn render_update(update: &PriceUpdate) -> String {
-    let done = format!("The table of {}, with {} models, is in force.", update.date, update.models);
+    let reach = if update.is_older { " where Forge has no newer price of its own" } else { "" };
+    let done = format!("The table of {}, with {} models, is in force{reach}.", update.date, update.models);
     match &update.changed[..] {
         [] => format!("{done} No current model's price has changed."),
         changed => format!("{done} These current models have new prices:\n\n{}", table(changed)),

@@ -22,7 +22,7 @@ pub struct Args {
     /// Every project, and not only this one
     #[arg(long)]
     all: bool,
-    /// The first day: a date, today, yesterday, or how long ago, as 7d
+    /// The first day: a date, today, yesterday, or as 7d the first of the last 7
     #[arg(long, value_name = "DAY")]
     since: Option<String>,
     /// The last day

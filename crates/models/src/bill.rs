@@ -7,7 +7,7 @@ use jiff::civil::{Date, date};
 
 use crate::name::{Name, Version};
 use crate::prices::day_of;
-use crate::{Catalog, Model, Price, PriceSource, Usage, Usd};
+use crate::{Catalog, Medium, Model, Price, PriceSource, Tokens, Usage, Usd};
 
 /// A call that stays in one region costs this much more, on Claude 4.5 and later.
 const REGIONAL_FACTOR: f64 = 1.1;
@@ -48,11 +48,19 @@ pub struct Extras {
     pub regional: bool,
     /// Web searches that the provider ran.
     pub searches: u64,
+    /// Those of its tokens that are not text.
+    pub media: Vec<(Medium, Tokens)>,
 }
 
 impl Extras {
-    const NONE: Self =
-        Self { cost: None, passes: Vec::new(), service: Service::Standard, regional: false, searches: 0 };
+    const NONE: Self = Self {
+        cost: None,
+        passes: Vec::new(),
+        service: Service::Standard,
+        regional: false,
+        searches: 0,
+        media: Vec::new(),
+    };
 }
 
 impl Default for Extras {
@@ -133,8 +141,11 @@ impl Catalog {
             let usage = passes.iter().map(|pass| pass.usage).sum();
             return Bill { lines: vec![Line { model: model.id.clone(), usage, cost: extras.cost }], model };
         }
-        let searches = model.price.map_or(Usd::ZERO, |price| price.search.times(extras.searches as f64));
-        let mut lines = vec![Line { model: model.id.clone(), usage: Usage::default(), cost: Some(searches) }];
+        let fees = model.price.map_or(Usd::ZERO, |price| {
+            let media = extras.media.iter().map(|(medium, tokens)| price.beyond_text(&call.usage, *medium, *tokens));
+            price.search.times(extras.searches as f64) + media.sum()
+        });
+        let mut lines = vec![Line { model: model.id.clone(), usage: Usage::default(), cost: Some(fees) }];
         for pass in passes {
             let other = pass.model.as_deref().map(|id| self.as_served(id, call));
             let ran = other.as_ref().filter(|other| other.name != model.name).unwrap_or(&model);
@@ -165,6 +176,7 @@ impl Catalog {
         let stands = |answered: &Model| match (answered.price, requested.price) {
             _ if requested.id.is_empty() => true,
             (None, _) => false,
+            _ if Name::parse(call.requested).is_free() => false,
             (Some(_), None) => true,
             _ if requested.price_source == Some(PriceSource::User) && requested.family.is_none() => false,
             (Some(_), Some(_)) => answered.name != requested.name,

@@ -49,6 +49,8 @@ impl Family {
 
 /// What OpenRouter appends to choose a host or a mode. `:free` is another price, and stays.
 const VARIANTS: [&str; 6] = [":nitro", ":floor", ":online", ":exacto", ":thinking", ":beta"];
+/// The prefixes of models that an agent knows to be local.
+const LOCAL: [&str; 4] = ["local", "ollama", "lmstudio", "llama.cpp"];
 /// The makers whose ids proxies extend with a mode, and no id of whose own ends like one.
 const MODED: [&str; 3] = ["claude-", "gpt-", "gemini-"];
 /// What Bedrock puts before the id of a model that stays within one region.
@@ -75,6 +77,12 @@ pub(crate) struct Name<'a> {
 }
 
 impl<'a> Name<'a> {
+    /// OpenRouter gives it away, or it runs on the user's own machine. Ollama also relays to models that it hosts.
+    pub fn is_free(&self) -> bool {
+        let is_local = LOCAL.iter().any(|runner| self.prefix.split('/').next() == Some(runner));
+        self.spelt.ends_with(":free") || is_local && !self.spelt.ends_with("cloud")
+    }
+
     pub fn parse(id: &'a str) -> Self {
         let id = id.trim();
         let (prefix, rest) = id.split_at(id.rfind('/').map_or(0, |slash| slash + 1));

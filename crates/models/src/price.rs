@@ -46,6 +46,24 @@ pub struct Price {
     pub priority_factor: f64,
     /// The fee for one web search.
     pub search: Usd,
+    /// What the tokens of each [`Medium`] cost, over those of text.
+    pub media: [f64; Medium::ALL.len()],
+}
+
+/// Tokens that are not text, and that some models price apart.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Medium {
+    InputAudio,
+    InputImage,
+    InputVideo,
+    CachedAudio,
+    OutputAudio,
+    OutputImage,
+}
+
+impl Medium {
+    pub const ALL: [Self; 6] =
+        [Self::InputAudio, Self::InputImage, Self::InputVideo, Self::CachedAudio, Self::OutputAudio, Self::OutputImage];
 }
 
 /// A surcharge on the whole of a call whose prompt is longer than `above`.
@@ -70,8 +88,18 @@ impl Price {
     pub fn per_million(input: f64, output: f64, cache_read: f64, write_short: f64, write_long: f64) -> Self {
         let [input, output, cache_read, cache_write_short, cache_write_long] =
             [input, output, cache_read, write_short, write_long].map(Rate::per_million);
-        let (long_context, priority_factor, search) = (None, 2.0, Usd::from_dollars(0.01));
-        Self { input, output, cache_read, cache_write_short, cache_write_long, long_context, priority_factor, search }
+        let (long_context, priority_factor, search, media) = (None, 2.0, Usd::from_dollars(0.01), [1.0; _]);
+        Self {
+            input,
+            output,
+            cache_read,
+            cache_write_short,
+            cache_write_long,
+            long_context,
+            priority_factor,
+            search,
+            media,
+        }
     }
 
     /// In the order of [`Self::per_million`].
@@ -102,6 +130,17 @@ impl Price {
     /// The cost of one call.
     pub fn cost(&self, usage: &Usage) -> Usd {
         self.at(usage.prompt()).base_cost(usage)
+    }
+
+    /// What those of a call's tokens that are of this medium cost beyond text.
+    pub fn beyond_text(&self, usage: &Usage, medium: Medium, tokens: Tokens) -> Usd {
+        let rates = self.at(usage.prompt());
+        let (rate, most) = match medium {
+            Medium::InputAudio | Medium::InputImage | Medium::InputVideo => (rates.input, usage.input),
+            Medium::CachedAudio => (rates.cache_read, usage.cache_read),
+            Medium::OutputAudio | Medium::OutputImage => (rates.output, usage.output),
+        };
+        rate.of(tokens.min(most)).times(self.media[medium as usize] - 1.0)
     }
 
     /// The cost with no surcharge: for the sum of many calls, whose single sizes are unknown.

@@ -14,6 +14,7 @@ mod inputs;
 mod learn;
 mod lessons;
 mod measured;
+mod merge;
 mod model;
 mod route;
 mod sf_format;

@@ -5,11 +5,13 @@ use std::fs::File;
 use std::io::Seek;
 use std::mem;
 use std::path::Path;
+use std::sync::Arc;
 
 use forge_models::Usd;
-use forge_routing::History;
+use parking_lot::Mutex;
 
 use super::document::{self, Record};
+use super::twins::Twins;
 use crate::error::Error;
 use crate::ledger::{Entry, Ledger, State, UnitRecord};
 use crate::projects::{Projects, Records};
@@ -34,17 +36,24 @@ pub fn import(projects: &Projects, mut file: &File, here: Option<&Path>) -> Resu
     }
     file.rewind().map_err(Error::unmet)?;
 
-    let mut merger = Merger::default();
+    // An import may hold two ledgers at once, which nothing else does.
+    static ALONE: Mutex<()> = Mutex::new(());
+    let _alone = ALONE.lock();
+    let mut merger = Merger { others: projects.ledgers.all()?, moves: here.is_some(), ..Merger::default() };
     document::read(file, |record| {
         if let Record::Project { path } = &record {
             merger.flush()?;
-            let path = here.unwrap_or(Path::new(path));
+            let (old_path, path) = (Path::new(path), here.unwrap_or(Path::new(path)));
             if !path.exists() {
                 let advice = "if it has moved, run `forgectl export --from OLD_PATH | forgectl import --here` in it";
                 merger.reply.warnings.push(format!("{} does not exist here; {advice}", path.display()));
             }
             merger.reply.projects.push(path.display().to_string());
-            merger.project = Some(projects.records(path));
+            let records = projects.records(path);
+            for old in merger.others.iter().filter(|old| Path::new(&old.path()) == old_path && !old_path.exists()) {
+                projects.hand_over_ceiling(old, &records.ledger).map_err(Error::unmet)?;
+            }
+            (merger.project, merger.twins) = (Some(records), Twins::default());
         }
         merger.records.push(record);
         if merger.records.len() >= RECORDS_AT_ONCE { merger.flush() } else { Ok(()) }
@@ -80,6 +89,11 @@ fn check(file: &File) -> Result<usize, Error> {
 #[derive(Default)]
 struct Merger {
     project: Option<Records>,
+    /// Every ledger that was there before, and those of them that hold some of this project's entries.
+    others: Vec<Arc<Ledger>>,
+    twins: Twins,
+    /// An entry that another project holds is taken from it. Else it is left there.
+    moves: bool,
     records: Vec<Record>,
     /// To book in one step: each with its id, and what it replaces.
     entries: Vec<(String, Option<Entry>, Entry)>,
@@ -89,23 +103,49 @@ struct Merger {
 impl Merger {
     fn flush(&mut self) -> Result<(), Error> {
         let Some(Records { ledger, learning, .. }) = self.project.clone() else { return Ok(()) };
+        for twin in self.twins.find(&self.others, &ledger, &self.records)? {
+            let fate = if self.moves { "has moved here from" } else { "stays with" };
+            self.reply.warnings.push(format!("spend that was booked already {fate} {}, and counts once", twin.path()));
+        }
+        let twins = self.twins.ledgers();
+        let mut twins =
+            twins.iter().map(|twin| Ok((twin, twin.lock_to_change()?))).collect::<Result<Vec<_>, Error>>()?;
         let (mut state, mut batch) = (ledger.lock_to_change()?, Batch::default());
         let mut own = learning.lock()?;
         let mut seen = HashSet::new();
         let merged = mem::take(&mut self.records).into_iter().try_for_each(|record| match record {
             Record::History(history) => {
-                let merged = self.merge_history(&state.account.path, &own, history);
+                let mut merged = own.clone();
+                if let lost @ 1.. = merged.merge(history) {
+                    let path = &state.account.path;
+                    self.reply
+                        .warnings
+                        .push(format!("the log of ratings in {path} is full, so the {lost} oldest have left it"));
+                }
                 learning.replace(&mut own, merged, &mut batch);
                 Ok(())
             }
             // The store does not show this batch's own entries yet.
             Record::Entry { ref id, .. } if !seen.insert(id.clone()) => Ok(()),
+            Record::Entry { id, mut entry } => {
+                for (twin, its_state) in &mut twins {
+                    let Some(held) = Twins::copy_in(twin, &id, &entry)? else { continue };
+                    if !self.moves {
+                        self.reply.skipped += 1;
+                        return Ok(());
+                    }
+                    its_state.give_up(&mut batch, &id, &held);
+                    // It may have grown since the export.
+                    entry.sum = std::cmp::max_by_key(entry.sum, held.sum, |sum| (sum.calls, sum.cost));
+                }
+                self.merge(&ledger, &mut state, &mut batch, Record::Entry { id, entry })
+            }
             _ => self.merge(&ledger, &mut state, &mut batch, record),
         });
         let entries = mem::take(&mut self.entries);
         state.rebook_all(&mut batch, entries.iter().map(|(id, old, new)| (id.as_str(), old.as_ref(), Some(new))));
         let written = ledger.store.commit(batch);
-        drop((state, own));
+        drop((state, own, twins));
         merged.and(written.wait().map_err(Error::from))
     }
 
@@ -142,24 +182,5 @@ impl Merger {
             }
         }
         Ok(())
-    }
-
-    /// A window is a queue, and two cannot be interleaved, so a pattern that has outcomes of its own keeps them.
-    fn merge_history(&mut self, project: &str, present: &History, mut history: History) -> History {
-        for (pattern, own) in &present.patterns {
-            // Counts from `routing-history.json` are a poorer copy of what the export holds.
-            if own.is_imported() && history.patterns.contains_key(pattern) {
-                continue;
-            }
-            if history.patterns.insert(pattern.clone(), own.clone()).is_some_and(|theirs| theirs != *own) {
-                self.reply.warnings.push(format!(
-                    "{pattern} has outcomes of its own in {project}, and keeps them; to take the export's, run `forgectl history clear` there and import again"
-                ));
-            }
-        }
-        if history.feedback.is_empty() || present.feedback.iter().any(|rating| !rating.run.is_empty()) {
-            history.feedback.clone_from(&present.feedback);
-        }
-        history
     }
 }

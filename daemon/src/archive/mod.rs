@@ -3,6 +3,7 @@
 mod document;
 mod export;
 mod import;
+mod twins;
 
 pub use export::export;
 pub use import::{Imported, import};

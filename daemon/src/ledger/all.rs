@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use parking_lot::Mutex;
 
 use super::pool::{Ceiling, Pool};
-use super::{Account, Alerts, Count, Holder, Ledger, Quota, Standing, marks};
+use super::{Account, Alerts, Count, Entry, Holder, Ledger, Quota, Standing, State, marks};
 use crate::clock::Clock;
 use crate::store::{Batch, Keys, Store, StoreError};
 
@@ -128,7 +128,25 @@ impl Ledgers {
     }
 }
 
+impl State {
+    /// Takes out an entry that another project's ledger is to hold.
+    pub fn give_up(&mut self, batch: &mut Batch, id: &str, entry: &Entry) {
+        self.tabs.remove(&entry.label);
+        self.rebook(batch, id, Some(entry), None);
+    }
+}
+
 impl Ledger {
+    /// Once its folder is gone. Its spend still counts in reports, and against the ceilings around it.
+    pub fn let_go(&self) {
+        if let Some(state) = &mut *self.state.lock() {
+            (state.tabs, state.sessions) = Default::default();
+        }
+        let mut shares = self.pool.lock();
+        let share = shares.of(self.keys.project());
+        (share.budget, share.events) = (None, None);
+    }
+
     /// Whether a folder with these marks is this project's, which is no longer where it was.
     fn has_moved(&self, marks: &[String]) -> bool {
         let Ok(state) = self.lock() else { return false };

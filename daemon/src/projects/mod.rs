@@ -12,6 +12,8 @@ mod watcher;
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
+use std::{fs, io};
 
 pub use ceiling::{NewCeiling, Whose};
 use forge_api::Home;
@@ -31,6 +33,9 @@ use crate::learning::Learning;
 use crate::ledger::{Ledger, Ledgers};
 use crate::sf::anchor_watch::Following;
 use crate::store::{Batch, Keys, Store};
+
+/// It is also done whenever another folder is opened.
+const LET_GO_EVERY: Duration = Duration::from_secs(600);
 
 type Registry = Arc<Mutex<HashMap<Location, Arc<Project>>>>;
 
@@ -68,7 +73,14 @@ impl Projects {
         }
     }
 
-    pub fn start_watching(&self, shutdown: CancellationToken) {
+    pub fn start_watching(self: &Arc<Self>, shutdown: CancellationToken) {
+        let projects = Arc::clone(self);
+        tokio::spawn(shutdown.clone().run_until_cancelled_owned(async move {
+            loop {
+                tokio::time::sleep(LET_GO_EVERY).await;
+                projects.let_go();
+            }
+        }));
         tokio::spawn(Arc::clone(&self.watcher).run(Arc::clone(&self.registry), shutdown));
     }
 
@@ -107,6 +119,7 @@ impl Projects {
         if let Some(project) = self.registry.lock().get(&location).filter(|project| is_this(project)) {
             return Arc::clone(project);
         }
+        self.let_go();
         let outer = locate_outer(&location, self.user_home.as_deref()).map(|outer| self.project_at(outer));
         let new = Arc::new(Project::new(&location, &self.home, &self.prices, records.clone(), outer));
         let (checkout, mut batch) = (Keys::checkout(&location.root), Batch::default());
@@ -120,6 +133,26 @@ impl Projects {
             *project = new;
         }
         Arc::clone(project)
+    }
+
+    /// Forgets the checkouts whose folders are gone, once no session uses them. [`Self::reopen`] still finds them.
+    fn let_go(&self) {
+        let mut registry = self.registry.lock();
+        let gone: Vec<_> = registry.extract_if(|_, it| Arc::strong_count(it) == 1 && !it.root().exists()).collect();
+        for (_, project) in gone {
+            self.watcher.uncover(&project);
+            // In the folder that it has moved to, those were the same watches.
+            registry.values().filter(|it| it.key() == project.key()).for_each(|it| self.watcher.cover(it));
+        }
+        drop(registry);
+        let mut records = self.records.lock();
+        records.extract_if(|_, it| Arc::strong_count(&it.learning) == 1).for_each(|(_, it)| it.ledger.let_go());
+    }
+
+    /// Gives a project the ceiling that `budget set` gave it in its old folder, unless it has one.
+    pub fn hand_over_ceiling(&self, old: &Ledger, new: &Ledger) -> io::Result<()> {
+        let [from, to] = [old, new].map(|ledger| project::ceiling_dir(&self.home, ledger.keys.project()));
+        if from.exists() && !to.exists() { fs::rename(from, to) } else { Ok(()) }
     }
 
     async fn refreshed(&self, project: Arc<Project>) -> Result<Arc<Project>, Error> {
@@ -169,5 +202,31 @@ impl Projects {
         let watch = project.anchors.follow(project.sf());
         self.watcher.cover(project);
         watch
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test(flavor = "multi_thread")]
+    async fn projects_whose_folders_are_gone_are_let_go_unless_a_session_holds_them() {
+        let dir = tempfile::tempdir().unwrap();
+        let store = Arc::new(Store::open(dir.path().join("store")).unwrap());
+        let projects = Projects::new(&Home::at(dir.path()), &store, &Clock::default(), &Prices::default());
+        let mut held = None;
+        for name in 0..6 {
+            let root = dir.path().join(name.to_string());
+            fs::create_dir_all(root.join(".sf")).unwrap();
+            fs::write(root.join(".sf/PREFERENCES.md"), "---\nbudget_ceiling: 5\n---\n").unwrap();
+            held.get_or_insert(projects.open(&root).await.unwrap());
+            fs::remove_dir_all(root).unwrap();
+        }
+        let sizes =
+            || (projects.registry.lock().len(), projects.records.lock().len(), projects.ledgers.standings().len());
+        assert_eq!(sizes(), (2, 2, 2));
+        drop(held);
+        projects.let_go();
+        assert_eq!(sizes(), (0, 0, 0));
     }
 }

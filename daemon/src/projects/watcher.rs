@@ -79,6 +79,15 @@ impl Watcher {
         }
     }
 
+    /// The watches on a folder that was moved have gone along with it.
+    pub fn uncover(&self, project: &Project) {
+        if let Some(inner) = &mut *self.inner.lock() {
+            for folder in project.sf().candidates().iter().map(PathBuf::as_path).chain([project.root()]) {
+                let _ = inner.unwatch(folder);
+            }
+        }
+    }
+
     pub async fn run(self: Arc<Self>, registry: Registry, shutdown: CancellationToken) {
         let projects = || registry.lock().values().cloned().collect::<Vec<_>>();
         loop {

@@ -104,7 +104,8 @@ impl Ledger for Api {
 
 pub fn query(forge: &Forge, project: &Project, session: String, ask: &GetReportRequest) -> Result<Query, Error> {
     let day = |text: &String| forge.clock.since(text).map(|at| forge.clock.day_of(at)).map_err(Error::Invalid);
-    let (since, until) = (ask.since.as_ref().map(day).transpose()?, ask.until.as_ref().map(day).transpose()?);
+    let since = ask.since.as_ref().map(|text| forge.clock.first_day(text)).transpose().map_err(Error::Invalid)?;
+    let until = ask.until.as_ref().map(day).transpose()?;
     if let Some((since, until)) = since.zip(until).filter(|(since, until)| since > until) {
         return Err(Error::Invalid(format!("--since, {since}, is after --until, {until}; swap them")));
     }

@@ -37,9 +37,10 @@ impl prices_server::Prices for Api {
         };
         self.in_project(scope, move |forge, _, _| {
             let now = forge.clock.now();
-            let (models, changed) = forge.price_file.replace(&table, now)?;
+            let (date, models, changed) = forge.price_file.replace(&table, now)?;
             let changed = changed.into_iter().map(model_price).collect();
-            Ok(PriceUpdate { date: Prices::day_of_download(now).to_string(), models: models as u32, changed })
+            let is_older = date <= Prices::default().date();
+            Ok(PriceUpdate { date: date.to_string(), models: models as u32, changed, is_older })
         })
         .await
     }

@@ -9,8 +9,9 @@ use jiff::Timestamp;
 use jiff::civil::Date;
 
 use super::Listing;
+use super::published::Published;
 use crate::name::Name;
-use crate::{LongContext, Price, Tokens, Usd};
+use crate::{LongContext, Medium, Price, Tokens, Usd};
 
 /// Ids come from requests, so the memory of answers is bounded.
 const MAX_REMEMBERED: usize = 512;
@@ -27,7 +28,8 @@ const PROBE_TOKENS: f64 = 1000.0;
 #[derive(Debug)]
 pub struct Table {
     pub(super) calculator: Calculator,
-    pub(super) fetched: Date,
+    /// That of its content.
+    pub date: Date,
     pub(super) answers: Answers,
 }
 
@@ -36,13 +38,16 @@ pub struct Table {
 pub enum BadTable {
     #[error("it is not a price table ({0})")]
     Unreadable(#[from] genai_prices::Error),
+    #[error("it is not a price table ({0})")]
+    NotJson(#[from] serde_json::Error),
     #[error("it holds no prices")]
     Empty,
 }
 
 impl Table {
     pub fn parse(json: &[u8], fetched: Date) -> Result<Self, BadTable> {
-        let calculator = Calculator::from_json(json.strip_prefix(b"\xef\xbb\xbf").unwrap_or(json))?;
+        let published = Published::parse(json)?;
+        let (date, calculator) = (published.date(fetched), published.calculator()?);
         let is_priced = |(provider, model)| {
             let entry =
                 Entry { calculator: &calculator, provider: Some(provider), model, at: super::start_of(fetched) };
@@ -51,7 +56,7 @@ impl Table {
         if !models(&calculator).any(is_priced) {
             return Err(BadTable::Empty);
         }
-        Ok(Self { calculator, fetched, answers: Answers::default() })
+        Ok(Self { calculator, date, answers: Answers::default() })
     }
 
     /// How many models it holds.
@@ -136,7 +141,26 @@ impl Entry<'_> {
         let (plain, usual) = (total(&[], None)?, Price::per_million(input, output, read, short, long));
         let dearer = |parts: &[UsageKey], tier| total(parts, tier).filter(|total| *total > plain * 1.001);
         let search = dearer(&[UsageKey::WEB_SEARCHES], None).map(|total| (total - plain) / PROBE_TOKENS);
+        let factor = |medium: Medium| {
+            let (parts, usual): (&[UsageKey], _) = match medium {
+                Medium::InputAudio => (&[UsageKey::INPUT_AUDIO_TOKENS], input),
+                Medium::InputImage => (&[UsageKey::INPUT_IMAGE_TOKENS], input),
+                Medium::InputVideo => (&[UsageKey::INPUT_VIDEO_TOKENS], input),
+                Medium::CachedAudio => (
+                    &[UsageKey::INPUT_AUDIO_TOKENS, UsageKey::CACHE_READ_TOKENS, UsageKey::CACHE_AUDIO_READ_TOKENS],
+                    read,
+                ),
+                Medium::OutputAudio => (&[UsageKey::OUTPUT_AUDIO_TOKENS], output),
+                Medium::OutputImage => (&[UsageKey::OUTPUT_IMAGE_TOKENS], output),
+            };
+            let rate = self.rates(PROBE_TOKENS, parts).map(|(own_input, own_output)| match medium {
+                Medium::OutputAudio | Medium::OutputImage => own_output,
+                _ => own_input,
+            });
+            rate.map(|rate| rate / usual).filter(|factor| factor.is_finite()).unwrap_or(1.0)
+        };
         Some(Price {
+            media: Medium::ALL.map(factor),
             long_context,
             priority_factor: dearer(&[], Some("priority")).map_or(usual.priority_factor, |total| total / plain),
             search: search.map_or(usual.search, Usd::from_dollars),

@@ -1,6 +1,6 @@
 //! What Chat Completions and Responses share: usage in the spellings of compatible endpoints, marks and errors.
 
-use forge_models::{Service, Tokens, Usage};
+use forge_models::{Medium, Service, Tokens, Usage};
 use serde_json::{Value, json};
 
 use crate::request::text_parts;
@@ -24,6 +24,11 @@ const LONG_WRITES: [&str; 3] = [
     "cache_creation_token_details.ephemeral_1h_input_tokens",
     "cache_creation.ephemeral_1h_input_tokens",
 ];
+const MEDIA: [(Medium, &str); 3] = [
+    (Medium::InputAudio, "prompt_tokens_details.audio_tokens"),
+    (Medium::OutputAudio, "completion_tokens_details.audio_tokens"),
+    (Medium::OutputImage, "completion_tokens_details.image_tokens"),
+];
 const REASONING: [&str; 3] =
     ["completion_tokens_details.reasoning_tokens", "output_tokens_details.reasoning_tokens", "reasoning_tokens"];
 
@@ -41,6 +46,8 @@ pub(super) fn note(payload: Json<'_>, usage: Option<Json<'_>>, report: &mut Repo
         return false;
     };
     report.usage = Some(tokens);
+    let media = MEDIA.iter().filter_map(|(medium, path)| Some((*medium, usage.tokens(&[path])?)));
+    report.extras.media = media.filter(|(_, tokens)| *tokens > Tokens::ZERO).collect();
     report.note_charges(usage);
     true
 }

@@ -1,6 +1,6 @@
 //! A Gemini response. A stream is a series of them, each with the usage so far.
 
-use forge_models::{Service, Tokens, Usage};
+use forge_models::{Medium, Service, Tokens, Usage};
 
 use crate::Json;
 use crate::dialect::Listener;
@@ -47,6 +47,20 @@ fn note_usage(usage: Json<'_>, report: &mut Report) {
     let input = prompt - cache_read + count("toolUsePromptTokenCount");
     let output = count("candidatesTokenCount") + count("thoughtsTokenCount");
     report.usage = Some(Usage { input, cache_read, output, ..Usage::default() });
+    let part = |details, modality| {
+        let own = usage.each(details).filter(|detail| detail.is("modality", modality));
+        own.filter_map(|detail| detail.tokens(&["tokenCount"])).sum::<Tokens>()
+    };
+    let fresh = |modality| part("promptTokensDetails", modality) - part("cacheTokensDetails", modality);
+    let media = [
+        (Medium::InputAudio, fresh("AUDIO")),
+        (Medium::InputImage, fresh("IMAGE")),
+        (Medium::InputVideo, fresh("VIDEO")),
+        (Medium::CachedAudio, part("cacheTokensDetails", "AUDIO")),
+        (Medium::OutputAudio, part("candidatesTokensDetails", "AUDIO")),
+        (Medium::OutputImage, part("candidatesTokensDetails", "IMAGE")),
+    ];
+    report.extras.media = media.into_iter().filter(|(_, tokens)| *tokens > Tokens::ZERO).collect();
     let tier = usage.str("serviceTier").or(usage.str("trafficType")).unwrap_or_default().to_ascii_lowercase();
     if tier.ends_with("priority") {
         report.extras.service = Service::Fast;
