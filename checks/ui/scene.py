@@ -144,7 +144,7 @@ def working_day(forge: Forge, upstream: Upstream) -> None:
         project.mkdir()
     mine = f"budget_ceiling: 80\nbudget_period: week\nbudget_counts: billed\n{ROUTING}"
     write(forge.home / "PREFERENCES.md", f"---\n{mine}\n---\n")
-    forge.prefer("budget_ceiling: 14\nbudget_enforcement: warn", billing)
+    forge.prefer("budget_ceiling: 14\nbudget_period: week\nbudget_counts: billed\nbudget_enforcement: warn", billing)
     past_month(forge, projects)
 
     writer = Agent(gateway(forge, upstream, docs), "writer", minutes_ago=16)

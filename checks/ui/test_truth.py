@@ -1,5 +1,7 @@
 """What the dashboard says stays true as sessions, ceilings and the daemon change under it."""
 
+import datetime as dt
+import json
 import os
 import re
 import signal
@@ -10,7 +12,7 @@ import time
 from browser import Browser
 from playwright.sync_api import expect
 from rig.forge import write
-from scene import OPUS, ROUTING, Agent, Plugin, gateway, past_month
+from scene import OPUS, ROUTING, SONNET, Agent, Plugin, gateway, past_month
 
 
 def card(page, title):
@@ -59,6 +61,26 @@ class Truth(Browser):
         expect(tile(page, "Cache")).to_have_text("Warm")
         expect(card(page, "Latest turns")).to_contain_text("Add a test")
         self.look_at(page, "plugin")
+
+    def test_a_session_that_only_its_transcript_tells_of_shows_as_well(self):
+        write(self.forge.user_home / ".claude/settings.json", {})
+        write(program := self.forge.root / "bin/claude", "#!/bin/sh\n")
+        program.chmod(0o755)
+        self.forge.env["PATH"] += f":{program.parent}"
+        self.forge("setup", "--yes")
+        lines = []
+        for model, prompt in (SONNET, "Tidy the cart"), (OPUS, "Add a test"):
+            usage = {"input_tokens": 3, "cache_creation_input_tokens": 50_000, "output_tokens": 9}
+            reply = {"id": model, "model": model, "content": [{"type": "text", "text": "Done."}], "usage": usage}
+            for role, message in ("user", {"content": prompt}), ("assistant", reply):
+                line = {"type": role, "uuid": str(len(lines)), "parentUuid": str(len(lines) - 1) if lines else None}
+                line |= {"sessionId": "0b9c7d1e", "cwd": str(self.forge.project), "message": message | {"role": role}}
+                lines.append(json.dumps(line | {"timestamp": dt.datetime.now(dt.UTC).isoformat()}) + "\n")
+        write(self.forge.user_home / ".claude/projects/shop/0b9c7d1e.jsonl", "".join(lines))
+        page = self.session("Tidy the cart")
+        expect(page.locator(".timeline .miss")).to_contain_text("a model switch")
+        expect(card(page, "Latest turns").locator("tbody tr")).to_have_count(2)
+        self.look_at(page, "transcript")
 
     def test_the_notes_that_a_session_was_given_are_shown_as_text(self):
         agent = self.agent()
@@ -125,18 +147,24 @@ class Truth(Browser):
         expect(self.session("Run the migration").get_by_text("in 4200 calls")).to_be_visible()
 
     def test_each_lever_has_its_own_amount(self):
-        agent = Agent(gateway(self.forge, self.upstream, self.forge.project), "one", minutes_ago=90)
-        agent.turn("Tidy the cart", 14, 20_000)
-        agent.clock = time.time()
-        self.upstream.expire_cache()
-        agent.turn("Go on", 0)
+        agent = Agent(gateway(self.forge, self.upstream, self.forge.project), "one", minutes_ago=900)
+        agent.turn("Tidy the cart", 9)
+        for minutes in 50, 50, 50, 50, 50, 200:
+            agent.clock += 60 * minutes
+            self.upstream.expire_cache()
+            agent.turn("Go on", 3, 20_000)
         calls = self.forge("explain", "--last", "50")["calls"]
-        masking = next(call for call in calls if any(change["kind"] == "mask" for change in call["changes"]))
+        masking = next(
+            call
+            for call in calls
+            if call["saved_by"]["masking_usd"] > 0 > call["saved_by"]["cache_usd"]
+            and any(change["kind"] == "mask" for change in call["changes"])
+        )
         page = self.session("Tidy the cart")
         shown = page.locator(f"#mask-{masking['id']} p > span").all_inner_texts()
         amounts = [float(re.sub(r"[^-.\d]", "", text.split(": ")[1])) for text in shown]
         expected = [amount for amount in masking["saved_by"].values() if amount]
-        self.assertTrue(expected)
+        expect(page.locator(f"#mask-{masking['id']}")).not_to_contain_text("Rewriting the cache")
         for amount, wanted in zip(sorted(amounts), sorted(expected), strict=True):
             self.assertAlmostEqual(amount, wanted, delta=0.006)
         self.look_at(page, "levers")

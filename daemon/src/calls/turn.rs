@@ -49,7 +49,8 @@ impl Flight {
         };
     }
 
-    /// The same for a call whose request Forge does not see. A turn begins where the agent announced or named a prompt.
+    /// The same for a call whose request Forge does not see. A turn begins where the agent announced or named a prompt,
+    /// or failing both, after a reply that asked for no tool.
     pub(crate) fn join_unseen_turn(&mut self, model: &Model, effort: Option<Effort>) {
         let (taker, turns, hints) = (self.taker(), &self.project.learning.turns, &self.call.hints);
         let current = turns.find(|turn| turn.session == taker.session && turn.subagent == taker.subagent);
@@ -57,7 +58,7 @@ impl Flight {
         let is_new = current.as_ref().is_none_or(|turn| match &hints.prompt {
             _ if taker.subagent.is_some() => false,
             Some(prompt) => *prompt != turn.prompt,
-            None => offer.as_ref().is_some_and(|offer| offer.at > turn.started),
+            None => offer.as_ref().map_or(turn.calls > 0 && !turn.is_working, |offer| offer.at > turn.started),
         });
         let is_work = !(hints.aside || hints.compaction || hints.keep_alive || model.id.is_empty());
         self.call.origin.unit = match is_new && is_work {
@@ -107,7 +108,9 @@ impl Flight {
 
     /// Adds a booked call to its turn, and returns what routing saved on it.
     pub(super) fn book_turn(&self, total: &Charge, model: &Model, calls_tool: bool, batch: &mut Batch) -> Usd {
-        let (call, learning, now) = (&self.call, &self.project.learning, self.calls.clock.now());
+        let (call, learning) = (&self.call, &self.project.learning);
+        // A transcript may be read long after it was written.
+        let now = if call.lane == Lane::Transcript { call.time } else { self.calls.clock.now() };
         let Some(unit) = &call.origin.unit else { return Usd::ZERO };
         let is_work = !call.hints.aside && !call.hints.keep_alive && (call.is_main || call.hints.subagent.is_some());
         let cost = total.cost.unwrap_or_default();
@@ -115,7 +118,7 @@ impl Flight {
             turn.calls += 1;
             turn.cost = total.cost.map(|cost| cost + turn.cost.unwrap_or_default()).or(turn.cost);
             if is_work || turn.prompt.starts_with(BARE) {
-                (turn.active, turn.is_working) = (now, calls_tool);
+                (turn.started, turn.active, turn.is_working) = (turn.started.min(now), now, calls_tool);
             }
             if call.hints.compaction {
                 turn.cached = None;

@@ -55,7 +55,8 @@ impl Activity {
 
     /// The billed calls of its own conversation or, if it has had none yet, all that were billed.
     pub fn main(&self) -> impl DoubleEndedIterator<Item = &Call> {
-        let billed = || self.calls.iter().map(|call| &**call).filter(|call| prompt(call).is_some());
+        let billed =
+            || self.calls.iter().map(|call| &**call).filter(|call| prompt(call).is_some() && !call.hints.compaction);
         let has_main = billed().any(|call| call.is_main);
         billed().filter(move |call| call.is_main || !has_main)
     }

@@ -89,7 +89,8 @@ pub fn classify(
         None => "no pause or switch explains it: the tools or the system prompt changed, or the provider lost it",
     };
     for cause in changes.into_iter().flatten() {
-        if causes.iter().all(|known| known.kind != cause.kind) {
+        // Forge masks when the cache is lost anyway.
+        if causes.iter().all(|known| known.kind != cause.kind && cause.kind != CauseKind::Masking) {
             causes.push(cause);
         }
     }

@@ -116,7 +116,8 @@ fn usage_alone_gives_the_miss_its_cause_and_its_cost() {
 #[test]
 fn what_changed_in_the_request_says_more() {
     let masked = Some(vec![Cause::new(Masking, "")]);
-    assert!(missed(usage(0, 100_000, 0), 1, (PLAIN, usage(5000, 60_000, 0)), masked).unwrap().has(Masking));
+    let after = |gap| missed(usage(0, 100_000, 0), gap, (PLAIN, usage(5000, 60_000, 0)), masked.clone()).unwrap();
+    assert_eq!([1, 900].map(|gap| after(gap).has(Masking)), [true, false]);
 }
 
 #[test]
