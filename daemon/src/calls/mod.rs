@@ -22,6 +22,7 @@ mod told;
 mod turn;
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 pub use call::{Call, Hints, Lane, Outcome};
@@ -131,6 +132,10 @@ impl Calls {
         call.origin.branch = call.origin.branch.or_else(|| project.branch());
         call.agent_session.clone_from(&session.agent_id);
         call.origin.subscription = call.endpoint.login == Login::Subscription;
+        if matches!(call.lane, Lane::Gateway | Lane::Observed) {
+            session.is_at_gateway.store(true, Ordering::Relaxed);
+            call.lane = if session.is_off.load(Ordering::Relaxed) { Lane::Observed } else { call.lane };
+        }
         let is_traffic = !matches!(call.lane, Lane::Harness | Lane::Own);
         let counted = is_traffic.then(|| session.begin_call(call.endpoint.login));
         let (calls, purpose, actions) = (Arc::clone(self), call.hints.purpose(), Actions::default());

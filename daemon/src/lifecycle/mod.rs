@@ -151,6 +151,7 @@ async fn serve(forge: &Arc<Forge>, lock: &mut Lock, detach: bool, port: Option<T
 
 /// Everything is served until no call is under way, so that one session's long call holds up no other.
 async fn drain(forge: &Forge) {
+    forge.plugins.let_go();
     let (asked, (mut begun, mut under_way)) = (Instant::now(), forge.sessions.calls());
     let mut deadline = asked + DRAIN;
     while under_way > 0 && asked.elapsed() < DRAIN {

@@ -2,6 +2,8 @@
 
 mod carry;
 mod command;
+mod metering;
+mod steering;
 mod visit;
 
 use std::collections::{BTreeMap, HashMap};
@@ -10,9 +12,10 @@ use std::time::Duration;
 
 pub use carry::{Order, Outgoing, Patch};
 use jiff::{SignedDuration, Timestamp};
+pub use metering::Admission;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
-pub use visit::{Admission, Speaker, Visit};
+pub use visit::{Speaker, Visit};
 
 use crate::calls::Flight;
 use crate::clock::Clock;
@@ -57,6 +60,11 @@ impl Plugins {
             store: Arc::clone(store),
             clock: clock.clone(),
         }
+    }
+
+    /// The next daemon will hear of these calls' ends, so a stop need not wait for them.
+    pub fn let_go(&self) {
+        self.announced.lock().clear();
     }
 
     pub fn ways(&self) -> BTreeMap<String, Way> {

@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use forge_api::v1::plugins_server::Plugins;
-use forge_api::v1::{EndedCall, ListWaysRequest, PluginOrders, PluginReport, PluginTurn, Way, Ways};
+use forge_api::v1::{EndedCall, ListWaysRequest, PluginCompaction, PluginOrders, PluginReport, PluginTurn, Way, Ways};
 use forge_context::compact::PRIORITIES;
-use forge_models::{Extras, Service, Usd};
+use forge_context::{Abilities, Actions, Agent, Event, Login};
+use forge_models::{Extras, Service, Tokens, Usd};
 use forge_routing::Choice;
 use forge_sf::Tag;
 use forge_wire::response::Report;
@@ -21,7 +22,10 @@ use crate::plugins::{Admission, Speaker, Visit};
 use crate::runs::Ask;
 use crate::runs::turns::Taker;
 use crate::sessions::check_name;
-use crate::upstream::{Login, WindowReport};
+use crate::upstream::WindowReport;
+
+/// The only other lifetime that is ever ordered.
+const LONG_LIFETIME_SECONDS: u64 = 3600;
 
 #[tonic::async_trait]
 impl Plugins for Api {
@@ -33,7 +37,10 @@ impl Plugins for Api {
 
     async fn list_ways(&self, _: Request<ListWaysRequest>) -> Reply<Ways> {
         let time = |at: Option<Timestamp>| at.map(|at| at.to_string());
+        let cache = |agent: &str| self.calls.cache_record(Agent::named(agent));
         let ways = self.plugins.ways().into_iter().map(|(agent, way)| Way {
+            cache_expected: cache(&agent).expected,
+            cache_held: cache(&agent).held,
             agent,
             plugin_at: time(way.plugin_at),
             hook_at: time(way.hook_at),
@@ -50,18 +57,35 @@ impl Api {
         let (project, session) = self.scope(report.scope.clone()).await?;
         let agent_session = Some(report.agent_session.clone()).filter(|id| !id.is_empty());
         let login = match report.login.as_str() {
-            "" => None,
-            "key" => Some(Login::Key),
-            "subscription" => Some(Login::Subscription),
+            "" => Login::Unknown,
+            "key" => Login::Key,
+            "subscription" => Login::Subscription,
             _ => return Err(Error::invalid("login must be \"key\", \"subscription\" or empty")),
         };
+        let can = report.can.unwrap_or_default();
+        let abilities = Abilities {
+            agent: Agent::named(&report.agent),
+            login,
+            compacts_at: can.compacts_at.map(Tokens),
+            steering: match (can.compact, can.compact_in_turn) {
+                (true, _) => forge_context::Steering::Obeys,
+                (_, true) => forge_context::Steering::Asks,
+                _ => forge_context::Steering::Own,
+            },
+            summarises_apart: can.summarises_apart,
+            keeps_warm: can.keep_warm,
+            sets_lifetime: can.set_lifetime,
+            subagent: report.subagent.is_some(),
+        };
         let speaker = Speaker {
+            pid: report.pid,
+            starts: report.started,
             program: report.agent.clone(),
             time: time(report.time_ms)?,
             off: report.off,
             hook: report.hook,
             gateway: report.gateway,
-            login,
+            abilities,
         };
         let agent = AgentName { project, session, agent_session, subagent: report.subagent.clone() };
         Ok(Visit::new(Arc::clone(&self.0), agent, speaker))
@@ -79,14 +103,17 @@ impl Api {
             .into_iter()
             .filter_map(|window| WindowReport::named(window.name, window.used_share, time(window.resets_at_ms).ok()?));
         let quota = visit.quota(windows.collect());
-        for call in report.ended {
-            let (hints, reported) = ended(&call)?;
-            visit.book(call.id, hints, &reported, quota.as_ref()).await;
+        for call in &report.ended {
+            let (hints, reported) = ended(call)?;
+            carry(&mut orders, visit.book(call.id.as_deref(), hints, &reported, quota.as_ref()));
+            if call.calls_tool && report.can.is_some_and(|can| can.compact_in_turn) {
+                carry(&mut orders, visit.ask());
+            }
         }
-        if report.compacting.is_some() && visit.has_levers() {
-            orders.instructions = PRIORITIES.into();
+        if let Some(PluginCompaction { by_user }) = report.compacting {
+            visit.tell(Event::Compacting { by_user });
         }
-        if report.compacted.is_some() && visit.has_levers() {
+        if report.compacted.is_some() && visit.tell(Event::Compacted).notes && visit.has_levers() {
             orders.notes = self.conversations.notes(&visit.agent).await;
         }
         if let Some(turn) = report.turn {
@@ -99,26 +126,48 @@ impl Api {
         }
         if let Some(next) = report.next {
             self.plugins.note_way(&visit.speaker, report.missing);
-            match visit.admit(next.id, &next.model).await {
-                Admission::Go => {}
-                Admission::Wait => orders.wait = true,
-                Admission::Refused(why) => orders.refusal = Some(why),
+            match next.id {
+                Some(id) => match visit.admit(id, &next.model).await {
+                    Admission::Go(actions) => carry(&mut orders, actions),
+                    Admission::Wait => orders.wait = true,
+                    Admission::Refused(why) => orders.refusal = Some(why),
+                },
+                None => {
+                    orders.refusal = visit.refusal();
+                    carry(&mut orders, visit.ask());
+                }
             }
         }
         if let Some(command) = report.command {
             orders.text = visit.command(&command).await?;
         }
         if report.exited {
-            visit.exit();
+            visit.tell(Event::Ended);
+        }
+        if report.woken {
+            carry(&mut orders, visit.wake());
+        }
+        if orders.compact || report.compacting.is_some() && visit.has_levers() {
+            orders.instructions = PRIORITIES.into();
         }
         if report.subagent.is_none() && (report.turn_ended || report.exited || orders.refusal.is_some()) {
             visit.rest();
         }
-        let is_quiet = report.started || report.prompted || report.turn_ended || report.exited;
-        orders.spent_usd = is_quiet.then(|| visit.spent()).flatten().map(Usd::dollars);
+        orders.spent_usd = visit.spent().map(Usd::dollars);
         orders.has_ceiling = visit.has_ceiling();
         Ok(orders)
     }
+}
+
+/// Adds what the conversation's life has answered to the orders so far.
+fn carry(orders: &mut PluginOrders, actions: Actions) {
+    if actions.compact {
+        orders.why = actions.reason.unwrap_or_default().replacen("Compacting now", "Forge chose to compact here", 1);
+    }
+    (orders.compact, orders.keep_warm) = (orders.compact || actions.compact, orders.keep_warm || actions.keep_warm);
+    orders.lifetime_seconds = actions.lifetime.map(|_| LONG_LIFETIME_SECONDS).or(orders.lifetime_seconds);
+    let wake_at = actions.wake_at.filter(|_| !actions.keep_warm);
+    orders.wake_ms = wake_at.and_then(|at| at.as_millis().try_into().ok()).or(orders.wake_ms);
 }
 
 fn time(milliseconds: Option<i64>) -> Result<Option<Timestamp>, Error> {

@@ -4,7 +4,7 @@ mod figures;
 
 use std::num::NonZeroUsize;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
 pub use figures::{Mark, StatusLine, Summary};
@@ -32,13 +32,17 @@ pub struct Session {
     /// The agent's own id for it, which its sub-agents share.
     pub agent_id: Option<String>,
     pub number: u64,
+    /// Its calls have passed the gateway since its agent started.
+    pub is_at_gateway: AtomicBool,
+    /// The user has stopped its levers.
+    pub is_off: AtomicBool,
     /// The time that it last stated, if it plays a recording.
     stated: Mutex<Option<Timestamp>>,
     last_call_by_url: Mutex<Option<Instant>>,
     traffic: Mutex<Traffic>,
 }
 
-/// What has gone through the gateway.
+/// Its calls since the daemon started.
 #[derive(Clone, Default)]
 pub struct Traffic {
     /// With those in flight, failed or refused.
@@ -87,6 +91,8 @@ impl Sessions {
                 name: name.to_owned(),
                 agent_id,
                 number,
+                is_at_gateway: AtomicBool::default(),
+                is_off: AtomicBool::default(),
                 stated: Mutex::default(),
                 last_call_by_url: Mutex::default(),
                 traffic: Mutex::default(),
@@ -112,7 +118,7 @@ impl Sessions {
 
     /// The one with this id whose calls pass the gateway.
     pub fn at_gateway(&self, project: &Project, agent_id: &str) -> Option<Arc<Session>> {
-        self.find(project, "", Some(agent_id)).into_iter().find(|session| session.traffic.lock().calls > 0)
+        self.find(project, "", Some(agent_id)).into_iter().find(|session| session.is_at_gateway.load(Ordering::Relaxed))
     }
 
     /// Those with this name, the latest to call first. The agent's id is for when the name is empty or unknown.

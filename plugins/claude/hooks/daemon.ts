@@ -56,7 +56,7 @@ export async function exchange($: Engine, report: Report): Promise<Orders> {
   try {
     const [agent_session, time, root] = await Promise.all([$.session.id(), $.clock.now(), $.session.root()]);
     const scope = { dir: own.runDir ?? root, session: own.session };
-    const head = { scope, agent: "claude", agent_session, time_ms: Math.round(time), off: own.isOff, gateway: own.isAtGateway };
+    const head = { scope, agent: "claude", agent_session, pid: Number(own.pid) || undefined, time_ms: Math.round(time), off: own.isOff, gateway: own.isAtGateway };
     const orders = await send($, JSON.stringify({ ...head, ...report }));
     daemon.hasCeiling = orders.has_ceiling ?? daemon.hasCeiling;
     for (const line of orders.say ?? []) $.ui.log(line);

@@ -93,15 +93,16 @@ export function register(on: On): void {
     }
     [main.isInTurn, turns.prompt] = [true, event.text];
     await compactionIsRead;
-    await reconcile($, { prompted: true });
-    await setTrigger($);
+    // After `/clear` the count begins anew, and a summary between turns may have gone unseen.
+    if (!meter.hearsTelemetry) await reconcile($, {});
+    await setTrigger($, true);
     return next(event);
   });
 
   // The tools have ended, so none inherits the trigger.
   on("classic.PostToolBatch", async ($, event, next) => {
     const result = await next(event);
-    if (event.agent_id === undefined) await setTrigger($);
+    if (event.agent_id === undefined) await setTrigger($, false);
     return result;
   });
 
@@ -130,6 +131,7 @@ export function register(on: On): void {
     let putBack = agentId === undefined ? await borrowLifetime($) : undefined;
     const isOwnLifetime = agentId === undefined && !putBack;
     const call = begin({ id, model: step.model, sent_ms: Math.round(await $.clock.now()) });
+    if (agentId === undefined) main.sentAt = call.sent_ms ?? 0;
     let result: TurnStepResult | undefined;
     try {
       const stream = next(step);

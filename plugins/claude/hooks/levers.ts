@@ -8,12 +8,14 @@ import { begin, end, meter } from "./meter.ts";
 import { missing, own } from "./settings.ts";
 
 const HOUR_SECONDS = 3600;
+/** This long after a request, the orders that came with its reply may be stale. */
+const FRESH_MS = 60_000;
 const NO_TRIGGER = "a way to compact in mid-turn";
 const NO_COMMAND = "a way to compact between turns";
 const NO_KEEP_ALIVE = "a way to keep the cache warm";
 
 /** The main conversation. */
-export const main = { isInTurn: false, model: "", messages: 0, lifetime: undefined as number | undefined };
+export const main = { isInTurn: false, model: "", messages: 0, sentAt: 0, lifetime: undefined as number | undefined };
 /** What goes on after the hook that set it off has returned. It needs the engine of `session.start`, which lasts. */
 export const later: { report(report: Report): Promise<Orders>; wakeAt(time: number, now: number): Timer | undefined } = {
   report: () => Promise.resolve({}),
@@ -22,11 +24,12 @@ export const later: { report(report: Report): Promise<Orders>; wakeAt(time: numb
 /** By sub-agent, and under "" for the main conversation: its latest report, which the next must follow. */
 const queues = new Map<string, Promise<Orders>>();
 let timer: Timer | undefined;
-/** Why the daemon's latest orders want a compaction. */
+/** Why the daemon wants a compaction before the next step. */
 let due: string | undefined;
 /** Why the trigger is set. */
 let triggered: string | undefined;
 let hasSubagents = false;
+let isWarming = false;
 
 async function isAlone($: Engine): Promise<boolean> {
   const agents = hasSubagents ? await $.agent.list().catch(() => undefined) : [];
@@ -51,11 +54,12 @@ async function abilities($: Engine): Promise<Report["can"]> {
 async function ask($: Engine, events: Report): Promise<Orders> {
   const isMain = events.subagent === undefined;
   const orders = await exchange($, { ...meter.payment, missing: [...missing], can: isMain ? await abilities($) : undefined, ...events });
-  if (isMain) {
+  if (!isMain) return orders;
+  if (typeof orders.wake_ms === "number") {
     timer?.cancel();
-    timer = typeof orders.wake_ms === "number" ? later.wakeAt(orders.wake_ms, await $.clock.now()) : undefined;
-    due = orders.compact ? (orders.why ?? "") : undefined;
+    timer = later.wakeAt(orders.wake_ms, await $.clock.now());
   }
+  if (orders.compact) due = orders.why ?? "";
   return orders;
 }
 
@@ -82,9 +86,11 @@ export async function borrowLifetime($: Engine): Promise<(() => Promise<unknown>
 }
 
 async function keepWarm($: Engine): Promise<void> {
-  const putBack = await borrowLifetime($);
+  isWarming = true;
+  const putBack = await borrowLifetime($).catch(() => undefined);
   const call = begin({ model: main.model, purpose: "keep_alive", sent_ms: Math.round(await $.clock.now()) });
   const reply = await $.model.complete({ from: {}, prompt: ".", maxTokens: 1 }).catch(() => void missing.add(NO_KEEP_ALIVE));
+  isWarming = false;
   await putBack?.();
   const wasTaken = reply?.isAnswered === true || reply?.reason === "empty-reply";
   await report($, { ended: end(call, wasTaken ? reply.usage : undefined) });
@@ -92,9 +98,11 @@ async function keepWarm($: Engine): Promise<void> {
 
 /** The time that the daemon named has come. In a turn, a compaction waits for the trigger. */
 export async function wake($: Engine): Promise<void> {
-  const orders = await report($, {});
+  if (isWarming) return;
+  const orders = await report($, { woken: true });
   if (orders.keep_warm) return keepWarm($);
   if (!orders.compact || main.isInTurn) return;
+  due = undefined;
   try {
     await $.command.run({ command: "compact" });
     if ((await $.session.usage()).context.tokens === undefined) $.ui.log(orders.why ?? "");
@@ -104,8 +112,9 @@ export async function wake($: Engine): Promise<void> {
 }
 
 /** Just before a step: has Claude Code compact first, if that is due. Every agent in the process would obey. */
-export async function setTrigger($: Engine): Promise<void> {
-  await queues.get("");
+export async function setTrigger($: Engine, isAtAPrompt: boolean): Promise<void> {
+  if (own.setsCompaction || missing.has(NO_TRIGGER)) return;
+  await (isAtAPrompt || (await $.clock.now()) - main.sentAt > FRESH_MS ? report($, { next: {} }) : queues.get(""));
   if (due === undefined || triggered !== undefined || !(await isAlone($))) return;
   if ((await $.env.get("CLAUDE_AUTOCOMPACT_PCT_OVERRIDE")) !== undefined) return;
   triggered = due;
@@ -114,6 +123,7 @@ export async function setTrigger($: Engine): Promise<void> {
 
 /** Left set, it would compact before every call. `messages` is how many the history has now, if a step has begun. */
 export async function clearTrigger($: Engine, messages?: number): Promise<void> {
+  due = undefined;
   if (triggered === undefined) return;
   const why = triggered;
   triggered = undefined;

@@ -42,11 +42,11 @@ export interface Report {
   started?: boolean;
   ended?: EndedCall[];
   turn_ended?: boolean;
-  prompted?: boolean;
   turn?: Turn;
   next?: { id?: string; model?: string };
   command?: string;
   exited?: boolean;
+  woken?: boolean;
 }
 
 export interface Orders {

@@ -1,0 +1,121 @@
+"""What Forge does inside Claude Code: compactions, keep-alives, effort, and leaving the user's own settings alone."""
+
+from claude_world import ClaudeWorld, asks_for_summary, eventually
+from rig.conversation import Block
+from rig.streams import ToolCall
+from rig.upstream import Call
+from scripts import FINISHED, results
+
+# Enough notes for a compaction to fall due in mid-turn, and enough for one between turns only.
+LONG, MEDIUM = 110, 56
+LINE = "Forge chose to compact"
+RULE = "Never touch the billing table."
+
+
+def is_keep_alive(call: Call) -> bool:
+    return bool(call.request["max_tokens"] == 1)
+
+
+class Compacting(ClaudeWorld):
+    def count_hooks(self) -> None:
+        command = 'echo "${CLAUDE_AUTOCOMPACT_PCT_OVERRIDE-}" >> "$HOME/$0"'
+        hook = {"type": "command", "command": command.replace("$0", "precompact")}
+        self.change_settings({"hooks": {"PreCompact": [{"hooks": [hook]}]}})
+
+    def assert_compacted_with_notes(self) -> None:
+        first = next(n for n, call in enumerate(self.provider.calls) if asks_for_summary(call.seen))
+        self.assertTrue(116_000 < self.provider.calls[first].usage.prompt < 330_000)
+        self.assertIn("the user's constraints", self.provider.calls[first].seen[-1].text)
+        self.assertIn(RULE, "".join(block.text for block in self.provider.calls[-1].seen))
+        self.assertLessEqual(self.worker.summaries, 2)
+
+    def test_in_mid_turn_with_one_line_and_one_run_of_the_users_hook(self) -> None:
+        self.begin(LONG)
+        self.count_hooks()
+        screen = self.interactive()
+        screen.type(f"Go through the notes. {RULE}")
+        shown = screen.wait_for(FINISHED)
+        self.assertEqual((shown.count(LINE), shown.count("forgectl")), (1, 0), shown)
+        self.assert_compacted_with_notes()
+        self.assertEqual(len((self.home / "precompact").read_text().splitlines()), self.worker.summaries)
+        self.assert_ledger_matches(self.provider)
+        screen.type("/forge")
+        screen.wait_for("It expects to compact at about")
+        screen.wait_for(f"than carrying the history: {self.worker.summaries}")
+
+    def test_under_the_guard(self) -> None:
+        self.begin(LONG)
+        self.manage({"cleanupPeriodDays": 30})
+        self.assert_finished(self.claude(prompt=f"Go through the notes. {RULE}"))
+        self.assert_compacted_with_notes()
+        self.assertAlmostEqual(self.forgectl("report")["total"]["cost_usd"], self.provider.usd, places=4)
+
+    def test_under_run_with_the_plugin_installed_too(self) -> None:
+        self.begin(LONG)
+        self.prefer("context_management: {observation_masking: false}")
+        self.prefix = ("forgectl", "run", "--")
+        self.assert_finished(self.claude(prompt=f"Go through the notes. {RULE}"))
+        self.assert_compacted_with_notes()
+        self.assertEqual(self.provider.calls[-1].seen[-1].text.count(RULE), 0)
+        self.assertEqual("".join(block.text for block in self.provider.calls[-1].seen).count(RULE), 1)
+        self.assert_ledger_matches(self.provider)
+
+
+class Holding(ClaudeWorld):
+    def test_a_setting_of_the_users_own_stands(self) -> None:
+        self.begin(LONG)
+        self.assert_finished(self.claude("--autocompact=600k"))
+        self.assertEqual(self.worker.summaries, 0)
+
+    def test_forge_off_stops_the_levers_for_the_session(self) -> None:
+        self.begin(1)
+        self.assert_finished(self.claude())
+        self.assertIn("/forge on", self.claude("--continue", prompt="/forge off").stdout)
+        self.worker.reads = LONG
+        self.assert_finished(self.claude("--continue"))
+        self.assertEqual(self.worker.summaries, 0)
+        self.assert_ledger_matches(self.provider)
+
+    def test_nothing_is_forced_while_a_subagent_runs(self) -> None:
+        def script(model: str, blocks: list[Block]) -> ToolCall | str:
+            if any(block.text == "Wait for the sign." for block in blocks if block.kind == "text"):
+                wait = ToolCall("Bash", {"command": "until [ -e sign ]; do sleep 0.2; done", "timeout": 300_000})
+                return "It came." if results(blocks) else wait
+            if not results(blocks) and not self.worker.done:
+                task = {"description": "Wait", "prompt": "Wait for the sign.", "run_in_background": True}
+                return ToolCall("Agent", task)
+            if self.worker.done == LONG:
+                seen.append(self.worker.summaries)
+                (self.project / "sign").touch()
+            return self.worker(model, blocks)
+
+        seen: list[int] = []
+        self.begin(script)
+        self.worker.reads = LONG
+        self.assertEqual(self.claude().returncode, 0)
+        self.assertEqual(seen[0], 0)
+
+
+class Pauses(ClaudeWorld):
+    def work_and_pause(self, reads: int) -> None:
+        screen = self.interactive("claude", self.own_clock())
+        screen.type(f"Go through the notes. {RULE}")
+        screen.wait_for(FINISHED)
+        self.pause()
+        self.shown = screen
+
+    def test_a_keys_cache_is_kept_warm(self) -> None:
+        self.begin(20)
+        self.work_and_pause(20)
+        eventually(lambda: any(map(is_keep_alive, self.provider.calls)))
+        *_, work, first = list(self.provider.calls)[: [*map(is_keep_alive, self.provider.calls)].index(True) + 1]
+        self.assertEqual(first.usage.read, work.usage.prompt)
+        self.assert_ledger_matches(self.provider)
+
+    def test_on_a_subscription_only_claude_codes_own_summary_is_sent(self) -> None:
+        self.begin(MEDIUM)
+        self.subscribe()
+        self.work_and_pause(MEDIUM)
+        self.shown.wait_for(LINE)
+        self.assertEqual((self.worker.summaries, any(map(is_keep_alive, self.provider.calls))), (1, False))
+        self.assert_ledger_matches(self.provider)
