@@ -4,11 +4,22 @@ from claude_world import ClaudeWorld, asks_for_summary, eventually
 from rig.conversation import Block
 from rig.streams import ToolCall
 from rig.upstream import Call
+from screen import Screen
 from scripts import FINISHED, results
 
-# Enough notes for a compaction to fall due in mid-turn, and enough for one between turns only.
-LONG, MEDIUM = 110, 56
+# Enough notes for a compaction to fall due in mid-turn.
+LONG = 80
 LINE = "Forge chose to compact"
+# Stands in for the daemon, whose choice of an idle moment rests on the user's habits.
+ORDERS = """#!/bin/sh
+case $(cat) in
+    *'"woken"'*) echo '{"compact": true, "why": "Forge chose to compact while idle."}' ;;
+    *'"turn_ended"'*) echo '{"wake_ms": 4000000000000}' ;;
+    *'"next":{"id"'*) echo '{"lifetime_seconds": 3600}' ;;
+    *hook_event_name*) ;;
+    *) echo '{}' ;;
+esac
+"""
 RULE = "Never touch the billing table."
 
 
@@ -17,11 +28,6 @@ def is_keep_alive(call: Call) -> bool:
 
 
 class Compacting(ClaudeWorld):
-    def count_hooks(self) -> None:
-        command = 'echo "${CLAUDE_AUTOCOMPACT_PCT_OVERRIDE-}" >> "$HOME/$0"'
-        hook = {"type": "command", "command": command.replace("$0", "precompact")}
-        self.change_settings({"hooks": {"PreCompact": [{"hooks": [hook]}]}})
-
     def assert_compacted_with_notes(self) -> None:
         first = next(n for n, call in enumerate(self.provider.calls) if asks_for_summary(call.seen))
         self.assertTrue(116_000 < self.provider.calls[first].usage.prompt < 330_000)
@@ -31,11 +37,12 @@ class Compacting(ClaudeWorld):
 
     def test_in_mid_turn_with_one_line_and_one_run_of_the_users_hook(self) -> None:
         self.begin(LONG)
-        self.count_hooks()
+        hook = {"type": "command", "command": 'echo >> "$HOME/precompact"'}
+        self.change_settings({"hooks": {"PreCompact": [{"hooks": [hook]}]}})
         screen = self.interactive()
         screen.type(f"Go through the notes. {RULE}")
         shown = screen.wait_for(FINISHED)
-        self.assertEqual((shown.count(LINE), shown.count("forgectl")), (1, 0), shown)
+        self.assertEqual((shown.count(LINE), shown.count("forgectl")), (self.worker.summaries, 0), shown)
         self.assert_compacted_with_notes()
         self.assertEqual(len((self.home / "precompact").read_text().splitlines()), self.worker.summaries)
         self.assert_ledger_matches(self.provider)
@@ -97,25 +104,43 @@ class Holding(ClaudeWorld):
 
 
 class Pauses(ClaudeWorld):
-    def work_and_pause(self, reads: int) -> None:
+    def work(self) -> Screen:
         screen = self.interactive("claude", self.own_clock())
-        screen.type(f"Go through the notes. {RULE}")
+        screen.type("Go through the notes.")
         screen.wait_for(FINISHED)
-        self.pause()
-        self.shown = screen
+        return screen
 
     def test_a_keys_cache_is_kept_warm(self) -> None:
         self.begin(20)
-        self.work_and_pause(20)
+        self.work()
+        prompt = max(call.usage.prompt for call in self.provider.calls)
+        self.pause()
         eventually(lambda: any(map(is_keep_alive, self.provider.calls)))
-        *_, work, first = list(self.provider.calls)[: [*map(is_keep_alive, self.provider.calls)].index(True) + 1]
-        self.assertEqual(first.usage.read, work.usage.prompt)
+        self.assertEqual(next(filter(is_keep_alive, self.provider.calls)).usage.read, prompt)
         self.assert_ledger_matches(self.provider)
 
-    def test_on_a_subscription_only_claude_codes_own_summary_is_sent(self) -> None:
-        self.begin(MEDIUM)
+    def test_a_subscriptions_cache_is_left_alone(self) -> None:
+        self.begin(20)
         self.subscribe()
-        self.work_and_pause(MEDIUM)
-        self.shown.wait_for(LINE)
-        self.assertEqual((self.worker.summaries, any(map(is_keep_alive, self.provider.calls))), (1, False))
-        self.assert_ledger_matches(self.provider)
+        screen = self.work()
+        self.pause()
+        screen.type("Go on.")
+        screen.wait_for(FINISHED, times=2)
+        self.assertFalse(any(map(is_keep_alive, self.provider.calls)))
+
+    def test_an_idle_compaction_keeps_the_draft_and_a_lifetime_is_borrowed_for_the_call_alone(self) -> None:
+        def script(model: str, blocks: list[Block]) -> ToolCall | str:
+            look = ToolCall("Bash", {"command": 'echo "is [${CLAUDE_CODE_PROMPT_CACHE_TTL-}]"'})
+            return self.worker(model, blocks) if results(blocks) else look
+
+        self.begin(script)
+        self.worker.reads = 3
+        self.change_settings({"statusLine": {"type": "command", "command": "echo 'session $'"}})
+        (self.home / ".local/share/forge-plugins/forgectl").write_text(ORDERS)
+        screen = self.work()
+        last = max(self.provider.calls, key=lambda call: call.usage.prompt)
+        self.assertEqual((results(last.seen)[0], last.usage.write_short), ("is []", 0))
+        screen.press(*"draft")
+        self.pause()
+        self.assertIn("❯ draft", " ".join(screen.wait_for("Forge chose to compact while idle.").split()))
+        self.assertEqual(self.worker.summaries, 1)

@@ -51,7 +51,9 @@ impl Expectations {
     }
 
     pub fn learn(&self, project: &str, model: &Model, forecast: &Usage, actual: &Usage) {
-        let newest = Usage { input: actual.prompt() - forecast.prompt(), output: actual.output, ..Usage::default() };
+        // A prompt of which nothing was known, as a plugin's first, says nothing of what forecasts miss.
+        let missed = if forecast.prompt() == Tokens::ZERO { Tokens::ZERO } else { actual.prompt() - forecast.prompt() };
+        let newest = Usage { input: missed, output: actual.output, ..Usage::default() };
         let mut all = self.0.lock();
         let seen =
             all.get_or_insert_mut(project.to_owned(), || Seen { means: LruCache::new(MODELS), dearest: Usd::ZERO });
