@@ -27,12 +27,12 @@ pub enum Admission {
 impl Visit {
     pub fn has_ceiling(&self) -> bool {
         let project = &self.agent.project;
-        !self.speaker.off && project.ledger.can_refuse(&project.budget(), &self.agent.session)
+        !self.speaker.off && project.ledger.can_refuse(&project.budget(), self.session.booked_as())
     }
 
     /// What the ledger holds for the session.
     pub fn sum(&self) -> Sum {
-        self.agent.project.ledger.lock().map(|state| state.session(&self.agent.session).sum).unwrap_or_default()
+        self.agent.project.ledger.lock().map(|state| state.session(self.session.booked_as()).sum).unwrap_or_default()
     }
 
     /// `None` unless it can be set against an agent's own total, which is at list prices.

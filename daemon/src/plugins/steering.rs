@@ -36,7 +36,7 @@ impl Visit {
             project
                 .ledger
                 .lock()
-                .is_ok_and(|state| state.check(&budget, Default::default(), Some(&self.agent.session)).is_err())
+                .is_ok_and(|state| state.check(&budget, Default::default(), Some(self.session.booked_as())).is_err())
         };
         self.has_ceiling() && is_over()
     }

@@ -63,7 +63,7 @@ impl Visit {
     }
 
     pub(super) fn id(&self) -> &str {
-        self.agent.agent_session.as_ref().unwrap_or(&self.agent.session)
+        self.agent.agent_session.as_ref().unwrap_or(self.session.booked_as())
     }
 
     pub(super) fn now(&self) -> Timestamp {
@@ -89,7 +89,7 @@ impl Visit {
         let was_on_a_plan = || self.agent.project.ledger.lock().is_ok_and(|state| state.account.subscription.is_some());
         let login = self.speaker.abilities.login;
         Origin {
-            session: self.agent.session.clone(),
+            session: self.session.booked_as().to_owned(),
             agent: Some(self.speaker.program.clone()),
             subscription: login == Login::Subscription || login == Login::Unknown && was_on_a_plan(),
             ..Origin::default()

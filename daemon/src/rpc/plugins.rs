@@ -133,6 +133,9 @@ impl Api {
                     Admission::Refused(why) => orders.refusal = Some(why),
                 },
                 None => {
+                    if let Some(path) = report.transcript.filter(|_| visit.has_ceiling()) {
+                        self.transcripts.catch_up(Some(path.as_ref())).await;
+                    }
                     orders.refusal = visit.refusal();
                     carry(&mut orders, visit.ask());
                 }

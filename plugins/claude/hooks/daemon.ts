@@ -8,7 +8,7 @@ import { own } from "./settings.ts";
 
 const PATIENCE_MS = 5000;
 
-export const daemon = { isInstalled: false, hasCeiling: false };
+export const daemon = { isInstalled: false, hasCeiling: false, hasMissedAReport: false };
 let socket: string | undefined;
 let isStuck = false;
 let isProbing = false;
@@ -59,6 +59,7 @@ export async function exchange($: Engine, report: Report): Promise<Orders> {
     const head = { scope, agent: "claude", agent_session, pid: Number(own.pid) || undefined, time_ms: Math.round(time), off: own.isOff, gateway: own.isAtGateway };
     const orders = await send($, JSON.stringify({ ...head, ...report }));
     daemon.hasCeiling = orders.has_ceiling ?? daemon.hasCeiling;
+    daemon.hasMissedAReport ||= orders.stuck === true;
     for (const line of orders.say ?? []) $.ui.log(line);
     return orders;
   } catch {

@@ -5,6 +5,7 @@
 
 import type { EngineInterface as Engine, ModelUsage, TelemetryAttribute, TurnUsage } from "claude-code";
 
+import { daemon } from "./daemon.ts";
 import type { EndedCall, Report, Tokens } from "./messages.ts";
 import { missing } from "./settings.ts";
 
@@ -92,7 +93,9 @@ export async function unseenUsd($: Engine, booked: number | null | undefined): P
   const [session, { cost }] = await Promise.all([$.session.id(), $.session.usage()]);
   if (typeof booked !== "number" || !cost || cost.hasUnknownPrice) return (offset = undefined);
   const gap = cost.usd - booked;
-  if (offset?.session !== session || gap < offset.usd) offset = { session, usd: gap };
+  // What the daemon has missed, it takes from the transcript.
+  if (offset?.session !== session || gap < offset.usd || daemon.hasMissedAReport) offset = { session, usd: gap };
+  daemon.hasMissedAReport = false;
   if (gap - offset.usd < LEAST_USD) return undefined;
   missing.add("the usage of titles and summaries, which are booked by their price alone");
   return gap - offset.usd;
