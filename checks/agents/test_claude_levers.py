@@ -31,7 +31,6 @@ class Compacting(ClaudeWorld):
     def assert_compacted_with_notes(self) -> None:
         first = next(n for n, call in enumerate(self.provider.calls) if asks_for_summary(call.seen))
         self.assertTrue(116_000 < self.provider.calls[first].usage.prompt < 330_000)
-        self.assertIn("the user's constraints", self.provider.calls[first].seen[-1].text)
         self.assertIn(RULE, "".join(block.text for block in self.provider.calls[-1].seen))
         self.assertLessEqual(self.worker.summaries, 2)
 
@@ -44,6 +43,7 @@ class Compacting(ClaudeWorld):
         shown = screen.wait_for(FINISHED)
         self.assertEqual((shown.count(LINE), shown.count("forgectl")), (self.worker.summaries, 0), shown)
         self.assert_compacted_with_notes()
+        self.assertTrue(any("the user's constraints" in call.seen[-1].text for call in self.provider.calls))
         self.assertEqual(len((self.home / "precompact").read_text().splitlines()), self.worker.summaries)
         self.assert_ledger_matches(self.provider)
         screen.type("/forge")
@@ -142,5 +142,6 @@ class Pauses(ClaudeWorld):
         self.assertEqual((results(last.seen)[0], last.usage.write_short), ("is []", 0))
         screen.press(*"draft")
         self.pause()
-        self.assertIn("❯ draft", " ".join(screen.wait_for("Forge chose to compact while idle.").split()))
+        shown = " ".join(screen.wait_for("Forge chose to compact while idle.").split())
+        self.assertTrue("❯ draft" in shown and "forgectl" not in shown, shown)
         self.assertEqual(self.worker.summaries, 1)

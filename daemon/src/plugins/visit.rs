@@ -63,7 +63,7 @@ impl Visit {
     }
 
     pub(super) fn id(&self) -> &str {
-        self.agent.agent_session.as_ref().unwrap_or(self.session.booked_as())
+        self.agent.agent_session.as_ref().unwrap_or(&self.agent.session)
     }
 
     pub(super) fn now(&self) -> Timestamp {

@@ -5,7 +5,7 @@ import type { EngineInterface as Engine, On, TurnStepInput as Step, TurnStepResu
 
 import { answer, offer } from "./commands.ts";
 import { daemon } from "./daemon.ts";
-import { answered, borrowLifetime, clearTrigger, expectSubagents, later, main, report, setTrigger, wake } from "./levers.ts";
+import { answered, borrowLifetime, clearTrigger, expectSubagents, hasCompacted, later, main, report, setTrigger, wake } from "./levers.ts";
 import type { EndedCall, Report } from "./messages.ts";
 import { begin, end, hear, meter, readPayment, sideCalls, unseenUsd } from "./meter.ts";
 import { own, readCompaction, readEnvironment } from "./settings.ts";
@@ -106,12 +106,28 @@ export function register(on: On): void {
     return result;
   });
 
+  // A command hook here would leave a line on the screen after each `/compact`.
+  on("session.compact", async ($, event, next) => {
+    if (event.trigger === "precompute") return next(event);
+    const { instructions } = await report($, { subagent: event.agentId, compacting: { by_user: event.trigger === "manual" } });
+    return next(instructions ? { ...event, instructions: [event.instructions, instructions].join("\n").trim() } : event);
+  });
+  // The guard withholds that event.
+  on("classic.PreCompact", async ($, event, next) => {
+    if (!meter.hearsTelemetry) await report($, { subagent: event.agent_id, compacting: { by_user: event.trigger === "manual" } });
+    return next(event);
+  });
+  on("classic.PostCompact", ($, event, next) => {
+    if (event.agent_id === undefined) hasCompacted($);
+    return next(event);
+  });
+
   on("turn.step", async function* ($, event, next) {
     const { turnId, index, agentId } = event;
     if (!daemon.isInstalled) return yield* next(event);
     if (agentId === undefined) {
-      await clearTrigger($, event.messageCount);
-      [main.model, main.messages] = [event.model, event.messageCount];
+      await clearTrigger($, true);
+      main.model = event.model;
     }
     const [step, id] = [await routed($, event), `${turnId} ${String(index)}`];
     const refusal = await admit($, step, id, next.signal);

@@ -15,7 +15,7 @@ const NO_COMMAND = "a way to compact between turns";
 const NO_KEEP_ALIVE = "a way to keep the cache warm";
 
 /** The main conversation. */
-export const main = { isInTurn: false, model: "", messages: 0, sentAt: 0, lifetime: undefined as number | undefined };
+export const main = { isInTurn: false, model: "", sentAt: 0, lifetime: undefined as number | undefined };
 /** What goes on after the hook that set it off has returned. It needs the engine of `session.start`, which lasts. */
 export const later: { report(report: Report): Promise<Orders>; wakeAt(time: number, now: number): Timer | undefined } = {
   report: () => Promise.resolve({}),
@@ -26,8 +26,9 @@ const queues = new Map<string, Promise<Orders>>();
 let timer: Timer | undefined;
 /** Why the daemon wants a compaction before the next step. */
 let due: string | undefined;
-/** Why the trigger is set. */
-let triggered: string | undefined;
+/** Why Claude Code has been told to compact, until it has. */
+let ordered: string | undefined;
+let isTriggerSet = false;
 let hasSubagents = false;
 let isWarming = false;
 
@@ -102,33 +103,30 @@ export async function wake($: Engine): Promise<void> {
   const orders = await report($, { woken: true });
   if (orders.keep_warm) return keepWarm($);
   if (!orders.compact || main.isInTurn) return;
-  due = undefined;
-  try {
-    await $.command.run({ command: "compact" });
-    if ((await $.session.usage()).context.tokens === undefined) $.ui.log(orders.why ?? "");
-  } catch {
-    missing.add(NO_COMMAND);
-  }
+  [ordered, due] = [orders.why, undefined];
+  await $.command.run({ command: "compact" }).catch(() => missing.add(NO_COMMAND));
+}
+
+/** Says so, if that was Forge's doing. */
+export function hasCompacted($: Engine): void {
+  if (ordered !== undefined) $.ui.log(ordered);
+  ordered = undefined;
 }
 
 /** Just before a step: has Claude Code compact first, if that is due. Every agent in the process would obey. */
 export async function setTrigger($: Engine, isAtAPrompt: boolean): Promise<void> {
   if (own.setsCompaction || missing.has(NO_TRIGGER)) return;
   await (isAtAPrompt || (await $.clock.now()) - main.sentAt > FRESH_MS ? report($, { next: {} }) : queues.get(""));
-  if (due === undefined || triggered !== undefined || !(await isAlone($))) return;
+  if (due === undefined || isTriggerSet || !(await isAlone($))) return;
   if ((await $.env.get("CLAUDE_AUTOCOMPACT_PCT_OVERRIDE")) !== undefined) return;
-  triggered = due;
+  [ordered, isTriggerSet] = [due, true];
   await $.env.set("CLAUDE_AUTOCOMPACT_PCT_OVERRIDE", "1");
 }
 
-/** Left set, it would compact before every call. `messages` is how many the history has now, if a step has begun. */
-export async function clearTrigger($: Engine, messages?: number): Promise<void> {
-  due = undefined;
-  if (triggered === undefined) return;
-  const why = triggered;
-  triggered = undefined;
-  await $.env.set("CLAUDE_AUTOCOMPACT_PCT_OVERRIDE", undefined);
-  if (messages === undefined) return;
-  if (messages < main.messages || (await $.session.usage()).context.tokens === undefined) $.ui.log(why);
-  else missing.add(NO_TRIGGER);
+/** Left set, it would compact before every call. If a step `begins` with no compaction, the trigger does not work. */
+export async function clearTrigger($: Engine, begins = false): Promise<void> {
+  const wasSet = isTriggerSet;
+  if (wasSet && begins && ordered !== undefined) missing.add(NO_TRIGGER);
+  [due, ordered, isTriggerSet] = [undefined, undefined, false];
+  if (wasSet) await $.env.set("CLAUDE_AUTOCOMPACT_PCT_OVERRIDE", undefined);
 }

@@ -41,6 +41,7 @@ export interface Report {
   missing?: string[];
   started?: boolean;
   ended?: EndedCall[];
+  compacting?: { by_user: boolean };
   turn_ended?: boolean;
   turn?: Turn;
   next?: { id?: string; model?: string };
@@ -54,6 +55,7 @@ export interface Orders {
   wait?: boolean;
   compact?: boolean;
   why?: string;
+  instructions?: string;
   keep_warm?: boolean;
   lifetime_seconds?: number | null;
   wake_ms?: number | null;
