@@ -14,7 +14,7 @@ use parking_lot::Mutex;
 use tokio::task::JoinHandle;
 
 use super::Visit;
-use super::visit::{LONGEST_CALL, LONGEST_WAIT};
+use super::metering::{LONGEST_CALL, LONGEST_WAIT};
 use crate::calls::{Flight, Hints, Lane, Outbound};
 use crate::error::Error;
 use crate::upstream::{Endpoint, Login, QuotaReport, Upstream};

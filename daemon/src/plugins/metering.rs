@@ -14,9 +14,9 @@ use crate::ledger::{Expected, Sum};
 use crate::upstream::{Plan, QuotaReport, WindowReport};
 
 /// A call that waits its turn is told so after this, so that its plugin can tell a wait from a stuck daemon.
-const LONGEST_WAIT: Duration = Duration::from_secs(1);
-/// An agent that is killed never reports the end of its call. It is looked for each second, for this many.
-const LONGEST_CALL_SECONDS: u32 = 600;
+pub(super) const LONGEST_WAIT: Duration = Duration::from_secs(1);
+/// An agent that is killed never reports the end of its call.
+pub(super) const LONGEST_CALL: Duration = Duration::from_secs(10 * 60);
 
 pub enum Admission {
     Go(Actions),
@@ -81,7 +81,7 @@ impl Visit {
         // One that cannot be seen from here, as in another container, is not looked for.
         let pid = pid.filter(|pid| test_kill_process(*pid).is_ok());
         tokio::spawn(async move {
-            for _ in 0..LONGEST_CALL_SECONDS {
+            for _ in 0..LONGEST_CALL.as_secs() {
                 tokio::time::sleep(Duration::from_secs(1)).await;
                 let is_announced = forge.plugins.announced.lock().get(&caller).is_some_and(|(own, _)| *own == id);
                 if !is_announced || pid.is_some_and(|pid| test_kill_process(pid).is_err()) {

@@ -22,6 +22,15 @@ impl Visit {
         if may { self.tell(Event::Asked { tokens: None }) } else { Actions::default() }
     }
 
+    /// Returns the notes for the new history.
+    pub async fn compacted(&self) -> String {
+        if self.has_levers() {
+            return self.forge.calls.compacted(&self.agent, self.now()).await;
+        }
+        self.tell(Event::Compacted);
+        String::new()
+    }
+
     pub fn wake(&self) -> Actions {
         match self.speaker.gateway || self.is_at_a_ceiling() {
             true => Actions::default(),

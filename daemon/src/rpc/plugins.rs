@@ -113,8 +113,8 @@ impl Api {
         if let Some(PluginCompaction { by_user }) = report.compacting {
             visit.tell(Event::Compacting { by_user });
         }
-        if report.compacted.is_some() && visit.tell(Event::Compacted).notes && visit.has_levers() {
-            orders.notes = self.conversations.notes(&visit.agent).await;
+        if report.compacted.is_some() {
+            orders.notes = visit.compacted().await;
         }
         if let Some(turn) = report.turn {
             let (own, steering, kind) = own_choice(&turn)?;
