@@ -44,7 +44,7 @@ fn holds(sandbox: &Sandbox, words: &str) -> bool {
     sandbox.program("grep").args(["-rq", words]).arg(sandbox.forge_home()).status().unwrap().success()
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn notes_follow_a_growing_transcript_through_a_crash_and_copy_none_of_its_results() {
     let sandbox = sandbox!();
     let path = work(&sandbox, "s1", "Never push.", "a quiet zebra");
@@ -62,12 +62,14 @@ async fn notes_follow_a_growing_transcript_through_a_crash_and_copy_none_of_its_
     assert!(second.contains("Never push.") && second.contains("Use tabs.") && !holds(&sandbox, "quiet"));
 
     fs::remove_file(&path).unwrap();
-    ["One.", "Two.", "Three."].map(|prompt| work(&sandbox, "s1", prompt, "a loud gnu"));
+    for prompt in ["One.", "Two.", "Three."] {
+        work(&sandbox, "s1", prompt, "a loud gnu");
+    }
     let rewritten = notes(&sandbox, "s1", None).await;
     assert!(rewritten.contains("One.") && !rewritten.contains("Never push."));
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn an_agent_reaches_its_own_conversation_and_its_ancestors_and_a_person_the_project() {
     let sandbox = sandbox!();
     for (session, content) in [("first", "zebra one"), ("other", "zebra two")] {
@@ -93,7 +95,28 @@ async fn an_agent_reaches_its_own_conversation_and_its_ancestors_and_a_person_th
     recall(&sandbox, "stranger", &["-C", &elsewhere, &reference]).failure();
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
+async fn a_fork_that_names_no_parent_is_traced_by_its_first_compaction() {
+    let sandbox = sandbox!();
+    let compact = |session: &str, id: &str| {
+        let mut file =
+            File::options().create(true).append(true).open(sandbox.root().join(format!("{session}.jsonl"))).unwrap();
+        writeln!(file, "{}", json!({"type": "system", "subtype": "compact_boundary", "uuid": id})).unwrap();
+    };
+    work(&sandbox, "first", "Never push.", "zebra");
+    ["first", "second", "sibling"].iter().for_each(|session| compact(session, "one"));
+    work(&sandbox, "first", "Drop the table.", "yak");
+    work(&sandbox, "sibling", "Drop the index.", "yak");
+    work(&sandbox, "second", "Use tabs.", "gnu");
+    ["second", "third"].iter().for_each(|session| compact(session, "two"));
+    work(&sandbox, "third", "Fix the cart.", "emu");
+
+    let notes = notes(&sandbox, "third", None).await;
+    assert!(notes.contains("Never push.") && notes.contains("Use tabs.") && !notes.contains("Drop"), "{notes}");
+    assert!(recall(&sandbox, "third", &["-q", "zebra"]).ok().contains("zebra"));
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn a_purge_takes_the_notes_and_the_index_and_leaves_the_transcript() {
     let sandbox = sandbox!();
     let path = work(&sandbox, "s1", "Never push.", "zebra");
@@ -104,7 +127,7 @@ async fn a_purge_takes_the_notes_and_the_index_and_leaves_the_transcript() {
     assert!(recall(&sandbox, "s1", &["--query", "zebra"]).ok().starts_with("Nothing matches"));
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn notes_are_given_when_they_cannot_be_stored() {
     let sandbox = sandbox!();
     sandbox.write(sandbox.forge_home().join("conversations"), "A file is in the folder's place.");
@@ -113,7 +136,7 @@ async fn notes_are_given_when_they_cannot_be_stored() {
     assert_eq!(recall(&sandbox, "s1", &[".env"]).ok(), "zebra");
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn notes_and_each_title_expire_by_their_own_age() {
     let sandbox = sandbox!();
     work(&sandbox, "s1", "Never push.", "zebra");

@@ -1,7 +1,9 @@
 //! `forgectl mcp`: Forge's tools for an agent, over standard input and output.
 
 use std::collections::BTreeSet;
-use std::env;
+use std::os::unix::process::parent_id;
+use std::path::PathBuf;
+use std::{env, fs};
 
 use anyhow::{Context, Result};
 use forge_api::v1::ledger_client::LedgerClient;
@@ -35,6 +37,15 @@ pub fn recall_request(scope: Option<Scope>) -> RecallRequest {
     // An agent that another started has both ids, and nothing says which is its own.
     let agent_session = ids.pop_first().filter(|_| ids.is_empty());
     RecallRequest { scope, by_agent, agent_session, ..RecallRequest::default() }
+}
+
+/// Claude Code keeps its servers through `/clear` and `/resume`, so only its own record of the process has the new id.
+fn claudes_session() -> Option<String> {
+    let folder =
+        env::var_os("CLAUDE_CONFIG_DIR").map(PathBuf::from).or_else(|| Some(env::home_dir()?.join(".claude")))?;
+    let record = fs::read(folder.join(format!("sessions/{}.json", parent_id()))).ok()?;
+    let id = serde_json::from_slice::<Value>(&record).ok()?["sessionId"].as_str()?.to_owned();
+    env::var_os(IDS[1]).map(|_| id)
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
@@ -137,7 +148,7 @@ impl Server {
                     pattern,
                     context: CONTEXT_LINES,
                     by_agent: true,
-                    agent_session: thread.map(Into::into).or(asker.agent_session),
+                    agent_session: thread.map(Into::into).or_else(claudes_session).or(asker.agent_session),
                     ..asker
                 };
                 let reply = roomy!(MaskingClient::new(channel)).recall(request).await?.into_inner();

@@ -28,6 +28,11 @@ pub struct Args {
     /// Lines to show before and after each match
     #[arg(long, value_name = "N", default_value_t = 0, requires = "pattern")]
     context: u32,
+    /// For a plugin: the agent that asks, by its session's id
+    #[arg(long, hide = true)]
+    agent_session: Option<String>,
+    #[arg(long, hide = true, requires = "agent_session")]
+    subagent: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -45,11 +50,16 @@ impl FromStr for Lines {
     }
 }
 
-pub async fn run(Args { reference, query, lines, pattern, context }: Args, cx: &Cx) -> Result<ExitCode> {
+pub async fn run(
+    Args { reference, query, lines, pattern, context, agent_session, subagent }: Args,
+    cx: &Cx,
+) -> Result<ExitCode> {
     let Lines(first_line, last_line) = lines.unwrap_or_default();
     let (reference, query) = (reference.unwrap_or_default(), query.unwrap_or_default());
+    let asker = recall_request(cx.scope());
+    let agent_session = agent_session.or(asker.agent_session);
     let request =
-        RecallRequest { reference, query, first_line, last_line, pattern, context, ..recall_request(cx.scope()) };
+        RecallRequest { reference, query, first_line, last_line, pattern, context, agent_session, subagent, ..asker };
     let reply = cx.masking().await?.recall(request).await?.into_inner();
     if cx.json {
         render::json(&reply)?;

@@ -105,7 +105,7 @@ impl History {
     pub fn add_line(&mut self, place: Place, line: &[u8]) {
         let Said { at, items, mark } = Said::read(line);
         match mark {
-            Some(Mark::Compacted) => self.in_view = self.entries.len(),
+            Some(Mark::Compacted(_)) => self.in_view = self.entries.len(),
             Some(Mark::Delegated) => self.delegated = true,
             Some(Mark::Follows(parent)) => {
                 self.prompts.insert(parent, self.entries.len()).into_iter().for_each(|earlier| self.undo(earlier));

@@ -22,8 +22,8 @@ pub struct Said {
 /// What a line says about the conversation as a whole.
 #[derive(Debug, PartialEq)]
 pub enum Mark {
-    /// All before it was summarised.
-    Compacted,
+    /// All before it was summarised. A fork's copy of the line has the same number, where it has one.
+    Compacted(Option<u64>),
     /// Where a prompt attaches. A later prompt in the same place takes back this one and all that followed.
     Follows(u64),
     /// So many of the latest prompts are taken back.
@@ -41,6 +41,7 @@ struct Line<'a> {
     message: Option<Message<'a>>,
     #[serde(alias = "parentId")]
     parent_uuid: Option<Text<'a>>,
+    uuid: Option<Text<'a>>,
     session_id: Option<Text<'a>>,
     subtype: Option<Word>,
     is_sidechain: Option<bool>,
@@ -120,8 +121,12 @@ impl Said {
             }
             ("custom_message", _) => (json::items(line.content, Speaker::System)?, None),
             ("attachment", _) => (attached(json::parse(line.attachment)?)?, None),
-            ("compaction" | "compacted", _) => (Vec::new(), Some(Mark::Compacted)),
-            ("system", _) if line.subtype.as_deref() == Some("compact_boundary") => (Vec::new(), Some(Mark::Compacted)),
+            ("compaction" | "compacted", _) => {
+                (Vec::new(), Some(Mark::Compacted(line.uuid.map(|id| crate::fingerprint(&*id)))))
+            }
+            ("system", _) if line.subtype.as_deref() == Some("compact_boundary") => {
+                (Vec::new(), Some(Mark::Compacted(line.uuid.map(|id| crate::fingerprint(&*id)))))
+            }
             ("response_item", _) => (json::parse::<Payload>(line.payload)?.items()?, None),
             ("event_msg", _) => (Vec::new(), json::parse::<Payload>(line.payload)?.num_turns.map(Mark::Undoes)),
             ("session_meta", _) => {

@@ -58,6 +58,10 @@ impl Files {
         }
     }
 
+    pub fn lines(&self, path: &Path) -> impl Iterator<Item = Vec<u8>> + use<> {
+        self.open(path).into_iter().flat_map(|file| file.split(b'\n').map_while(Result::ok))
+    }
+
     /// One that cannot be read counts as absent.
     pub fn json<T: DeserializeOwned>(&self, path: &Path) -> Option<T> {
         serde_json::from_reader(self.open(path)?).ok()
@@ -74,4 +78,8 @@ impl Files {
     fn held(&self, path: &Path) -> Option<Bytes> {
         self.unsaved.lock().iter().find(|(held, _)| held == path).map(|(_, content)| content.clone())
     }
+}
+
+pub(super) fn list(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
 }

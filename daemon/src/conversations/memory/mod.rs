@@ -4,10 +4,10 @@
 //! that were taken in. All else is worked out from those, and is only cached.
 
 mod files;
+mod forks;
 mod open;
 mod recall;
 
-use std::io::BufRead;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -61,6 +61,8 @@ struct Link {
     /// The sessions that it came from, and their files as they then stood.
     ancestors: Vec<String>,
     inherited: Vec<Source>,
+    /// Its transcript has been asked where it came from.
+    traced: bool,
     /// The stems of its latest sub-agents.
     subagents: Vec<String>,
     taken_in: Vec<PathBuf>,
@@ -112,6 +114,19 @@ impl Memory {
         let path = path.with_file_name(stem).with_extension(LINK);
         let link = self.files.json(&path).unwrap_or_default();
         (path, link)
+    }
+
+    /// As [`Self::link`], with what a fork inherits. That is looked for once, when it is first needed.
+    fn traced(&self, agent: &AgentName) -> (PathBuf, Link) {
+        let (path, link) = self.link(agent);
+        let unknown = !link.traced && link.ancestors.is_empty();
+        let Some(transcript) = link.transcript.as_ref().filter(|path| unknown && self.files.size(path) > 0) else {
+            return (path, link);
+        };
+        let inherited = forks::ancestors(transcript, &self.files);
+        let ids = inherited.iter().filter_map(|source| Some(source.path.file_stem()?.to_str()?.to_owned())).collect();
+        self.change(agent, |_, link| (link.ancestors, link.inherited, link.traced) = (ids, inherited, true));
+        self.link(agent)
     }
 
     /// Writing a link also renews it.
@@ -169,8 +184,7 @@ impl Conversations {
                 let has_transcript = link.transcript.as_ref().is_some_and(|path| memory.files.size(path) > 0);
                 let Some(Ok(request)) = (!has_transcript).then(|| Request::parse(&body, Some(format))) else { return };
                 link.taken_in.retain(|path| memory.files.size(path) > 0);
-                let files = link.taken_in.iter().filter_map(|path| memory.files.open(path));
-                let mut earlier = files.flat_map(|file| file.split(b'\n').map_while(Result::ok));
+                let mut earlier = link.taken_in.iter().flat_map(|path| memory.files.lines(path));
                 let lines = forge_notes::transcribe(&request, &mut earlier, agent.subagent.is_some());
                 if !lines.is_empty() {
                     let path = path.with_extension(format!("{}.jsonl", clock.new_id()));
@@ -195,7 +209,7 @@ impl Conversations {
         let (agent, this) = (agent.clone(), Arc::clone(self));
         let (text, path, link) = self
             .slowly(move |this| {
-                let (path, link) = this.memory.link(&agent);
+                let (path, link) = this.memory.traced(&agent);
                 let text = this.read(&path, &link.sources(), Vec::new(), |reader| reader.notes());
                 if !text.is_empty() {
                     let given = Given { at: this.clock.now(), text: text.clone() };

@@ -3,11 +3,11 @@
 
 use std::cmp::Reverse;
 use std::fs;
-use std::path::{Path, PathBuf};
 
 use forge_context::{Original, Reference};
 use forge_notes::Reader;
 
+use super::files::list;
 use super::open::Open;
 use super::{AgentName, LINK, Link};
 use crate::conversations::Conversations;
@@ -67,7 +67,7 @@ impl Conversations {
     }
 
     fn in_own<T>(&self, asker: &Asker, work: impl Fn(&mut Reader<'_>) -> Option<T>) -> Result<Option<T>, Error> {
-        let (mut path, mut link) = self.memory.link(&asker.name);
+        let (mut path, mut link) = self.memory.traced(&asker.name);
         // An agent may have gone to another folder. Its id is its own everywhere, as a name is not.
         if link == Link::default() && asker.name.agent_session.is_some() {
             let file = path.file_name().unwrap_or_default();
@@ -118,10 +118,6 @@ impl Conversations {
         stored.drain(..stored.len().saturating_sub(results));
         Ok(open.read((files, &self.results, project), stored, work))
     }
-}
-
-fn list(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
-    fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
 }
 
 fn unreadable(error: std::io::Error) -> Error {
