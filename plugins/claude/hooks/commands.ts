@@ -33,7 +33,7 @@ export async function offer($: Engine): Promise<void> {
 function recallArguments({ query, reference, pattern, first_line, last_line }: Recall): string[] {
   const lines = first_line || last_line ? [`--lines=${String(first_line || "")}-${String(last_line || "")}`] : [];
   const part = [...lines, ...(pattern ? [`--pattern=${pattern}`, "--context=2"] : [])];
-  return ["recall", ...(reference ? [...part, "--", reference] : [`--query=${query ?? ""}`])];
+  return reference ? [...part, "--", reference] : [`--query=${query ?? ""}`];
 }
 
 export function answer(on: On): void {
@@ -54,7 +54,8 @@ export function answer(on: On): void {
     return { text: rest === text || rest?.includes("\n## ") ? rest : null };
   });
   on("tool.call", { tool: "mcp__forge__recall" }, async ($, event) => {
-    const { exitCode, stdout, stderr } = await forgectl($, recallArguments(event as Recall));
+    const asker = [`--agent-session=${await $.session.id()}`, ...(event.agentId ? [`--subagent=${event.agentId}`] : [])];
+    const { exitCode, stdout, stderr } = await forgectl($, ["recall", ...asker, ...recallArguments(event as Recall)]);
     return exitCode === 0 ? { result: stdout || stderr } : { deny: stderr.trim() || SILENT };
   });
 }
