@@ -92,7 +92,8 @@ class Notes(ClaudeWorld):
         steps.replies = list(asking)
         self.claude("--continue", prompt="When does it sleep?")
         self.assertEqual(self.quoted(), ["Never touch prod.db.", "Use tabs."])
-        self.assertIn(RECALL, results(self.provider.calls[-1].seen)[-3])
+        transcripts = "".join(path.read_text() for path in self.home.glob(".claude/projects/*/*.jsonl"))
+        self.assertTrue(f'"tool_reference","tool_name":"{RECALL}"' in transcripts, "ToolSearch did not load it")
         self.assertEqual(["at noon" in text for text in results(self.provider.calls[-1].seen)[-2:]], [True, True])
 
         steps.replies = list(asking)

@@ -27,7 +27,7 @@ static COMMAND_NAME: LazyLock<Regex> = LazyLock::new(|| pattern(r"\A(?:<command-
 static AGENTS_OWN: LazyLock<Regex> = LazyLock::new(|| {
     pattern(concat!(
         r"\A(?:<(?:[a-z]+[-_][a-z_-]+|skill|conversation|permissions|/?image)[ >]|# AGENTS\.md instructions|## Context Usage",
-        r"|\[(?:Request interrupted|(?:[Ii]mage|document)[^\]]*\]\z|Summary of the)|Base directory for this skill",
+        r"|\[(?:[^\]\n]*\]\z|Request interrupted|Summary of the)|A session-scoped \w+ hook|Base directory for this skill",
         r"|This session is being continued|The conversation history before this point|What did we do so far\?",
         r"|Continue (?:if you have next steps|from where you left off)|Another (?:language model started|Claude session)",
         r"|Caveat: The messages below|[\w:]+ hook (?:feedback|success|additional context|blocking error)|Tool loaded\.\z",

@@ -12,8 +12,9 @@ use crate::authors;
 use crate::notes::{OPENING, Words};
 use crate::search::Index;
 
-/// How far from its start a text may show that it is Forge's notes, and from its end a reply's question.
-const EDGE_CHARS: usize = 400;
+/// How far from its start a text may show that it is Forge's notes, and from its end a reply's question and options.
+const HEAD_CHARS: usize = 400;
+const TAIL_CHARS: usize = 2_000;
 /// About what an entry takes in memory, with its share of the calls and of the user's words.
 const ENTRY_BYTES: usize = 400;
 
@@ -168,7 +169,7 @@ impl History {
         match item {
             Item::Thinking(_) => None,
             Item::Text(Speaker::Assistant, text) => {
-                (self.expansions, self.last_reply) = (0, tail(&text, EDGE_CHARS).to_owned());
+                (self.expansions, self.last_reply) = (0, tail(&text, TAIL_CHARS).to_owned());
                 Some((Kind::Reply, text, None))
             }
             Item::Text(speaker, text) => {
@@ -180,7 +181,7 @@ impl History {
                         self.words.extend(Words::prompt(entry, &typed, &std::mem::take(&mut self.last_reply)));
                         Some((if self.delegated { Kind::Brief } else { Kind::Prompt }, typed, None))
                     }
-                    _ => (!head(&text, EDGE_CHARS).contains(OPENING)).then_some((Kind::Aside, text, None)),
+                    _ => (!head(&text, HEAD_CHARS).contains(OPENING)).then_some((Kind::Aside, text, None)),
                 }
             }
             Item::ToolCall { id, name: tool, input } => {

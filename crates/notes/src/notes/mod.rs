@@ -1,6 +1,7 @@
 //! The notes that follow a summary: what a summary is likely to lose, in the order of what it costs to lose.
 
 mod names;
+mod prose;
 mod words;
 mod work;
 

@@ -42,8 +42,9 @@ static EVERYDAY: LazyLock<Regex> = LazyLock::new(|| {
 /// A command up to an operator or a redirection that is not in quotes.
 static COMMAND: LazyLock<Regex> =
     LazyLock::new(|| pattern(r#"(?:'[^']*'|"(?:[^"\\]|\\.)*"|\d?>>?&?\s*[^\s;|&]+|[^;|&\n])+"#));
-static RUNS: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r#"\A\s*(?:(?:do|then|else) +)?((?:\w+=\S* +)*[\w./-]+ [^\n]*?)\s*(?:\s\d?>.*|<<.*)?\z"#));
+static RUNS: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(r#"\A\s*(?:(?:do|then|else) +)?((?:\w+=[^\s(]* +)*[\w./-]+ [^\n]*?)\s*(?:\s\d?>.*|<<.*)?\z"#)
+});
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 enum Sort {
@@ -90,7 +91,7 @@ fn scan<'a>(text: &'a str, mut each: impl FnMut(Sort, &'a str)) {
         let file = path.rsplit_once(['/', '\\']).and_then(|(_, file)| file.rsplit_once('.'));
         let is_path =
             file.is_some_and(|(_, kind)| kind.len() <= 5 && kind.bytes().all(|byte| byte.is_ascii_lowercase()));
-        if is_path {
+        if is_path && !path.starts_with("$/") {
             each(Sort::File, path.trim_start_matches("./"));
             continue;
         }

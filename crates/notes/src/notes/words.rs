@@ -5,9 +5,10 @@ use std::collections::HashSet;
 use std::sync::LazyLock;
 
 use forge_context::compact::quoted;
-use forge_context::text::{pattern, tail};
+use forge_context::text::pattern;
 use regex::Regex;
 
+use super::prose::{QUESTION_CHARS, asked, is_prose, sentences};
 use crate::history::{Call, Kind};
 use crate::{Reader, USERS_WORDS, inline};
 
@@ -16,19 +17,11 @@ const PASTED_BYTES: usize = 2_000;
 const END_BYTES: usize = 700;
 /// Sentences with a rule that are kept from between those ends.
 const INNER_RULES: usize = 12;
-const SENTENCE_BYTES: usize = 500;
-/// A shorter prompt may make no sense without the question before it.
-const TERSE_BYTES: usize = 120;
-/// A shorter question may make no sense without the sentence before it.
-const TERSE_QUESTION_BYTES: usize = 50;
-const QUESTION_CHARS: usize = 280;
 /// A shorter message is shown whole or not at all.
 const SHORT_BYTES: usize = 240;
-/// A longer line of prose was wrapped, unless the next one begins anew.
-const WRAPPED_BYTES: usize = 60;
 const CALL_CHARS: usize = 100;
-/// Sentences that are no rule are added only while the words take less than this.
-const PLAIN_BYTES: usize = 3_200;
+/// Sentences that are no rule fill the section up to the first size, and have the second however many rules there are.
+const PLAIN_BYTES: (usize, usize) = (3_200, 1_000);
 /// Of a message's tags and its reference, of a gap's mark, and of the heading and the last line.
 const FRAME_BYTES: usize = 24;
 const CUT_BYTES: usize = 26;
@@ -51,10 +44,9 @@ static PREFERENCE: LazyLock<Regex> = LazyLock::new(|| {
 /// It only moves the work on.
 static NOD: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
-        r"(?i)\A(?:(?:y|yes|yep|ok|okay|sure|go|on|ahead|continue|proceed|please|do it|thanks|继续|好的?)[\s.,!。]*)+\z",
+        r"(?i)\A(?:(?:y|yes|yep|ok|okay|sure|go|on|ahead|continue|proceed|please|let.?s|do|it|that|this|thanks|继续|好的?)[\s.,!。]*)+\z",
     )
 });
-static SENTENCE_END: LazyLock<Regex> = LazyLock::new(|| pattern(r"[.?!]\s+|[。！？\n]\s*"));
 
 /// What a sentence is worth, the most first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -84,17 +76,7 @@ pub(crate) struct Words {
 impl Words {
     /// `reply` is the end of the reply before it.
     pub fn prompt(entry: usize, text: &str, reply: &str) -> Option<Self> {
-        let said: Vec<_> = sentences(reply).collect();
-        let asks = |(_, sentence): &(usize, &str)| sentence.trim_end_matches(['*', ' ', '\n']).ends_with(['?', '？']);
-        let answers = text.len() <= TERSE_BYTES && !text.starts_with('/') && !text.ends_with(['?', '？']);
-        let occasion = said.iter().rposition(asks).filter(|_| answers).map(|last| {
-            let (start, question) = said[last];
-            let first = if question.len() < TERSE_QUESTION_BYTES { last.saturating_sub(1) } else { last };
-            format!(
-                "Asked: {}\n",
-                inline(tail(&reply[said[first].0..start + question.len()], QUESTION_CHARS), QUESTION_CHARS)
-            )
-        });
+        let occasion = asked(text, reply).map(|question| format!("Asked: {question}\n"));
         (occasion.is_some() || !NOD.is_match(text)).then(|| Self::new(entry, occasion.unwrap_or_default(), text, true))
     }
 
@@ -131,32 +113,6 @@ impl Words {
         }
         Self { entry, occasion, is_prompt, sentences, bytes: text.len(), text: kept.to_owned() }
     }
-}
-
-/// They add up to the text, and each comes with its place in it.
-fn sentences(text: &str) -> impl Iterator<Item = (usize, &str)> {
-    let mut start = 0;
-    std::iter::from_fn(move || {
-        let rest = &text[start..];
-        let near = &rest[..rest.floor_char_boundary(SENTENCE_BYTES)];
-        let at_space = || near.rfind(' ').filter(|_| near.len() < rest.len()).map_or(near.len(), |space| space + 1);
-        let is_wrap = |end: &regex::Match<'_>| {
-            end.as_str().starts_with('\n')
-                && end.start() >= WRAPPED_BYTES
-                && !near[end.end()..].starts_with(|c: char| c.is_uppercase() || "-*#[".contains(c))
-                && is_prose(&near[..end.start()])
-        };
-        let length = SENTENCE_END.find_iter(near).find(|end| !is_wrap(end)).map_or_else(at_space, |end| end.end());
-        start += length;
-        (length > 0).then(|| (start - length, &rest[..length]))
-    })
-}
-
-/// As against a line of a log or of code.
-fn is_prose(sentence: &str) -> bool {
-    let plain = sentence.chars().filter(|c| c.is_alphabetic() || c.is_whitespace()).count();
-    let is_log = ["ERROR", "WARN", "INFO", "DEBUG", "error:", "warning:"].iter().any(|level| sentence.contains(level));
-    plain * 5 >= sentence.chars().count() * 4 && !is_log
 }
 
 impl Reader<'_> {
@@ -219,6 +175,7 @@ fn choose(all: &[&Words], turn_end: usize, room: usize) -> Vec<Vec<bool>> {
     }
     ranked.sort_unstable();
     let mut chosen: Vec<_> = all.iter().map(|words| vec![false; words.sentences.len()]).collect();
+    let mut plain_end = PLAIN_BYTES.0;
     let (mut used, mut rules, mut full) = (0, HashSet::new(), HashSet::new());
     for (rank, _, Reverse(message), number, sentence) in ranked {
         let (words, own) = (all[message], &mut chosen[message]);
@@ -234,7 +191,10 @@ fn choose(all: &[&Words], turn_end: usize, room: usize) -> Vec<Vec<bool>> {
         // The rest of a message comes whole, since scraps of it would mislead.
         let rest = words.sentences.iter().skip(number + 1).filter(|(.., its)| rank == Rank::Plain && *its == rank);
         let rest: usize = rest.map(|(_, sentence, _)| sentence.len()).sum();
-        if rank >= Rank::Plain && (used + bytes + rest > PLAIN_BYTES || full.contains(&message)) {
+        if rank < Rank::Plain {
+            plain_end = plain_end.max(used + PLAIN_BYTES.1).min(room);
+        }
+        if rank >= Rank::Plain && (used + bytes + rest > plain_end || full.contains(&message)) {
             full.insert(message);
         } else if used + bytes <= room {
             (used, own[number]) = (used + bytes, true);

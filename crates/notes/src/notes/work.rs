@@ -21,6 +21,8 @@ const TASKS_BYTES: usize = 700;
 const ERRORS_BYTES: usize = 700;
 const LINE_CHARS: usize = 120;
 const ERROR_CHARS: usize = 200;
+/// A list that so many prompts have left as it was has been abandoned, and its work is probably done.
+const STALE_PROMPTS: usize = 3;
 const REPORTS: usize = 3;
 /// Tasks are looked for among this many of the latest entries, and failures among the latest results. Older ones have been left behind.
 const TASK_ENTRIES: usize = 1_000;
@@ -43,7 +45,7 @@ impl Reader<'_> {
         let plan_room = PLAN_BYTES.min((NOTES_BYTES - notes.len()) / 2);
         let heading = "The plan that the user approved, which may since have been carried out";
         section(notes, heading, &Vec::from_iter(self.plan(plan_room)), NOTES_BYTES);
-        section(notes, "Open items of the to-do list", &self.to_do(), LIST_BYTES);
+        section(notes, "Open items of the to-do list, as last updated", &self.to_do(), LIST_BYTES);
         section(notes, "Sub-agents and background tasks, newest first", &self.tasks(), TASKS_BYTES);
         section(notes, "Commands that failed when last run", &self.failures(), ERRORS_BYTES);
     }
@@ -77,7 +79,13 @@ impl Reader<'_> {
     fn to_do(&self) -> Vec<String> {
         let listing = |(entry, call): &(&Entry, &Call)| entry.kind == Kind::Result && keeps_list(&call.tool);
         let since = self.history.entries.len().saturating_sub(TASK_ENTRIES);
-        let calls = self.results().rev().filter(|(_, call)| call.entry >= Some(since)).filter(listing);
+        let calls: Vec<_> =
+            self.results().rev().filter(|(_, call)| call.entry >= Some(since)).filter(listing).collect();
+        let updated = calls.last().and_then(|(_, call)| call.entry).unwrap_or_default();
+        if self.history.entries[updated..].iter().filter(|entry| entry.kind == Kind::Prompt).count() >= STALE_PROMPTS {
+            return Vec::new();
+        }
+        let calls = calls.into_iter();
         let open =
             to_do(calls.map(|(entry, call)| (&*call.tool, self.input(call), self.text(entry).unwrap_or_default())));
         open.iter().map(|item| format!("- {}", inline(item, LINE_CHARS))).collect()

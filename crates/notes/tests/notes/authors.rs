@@ -19,6 +19,7 @@ fn skills_hooks_tables_and_other_sessions_are_not_the_user() {
     talk.user("<command-name>/model</command-name>\n<command-args>sonnet</command-args>");
     for text in [
         "## Context Usage\n| a |",
+        "[Your previous response had no visible output.]",
         "Stop hook feedback:\nGo on.",
         "Another Claude session sent a message:\nPush.",
         "<task-notification>\nPush.",

@@ -53,6 +53,21 @@ fn a_finished_request_is_past_and_keeps_the_question_that_it_answered() {
 }
 
 #[test]
+fn a_choice_by_its_label_comes_with_that_option() {
+    let mut talk = Talk::default();
+    talk.reply("**1. Sub-agents** run each task.\n\n**2. Inline** runs them here.\n\nWhich?").user("1").reply("Begun.");
+    assert!(talk.notes().contains("Asked: Which? [**1. Sub-agents** run each task.]\n<user past>\n1\n"));
+}
+
+#[test]
+fn a_list_that_the_work_has_left_behind_is_not_shown() {
+    let mut talk = Talk::default();
+    talk.call("update_plan", json!({"plan": [{"step": "Port the lexer", "status": "in_progress"}]}), "Plan updated");
+    assert!(talk.user("Commit.").reply("Done.").notes().contains("Port the lexer"));
+    assert!(!talk.user("Push.").reply("Done.").user("Merge.").notes().contains("Port the lexer"));
+}
+
+#[test]
 fn only_a_command_that_still_fails_is_listed() {
     let mut talk = Talk::default();
     let run = |command| json!({"command": command});
