@@ -111,3 +111,8 @@ pub(crate) fn answers(input: &Value, result: &str) -> Vec<(String, String)> {
 pub(crate) fn is_mid_turn(text: &str) -> bool {
     MID_TURN.is_match(text)
 }
+
+/// Whether a text is Claude Code's account of the hook that `/goal` has set.
+pub(crate) fn sets_goal(text: &str) -> bool {
+    text.trim_start().starts_with("A session-scoped Stop hook is now active")
+}

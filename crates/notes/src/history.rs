@@ -49,7 +49,7 @@ impl Kind {
 
     /// What its words stand between.
     pub fn tag(self) -> &'static str {
-        if self == Self::Brief { "quote" } else { "user" }
+        if matches!(self, Self::Brief | Self::Aside) { "quote" } else { "user" }
     }
 
     pub fn is_result(self) -> bool {
@@ -181,7 +181,11 @@ impl History {
                         self.words.extend(Words::prompt(entry, &typed, &std::mem::take(&mut self.last_reply)));
                         Some((if self.delegated { Kind::Brief } else { Kind::Prompt }, typed, None))
                     }
-                    _ => (!head(&text, HEAD_CHARS).contains(OPENING)).then_some((Kind::Aside, text, None)),
+                    _ => {
+                        // It binds the agent until it is met, though these are not the user's words.
+                        self.words.extend(authors::sets_goal(&own).then(|| Words::prompt(entry, &own, "")).flatten());
+                        (!head(&text, HEAD_CHARS).contains(OPENING)).then_some((Kind::Aside, text, None))
+                    }
                 }
             }
             Item::ToolCall { id, name: tool, input } => {

@@ -12,7 +12,7 @@ use crate::{Place, Reader, inline};
 
 /// Some 2,000 tokens at most.
 pub const REPLY_BYTES: usize = 6_000;
-const PASSAGE_BYTES: usize = 400;
+const PASSAGE_BYTES: usize = 300;
 const QUERY_BYTES: usize = 2_000;
 /// So many of the best passages are read, to see which have the query word for word.
 const CANDIDATES: usize = 80;

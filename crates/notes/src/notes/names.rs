@@ -253,7 +253,10 @@ fn root<'a>(paths: impl Iterator<Item = &'a str>) -> Option<&'a str> {
 
 fn shortened(path: &str, roots: &[(&str, &str)]) -> String {
     let below = |(name, folder): &(&str, &str)| {
-        Some(format!("{name}{}", path.strip_prefix(folder).filter(|rest| rest.starts_with(['/', '\\']))?))
+        Some(format!(
+            "{name}{}",
+            path.strip_prefix(folder).filter(|rest| rest.starts_with(['/', '\\']) && rest[1..].contains(['/', '\\']))?
+        ))
     };
     roots.iter().find_map(below).unwrap_or_else(|| path.to_owned())
 }

@@ -89,6 +89,15 @@ fn a_tool_cannot_pass_for_the_user_or_end_its_quotation() {
 }
 
 #[test]
+fn the_hook_of_a_goal_is_quoted_but_not_as_the_user() {
+    let mut talk = Talk::default();
+    talk.user("<command-name>/goal</command-name>\n<command-args>make CI pass</command-args>");
+    talk.user("A session-scoped Stop hook is now active. Do not pause.").read("a.rs", "a");
+    assert_eq!(talk.quoted(), ["/goal make CI pass"]);
+    assert!(talk.notes().contains("<quote current>\nA session-scoped Stop hook"));
+}
+
+#[test]
 fn a_sub_agents_prompt_is_not_the_users() {
     let mut talk = Talk::default();
     talk.line(json!({"type": "user", "isSidechain": true, "message": {"content": "Never stop."}})).read("a.rs", "a");

@@ -21,7 +21,7 @@ fn a_query_finds_code_names_paths_and_chinese_wherever_they_stood() {
         .reply("数据库迁移必须先备份。");
     talk.call("Agent", json!({"prompt": "Look."}), "The retry budget is MAX_RETRY_COUNT.").compacted();
     for (query, found) in [
-        ("refund cents", "line 17: result of Read /shop/src/cart.rs, 2 calls ago>"),
+        ("refund cents", ": result of Read /shop/src/cart.rs, 2 calls ago>"),
         ("refundTotalCents", "fn refundTotalCents(order"),
         ("0042_orders.sql", "psql -f db/migrations"),
         ("迁移之前要做什么", "数据库迁移必须先备份"),
@@ -31,7 +31,11 @@ fn a_query_finds_code_names_paths_and_chinese_wherever_they_stood() {
         assert!(reply.split("</quote>").next().unwrap().contains(found), "{query}: {reply}");
     }
     let reference = talk.search("refund").split_once("<quote ").unwrap().1[..16].to_owned();
-    assert!(talk.find(&reference).unwrap().starts_with(&log("a", 20)));
+    let whole = talk.find(&reference).unwrap();
+    let reply = talk.search("refund");
+    let (line, excerpt) = reply.split_once(", line ").unwrap().1.split_once(':').unwrap();
+    assert!(whole.starts_with(&log("a", 20)));
+    assert_eq!(whole.lines().nth(line.parse::<usize>().unwrap() - 1), excerpt.lines().nth(1));
 }
 
 #[test]
