@@ -311,3 +311,17 @@ fn an_import_keeps_the_outcomes_and_the_latest_ratings_of_both_sides() {
     assert_eq!(ratings(&history["patterns"]["plan-slice"]["outcomes"]), ["ok", "under"]);
     assert_eq!(ratings(&history["feedback"]), ["under", "ok"]);
 }
+
+#[test]
+fn a_machine_that_cannot_join_a_database_stays_as_it_was() {
+    let forge = sandbox!();
+    spend(&forge, "M001/S01", "2");
+    let closed = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+    let refusal = forge.fails(&["sync", &format!("postgres://ann:hunter2@{closed}/forge")]);
+    assert!(refusal.contains("sends no prompt") && refusal.contains("cannot reach"), "{refusal}");
+    assert!(!refusal.contains("hunter2"), "{refusal}");
+    assert!(forge.fails(&["report", "--team"]).contains("forgectl sync URL"));
+    assert_eq!(forge.json(&["sync"])["joined"], false);
+    let report = forge.json(&["report", "--by", "machine"]);
+    assert_eq!((&report["rows"][0]["cost_usd"], &report["freshness"]), (&json!(2.0), &Value::Null));
+}

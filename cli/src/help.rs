@@ -10,7 +10,7 @@ const JOBS: [(&str, &[&str]); 6] = [
     ("Every day", &["setup", "report", "budget", "quota", "rate", "ui"]),
     ("Try it", &["replay", "run"]),
     ("Look closer", &["explain", "recall", "history", "prices", "prefs", "init", "watch"]),
-    ("Look after it", &["doctor", "status", "stop", "purge", "export", "import", "completions"]),
+    ("Look after it", &["doctor", "status", "stop", "purge", "export", "import", "sync", "completions"]),
     ("Connect another tool", &["gateway", "mcp", "statusline"]),
     (
         "Drive it from a harness",

@@ -18,6 +18,7 @@ use crate::projects::Projects;
 use crate::scheduler::Scheduler;
 use crate::sessions::Sessions;
 use crate::store::Store;
+use crate::sync::Syncer;
 use crate::transcripts::Transcripts;
 use crate::web::{Dashboard, Sources};
 
@@ -36,6 +37,7 @@ pub struct Forge {
     pub gateway: Arc<Gateway>,
     pub plugins: Plugins,
     pub dashboard: Dashboard,
+    pub syncer: Arc<Syncer>,
     pub prompts: forge_prompt::Cache,
     /// Cancelled to ask the daemon to stop, which it does once no call is under way.
     pub stopping: CancellationToken,
@@ -60,6 +62,7 @@ impl Forge {
         let sources = Sources::new(&home, &clock, &store, &projects, &calls, &conversations, &gateway);
         let dashboard = Dashboard::new(home.data_dir().join("dashboard"), sources, &shutdown, &tasks);
         let plugins = Plugins::new(&store, &clock);
+        let syncer = Arc::new(Syncer::new(&home, &store, &clock, &projects));
         Ok(Arc::new(Self {
             home,
             clock,
@@ -75,6 +78,7 @@ impl Forge {
             gateway,
             plugins,
             dashboard,
+            syncer,
             prompts: forge_prompt::Cache::default(),
             stopping: CancellationToken::new(),
             shutdown,
@@ -87,6 +91,7 @@ impl Forge {
     pub fn start(&self) {
         let timers = Arc::clone(&self.scheduler).run(self.clock.clone());
         tokio::spawn(self.shutdown.clone().run_until_cancelled_owned(timers));
+        self.syncer.start(&self.shutdown, &self.tasks);
         self.projects.start_watching(self.shutdown.clone());
         self.conversations.sweep_soon(None);
         Arc::clone(&self.calls).sweep_after(Duration::ZERO);

@@ -26,6 +26,9 @@ mod inspection;
 mod prices;
 mod replay;
 
+// Other machines, and all that knows PostgreSQL.
+mod sync;
+
 // One model call, and one unit of work, from start to end.
 mod calls;
 mod runs;

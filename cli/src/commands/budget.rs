@@ -82,7 +82,7 @@ pub async fn run(Args { action }: Args, cx: &Cx) -> Result<ExitCode> {
         }
     };
     render::warn_all(&budget.warnings);
-    cx.show(&budget, render)
+    cx.show(&budget, |budget| render::with_freshness(render(budget), budget.freshness.as_ref()))
 }
 
 /// Spend against the ceiling of which most is spent.
@@ -103,6 +103,7 @@ fn whose(budget: &Budget) -> String {
         "user" => "All your projects".into(),
         "session" => "This session".into(),
         "outer" => format!("{} and the repositories in it", line(budget.project())),
+        _ if budget.set_by == "database" => "This project, for everyone".into(),
         _ if budget.set_by == "project_file" => "This project, by its preferences".into(),
         _ if budget.set_by == "each_project" => "This project, as each of yours".into(),
         _ => "This project".into(),

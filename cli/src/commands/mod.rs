@@ -34,6 +34,7 @@ mod start;
 mod status;
 mod statusline;
 mod stop;
+mod sync;
 mod ui;
 mod watch;
 
@@ -93,6 +94,8 @@ pub enum Command {
     Export(export::Args),
     /// Merge an export; nothing is counted twice
     Import(import::Args),
+    /// Share spend, ceilings and routing history with other machines, through PostgreSQL
+    Sync(sync::Args),
     /// Print a completion script for a shell
     Completions(completions::Args),
     /// Print a lasting base URL that sends any program's calls through Forge
@@ -150,6 +153,7 @@ pub async fn run(command: Option<Command>, cx: &Cx) -> Result<ExitCode> {
         Command::Stop => stop::run(cx).await,
         Command::Purge(args) => purge::run(args, cx).await,
         Command::Export(args) => export::run(args, cx).await,
+        Command::Sync(args) => sync::run(args, cx).await,
         Command::Import(args) => import::run(args, cx).await,
         Command::Completions(args) => completions::run(args),
         Command::Gateway(args) => gateway::run(args, cx).await,

@@ -13,7 +13,8 @@ use crate::render::{self, BAD, BOLD, GOOD, LIST_PRICES, Table, count, html, leve
 
 /// `--by` shows them all.
 const SHOWN_ROWS: usize = 14;
-const GROUPS: [&str; 10] = ["project", "agent", "model", "phase", "session", "unit", "branch", "day", "week", "month"];
+const GROUPS: [&str; 12] =
+    ["project", "agent", "model", "phase", "session", "unit", "branch", "machine", "person", "day", "week", "month"];
 
 #[derive(clap::Args)]
 #[command(after_help = "With --session NAME it shows that session alone.\n\n\
@@ -22,6 +23,9 @@ pub struct Args {
     /// Every project, and not only this one
     #[arg(long)]
     all: bool,
+    /// Everyone who shares your database, and not only your machines
+    #[arg(long)]
+    team: bool,
     /// The first day: a date, today, yesterday, or as 7d the first of the last 7
     #[arg(long, value_name = "DAY")]
     since: Option<String>,
@@ -39,14 +43,16 @@ pub struct Args {
     html: Option<PathBuf>,
 }
 
-pub async fn run(Args { all, since, until, by, csv, html }: Args, cx: &Cx) -> Result<ExitCode> {
+pub async fn run(Args { all, team, since, until, by, csv, html }: Args, cx: &Cx) -> Result<ExitCode> {
     ensure!(!(csv && cx.json), "--csv and --json are two formats; give one of them");
     let by = by.or_else(|| csv.then(|| if all { "project" } else { "day" }.to_owned()));
     // Every agent under `run` has FORGE_SESSION set, so only the flag narrows a report.
     let session_only = std::env::args_os().any(|word| word.as_encoded_bytes().starts_with(b"--session"));
-    let request = GetReportRequest { scope: cx.scope(), session_only, all, since, until, by };
+    let request = GetReportRequest { scope: cx.scope(), session_only, all, team, since, until, by };
     let report =
         forge_api::roomy!(LedgerClient::new(cx.channel().await?)).get_report(request.clone()).await?.into_inner();
+    render::warn_all(&report.warnings);
+    report.freshness.iter().filter(|it| it.offline && csv).for_each(|it| render::warn(&it.summary));
     if let Some(file) = html {
         let page = forge_api::roomy!(PagesClient::new(cx.channel().await?)).render_report(request).await?;
         html::write(&file, &page.get_ref().html)?;
@@ -55,7 +61,7 @@ pub async fn run(Args { all, since, until, by, csv, html }: Args, cx: &Cx) -> Re
         render::raw(&spreadsheet(&report)?)?;
         return Ok(ExitCode::SUCCESS);
     }
-    cx.show(&report, render)
+    cx.show(&report, |report| render::with_freshness(render(report), report.freshness.as_ref()))
 }
 
 fn render(report: &Report) -> String {
@@ -79,8 +85,12 @@ fn render(report: &Report) -> String {
         let heading = by[..1].to_uppercase() + &by[1..];
         return format!("{}\n{}", render::fields(fields), table(&heading, &report.rows, is_split));
     }
+    let none = Vec::new();
+    let several = |rows| if Vec::len(rows) > 1 { rows } else { &none };
     let groups = [
         ("Project", &report.projects),
+        ("Person", several(&report.by_person)),
+        ("Machine", several(&report.by_machine)),
         ("Day", &report.by_day),
         ("Agent", &report.by_agent),
         ("Model", &report.by_model),

@@ -76,7 +76,8 @@ fn render(status: &StatusLine) -> String {
     // The figures after an alert's colon are on the line already.
     let alerts =
         status.alerts.iter().map(|alert| format!("⚠ {}", alert.rsplit_once(": ").map_or(&**alert, |cut| cut.0)));
-    line(parts.chain(saving).chain(alerts).collect::<Vec<_>>().join(" · "))
+    let stale = status.freshness.iter().filter(|it| it.offline).map(|it| format!("⚠ {}", it.brief));
+    line(parts.chain(saving).chain(alerts).chain(stale).collect::<Vec<_>>().join(" · "))
 }
 
 fn window(window: &QuotaWindow) -> String {

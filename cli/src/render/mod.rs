@@ -62,6 +62,11 @@ pub fn warn(message: impl Display) {
     note(format!("{} {}", paint(CAUTION.bold(), "warning:"), plain(message)));
 }
 
+/// Adds how fresh the other machines' figures are.
+pub fn with_freshness(text: String, freshness: Option<&forge_api::v1::Freshness>) -> String {
+    freshness.map_or(text.clone(), |it| format!("{}\n\n{}", text.trim_end(), line(&it.summary)))
+}
+
 pub fn warn_all(messages: &[String]) {
     messages.iter().for_each(warn);
 }

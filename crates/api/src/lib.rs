@@ -21,6 +21,10 @@ pub const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descrip
 
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 
+/// What a user is told before joining a database.
+pub const WHAT_IS_SENT: &str = "Forge sends amounts, counts, models, outcomes with their units' ids, and the names of \
+    projects, branches and machines, earlier ones too. It sends no prompt, title, result, command, path or login.";
+
 /// The largest model request that Forge takes.
 pub const MAX_REQUEST_BYTES: usize = 64 << 20;
 

@@ -30,6 +30,9 @@ pub enum Setter {
     ProjectFile,
     /// The user's file, for each project.
     EachProject,
+    /// `budget set` on a machine that shares a database, for this project or for each.
+    Shared,
+    SharedEach,
 }
 
 /// It reads as its lowest ceiling.

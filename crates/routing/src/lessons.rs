@@ -35,18 +35,28 @@ pub(crate) fn veil(text: &str) -> String {
     if is_veiled { text.to_owned() } else { format!("{VEILED}{}", &blake3::hash(text.as_bytes()).to_hex()[..16]) }
 }
 
+/// A local model may be named by its file, and a cloud's by the user's account.
+pub fn without_path(model: &str) -> &str {
+    let is_word = |part: &str| part.starts_with(char::is_alphanumeric) && !part.starts_with("arn:");
+    let is_name = model.split('/').count() <= 3 && model.split('/').all(is_word) && !model.ends_with(".gguf");
+    if is_name { model } else { model.rsplit('/').next().unwrap_or_default() }
+}
+
 impl Piece {
     fn veiled(mut self) -> Self {
-        match &mut self {
-            Self::Outcome(Outcome { subject: Some(subject), .. }) => {
-                subject.files = subject.files.iter().map(|file| veil(file)).collect();
+        let choices: Vec<_> = match &mut self {
+            Self::Outcome(Outcome { subject, choice, after, .. }) => {
+                subject.iter_mut().for_each(|it| it.files = it.files.iter().map(|file| veil(file)).collect());
+                choice.iter_mut().chain(after).collect()
             }
-            Self::Rating(Feedback { turn: Some(vote), .. }) => {
-                (vote.session.name, vote.session.agent) =
-                    (veil(&vote.session.name), vote.session.agent.as_deref().map(veil));
+            Self::Rating(Feedback { turn, choice, .. }) => {
+                for session in turn.iter_mut().map(|vote| &mut vote.session) {
+                    (session.name, session.agent) = (veil(&session.name), session.agent.as_deref().map(veil));
+                }
+                choice.iter_mut().collect()
             }
-            _ => {}
-        }
+        };
+        choices.into_iter().for_each(|choice| choice.model = without_path(&choice.model).to_owned());
         self
     }
 }

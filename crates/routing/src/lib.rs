@@ -29,7 +29,7 @@ pub use choice::Choice;
 pub use decision::{Basis, Decision, Expected};
 pub use history::{Changed, FEEDBACK_LIMIT, Feedback, Finished, History, Rated};
 pub use inputs::{Inputs, Quota};
-pub use lessons::{Body, Lesson};
+pub use lessons::{Body, Lesson, without_path};
 pub use route::{retry, route};
 pub use turn::{Last, TURN, TURN_ON, TurnInputs};
 pub use view::{ChoiceView, Decline, PatternView, TierView};

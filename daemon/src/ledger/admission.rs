@@ -30,20 +30,20 @@ impl State {
         session: Option<&str>,
     ) -> Vec<(Ceiling<'a>, Standing)> {
         let key = self.keys.project();
-        let own =
-            budget.own().into_iter().map(|(setter, limit)| Ceiling::new(Holder::Project(setter), limit, Some(key)));
+        let (own, user) = (shares.set_on(Some(key), Some(budget)), shares.set_on(None, Some(budget)));
         let outers = self.account.within.iter().filter_map(|key| Some((key, shares.by_project.get(key)?)));
         let outers = outers.flat_map(|(key, outer)| {
-            let limits = outer.budget.iter().flat_map(Budget::own);
-            limits.map(|(setter, limit)| Ceiling::new(Holder::Outer(outer.path.clone(), setter), limit, Some(key)))
+            shares.set_on(Some(key), outer.budget.as_ref()).into_iter().map(|ceiling| match ceiling.holder {
+                Holder::Project(setter) => Ceiling { holder: Holder::Outer(outer.path.clone(), setter), ..ceiling },
+                _ => ceiling,
+            })
         });
-        let user = budget.user.ceiling.map(|_| Ceiling::new(Holder::User, budget.user, None));
         let caps = session.into_iter().flat_map(|name| shares.caps.on(key, name)).enumerate().map(|(depth, cap)| {
             let holder = if depth == 0 { Holder::Session } else { Holder::OuterSession(cap.owner) };
             let limit = Limit { ceiling: Some(cap.amount), ..Limit::default() };
             Ceiling { cap: Some(cap.clone()), ..Ceiling::new(holder, limit, None) }
         });
-        let all = own.chain(outers).chain(user).chain(caps);
+        let all = own.into_iter().chain(outers).chain(user).chain(caps);
         all.map(|ceiling| (shares.spend(&ceiling), ceiling)).map(|(spend, ceiling)| (ceiling, spend)).collect()
     }
 
@@ -52,7 +52,10 @@ impl State {
         let shares = self.pool.lock();
         let mut all = self.ceilings(&shares, budget, session);
         if !all.first().is_some_and(|(ceiling, _)| matches!(ceiling.holder, Holder::Project(_))) {
-            let inherited = Ceiling::new(Holder::Project(Setter::Command), **budget, Some(self.keys.project()));
+            let lowest = shares.set_on(None, Some(budget)).into_iter().next();
+            let users = lowest.unwrap_or_else(|| Ceiling::new(Holder::User, **budget, None));
+            let inherited =
+                Ceiling { holder: Holder::Project(Setter::Command), project: Some(self.keys.project()), ..users };
             all.insert(0, (inherited.clone(), shares.spend(&inherited)));
         }
         all.into_iter().map(|(ceiling, spend)| shares.complete(&ceiling, spend)).collect()

@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use tokio::io::AsyncWriteExt;
 
 use super::pool::{Ceiling, Pool, Shares};
-use super::{Holder, Ledger, Standing, State};
+use super::{Holder, Ledger, Ledgers, Standing, State};
 use crate::clock::Clock;
 use crate::events::Kind;
 use crate::store::Batch;
@@ -99,13 +99,31 @@ impl Standing {
 fn passed(before: &[Standing], after: &[Standing]) -> Vec<(String, bool)> {
     let new = |now: &Standing| {
         let then = before.iter().find(|then| then.holder == now.holder);
-        let (had, is_shared) = (then.and_then(|then| Some(then.levels().pop()?.0)), now.holder == Holder::User);
+        let (had, is_shared) = (
+            then.and_then(|then| Some(then.levels().pop()?.0)),
+            matches!(now.holder, Holder::User | Holder::SharedUser),
+        );
         now.levels()
             .into_iter()
             .filter(move |(level, _)| Some(*level) > had)
             .map(move |(_, message)| (message, is_shared))
     };
     after.iter().flat_map(new).collect()
+}
+
+impl Ledgers {
+    /// Makes a change to the spend or the ceilings of any project, and sends the alerts that it sets off.
+    pub(super) fn alerting_all(&self, change: impl FnOnce()) {
+        let (ledgers, _in_order, before) = (self.all().unwrap_or_default(), self.alerts.order.lock(), self.standings());
+        change();
+        for (path, now) in self.standings() {
+            let then: Vec<_> = before.iter().filter(|then| then.0 == path).map(|then| then.1.clone()).collect();
+            let ledger = ledgers.iter().find(|ledger| path.is_empty() || ledger.path() == path);
+            for (message, is_shared) in passed(&then, &[now]) {
+                ledger.inspect(|ledger| ledger.alert(Kind::BudgetAlert, &message, is_shared));
+            }
+        }
+    }
 }
 
 impl Ledger {

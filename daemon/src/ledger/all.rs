@@ -7,8 +7,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use parking_lot::Mutex;
 
-use super::pool::{Ceiling, Pool};
-use super::{Account, Alerts, Count, Entry, Holder, Ledger, Quota, Standing, State, marks};
+use super::pool::Pool;
+use super::{Account, Alerts, Count, Entry, Ledger, Quota, Standing, State, marks};
 use crate::clock::Clock;
 use crate::store::{Batch, Keys, Store, StoreError};
 
@@ -110,19 +110,14 @@ impl Ledgers {
     /// The user's ceiling, with no folder, and then those of the projects that have been opened since the daemon started.
     pub fn standings(&self) -> Vec<(String, Standing)> {
         let shares = self.pool.lock();
-        let stand = |holder, limit, project| {
-            let ceiling = Ceiling::new(holder, limit, project);
-            shares.complete(&ceiling, shares.spend(&ceiling))
-        };
-        let budgets = || shares.by_project.iter().filter_map(|(key, share)| Some((key, share, share.budget?)));
-        let user = budgets().map(|(_, _, budget)| budget.user).find(|limit| limit.ceiling.is_some());
-        let own = budgets().flat_map(|(key, share, budget)| {
-            let limits = budget.own().into_iter();
-            limits.map(move |(setter, limit)| {
-                (share.path.clone(), stand(Holder::Project(setter), limit, Some(key.as_str())))
-            })
-        });
-        let mut all: Vec<_> = own.chain(user.map(|limit| (String::new(), stand(Holder::User, limit, None)))).collect();
+        let opened = || shares.by_project.iter().filter(|(_, share)| share.budget.is_some());
+        let user = (String::new(), None, opened().find_map(|(_, share)| share.budget.as_ref()));
+        let holders = opened().map(|(key, share)| (share.path.clone(), Some(key.as_str()), share.budget.as_ref()));
+        let mut all = Vec::new();
+        for (path, project, budget) in holders.chain([user]) {
+            let set = shares.set_on(project, budget).into_iter();
+            all.extend(set.map(|ceiling| (path.clone(), shares.complete(&ceiling, shares.spend(&ceiling)))));
+        }
         all.sort_by(|a, b| a.0.cmp(&b.0));
         all
     }

@@ -140,6 +140,7 @@ impl Ledger {
                         return Err(Error::OverBudget(why));
                     }
                     Verdict::Wait => return Ok(None),
+                    _ if !state.has_lease(&mut shares, &budget, &hold, false) => return Ok(None),
                     Verdict::Go | Verdict::Warn(_) => shares.of(self.keys.project()).calls.insert(id.clone(), hold),
                 };
                 drop(shares);
@@ -265,7 +266,7 @@ impl State {
         let (id, mut new) = (id.unwrap_or_else(|| self.clock.new_id()), call);
         new.resets = Some(self.account.resets);
         if let Some(old) = &old {
-            (new.at, new.sum) = (old.at, old.sum + new.sum);
+            (new.at, new.sum, new.revision) = (old.at, old.sum + new.sum, old.revision + 1);
         }
         self.rebook(batch, &id, old.as_ref(), Some(&new));
         self.tabs.insert(new.label.clone(), (id, new));
@@ -282,7 +283,8 @@ impl State {
             if run.outcome.as_mut().and_then(|outcome| outcome.reported.take()).is_some()
                 && let Ok(Some(reported)) = self.store.get(&self.keys.entries().with(&run.id))
             {
-                self.rebook(batch, &run.id, Some(&reported), None);
+                let replaced = Entry { sum: Sum::default(), duplicate: true, ..Entry::clone(&reported) };
+                self.rebook(batch, &run.id, Some(&reported), Some(&replaced));
             }
         }
         let now = self.clock.now();

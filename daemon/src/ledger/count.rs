@@ -9,10 +9,10 @@ use jiff::Timestamp;
 use super::Sum;
 use crate::store::{Batch, Keys, Store, StoreError};
 
-const QUARTER_SECONDS: i64 = 15 * 60;
+pub const QUARTER_SECONDS: i64 = 15 * 60;
 const QUARTERS_A_DAY: i64 = 96;
 /// A month, and some to spare for days that a wrong clock gave.
-const KEPT_DAYS: usize = 40;
+pub const KEPT_DAYS: usize = 40;
 
 /// The number of the quarter of an hour that holds this moment.
 pub fn quarter_of(at: Timestamp) -> i64 {
@@ -64,6 +64,16 @@ impl Count {
             self.days.remove(&oldest);
             self.unsaved.insert(oldest);
         }
+    }
+
+    /// Replaces the spend of the quarter that starts then, or with none the total.
+    pub(super) fn set(&mut self, at: Option<Timestamp>, sum: Sum, now: Timestamp) {
+        let total = if at.is_some() { self.total } else { sum };
+        if let Some(at) = at {
+            let old = self.days.get(&day_of(at)).and_then(|day| day.get(&quarter_of(at))).copied();
+            self.add(at, sum - old.unwrap_or_default(), now);
+        }
+        self.total = total;
     }
 
     /// Each quarter's spend, with its start.

@@ -59,6 +59,9 @@ pub struct Entry {
     /// How many resets the budget had had when this was booked. Without it, the entry's time tells.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub resets: Option<u32>,
+    /// How often calls have been added, which tells the later of two copies.
+    #[serde(skip_serializing_if = "is_default")]
+    pub revision: u32,
     /// Spent before Forge first saw the project.
     pub earlier: bool,
     /// Imported, and spent before a reset of the budget.
@@ -66,7 +69,7 @@ pub struct Entry {
     /// The part of `cost` that was booked before the last reset, for an imported unit that has grown since.
     #[serde(rename = "carried_nano_usd")]
     pub carried: Usd,
-    /// Holds nothing but the place of an imported unit that a run has booked.
+    /// Holds the place of work that another entry has booked.
     pub duplicate: bool,
 }
 

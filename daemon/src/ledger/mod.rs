@@ -21,6 +21,7 @@ mod quota;
 mod report;
 mod run;
 mod session;
+pub mod shared;
 mod sheet;
 mod standing;
 mod sum;
@@ -36,15 +37,15 @@ pub use account::Account;
 pub use alerts::Alerts;
 pub use all::Ledgers;
 pub use charges::{Charge, Expected, Origin, Reservation, unpriced_warning};
-pub use count::Count;
+pub use count::{Count, KEPT_DAYS, QUARTER_SECONDS};
 pub use entry::{Entry, Label};
-use forge_config::Budget;
+use forge_config::{Budget, Limit};
 use jiff::Timestamp;
 use jiff::civil::Date;
 pub use metered::Claims;
 pub use once::{Change, Once, Telling};
 use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
-use pool::{Hold, Pool};
+use pool::{Ceiling, Hold, Pool};
 pub use quota::Quota;
 pub use report::{By, Query, Report, Row};
 pub use run::{Outcome, RecentCosts, Run, UnitRecord};
@@ -148,7 +149,8 @@ impl Ledger {
     /// Whether anything from this day on counts against ceilings.
     pub fn has_spent_since(&self, day: Date) -> bool {
         let first = self.clock.zone().to_timestamp(day.into()).unwrap_or_default();
-        self.pool.lock().of(self.keys.project()).count.during(&(first..Timestamp::MAX)).next().is_some()
+        let all = Ceiling::new(Holder::User, Limit::default(), Some(self.keys.project()));
+        self.pool.lock().counts(&all).iter().any(|count| count.during(&(first..Timestamp::MAX)).next().is_some())
     }
 
     fn load(&self) -> Result<State, StoreError> {
@@ -171,6 +173,7 @@ impl Ledger {
         self.pool.lock().read_caps(store)?;
         let count = Count::load(store, keys)?;
         self.pool.lock().of(keys.project()).count = count;
+        self.load_shared()?;
         state.load_totals()?;
         state.publish();
         // Calls that a crash cut off, or that ended while the store could not be read.
@@ -200,6 +203,7 @@ impl State {
                 changes.push((old, Sum::default() - old.whole()));
             }
             let Some(new) = new else {
+                self.note_change(batch, id, old, None);
                 batch.delete(self.keys.entries().with(id));
                 continue;
             };
@@ -208,6 +212,7 @@ impl State {
                 counted.push((new.at, new.against_ceilings()));
             }
             changes.push((new, new.whole()));
+            self.note_change(batch, id, old, Some(&booked));
             batch.put(self.keys.entries().with(id), &booked);
         }
         if !changes.is_empty() {

@@ -8,13 +8,14 @@ use forge_config::{Budget, Counts, Limit};
 use forge_models::Usd;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::{Mutex, MutexGuard, RwLock};
 use tokio::sync::Notify;
 
 use super::Count;
 use super::alerts::Refusal;
 use super::calendar::{Calendar, Term};
 use super::cap::{Cap, Caps};
+use super::shared::Shared;
 use super::standing::{Holder, Standing};
 use crate::clock::Clock;
 use crate::events::Events;
@@ -22,14 +23,19 @@ use crate::store::{Keys, Store, StoreError};
 
 pub struct Pool {
     shares: Mutex<Shares>,
-    /// Told whenever a call ends.
+    /// Told whenever a call or an exchange ends.
     pub turn: Notify,
+    /// Told when a call wants an exchange with other machines.
+    pub wanted: Notify,
+    /// Written while what an exchange brought is stored, so that no report reads half of that.
+    pub hearing: RwLock<()>,
 }
 
 pub struct Shares {
     /// By the project's key.
     pub by_project: HashMap<String, Share>,
     pub caps: Caps,
+    pub shared: Shared,
     has_read_caps: bool,
     calendar: Calendar,
     pub(super) clock: Clock,
@@ -90,10 +96,16 @@ impl<'a> Ceiling<'a> {
 
 impl Pool {
     pub fn new(store: &Arc<Store>, clock: &Clock) -> Self {
-        let (by_project, caps, has_read_caps) = Default::default();
-        let shares =
-            Shares { by_project, caps, has_read_caps, calendar: Calendar::new(store, clock), clock: clock.clone() };
-        Self { shares: Mutex::new(shares), turn: Notify::new() }
+        let (by_project, caps, shared, has_read_caps) = Default::default();
+        let shares = Shares {
+            by_project,
+            caps,
+            shared,
+            has_read_caps,
+            calendar: Calendar::new(store, clock),
+            clock: clock.clone(),
+        };
+        Self { shares: Mutex::new(shares), turn: Notify::new(), wanted: Notify::new(), hearing: RwLock::default() }
     }
 
     /// Whoever also needs a project's state locks that first.
@@ -115,10 +127,28 @@ impl Shares {
     }
 
     pub fn under<'a>(&'a self, project: Option<&'a str>) -> impl Iterator<Item = &'a Share> {
-        let is_under = move |key: &String, share: &Share| {
-            project.is_none_or(|project| key == project || share.within.iter().any(|outer| outer == project))
-        };
-        self.by_project.iter().filter(move |(key, share)| is_under(key, share)).map(|(_, share)| share)
+        self.keyed_under(project).map(|(_, share)| share)
+    }
+
+    pub fn keyed_under<'a>(&'a self, project: Option<&'a str>) -> impl Iterator<Item = (&'a String, &'a Share)> {
+        let is_it = move |key: &String| project.is_none_or(|it| key == it || self.shared.are_one(key, it));
+        self.by_project.iter().filter(move |(key, share)| is_it(key) || share.within.iter().any(is_it))
+    }
+
+    pub fn budget_of(&self, project: &str) -> Option<&Budget> {
+        self.by_project.get(project)?.budget.as_ref()
+    }
+
+    /// The ceilings on a project, the lowest first, or with none on the user: those of the files, and the shared ones.
+    pub fn set_on<'a>(&self, project: Option<&'a str>, budget: Option<&Budget>) -> Vec<Ceiling<'a>> {
+        let in_files = budget.into_iter().flat_map(|budget| match project {
+            Some(_) => budget.own().into_iter().map(|(setter, limit)| (Holder::Project(setter), limit)).collect(),
+            None => Vec::from_iter(budget.user.ceiling.map(|_| (Holder::User, budget.user))),
+        });
+        let in_files = in_files.map(|(holder, limit)| Ceiling::new(holder, limit, project));
+        let mut all: Vec<_> = self.shared.ceilings(project).chain(in_files).collect();
+        all.sort_by_key(|ceiling| ceiling.limit.ceiling);
+        all
     }
 
     /// `None` if it never starts afresh.
@@ -128,7 +158,7 @@ impl Shares {
 
     /// With nothing reserved, and no pace.
     pub fn spend(&self, ceiling: &Ceiling<'_>) -> Standing {
-        let counts = self.under(ceiling.project).map(|share| &share.count);
+        let counts = self.counts(ceiling).into_iter();
         let sum = match (&ceiling.cap, self.term(ceiling)) {
             (Some(cap), _) => cap.spent,
             (_, Some(term)) => {
@@ -137,6 +167,7 @@ impl Shares {
             _ => counts.map(|count| count.total).sum(),
         };
         let reset_at = ceiling.project.and_then(|project| self.by_project.get(project)?.reset_at);
+        let reset_at = self.shared.rule(ceiling.project).map_or(reset_at, |rule| rule.reset_at);
         self.with_refusals(ceiling, Standing { reset_at, ..Standing::new(ceiling.holder.clone(), ceiling.limit, sum) })
     }
 
@@ -145,7 +176,7 @@ impl Shares {
         let mut standing = Standing { reserved: self.reserved(ceiling, None, |call| call.expected), ..spend };
         if ceiling.cap.is_none() {
             let now = self.clock.now().to_zoned_datetime(ceiling.zone.clone().unwrap_or_else(|| self.clock.zone()));
-            let during = |span| self.under(ceiling.project).flat_map(|share| share.count.during(&span)).collect();
+            let during = |span| self.counts(ceiling).into_iter().flat_map(|count| count.during(&span)).collect();
             standing.set_pace(during, self.term(ceiling).map(|term| term.present), &now);
         }
         standing
@@ -165,6 +196,6 @@ impl Shares {
             });
             beyond_calls.sum::<Usd>() + calls().map(&amount).sum()
         };
-        self.under(ceiling.project).map(in_share).sum()
+        self.under(ceiling.project).map(in_share).sum::<Usd>() + self.reserved_elsewhere(ceiling)
     }
 }

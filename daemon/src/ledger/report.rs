@@ -23,7 +23,7 @@ forge_config::choice! {
     /// What spend is grouped by.
     By {
         Project = "project", Agent = "agent", Model = "model", Phase = "phase", Session = "session", Unit = "unit",
-        Branch = "branch", Day = "day", Week = "week", Month = "month"
+        Branch = "branch", Machine = "machine", Person = "person", Day = "day", Week = "week", Month = "month"
     }
 }
 
@@ -35,6 +35,8 @@ pub struct Query {
     pub since: Option<Date>,
     pub until: Option<Date>,
     pub session: Option<String>,
+    /// Everyone's machines, and not only the person's.
+    pub team: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -49,12 +51,16 @@ pub struct Row {
 #[derive(Default)]
 pub struct Report {
     pub total: Sum,
+    /// How fresh other machines' figures are, in a sentence, if this one has joined a database.
+    pub freshness: Option<String>,
     projects: Vec<(Arc<Ledger>, Sum)>,
-    columns: [Groups; COLUMNS],
+    pub(super) columns: [Groups; COLUMNS],
+    /// By person, by machine and by project.
+    pub(super) places: [Groups; 3],
 }
 
 #[derive(Default)]
-struct Groups {
+pub(super) struct Groups {
     places: FxHashMap<Box<str>, usize>,
     sums: Vec<Sum>,
 }
@@ -68,7 +74,12 @@ impl Groups {
         })
     }
 
-    fn named(&self) -> impl Iterator<Item = (&str, &Sum)> {
+    pub(super) fn add(&mut self, name: &str, sum: Sum) {
+        let place = self.place(name);
+        self.sums[place] += sum;
+    }
+
+    pub(super) fn named(&self) -> impl Iterator<Item = (&str, &Sum)> {
         let all = self.places.iter().map(|(name, place)| (&**name, &self.sums[*place]));
         all.filter(|(_, sum)| !sum.is_zero())
     }
@@ -83,7 +94,9 @@ impl Ledgers {
             None => self.all()?,
         };
         ledgers.sort_by_cached_key(|ledger| ledger.path());
-        Report::of(&ledgers, query).or_else(|_| Report::of(&ledgers, query))
+        let mut report = Report::of(&ledgers, query).or_else(|_| Report::of(&ledgers, query))?;
+        self.widen(&mut report, query)?;
+        Ok(report)
     }
 }
 
@@ -97,6 +110,7 @@ impl Report {
             parts.try_fold(first, |whole, part| Ok::<_, StoreError>(whole.and(part?)))
         })?;
         report.total = report.projects.iter().map(|(_, own)| *own).sum();
+        report.projects.iter().for_each(|(ledger, own)| report.places[2].add(&ledger.path(), *own));
         Ok(report)
     }
 
@@ -113,10 +127,7 @@ impl Report {
     fn and(mut self, other: Self) -> Self {
         self.projects.extend(other.projects);
         for (groups, more) in self.columns.iter_mut().zip(&other.columns) {
-            for (name, sum) in more.named() {
-                let place = groups.place(name);
-                groups.sums[place] += *sum;
-            }
+            more.named().for_each(|(name, sum)| groups.add(name, *sum));
         }
         self
     }
@@ -139,8 +150,7 @@ impl Report {
 
         for (column, (groups, names)) in self.columns.iter_mut().zip(&sheet.names).enumerate() {
             if let [only] = names[..] {
-                let place = groups.place(only);
-                groups.sums[place] += total;
+                groups.add(only, total);
                 continue;
             }
             let mut places = vec![None; names.len()];
@@ -173,11 +183,9 @@ impl Report {
             rows
         };
         match by {
-            By::Project => {
-                let paths: Vec<_> = self.projects.iter().map(|(ledger, _)| ledger.path()).collect();
-                let all = paths.iter().zip(&self.projects).map(|(path, (_, sum))| (path.as_str(), sum));
-                dearest(all.filter(|(_, sum)| !sum.is_zero()).collect(), limit)
-            }
+            By::Person => dearest(self.places[0].named().collect(), limit),
+            By::Machine => dearest(self.places[1].named().collect(), limit),
+            By::Project => dearest(self.places[2].named().collect(), limit),
             By::Agent => of(Column::Agent),
             By::Model => of(Column::Model),
             By::Branch => of(Column::Branch),

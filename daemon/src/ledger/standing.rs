@@ -23,6 +23,8 @@ pub enum Holder {
     Outer(String, Setter),
     /// Of all projects together.
     User,
+    /// The same, set on any of the machines that share a database.
+    SharedUser,
     Session,
     /// The launch with this pid, whose agent started the session.
     OuterSession(u32),
@@ -91,7 +93,7 @@ impl Standing {
         match &self.holder {
             Holder::Project(_) => String::new(),
             Holder::Outer(path, _) => format!(" for {path}, which holds this repository,"),
-            Holder::User => " for all your projects".into(),
+            Holder::User | Holder::SharedUser => " for all your projects".into(),
             Holder::Session => " for this session".into(),
             Holder::OuterSession(_) => " for the session that started this one".into(),
         }
@@ -113,7 +115,7 @@ impl Standing {
             figures += &format!("; unpriced models count as {guessed} more, at {}", Price::GUESS_IN_WORDS);
         }
         let (raise, reset) = match self.holder {
-            Holder::Project(Setter::EachProject) => (
+            Holder::Project(Setter::EachProject | Setter::SharedEach) => (
                 "Raise project_budget_ceiling with `forgectl budget set USD --each-project`",
                 ", or run `forgectl budget reset`",
             ),
@@ -121,11 +123,11 @@ impl Standing {
                 "Raise budget_ceiling in the project's preferences, as `forgectl budget set USD` does",
                 ", or run `forgectl budget reset`",
             ),
-            Holder::Project(Setter::Command) => {
+            Holder::Project(Setter::Command | Setter::Shared) => {
                 ("Raise budget_ceiling with `forgectl budget set USD`", ", or run `forgectl budget reset`")
             }
             Holder::Outer(..) => ("Raise budget_ceiling in that project", ", or run `forgectl budget reset` there"),
-            Holder::User => (
+            Holder::User | Holder::SharedUser => (
                 "Raise your own budget_ceiling with `forgectl budget set USD --user`",
                 ", or run `forgectl budget reset --all`",
             ),

@@ -26,7 +26,7 @@ pub struct NewCeiling {
 }
 
 impl NewCeiling {
-    fn over(&self, old: Limit) -> Limit {
+    pub fn over(&self, old: Limit) -> Limit {
         Limit {
             ceiling: self.amount,
             period: self.period.unwrap_or(old.period),
@@ -51,6 +51,15 @@ impl Project {
         let set = self.write_ceiling(new);
         self.refresh();
         set.map_err(Error::unmet)
+    }
+
+    /// Removes what `budget set` gave it on this machine alone. It blocks.
+    pub fn forget_ceiling(&self) -> Result<(), Error> {
+        if self.budget().command.ceiling.is_some() {
+            set_for_user(&self.ceiling_dir, &LIMIT.map(|key| (key, Value::Null))).map_err(Error::unmet)?;
+            self.refresh();
+        }
+        Ok(())
     }
 
     fn write_ceiling(&self, new: &NewCeiling) -> Result<(Limit, PathBuf), forge_config::EditError> {

@@ -87,7 +87,9 @@ impl Projects {
     pub async fn open(&self, dir: &Path) -> Result<Arc<Project>, Error> {
         let location = locate(dir, self.user_home.as_deref())?;
         self.load_ledgers().await;
-        self.refreshed(self.project_at(location)).await
+        let project = self.refreshed(self.project_at(location)).await?;
+        project.ledger.heard(false).await;
+        Ok(project)
     }
 
     /// For a root that was opened before. If it has been removed or renamed since, an agent that still runs there goes

@@ -126,6 +126,7 @@ impl Project {
         warnings.extend(self.history_file.warning());
         warnings.extend(self.metrics_warnings.lock().iter().cloned());
         warnings.extend(anchor_watch::errors(&self.sf));
+        warnings.extend(self.ledger.link().filter(|link| link.is_down()).map(|it| it.summary(self.ledger.clock.now())));
         warnings.extend(self.events.notices());
         warnings
     }

@@ -49,6 +49,9 @@ impl Archive for Api {
         let imported =
             blocking(move || archive::import(&forge.projects, &file, first.here.then(|| project.identity())));
         let Imported { projects, entries, skipped, warnings } = imported.await?;
+        // What other machines have sent too counts twice until it has been sent from here.
+        let syncer = Arc::clone(&self.syncer);
+        let _ = blocking(move || syncer.catch_up(None, drop)).await;
         Ok(Response::new(ImportReply { projects, entries, skipped, warnings }))
     }
 }

@@ -12,6 +12,7 @@ use forge_models::{Tokens, Usage, Usd};
 use jiff::Timestamp;
 use tonic::{Request, Response};
 
+use super::machines::freshness;
 use super::{Api, Reply, saved_by};
 use crate::error::Error;
 use crate::forge::Forge;
@@ -23,6 +24,7 @@ impl Ledger for Api {
     async fn get_budget(&self, request: Request<GetBudgetRequest>) -> Reply<Budget> {
         self.transcripts.catch_up(None).await;
         let (project, session) = self.scope(request.into_inner().scope).await?;
+        project.ledger.heard(true).await;
         Ok(Response::new(budget_of(&project, &session)?))
     }
 
@@ -36,19 +38,21 @@ impl Ledger for Api {
             enforcement: word(ask.enforcement, Enforcement::parse, Enforcement::WORDS)?,
             counts: word(ask.counts, Counts::parse, Counts::WORDS)?,
         };
-        self.in_project(ask.scope, move |_, project, session| {
-            let (limit, file) = project.set_ceiling(&ceiling)?;
-            let mut budget = budget_of(project, &session)?;
+        self.in_project(ask.scope, move |forge, project, session| {
+            let shared = forge.syncer.set_ceiling(project, &ceiling)?;
+            let in_file = || project.set_ceiling(&ceiling).map(|(limit, file)| (limit, file.display().to_string()));
+            let (is_shared, (limit, file)) = (shared.is_some(), shared.map_or_else(in_file, Ok)?);
+            let (mut budget, files) = (budget_of(project, &session)?, project.budget());
             budget.warnings.extend(project.settings().warnings.iter().filter(|text| text.contains("budget_")).cloned());
-            let is_held = project.budget().own().iter().any(|(_, own)| *own == limit) || limit == project.budget().user;
-            if limit.ceiling.is_some() && !is_held {
+            let is_held = files.own().iter().any(|(_, own)| *own == limit) || limit == files.user;
+            if is_shared && files.ceiling.is_some() {
+                budget
+                    .warnings
+                    .push("a ceiling in this machine's preferences still holds here; `forgectl prefs` shows it".into());
+            } else if !is_shared && limit.ceiling.is_some() && !is_held {
                 budget.warnings.push("another ceiling is tighter here, and still holds".into());
             }
-            Ok(SetBudgetReply {
-                file: file.display().to_string(),
-                budget: Some(budget),
-                counts: limit.counts.to_string(),
-            })
+            Ok(SetBudgetReply { file, budget: Some(budget), counts: limit.counts.to_string() })
         })
         .await
     }
@@ -57,6 +61,7 @@ impl Ledger for Api {
         self.transcripts.catch_up(None).await;
         let ResetBudgetRequest { scope, all } = request.into_inner();
         self.in_project(scope, move |forge, project, session| {
+            forge.syncer.reset((!all).then_some(&project.ledger))?;
             forge.projects.ledgers.reset((!all).then_some(&project.ledger))?;
             budget_of(project, &session)
         })
@@ -68,7 +73,7 @@ impl Ledger for Api {
         let mut ask = request.into_inner();
         self.in_project(ask.scope.take(), move |forge, project, session| {
             let (query, by) = (query(forge, project, session, &ask)?, word(ask.by, By::parse, By::WORDS)?);
-            let report = forge.projects.ledgers.report(&query)?;
+            let (report, warnings) = forge.syncer.report(&project.ledger, &query)?;
             let spends = |rows: Vec<Row>| rows.into_iter().map(spend).collect();
             let rows = |by| spends(report.rows(by));
             Ok(Report {
@@ -82,6 +87,10 @@ impl Ledger for Api {
                 by_session: rows(By::Session),
                 by_branch: rows(By::Branch),
                 by_agent: rows(By::Agent),
+                by_machine: rows(By::Machine),
+                by_person: rows(By::Person),
+                freshness: freshness(&project.ledger),
+                warnings,
                 projects: if ask.all { rows(By::Project) } else { Vec::new() },
                 by_week: rows(By::Week),
                 by_month: rows(By::Month),
@@ -110,7 +119,7 @@ pub fn query(forge: &Forge, project: &Project, session: String, ask: &GetReportR
         return Err(Error::Invalid(format!("--since, {since}, is after --until, {until}; swap them")));
     }
     let project = (!ask.all).then(|| Arc::clone(&project.ledger));
-    Ok(Query { project, since, until, session: ask.session_only.then_some(session) })
+    Ok(Query { project, since, until, session: ask.session_only.then_some(session), team: ask.team })
 }
 
 fn word<T>(given: Option<String>, parse: fn(&str) -> Option<T>, words: &[&str]) -> Result<Option<T>, Error> {
@@ -120,14 +129,20 @@ fn word<T>(given: Option<String>, parse: fn(&str) -> Option<T>, words: &[&str]) 
 
 fn budget_of(project: &Project, session: &str) -> Result<Budget, Error> {
     let (settings, state) = (project.settings(), project.ledger.lock()?);
-    Ok(Budget { warnings: settings.errors.clone(), ..budget(&state, &settings.preferences.budget, Some(session)) })
+    let freshness = freshness(&project.ledger);
+    Ok(Budget {
+        warnings: settings.errors.clone(),
+        freshness,
+        ..budget(&state, &settings.preferences.budget, Some(session))
+    })
 }
 
 pub fn budget(state: &State, limits: &forge_config::Budget, session: Option<&str>) -> Budget {
     let mut all = state.standings(limits, session).into_iter().map(standing);
     let (own, others) = (all.next().unwrap_or_default(), all.collect::<Vec<_>>());
     let remaining_usd = others.iter().chain([&own]).filter_map(|one| one.remaining_usd).reduce(f64::min);
-    Budget { remaining_usd, inherited: own.ceiling_usd.is_some() && limits.own().is_empty(), others, ..own }
+    let has_own = state.spends(limits, None).iter().any(|one| matches!(one.holder, Holder::Project(_)));
+    Budget { remaining_usd, inherited: own.ceiling_usd.is_some() && !has_own, others, ..own }
 }
 
 fn standing(standing: Standing) -> Budget {
@@ -155,6 +170,8 @@ fn standing(standing: Standing) -> Budget {
         set_by: match standing.holder {
             Holder::Project(Setter::ProjectFile) | Holder::Outer(_, Setter::ProjectFile) => "project_file",
             Holder::Project(Setter::EachProject) | Holder::Outer(_, Setter::EachProject) => "each_project",
+            Holder::Project(Setter::SharedEach) | Holder::Outer(_, Setter::SharedEach) => "each_project",
+            Holder::Project(Setter::Shared) | Holder::Outer(_, Setter::Shared) | Holder::SharedUser => "database",
             _ => "user",
         }
         .into(),
@@ -167,7 +184,7 @@ pub fn holder_name(holder: &Holder) -> &'static str {
     match holder {
         Holder::Project(_) => "project",
         Holder::Outer(..) => "outer",
-        Holder::User => "user",
+        Holder::User | Holder::SharedUser => "user",
         Holder::Session | Holder::OuterSession(_) => "session",
     }
 }

@@ -10,6 +10,7 @@ mod gateway;
 mod history;
 mod json;
 mod ledger;
+mod machines;
 mod masking;
 mod pages;
 mod partition;
@@ -121,6 +122,7 @@ pub async fn serve(forge: Arc<Forge>, clients: impl Stream<Item = UnixStream> + 
         .add_service(v1::ledger_server::LedgerServer::new(api.clone()))
         .add_service(v1::sessions_server::SessionsServer::new(api.clone()))
         .add_service(v1::plugins_server::PluginsServer::new(api.clone()))
+        .add_service(v1::machines_server::MachinesServer::new(api.clone()))
         .add_service(v1::archive_server::ArchiveServer::new(api.clone()))
         .add_service(v1::compactions_server::CompactionsServer::new(api.clone()))
         .add_service(v1::following_server::FollowingServer::new(api.clone()))

@@ -18,7 +18,7 @@ impl Pages for Api {
         let mut ask = request.into_inner();
         self.in_project(ask.scope.take(), move |forge, project, session| {
             let query = ledger::query(forge, project, session, &ask)?;
-            let report = forge.projects.ledgers.report(&query)?;
+            let (report, _) = forge.syncer.report(&project.ledger, &query)?;
             Ok(Page { html: web::report_page(&report, &query, &forge.calls, &forge.clock) })
         })
         .await

@@ -74,6 +74,7 @@ impl Sessions for Api {
             subscription,
             quota: quota.into_iter().map(quota_window).collect(),
             alerts,
+            freshness: super::machines::freshness(&project.ledger),
         }))
     }
 }

@@ -17,7 +17,7 @@ pub fn start(
     reserve: Option<Usd>,
 ) -> Result<(Routed, Option<Run>), Error> {
     let (ledger, settings, plan) = (&project.ledger, project.settings(), TaskPlan::load(project.sf(), &ask.unit));
-    let mut state = ledger.lock_to_change()?;
+    let mut state = ledger.lock_to_admit(&settings.preferences.budget)?;
     let mut routed = decide(project, &settings, Some(&state), ask, &plan);
     let decision = &routed.decision;
     if decision.skip {

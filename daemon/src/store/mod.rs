@@ -154,7 +154,16 @@ impl Store {
         &'a self,
         prefix: &Key,
     ) -> impl Iterator<Item = Result<(Key, T), StoreError>> + use<'a, T> {
-        let (prefix, mut from) = (prefix.clone(), Some(prefix.clone()));
+        self.scan_from(prefix, prefix.clone())
+    }
+
+    /// The same, from this key on.
+    pub fn scan_from<'a, T: DeserializeOwned>(
+        &'a self,
+        prefix: &Key,
+        first: Key,
+    ) -> impl Iterator<Item = Result<(Key, T), StoreError>> + use<'a, T> {
+        let (prefix, mut from) = (prefix.clone(), Some(first));
         let pages = std::iter::from_fn(move || {
             let page = self.page(&prefix, &from.take()?).map(|(rows, next)| {
                 from = next;

@@ -75,7 +75,9 @@ pub fn whereabouts(report: &Report, project: impl Fn(&str) -> Markup) -> Markup 
         html! { div { h3 { (heading) } (charts::shares(rows, report.total.cost)) } }
     };
     let note = if report.total.subscription > Usd::ZERO { "Billed and subscription dollars together." } else { "" };
-    let parts = html! { div.thirds { (part("By project", By::Project)) (part("By model", By::Model)) (part("By agent", By::Agent)) } };
+    let parts = html! { div.thirds { (part("By project", By::Project)) (part("By model", By::Model)) (part("By agent", By::Agent))
+        @if report.rows_up_to(By::Machine, 1).len() > 1 { (part("By machine", By::Machine)) }
+    } };
     card("Where the money went", note, parts)
 }
 

@@ -36,6 +36,7 @@ pub fn content(scene: &Scene) -> Result<Content, Error> {
     let body = html! {
         div.spread { (heading(title, subtitle)) (ranges(view, range)) }
         (limits.alerts())
+        @if let Some(freshness) = &report.freshness { p #freshness { small { (freshness) } } }
         @if is_new { (welcome()) (limits.card()) } @else {
             (money::tiles(&report.total, (since != Some(today)).then_some(&todays)))
             (sessions::card(scene, &sessions))

@@ -17,8 +17,10 @@ const CONTEXT_NOTE: &str = "Tokens in each prompt, for the longest of the latest
     Without Forge means with nothing masked, so it includes what the agent fetched again.";
 const CHARTED_SESSIONS: usize = 6;
 const LISTED_ROWS: usize = 25;
-const GROUPS: [(&str, By); 5] = [
+const GROUPS: [(&str, By); 7] = [
     ("Project", By::Project),
+    ("Person", By::Person),
+    ("Machine", By::Machine),
     ("Agent", By::Agent),
     ("Phase", By::Phase),
     ("Unit", By::Unit),
@@ -28,14 +30,19 @@ const GROUPS: [(&str, By); 5] = [
 pub fn page(report: &Report, query: &Query, calls: &Calls, clock: &Clock) -> String {
     let models = report.rows_up_to(By::Model, LISTED_ROWS);
     let models: Vec<_> = models.iter().map(|model| (name(model), money::pair(&model.sum))).collect();
-    let groups = GROUPS.into_iter().filter(|(_, by)| *by != By::Project || query.project.is_none());
+    let groups = GROUPS.into_iter().filter(|(_, by)| match by {
+        By::Project => query.project.is_none(),
+        By::Person => query.team,
+        By::Machine => report.freshness.is_some(),
+        _ => true,
+    });
     let sections = html! {
         (money::tiles(&report.total, None))
         (charts::spend_over_time(Legend::METERED, &money::periods(&report.rows(By::Day))))
         div.columns { (charts::spend_by_model(Legend::METERED, &models)) (money::levers(&report.total)) }
         (charts::context_size(Legend::METERED, CONTEXT_NOTE, &series(query, calls, clock)))
         @for (heading, by) in groups { (group(heading, &report.rows_up_to(by, LISTED_ROWS))) }
-        (notes(money::notes(&report.total)))
+        (notes(money::notes(&report.total).chain(report.freshness.clone())))
     };
     let subject = [
         Some(query.project.as_ref().map_or("All projects".to_owned(), |ledger| ledger.path())),

@@ -1,0 +1,150 @@
+//! An entry as other machines know it, and the journal of those that are still to be sent.
+
+use forge_models::Usd;
+use forge_routing::without_path;
+use jiff::Timestamp;
+use jiff::civil::{Date, date};
+use serde::{Deserialize, Serialize};
+
+use crate::ledger::sum::Parts;
+use crate::ledger::{Count, Entry, Ledger, State, Sum};
+use crate::store::{Batch, Key, Keys, StoreError};
+
+/// Every machine that reads the same harness's file or transcript gives its entries these same ids.
+const COMMON_IDS: [&str; 2] = ["sf-", "call-"];
+/// Any other program's name is a command of the user's.
+const AGENTS: [&str; 8] = ["", "claude", "codex", "gemini", "opencode", "pi", "sf", "gsd"];
+const MAX_NAME_BYTES: usize = 256;
+/// Nine million dollars. It leaves room to add lines up.
+const MAX_PART: i64 = 1 << 53;
+/// The first parts, which are the counts and the cost, never shrink from one version of a line to the next.
+const GROWING_PARTS: usize = 9;
+
+/// It has no session, unit or run, whose names are the user's own words.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Line {
+    pub id: String,
+    pub revision: u32,
+    /// In seconds.
+    pub at: i64,
+    pub day: Date,
+    pub agent: String,
+    pub model: String,
+    pub phase: String,
+    pub branch: String,
+    pub subscription: bool,
+    pub parts: Parts,
+    /// The cost that counts against ceilings, if anything of it does.
+    pub counted: Option<Usd>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Change {
+    old: Option<Line>,
+    /// `None` if it has gone to another project, which is no news. One that is taken back becomes a duplicate.
+    pub new: Option<Line>,
+}
+
+/// A name of bounded length, with no control character.
+pub fn plain(name: &str) -> String {
+    name[..name.floor_char_boundary(MAX_NAME_BYTES)].replace(char::is_control, " ")
+}
+
+pub(super) fn journal() -> Key {
+    Key::new("unsent")
+}
+
+fn journal_of(keys: &Keys) -> Key {
+    journal().with(keys.project())
+}
+
+impl Line {
+    pub fn of(id: &str, entry: &Entry, counts: bool) -> Self {
+        let (label, is_common) = (&entry.label, COMMON_IDS.iter().any(|start| id.starts_with(start)));
+        // Other ids are times, which two machines may have in common.
+        let own = if is_common {
+            String::new()
+        } else {
+            format!("{} {} {}", entry.at.as_nanosecond(), label.session, label.model)
+        };
+        let mut sum = entry.whole();
+        (sum.guessed, sum.subscription_guessed) = (sum.guessed.max(Usd::ZERO), sum.subscription_guessed.max(Usd::ZERO));
+        let mut parts = sum.parts().map(|part| part.clamp(-MAX_PART, MAX_PART));
+        // What a transcript adds to a metered call may move tokens between buckets, but frees no money.
+        parts[6..GROWING_PARTS].iter_mut().for_each(|part| *part = (*part).max(0));
+        Self {
+            id: blake3::hash(format!("{id} {own}").as_bytes()).to_hex()[..32].to_owned(),
+            revision: if entry.duplicate { u32::MAX } else { entry.revision },
+            at: entry.at.as_second().max(0),
+            day: label.day.max(date(1970, 1, 1)),
+            agent: if AGENTS.contains(&label.agent.as_str()) { label.agent.clone() } else { "other".into() },
+            model: plain(without_path(&label.model)),
+            phase: plain(&label.phase),
+            branch: plain(&label.branch),
+            subscription: label.subscription,
+            parts,
+            counted: counts.then(|| entry.against_ceilings().cost.clamp(Usd::ZERO, Usd::from_nanos(MAX_PART))),
+        }
+    }
+
+    /// Of two versions, the greater is the later.
+    pub fn version(&self) -> (u32, &[i64]) {
+        (self.revision, &self.parts[..GROWING_PARTS])
+    }
+}
+
+impl Change {
+    fn lines(&self) -> impl Iterator<Item = (&Line, impl Fn(Sum) -> Sum)> {
+        let signed = |is_old: bool| move |sum| if is_old { Sum::default() - sum } else { sum };
+        let old = self.old.iter().map(move |old| (old, signed(true)));
+        old.chain(self.new.iter().map(move |new| (new, signed(false))))
+    }
+
+    /// What it adds to reports.
+    pub(super) fn sums(&self) -> impl Iterator<Item = (&Line, Sum)> {
+        self.lines().map(|(line, signed)| (line, signed(Sum::of_parts(line.parts))))
+    }
+
+    /// What it adds to the count against ceilings.
+    pub(super) fn counted(&self) -> impl Iterator<Item = (Timestamp, Sum)> {
+        self.lines().filter_map(|(line, signed)| {
+            let Sum { unpriced, guessed, .. } = Sum::of_parts(line.parts);
+            let sum = Sum { cost: line.counted?, unpriced, guessed, ..Sum::default() }.covered(line.subscription);
+            Some((Timestamp::from_second(line.at).ok()?, signed(sum)))
+        })
+    }
+}
+
+impl State {
+    /// Notes a change to an entry, if this machine has joined. Both are as the store has them.
+    pub(in crate::ledger) fn note_change(&self, batch: &mut Batch, id: &str, old: Option<&Entry>, new: Option<&Entry>) {
+        let shared = &mut self.pool.lock().shared;
+        if shared.known.is_none() {
+            return;
+        }
+        let [old, new] = [old, new].map(|entry| entry.map(|entry| Line::of(id, entry, self.account.counts(entry))));
+        let (change, unsent) = (Change { old, new }, shared.unsent.entry(self.keys.project().to_owned()).or_default());
+        change.counted().for_each(|(at, sum)| unsent.add(at, sum, self.clock.now()));
+        batch.put(journal_of(&self.keys).with(self.clock.new_id()), &change);
+    }
+}
+
+impl Ledger {
+    /// The changes that are still to be sent. One that cannot be read is left out.
+    pub fn unsent(&self) -> impl Iterator<Item = (Key, Change)> {
+        self.store.scan(&journal_of(&self.keys)).flatten()
+    }
+
+    pub(in crate::ledger) fn load_shared(&self) -> Result<(), StoreError> {
+        let (mut unsent, now) = (Count::default(), self.clock.now());
+        for (_, change) in self.unsent() {
+            change.counted().for_each(|(at, sum)| unsent.add(at, sum, now));
+        }
+        let shared = &mut self.pool.lock().shared;
+        shared.load(&self.store)?;
+        if shared.known.is_some() {
+            shared.unsent.insert(self.keys.project().to_owned(), unsent);
+        }
+        Ok(())
+    }
+}
