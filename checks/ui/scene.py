@@ -119,7 +119,8 @@ def past_month(forge: Forge, projects: list[Path]) -> None:
         for day in (today - dt.timedelta(days=back) for back in range(1, 30)):
             for agent, model, weight in ("claude", OPUS, 9), ("claude", SONNET, 2.5), ("codex", SOL, 3.5):
                 cost = weight * rng.uniform(0.2, 1.5) / (1 + rank) ** 1.4 * (0.12 if day.weekday() > 4 else 1)
-                shares = {"masking": 0.13, "compaction": 0.21, "cache": 0.08, "keep_alive": -0.02}
+                shares = {"masking": 0.04, "compaction": 0.14, "cache": 0.09, "keep_alive": -0.02}
+                shares = {"compaction": 0.1} if model == OPUS else shares
                 by = {lever: int(1e9 * cost * share * rng.uniform(0.4, 1.4)) for lever, share in shares.items()}
                 label = {"day": day.date().isoformat(), "model": model, "agent": agent, "subscription": model == OPUS}
                 entry = {
@@ -130,7 +131,7 @@ def past_month(forge: Forge, projects: list[Path]) -> None:
                     "cost_nano_usd": int(1e9 * cost),
                     "net_saved_nano_usd": sum(by.values()),
                     "net_saved_by": by,
-                    "routing_saved_nano_usd": int(1e9 * cost * 0.05),
+                    "routing_saved_nano_usd": int(1e9 * cost * 0.01),
                 }
                 records.append({"entry": {"id": f"{len(records):013x}", "entry": entry}})
     write(forge.root / "month.json", {"format": "forge-export", "version": 2, "records": records})

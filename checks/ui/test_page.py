@@ -83,7 +83,7 @@ class Page(Browser):
                 backgrounds.add(page.evaluate("getComputedStyle(document.body).backgroundColor"))
                 self.look_at(page, f"overview-{theme}-{size}")
                 if (theme, size) == ("light", "desktop"):
-                    self.picture(page, "docs", clip={"x": 0, "y": 0, "width": DESKTOP["width"], "height": 1194})
+                    self.picture(page, "docs", clip={"x": 0, "y": 0, "width": DESKTOP["width"], "height": 1270})
 
                 page.get_by_role("link", name="Find why refunds").click()
                 for text in "Masked", "Compacted", "A keep-alive", "outlasted the cache":
