@@ -14,6 +14,7 @@ from world import World
 CODEX = Codex("gpt-6.2-sol", Format.RESPONSES)
 # The screen's dialog is the only other way to trust a hook.
 TRUSTED = "--dangerously-bypass-hook-trust"
+UUID = re.compile(r"[0-9a-f-]{36}")
 REFUSED = "Every tool is refused"
 
 
@@ -45,8 +46,8 @@ class Headless(WithCodex):
         self.forgectl("setup", "--undo")
         self.plain(CODEX)
         installed, alone = ("\n".join(block.text for block in upstream.calls[at].seen) for at in (0, 3))
-        installed, alone = (re.findall(r"\w+", text.replace("\\n", " ")) for text in (installed, alone))
-        self.assertEqual([word for word in installed if word not in alone and "_01" not in word], ["mcp__forge"])
+        installed, alone = (re.findall(r"\w+", UUID.sub("", text).replace("\\n", " ")) for text in (installed, alone))
+        self.assertEqual([word for word in installed if word not in alone], ["mcp__forge"])
 
     def test_a_ceiling_ends_the_turn_and_refuses_prompts_until_it_is_raised(self):
         upstream = self.install(Reader(CODEX, self.notes, 12))

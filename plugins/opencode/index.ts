@@ -78,7 +78,7 @@ export default function forge({ directory, client }: Input): Partial<Hooks> {
 
   /** opencode compares the history with this very number before its next call, and compacts without ending the turn. */
   async function compactIfDue(session: Session): Promise<void> {
-    if (!session.model || lowered) return;
+    if (!session.model || session.isOrdered) return;
     if (!(await session.talk.ask({ next: { model: session.model.id } })).compact) return;
     lowered ??= { limit: session.model.limit, input: session.model.limit.input };
     lowered.limit.input = LOW_LIMIT;
@@ -136,6 +136,7 @@ export default function forge({ directory, client }: Input): Partial<Hooks> {
       if (ASIDES.includes(agent)) return;
       restoreLimit();
       const session = sessionOf(sessionID);
+      session.isOrdered = false;
       const { talk, prompt } = session;
       const option = EFFORT_OPTIONS.find((name) => typeof options[name] === "string");
       Object.assign(session, { model, prompt: undefined });

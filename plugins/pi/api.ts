@@ -50,7 +50,7 @@ interface Tool {
   description: string;
   parameters: object;
   prepareLoadout(loadout: { declared: { name: string }[] }): { hiddenDeclarations: string[] };
-  execute(id: string, input: Record<string, string | number>, signal: unknown, update: unknown, context: Context): Promise<object>;
+  execute(id: string, input: Record<string, string | number | undefined>, signal: unknown, update: unknown, context: Context): Promise<object>;
 }
 
 export interface Pi {

@@ -20,7 +20,7 @@ export function addRecall(pi: Pi): void {
     async execute(_id, { query, reference, first_line: first, last_line: last, pattern }, _signal, _update, context) {
       // Some models fill in every optional argument.
       const [from, to] = [first, last].map((line) => (Number(line) > 0 ? String(line) : ""));
-      const args = [from || to ? `--lines=${from ?? ""}-${to ?? ""}` : [], pattern ? `--pattern=${String(pattern)}` : []].flat();
+      const args = [from || to ? `--lines=${from}-${to}` : [], pattern ? `--pattern=${String(pattern)}` : []].flat();
       args.push(...(reference ? ["--", String(reference)] : [`--query=${String(query ?? "")}`]));
       const { status, stdout, stderr } = await forgectl(["-C", process.env.FORGE_RUN_DIR ?? context.cwd, "recall", ...args]);
       if (status !== 0) throw new Error(stderr.trim() || "Forge is not installed.");

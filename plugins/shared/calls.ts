@@ -145,7 +145,7 @@ async function hand(conversation: Conversation, endpoint: Endpoint, headers: Hea
     edited.delete("content-length");
     if (beta && !edited.get("anthropic-beta")?.includes(beta)) edited.append("anthropic-beta", beta);
 
-    const response = await send(edit ? { body: sent, headers: edited } : {}).catch(async (error: unknown) => {
+    const response = await send(edit ? { body: sent.toString(), headers: edited } : {}).catch(async (error: unknown) => {
       const isAborted = error instanceof Error && error.name === "AbortError";
       await conversation.report({ id, response: isAborted ? { status: 200 } : {} }, carry);
       throw error;

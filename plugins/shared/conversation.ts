@@ -56,6 +56,7 @@ export class Conversation {
   private notes = "";
   private last: { model: string; effort: string | undefined } | undefined;
   private isEffortPicked = launch?.unit === true || process.argv.some((word) => EFFORT_GIVEN.test(word));
+  private lastWhy = "";
   private hasWarned = false;
 
   constructor(readonly place: Place) {}
@@ -64,9 +65,10 @@ export class Conversation {
     const { agent, dir, session, subagent, transcript } = this.place;
     const scope = { dir: process.env.FORGE_RUN_DIR ?? dir, session: process.env.FORGE_SESSION ?? "" };
     const way = { off: isOff || launch?.observe === true, gateway: launch !== null, login: this.login };
-    const speaker = { scope, agent, agent_session: session, subagent, transcript, ...way, ...this.place.can() };
+    const speaker = { scope, agent, pid: process.pid, agent_session: session, subagent, transcript, ...way, ...this.place.can() };
     const orders = await by(speaker, events);
     for (const line of orders.say ?? []) this.place.show(line);
+    if (orders.compact && orders.why !== this.lastWhy) this.place.show((this.lastWhy = orders.why ?? ""));
     this.notes ||= orders.notes ?? "";
     return orders;
   }

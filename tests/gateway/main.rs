@@ -3,6 +3,7 @@
 mod background;
 mod bills;
 mod binding;
+mod carried;
 mod ceilings;
 mod compacting;
 mod dashboard;

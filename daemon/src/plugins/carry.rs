@@ -1,8 +1,7 @@
 //! Requests that a plugin hands over as they leave its agent. They take the gateway's steps, and the agent sends them.
 
 use std::collections::HashMap;
-use std::num::NonZeroUsize;
-use std::sync::Arc;
+use std::mem;
 
 use bytes::Bytes;
 use forge_wire::response::Reader;
@@ -14,13 +13,14 @@ use parking_lot::Mutex;
 use tokio::task::JoinHandle;
 
 use super::Visit;
-use super::metering::{LONGEST_CALL, LONGEST_WAIT};
+use super::metering::LONGEST_WAIT;
 use crate::calls::{Flight, Hints, Lane, Outbound};
 use crate::error::Error;
 use crate::upstream::{Endpoint, Login, QuotaReport, Upstream};
 
-/// How many conversations can send only what is new. Any other sends its next request whole.
-const BASES: NonZeroUsize = NonZeroUsize::new(8).unwrap();
+/// How many conversations, and how large in all, can send only what is new. Any other sends its next request whole.
+const BASES: usize = 32;
+const BASES_BYTES: usize = 8 << 20;
 /// The provider leaves no stub to say so.
 const CLEARED: &str = "[Forge: older tool results are now cleared from the context. `forgectl recall PATH`, or a command \
     in place of PATH, prints one again without running the tool.]";
@@ -36,6 +36,7 @@ type Base = (Bytes, Bytes);
 enum Stage {
     /// With the request, and the one that was sent before it.
     Preparing(JoinHandle<(Flight, Result<Outbound, Error>)>, Base),
+    Awaited,
     Sent(Box<Flight>),
     /// An edit was rejected, and the request is to come again.
     Again(Box<Flight>),
@@ -66,7 +67,7 @@ pub enum Order {
 
 impl Default for Carried {
     fn default() -> Self {
-        Self { calls: Mutex::default(), bases: Mutex::new(LruCache::new(BASES)) }
+        Self { calls: Mutex::default(), bases: Mutex::new(LruCache::unbounded()) }
     }
 }
 
@@ -97,26 +98,28 @@ impl Visit {
             (flight, outbound)
         });
         carried.calls.lock().insert(id.to_owned(), Stage::Preparing(preparing, base));
-        let (forge, id) = (Arc::downgrade(&self.forge), id.to_owned());
-        tokio::spawn(async move {
-            tokio::time::sleep(LONGEST_CALL).await;
-            let Some(forge) = forge.upgrade() else { return };
-            forge.plugins.carried.calls.lock().remove(&id);
-            forge.plugins.carried.bases.lock().pop(&id);
-        });
+        let (own, id) = (id.to_owned(), id.to_owned());
+        self.watch(
+            move |plugins| plugins.carried.calls.lock().contains_key(&own),
+            move |plugins| drop(plugins.carried.calls.lock().remove(&id)),
+        );
         Ok(())
     }
 
     /// What has become of the request.
     pub async fn prepared(&self, id: &str) -> Order {
         let carried = &self.forge.plugins.carried;
-        let Some(Stage::Preparing(mut preparing, (asked, before))) = carried.calls.lock().remove(id) else {
-            return Order::Resend;
-        };
+        let stage = carried.calls.lock().get_mut(id).map(|stage| mem::replace(stage, Stage::Awaited));
+        let Some(Stage::Preparing(mut preparing, (asked, before))) = stage else { return Order::Resend };
         let (flight, Outbound { body, beta, .. }) = match tokio::time::timeout(LONGEST_WAIT, &mut preparing).await {
             Ok(Ok((flight, Ok(outbound)))) => (flight, outbound),
-            Ok(Ok((_, Err(refusal)))) => return Order::Refuse(refusal.to_string()),
-            Ok(Err(_)) => return Order::Nothing,
+            Ok(failed) => {
+                carried.calls.lock().remove(id);
+                return failed
+                    .ok()
+                    .and_then(|(_, it)| it.err())
+                    .map_or(Order::Nothing, |why| Order::Refuse(why.to_string()));
+            }
             Err(_) => {
                 carried.calls.lock().insert(id.to_owned(), Stage::Preparing(preparing, (asked, before)));
                 return Order::Wait;
@@ -125,7 +128,11 @@ impl Visit {
         let edit = body.as_ref().map(|body| Patch::between(&before, body));
         let is_news = || !String::from_utf8_lossy(&asked).contains(CLEARED);
         let notes = if beta.is_some() && flight.call.has_new_masks && is_news() { CLEARED } else { "" };
-        carried.bases.lock().put(id.to_owned(), (asked.clone(), body.map_or(asked, Bytes::from)));
+        let (mut bases, base) = (carried.bases.lock(), (asked.clone(), body.map_or(asked, Bytes::from)));
+        bases.put(id.to_owned(), base);
+        while bases.len() > BASES || bases.iter().map(|(_, (asked, _))| asked.len()).sum::<usize>() > BASES_BYTES {
+            bases.pop_lru();
+        }
         carried.calls.lock().insert(id.to_owned(), Stage::Sent(Box::new(flight)));
         Order::Send { edit, beta, notes }
     }

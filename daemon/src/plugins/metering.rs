@@ -8,7 +8,7 @@ use forge_models::{Tokens, Usd};
 use forge_wire::response::Report;
 use rustix::process::{Pid, test_kill_process};
 
-use super::{Caller, Visit};
+use super::{Caller, Plugins, Visit};
 use crate::calls::{Flight, Hints, Lane};
 use crate::ledger::{Expected, Sum};
 use crate::upstream::{Plan, QuotaReport, WindowReport};
@@ -16,7 +16,7 @@ use crate::upstream::{Plan, QuotaReport, WindowReport};
 /// A call that waits its turn is told so after this, so that its plugin can tell a wait from a stuck daemon.
 pub(super) const LONGEST_WAIT: Duration = Duration::from_secs(1);
 /// An agent that is killed never reports the end of its call.
-pub(super) const LONGEST_CALL: Duration = Duration::from_secs(10 * 60);
+const LONGEST_CALL: Duration = Duration::from_secs(10 * 60);
 
 pub enum Admission {
     Go(Actions),
@@ -76,6 +76,20 @@ impl Visit {
         let actions = flight.actions.clone();
         plugins.announced.lock().insert(caller.clone(), (id.clone(), flight));
 
+        let (own, own_caller) = (id.clone(), caller.clone());
+        self.watch(
+            move |plugins| plugins.announced.lock().get(&own_caller).is_some_and(|(id, _)| *id == own),
+            move |plugins| drop(plugins.landed(&caller, &id)),
+        );
+        Admission::Go(actions)
+    }
+
+    /// Lets go of a call that `is_under_way` once its agent has been killed, or it has lasted too long.
+    pub(super) fn watch(
+        &self,
+        is_under_way: impl Fn(&Plugins) -> bool + Send + 'static,
+        let_go: impl FnOnce(&Plugins) + Send + 'static,
+    ) {
         let (forge, pid) =
             (Arc::clone(&self.forge), self.speaker.pid.and_then(|pid| Pid::from_raw(pid.try_into().ok()?)));
         // One that cannot be seen from here, as in another container, is not looked for.
@@ -83,14 +97,12 @@ impl Visit {
         tokio::spawn(async move {
             for _ in 0..LONGEST_CALL.as_secs() {
                 tokio::time::sleep(Duration::from_secs(1)).await;
-                let is_announced = forge.plugins.announced.lock().get(&caller).is_some_and(|(own, _)| *own == id);
-                if !is_announced || pid.is_some_and(|pid| test_kill_process(pid).is_err()) {
+                if !is_under_way(&forge.plugins) || pid.is_some_and(|pid| test_kill_process(pid).is_err()) {
                     break;
                 }
             }
-            forge.plugins.landed(&caller, &id);
+            let_go(&forge.plugins);
         });
-        Admission::Go(actions)
     }
 
     /// A report with no usage is of a call that the provider did not take.
@@ -122,7 +134,7 @@ impl Visit {
     }
 }
 
-impl super::Plugins {
+impl Plugins {
     /// Takes the call, if it is still the one that its conversation has announced.
     fn landed(&self, caller: &Caller, id: &str) -> Option<Flight> {
         let mut announced = self.announced.lock();

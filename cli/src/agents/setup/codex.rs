@@ -29,7 +29,11 @@ const REQUIREMENTS: &str = "/etc/codex/requirements.toml";
 /// Codex starts an MCP server with few variables.
 const SERVER_VARS: [&str; 5] = ["FORGE", "FORGE_HOME", "FORGE_SESSION", "XDG_DATA_HOME", "XDG_CONFIG_HOME"];
 /// A server with no tools, for a machine that has these settings and no Forge. Codex would warn at each start there.
-const NO_TOOLS: &str = r#"while read -r l; do case $l in *'"id":'*) l=${l#*'"id":'}; printf '{"jsonrpc":"2.0","id":%s,"result":{"protocolVersion":"2025-06-18","capabilities":{},"serverInfo":{"name":"forge","version":"0"},"tools":[]}}\n' "${l%%[!0-9]*}";; esac; done"#;
+const NO_TOOLS: &str = concat!(
+    r#"r='"protocolVersion":"2025-06-18","capabilities":{},"serverInfo":{"name":"forge","version":"0"}'; "#,
+    r#"while read -r l; do case $l in *'"id":'*) l=${l#*'"id":'}; "#,
+    r#"printf '{"jsonrpc":"2.0","id":%s,"result":{%s}}\n' "${l%%[!0-9]*}" "$r"; r='"tools":[]';; esac; done"#,
+);
 
 pub fn needs(survey: &mut Survey<'_>, folder: &Path) -> Result<()> {
     let (config, hooks) = (folder.join("config.toml"), folder.join("hooks.json"));

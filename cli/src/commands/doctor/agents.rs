@@ -4,11 +4,18 @@ use anyhow::Result;
 use forge_api::v1::following_client::FollowingClient;
 use forge_api::v1::plugins_client::PluginsClient;
 use forge_api::v1::{self, FollowedPlace, ListFollowedRequest, ListWaysRequest};
+use jiff::{SignedDuration, Timestamp};
 
 use super::{Check, Verdict, check};
 use crate::Cx;
 use crate::agents::setup::{NO_AGENT, Standing, WITHOUT_MOD, Way, standing};
 use crate::render;
+
+/// A call comes no later than this after its plugin or hook was heard.
+const SILENCE: SignedDuration = SignedDuration::from_mins(30);
+/// With this many calls, a cache that holds for less than this share of them is worth a warning.
+const ENOUGH_CALLS: u64 = 20;
+const USUAL_SHARE: f64 = 0.8;
 
 /// What the daemon has seen of the agents.
 struct Seen {
@@ -31,29 +38,55 @@ async fn seen(cx: &Cx) -> Result<Seen> {
     Ok(Seen { places: places.into_inner().places, ways: ways.into_inner().ways })
 }
 
-fn of_agent(Standing { agent, mut way, mut missing }: Standing, seen: Option<&Seen>) -> Vec<Check> {
-    if let Some(seen) = seen.filter(|_| !matches!(way, Way::NotSetUp | Way::Run)) {
-        if let Some(last) = seen.ways.iter().find(|last| last.agent == agent && way == Way::Plugin) {
-            let time = |at: &Option<String>| at.as_ref()?.parse::<jiff::Timestamp>().ok();
-            if time(&last.hook_at) > time(&last.plugin_at) {
-                way = Way::Hooks;
-                missing.push(format!(
-                    "{WITHOUT_MOD}, since the mod did not load in its last session: Claude Code is too old for mods, \
-                     or they are switched off"
-                ));
-            } else if !last.missing.is_empty() {
-                missing.push(format!("Forge goes on without what it lacks: {}", last.missing.join(", ")));
-            }
-        }
-        let places: Vec<_> = seen.places.iter().filter(|place| place.agent == agent).collect();
-        missing.extend(places.is_empty().then(|| "its transcripts are not followed; run `forgectl setup`".into()));
-        for FollowedPlace { path, problem, damaged_lines, .. } in places {
-            missing.extend(problem.iter().map(|problem| format!("{path}: {problem}")));
-            missing.extend(
-                (*damaged_lines > 0).then(|| format!("{damaged_lines} unreadable lines in {path} are not booked")),
-            );
-        }
+fn time(at: &Option<String>) -> Option<Timestamp> {
+    at.as_ref()?.parse().ok()
+}
+
+/// Corrects what the agent's files promise by what its last session did.
+fn as_seen(Standing { agent, way, missing }: &mut Standing, places: &[&FollowedPlace], last: &v1::Way) {
+    missing.extend(places.is_empty().then(|| "its transcripts are not followed; run `forgectl setup`".into()));
+    for FollowedPlace { path, problem, damaged_lines, .. } in places {
+        missing.extend(problem.iter().map(|problem| format!("{path}: {problem}")));
+        missing
+            .extend((*damaged_lines > 0).then(|| format!("{damaged_lines} unreadable lines in {path} are not booked")));
     }
+    let (by_plugin, by_hook) = (time(&last.plugin_at), time(&last.hook_at));
+    let last_call = places.iter().filter_map(|place| time(&place.last_call)).max();
+    let is_silent =
+        last_call.is_some_and(|call| by_plugin.max(by_hook).is_none_or(|at| call.duration_since(at) > SILENCE));
+    if *way != Way::Transcripts && is_silent {
+        *way = Way::Transcripts;
+        missing.push(format!(
+            "no ceiling held in its last session, where nothing of Forge's ran: `{agent}` was started before `setup` or \
+             with plugins or hooks off, or it is too old for them"
+        ));
+    } else if *way == Way::Plugin && by_hook > by_plugin {
+        *way = Way::Hooks;
+        missing.push(format!(
+            "{WITHOUT_MOD}, since the mod did not load in its last session: Claude Code is too old for mods, or they are \
+             switched off"
+        ));
+    } else if *way == Way::Plugin && !last.missing.is_empty() {
+        missing.push(format!("Forge goes on without what it lacks: {}", last.missing.join(", ")));
+    }
+}
+
+/// Nothing else tells whether the provider's cache works as Forge reckons.
+fn cache(agent: &'static str, &v1::Way { cache_expected: expected, cache_held: held, .. }: &v1::Way) -> Option<Check> {
+    let words = format!("the provider's cache held as Forge expected in {held} of {expected} calls");
+    (expected > 0).then(|| match expected >= ENOUGH_CALLS && (held as f64) < expected as f64 * USUAL_SHARE {
+        true => check(agent, Verdict::Warning, words + "; `forgectl inspect --live` names what breaks it"),
+        false => check(agent, Verdict::Ok, words),
+    })
+}
+
+fn of_agent(mut standing: Standing, seen: Option<&Seen>) -> Vec<Check> {
+    let agent = standing.agent;
+    let last = seen.and_then(|seen| seen.ways.iter().find(|last| last.agent == agent)).cloned().unwrap_or_default();
+    if let Some(seen) = seen.filter(|_| !matches!(standing.way, Way::NotSetUp | Way::Run)) {
+        as_seen(&mut standing, &seen.places.iter().filter(|place| place.agent == agent).collect::<Vec<_>>(), &last);
+    }
+    let Standing { way, missing, .. } = standing;
     let (verdict, words) = match way {
         Way::Plugin => (Verdict::Ok, "by its plugin: each call is metered, and a ceiling stops the next"),
         Way::Hooks => (Verdict::Ok, "by hooks and transcripts: a ceiling stops the next prompt or tool call"),
@@ -62,5 +95,5 @@ fn of_agent(Standing { agent, mut way, mut missing }: Standing, seen: Option<&Se
         Way::Run => (Verdict::Ok, "by the gateway, and only under `forgectl run`"),
     };
     let missing = missing.into_iter().map(|what| check(agent, Verdict::Warning, what));
-    [check(agent, verdict, words)].into_iter().chain(missing).collect()
+    [check(agent, verdict, words)].into_iter().chain(missing).chain(cache(agent, &last)).collect()
 }
