@@ -46,7 +46,7 @@ use crate::Cx;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// Make your agents, in the terminal and in your editor, go through Forge
+    /// Install Forge into your agents
     Setup(setup::Args),
     /// Show what was spent and saved, in this project or in all
     Report(report::Args),
