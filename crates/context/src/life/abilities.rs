@@ -66,6 +66,13 @@ pub enum Steering {
     Threshold(Tokens),
 }
 
+impl Steering {
+    /// Whether each moment is weighed as it comes.
+    pub(super) fn is_live(self) -> bool {
+        matches!(self, Self::Asks | Self::Obeys)
+    }
+}
+
 impl Agent {
     /// The prompt at which it compacts, if it takes this for its window.
     pub fn limit(self, window: Tokens) -> Tokens {

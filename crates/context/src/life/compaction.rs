@@ -7,15 +7,17 @@
 use forge_models::Tokens;
 
 use super::{
-    Agent, Habits, Life, Steering,
+    Agent, Habits, Life,
     habits::{Awaited, LONGEST_WAIT},
 };
 use crate::Call;
 
 /// The next prompt is taken to have grown by this many calls' worth, when it is held against a limit.
 const SAFETY_CALLS: f64 = 3.0;
-/// In mid-turn the agent waits for the turn's end, until it has this many times as much to shed.
+/// In mid-turn the agent waits for the turn's end, until it has this many times as much to shed. One that is given
+/// thresholds gains less by waiting, since it then compacts even if no prompt is to follow.
 const PATIENCE: f64 = 1.5;
+const THRESHOLD_PATIENCE: f64 = 1.3;
 /// The work is counted on to go on for this share of the calls that it has had.
 const SURE_SHARE: f64 = 0.25;
 /// What a compaction may risk beyond that and the savings so far, as a share of the cost.
@@ -49,13 +51,9 @@ struct Prices {
 
 impl Prices {
     /// The prompt at which a compaction that costs `cost` is due as a turn ends, and in its midst.
-    fn due(&self, cost: f64) -> [f64; 2] {
+    fn due(&self, cost: f64, patience: f64) -> [f64; 2] {
         let shed = (2.0 * cost.max(0.0) * self.growth / self.carrying).sqrt().max(self.floor - self.afresh);
-        [1.0, PATIENCE].map(|factor| self.afresh + factor * shed)
-    }
-
-    fn due_when_warm(&self) -> [f64; 2] {
-        self.due(self.floor * self.read + self.summary + self.restart)
+        [1.0, patience].map(|factor| self.afresh + factor * shed)
     }
 }
 
@@ -89,7 +87,7 @@ impl Life {
     /// Why the agent should compact before its next call, or why not. If it is `idle`, that call may never come, and
     /// the cache is about to expire.
     pub(super) fn weigh(&self, call: &Call<'_>, habits: &Habits, idle: bool) -> Result<String, String> {
-        if !call.settings.compact_by_price || !matches!(call.abilities.steering, Steering::Asks | Steering::Obeys) {
+        if !call.settings.compact_by_price || !call.abilities.steering.is_live() {
             return Err("The agent compacts by its own settings.".to_owned());
         }
         let (prices, size, warm) = (self.prices(call, habits), self.size(), self.is_warm(call.now));
@@ -107,7 +105,7 @@ impl Life {
         let (cost, shed) = (prompt + prices.summary + prices.restart, size - prices.afresh);
         let gain = shed * prices.carrying;
         let price = format!("shedding {shed:.0} tokens pays for itself in about {:.0} calls", (cost / gain).max(1.0));
-        let [at_rest, at_work] = prices.due(cost);
+        let [at_rest, at_work] = prices.due(cost, PATIENCE);
         let lasts = |seconds| habits.outlasts(Awaited::User, seconds);
         let stays_away = lasts(LONGEST_WAIT) / lasts(call.now.as_secs().saturating_sub(self.at));
         let means = self.means(STAKE, call);
@@ -140,7 +138,9 @@ impl Life {
         // Beyond a step, every token costs more.
         let step = call.model.price.and_then(|price| price.long_context).map_or(f64::MAX, |step| step.above.as_f64());
         let most = step.min(call.abilities.limit(call.model).as_f64()) - SAFETY_CALLS * prices.growth;
-        let [at_rest, at_work] = prices.due_when_warm().map(|due| Tokens(due.min(most).max(prices.floor) as u64));
+        let patience = if call.abilities.steering.is_live() { PATIENCE } else { THRESHOLD_PATIENCE };
+        let due = prices.due(prices.floor * prices.read + prices.summary + prices.restart, patience);
+        let [at_rest, at_work] = due.map(|due| Tokens(due.min(most).max(prices.floor) as u64));
         let first = prices.afresh - habits.compaction(call.abilities.agent).reread.as_f64();
         Thresholds { at_rest, at_work, growth_at_work: (at_work - Tokens(first as u64)).max(call.settings.least_room) }
     }
