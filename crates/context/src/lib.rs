@@ -38,7 +38,7 @@ pub use conversation::{
 pub use keep::KeepReadings;
 pub use levers::Levers;
 pub use life::{
-    Abilities, Actions, Agent, Answer, Baseline, CLAUDE_CODE_WINDOW, Compaction, Course, Event, Habits, Life, Login,
+    Abilities, Actions, Agent, Answer, Baseline, CLAUDE_CODE_WINDOW, Compaction, Course, Event, Fetched, Habits, Life, Login,
     Purpose, Steering, Terms, Thresholds, cached,
 };
 pub use mask::Mask;

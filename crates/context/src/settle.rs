@@ -7,7 +7,7 @@ use forge_models::{Model, Tokens, Usage, Usd};
 use crate::{
     KeepReadings, Levers, State,
     keep::ExpectedClearing,
-    life::Seen,
+    life::{Fetched, Seen},
     sizes::{Bill, Rates, Scale},
     state::Binding,
     surprises::{Found, check_cache, check_clearing, fell_short},
@@ -47,6 +47,7 @@ pub struct Forecast {
     pub(crate) credited: f64,
     /// All but what the report will tell.
     pub(crate) seen: Seen,
+    pub(crate) fetched: Vec<Fetched>,
 }
 
 /// One call's prompt, billed three ways.
@@ -78,6 +79,7 @@ pub struct Settled {
     /// The same, by what earned it.
     pub by: Levers,
     pub(crate) seen: Seen,
+    pub(crate) fetched: Vec<Fetched>,
     /// News of the endpoint's clearing, for [`Call::keep_readings`](crate::Call) in every later call there.
     pub keep_readings: Option<KeepReadings>,
     /// What stood down and why, for the user.
@@ -145,6 +147,7 @@ pub fn settle(state: &mut State, forecast: &Forecast, model: &Model, reported: &
     };
     let (rates, (sent, own)) = (Rates::of(model.price.as_ref()), against(bills.own));
     state.account.saved += rates.cost(&own) - rates.cost(&sent) - forecast.credited;
+    settled.fetched.clone_from(&forecast.fetched);
     settled.seen = Seen {
         own: (!forecast.extra_call).then_some(own),
         hidden: (bills.own.total() - bills.sent.total()) * scale.ratio,

@@ -1,7 +1,7 @@
 //! The record of one call. The ledger, `explain`, `inspect` and the session's figures all read this.
 
 use forge_context::inspect::Miss;
-use forge_context::{Abilities, Levers, Purpose, Reference, Technique};
+use forge_context::{Abilities, Fetched, Levers, Purpose, Reference, Technique};
 use forge_models::{Tokens, Usd};
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
@@ -107,6 +107,9 @@ pub struct Hints {
     /// With none, the call is no part of an agent's life.
     #[serde(skip)]
     pub abilities: Option<Abilities>,
+    /// The results that it is the first to carry, as a plugin tells of them.
+    #[serde(skip)]
+    pub fetched: Vec<Fetched>,
     /// The agent keeps its own cache warm.
     pub warms_itself: bool,
     /// Forge repeats the last request, to renew the provider's cache.

@@ -4,7 +4,7 @@ use forge_models::{Price, Tokens, Usage, Usd};
 use forge_wire::Ttl;
 
 use super::{
-    Actions, Baseline, Habits, Life, Phase, Steering, Terms,
+    Actions, Baseline, Fetched, Habits, Life, Phase, Steering, Terms,
     baseline::{cached, reads},
     habits::Awaited,
 };
@@ -26,6 +26,8 @@ pub struct Answer<'a> {
     pub usage: Usage,
     /// The reply calls a tool, so the agent's turn goes on.
     pub calls_tool: bool,
+    /// The results that it was the first to carry, if the way in sees them and `settled` does not tell.
+    pub fetched: &'a [Fetched],
     /// What [`settle`](crate::settle) made of it, if Forge saw the request.
     pub settled: Option<&'a Settled>,
 }
@@ -86,7 +88,7 @@ impl Life {
             }
             seen.own.filter(|_| !extra).map(|own| price.cost(&self.baseline.resized(own, &terms)))
         } else {
-            let plain = self.follow_history(usage, &seen, &terms, habits);
+            let plain = self.follow_history(answer, &seen, &terms, habits);
             self.begin_pause(answer, &seen, call, habits, out);
             plain
         };
@@ -131,8 +133,8 @@ impl Life {
     }
 
     /// Returns what the call would have cost without Forge, if it would have been made.
-    fn follow_history(&mut self, usage: Usage, seen: &Seen, terms: &Terms<'_>, habits: &mut Habits) -> Option<Usd> {
-        let (call, phase) = (terms.call, self.phase);
+    fn follow_history(&mut self, answer: &Answer<'_>, seen: &Seen, terms: &Terms<'_>, habits: &mut Habits) -> Option<Usd> {
+        let (call, phase, usage) = (terms.call, self.phase, answer.usage);
         let (before, whole) = (self.prompt + self.hidden, usage.prompt().as_f64() + seen.hidden);
         let is_new = before - whole > LOST_TOKENS.max(LOST_SHARE * (before - self.preamble));
         let extra = is_new && self.is_extra(call);
@@ -154,7 +156,20 @@ impl Life {
             habits.rewritten.add((usage.prompt() - usage.cache_read).as_f64() - notes);
         }
 
+        match (is_new, extra) {
+            (true, true) => self.rereads.summarise(),
+            (true, false) => self.rereads = Default::default(),
+            _ => {}
+        }
+        let fetched = answer.settled.map_or(answer.fetched, |settled| &settled.fetched);
+        let is_steered = call.abilities.steering != Steering::Own || self.rereads.are_seen();
+        let again: Vec<_> = fetched.iter().filter(|it| is_steered && !is_new && self.rereads.is_again(it)).collect();
+
         let own = seen.own?;
+        if !again.is_empty() {
+            let output = (again.len() == fetched.len() && self.is_warm(call.now)).then_some(Tokens(self.reply as u64));
+            return Some(self.baseline.fetch_again(own, again.iter().map(|it| it.tokens).sum(), output, terms));
+        }
         if !extra {
             if is_new {
                 self.baseline = Baseline::beside(notes);
@@ -171,7 +186,7 @@ impl Life {
         };
         let has_expired = missed || call.now.as_secs() > self.at + lifetimes(call.model)[seen.own_ttl as usize];
         let expired = has_expired.then_some(Tokens(self.shared as u64));
-        Some(self.baseline.go_on(own, added, expired, terms) - unreported)
+        Some(self.baseline.go_on(own, added, expired, self.rereads.are_seen(), terms) - unreported)
     }
 
     /// Ends the last pause, and begins the next.

@@ -14,6 +14,8 @@ use crate::Call;
 const SLACK_TOKENS: f64 = 2048.0;
 /// An agent estimates its newest results, so a prompt can pass its limit by this factor.
 const OVERSHOOT: f64 = 1.1;
+/// Where results are seen, this share of the reading again repeats none of them.
+const UNNOTICED_SHARE: f64 = 0.35;
 /// The output of a call that only reads something again.
 const REREAD_OUTPUT: Tokens = Tokens(100);
 
@@ -74,14 +76,29 @@ impl Baseline {
     /// The same for the first call after a compaction that the agent would not have made, when its history has grown by
     /// `added`. `expired` is what it would have read, had its cache expired.
     ///
-    /// The calls that read things again pass for work, and each will be credited, so they are taken off in advance.
-    pub(super) fn go_on(&mut self, own: Usage, added: f64, expired: Option<Tokens>, terms: &Terms<'_>) -> Usd {
+    /// The calls that read things again pass for work, and each will be credited, so they are taken off in advance,
+    /// but for those that `will_notice`.
+    pub(super) fn go_on(&mut self, own: Usage, added: f64, expired: Option<Tokens>, will_notice: bool, terms: &Terms<'_>) -> Usd {
         let before = Tokens((self.last + self.surplus) as u64);
         let (prompt, read) = (before + Tokens(added as u64), expired.unwrap_or(before));
         self.last = own.prompt().as_f64();
-        self.surplus = (prompt - terms.habits.compaction(terms.call.abilities.agent).reread).as_f64() - self.last;
+        let share = if will_notice { UNNOTICED_SHARE } else { 1.0 };
+        let reread = terms.habits.compaction(terms.call.abilities.agent).reread.times(share);
+        self.surplus = (prompt - reread).as_f64() - self.last;
         let usage = Usage { output: own.output, ..cached(read, prompt - read, terms.ttl) };
-        terms.price.cost(&usage) - rereading(prompt, terms)
+        terms.price.cost(&usage) - rereading(prompt, terms).times(share)
+    }
+
+    /// The same for a call that carries `tokens` which the agent would not have had to fetch again. If it carries nothing
+    /// else, the call that asked for them had this `output`, and was credited in this one's place.
+    pub(super) fn fetch_again(&mut self, own: Usage, tokens: Tokens, output: Option<Tokens>, terms: &Terms<'_>) -> Usd {
+        let mut usage = self.resized(own, terms);
+        (self.last, self.surplus) = (own.prompt().as_f64(), self.surplus - tokens.as_f64());
+        if let Some(output) = output {
+            usage = Usage { output: own.output, ..Usage::default() };
+            return terms.price.cost(&usage) - terms.price.output.of(output);
+        }
+        terms.price.cost(&usage) - terms.price.cost(&cached(Tokens::ZERO, tokens, terms.ttl))
     }
 
     /// `own`, had its history held the surplus: read if the last prompt was, and otherwise sent again.

@@ -9,6 +9,7 @@ mod answer;
 mod baseline;
 mod compaction;
 mod habits;
+mod rereads;
 mod upkeep;
 
 use std::time::Duration;
@@ -21,6 +22,7 @@ pub use compaction::Thresholds;
 use forge_models::{Price, Tokens, Usage, Usd};
 use forge_wire::Ttl;
 pub use habits::{Compaction, Habits};
+pub use rereads::Fetched;
 use serde::{Deserialize, Serialize};
 
 use self::{habits::Awaited, upkeep::MARGIN};
@@ -72,6 +74,7 @@ pub struct Life {
     stood_down: Vec<Technique>,
 
     baseline: Baseline,
+    rereads: rereads::Rereads,
     spent: Usd,
     saved: Usd,
 }

@@ -80,6 +80,7 @@ impl Draft<'_> {
             added_key: care.cache_key.is_some(),
             clearing: None,
             added_caching: care.basic.is_some(),
+            fetched: self.fetched(),
             seen: Seen {
                 own_ttl: self.own_ttl(),
                 turns: conversation.turns(),

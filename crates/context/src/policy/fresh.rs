@@ -1,13 +1,23 @@
 //! Results that no request has carried yet. Nothing has cached them, so changing them is free.
 
 use forge_wire::Ttl;
+use xxhash_rust::xxh3::xxh3_64;
 
 use super::{Draft, Means};
-use crate::{Mask, ToolResult, state::Binding};
+use crate::{Fetched, Mask, ToolResult, state::Binding};
 
 impl Draft<'_> {
     fn fresh(&self) -> std::ops::Range<usize> {
         self.before.len()..self.masks.len()
+    }
+
+    pub(super) fn fetched(&self) -> Vec<Fetched> {
+        let fetched = |result: &ToolResult| {
+            let facts = &self.conversation.entries()[result.block].facts;
+            let hash = (!facts.terms.is_empty()).then(|| xxh3_64(result.output().reference.to_string().as_bytes()) as u32);
+            Fetched { hash, tokens: (facts.tokens + result.call.tokens).times(self.scale.ratio) }
+        };
+        self.conversation.results()[self.fresh()].iter().map(fetched).collect()
     }
 
     /// Notes the new results that fetch something hidden, and says if the last reply did nothing else.

@@ -91,8 +91,9 @@ impl Flight {
 
     /// The call has been billed `usage`. Returns whether it has a life to tell, whose answer is then in `actions`.
     pub(in crate::calls) fn answer(&mut self, usage: Usage, settled: Option<&Settled>, batch: &mut Batch) -> bool {
+        let fetched = std::mem::take(&mut self.call.hints.fetched);
         let (hints, calls_tool) = (&self.call.hints, self.call.calls_tool);
-        let answer = Answer { purpose: self.purpose, usage, calls_tool, settled };
+        let answer = Answer { purpose: self.purpose, usage, calls_tool, settled, fetched: &fetched };
         self.tell_life(if hints.keep_alive { Event::KeptWarm(Some(usage)) } else { Event::Answered(answer) }, batch)
     }
 
