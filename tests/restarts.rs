@@ -28,10 +28,12 @@ impl Agent {
             self.forge.ok(&["stop"]);
         }
         let can = json!({"compact": true, "compact_in_turn": true, "keep_warm": true, "set_lifetime": true});
-        let speaker = json!({"agent": "claude", "agent_session": "s", "login": "key", "can": can, "time_ms": self.now_ms});
+        let speaker =
+            json!({"agent": "claude", "agent_session": "s", "login": "key", "can": can, "time_ms": self.now_ms});
         events.as_object_mut().unwrap().extend(speaker.as_object().unwrap().clone());
         let all = self.forge.feed(&["hook", "plugin"], events.to_string().as_bytes()).json();
-        let orders = ["compact", "keep_warm", "lifetime_seconds", "wake_ms"].map(|name| (name.to_owned(), all[name].clone()));
+        let orders =
+            ["compact", "keep_warm", "lifetime_seconds", "wake_ms"].map(|name| (name.to_owned(), all[name].clone()));
         self.orders.push(Value::Object(orders.into_iter().collect()));
         all
     }
@@ -41,7 +43,9 @@ impl Agent {
         let read = if self.now_ms <= self.cached.1 { self.cached.0.min(prompt) } else { 0 };
         self.cached = (prompt, self.now_ms + 300_000);
         let tokens = json!({"cache_read": read, "cache_write": prompt - read, "output": output});
-        self.report(json!({"ended": [{"model": MODEL, "tokens": tokens, "purpose": purpose, "calls_tool": calls_tool}]}))
+        self.report(
+            json!({"ended": [{"model": MODEL, "tokens": tokens, "purpose": purpose, "calls_tool": calls_tool}]}),
+        )
     }
 
     /// Returns the orders that stand afterwards.

@@ -133,7 +133,13 @@ impl Life {
     }
 
     /// Returns what the call would have cost without Forge, if it would have been made.
-    fn follow_history(&mut self, answer: &Answer<'_>, seen: &Seen, terms: &Terms<'_>, habits: &mut Habits) -> Option<Usd> {
+    fn follow_history(
+        &mut self,
+        answer: &Answer<'_>,
+        seen: &Seen,
+        terms: &Terms<'_>,
+        habits: &mut Habits,
+    ) -> Option<Usd> {
         let (call, phase, usage) = (terms.call, self.phase, answer.usage);
         let (before, whole) = (self.prompt + self.hidden, usage.prompt().as_f64() + seen.hidden);
         let is_new = before - whole > LOST_TOKENS.max(LOST_SHARE * (before - self.preamble));

@@ -78,7 +78,14 @@ impl Baseline {
     ///
     /// The calls that read things again pass for work, and each will be credited, so they are taken off in advance,
     /// but for those that `will_notice`.
-    pub(super) fn go_on(&mut self, own: Usage, added: f64, expired: Option<Tokens>, will_notice: bool, terms: &Terms<'_>) -> Usd {
+    pub(super) fn go_on(
+        &mut self,
+        own: Usage,
+        added: f64,
+        expired: Option<Tokens>,
+        will_notice: bool,
+        terms: &Terms<'_>,
+    ) -> Usd {
         let before = Tokens((self.last + self.surplus) as u64);
         let (prompt, read) = (before + Tokens(added as u64), expired.unwrap_or(before));
         self.last = own.prompt().as_f64();

@@ -14,7 +14,8 @@ impl Draft<'_> {
     pub(super) fn fetched(&self) -> Vec<Fetched> {
         let fetched = |result: &ToolResult| {
             let facts = &self.conversation.entries()[result.block].facts;
-            let hash = (!facts.terms.is_empty()).then(|| xxh3_64(result.output().reference.to_string().as_bytes()) as u32);
+            let hash =
+                (!facts.terms.is_empty()).then(|| xxh3_64(result.output().reference.to_string().as_bytes()) as u32);
             Fetched { hash, tokens: (facts.tokens + result.call.tokens).times(self.scale.ratio) }
         };
         self.conversation.results()[self.fresh()].iter().map(fetched).collect()
