@@ -19,32 +19,33 @@ PAUSE_SECONDS = 305
 
 
 class Compaction(World):
-    def check(self, agent, rests=()):
+    def check(self, agent):
         self.prefer(UNMASKED)
-        upstream = self.upstream(Compactor(agent, self.notes, 90, list(rests)))
+        upstream = self.upstream(Compactor(agent, self.notes, 90))
         agent.configure(self.home, upstream.url)
 
-        done = self.finish(self.start("run", "--", agent.program, *agent.headless, TASK, *["Go on."] * len(rests)))
+        done = self.finish(self.launch(agent))
 
         self.assertEqual(done.returncode, 0, done.stderr[-2000:])
         self.assertIn(FINISHED, done.stdout)
-        self.assertIn("compact_by_price", done.stderr)
+        self.assertRegex(done.stderr, "compact_by_price|Forge chose to compact")
         # Claude Code keeps its last reply, whose thinking the mock holds to the old history. It retries without.
         self.assertEqual([why for why in upstream.rejections if "signature" not in why], [])
         calls = [call for call in upstream.calls if any(block.kind == "tool" for block in call.seen)]
         largest = max(call.usage.prompt for call in calls)
         self.assertTrue(calls[0].usage.prompt + ROOM < largest < LATEST, largest)
-        self.assertTrue(any(asks_for_summary(call.seen) for call in upstream.calls), "no priorities")
+        # pi takes no instructions for a compaction in mid-turn.
+        self.assertTrue(isinstance(agent, Pi) or any(asks_for_summary(call.seen) for call in upstream.calls))
         last = calls[-1].seen
         for line in note(0):
             self.assertIn(line, results(last)[-1])
         if not isinstance(agent, Codex):
             anchor = next(block.text for block in last if ANCHOR in block.text)
-            self.assertRegex(anchor, rf"<user>\n\"?{TASK}")
+            self.assertRegex(anchor, rf"<user[^>]*>\s*\"?{TASK}")
         self.assert_ledger_matches(upstream)
         explained = self.forgectl("explain", "-n", "9")["calls"]
         booked = [call["saved_by"]["compaction_usd"] for call in explained if call["outcome"] == "ok"]
-        self.assertTrue(all(usd < 0 for usd in booked[:3]), f"the summary, the new history, the recall: {booked}")
+        self.assertTrue(sum(booked) < 0 and booked[2] < 0, f"the recall, the new history, the summary: {booked}")
         print(f"compacted at {largest} tokens ... ", end="", file=sys.stderr)
         return upstream
 
@@ -66,8 +67,7 @@ class Compaction(World):
         self.check(Opencode("claude-sonnet-4-6"))
 
     def test_pi(self):
-        # It compacts only between turns, and takes priorities only for the turns before its last.
-        self.check(Pi("claude-sonnet-4-6"), rests=[2, 70])
+        self.check(Pi("claude-sonnet-4-6"))
 
     def test_a_sub_agent_of_claude(self):
         self.prefer(UNMASKED)

@@ -9,7 +9,7 @@ import signal
 from agents import Opencode, Pi
 from rig.conversation import Format
 from rig.provider import CLEARED, MODELS
-from scripts import ANCHOR, FINISHED, MAX_READS, STUB, Compactor, Reader, Recaller, note, results
+from scripts import ANCHOR, FINISHED, MAX_READS, STUB, Compactor, Reader, Recaller, asks_for_summary, note, results
 from world import World
 
 MODEL = "claude-sonnet-4-6"
@@ -73,7 +73,7 @@ class Installed:
         self.assertTrue(100_000 < max(call.usage.prompt for call in upstream.calls) < 215_000)
         last = upstream.calls[-1].seen
         self.assertIn(note(0)[0], results(last)[-1])
-        self.assertRegex(next(block.text for block in last if ANCHOR in block.text), r"<user>\s*\"?Go through")
+        self.assertRegex(next(block.text for block in last if ANCHOR in block.text), r"<user[^>]*>\s*\"?Go through")
         self.assert_ledger_matches(upstream)
 
     def test_a_ceiling_stops_the_next_call_until_it_is_raised(self):
@@ -160,6 +160,14 @@ class InPi(Installed, World):
         self.assertTrue(self.script.hidden.startswith(STUB))
         self.assertEqual(upstream.calls[1].request["thread"]["type"], "continue")
         self.assertNotIn("thread", upstream.calls[-1].request)
+        self.assert_ledger_matches(upstream)
+
+    def test_a_compaction_that_falls_due_as_a_turn_ends_waits_for_the_next_prompt(self):
+        self.prefer("context_management: {observation_masking: false}")
+        upstream = self.install(Compactor, reads=90, rests=[2, 58])
+        self.succeeds("Begin.", "Go on.")
+        self.assertTrue(any(asks_for_summary(call.seen) for call in upstream.calls))
+        self.assertTrue(any(ANCHOR in block.text for block in upstream.calls[-1].seen))
         self.assert_ledger_matches(upstream)
 
     def test_without_a_shell_the_model_is_given_the_recall_tool(self):

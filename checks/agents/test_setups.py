@@ -14,6 +14,7 @@ from world import World
 
 CLAUDE = Claude("claude-sonnet-4-6")
 CODEX = Codex("gpt-6.2-sol", Format.RESPONSES)
+PLAN = {"anthropic-ratelimit-unified-representative-claim": "five_hour"}
 
 
 class Setups(World):
@@ -78,6 +79,7 @@ class Setups(World):
 
     def test_claude_subscription_is_shown_at_list_prices(self):
         upstream = self.reader(CLAUDE)
+        upstream.headers = PLAN
         self.env |= {"ANTHROPIC_BASE_URL": upstream.url, "CLAUDE_CODE_OAUTH_TOKEN": "sk-ant-oat01-dummy"}
         done = self.assert_served(self.launch(CLAUDE), upstream, "sk-ant-oat01-dummy")
         self.assertIn("list-price", done.stderr)

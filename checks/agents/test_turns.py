@@ -151,7 +151,8 @@ class Turns(World):
         self.assertEqual({effort(call) for call in work(upstream)}, {"high"})
 
     def test_pi_is_rated_from_inside_and_its_settings_stay(self):
-        agent = Pi("gpt-6.2-sol", Format.RESPONSES)
+        # On later models a change of effort would drop the reasoning.
+        agent = Pi("gpt-6.1-terra", Format.RESPONSES)
         upstream = self.configure(agent, {"defaultThinkingLevel": "high"})
         path = self.settings.with_name("models.json")
         path.write_text(path.read_text().replace('"contextWindow"', '"reasoning": true, "contextWindow"'))
@@ -165,7 +166,7 @@ class Turns(World):
         self.assertEqual(len(self.units()), 5)
 
     def test_opencode_starts_at_high_effort(self):
-        upstream = self.configure(Opencode("gpt-6.2-sol", Format.RESPONSES), {})
+        upstream = self.configure(Opencode("gpt-6.1-terra", Format.RESPONSES), {})
         options = '"reasoning": true, "options": {"reasoningEffort": "xhigh"}, "limit"'
         self.settings.write_text(self.settings.read_text().replace('"limit"', options))
         self.say("opencode", "run", "Rename")

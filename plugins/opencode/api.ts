@@ -39,7 +39,7 @@ export interface Hooks {
   config(config: Config): void;
   event(input: { event: Event }): Promise<void>;
   dispose(): Promise<void>;
-  "shell.env"(input: { sessionID?: string }, output: { env: Record<string, string> }): void;
+  "shell.env"(input: { sessionID?: string }, output: { env: Record<string, string | undefined> }): void;
   "chat.message"(input: InSession, output: { parts: Part[] }): Promise<void>;
   "chat.params"(
     input: InSession & { agent: string; model: { id: string; limit: Limit } },

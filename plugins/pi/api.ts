@@ -57,7 +57,7 @@ export interface Pi {
   on<Name extends keyof Events>(name: Name, handler: (event: Events[Name], context: Context) => unknown): void;
   registerCommand(name: string, command: { description: string; handler(typed: string, context: Context): Promise<void> }): void;
   registerTool(tool: Tool): void;
-  sendMessage(message: { customType: string; content: string; display: boolean }): void;
+  sendMessage(message: { customType: string; content: string; display: boolean }, options: { triggerTurn?: boolean }): void;
   getSettings?(): Settings;
   getThinkingLevel(): string;
   setThinkingLevel(level: string): void;

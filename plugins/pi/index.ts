@@ -31,6 +31,8 @@ export default function forge(pi: Pi): void {
   let own: { effort: string; instead: string } | undefined;
   let shrunk: { model: Model; window: number } | undefined;
   let isOrdered = false;
+  /** The last reply asked for a tool, so another call follows. */
+  let goesOn = false;
   let settings: Settings | undefined;
 
   if (launch) refuseModelSockets();
@@ -54,7 +56,8 @@ export default function forge(pi: Pi): void {
 
   function addNotes(): void {
     const content = talk?.takeNotes();
-    if (content) pi.sendMessage({ customType: "forge-notes", content, display: false });
+    // They join the next call, and must not cause one.
+    if (content) pi.sendMessage({ customType: "forge-notes", content, display: false }, goesOn ? {} : { triggerTurn: false });
   }
 
   function stop(context: Context, refusal: string): void {
@@ -119,8 +122,8 @@ export default function forge(pi: Pi): void {
 
   pi.on("turn_end", async ({ message, toolResults }, context) => {
     if (!talk) return;
+    goesOn = toolResults.length > 0;
     addNotes();
-    const goesOn = toolResults.length > 0;
     // Such as a call over a WebSocket, or to Bedrock.
     if (!talk.isCarried && message.usage?.totalTokens) {
       const { input, output, cacheRead, cacheWrite, cacheWrite1h = 0 } = message.usage;
@@ -165,6 +168,7 @@ export default function forge(pi: Pi): void {
     // The user's own effort is put back, so the session resumes on it without Forge.
     if (own?.instead === pi.getThinkingLevel()) pi.setThinkingLevel(own.effort);
     own = undefined;
+    goesOn = false;
     await talk?.reporting;
     await talk?.report({ turn_ended: true });
   });
