@@ -9,15 +9,18 @@ from __future__ import annotations
 import argparse
 import gzip
 import json
+import re
+import tempfile
 from collections import Counter
 from pathlib import Path
+from typing import Any
 
 from rig.forge import Forge
 from rig.measure import Targets
-from rig.meter import hold_to_meter, meter
+from rig.meter import hold_claim, meter, real
 
-# Its cache reads cost the same share of the input price as those of the models in the transcripts.
-SESSIONS_MODEL = "claude-opus-5"
+# The one that the meter bills every session as.
+SESSIONS_MODEL = b'"model":"claude-opus-5-6"'
 CONVERSATIONS_MODELS = ["claude-sonnet-4-6", "claude-opus-5-6"]
 
 
@@ -51,14 +54,18 @@ def check_totals(targets: Targets, transcripts: list[Path]) -> None:
             targets.at_most(f"{path.name}: tokens miscounted of {expected.total():,}", miscounted, 0)
 
 
-def check_promise(
-    targets: Targets, program: Path, name: str, metered: tuple[str, list[Path]], *args: str | Path
-) -> None:
-    """Holds what `replay` promises with `args` to what the meter finds with these flags and recordings."""
+def as_metered(transcript: Path, folder: Path) -> Path:
+    raw = transcript.read_bytes()
+    text = gzip.decompress(raw) if transcript.suffix == ".gz" else raw
+    copy = folder / f"{transcript.name.split('.')[0]}.jsonl"
+    copy.write_bytes(re.sub(rb'"model": ?"claude-[\w.-]+"', SESSIONS_MODEL, text))
+    return copy
+
+
+def check_promise(targets: Targets, name: str, found: Any, *args: str | Path) -> None:
+    """Holds what `replay` promises with `args` to what the meter has found."""
     with Forge() as forge:
-        promised, bill = forge("replay", *args)["saved_share"], meter(program, forge, *metered)["bill"]
-    print(f"       {name}: replay promises {promised:.1%}, and the meter saves {1 - bill:.1%}")
-    hold_to_meter(targets, name, promised, bill)
+        hold_claim(targets, f"replay of {name}", forge("replay", *args)["saved_usd"], found)
 
 
 def main() -> None:
@@ -71,16 +78,22 @@ def main() -> None:
     program, transcripts = args.meter or data.parent / "meter/meter", sorted(data.glob("transcripts/*.jsonl*"))
     sessions = {path: data / "sessions" / f"{path.name.split('.')[0]}.json.gz" for path in transcripts}
     sessions = {transcript: session for transcript, session in sessions.items() if session.is_file()}
+    # The meter gives a subscription the one-hour cache, so only a transcript with that compares.
+    sessions = {it: session for it, session in sessions.items() if json.load(gzip.open(session))["ttl"] == "1h"}
     if not sessions or not program.is_file():
         parser.error(f"expected sessions with transcripts in {data}, and the meter at {program}")
 
     targets = Targets()
     check_totals(targets, transcripts)
-    metered = (f"--run --model {SESSIONS_MODEL}", list(sessions.values()))
-    check_promise(targets, program, "sessions", metered, "--login", "key", *sessions)
+    with tempfile.TemporaryDirectory() as folder:
+        copies = [as_metered(transcript, Path(folder)) for transcript in sessions]
+        found = real(program.with_name("real"), "--subscription", list(sessions.values()))
+        check_promise(targets, "sessions", found, "--login", "subscription", *copies)
     recordings = sorted(data.glob("conversations/*.gz"))
     for model in CONVERSATIONS_MODELS if args.conversations else []:
-        check_promise(targets, program, model, (f"--model {model}", recordings), "--model", model, *recordings)
+        with Forge() as forge:
+            found = meter(program, forge, f"--model {model}", recordings)
+        check_promise(targets, model, found, "--model", model, *recordings)
     targets.exit()
 
 
