@@ -1,5 +1,6 @@
 """pi and opencode after `forgectl setup`: started as ever, and talking straight to their providers."""
 
+import base64
 import json
 import os
 import re
@@ -8,7 +9,9 @@ import signal
 
 from agents import Opencode, Pi
 from rig.conversation import Format
+from rig.forge import write
 from rig.provider import CLEARED, MODELS
+from rig.upstream import CHATGPT
 from scripts import ANCHOR, FINISHED, MAX_READS, STUB, Compactor, Reader, Recaller, asks_for_summary, note, results
 from world import World
 
@@ -168,6 +171,20 @@ class InPi(Installed, World):
         self.succeeds("Begin.", "Go on.")
         self.assertTrue(any(asks_for_summary(call.seen) for call in upstream.calls))
         self.assertTrue(any(ANCHOR in block.text for block in upstream.calls[-1].seen))
+        self.assert_ledger_matches(upstream)
+
+    def test_calls_that_cannot_be_carried_are_booked_and_held_to_the_ceiling(self):
+        # With a ChatGPT login it compresses its requests. No transcript is left to book them.
+        upstream = self.install(Reader, "gpt-6.2-sol", Format.RESPONSES, reads=MAX_READS)
+        claims = json.dumps({"https://api.openai.com/auth": {"chatgpt_account_id": "dummy"}})
+        login = {"type": "oauth", "access": f"e30.{base64.b64encode(claims.encode()).decode()}.dummy"}
+        write(self.home / ".pi/agent/auth.json", {"openai-codex": login | {"refresh": "dummy", "expires": 4e12}})
+        origin, upstream.prefix = upstream.url.removesuffix(upstream.prefix), CHATGPT
+        write(self.home / ".pi/agent/models.json", {"providers": {"openai-codex": {"baseUrl": origin + CHATGPT}}})
+        self.prefer("budget_ceiling: 0.03\nbudget_counts: all")
+        done = self.plain(self.agent, "--no-session", "--model", "openai-codex/gpt-6.2-sol")
+        self.assertEqual((done.returncode, "ceiling" in done.stderr), (1, True), done.stderr)
+        self.assertTrue(0.03 < upstream.usd < 0.05, upstream.usd)
         self.assert_ledger_matches(upstream)
 
     def test_without_a_shell_the_model_is_given_the_recall_tool(self):

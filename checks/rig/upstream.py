@@ -4,6 +4,7 @@ import contextlib
 import json
 import multiprocessing
 import re
+import subprocess
 import threading
 import time
 import uuid
@@ -25,6 +26,8 @@ Script = Callable[[str, list[Block]], ToolCall | str]
 TOOK = "took_?_us"
 # Below this prefix, paths have no version.
 CHATGPT = "/backend-api/codex"
+# Python has no zstd yet, and the Node that the agents come with has.
+UNZSTD = "process.stdin.pipe(zlib.createZstdDecompress()).pipe(process.stdout)"
 BREAKPOINT = re.compile(r', "cache_control": \{.*?\}')
 # Google's APIs name the model in the path.
 VERTEX = re.compile(r"/projects/.+/publishers/anthropic/models/(.+):(?:streamR|r)awPredict")
@@ -129,6 +132,8 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_POST(self) -> None:
         body, started = self.rfile.read(int(self.headers["content-length"])), time.perf_counter()
+        if self.headers.get("content-encoding") == "zstd":
+            body = subprocess.run(["node", "-e", UNZSTD], input=body, capture_output=True, check=True).stdout
         path, counts, _ = urlsplit(self.path).path.partition("/count_tokens")
         path = path.removeprefix(self.server.prefix) if path.startswith(self.server.prefix) else ""
         if named := GEMINI.fullmatch(path):

@@ -12,11 +12,13 @@ export interface Settings {
   cacheWarming?: string;
 }
 
+export type Usage = Record<"input" | "output" | "cacheRead" | "cacheWrite" | "totalTokens", number> & { cacheWrite1h?: number };
+
 interface Message {
   role: string;
   model?: string;
   stopReason?: string;
-  usage?: Record<"input" | "output" | "cacheRead" | "cacheWrite" | "totalTokens", number> & { cacheWrite1h?: number };
+  usage?: Usage;
 }
 
 export interface Context {
@@ -38,7 +40,7 @@ interface Events {
   turn_start: object;
   turn_end: { message: Message; toolResults: unknown[] };
   session_before_compact: { reason: string };
-  session_compact: { reason: string };
+  session_compact: { reason: string; compactionEntry: { usage?: Usage } };
   session_compact_failed: object;
   agent_settled: object;
   session_shutdown: object;

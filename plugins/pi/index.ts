@@ -3,7 +3,7 @@
 import { takeCalls } from "../shared/calls.ts";
 import { Conversation, isFirstCopy, launch } from "../shared/conversation.ts";
 import { forgectl, withForgectl } from "../shared/daemon.ts";
-import type { Context, Model, Pi, Settings } from "./api.ts";
+import type { Context, Model, Pi, Settings, Usage } from "./api.ts";
 import { addRecall } from "./recall.ts";
 
 const RATE = "Rate the last turn: over, ok or under, or --undo";
@@ -58,6 +58,15 @@ export default function forge(pi: Pi): void {
     const content = talk?.takeNotes();
     // They join the next call, and must not cause one.
     if (content) pi.sendMessage({ customType: "forge-notes", content, display: false }, goesOn ? {} : { triggerTurn: false });
+  }
+
+  /** A call that was not carried, such as one over a WebSocket or to Bedrock. `more` is the rest of `EndedCall`. */
+  async function reportUnseen(context: Context, usage: Usage | undefined, more: object): Promise<void> {
+    if (!talk || talk.isCarried || !usage?.totalTokens) return;
+    const { input, output, cacheRead, cacheWrite, cacheWrite1h = 0 } = usage;
+    const tokens = { input, output, cache_read: cacheRead, cache_write: cacheWrite - cacheWrite1h, cache_write_long: cacheWrite1h };
+    if (context.model && context.modelRegistry.isUsingOAuth(context.model)) talk.login = "subscription";
+    await talk.report({ ended: [{ tokens, ...more }] });
   }
 
   function stop(context: Context, refusal: string): void {
@@ -124,14 +133,7 @@ export default function forge(pi: Pi): void {
     if (!talk) return;
     goesOn = toolResults.length > 0;
     addNotes();
-    // Such as a call over a WebSocket, or to Bedrock.
-    if (!talk.isCarried && message.usage?.totalTokens) {
-      const { input, output, cacheRead, cacheWrite, cacheWrite1h = 0 } = message.usage;
-      const tokens = { input, output, cache_read: cacheRead, cache_write: cacheWrite - cacheWrite1h, cache_write_long: cacheWrite1h };
-      if (context.model && context.modelRegistry.isUsingOAuth(context.model)) talk.login = "subscription";
-      const call = { model: message.model, tokens, calls_tool: goesOn, cut: message.stopReason === "aborted" };
-      await talk.report({ ended: [call] });
-    }
+    await reportUnseen(context, message.usage, { model: message.model, calls_tool: goesOn, cut: message.stopReason === "aborted" });
     if (!goesOn) return;
     const { refusal, compact } = await talk.ask({ next: { model: message.model } });
     // A call that is carried is refused where pi shows it as an error.
@@ -150,11 +152,13 @@ export default function forge(pi: Pi): void {
     restoreWindow();
     if (!talk) return;
     talk.isSummarising = true;
+    talk.isCarried = false;
     await talk.report({ compacting: { by_user: reason === "manual" && !isOrdered } });
   });
-  pi.on("session_compact", async ({ reason }) => {
+  pi.on("session_compact", async ({ reason, compactionEntry }, context) => {
     if (!talk) return;
     await talk.reporting;
+    await reportUnseen(context, compactionEntry.usage, { model: context.model?.id, purpose: "compaction" });
     await talk.report({ compacted: { by_user: reason === "manual" && !isOrdered } });
     talk.isSummarising = isOrdered = false;
     addNotes();

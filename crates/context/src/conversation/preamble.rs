@@ -82,13 +82,14 @@ pub(super) fn instruction_files(text: &str) -> Box<[(Source, f64)]> {
         text::pattern(concat!(
             r"(?m)^(?:Contents of ([^\n]+?\.md)(?: \([^\n]*\))?:$|# AGENTS\.md instructions for ([^\n]+)",
             r"|Instructions from: ([^\n]+)|## ((?:/|[A-Z]:\\)[^\n]+\.md)$",
+            r#"|<project_instructions path="([^\n]+)">$|</project_instructions>"#,
             r"|</system-reminder>|</INSTRUCTIONS>|The following skills |Current date: )",
         ))
     });
     let edges: Vec<_> = EDGE.captures_iter(text).take(MOST_PARTS).collect();
     let starts: Vec<_> = edges.iter().map(|edge| edge.get_match().start()).chain([text.len()]).collect();
     let file = |(edge, span): (&regex::Captures<'_>, &[usize])| {
-        let named = [1, 3, 4].into_iter().find_map(|group| edge.get(group)).map(|path| path.as_str().to_owned());
+        let named = [1, 3, 4, 5].into_iter().find_map(|group| edge.get(group)).map(|path| path.as_str().to_owned());
         let path = named.or_else(|| Some(format!("{}/AGENTS.md", edge.get(2)?.as_str().trim_end())))?;
         Some((Source::Instructions(text::one_line(&path, NAME_CHARS)), (span[1] - span[0]) as f64 / text.len() as f64))
     };

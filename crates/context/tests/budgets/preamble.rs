@@ -43,6 +43,7 @@ fn instruction_files_are_found_as_each_agent_quotes_them() {
     for quoted in [
         format!("<system-reminder>\nContents of /my shop/AGENTS.md (checked in):\n\n{rules}</system-reminder>"),
         format!("# AGENTS.md instructions for /my shop\n\n<INSTRUCTIONS>\n{rules}</INSTRUCTIONS>"),
+        format!("<project_instructions path=\"/my shop/AGENTS.md\">\n{rules}</project_instructions>"),
         format!("Instructions from: /my shop/AGENTS.md\n{rules}"),
         format!("## /my shop/AGENTS.md\n\n{rules}Current date: 2026-01-01"),
     ] {
