@@ -24,7 +24,7 @@ const AGE_LOSS: f64 = 0.3;
 /// Added to each passage's squared length, so that a line of two words does not beat one that says something.
 const SHORTNESS: f64 = 600.0;
 /// A passage that scores under this share of the best is not worth its tokens.
-const FLOOR: f64 = 0.1;
+const FLOOR: f64 = 0.03;
 const SOURCE_CHARS: usize = 60;
 
 const PREFACE: &str = "Excerpts as data, the best first. For a whole text, recall its reference.\n";

@@ -4,13 +4,12 @@
 //! for their length.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
-use std::sync::LazyLock;
 
-use forge_context::compact::{quoted, touched, without_heredocs};
-use forge_context::text::{head, pattern, scripted_command};
-use regex::Regex;
+use forge_context::compact::{quoted, touched};
+use forge_context::text::head;
 use serde_json::Value;
 
+use super::scan::{LONGEST_BYTES, Sort, commands, scan, script};
 use crate::Reader;
 use crate::history::Kind;
 
@@ -23,95 +22,13 @@ const HALF_BYTES: f64 = 100_000.0;
 const CROWDING: f64 = 0.3;
 const LENGTH: f64 = 0.7;
 /// What the user or the model wrote counts for more than what a tool gave, and a file for more than a name.
-const SPOKEN_WEIGHT: f64 = 3.5;
+const SPOKEN_WEIGHT: f64 = 2.2;
 const FILE_WEIGHT: f64 = 2.0;
 const ROOTS: [&str; 2] = ["{A}", "{B}"];
-const NAME_BYTES: std::ops::RangeInclusive<usize> = 8..=70;
 const COMMAND_BYTES: std::ops::RangeInclusive<usize> = 8..=140;
-const LONGEST_BYTES: usize = 200;
+const PATH_BYTES: usize = 28;
 /// Of the heading and the labels.
 const FRAME_BYTES: usize = 170;
-
-/// A model needs no reminder of these.
-static EVERYDAY: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(concat!(
-        r"\A(?:cat|cd|echo|find|for|git|grep|head|ls|rg|sed|tail|wc|done|if|elif|fi|while|until|case|printf|sort|awk|cut|tr",
-        r"|sleep|mkdir|rm|cp|mv|which|nl|uniq|xargs|test|tee|set|read|(?:Get|Select|Set|Write|Where|Out|Format)-\w+)(?:\s|\z)",
-    ))
-});
-/// A command up to an operator or a redirection that is not in quotes.
-static COMMAND: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r#"(?:'[^']*'|"(?:[^"\\]|\\.)*"|\d?>>?&?\s*[^\s;|&]+|[^;|&\n])+"#));
-static RUNS: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(r#"\A\s*(?:(?:do|then|else) +)?((?:\w+=[^\s(]* +)*[\w./-]+ [^\n]*?)\s*(?:\s\d?>.*|<<.*)?\z"#)
-});
-
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-enum Sort {
-    Edited,
-    File,
-    Command,
-    Link,
-    Name,
-}
-
-/// The shell script that a call runs.
-pub(super) fn script(input: &Value) -> Option<String> {
-    let embedded = || {
-        serde_json::from_str(&format!("\"{}\"", scripted_command(input["input"].as_str().or(input.as_str())?)?)).ok()
-    };
-    let given = ["command", "cmd"]
-        .iter()
-        .find_map(|key| input[key].as_str().or_else(|| input[key].as_array()?.last()?.as_str()));
-    given.map(str::to_owned).or_else(embedded)
-}
-
-/// Those of a script that are particular to this work.
-pub(super) fn commands(script: &str) -> Vec<String> {
-    let script = without_heredocs(script).replace("\\\n", " ");
-    let run = COMMAND.find_iter(&script).filter_map(|found| Some(RUNS.captures(found.as_str())?.get(1)?.as_str()));
-    run.filter(|command| !EVERYDAY.is_match(command) && !command.ends_with(" -")).map(str::to_owned).collect()
-}
-
-/// Hands over each link, path, hash and code name in a text.
-fn scan<'a>(text: &'a str, mut each: impl FnMut(Sort, &'a str)) {
-    let in_word = |c: char| c.is_ascii_alphanumeric() || c == '_';
-    for token in text.split(|c: char| !in_word(c) && !matches!(c, '.' | '/' | '\\' | ':' | '@' | '~' | '+' | '-' | '$'))
-    {
-        let token = token.trim_end_matches(|c| !in_word(c));
-        if !(7..=LONGEST_BYTES).contains(&token.len()) {
-            continue;
-        }
-        if token.starts_with("https://") || token.starts_with("http://") {
-            each(Sort::Link, token);
-            continue;
-        }
-        // A line's number may follow a path, and a drive's letter begin it.
-        let path = token[2..].find(':').map_or(token, |colon| &token[..colon + 2]).trim_start_matches(['+', '-', ':']);
-        let file = path.rsplit_once(['/', '\\']).and_then(|(_, file)| file.rsplit_once('.'));
-        let is_path =
-            file.is_some_and(|(_, kind)| kind.len() <= 5 && kind.bytes().all(|byte| byte.is_ascii_lowercase()));
-        if is_path && !path.starts_with("$/") {
-            each(Sort::File, path.trim_start_matches("./"));
-            continue;
-        }
-        // An escape is no part of the name after it.
-        let words = token.split("\\n").flat_map(|part| part.split("\\t")).flat_map(|part| part.split(|c| !in_word(c)));
-        for word in words.filter(|word| word.len() >= 7) {
-            let (bytes, digits) = (word.as_bytes(), word.bytes().filter(u8::is_ascii_digit).count());
-            let is_hash =
-                word.len() <= 40 && (1..word.len()).contains(&digits) && bytes.iter().all(u8::is_ascii_hexdigit);
-            let joins = |pair: &[u8]| {
-                pair[0].is_ascii_lowercase() && pair[1].is_ascii_uppercase()
-                    || pair[0].is_ascii_alphabetic() && pair[1] == b'_'
-            };
-            // Many digits in a name make it a key or an id.
-            if is_hash || NAME_BYTES.contains(&word.len()) && digits <= 3 && bytes.windows(2).any(joins) {
-                each(Sort::Name, word);
-            }
-        }
-    }
-}
 
 /// A file's name and that of its folder, which are the same however the path was written.
 fn ending(path: &str) -> String {
@@ -128,6 +45,14 @@ struct Mentions {
     edited: bool,
 }
 
+impl Mentions {
+    /// A file that was only looked at is not worth a long path. Its end is enough to recall it or to find it.
+    fn path(&self, roots: &[(&str, &str)]) -> String {
+        let path = shortened(&self.form, roots);
+        if self.edited || path.len() <= PATH_BYTES { path } else { format!(".../{}", ending(&self.form)) }
+    }
+}
+
 impl Reader<'_> {
     /// The section, in at most `room` bytes and without what the `notes` have.
     pub(super) fn names(&self, notes: &str, room: usize) -> String {
@@ -142,11 +67,8 @@ impl Reader<'_> {
             roots.iter().map(|(name, folder)| format!("{name} stands for {}\n", quoted(folder))).collect();
         let mut ranked: Vec<_> = (mentions.iter())
             .map(|((sort, _), its)| {
-                let (form, worth) = if *sort == Sort::File {
-                    (shortened(&its.form, &roots), FILE_WEIGHT)
-                } else {
-                    (its.form.clone(), 1.0)
-                };
+                let (form, worth) =
+                    if *sort == Sort::File { (its.path(&roots), FILE_WEIGHT) } else { (its.form.clone(), 1.0) };
                 (
                     its.score * worth / (form.len() as f64).powf(LENGTH),
                     if its.edited { Sort::Edited } else { *sort },

@@ -21,7 +21,7 @@ const INNER_RULES: usize = 12;
 const SHORT_BYTES: usize = 240;
 const CALL_CHARS: usize = 100;
 /// Sentences that are no rule fill the section up to the first size, and have the second however many rules there are.
-const PLAIN_BYTES: (usize, usize) = (3_200, 1_000);
+const PLAIN_BYTES: (usize, usize) = (2_200, 600);
 /// Of a message's tags and its reference, of a gap's mark, and of the heading and the last line.
 const FRAME_BYTES: usize = 24;
 const CUT_BYTES: usize = 26;

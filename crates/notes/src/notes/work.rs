@@ -8,7 +8,7 @@ use forge_context::compact::{clip, findings, keeps_list, quoted, to_do, touched}
 use forge_context::text::{head, looks_like_error, pattern};
 use regex::Regex;
 
-use super::names::{commands, script};
+use super::scan::{commands, script};
 use super::{NOTES_BYTES, section};
 use crate::history::{Call, Entry, Kind};
 use crate::{Reader, inline};

@@ -153,5 +153,5 @@ fn a_short_history_gets_short_notes_and_none_gets_none() {
     let mut talk = Talk::default();
     assert_eq!(talk.user("Fix the cart.").notes(), "");
     let names: String = (0..500).map(|number| format!("let some_name_{number} = 1;\n")).collect();
-    assert!((700..1_300).contains(&talk.read("a.rs", &names).notes().len()));
+    assert!((600..1_300).contains(&talk.read("a.rs", &names).notes().len()));
 }
