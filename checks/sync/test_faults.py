@@ -20,7 +20,9 @@ class Faults(TeamTest):
                 forge, roll = rng.choice(machines), rng.random()
                 if roll < 0.45:
                     cents = rng.randrange(1, 100)
-                    spend(forge, cents / 100, "--tag", rng.choice("ab"), ok=rng.random() < 0.8, unit=f"M001/S01/T{step}")
+                    spend(
+                        forge, cents / 100, "--tag", rng.choice("ab"), ok=rng.random() < 0.8, unit=f"M001/S01/T{step}"
+                    )
                     reported, outcomes = reported + cents / 100, outcomes + 1
                     if rng.random() < 0.3:
                         forge("rate", rng.choice(["over", "ok", "under"]), f"M001/S01/T{step}")

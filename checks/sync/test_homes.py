@@ -20,7 +20,11 @@ def reply(forge, name, prompt, output):
     """A line of Claude Code's transcript."""
     usage = {"input_tokens": prompt, "output_tokens": output}
     message = {"id": name, "model": "claude-sonnet-4-6", "content": [{"type": "text", "text": "Yes."}], "usage": usage}
-    place = {"sessionId": "s", "cwd": str(forge.project), "timestamp": TIMES.setdefault(name, datetime.now(UTC).isoformat())}
+    place = {
+        "sessionId": "s",
+        "cwd": str(forge.project),
+        "timestamp": TIMES.setdefault(name, datetime.now(UTC).isoformat()),
+    }
     return json.dumps({"type": "assistant", "uuid": name, "message": message} | place) + "\n"
 
 

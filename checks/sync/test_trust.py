@@ -110,7 +110,9 @@ class Trust(TeamTest):
 
         def holders():
             files = (file for file in forge.home.rglob("*") if file.is_file())
-            return [(file.name, file.stat().st_mode & 0o777) for file in files if PASSWORD.encode() in file.read_bytes()]
+            return [
+                (file.name, file.stat().st_mode & 0o777) for file in files if PASSWORD.encode() in file.read_bytes()
+            ]
 
         self.assertEqual(holders(), [("sync.json", 0o600)])
         forge("sync", "--leave")
@@ -125,7 +127,9 @@ class Trust(TeamTest):
         bare = self.url.replace(f":{PASSWORD}", "")
         socket = f"postgresql:///{self.database}?host={self.server.root}&port={self.server.port}&user=ann"
         with ThreadPoolExecutor(3) as pool:
-            states = pool.map(lambda forge, url: forge("sync", url), [by_variable, by_file, by_socket], [bare, bare, socket])
+            states = pool.map(
+                lambda forge, url: forge("sync", url), [by_variable, by_file, by_socket], [bare, bare, socket]
+            )
             self.assertEqual([state["person"] for state in states], ["ann"] * 3)
 
     def test_a_row_that_cannot_be_read_is_reported_and_skipped(self):
@@ -142,7 +146,9 @@ class Trust(TeamTest):
     def test_a_pooler_may_give_each_statement_to_another_server(self):
         port, root = free_port(), self.server.root
         write(root / "users", f'"ann" "{PASSWORD}"\n"bob" "{PASSWORD}"\n')
-        settings = "listen_addr=127.0.0.1 unix_socket_dir= auth_type=scram-sha-256 auth_file=users pool_mode=transaction"
+        settings = (
+            "listen_addr=127.0.0.1 unix_socket_dir= auth_type=scram-sha-256 auth_file=users pool_mode=transaction"
+        )
         settings += f" listen_port={port} default_pool_size=2 server_round_robin=1 server_lifetime=0"
         target = f"[databases]\n*=host=127.0.0.1 port={self.server.port}"
         write(root / "pooler.ini", "\n".join([target, "[pgbouncer]", *settings.split()]))
@@ -177,7 +183,11 @@ class Trust(TeamTest):
             """`hostaddr` keeps it on loopback, whatever the host's name."""
             return f"{server.url(database).replace('127.0.0.1', host)}?hostaddr=127.0.0.1&{query}"
 
-        for refused in [url("db.test"), url("db.test", "sslrootcert=stranger.pem"), url("x.test", "sslrootcert=authority.pem")]:
+        for refused in [
+            url("db.test"),
+            url("db.test", "sslrootcert=stranger.pem"),
+            url("x.test", "sslrootcert=authority.pem"),
+        ]:
             with self.subTest(refused), self.assertRaisesRegex(ForgeError, "certificate.*sslrootcert"):
                 forge("sync", refused)
         with self.assertRaisesRegex(ForgeError, "does not support TLS"):
