@@ -41,7 +41,7 @@ use crate::words::host_name;
 const EVERY: Duration = Duration::from_secs(2);
 /// The least time between two exchanges that calls ask for.
 const GAP: Duration = Duration::from_millis(50);
-/// After a failure the pause doubles, up to this.
+/// While the database refuses this machine the pause doubles, up to this, since hosts ban those who keep trying.
 const LONGEST_PAUSE: Duration = Duration::from_secs(16);
 /// How long a stop waits for the last exchange.
 const LAST_CHANCE: Duration = Duration::from_secs(2);
@@ -110,10 +110,10 @@ impl Syncer {
         loop {
             let (syncer, is_last) = (Arc::clone(&self), shutdown.is_cancelled());
             let occasion = if is_last { Occasion::Last } else { Occasion::Routine };
-            let round =
-                move || Ok(syncer.member.lock().as_mut().map(|member| member.exchange(occasion)).transpose()?);
-            let done = if ledgers.link().is_some() { blocking(round).await } else { Ok(None) };
-            pause = if done.is_err() { (pause * 2).min(LONGEST_PAUSE) } else { EVERY };
+            let round = move || Ok(syncer.member.lock().as_mut().map(|member| member.exchange(occasion)).transpose());
+            let done = if ledgers.link().is_some() { blocking(round).await } else { Ok(Ok(None)) };
+            let done = done.unwrap_or_else(|panic| Err(Failure::Other(panic.to_string())));
+            pause = if matches!(done, Err(Failure::Other(_))) { (pause * 2).min(LONGEST_PAUSE) } else { EVERY };
             let has_more = matches!(done, Ok(Some(true)));
             if is_last {
                 return;
