@@ -119,5 +119,22 @@ class ClaudeWorld(World):
     def pause(self) -> None:
         write(self.project / "pause", "")
 
+    def go_on_in_the_background(self, *command: str) -> None:
+        screen = self.interactive(*command)
+        self.addCleanup(lambda: self.finish(self.spawn("claude", "daemon", "stop", "--any")))
+        screen.type("Go through the notes.")
+        screen.wait_for(FINISHED)
+        screen.type("/bg")
+        job = screen.wait_for("ended with 0").split("claude attach ")[1].split()[0]
+        self.worker.reads += 2
+        screen = self.screen("claude", "attach", job)
+        screen.wait_for(FINISHED)
+        screen.wait_for("session $")
+        screen.type("Go on.")
+        screen.wait_for(FINISHED, times=2)
+        self.assertEqual(self.worker.done, self.worker.reads)
+        self.assert_ledger_matches(self.provider)
+        self.finish(self.spawn("claude", "rm", job))
+
     def assert_finished(self, done: subprocess.CompletedProcess[str]) -> None:
         self.assertEqual((done.returncode, done.stdout.strip()), (0, FINISHED), done.stderr)

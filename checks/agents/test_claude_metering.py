@@ -117,3 +117,7 @@ class OnTheScreen(ClaudeWorld):
         screen.wait_for("Interrupted")
         written = sum(call.usage.write_short for call in self.provider.calls)
         eventually(lambda: self.forgectl("report")["total"]["tokens"]["cache_write"] == written)
+
+    def test_a_session_goes_on_in_the_background(self) -> None:
+        self.begin()
+        self.go_on_in_the_background("claude")

@@ -35,14 +35,12 @@ fn claudes_settings_give_the_upstream_and_are_overruled_without_an_edit() {
     assert_eq!(provider.paths(), ["/user/v1/messages", "/flag/v1/messages"]);
     assert_eq!(std::fs::read_to_string(path).unwrap(), saved);
     let given: Value = serde_json::from_str(&fake::read(&sandbox, "settings")).unwrap();
-    assert_eq!(
-        given["env"],
-        json!({"ANTHROPIC_BASE_URL": fake::var(&sandbox, "ANTHROPIC_BASE_URL"), "TOKEN": "secret"})
-    );
+    assert_eq!(given["env"]["ANTHROPIC_BASE_URL"], json!(fake::var(&sandbox, "ANTHROPIC_BASE_URL")));
+    assert_eq!((&given["env"]["TOKEN"], given.get("autoCompactWindow")), (&json!("secret"), None));
     let moved = format!("Read(/{}/team/private/**)", sandbox.project().display());
     assert_eq!(given["permissions"]["deny"], json!([moved, "Read(//etc/**)", "Bash(/bin/rm *)"]));
     let args = fake::args(&sandbox).join(" ");
-    assert!(args.contains("--allowedTools=mcp__forge__recall") && args.ends_with(" hello"), "{args}");
+    assert!(args.contains("--plugin-dir") && args.ends_with(" hello"), "{args}");
     assert!(!args.contains("secret") && !args.contains("127.0.0.1"), "{args}");
 }
 

@@ -3,6 +3,7 @@
 //! [`setup`] installs it there. Under `run`, an [`Invocation`] is the agent's command line, [`wiring`] points that at
 //! the gateway, and a [`session`] runs it.
 
+pub mod background;
 pub mod invocation;
 pub mod mcp;
 mod network;

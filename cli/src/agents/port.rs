@@ -8,6 +8,7 @@ use anyhow::{Context, Result};
 use forge_api::{Home, Lender, Loan};
 use serde_json::json;
 use tokio::io::AsyncWriteExt;
+use tokio::io::unix::AsyncFd;
 
 use crate::render;
 
@@ -18,9 +19,9 @@ const LOAN_PAUSE: Duration = Duration::from_millis(50);
 const REFUSAL_TIME: Duration = Duration::from_secs(2);
 
 pub struct Port<'a> {
-    home: &'a Home,
-    listener: TcpListener,
-    lender: Lender,
+    pub(super) home: &'a Home,
+    pub(super) listener: TcpListener,
+    pub(super) lender: Lender,
 }
 
 impl<'a> Port<'a> {
@@ -52,10 +53,22 @@ impl<'a> Port<'a> {
         loan.ended().await;
         loop {
             tokio::time::sleep(LOAN_PAUSE).await;
-            match self.lend().await {
-                Ok(loan) => loan.ended().await,
-                Err(why) => drop(tokio::time::timeout(REFUSAL_TIME, self.refuse(&render::describe(&why))).await),
-            }
+            self.serve().await;
+        }
+    }
+
+    /// The same for an agent that may sleep for days, so that a daemon that was stopped stays so until it calls.
+    pub async fn serve_when_called(&self) -> Result<()> {
+        loop {
+            drop(AsyncFd::new(self.listener.try_clone()?)?.readable().await?);
+            self.serve().await;
+        }
+    }
+
+    async fn serve(&self) {
+        match self.lend().await {
+            Ok(loan) => loan.ended().await,
+            Err(why) => drop(tokio::time::timeout(REFUSAL_TIME, self.refuse(&render::describe(&why))).await),
         }
     }
 

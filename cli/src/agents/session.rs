@@ -17,7 +17,7 @@ use super::port::Port;
 use super::process::{self, Exit, Supervisor};
 use super::wiring::extras::{self, Kit};
 use super::wiring::{self, Link, Route, Upstreams};
-use super::{UNMETERED, network, say};
+use super::{UNMETERED, background, network, say};
 use crate::{Cx, render};
 
 const ANTHROPIC: &str = "https://api.anthropic.com";
@@ -115,6 +115,9 @@ impl<'a> Session<'a> {
             never = port.keep_served(loan) => match never {},
         };
         drop(tasks);
+        if let Err(error) = background::leave(&line, scratch, &port) {
+            say(format_args!("the session in the background has lost its gateway: {}", render::describe(&error)));
+        }
         if matches!(exit, Exit::NotStarted(_)) {
             return Ok(Ended { exit, summary: None });
         }

@@ -134,6 +134,7 @@ impl Calls {
         call.origin.subscription = call.endpoint.login == Login::Subscription;
         if matches!(call.lane, Lane::Gateway | Lane::Observed) {
             session.is_at_gateway.store(true, Ordering::Relaxed);
+            call.hints.recall_tool |= session.has_plugin.load(Ordering::Relaxed);
             call.lane = if session.is_off.load(Ordering::Relaxed) { Lane::Observed } else { call.lane };
         }
         let is_traffic = !matches!(call.lane, Lane::Harness | Lane::Own);

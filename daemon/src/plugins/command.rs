@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use forge_context::{Levers, Steering, Thresholds};
+use forge_context::{Event, Levers, Steering, Thresholds};
 use forge_models::{Tokens, Usd};
 
 use super::Visit;
@@ -23,6 +23,10 @@ impl Visit {
         let (forge, id) = (Arc::clone(&self.forge), self.id().to_owned());
         blocking(move || Ok(forge.plugins.switch(&id, off)?)).await?;
         self.session.is_off.store(off, Ordering::Relaxed);
+        if off {
+            // Whatever was due in this pause is called off.
+            self.tell(Event::Calling);
+        }
         Ok(answer.into())
     }
 

@@ -53,6 +53,7 @@ impl Visit {
         if speaker.time.is_some() && !speaker.gateway {
             session.state_time(speaker.time);
         }
+        session.has_plugin.fetch_or(!speaker.hook && !speaker.off, Ordering::Relaxed);
         let visit = Self { agent, speaker, forge, session };
         visit.session.is_off.store(visit.forge.plugins.is_switched_off(visit.id()), Ordering::Relaxed);
         visit

@@ -34,6 +34,8 @@ pub struct Session {
     pub number: u64,
     /// Its calls have passed the gateway since its agent started.
     pub is_at_gateway: AtomicBool,
+    /// A plugin gives it a recall tool, which its requests may not list.
+    pub has_plugin: AtomicBool,
     /// The user has stopped its levers.
     pub is_off: AtomicBool,
     /// The time that it last stated, if it plays a recording.
@@ -92,6 +94,7 @@ impl Sessions {
                 agent_id,
                 number,
                 is_at_gateway: AtomicBool::default(),
+                has_plugin: AtomicBool::default(),
                 is_off: AtomicBool::default(),
                 stated: Mutex::default(),
                 last_call_by_url: Mutex::default(),

@@ -22,6 +22,14 @@ let compactionIsRead: Promise<void> | undefined;
 /** Why the request that is about to leave must not. Absent where requests cannot be denied. */
 let denial: { why?: string } | undefined;
 let hasWarned = false;
+/** Of the main conversation's last reply. Results may come before the reply has ended. */
+let owedResults = 0;
+
+/** The trigger is set once the tools have ended, so that none inherits it. */
+async function awaitResults($: Engine, more: number): Promise<void> {
+  owedResults += more;
+  if (owedResults === 0) await setTrigger($, false);
+}
 
 /** Reports events that the daemon answers with the session's total, and then what that lacks. */
 async function reconcile($: Engine, events: Report): Promise<void> {
@@ -81,7 +89,7 @@ export function register(on: On): void {
   });
 
   on("command.run", { command: "effort" }, (_$, event, next) => {
-    turns.pickedEffort = true;
+    own.pickedEffort = true;
     return next(event);
   });
 
@@ -99,27 +107,21 @@ export function register(on: On): void {
     return next(event);
   });
 
-  // The tools have ended, so none inherits the trigger.
-  on("classic.PostToolBatch", async ($, event, next) => {
-    const result = await next(event);
-    if (event.agent_id === undefined) await setTrigger($, false);
-    return result;
+  on("session.append", { door: "tool-result" }, async ($, event, next) => {
+    const appended = await next(event);
+    if (event.agentId === undefined) await awaitResults($, -1);
+    return appended;
+  });
+  on("session.append", { door: "compaction" }, ($, event, next) => {
+    if (event.agentId === undefined) hasCompacted($);
+    return next(event);
   });
 
-  // A command hook here would leave a line on the screen after each `/compact`.
+  // A command hook here would leave a line on the screen after each `/compact`. The guard withholds this event.
   on("session.compact", async ($, event, next) => {
     if (event.trigger === "precompute") return next(event);
     const { instructions } = await report($, { subagent: event.agentId, compacting: { by_user: event.trigger === "manual" } });
     return next(instructions ? { ...event, instructions: [event.instructions, instructions].join("\n").trim() } : event);
-  });
-  // The guard withholds that event.
-  on("classic.PreCompact", async ($, event, next) => {
-    if (!meter.hearsTelemetry) await report($, { subagent: event.agent_id, compacting: { by_user: event.trigger === "manual" } });
-    return next(event);
-  });
-  on("classic.PostCompact", ($, event, next) => {
-    if (event.agent_id === undefined) hasCompacted($);
-    return next(event);
   });
 
   on("turn.step", async function* ($, event, next) {
@@ -127,7 +129,7 @@ export function register(on: On): void {
     if (!daemon.isInstalled) return yield* next(event);
     if (agentId === undefined) {
       await clearTrigger($, true);
-      main.model = event.model;
+      [main.model, owedResults] = [event.model, 0];
     }
     const [step, id] = [await routed($, event), `${turnId} ${String(index)}`];
     const refusal = await admit($, step, id, next.signal);
@@ -162,6 +164,7 @@ export function register(on: On): void {
       Object.assign(call, { calls_tool: (result?.toolUses.length ?? 0) > 0, cut: !result?.stopReason });
       void afterwards.step(agentId, end(call, result?.usage), isOwnLifetime);
       await putBack?.().catch(() => undefined);
+      if (agentId === undefined && result?.toolUses.length) await awaitResults($, result.toolUses.length);
     }
   });
 

@@ -17,6 +17,7 @@ export const own = {
   setsLifetime: false,
   setsCompaction: false,
   compactsAt: undefined as number | undefined,
+  pickedEffort: false,
   effortKeepsCache: true,
 };
 
@@ -34,6 +35,7 @@ export async function readEnvironment($: Engine): Promise<void> {
       $.env.get("FORGE_RUN_OBSERVE"),
       $.env.get("FORGE_SESSION"),
       $.env.get("FORGE_RUN_DIR"),
+      $.env.get("FORGE_RUN_KEEPS_EFFORT"),
       $.env.get("CLAUDE_CODE_DISABLE_EXPERIMENTAL_BETAS"),
     ]),
     Promise.all([
@@ -57,14 +59,14 @@ export async function readEnvironment($: Engine): Promise<void> {
     $.process.hookEnv(),
     $.settings.read(),
   ]);
-  const [forge, observes, session, runDir, noBetas] = ours;
+  const [forge, observes, session, runDir, keepsEffort, noBetas] = ours;
   own.isOff = forge?.trim().toLowerCase() === "off" || isOn(observes);
   own.isAttended = hooks.CLAUDE_CODE_SESSION_ATTENDED !== "0";
   own.isAtGateway = urls.some((url) => GATEWAY.test(url ?? ""));
   own.isOnACloud = clouds.some(isOn);
   [own.session, own.runDir, own.pid] = [session ?? "", runDir, hooks.CLAUDE_PID ?? ""];
   own.setsLifetime = lifetimes.some(isOn) || settings.promptCacheTtl !== undefined;
-  own.effortKeepsCache = !isOn(noBetas);
+  [own.pickedEffort, own.effortKeepsCache] = [isOn(keepsEffort), !isOn(noBetas)];
 }
 
 /** It weighs the whole history, so it is for moments when no call waits. */

@@ -16,7 +16,7 @@ interface Chosen {
   orders: Orders;
 }
 
-export const turns = { prompt: "", pickedEffort: false };
+export const turns = { prompt: "" };
 /** By sub-agent, and under "" for the main conversation. */
 const chosen = new Map<string, Chosen>();
 let hasReadFlags = false;
@@ -43,13 +43,13 @@ async function ask($: Engine, step: Step): Promise<Orders> {
   const turn: Turn = {
     model: step.model,
     effort: typeof step.effort === "string" ? step.effort : undefined,
-    picked_effort: turns.pickedEffort || typeof step.effort === "number",
+    picked_effort: own.pickedEffort || typeof step.effort === "number",
     effort_keeps_cache: own.effortKeepsCache,
   };
   let { transcriptPath } = await $.session.info();
   if (subagent === undefined) {
     // Another model brings its own default effort.
-    turn.picked_effort ||= turns.pickedEffort ||= last?.step.model === step.model && last.step.effort !== step.effort;
+    turn.picked_effort ||= own.pickedEffort ||= last?.step.model === step.model && last.step.effort !== step.effort;
     Object.assign(turn, { prompt: clipped(turns.prompt), resumes: (await $.session.turns()) > 1 });
   } else {
     turn.subagent_kind = (await $.agent.list()).find(({ id }) => id === subagent)?.type;
@@ -61,8 +61,8 @@ async function ask($: Engine, step: Step): Promise<Orders> {
   }
   const orders = await report($, { subagent, turn, transcript: transcriptPath || undefined });
   if (hasReadFlags || !orders.effort || orders.effort === turn.effort) return orders;
-  turns.pickedEffort ||= await wasStartedWithEffort($).catch(() => false);
-  return turns.pickedEffort ? ask($, step) : orders;
+  own.pickedEffort ||= await wasStartedWithEffort($).catch(() => false);
+  return own.pickedEffort ? ask($, step) : orders;
 }
 
 export async function routed($: Engine, step: Step): Promise<Step> {

@@ -3,11 +3,11 @@
 use std::ffi::OsString;
 
 use anyhow::Result;
-use serde_json::json;
 
 use super::claude_hosts::Host;
 use super::claude_settings::{self, Owner, Settings};
-use super::{Agent, Invocation, Link, Route, Upstreams, projects_upstream};
+use super::{Agent, Invocation, Link, Route, Upstreams, claude_plugin, projects_upstream};
+use crate::agents::say;
 
 /// Routing's ceiling when the user chose no model. The real default depends on the plan, so a unit that is routed to
 /// this one is left on the default.
@@ -41,6 +41,9 @@ impl Agent for Claude {
         if let Some((name, login)) = foreign_login(line, &settings) {
             return Ok(Route::Direct(format!("Claude Code logs in through {login} ({name})")));
         }
+        if let Some(path) = settings.managed("allowedProviders") {
+            return Ok(Route::Direct(format!("{} limits where Claude Code may send its calls", path.display())));
+        }
         // The daemon would not use it, and Claude Code would send it the gateway's traffic.
         let proxy = |name: &&str| settings.var(line, name).is_some() && line.var(name).is_none();
         if let Some(name) = ["HTTPS_PROXY", "https_proxy", "HTTP_PROXY", "http_proxy"].into_iter().find(proxy) {
@@ -67,29 +70,49 @@ impl Agent for Claude {
 
     fn wire(&self, line: &mut Invocation, link: &Link<'_>) -> Result<()> {
         let settings = Settings::load(line)?;
-        let names = Host::of(line, &settings).variables();
-        let values = || names.iter().zip([link.url, ""]);
-        values().for_each(|(name, value)| line.set_var(name, value));
-        if names.iter().any(|name| settings.source(name).is_some()) {
-            // Settings beat the environment. A file keeps the URL and the user's secrets out of the process list.
-            let mut own = claude_settings::movable(line)?;
-            values().for_each(|(name, value)| own["env"][name] = value.into());
-            line.remove(&["--settings"]);
-            line.prepend([OsString::from("--settings"), link.write("settings.json", &own.to_string())?.into()]);
+        let host = Host::of(line, &settings);
+        let has_policy = line.folder("CLAUDE_CONFIG_DIR", ".claude").join("remote-settings.json").exists();
+        if has_policy || host == Host::Anthropic && settings.var(line, "ANTHROPIC_BASE_URL").is_none() {
+            say(
+                "behind the gateway Claude Code does not fetch an organisation's remote policy, and has no Remote Control",
+            );
         }
-        // Behind a custom base URL it may stop deferring tools, which adds their definitions to every call.
-        if link.reaches_anthropic && line.var("ENABLE_TOOL_SEARCH").is_none() {
-            line.set_var("ENABLE_TOOL_SEARCH", "true");
-        }
-        line.set_var("CLAUDE_CODE_GATEWAY_HINT_HEADERS", "1");
+        let mut ours: Vec<_> = host.variables().iter().copied().zip([link.url, ""]).collect();
+        ours.extend([
+            ("CLAUDE_CODE_GATEWAY_HINT_HEADERS", "1"),
+            ("FORGE_SESSION", link.session),
+            ("FORGE_RUN_DIR", link.dir),
+            ("FORGE_RUN_OBSERVE", if link.observe { "1" } else { "" }),
+        ]);
+        // Behind a base URL it may stop deferring tools, and streams a tool's input only when it is whole.
+        let restored = [("ENABLE_TOOL_SEARCH", "true"), ("CLAUDE_CODE_ENABLE_FINE_GRAINED_TOOL_STREAMING", "1")];
+        ours.extend(
+            restored.into_iter().filter(|(name, _)| link.reaches_anthropic && settings.var(line, name).is_none()),
+        );
 
-        if !link.observe {
-            // It expands `${…}` in this configuration, once, so paths go in as variables.
-            let args = ["-C", "${FORGE_RUN_DIR}", "mcp"];
-            let server = json!({"command": "${FORGE_RUN_FORGECTL}", "args": args, "alwaysLoad": true});
-            // Joined by `=`, these lists do not swallow the user's prompt.
-            let config = format!("--mcp-config={}", json!({"mcpServers": {"forge": server}}));
-            line.prepend([config.as_str(), "--allowedTools=mcp__forge__recall"]);
+        // Settings beat the environment, and go along to the background. A file keeps the URL and the user's secrets out
+        // of the process list.
+        let mut own = claude_settings::movable(line)?;
+        for (name, value) in ours {
+            line.set_var(name, value);
+            own["env"][name] = value.into();
+        }
+        line.remove(&["--settings"]);
+        line.prepend([OsString::from("--settings"), link.write("settings.json", &own.to_string())?.into()]);
+
+        match settings.forbids_plugins() {
+            _ if link.observe => {}
+            Some(path) => say(format_args!(
+                "{} forbids --plugin-dir, so recall, notes and timed compaction need `forgectl setup`",
+                path.display()
+            )),
+            // It takes the place of an installed plugin of the same name.
+            None => {
+                for (path, content) in claude_plugin::files(link.forgectl.as_ref()) {
+                    link.write(&format!("plugin/{path}"), &content)?;
+                }
+                line.prepend([OsString::from("--plugin-dir"), link.scratch.join("plugin").into()]);
+            }
         }
         Ok(())
     }

@@ -98,11 +98,25 @@ impl Settings {
         self.var(line, name).is_some_and(|value| !is_off(&value))
     }
 
-    /// Whether a plugin's hooks will run.
-    pub fn runs_hooks(&self, line: &Invocation) -> bool {
+    /// Whether the mod of the plugin that `run` lends will load.
+    pub fn runs_mods(&self, line: &Invocation) -> bool {
+        let switches = ["disableAllHooks", "allowManagedHooksOnly", "allowManagedModsOnly"];
         !line.has(&["--bare", "--safe-mode", "--restricted"])
             && ["CLAUDE_CODE_SIMPLE", "CLAUDE_CODE_SAFE_MODE"].iter().all(|name| self.var(line, name).is_none())
-            && ["disableAllHooks", "allowManagedHooksOnly"].iter().all(|key| self.get(key) != Some(&Value::Bool(true)))
+            && switches.iter().all(|key| self.get(key) != Some(&Value::Bool(true)))
+            && self.forbids_plugins().is_none()
+    }
+
+    /// The administrator's file that sets this.
+    pub fn managed(&self, key: &str) -> Option<&Path> {
+        let is_set = |layer: &&Layer| !matches!(layer.json[key], Value::Null | Value::Bool(false));
+        self.layers.iter().filter(|layer| layer.owner == Owner::Managed).find(is_set).map(|layer| &*layer.path)
+    }
+
+    /// The file under which Claude Code would not start with `--plugin-dir`.
+    pub fn forbids_plugins(&self) -> Option<PathBuf> {
+        let servers = Some(Path::new(MANAGED).join("managed-mcp.json")).filter(|path| path.exists());
+        self.managed("disableSideloadFlags").map(Into::into).or(servers)
     }
 
     pub fn text(&self, pointer: &str) -> Option<&str> {

@@ -46,7 +46,7 @@ pub async fn run(Args { agent }: Args, cx: &Cx) -> Result<ExitCode> {
         Err(stuck) if is_asking && stuck.has_ceiling => without_the_daemon(stuck, event.is_attended(is_codex)),
         Err(_) => PluginOrders::default(),
     };
-    render::raw(event.answer(orders, is_codex).as_bytes())?;
+    render::raw(event.answer(orders).as_bytes())?;
     Ok(ExitCode::SUCCESS)
 }
 
@@ -119,10 +119,9 @@ impl Event {
         }
     }
 
-    fn answer(&self, PluginOrders { refusal, instructions, notes, say, .. }: PluginOrders, is_codex: bool) -> String {
+    fn answer(&self, PluginOrders { refusal, notes, say, .. }: PluginOrders) -> String {
         let name = &self.hook_event_name;
         let mut answer = match refusal {
-            _ if name == "PreCompact" && !is_codex => return instructions,
             Some(why) if name == "UserPromptSubmit" => json!({"decision": "block", "reason": why}),
             Some(why) if name == "PreToolUse" => json!({"hookSpecificOutput": {
                 "hookEventName": name,

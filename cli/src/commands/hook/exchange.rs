@@ -42,6 +42,7 @@ pub async fn run(cx: &Cx) -> Result<ExitCode> {
 
 pub fn is_off() -> bool {
     std::env::var("FORGE").is_ok_and(|value| value.trim().eq_ignore_ascii_case("off"))
+        || std::env::var_os("FORGE_RUN_OBSERVE").is_some_and(|value| !value.is_empty())
 }
 
 pub async fn exchange(cx: &Cx, mut report: PluginReport) -> Result<Result<PluginOrders, Stuck>> {

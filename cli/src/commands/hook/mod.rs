@@ -1,9 +1,7 @@
 //! The commands that an agent runs at its own events. Each reads the event from standard input.
 
-mod compaction;
 mod event;
 mod exchange;
-mod transcript;
 mod turn;
 
 use std::io::Read;
@@ -26,8 +24,9 @@ pub enum Command {
     Event(event::Args),
     /// Hand the daemon a plugin's report, as JSON, and print its orders
     Plugin,
-    /// Before a compaction, say whether it should happen now; after it, print what the agent should remember
-    Compaction(compaction::Args),
+    /// What `run` leaves behind for a session that has gone to the background
+    #[command(hide = true)]
+    Keep(crate::agents::background::Left),
     /// Before a turn, print the model and effort to run it on
     Turn,
 }
@@ -36,7 +35,7 @@ pub async fn run(command: Command, cx: &Cx) -> Result<ExitCode> {
     match command {
         Command::Event(args) => event::run(args, cx).await,
         Command::Plugin => exchange::run(cx).await,
-        Command::Compaction(args) => compaction::run(args, cx).await,
+        Command::Keep(left) => left.keep(cx).await,
         Command::Turn => turn::run(cx).await,
     }
 }

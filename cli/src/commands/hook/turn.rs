@@ -1,4 +1,4 @@
-//! `forgectl hook turn`: what an agent's plugin runs before a turn, to learn its model and effort.
+//! `forgectl hook turn`: what a plugin of the user's own runs before a turn, to learn its model and effort.
 
 use std::process::ExitCode;
 
@@ -9,10 +9,9 @@ use serde::{Deserialize, Serialize};
 
 use super::{ask, read_event};
 use crate::Cx;
-use crate::agents::wiring::extras::{KEEPS_EFFORT, KEEPS_MODEL};
+use crate::agents::wiring::extras::KEEPS_EFFORT;
 use crate::render::choice_name;
 
-/// `Question` in `turns.ts`.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Event {
@@ -45,7 +44,7 @@ pub async fn run(cx: &Cx) -> Result<ExitCode> {
         prompt: event.prompt,
         model: event.model,
         effort: event.effort,
-        keeps_model: event.picked_model || is_set(KEEPS_MODEL),
+        keeps_model: event.picked_model,
         keeps_effort: event.picked_effort || is_set(KEEPS_EFFORT),
         means: TurnMeans::EachTurn.into(),
         effort_keeps_cache: event.effort_keeps_cache,

@@ -1,4 +1,4 @@
-//! What Forge's features add to an agent at launch, beyond the gateway: flags, hooks, commands and scripts.
+//! What Forge's features add to an agent at launch, beyond the gateway and its plugin.
 //!
 //! Each feature has a file here with an `add` that takes the [`Kit`].
 
@@ -10,12 +10,11 @@ use anyhow::Result;
 use tokio::task::JoinSet;
 
 pub use self::kit::Kit;
-pub use self::turns::{KEEPS_EFFORT, KEEPS_MODEL};
+pub use self::turns::KEEPS_EFFORT;
 
 /// The agent's line already leads to the gateway. Keep the result for as long as the agent runs.
 pub async fn add(mut kit: Kit<'_>) -> Result<JoinSet<()>> {
     compaction::add(&mut kit).await?;
     turns::add(&mut kit).await?;
-    kit.close()?;
     Ok(kit.tasks)
 }

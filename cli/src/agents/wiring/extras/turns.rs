@@ -1,6 +1,4 @@
-//! Has an agent's turns run on what routing chooses, and gives it `/rate`.
-//!
-//! A plugin asks before each turn. An agent that can have none gets flags for the whole launch.
+//! Gives an agent that has no plugin the effort that routing chooses, as flags for the whole launch.
 
 use anyhow::Result;
 use forge_api::v1::routing_client::RoutingClient;
@@ -8,34 +6,25 @@ use forge_api::v1::{ChooseTurnRequest, Decision, Scope, TurnMeans};
 
 use super::Kit;
 use crate::agents::say;
-use crate::agents::wiring::claude_hosts::Host;
 use crate::agents::wiring::claude_settings::Settings;
 use crate::agents::wiring::{Invocation, Kind, codex, effort, recognise};
 use crate::render::choice_name;
 
-/// Not empty if the model, or the effort, stands for the whole launch. They are for `forgectl hook turn`.
-pub const KEEPS_MODEL: &str = "FORGE_RUN_KEEPS_MODEL";
+/// Not empty if the effort stands for the whole launch. It is for plugins and `forgectl hook turn`.
 pub const KEEPS_EFFORT: &str = "FORGE_RUN_KEEPS_EFFORT";
-const SHARED: &str = include_str!("../plugins/turns.ts");
 const UUID_CHARS: usize = 36;
 
 pub async fn add(kit: &mut Kit<'_>) -> Result<()> {
-    if kit.link.observe || kit.link.run.is_some() {
+    let keeps_effort = kit.link.observe || kit.link.run.is_some() || effort::is_given(kit.line);
+    kit.line.set_var(KEEPS_EFFORT, if keeps_effort { "1" } else { "" });
+    let takes_flags = match kit.agent {
+        Kind::Claude => !Settings::load(kit.line)?.runs_mods(kit.line),
+        Kind::Codex => names_its_model(kit.line) || !codex::is_set_by_project(kit.line, "model"),
+        _ => false,
+    };
+    if !takes_flags || kit.link.observe || kit.link.run.is_some() {
         return Ok(());
     }
-    let (keeps_model, keeps_effort) = (keeps_model(kit)?, effort::is_given(kit.line));
-    let means = match kit.agent {
-        Kind::Claude if Settings::load(kit.line)?.runs_hooks(kit.line) => {
-            kit.plugin_file("hooks/turns.ts", SHARED)?;
-            kit.script("claude-turns.ts", include_str!("../plugins/claude-turns.ts"))?;
-            TurnMeans::EachTurn
-        }
-        Kind::Claude => TurnMeans::AtLaunch,
-        Kind::Codex if keeps_model || !codex::is_set_by_project(kit.line, "model") => TurnMeans::AtLaunch,
-        _ => return Ok(()),
-    };
-    kit.line.set_var(KEEPS_MODEL, if keeps_model { "1" } else { "" });
-    kit.line.set_var(KEEPS_EFFORT, if keeps_effort { "1" } else { "" });
 
     let scope = Some(Scope { dir: kit.link.dir.into(), session: kit.link.session.into() });
     // Finding the agent's own choice may mean starting it, so first see whether turns are routed at all.
@@ -43,17 +32,15 @@ pub async fn add(kit: &mut Kit<'_>) -> Result<()> {
         return Ok(());
     }
     let (resumes, agent_session) = resumed(kit.line);
-    let at_launch = means == TurnMeans::AtLaunch;
     let request = ChooseTurnRequest {
         scope,
         agent_session,
         resumes,
         prompt: kit.line.args.iter().filter_map(|arg| arg.to_str()).collect::<Vec<_>>().join(" "),
         model: recognise(kit.line).model(kit.line).unwrap_or_default(),
-        keeps_model,
         effort: effort::own(kit.line),
-        keeps_effort: keeps_effort || (at_launch && !effort::can_set(kit.line)),
-        means: if at_launch { means } else { TurnMeans::Unspecified }.into(),
+        keeps_effort: keeps_effort || !effort::can_set(kit.line),
+        means: TurnMeans::AtLaunch.into(),
         // Codex appends a message only for a change within one launch.
         effort_keeps_cache: kit.agent == Kind::Claude,
         ..Default::default()
@@ -62,26 +49,21 @@ pub async fn add(kit: &mut Kit<'_>) -> Result<()> {
         return Ok(());
     };
     // A resumed session would go on with what it last ran on.
-    if let Some(level) = effort.as_ref().filter(|_| at_launch && !keeps_effort && (resumes || effort != own.effort)) {
+    if let Some(level) = effort.as_ref().filter(|_| !keeps_effort && (resumes || effort != own.effort)) {
         effort::set(kit.line, level);
     }
     if (&model, &effort) != (&own.model, &own.effort) {
         let [chosen, own] =
             [(model, effort), (own.model, own.effort)].map(|(m, e)| choice_name(Some(&m), e.as_deref()));
-        let rate = if at_launch { "`forgectl rate under`" } else { "/rate under" };
-        say(format_args!("turns start on {chosen}, below your {own}; if one falls short, {rate} raises it"));
+        say(format_args!(
+            "turns start on {chosen}, below your {own}; if one falls short, `forgectl rate under` raises it"
+        ));
     }
     Ok(())
 }
 
-fn keeps_model(kit: &Kit<'_>) -> Result<bool> {
-    Ok(kit.line.value(&["-m", "--model"]).is_some()
-        || match kit.agent {
-            // On a cloud, the user may have deployed no other model.
-            Kind::Claude => Host::of(kit.line, &Settings::load(kit.line)?) != Host::Anthropic,
-            Kind::Codex => codex::is_given(kit.line, "model"),
-            _ => false,
-        })
+fn names_its_model(codex: &Invocation) -> bool {
+    codex.value(&["-m", "--model"]).is_some() || codex::is_given(codex, "model")
 }
 
 /// `None` if turns are not routed, or the daemon cannot say. The agent then starts on its own choice.
