@@ -16,6 +16,7 @@ case $(cat) in
     *'"woken"'*) echo '{"compact": true, "why": "Forge chose to compact while idle."}' ;;
     *'"turn_ended"'*) echo '{"wake_ms": 4000000000000}' ;;
     *'"next":{"id"'*) echo '{"lifetime_seconds": 3600}' ;;
+    *'"next":{}'*) [ -e due ] && echo '{"compact": true, "why": "Forge chose to compact first."}' || echo '{}' ;;
     *hook_event_name*) ;;
     *) echo '{}' ;;
 esac
@@ -144,4 +145,14 @@ class Pauses(ClaudeWorld):
         self.pause()
         shown = " ".join(screen.wait_for("Forge chose to compact while idle.").split())
         self.assertTrue("❯ draft" in shown and "forgectl" not in shown, shown)
+        self.assertEqual(self.worker.summaries, 1)
+
+    def test_a_compaction_that_is_due_at_a_prompt_comes_before_its_first_call(self) -> None:
+        self.begin()
+        self.change_settings({"statusLine": {"type": "command", "command": "echo 'session $'"}})
+        (self.home / ".local/share/forge-plugins/forgectl").write_text(ORDERS)
+        screen = self.work()
+        (self.project / "due").touch()
+        screen.type("Go on.")
+        self.assertEqual(screen.wait_for(FINISHED, times=2).count("Forge chose to compact first."), 1)
         self.assertEqual(self.worker.summaries, 1)

@@ -26,6 +26,7 @@ fn main() -> Result<(), Box<dyn Error>> {
             "PluginTurn",
             "NextCall",
             "EndedCall",
+            "FetchedResult",
             "CarriedReport",
             "CarriedRequest",
             "CarriedResponse",

@@ -2,13 +2,14 @@
 
 use std::convert::Infallible;
 use std::net::{Ipv4Addr, TcpListener};
+use std::os::fd::OwnedFd;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use forge_api::{Home, Lender, Loan};
 use serde_json::json;
 use tokio::io::AsyncWriteExt;
-use tokio::io::unix::AsyncFd;
+use tokio::net::TcpStream;
 
 use crate::render;
 
@@ -60,7 +61,8 @@ impl<'a> Port<'a> {
     /// The same for an agent that may sleep for days, so that a daemon that was stopped stays so until it calls.
     pub async fn serve_when_called(&self) -> Result<()> {
         loop {
-            drop(AsyncFd::new(self.listener.try_clone()?)?.readable().await?);
+            // As a stream, a listener can be waited on without taking the call.
+            TcpStream::from_std(OwnedFd::from(self.listener.try_clone()?).into())?.readable().await?;
             self.serve().await;
         }
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use forge_api::v1::plugins_server::Plugins;
 use forge_api::v1::{EndedCall, ListWaysRequest, PluginCompaction, PluginOrders, PluginReport, PluginTurn, Way, Ways};
 use forge_context::compact::PRIORITIES;
-use forge_context::{Abilities, Actions, Agent, Event, Login};
+use forge_context::{Abilities, Actions, Agent, Event, Fetched, Login};
 use forge_models::{Extras, Service, Tokens, Usd};
 use forge_routing::Choice;
 use forge_sf::Tag;
@@ -26,6 +26,11 @@ use crate::upstream::WindowReport;
 
 /// The only other lifetime that is ever ordered.
 const LONG_LIFETIME_SECONDS: u64 = 3600;
+/// A shorter tool result is not worth reading again.
+const SLIGHT_CHARS: u32 = 200;
+/// A result's size, and that of the call for it.
+const CHARS_PER_TOKEN: u64 = 3;
+const RESULT_TOKENS: u64 = 30;
 
 #[tonic::async_trait]
 impl Plugins for Api {
@@ -181,7 +186,18 @@ fn ended(call: &EndedCall) -> Result<(Hints, Report), Error> {
     check_name(&call.model)?;
     let is = |purpose| call.purpose == purpose;
     let (compaction, keep_alive, aside) = (is("compaction"), is("keep_alive"), is("aside"));
-    let hints = Hints { time: time(call.sent_ms)?, compaction, keep_alive, aside, ..Hints::default() };
+    let fetched = call.fetched.iter().map(|result| Fetched {
+        hash: Some(result.hash).filter(|_| result.chars >= SLIGHT_CHARS),
+        tokens: Tokens(u64::from(result.chars) / CHARS_PER_TOKEN + RESULT_TOKENS),
+    });
+    let hints = Hints {
+        fetched: fetched.collect(),
+        time: time(call.sent_ms)?,
+        compaction,
+        keep_alive,
+        aside,
+        ..Hints::default()
+    };
     let cost = call.cost_usd.map(Usd::checked).transpose()?;
     let report = Report {
         model: Some(call.model.clone()),

@@ -7,7 +7,7 @@ import { answer, offer } from "./commands.ts";
 import { daemon } from "./daemon.ts";
 import { answered, borrowLifetime, clearTrigger, expectSubagents, hasCompacted, later, main, report, setTrigger, wake } from "./levers.ts";
 import type { EndedCall, Report } from "./messages.ts";
-import { begin, end, hear, meter, readPayment, sideCalls, unseenUsd } from "./meter.ts";
+import { begin, end, hear, meter, noteResults, readPayment, sideCalls, unseenUsd } from "./meter.ts";
 import { own, readCompaction, readEnvironment } from "./settings.ts";
 import { routed, turns } from "./turns.ts";
 
@@ -100,16 +100,26 @@ export function register(on: On): void {
       return next(event);
     }
     [main.isInTurn, turns.prompt] = [true, event.text];
+    return next(event);
+  });
+
+  // By `turn.start`, Claude Code has already weighed a compaction.
+  on("prompt.submit", async ($, event, next) => {
+    if (main.isInTurn) return next(event);
     await compactionIsRead;
     // After `/clear` the count begins anew, and a summary between turns may have gone unseen.
     if (!meter.hearsTelemetry) await reconcile($, {});
     await setTrigger($, true);
-    return next(event);
+    const entered = await next(event);
+    if (entered.drop !== undefined) await clearTrigger($);
+    return entered;
   });
 
   on("session.append", { door: "tool-result" }, async ($, event, next) => {
     const appended = await next(event);
-    if (event.agentId === undefined) await awaitResults($, -1);
+    if (event.agentId !== undefined) return appended;
+    noteResults(event.message.content);
+    await awaitResults($, -1);
     return appended;
   });
   on("session.append", { door: "compaction" }, ($, event, next) => {
@@ -149,7 +159,7 @@ export function register(on: On): void {
     let putBack = agentId === undefined ? await borrowLifetime($) : undefined;
     const isOwnLifetime = agentId === undefined && !putBack;
     const call = begin({ id, model: step.model, sent_ms: Math.round(await $.clock.now()) });
-    if (agentId === undefined) main.sentAt = call.sent_ms ?? 0;
+    if (agentId === undefined) [main.sentAt, call.fetched] = [call.sent_ms ?? 0, meter.fetched.splice(0)];
     let result: TurnStepResult | undefined;
     try {
       const stream = next(step);

@@ -10,6 +10,8 @@ import { missing, own } from "./settings.ts";
 const HOUR_SECONDS = 3600;
 /** This long after a request, the orders that came with its reply may be stale. */
 const FRESH_MS = 60_000;
+/** One miss may be an error of the provider's. So many in a row, and the trigger does not work. */
+const MOST_MISSES = 3;
 const NO_TRIGGER = "a way to compact in mid-turn";
 const NO_COMMAND = "a way to compact between turns";
 const NO_KEEP_ALIVE = "a way to keep the cache warm";
@@ -29,6 +31,7 @@ let due: string | undefined;
 /** Why Claude Code has been told to compact, until it has. */
 let ordered: string | undefined;
 let isTriggerSet = false;
+let misses = 0;
 let hasSubagents = false;
 let isWarming = false;
 
@@ -123,10 +126,11 @@ export async function setTrigger($: Engine, isAtAPrompt: boolean): Promise<void>
   await $.env.set("CLAUDE_AUTOCOMPACT_PCT_OVERRIDE", "1");
 }
 
-/** Left set, it would compact before every call. If a step `begins` with no compaction, the trigger does not work. */
+/** Left set, it would compact before every call. If a step `begins` with no compaction, the trigger has missed. */
 export async function clearTrigger($: Engine, begins = false): Promise<void> {
   const wasSet = isTriggerSet;
-  if (wasSet && begins && ordered !== undefined) missing.add(NO_TRIGGER);
+  if (wasSet && begins) misses = ordered === undefined ? 0 : misses + 1;
+  if (misses >= MOST_MISSES) missing.add(NO_TRIGGER);
   [due, ordered, isTriggerSet] = [undefined, undefined, false];
   if (wasSet) await $.env.set("CLAUDE_AUTOCOMPACT_PCT_OVERRIDE", undefined);
 }

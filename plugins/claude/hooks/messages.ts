@@ -19,6 +19,7 @@ export interface EndedCall {
   request_id?: string;
   speed?: string;
   cost_usd?: number;
+  fetched?: { hash: number; chars: number }[];
 }
 
 export interface Turn {

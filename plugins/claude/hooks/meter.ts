@@ -3,7 +3,7 @@
 // A step gives its own usage. Telemetry tells of every call, titles and summaries too, but a managed machine's guard
 // withholds it. There, those are known only by what Claude Code's own total has grown.
 
-import type { EngineInterface as Engine, ModelUsage, TelemetryAttribute, TurnUsage } from "claude-code";
+import type { ApiContentBlock, EngineInterface as Engine, ModelUsage, TelemetryAttribute, TurnUsage } from "claude-code";
 
 import { daemon } from "./daemon.ts";
 import type { EndedCall, Report, Tokens } from "./messages.ts";
@@ -12,11 +12,15 @@ import { missing } from "./settings.ts";
 const WINDOWS: Record<string, string> = { five_hour: "5h", seven_day: "7d" };
 /** Less than this is rounding. */
 const LEAST_USD = 0.000_01;
+/** About this many characters of a result go into its hash. */
+const SAMPLED = 20_000;
 
 export const meter = {
   hearsTelemetry: false,
   /** Left alone, Claude Code asked for five minutes and got no quota, which no plan does. */
   paysPerToken: false,
+  /** The tool results that no request has carried yet. */
+  fetched: [] as NonNullable<EndedCall["fetched"]>,
   payment: {} as Pick<Report, "login" | "quota">,
 };
 /** The calls whose ends this plugin will see. */
@@ -27,6 +31,17 @@ let heard: { call: EndedCall & { tokens: Tokens }; suspects: object[] }[] = [];
 const unheard: Tokens[] = [];
 /** Claude Code's total less the ledger's, when they last agreed. */
 let offset: { session: string; usd: number } | undefined;
+
+/** What is read again after a summary counts against its saving. Only a hash (FNV-1a) and a length leave the agent. */
+export function noteResults(blocks: readonly ApiContentBlock[]): void {
+  for (const { content } of blocks.filter(({ type }) => type === "tool_result")) {
+    const parts = Array.isArray(content) ? (content as { text?: string }[]) : [{ text: String(content ?? "") }];
+    const text = parts.map((part) => part.text ?? "").join("");
+    let hash = 0x811c9dc5 ^ text.length;
+    for (let at = 0; at < text.length; at += Math.ceil(text.length / SAMPLED)) hash = Math.imul(hash ^ text.charCodeAt(at), 0x01000193);
+    meter.fetched.push({ hash: hash >>> 0, chars: text.length });
+  }
+}
 
 function isSamePrompt(a: Tokens, b: Tokens): boolean {
   return a.input === b.input && a.cache_read === b.cache_read && a.cache_write + a.cache_write_long === b.cache_write + b.cache_write_long;

@@ -9,7 +9,7 @@ use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use forge_context::{Abilities, Actions, Agent, Call, Event, Habits, Life, Thresholds};
-use forge_models::{Tokens, Usd};
+use forge_models::Tokens;
 use jiff::Timestamp;
 pub(super) use keep_alive::Resend;
 pub use launch::Launch;
@@ -77,7 +77,6 @@ pub struct Outlook {
     pub calls: u32,
     /// Those that Forge chose.
     pub compactions: u32,
-    pub saved: Usd,
     pub abilities: Abilities,
     pub thresholds: Thresholds,
     /// Why it was last told to compact, or to wait.
@@ -189,8 +188,8 @@ impl Calls {
     pub fn outlook(&self, agent: &AgentName) -> Outlook {
         let kept = self.lives.get(&self.lives.key(agent, ""));
         let (life, thresholds) = (&kept.life, self.thresholds_of(&agent.project, &kept));
-        let (calls, compactions, saved) = (life.calls(), life.compactions(), life.saved());
-        Outlook { calls, compactions, saved, abilities: kept.abilities, thresholds, reason: kept.reason }
+        let (calls, compactions) = (life.calls(), life.compactions());
+        Outlook { calls, compactions, abilities: kept.abilities, thresholds, reason: kept.reason }
     }
 
     /// For an agent that is about to start on this model.
