@@ -88,7 +88,7 @@ class Managed(Stopped):
 
     def test_with_mods_off_hooks_hold_the_ceiling_and_doctor_says_so(self) -> None:
         self.begin(20)
-        self.manage({"allowManagedModsOnly": True})
+        self.manage({"pluginConfigs": {"cc-plugin-sec-default@builtin": {"options": {"allowManagedModsOnly": True}}}})
         self.prefer(LOW)
         self.claude()
         self.assert_stopped_within_one_call()

@@ -107,20 +107,22 @@ impl Visit {
 
     /// A report with no usage is of a call that the provider did not take.
     pub fn book(&self, id: Option<&str>, mut hints: Hints, report: &Report, quota: Option<&QuotaReport>) -> Actions {
-        let announced = id.and_then(|id| self.forge.plugins.landed(&self.caller(), id));
+        let mut announced = id.and_then(|id| self.forge.plugins.landed(&self.caller(), id));
         if self.speaker.gateway {
             return Actions::default();
         }
         let fetched = std::mem::take(&mut hints.fetched);
-        let mut flight = announced.unwrap_or_else(|| {
-            let (model, mut flight) = (report.model.as_deref().unwrap_or_default(), self.begin(Lane::Plugin, hints));
-            flight.join_unseen_turn(&self.agent.project.settings().catalog.model(model), None);
-            flight.admit_freely(model);
-            flight
-        });
-        // The first reply shows how the session is paid for.
-        (flight.call.origin.subscription, flight.call.hints.abilities) =
-            (self.origin().subscription, Some(self.abilities()));
+        // Only the first reply shows how a session is paid for, so its room may have been reserved on other terms.
+        let is_on_a_plan = self.origin().subscription;
+        let mut flight =
+            announced.take_if(|flight| flight.call.origin.subscription == is_on_a_plan).unwrap_or_else(|| {
+                let (model, mut flight) =
+                    (report.model.as_deref().unwrap_or_default(), self.begin(Lane::Plugin, hints));
+                flight.join_unseen_turn(&self.agent.project.settings().catalog.model(model), None);
+                flight.admit_freely(model);
+                flight
+            });
+        flight.call.hints.abilities = Some(self.abilities());
         flight.call.hints.fetched = fetched;
         if report.usage.is_none() {
             flight.fail(None, &[]);

@@ -100,10 +100,12 @@ impl Settings {
 
     /// Whether the mod of the plugin that `run` lends will load.
     pub fn runs_mods(&self, line: &Invocation) -> bool {
-        let switches = ["disableAllHooks", "allowManagedHooksOnly", "allowManagedModsOnly"];
+        let switches = ["disableAllHooks", "allowManagedHooksOnly"];
+        let guard = self.get("pluginConfigs").map(|configs| &configs["cc-plugin-sec-default@builtin"]["options"]);
         !line.has(&["--bare", "--safe-mode", "--restricted"])
             && ["CLAUDE_CODE_SIMPLE", "CLAUDE_CODE_SAFE_MODE"].iter().all(|name| self.var(line, name).is_none())
             && switches.iter().all(|key| self.get(key) != Some(&Value::Bool(true)))
+            && guard.is_none_or(|options| options["allowManagedModsOnly"] != true)
             && self.forbids_plugins().is_none()
     }
 
