@@ -75,11 +75,14 @@ class Managed(Stopped):
 
     def test_settings_that_leave_the_mod_leave_the_ceiling(self) -> None:
         self.begin(20)
-        for number, (name, settings) in enumerate([
-            ("managed-settings.json", {"disableSideloadFlags": True}),
-            ("managed-settings.json", {"allowedMcpServers": []}),
-            ("managed-mcp.json", {"mcpServers": {}}),
-        ], start=1):
+        for number, (name, settings) in enumerate(
+            [
+                ("managed-settings.json", {"disableSideloadFlags": True}),
+                ("managed-settings.json", {"allowedMcpServers": []}),
+                ("managed-mcp.json", {"mcpServers": {}}),
+            ],
+            start=1,
+        ):
             with self.subTest(settings):
                 self.manage(settings, name)
                 self.prefer(f"budget_ceiling: {0.15 * number:.2f}")

@@ -74,7 +74,7 @@ class Metering(ClaudeWorld):
             self.provider.calls.clear()
             self.assert_finished(self.claude())
             text = json.dumps([call.request for call in self.provider.calls]).replace("\\nmcp__forge__recall", "")
-            ids = r'[0-9a-f]{8}-[0-9a-f-]{27}|[0-9a-f]{32,}|cch=\w+|<total_tokens>\d+'
+            ids = r"[0-9a-f]{8}-[0-9a-f-]{27}|[0-9a-f]{32,}|cch=\w+|<total_tokens>\d+"
             return list(json.loads(re.sub(ids, "", text)))
 
         self.begin(installed=False)
