@@ -21,7 +21,8 @@ class Preamble(World):
         return {part["name"]: part["used"] for part in parts if part["kind"] == "mcp_server"}
 
     def test_claude(self):
-        self.assertEqual(self.check(Claude("claude-opus-5-6"), "CLAUDE.md"), {"forge": None})
+        # The recall tool is deferred, so it is no part of the preamble.
+        self.assertEqual(self.check(Claude("claude-opus-5-6"), "CLAUDE.md"), {})
 
     def test_codex(self):
         self.check(Codex("gpt-6.1-terra", Format.RESPONSES), "AGENTS.md")
