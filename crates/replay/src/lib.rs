@@ -2,12 +2,14 @@
 //! only the bytes that it is handed.
 //!
 //! The two main types are [`Player`], which sends each call of a transcript through the gateway's policy, and [`Tally`],
-//! which adds the played calls up into a [`Summary`]. A [`Bookmark`] reads on in a transcript that is still growing.
+//! which adds the played calls up into a [`Summary`]. A [`Bookmark`] reads on in a transcript that is still growing,
+//! and a [`Survey`] finds what is paid for and never used.
 
 mod advice;
 mod play;
 mod tally;
 mod transcript;
+mod unused;
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
@@ -17,6 +19,7 @@ pub use tally::{AboveCap, Conversation, EFFORT_CAP, Logins, Size, Summary, Tally
 pub use transcript::{
     Bookmark, Item, Limits, Mark, Quota, Reading, Record, Recorded, Said, Speaker, Thread, Total, distinctive, identity,
 };
+pub use unused::{Part, Survey, Unused};
 
 /// Stands for a value within one run.
 fn fingerprint(value: impl Hash) -> u64 {

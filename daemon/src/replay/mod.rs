@@ -3,6 +3,7 @@
 mod files;
 pub mod opencode;
 mod shown;
+pub mod unused;
 
 use std::{
     collections::BTreeMap,

@@ -1,5 +1,6 @@
 //! `forge.v1.Budgets`: `inspect` and `compact`.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,7 +10,7 @@ use forge_context::inspect::{self, Breakdown, Category, Cause, Miss};
 use forge_models::{Tokens, Usage, Usd};
 use tonic::{Request, Response};
 
-use super::preamble::preamble;
+use super::preamble::{preamble, unused};
 use super::{Api, Reply};
 use crate::calls::{Call, Lane};
 use crate::compaction::{self, Compacted, Summariser};
@@ -17,12 +18,15 @@ use crate::conversations::Reader;
 use crate::error::Error;
 use crate::inspection::{self, Compared, Subject};
 use crate::ledger::Origin;
+use crate::replay;
 use crate::upstream::{Endpoint, Upstream};
 
 #[tonic::async_trait]
 impl budgets_server::Budgets for Api {
     async fn inspect(&self, ask: Request<v1::InspectRequest>) -> Reply<v1::InspectReply> {
         let mut ask = ask.into_inner();
+        let stop = self.shutdown.child_token();
+        let _stop_if_the_caller_goes = stop.clone().drop_guard();
         self.in_project(ask.scope.take(), move |forge, project, session| {
             let mut reader = Reader::new(project, ask.format.as_deref(), ask.model)?;
             reader.window = match ask.window {
@@ -41,13 +45,21 @@ impl budgets_server::Budgets for Api {
             };
             let week = forge.conversations.preambles.week(project.key())?;
             let has_week = week.calls > 0 && session.is_empty();
+            let paths: Vec<_> = ask.transcripts.into_iter().map(PathBuf::from).collect();
+            let month = replay::unused::month(&paths, &project.settings().catalog, forge.clock.now(), &stop)?;
+            let unused = (month.calls > 0).then(|| unused(month));
             if let Subject::Live(None, compared) = &subject
-                && (has_week || !compared.is_empty())
+                && (has_week || !compared.is_empty() || unused.is_some())
             {
                 return Ok(v1::InspectReply {
                     preamble: has_week.then(|| preamble(week)),
                     cache: (!compared.is_empty()).then(|| cache(compared.clone(), Vec::new())),
-                    warnings: vec!["the daemon holds no recent request, so its parts are not shown".into()],
+                    warnings: Vec::from_iter(
+                        unused
+                            .is_none()
+                            .then(|| "the daemon holds no recent request, so its parts are not shown".into()),
+                    ),
+                    unused,
                     ..Default::default()
                 });
             }
@@ -67,6 +79,7 @@ impl budgets_server::Budgets for Api {
                 cache: Some(cache(found.compared, found.risks)),
                 preamble: Some(preamble(found.preamble)),
                 warnings: found.warnings,
+                unused,
             })
         })
         .await

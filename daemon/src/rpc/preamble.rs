@@ -1,4 +1,4 @@
-//! A preamble's parts as the API's message, with each MCP server's tools under it.
+//! A preamble's parts as the API's message, with each MCP server's tools under it, and those that go unused.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -6,8 +6,10 @@ use std::collections::BTreeMap;
 use forge_api::v1;
 use forge_context::Source;
 use forge_models::Usd;
+use forge_replay::Unused;
 
 use crate::conversations::{Item, Week};
+use crate::replay::unused::Month;
 
 /// A part, with the parts below it.
 struct Line {
@@ -43,6 +45,29 @@ pub fn preamble(week: Week) -> v1::Preamble {
         unused_tokens: unused.tokens.0,
         unused_week_cost_usd: unused.cost.map(Usd::dollars),
         parts: rows(lines),
+    }
+}
+
+pub fn unused(Month { calls, cost, unused }: Month) -> v1::UnusedParts {
+    let row = |Unused { part, tokens, sessions, cost, is_unknown }| {
+        let (place, setting) = part.setting();
+        v1::UnusedPart {
+            agent: part.agent.into(),
+            kind: part.kind.name().into(),
+            name: part.name,
+            tokens: tokens.0,
+            sessions,
+            month_usd: cost.dollars(),
+            used: (!is_unknown).then_some(false),
+            place: place.into(),
+            setting,
+        }
+    };
+    v1::UnusedParts {
+        month_calls: calls,
+        month_cost_usd: cost.dollars(),
+        unused_usd: unused.iter().filter(|part| !part.is_unknown).map(|part| part.cost).sum::<Usd>().dollars(),
+        parts: unused.into_iter().map(row).collect(),
     }
 }
 

@@ -85,7 +85,7 @@ impl Reader<'_> {
     }
 
     fn origin(&self, session: &Session) -> Origin {
-        Origin { session: session.name.clone(), agent: Some(self.place.agent.clone()), ..Origin::default() }
+        Origin { session: session.booked_as().to_owned(), agent: Some(self.place.agent.clone()), ..Origin::default() }
     }
 
     /// Takes a call that nothing meters the way of all others, to its agent's life, its turn and the journal.

@@ -1,15 +1,19 @@
-//! `inspect`: where a request's tokens go, and what broke its cache.
+//! `inspect`: where a request's tokens go, what broke its cache, and what is paid for and never used.
 
 mod preamble;
 pub(super) mod text;
+mod unused;
 
 use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::time::Duration;
 
 use anyhow::Result;
 use forge_api::v1::InspectRequest;
+use indicatif::{ProgressBar, ProgressFinish};
 
+use super::replay::folders;
 use crate::Cx;
 use crate::input::{self, Source};
 use crate::render;
@@ -40,9 +44,12 @@ pub async fn run(Args { source, previous, pause, live, window, unit }: Args, cx:
     let given = (!(live || is_unnamed && io::stdin().is_terminal()))
         .then(|| input::request(source.file.as_deref()))
         .transpose()?;
+    let given = given.filter(|request| !(is_unnamed && request.is_empty()));
+    let transcripts = if given.is_none() && !live { folders::usual().unwrap_or_default() } else { Vec::new() };
     let request = InspectRequest {
         scope: cx.scope(),
-        request: given.filter(|request| !(is_unnamed && request.is_empty())),
+        request: given,
+        transcripts: transcripts.iter().map(|path| path.display().to_string()).collect(),
         previous: previous.map(|file| input::request(Some(&file))).transpose()?,
         pause_seconds: pause,
         format: source.format,
@@ -50,7 +57,13 @@ pub async fn run(Args { source, previous, pause, live, window, unit }: Args, cx:
         window,
         unit_type: unit,
     };
+    let waiting = ProgressBar::new_spinner().with_message("Reading").with_finish(ProgressFinish::AndClear);
+    waiting.enable_steady_tick(Duration::from_millis(200));
     let reply = cx.budgets().await?.inspect(request).await?.into_inner();
+    drop(waiting);
     render::warn_all(&reply.warnings);
-    cx.show(&reply, text::render)
+    cx.show(&reply, |reply| {
+        let parts = [text::render(reply)].into_iter().chain(reply.unused.as_ref().map(unused::render));
+        parts.filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n")
+    })
 }

@@ -7,7 +7,7 @@ use forge_wire::Format;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{File, Item, Limits, Measure, Readers, Reading, Record, Thread, Total, read_on};
+use super::{Call, File, Item, Limits, Measure, Readers, Reading, Record, Thread, Total, Tree, read_on};
 
 /// What the lines so far mean for those to come. It is small, and holds nothing that was said.
 #[derive(Default, Serialize, Deserialize)]
@@ -50,7 +50,7 @@ impl Bookmark {
     /// Takes the next whole lines. A call of which more becomes known comes again, with the same identity.
     pub fn read_on(&mut self, lines: impl Read, mut visit: impl FnMut(Recorded) -> ControlFlow<()>) -> Reading {
         self.file.grows = true;
-        let reading = read_on(&mut self.file, &mut self.readers, lines, |tree, call| {
+        let each = |tree: &Tree, call: Call| {
             let (Record::Own, Measure::Reported(usage)) = (call.record, call.measure) else {
                 return ControlFlow::Continue(());
             };
@@ -68,7 +68,8 @@ impl Bookmark {
                 on_plan: call.on_plan,
                 aside: call.aside,
             })
-        });
+        };
+        let reading = read_on(&mut self.file, &mut self.readers, lines, each, |_| {});
         self.file.tree.forget();
         reading
     }

@@ -240,7 +240,16 @@ impl Readers {
 
 /// Hands each call in `input` to `visit`, with the tree that holds its messages, until `visit` breaks.
 pub(crate) fn read(input: impl io::Read, visit: impl FnMut(&Tree, Call) -> ControlFlow<()>) -> Reading {
-    read_on(&mut File::default(), &mut Readers::default(), input, visit)
+    read_on(&mut File::default(), &mut Readers::default(), input, visit, |_| {})
+}
+
+/// Also shows each line, after the calls that it completes.
+pub(crate) fn scan(
+    input: impl io::Read,
+    see: impl FnMut(&str),
+    mut visit: impl FnMut(Call) -> ControlFlow<()>,
+) -> Reading {
+    read_on(&mut File::default(), &mut Readers::default(), input, |_, call| visit(call), see)
 }
 
 fn read_on(
@@ -248,28 +257,34 @@ fn read_on(
     readers: &mut Readers,
     input: impl io::Read,
     mut visit: impl FnMut(&Tree, Call) -> ControlFlow<()>,
+    mut see: impl FnMut(&str),
 ) -> Reading {
     let mut reading = Reading::default();
     let mut deliver = |file: &mut File| file.ready.drain(..).try_for_each(|call| visit(&file.tree, call));
     let outcome = Lines::new(input).and_then(|mut lines| {
         loop {
             let number = lines.count() + 1;
-            match lines.next()? {
+            let line = match lines.next()? {
                 Next::End => return Ok(ControlFlow::Continue(())),
-                Next::TooLong => reading.damaged(number, "it is over 64 MiB"),
-                // Joining files leaves their byte-order marks at the start of a line.
-                Next::Line(bytes) => match json::lossy(bytes).trim_start_matches('\u{feff}').trim() {
-                    "" => {}
-                    text if number == 1 && text.starts_with(opencode::EXPORT_NOTICE) => {}
-                    text => match readers.take(file, text) {
-                        Ok(known) => reading.known_lines += u64::from(known),
-                        Err(error) => reading.damaged(number, cause(&error)),
-                    },
-                },
+                Next::TooLong => {
+                    reading.damaged(number, "it is over 64 MiB");
+                    continue;
+                }
+                Next::Line(bytes) => json::lossy(bytes),
+            };
+            // Joining files leaves their byte-order marks at the start of a line.
+            let text = line.trim_start_matches('\u{feff}').trim();
+            if text.is_empty() || number == 1 && text.starts_with(opencode::EXPORT_NOTICE) {
+                continue;
+            }
+            match readers.take(file, text) {
+                Ok(known) => reading.known_lines += u64::from(known),
+                Err(error) => reading.damaged(number, cause(&error)),
             }
             if deliver(file).is_break() {
                 return Ok(ControlFlow::Break(()));
             }
+            see(text);
         }
     });
     if !matches!(outcome, Ok(ControlFlow::Break(()))) {

@@ -9,6 +9,7 @@ mod once;
 mod opencode;
 mod pi;
 mod saving;
+mod unused;
 
 use std::ops::ControlFlow;
 

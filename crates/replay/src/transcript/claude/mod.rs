@@ -94,6 +94,9 @@ impl Reader {
         let message = if speaker.is_some() { Message::read(line.message)? } else { Message::default() };
         let items = json::items(message.content, speaker.unwrap_or(Speaker::User))?;
         let mut place = self.parent(file, line);
+        if matches!(line.subtype.as_deref(), Some("turn_duration" | "away_summary" | "compact_boundary")) {
+            self.open.extract_if(.., |open| open.lane == place.lane).for_each(|mut open| open.tell(file));
+        }
         match speaker {
             Some(Speaker::Assistant) if message.model.as_deref() == Some(SYNTHETIC) => {}
             Some(Speaker::Assistant) => {
