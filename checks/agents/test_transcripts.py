@@ -4,9 +4,10 @@ import json
 import shutil
 
 from agents import Codex, Opencode, Pi
-from claude_world import ClaudeWorld
+from claude_world import MODE, ClaudeWorld
 from rig.conversation import Format
 from rig.forge import write
+from rig.provider import MODELS
 from rig.streams import ToolCall
 from scripts import Reader, results
 
@@ -36,7 +37,8 @@ class Transcripts(ClaudeWorld):
     def converse(self, *last):
         """Three turns on Claude Code's screen. Returns how many suggestions it asked for."""
         before = len(self.provider.calls)
-        screen = self.interactive()
+        screen = self.screen("claude", MODE)
+        screen.wait_for("shift+tab")
         for turn in range(1, 4):
             screen.type(f"Tidy part {turn} of the cart.")
             screen.wait_for("All tidied.", turn)
@@ -78,9 +80,9 @@ class Transcripts(ClaudeWorld):
         self.suggesting(installed=False)
         made = self.converse()
         calls = [call for call in self.provider.calls if "SUGGESTION" in call.seen[-1].text]
-        reads = sum(call.usage.read for call in calls) * 0.3 / 1e6
-        claimed = self.unused()["side_call", "prompt suggestions"]["month_usd"]
-        self.assertTrue(made > 0 and reads <= claimed <= 1.1 * reads, (reads, claimed))
+        billed = sum(call.usage.usd(MODELS[call.model]) for call in calls)
+        part = self.unused()["side_call", "prompt suggestions"]
+        self.assertTrue(made > 0 and 0.6 * billed <= part["month_usd"] <= billed, (billed, part))
 
     def test_each_setting_for_claude_takes_its_part_out_of_the_prompt(self):
         self.begin(lambda _, seen: "Done." if results(seen) else ToolCall("Skill", {"skill": "busy"}), installed=False)

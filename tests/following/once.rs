@@ -126,10 +126,11 @@ fn what_only_claude_codes_total_holds_is_booked_unless_another_has_it() {
 
     rig.write(
         "fork.jsonl",
-        &[with(first, "sessionId", "fork"), rig.reply("fork", "d", 10, 1), total("fork", began, 1710, 18)],
+        &[with(first, "sessionId", "fork"), rig.reply("fork", "d", 10, 1), total("fork", began + 2, 1710, 18)],
     );
     rig.write("old.jsonl", &[rig.reply("old", "e", 10, 1), total("old", 0, 9000, 90)]);
     rig.meter("live", 10, 1);
-    rig.write("live.jsonl", &[rig.reply("live", "f", 10, 1), total("live", began, 9000, 90)]);
-    assert_eq!(rig.booked(), [7, 1730, 20]);
+    rig.write("live.jsonl", &[rig.reply("live", "f", 10, 1), total("live", began + 1, 9000, 90)]);
+    rig.write("compacted.jsonl", &[rig.reply("compacted", "g", 10, 1), total("compacted", began, 1710, 18)]);
+    assert_eq!(rig.booked(), [8, 1740, 21]);
 }

@@ -48,6 +48,8 @@ pub struct Transcripts {
     calls: Arc<Calls>,
     shutdown: CancellationToken,
     tallies: Table<remainder::Tally>,
+    /// By the time at which a total began, the first session that had it.
+    owners: Table<String>,
     work: Arc<Work>,
     /// With what keeps it from watching each place.
     watcher: Mutex<(Option<RecommendedWatcher>, BTreeMap<PathBuf, String>)>,
@@ -97,6 +99,7 @@ impl Transcripts {
             calls: Arc::clone(calls),
             shutdown: shutdown.clone(),
             tallies: Table::new(store, clock, "transcript-tally", TALLIES_IN_MEMORY, usize::MAX),
+            owners: Table::new(store, clock, "transcript-total", TALLIES_IN_MEMORY, usize::MAX),
             work: Arc::new(Work { due: Mutex::new(Due { all: true, ..Due::default() }), ..Work::default() }),
             watcher: Mutex::default(),
             changing: Mutex::default(),
@@ -163,7 +166,7 @@ impl Transcripts {
         if all && !self.shutdown.is_cancelled() && began.duration_since(horizon) > REMEMBERED_FOR + SWEEP_EVERY {
             let (horizon, mut batch) = (began - REMEMBERED_FOR, Batch::default());
             self.calls.once.sweep(horizon, &mut batch)?;
-            self.tallies.sweep(REMEMBERED_FOR.unsigned_abs())?;
+            self.tallies.sweep(REMEMBERED_FOR.unsigned_abs()).and(self.owners.sweep(REMEMBERED_FOR.unsigned_abs()))?;
             self.sweep_bookmarks(horizon, &mut batch)?;
             batch.put(horizon_key(), &horizon);
             drop(self.store.commit(batch));
