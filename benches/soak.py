@@ -17,6 +17,7 @@ CONVERSATION_BYTES, TURN_BYTES = 400_000, 8_000
 GROWTH = 1.1
 # sled frees space in bursts, so its size swings too much for a trend. Its rows are capped, and take about 6 MB.
 MAX_STORE_MB = 60
+MAX_MEMORY_MB = 120
 
 
 def session(url: str, first: int, calls: int) -> None:
@@ -51,6 +52,7 @@ def main() -> None:
     for name, sizes, steps in [("memory", memory, 2), ("disk", disk, 4)]:
         growth = max(sizes[-steps:]) / max(sizes[-2 * steps : -steps])
         targets.at_most(f"{name}, peak of the last {steps} readings over the {steps} before", growth, GROWTH)
+    targets.at_most("memory's peak", max(memory), MAX_MEMORY_MB, " MB")
     targets.at_most("the store's peak", max(stores), MAX_STORE_MB, " MB")
     targets.exit()
 

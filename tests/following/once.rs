@@ -44,7 +44,9 @@ fn the_fullest_account_wins_in_either_order_and_across_a_crash() {
                 } else {
                     rig.meter("s", 100, metered)
                 }
-                rig.forge.kill();
+                if reads == is_read_first {
+                    rig.forge.kill();
+                }
             }
             assert_eq!(rig.booked(), [1, 100, metered.max(read)], "{metered} {read} {is_read_first}");
             let spent = rig.forge.json(&["budget"])["spent_usd"].as_f64().unwrap();

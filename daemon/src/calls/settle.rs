@@ -99,7 +99,7 @@ impl Flight {
         let commit = if self.call.lane == Lane::Transcript {
             self.calls.store.commit(batch)
         } else {
-            self.meet_transcript(report, &charges);
+            self.meet_transcript(report, &charges, &mut batch);
             for other_model in &charges[1..] {
                 drop(self.project.ledger.book(
                     &self.project.budget(),

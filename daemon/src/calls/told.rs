@@ -5,10 +5,11 @@ use forge_wire::response::Report;
 
 use super::{Call, Calls, Flight, Lane};
 use crate::ledger::{Charge, Telling};
+use crate::store::Batch;
 
 impl Flight {
     /// Before a call is booked. No transcript has one of Forge's own.
-    pub(super) fn meet_transcript(&self, report: &Report, charges: &[Charge]) {
+    pub(super) fn meet_transcript(&self, report: &Report, charges: &[Charge], booking: &mut Batch) {
         let call = &self.call;
         let Some(usage) = report.usage.filter(|_| call.lane != Lane::Own && !call.hints.keep_alive) else { return };
         let telling = || Telling {
@@ -21,7 +22,7 @@ impl Flight {
             charges: charges.to_vec(),
             has_extras: report.extras != Extras::default(),
         };
-        if let Err(failure) = self.calls.once.metered(telling) {
+        if let Err(failure) = self.calls.once.metered(&self.project.ledger, booking, telling) {
             tracing::debug!("a transcript may book this call again: {failure}");
         }
     }

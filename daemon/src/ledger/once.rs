@@ -157,13 +157,22 @@ impl Once {
     }
 
     /// Takes back what a transcript has booked of this call, or else remembers it for when one tells of it. The caller
-    /// books it. Nothing is kept while no transcripts are followed.
-    pub fn metered(&self, telling: impl FnOnce() -> Telling) -> Result<(), StoreError> {
+    /// books it, with `booking`. Nothing is kept while no transcripts are followed.
+    pub fn metered(
+        &self,
+        ledger: &Ledger,
+        booking: &mut Batch,
+        telling: impl FnOnce() -> Telling,
+    ) -> Result<(), StoreError> {
         if self.store().get_bytes(&Self::followed())?.is_none() {
             return Ok(());
         }
         let (_alone, metered, mut batch) = (self.pairing.lock(), telling(), Batch::default());
         self.on_plan(&mut batch, &metered, Some(metered.origin.subscription));
+        // A crash before the caller's booking must not lose the call.
+        let unsettled = ledger.keys.unsettled_calls().with(format!("{}-told", metered.call));
+        batch.put(unsettled.clone(), &metered.charges[0].entry(&metered.origin, &ledger.clock));
+        booking.delete(unsettled);
         let mut candidates = Vec::new();
         for row in self.store().scan::<(Timestamp, u64)>(&unpaired(READ, metered.prompt)) {
             let (key, (_, identity)) = row?;

@@ -4,6 +4,7 @@ use std::fs::{self, File, OpenOptions, TryLockError};
 use std::io;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 use std::{process, thread};
 
@@ -16,11 +17,13 @@ use tokio_util::sync::CancellationToken;
 use super::{LONGEST_STOP, StartError};
 
 /// How often the files are looked for, and so the longest that a client waits for a deleted socket.
-const PATROL: Duration = Duration::from_secs(1);
+const PATROL: Duration = Duration::from_secs(2);
 
+/// All keep one beat, so that an idle daemon wakes once for them.
 fn patrol() -> Interval {
-    let mut patrol = tokio::time::interval(PATROL);
-    patrol.set_missed_tick_behavior(MissedTickBehavior::Delay);
+    static FIRST: LazyLock<Instant> = LazyLock::new(Instant::now);
+    let mut patrol = tokio::time::interval_at((*FIRST).into(), PATROL);
+    patrol.set_missed_tick_behavior(MissedTickBehavior::Skip);
     patrol
 }
 
