@@ -87,12 +87,14 @@ def main() -> None:
         targets.at_most(f"CPU in {IDLE_SECONDS} idle seconds", cpu_ms(forge.pid) - before, CLOCK_TICK_MS, " ms")
         targets.at_most("idle memory", memory_mb(forge.pid), 30, " MB")
 
-        times, before = [], bytes_read(forge.pid)
+        times, sizes = [], []
         for number in range(STARTS):
+            before = bytes_read(forge.pid)
             go_on(forge, paths[0], turns + 1 + number)
             times.append(timed_ms(forge, "budget"))
+            sizes.append(bytes_read(forge.pid) - before)
         print(f"       `budget`, with a new call to read first: {statistics.median(times):.3g} ms")
-        targets.at_most("read for each new call", (bytes_read(forge.pid) - before) / STARTS / 1e3, 100, " KB")
+        targets.at_most("read for each new call", statistics.median(sizes) / 1e3, 100, " KB")
         targets.at_most("calls wrongly booked", abs(forge("report")["total"]["calls"] - len(paths) - STARTS), 0)
     targets.exit()
 

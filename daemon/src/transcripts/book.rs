@@ -59,6 +59,10 @@ impl Reader<'_> {
     pub fn book(&mut self, recorded: &Recorded) -> Result<(), Error> {
         let Recorded { thread, identity, usage, extras, .. } = recorded;
         let (session, Transcripts { calls, clock, .. }) = (self.session(thread)?, self.transcripts);
+        // pi sums the calls of one summary, so they pair with nothing. Its plugin reports each.
+        if recorded.aside && self.place.agent == "pi" && calls.once.is_metered(&thread.session) {
+            return Ok(());
+        }
         let (project, at) = (&session.project, recorded.at.min(clock.now()));
         let bill = project.settings().catalog.bill(&Served { extras, ..Served::plain(&recorded.model, *usage, at) });
         let charge = |Line { model, usage, cost }| Charge { model, usage, cost, ..Charge::default() };
