@@ -6,7 +6,7 @@ import sys
 from agents import Claude, Codex, Opencode, Pi
 from rig.conversation import Format
 from rig.streams import ToolCall
-from scripts import ANCHOR, FINISHED, Compactor, asks_for_summary, note, results
+from scripts import ANCHOR, FINISHED, Compactor, Reader, asks_for_summary, note, results
 from world import World
 
 TASK = "Go through the notes."
@@ -112,9 +112,11 @@ class Pause(World):
     sleeps = True
 
     def pause(self, **login):
-        """Starts a Claude Code whose one tool call outlasts the five-minute cache."""
+        """Starts a Claude Code whose last tool call outlasts the five-minute cache."""
         wait = {"command": f"{sys.executable} -c 'import time; time.sleep({PAUSE_SECONDS})'", "timeout": 600_000}
-        upstream = self.upstream(lambda _, blocks: FINISHED if results(blocks) else ToolCall("Bash", wait))
+        # Forge risks little on a session that has cost little.
+        steps = [*map(Reader(Claude(""), self.notes, 12).read, range(12)), ToolCall("Bash", wait), FINISHED]
+        upstream = self.upstream(lambda _, blocks: steps[len(results(blocks))])
         command = ["forgectl", "run", "--anthropic", upstream.url, "--", "claude", "--model=claude-opus-5-6"]
         command += ["--allowedTools=Bash", "-p", TASK]
         env = self.env | login | {"CLAUDE_CODE_PROMPT_CACHE_TTL": "5m"}
@@ -128,8 +130,8 @@ class Pause(World):
         for agent in (with_key, with_plan):
             self.assertIn(FINISHED.encode(), agent.communicate(timeout=2 * PAUSE_SECONDS)[0])
 
-        first, kept, _ = key.calls
+        *_, first, kept, _ = key.calls
         self.assertEqual(kept.request, first.request | {"max_tokens": 0, "stream": False})
         self.assertEqual((kept.key, kept.usage.read, kept.usage.output), ("dummy-key", first.usage.prompt, 0))
-        self.assertEqual([bool(call.request["max_tokens"]) for call in plan.calls], [True, True])
+        self.assertTrue(all(call.request["max_tokens"] for call in plan.calls))
         self.assert_ledger_matches(key, plan)
