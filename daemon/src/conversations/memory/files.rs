@@ -30,7 +30,8 @@ impl Files {
             DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
             let mut draft = tempfile::NamedTempFile::new_in(folder)?;
             draft.write_all(&content)?;
-            io::Result::Ok(drop(draft.persist(path)?))
+            draft.persist(path)?;
+            io::Result::Ok(())
         };
         let (written, mut unsaved) = (write(), self.unsaved.lock());
         unsaved.retain(|(held, _)| held != path);

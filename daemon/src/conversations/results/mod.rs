@@ -164,7 +164,9 @@ impl Results {
     }
 
     fn write(&self, folder: &Path, results: &[(Reference, &str)]) -> io::Result<()> {
-        results.chunks(pack::MAX_RESULTS).try_for_each(|batch| Ok(self.count(pack::write(folder, batch)? as usize)))
+        results
+            .chunks(pack::MAX_RESULTS)
+            .try_for_each(|batch| pack::write(folder, batch).map(|bytes| self.count(bytes as usize)))
     }
 
     fn is_stale(&self, folder: &Path, reference: Reference) -> bool {
