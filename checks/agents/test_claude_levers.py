@@ -1,6 +1,6 @@
 """What Forge does inside Claude Code: compactions, keep-alives, effort, and leaving the user's own settings alone."""
 
-from claude_world import ClaudeWorld, asks_for_summary, eventually
+from claude_world import ClaudeWorld, asks_for_summary
 from rig.conversation import Block
 from rig.streams import ToolCall
 from rig.upstream import Call
@@ -111,22 +111,28 @@ class Pauses(ClaudeWorld):
         screen.wait_for(FINISHED)
         return screen
 
-    def test_a_keys_cache_is_kept_warm(self) -> None:
-        self.begin(20)
+    def run_a_long_tool(self, *, subscribed: bool) -> int:
+        """Time passes while the last tool runs. Returns the size of the prompt before it."""
+
+        def script(model: str, blocks: list[Block]) -> ToolCall | str:
+            is_last = len(results(blocks)) == self.worker.reads and blocks[-1].text != "."
+            return ToolCall("Bash", {"command": "touch pause; sleep 5"}) if is_last else self.worker(model, blocks)
+
+        self.begin(script)
+        self.worker.reads = 20
+        if subscribed:
+            self.subscribe()
         self.work()
-        prompt = max(call.usage.prompt for call in self.provider.calls)
-        self.pause()
-        eventually(lambda: any(map(is_keep_alive, self.provider.calls)))
-        self.assertEqual(next(filter(is_keep_alive, self.provider.calls)).usage.read, prompt)
         self.assert_ledger_matches(self.provider)
+        return next(call.usage.prompt for call in self.provider.calls if len(results(call.seen)) == self.worker.reads)
+
+    def test_a_keys_cache_is_kept_warm(self) -> None:
+        prompt = self.run_a_long_tool(subscribed=False)
+        # While a tool runs, Claude Code leaves the last result out of what it marks for the cache.
+        self.assertGreater(min(call.usage.read for call in self.provider.calls if is_keep_alive(call)), 0.95 * prompt)
 
     def test_a_subscriptions_cache_is_left_alone(self) -> None:
-        self.begin(20)
-        self.subscribe()
-        screen = self.work()
-        self.pause()
-        screen.type("Go on.")
-        screen.wait_for(FINISHED, times=2)
+        self.run_a_long_tool(subscribed=True)
         self.assertFalse(any(map(is_keep_alive, self.provider.calls)))
 
     def test_an_idle_compaction_keeps_the_draft_and_a_lifetime_is_borrowed_for_the_call_alone(self) -> None:
