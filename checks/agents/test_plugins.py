@@ -17,6 +17,7 @@ from world import World
 
 MODEL = "claude-sonnet-4-6"
 BINDING = "claude-opus-5-6"
+LOCAL = "qwen-local"
 CEILING_USD = 0.2
 
 
@@ -45,6 +46,13 @@ class Installed:
         self.assertEqual(self.succeeds().stderr, installed.stderr)
         first, second = (json.dumps(call.request) for call in upstream.calls if "tools" in call.request)
         self.assertEqual(*(re.sub(r', "ttl": "1h"', "", text) for text in (first, second)))
+
+    def test_a_local_model_is_free(self):
+        self.install(Reader, LOCAL, Format.CHAT, reads=1)
+        self.succeeds()
+        report = self.forgectl("report")
+        self.assertEqual([row["name"] for row in report["by_model"]], [f"local/{LOCAL}"])
+        self.assertEqual((report["total"]["cost_usd"], report["total"]["unpriced_tokens"]), (0, 0))
 
     def check_masks(self, model, form, sign):
         self.prefer("context_management: {compact_by_price: false}")

@@ -32,6 +32,7 @@ MODELS = {
     "gpt-6.2-sol": Model(2, 10, 0.10),
     "gpt-6.1-terra": Model(1, 5, 0.05),
     "gpt-6-luna": Model(0.10, 0.50, 0.01),
+    "qwen-local": Model(0, 0, 0),
 }
 
 

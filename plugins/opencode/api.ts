@@ -42,7 +42,7 @@ export interface Hooks {
   "shell.env"(input: { sessionID?: string }, output: { env: Record<string, string | undefined> }): void;
   "chat.message"(input: InSession, output: { parts: Part[] }): Promise<void>;
   "chat.params"(
-    input: InSession & { agent: string; model: { id: string; limit: Limit } },
+    input: InSession & { agent: string; model: { id: string; limit: Limit; cost?: { input: number; output: number } } },
     output: { options: Record<string, unknown> },
   ): Promise<void>;
   "tool.execute.after"(input: InSession, output: { output?: string }): Promise<void>;

@@ -133,6 +133,7 @@ export default function forge({ directory, client }: Input): Partial<Hooks> {
     },
 
     async "chat.params"({ sessionID, agent, model }, { options }): Promise<void> {
+      sessionOf(sessionID).talk.notePrice(model);
       if (ASIDES.includes(agent)) return;
       restoreLimit();
       const session = sessionOf(sessionID);

@@ -3,6 +3,7 @@
 export interface Model {
   id: string;
   contextWindow: number;
+  cost?: { input: number; output: number };
   promptCache?: object;
   compat?: { supportsMidConvoEffort?: boolean };
 }

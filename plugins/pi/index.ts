@@ -122,6 +122,7 @@ export default function forge(pi: Pi): void {
 
   pi.on("before_provider_request", (event, context) => {
     payload = event.payload;
+    if (context.model) talk?.notePrice(context.model);
     if (talk) talk.warmsItself = context.model?.promptCache !== undefined && settings?.cacheWarming !== "off";
   });
   pi.on("turn_start", () => {

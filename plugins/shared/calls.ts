@@ -27,6 +27,8 @@ const PATHS: [path: RegExp, vendor: string][] = [
 /** These are left to the gateway, whose defaults the user's preferences may change. */
 const DEFAULTS: Record<string, string> = { anthropic: "https://api.anthropic.com", openai: "https://api.openai.com/v1" };
 const QUOTA_HEADERS = /^anthropic-(ratelimit-unified|organization-id)|^x-codex-.*(primary|secondary|credits|limit)/;
+/** This machine, or one on its own network. */
+const LOCAL_HOST = /^(localhost|\[::1\]|.+\.local|(127|10|192\.168|172\.(1[6-9]|2\d|3[01]))(\.\d+)+)$/;
 const COMPARED_BYTES = 4096;
 const NOTHING = Buffer.alloc(0);
 /** Holds the finder, since an agent may load a plugin more than once. */
@@ -55,6 +57,7 @@ export function takeCalls(find: Finder): void {
     };
     const body = typeof init?.body === "string" ? init.body : "";
     const caller = (Reflect.get(globalThis, FINDER) as Finder)(headers, body);
+    if (launch && caller && isLocal(caller.conversation, endpoint, body)) headers.set("x-forge-local", "1");
     if (launch) return redirect(endpoint, headers, caller?.conversation, send);
     return caller && body && !isOff ? hand(caller.conversation, endpoint, headers, caller.whole ?? body, send) : send({});
   };
@@ -68,6 +71,11 @@ function endpointOf(address: string): Endpoint | undefined {
   if (!pattern || !vendor) return undefined;
   const at = pathname.search(pattern);
   return { vendor, upstream: origin + pathname.slice(0, at), path: pathname.slice(at) };
+}
+
+function isLocal(conversation: Conversation, { upstream }: Endpoint, body: string): boolean {
+  const isAsked = (id: string): boolean => body.includes(`"model":${JSON.stringify(id)}`);
+  return LOCAL_HOST.test(new URL(upstream).hostname) && [...conversation.freeModels].some(isAsked);
 }
 
 /** The agents show an error's body, but call any exception a lost connection. They retry neither of these statuses. */
@@ -130,7 +138,7 @@ async function hand(conversation: Conversation, endpoint: Endpoint, headers: Hea
   conversation.login = loginOf(headers);
   for (;;) {
     const last = lasts.get(conversation);
-    const change = { base: last?.id, body: difference(last?.asked ?? NOTHING, asked) };
+    const change = { local: isLocal(conversation, endpoint, body), base: last?.id, body: difference(last?.asked ?? NOTHING, asked) };
     let orders = await conversation.ask({ id, request: { upstream, path, compaction: conversation.isSummarising, ...change } }, carry);
     while (orders.wait) orders = await conversation.ask({ id }, carry);
     if (orders.resend && lasts.delete(conversation)) continue;

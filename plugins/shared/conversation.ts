@@ -50,6 +50,8 @@ export class Conversation {
   isSummarising = false;
   /** The agent keeps its cache warm itself. */
   warmsItself = false;
+  /** The ids of the models that the agent prices at nothing. */
+  readonly freeModels = new Set<string>();
   /** Reports that are on their way. */
   reporting: Promise<unknown> = Promise.resolve();
   /** What Forge has asked to be added to the history. */
@@ -71,6 +73,11 @@ export class Conversation {
     if (orders.compact && orders.why !== this.lastWhy) this.place.show((this.lastWhy = orders.why ?? ""));
     this.notes ||= orders.notes ?? "";
     return orders;
+  }
+
+  notePrice({ id, cost }: { id: string; cost?: { input: number; output: number } }): void {
+    if (cost?.input === 0 && cost.output === 0) this.freeModels.add(id);
+    else this.freeModels.delete(id);
   }
 
   /** Reports what precedes a model call. Where a ceiling cannot be held, unattended work stops. */

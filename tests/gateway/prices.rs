@@ -106,8 +106,11 @@ fn a_local_model_is_free_under_any_name() {
         Rig::with(|_, out| out.whole(200, "", json!({"model": "gpt-4o", "usage": {"input_tokens": 9}}).to_string()));
     rig.forge.preferences("budget_ceiling: 1");
     rig.send(&talk::with(talk::hello(), "model", "ollama/qwen3-coder:30b"));
+    rig.send_with(&talk::with(talk::hello(), "model", "acme-9"), &[("x-forge-local", "1")]);
     assert_eq!((rig.spent(), rig.total()["unpriced_tokens"].as_u64()), (0.0, Some(0)));
     assert_ne!(listed(&rig.forge, "ollama/qwen3-coder:480b-cloud")[0], 0.0);
+    rig.send_with(&talk::hello(), &[("x-forge-local", "1")]);
+    assert!(rig.spent() > 0.0, "a relay to Claude is not free");
 }
 
 #[test]

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::name::{Family, Name};
+use crate::name::{Family, LOCAL_PREFIX, Name};
 use crate::prices::start_of;
 use crate::{Effort, Price, PriceOverride, PriceSource, Prices, ScoreOverride, Scores, Tier, Tokens, builtin};
 
@@ -110,6 +110,20 @@ impl Catalog {
     /// Priced as on the day of the newest prices, which serves to weigh choices. A call's cost is [`Self::bill`].
     pub fn model(&self, id: &str) -> Model {
         self.model_at(id, start_of(self.prices.date()))
+    }
+
+    /// For a model that its agent finds at a local address and prices at nothing. That is also how a relay looks whose
+    /// prices nobody has filled in, so a current model of a large provider keeps its own.
+    pub fn local_model(&self, id: &str) -> Model {
+        let model = self.model(id);
+        let is_sold = model.vendor != Vendor::Other
+            || model.name.starts_with("gemini")
+            || Prices::current_ids().contains(&model.name);
+        if is_sold || model.price_source == Some(PriceSource::User) {
+            model
+        } else {
+            self.model(&format!("{LOCAL_PREFIX}{id}"))
+        }
     }
 
     /// When to price a recorded call that is played again: nobody bills it at a price that has been withdrawn.

@@ -19,6 +19,7 @@ pub use bill::{Bill, Extras, Line, Pass, Served, Service};
 pub use catalog::{Catalog, Model, ModelOverride, Overrides, Vendor};
 pub use effort::{Effort, UnknownEffort};
 pub use money::{BadAmount, Usd};
+pub use name::LOCAL_PREFIX;
 pub use price::{LongContext, Medium, Price, PriceOverride, Rate};
 pub use prices::{BadTable, PRICES_URL, PriceSource, Prices, Table};
 pub use scores::{ScoreOverride, Scores};

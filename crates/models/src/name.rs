@@ -49,6 +49,8 @@ impl Family {
 
 /// What OpenRouter appends to choose a host or a mode. `:free` is another price, and stays.
 const VARIANTS: [&str; 6] = [":nitro", ":floor", ":online", ":exacto", ":thinking", ":beta"];
+/// Put before its id, it says that a model runs on the user's own machine.
+pub const LOCAL_PREFIX: &str = "local/";
 /// The prefixes of models that an agent knows to be local.
 const LOCAL: [&str; 4] = ["local", "ollama", "lmstudio", "llama.cpp"];
 /// The makers whose ids proxies extend with a mode, and no id of whose own ends like one.

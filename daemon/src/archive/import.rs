@@ -176,7 +176,7 @@ impl Merger {
                     self.reply.skipped += 1;
                 } else {
                     let written_off = entry.written_off || state.account.was_reset_since(entry.at, ledger.clock.now());
-                    self.entries.push((id, old, Entry { written_off, ..*entry }));
+                    self.entries.push((id, old, Entry { written_off, sum: entry.sum.bounded(), ..*entry }));
                     self.reply.entries += 1;
                 }
             }

@@ -112,6 +112,8 @@ pub struct Hints {
     pub fetched: Vec<Fetched>,
     /// The agent keeps its own cache warm.
     pub warms_itself: bool,
+    /// The agent knows the model to be local and free.
+    pub local: bool,
     /// Forge repeats the last request, to renew the provider's cache.
     pub keep_alive: bool,
 }

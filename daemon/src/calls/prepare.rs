@@ -116,7 +116,8 @@ impl Flight {
     /// Finds the call's model and its turn. If a sub-agent gets another model than it asked for, that one comes second.
     async fn identify(&mut self, request: &Request<'_>) -> (Model, Option<String>) {
         let (settings, id) = (self.project.settings(), request.model().filter(|id| id.len() <= MAX_MODEL_BYTES));
-        let asked = settings.catalog.model(id.as_deref().or(self.call.hints.model.as_deref()).unwrap_or_default());
+        let (catalog, id) = (&settings.catalog, id.as_deref().or(self.call.hints.model.as_deref()).unwrap_or_default());
+        let asked = if self.call.hints.local { catalog.local_model(id) } else { catalog.model(id) };
         let routed = self.subagent_model(&settings, request, &asked).await;
         let model = routed.clone().unwrap_or_else(|| asked.clone());
         // Titles and summaries offer no tools.

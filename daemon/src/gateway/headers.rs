@@ -14,6 +14,8 @@ const TIME: &str = "x-forge-time";
 const SESSION: &str = "x-forge-agent-session";
 const WARMS_ITSELF: &str = "x-forge-warms-itself";
 const PURPOSE: &str = "x-forge-purpose";
+/// The agent knows the model to be local and free.
+const LOCAL: &str = "x-forge-local";
 const BETA: &str = "anthropic-beta";
 /// Headers about one connection, which a proxy must not pass on.
 const HOP_BY_HOP: [&str; 9] = [
@@ -51,6 +53,7 @@ pub struct Caller {
     /// The call is neither the agent's work nor its summary, though it may repeat its history.
     pub aside: bool,
     pub warms_itself: bool,
+    pub local: bool,
     pub login: Login,
     pub abilities: Abilities,
     /// The agent is Codex, which does not list its MCP tools in a request.
@@ -104,6 +107,7 @@ impl Caller {
                 || says_compact("x-openai-subagent")
                 || says_compact(PURPOSE)
                 || codex_compacts,
+            local: headers.contains_key(LOCAL),
             warms_itself: headers.contains_key(WARMS_ITSELF),
             hides_tools: is_codex,
             login: if is_subscription { Login::Subscription } else { Login::Key },

@@ -163,6 +163,7 @@ pub async fn answer(
                 prompt: caller.prompt.clone(),
                 aside: caller.aside,
                 warms_itself: caller.warms_itself,
+                local: caller.local,
                 abilities: Some(caller.abilities),
                 ..Hints::default()
             },

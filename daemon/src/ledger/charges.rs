@@ -80,7 +80,7 @@ impl Charge {
             saved,
             saved_by,
             routing_saved,
-            ..sum.bounded()
+            ..sum
         }
     }
 

@@ -81,7 +81,7 @@ impl Entry {
 
     /// What it adds to a report. What the other levers do not account for is masking's.
     pub fn whole(&self) -> Sum {
-        let mut sum = self.sum.bounded().covered(self.label.subscription);
+        let mut sum = self.sum.covered(self.label.subscription);
         sum.earlier = if self.earlier { sum.cost } else { Usd::ZERO };
         sum.saved_by.masking += sum.saved - sum.saved_by.total();
         sum
@@ -89,7 +89,23 @@ impl Entry {
 
     /// What it adds to the count against ceilings, if it is in that count.
     pub fn against_ceilings(&self) -> Sum {
-        let Sum { cost, unpriced, guessed, .. } = self.sum.bounded();
+        let Sum { cost, unpriced, guessed, .. } = self.sum;
         Sum { cost: cost - self.carried, unpriced, guessed, ..Sum::default() }.covered(self.label.subscription)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use forge_models::Tokens;
+
+    use super::*;
+
+    #[test]
+    fn an_entry_is_taken_back_by_its_negative() {
+        let usage = Usage { input: Tokens(u64::MAX), output: Tokens(7), ..Usage::default() };
+        let entry = Entry::single(Timestamp::MIN, Label { subscription: true, ..Label::default() }, usage, None);
+        let negative = Entry { sum: Sum::default() - entry.sum, ..entry.clone() };
+        assert!((entry.whole() + negative.whole()).is_zero());
+        assert!((entry.against_ceilings() + negative.against_ceilings()).is_zero());
     }
 }

@@ -63,10 +63,11 @@ impl Sum {
     /// One call or unit. With no cost, its tokens are unpriced.
     pub fn single(usage: Usage, cost: Option<Usd>) -> Self {
         let sum = Self { calls: 1, usage, ..Self::default() };
-        match cost {
+        let sum = match cost {
             Some(cost) => Self { cost, ..sum },
             None => Self { unpriced: usage.total(), guessed: Price::guess().cost(&usage), ..sum },
-        }
+        };
+        sum.bounded()
     }
 
     /// With all of it covered by a subscription, or none.
@@ -120,7 +121,7 @@ impl Sum {
 
     /// With no count so large that it would pass for a negative one.
     #[must_use]
-    pub(super) fn bounded(mut self) -> Self {
+    pub fn bounded(mut self) -> Self {
         self.fields().0.into_iter().for_each(|count| *count = (*count).min(i64::MAX.cast_unsigned()));
         self
     }

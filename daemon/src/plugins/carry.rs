@@ -55,6 +55,7 @@ pub struct Outgoing {
     pub base: Option<String>,
     pub body: Patch,
     pub compaction: bool,
+    pub local: bool,
 }
 
 pub enum Order {
@@ -84,8 +85,12 @@ impl Visit {
         let mut flight = if let Some(Stage::Again(flight)) = again {
             *flight
         } else {
-            let hints =
-                Hints { compaction: request.compaction, model: route.model.map(Into::into), ..Hints::default() };
+            let hints = Hints {
+                compaction: request.compaction,
+                local: request.local,
+                model: route.model.map(Into::into),
+                ..Hints::default()
+            };
             let mut flight = self.begin(Lane::Plugin, hints);
             let (regional, login) = (request.upstream.is_regional(&request.path), flight.call.endpoint.login);
             flight.call.endpoint =

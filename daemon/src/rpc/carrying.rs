@@ -44,10 +44,12 @@ impl Carrying for Api {
     }
 }
 
-fn outgoing(CarriedRequest { upstream, path, base, body, compaction }: CarriedRequest) -> Result<Outgoing, Error> {
+fn outgoing(
+    CarriedRequest { upstream, path, base, body, compaction, local }: CarriedRequest,
+) -> Result<Outgoing, Error> {
     let TextPatch { keep_front, text, keep_back } = body.unwrap_or_default();
     let body = Patch { keep_front: keep_front as usize, text, keep_back: keep_back as usize };
-    Ok(Outgoing { upstream: upstream.parse().map_err(Error::invalid)?, path, base, body, compaction })
+    Ok(Outgoing { upstream: upstream.parse().map_err(Error::invalid)?, path, base, body, compaction, local })
 }
 
 fn answer(CarriedResponse { status, headers, body }: CarriedResponse) -> Result<Option<http::Response<String>>, Error> {

@@ -2,7 +2,7 @@
 //!
 //! sled "recovers" a damaged file by cutting it short, in silence. So after each commit a seal records the number of
 //! commits and how the files looked. Files that look different are opened as a copy first, and are refused if the
-//! copy has lost commits.
+//! copy has lost commits. There are two seals, so that losing one hides nothing.
 
 use std::collections::BTreeMap;
 use std::fs::{self, File, OpenOptions};
@@ -16,14 +16,14 @@ use super::disk::{Disk, damaged, io_error};
 /// Raise this, with a migration, when older releases could no longer read what is written.
 const FORMAT: u32 = 2;
 const FORMAT_FILE: &str = "FORMAT";
-const SEAL_FILE: &str = "seal";
+const SEAL_FILES: [&str; 2] = ["seal", "spare-seal"];
 const SLED_DIR: &str = "sled";
 
 type Fingerprint = [u8; 32];
 
 pub(super) struct Folder {
     dir: PathBuf,
-    seal: Option<File>,
+    seals: Vec<File>,
     /// The last refusal and the files that it was about, so that retrying does not copy them again.
     refused: Option<(Fingerprint, StoreError)>,
     /// The inode of the database, once this process has opened it. Reopening that after a full disk must not need
@@ -33,7 +33,7 @@ pub(super) struct Folder {
 
 impl Folder {
     pub fn new(dir: PathBuf) -> Self {
-        Self { dir, seal: None, refused: None, ours: None }
+        Self { dir, seals: Vec::new(), refused: None, ours: None }
     }
 
     pub fn open(&mut self) -> Result<Disk, StoreError> {
@@ -42,7 +42,14 @@ impl Folder {
             self.create()?;
         }
         let format = self.format()?;
-        let (commits, sealed) = self.read_seal().map_or((1, None), |(commits, files)| (commits, Some(files)));
+        let (commits, sealed) = match SEAL_FILES.into_iter().filter_map(|name| self.read_seal(name)).max() {
+            Some((commits, files)) => (commits, Some(files)),
+            None if self.ours.is_none() && SEAL_FILES.iter().any(|name| self.dir.join(name).exists()) => {
+                let cause = "no seal shows that it is whole; to use it as it is, delete `seal` and `spare-seal` there";
+                return Err(damaged(&self.dir, cause));
+            }
+            None => (1, None),
+        };
         let files = self.fingerprint().map_err(|error| match error.kind() {
             io::ErrorKind::NotFound => damaged(&self.dir, "its files are missing"),
             _ => self.io(&error),
@@ -50,8 +57,8 @@ impl Folder {
         if self.ours.is_none() && sealed != Some(files) {
             self.try_a_copy(files, commits)?;
         }
-        let seal = OpenOptions::new().write(true).create(true).truncate(false).open(self.dir.join(SEAL_FILE));
-        self.seal = Some(seal.map_err(|error| self.io(&error))?);
+        let seals = SEAL_FILES.into_iter().map(|name| self.open_seal(name, commits, files));
+        self.seals = seals.collect::<io::Result<_>>().map_err(|error| self.io(&error))?;
         let disk = Disk::open(&self.dir, &self.dir.join(SLED_DIR))?;
         let commits = self.holds(&disk, commits)?;
         if format < FORMAT {
@@ -75,15 +82,26 @@ impl Folder {
         fs::metadata(self.dir.join(SLED_DIR).join("db")).ok().map(|file| file.ino())
     }
 
-    /// The seal is not synced: one that lags behind only causes a check.
+    /// A seal is not synced: one that lags behind only causes a check.
     pub fn seal(&self, commits: u64) {
-        if let (Some(seal), Ok(files)) = (&self.seal, self.fingerprint()) {
-            let _ = seal.write_all_at(&[&commits.to_be_bytes()[..], &(!commits).to_be_bytes(), &files].concat(), 0);
+        if let Ok(files) = self.fingerprint() {
+            self.seals.iter().for_each(|seal| drop(seal.write_all_at(&seal_of(commits, files), 0)));
         }
     }
 
-    fn read_seal(&self) -> Option<(u64, Fingerprint)> {
-        let seal = fs::read(self.dir.join(SEAL_FILE)).ok()?;
+    /// A new one is whole before it has its name, so that neither a crash nor a full disk leaves it empty.
+    fn open_seal(&self, name: &str, commits: u64, files: Fingerprint) -> io::Result<File> {
+        let (path, draft) = (self.dir.join(name), self.dir.join("new-seal"));
+        if self.read_seal(name).is_none() {
+            fs::write(&draft, seal_of(commits, files))?;
+            File::open(&draft)?.sync_all()?;
+            fs::rename(draft, &path)?;
+        }
+        OpenOptions::new().write(true).open(path)
+    }
+
+    fn read_seal(&self, name: &str) -> Option<(u64, Fingerprint)> {
+        let seal = fs::read(self.dir.join(name)).ok()?;
         let (commits, rest) = seal.split_first_chunk()?;
         let (inverse, files) = rest.split_first_chunk()?;
         let commits = u64::from_be_bytes(*commits);
@@ -176,6 +194,10 @@ impl Folder {
     fn io(&self, error: &io::Error) -> StoreError {
         io_error(&self.dir, error)
     }
+}
+
+fn seal_of(commits: u64, files: Fingerprint) -> Vec<u8> {
+    [&commits.to_be_bytes()[..], &(!commits).to_be_bytes(), &files].concat()
 }
 
 fn copy_tree(from: &Path, to: &Path) -> io::Result<()> {

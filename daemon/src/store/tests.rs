@@ -97,3 +97,24 @@ fn a_store_from_a_newer_version_is_refused_and_untouched() {
     assert!(matches!(Store::open(path.clone()).unwrap().failure(), Some(StoreError::Newer { found: 3, .. })));
     assert_eq!(contents(&path), before);
 }
+
+#[test]
+fn no_lost_seal_hides_a_store_that_was_cut_short() {
+    for (emptied, is_cut) in [(1, true), (2, true), (1, false), (2, false)] {
+        let dir = tempfile::tempdir().unwrap();
+        let path = filled(dir.path());
+        let seals = ["seal", "spare-seal"].map(|name| path.join(name));
+        seals[..emptied].iter().for_each(|seal| fs::write(seal, "").unwrap());
+        if is_cut {
+            fs::OpenOptions::new().write(true).open(path.join("sled/db")).unwrap().set_len(20_000).unwrap();
+        }
+        if is_cut || emptied == 2 {
+            let before = contents(&path);
+            assert!(matches!(Store::open(path.clone()).unwrap().failure(), Some(StoreError::Damaged { .. })));
+            assert_eq!(contents(&path), before);
+            seals.iter().for_each(|seal| fs::remove_file(seal).unwrap());
+        }
+        let rows = Store::open(path).unwrap().scan::<String>(&Key::new("table")).count();
+        assert_eq!(rows < 50, is_cut, "the cut loses rows, which is why it is refused");
+    }
+}

@@ -94,3 +94,15 @@ fn a_compaction_or_a_rollback_takes_results_out_of_the_history() {
         assert_eq!(summary.stale.keys().map(|tool| &**tool).collect::<Vec<_>>(), ["after"], "{kind}");
     }
 }
+
+#[test]
+fn a_model_on_a_local_provider_is_free() {
+    for (provider, is_free) in [("ollama", true), ("openai", false)] {
+        let mut rollout = Rollout::new();
+        rollout.lines[0]["payload"]["model_provider"] = provider.into();
+        rollout.lines[1]["payload"]["model"] = "gpt-oss-120b".into();
+        rollout.step("shell", false);
+        let models = replay(&[&jsonl(&rollout.lines)]).models;
+        assert_eq!(models.contains_key("local/gpt-oss-120b"), is_free, "{provider}");
+    }
+}

@@ -5,7 +5,7 @@ pub(super) mod payload;
 use std::{mem, sync::Arc};
 
 use forge_context::Login;
-use forge_models::{Effort, Extras};
+use forge_models::{Effort, Extras, LOCAL_PREFIX};
 use forge_wire::{Format, response};
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
@@ -38,6 +38,9 @@ pub(super) struct Reader {
     /// It is known to start from another's history.
     inherits: bool,
     pub model: String,
+    /// It uses one of Codex's providers for models on the user's own machine.
+    #[serde(default)]
+    is_local: bool,
     effort: Option<Effort>,
     /// As JSON.
     tier: Option<String>,
@@ -121,7 +124,8 @@ impl Reader {
         };
         let inherits = meta.forked_from_id.is_some();
         let copying = (subagent || inherits).then_some(file.clock);
-        *self = Self { thread: Some(Arc::new(thread)), copying, inherits, ..Self::default() };
+        let is_local = matches!(&*json::text(meta.model_provider)?, "ollama" | "lmstudio" | "oss");
+        *self = Self { thread: Some(Arc::new(thread)), copying, inherits, is_local, ..Self::default() };
         Ok(())
     }
 
@@ -147,9 +151,13 @@ impl Reader {
         self.inherits && self.copying.is_some()
     }
 
+    fn model_named(&self, payload: &Payload) -> Result<String> {
+        Ok(format!("{}{}", if self.is_local { LOCAL_PREFIX } else { "" }, json::text(payload.model)?))
+    }
+
     fn set(&mut self, settings: &Payload) -> Result<()> {
         if settings.model.is_some() {
-            self.model = json::text(settings.model)?;
+            self.model = self.model_named(settings)?;
         }
         self.effort = json::effort(settings.effort.or(settings.reasoning_effort));
         self.tier = settings.service_tier.map(RawValue::get).map(str::to_owned).or(self.tier.take());
@@ -184,7 +192,7 @@ impl Reader {
             self.copying = None;
         }
         if counts != Counts::default() && self.counted.take() != Some(counts) {
-            let model = record.model.map_or_else(|| Ok(self.model.clone()), |_| json::text(record.model))?;
+            let model = record.model.map_or_else(|| Ok(self.model.clone()), |_| self.model_named(record))?;
             let call = Call { aside: self.open.is_none(), model, ..self.call(file, counts) };
             self.unsure = file.grows.then(|| call.clone());
             file.ready.push(call);

@@ -18,6 +18,7 @@ pub(in crate::transcript) struct Payload<'a> {
     pub id: Option<&'a RawValue>,
     pub session_id: Option<&'a RawValue>,
     pub cwd: Option<&'a RawValue>,
+    pub model_provider: Option<&'a RawValue>,
     pub source: Option<&'a RawValue>,
     pub forked_from_id: Option<&'a RawValue>,
     pub model: Option<&'a RawValue>,
