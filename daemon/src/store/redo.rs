@@ -24,11 +24,14 @@ pub(super) struct Redo {
 }
 
 impl Redo {
-    /// Also returns the writes that were logged and never reached sled. Logging starts at [`Self::rewind`].
-    pub fn open(store: &Path, disk: &Disk) -> Result<(Self, BTreeMap<Key, Value>), StoreError> {
+    /// Also returns the writes that were logged and never reached sled. The log goes on after them, unless batches
+    /// were queued before it was open.
+    pub fn open(store: &Path, disk: &Disk, has_missed: bool) -> Result<(Self, BTreeMap<Key, Value>), StoreError> {
         let (path, mut last) = (store.join(FILE), disk.get(&marker())?.unwrap_or_default());
         let (log, mut lost) = (fs::read(&path).unwrap_or_default(), BTreeMap::new());
+        let (mut read, mut end) = (0, 0);
         for record in parts(&log) {
+            read += size_of::<u64>() + record.len();
             let mut fields = parts(record);
             let (Some(own), Some(body)) = (fields.next(), fields.next()) else { break };
             let mut fields = parts(body);
@@ -37,11 +40,11 @@ impl Redo {
                     lost.insert(Key::from_bytes(key), (!value.is_empty()).then(|| value.into()));
                 }
                 lost.insert(marker(), Some(own.into()));
-                last = own.to_vec();
+                (last, end) = (own.to_vec(), read);
             }
         }
         let file = OpenOptions::new().write(true).create(true).truncate(false).open(path).ok();
-        Ok((Self { file, last, end: None }, lost))
+        Ok((Self { file, last, end: (!has_missed).then_some(end) }, lost))
     }
 
     /// Adds the marker to the writes, and says whether they and all before them are in the log.
@@ -137,6 +140,16 @@ mod tests {
         drop(store);
         fs::write(dir.path().join("store").join(FILE), old_log).unwrap();
         assert_eq!(values(&open()), [Some(3), None]);
+    }
+
+    #[test]
+    fn the_first_batch_after_a_crash_is_logged_behind_those_that_are_still_to_land() {
+        let dir = tempfile::tempdir().unwrap();
+        let path = dir.path().join("store");
+        log_and_die(&Store::open(path.clone()).unwrap(), [setting("a", Some(1))]);
+        let (mut redo, _) = Redo::open(&path, &Disk::open(&path, &path.join("sled")).unwrap(), false).unwrap();
+        assert!(redo.append(&mut setting("b", Some(2)).into_writes()));
+        assert_eq!(values(&Store::open(path).unwrap()), [Some(1), Some(2)]);
     }
 
     #[test]

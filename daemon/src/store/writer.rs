@@ -92,9 +92,9 @@ impl Writer {
 
     /// On the first opening, queues what an earlier daemon logged and did not get to write.
     fn recover(&self, disk: &Disk) -> Result<(), StoreError> {
-        if self.shared.queue.lock().redo.is_none() {
-            let (redo, mut lost) = Redo::open(&self.shared.dir, disk)?;
-            let mut queue = self.shared.queue.lock();
+        let mut queue = self.shared.queue.lock();
+        if queue.redo.is_none() {
+            let (redo, mut lost) = Redo::open(&self.shared.dir, disk, !queue.pending.is_empty())?;
             lost.append(&mut queue.pending);
             (queue.redo, queue.pending) = (Some(redo), lost);
             // A waiter that nobody awaits makes the writer take a turn.
