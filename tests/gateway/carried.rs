@@ -19,7 +19,7 @@ async fn carry(forge: &Sandbox, id: &str, rest: CarriedReport) -> CarriedOrders 
 /// Asks again while the daemon is still at work on it, but not for ever.
 async fn request(forge: &Sandbox, id: &str, base: Option<&str>, body: TextPatch) -> CarriedOrders {
     let (upstream, path, base) = ("http://127.0.0.1:9".into(), "/v1/messages".into(), base.map(Into::into));
-    let request = Some(CarriedRequest { upstream, path, base, body: Some(body), compaction: false });
+    let request = Some(CarriedRequest { upstream, path, base, body: Some(body), ..CarriedRequest::default() });
     let mut orders = carry(forge, id, CarriedReport { request, ..Default::default() }).await;
     for _ in 0..60 {
         if orders.wait {
