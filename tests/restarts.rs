@@ -70,7 +70,7 @@ impl Agent {
             let back = self.now_ms + 1000 * [10, 10, 10, 10, 400, 700][self.draw(6) as usize];
             while let Some(due) = self.obey(orders)["wake_ms"].as_u64().filter(|due| *due < back) {
                 self.now_ms = due;
-                orders = self.report(json!({}));
+                orders = self.report(json!({"woken": true}));
             }
             self.now_ms = back;
         }

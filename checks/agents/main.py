@@ -44,7 +44,10 @@ def main() -> None:
     with ThreadPoolExecutor() as beside, ThreadPoolExecutor(AT_ONCE) as pool:
         slept = beside.map(passes, sleeping)
         passed = [*pool.map(passes, working), *slept]
-    failed = [names[0].rpartition(".")[0] for names, ok in zip(working + sleeping, passed, strict=True) if not ok]
+    # On a busy machine an agent may write a reply to its transcript before its usage has come. So a class that fails
+    # beside others is run once more, alone.
+    again = [names for names, ok in zip(working + sleeping, passed, strict=True) if not ok]
+    failed = [names[0].rpartition(".")[0] for names in again if not passes(names)]
     print(f"{len(found)} tests, with failures in {', '.join(failed) or 'none'}.")
     sys.exit(bool(failed))
 

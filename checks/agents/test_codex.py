@@ -111,7 +111,7 @@ class OnScreen(WithCodex):
         screen = self.open()
         screen.type("Read them.")
         self.assertNotRegex(screen.wait_for(FINISHED), r"(?i)hook|warning|\bforge\b(?!-)")
-        self.assertRegex(self.doctor(), r"^by hooks[^\n]*$")
+        self.assertRegex(self.doctor(), r"^by hooks[^\n]*(\nthe provider's cache held[^\n]*)?$")
 
         self.prefer("budget_ceiling: 0.01")
         screen.type("Once more.")

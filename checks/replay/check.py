@@ -54,6 +54,10 @@ def check_totals(targets: Targets, transcripts: list[Path]) -> None:
             targets.at_most(f"{path.name}: tokens miscounted of {expected.total():,}", miscounted, 0)
 
 
+def lifetime(recording: Path) -> str:
+    return str(json.loads(gzip.decompress(recording.read_bytes()))["ttl"])
+
+
 def as_metered(transcript: Path, folder: Path) -> Path:
     raw = transcript.read_bytes()
     text = gzip.decompress(raw) if transcript.suffix == ".gz" else raw
@@ -79,7 +83,7 @@ def main() -> None:
     sessions = {path: data / "sessions" / f"{path.name.split('.')[0]}.json.gz" for path in transcripts}
     sessions = {transcript: session for transcript, session in sessions.items() if session.is_file()}
     # The meter gives a subscription the one-hour cache, so only a transcript with that compares.
-    sessions = {it: session for it, session in sessions.items() if json.load(gzip.open(session))["ttl"] == "1h"}
+    sessions = {it: session for it, session in sessions.items() if lifetime(session) == "1h"}
     if not sessions or not program.is_file():
         parser.error(f"expected sessions with transcripts in {data}, and the meter at {program}")
 
@@ -88,7 +92,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         copies = [as_metered(transcript, Path(folder)) for transcript in sessions]
         found = real(program.with_name("real"), "--subscription", list(sessions.values()))
-        check_promise(targets, "sessions", found, "--login", "subscription", *copies)
+        check_promise(targets, "sessions", found, "--setup", "--login", "subscription", *copies)
     recordings = sorted(data.glob("conversations/*.gz"))
     for model in CONVERSATIONS_MODELS if args.conversations else []:
         with Forge() as forge:

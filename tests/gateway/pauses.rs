@@ -16,7 +16,9 @@ impl Rig {
 
     /// The same from a user who has been back from a pause, and so is worth a keep-alive.
     pub fn return_at(&self, second: u64, request: &Value, headers: &[(&str, &str)]) -> Request {
-        self.send_with(request, &[headers, &[("x-forge-time", &(START + second - 400).to_string())]].concat());
+        // With another system prompt, since the mock's cache never expires.
+        let earlier = with(request.clone(), "system", "Be briefer.");
+        self.send_with(&earlier, &[headers, &[("x-forge-time", &(START + second - 400).to_string())]].concat());
         self.send_at(second, request, headers)
     }
 
@@ -91,7 +93,7 @@ fn they_stop_where_the_provider_refuses_them_or_they_renew_nothing() {
     let refuses: fn(&Request, &mut Responder) = |_, out| out.error(400, "max_tokens: must be at least 1");
     let rewrites: fn(&Request, &mut Responder) =
         |_, out| out.whole(200, "", json!({"usage": {"cache_creation_input_tokens": 12_000}}).to_string());
-    for answer in [refuses, rewrites] {
+    for (answer, expected) in [(refuses, [1, 0, 1, 0]), (rewrites, [1, 1, 1, 0])] {
         let rig = rig(move |request, out| {
             answer(request, out);
             true
@@ -100,7 +102,7 @@ fn they_stop_where_the_provider_refuses_them_or_they_renew_nothing() {
             rig.return_at(day * 86_400, &talk::messages(topic, turns), &[KEY]);
             rig.wait_until(day * 86_400 + 3600, &[])
         };
-        assert_eq!([pause(0, "a", 5), pause(1, "a", 6), pause(2, "b", 5), pause(3, "c", 5)], [1, 0, 1, 0]);
+        assert_eq!([pause(0, "a", 5), pause(1, "a", 6), pause(2, "b", 5), pause(3, "c", 5)], expected);
     }
 }
 

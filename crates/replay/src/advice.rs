@@ -60,8 +60,11 @@ impl Summary {
         let mut advice = found.map(|(kind, usd, text)| Advice { kind, usd, text }).to_vec();
         advice.retain(|advice| advice.usd > cost.times(LEAST_SHARE));
         advice.sort_by_key(|advice| Reverse(advice.usd));
-        let text = "Run `forgectl setup` once.".to_owned();
-        let first = (saved > Usd::ZERO).then_some(Advice { kind: "use_forge", usd: saved, text });
+        let text = match self.totals.saved_by.masking > Usd::ZERO {
+            true => "Run `forgectl setup` once. Claude Code and Codex get masking only under `forgectl run`.",
+            false => "Run `forgectl setup` once.",
+        };
+        let first = (saved > Usd::ZERO).then_some(Advice { kind: "use_forge", usd: saved, text: text.to_owned() });
         first.into_iter().chain(advice).take(MOST_ADVICE).collect()
     }
 }

@@ -22,7 +22,7 @@ impl Transcripts for Api {
     type ReplayStream = Replies<ReplayUpdate>;
 
     async fn replay(&self, request: Request<ReplayRequest>) -> Reply<Self::ReplayStream> {
-        let ReplayRequest { scope, paths, model, since, login, html, gateway } = request.into_inner();
+        let ReplayRequest { scope, paths, model, since, login, html, setup } = request.into_inner();
         let folder = PathBuf::from(scope.as_ref().map_or("", |scope| &scope.dir));
         let (project, _) = self.scope(scope).await?;
         if paths.is_empty() {
@@ -41,7 +41,7 @@ impl Transcripts for Api {
             settings: conversations::settings(&settings.preferences),
             catalog: settings.catalog.clone(),
             recording_model: model.unwrap_or_else(|| RECORDING_MODEL.to_owned()),
-            allowed: Allowed { login, gateway },
+            allowed: Allowed { login, gateway: !setup },
             has_steered: Box::new(move |session| calls.has_steered(session)),
             since: since.map(|text| self.clock.since(&text)).transpose().map_err(Error::Invalid)?,
             zone: self.clock.zone(),

@@ -30,9 +30,9 @@ pub struct Args {
     /// How the calls were paid for; only a key gets keep-alives [default: judged from each transcript]
     #[arg(long, value_parser = ["key", "subscription"])]
     login: Option<String>,
-    /// As under `forgectl run`, which also masks for Claude Code and Codex
+    /// Count only what `setup` gives: no masking in Claude Code and Codex
     #[arg(long)]
-    gateway: bool,
+    setup: bool,
     /// List every conversation and project, not only the dearest
     #[arg(long)]
     all: bool,
@@ -41,7 +41,7 @@ pub struct Args {
     model: Option<String>,
 }
 
-pub async fn run(Args { paths, html, since, login, gateway, all, model }: Args, cx: &Cx) -> Result<ExitCode> {
+pub async fn run(Args { paths, html, since, login, setup, all, model }: Args, cx: &Cx) -> Result<ExitCode> {
     html.as_deref().map(html::check_target).transpose()?;
     let paths = if paths.is_empty() { folders::usual()? } else { paths };
     let paths = paths.iter().map(|path| {
@@ -56,7 +56,7 @@ pub async fn run(Args { paths, html, since, login, gateway, all, model }: Args, 
         model: model.clone(),
         since,
         login,
-        gateway,
+        setup,
         html: html.is_some(),
     };
     let (result, page) = replay(request, cx).await?;

@@ -69,6 +69,8 @@ pub struct Life {
     keep_alives: u32,
     /// The moment before the cache expires is yet to be weighed for a compaction.
     may_compact_idle: bool,
+    /// The last keep-alive found nothing to renew.
+    renewal_missed: bool,
     /// Pauses in a row after which the cache missed in spite of Forge.
     vain_pauses: u32,
     stood_down: Vec<Technique>,
@@ -224,8 +226,10 @@ impl Life {
         // The agent may have come back meanwhile.
         if self.wake_at().is_some_and(|due| due <= call.now) {
             (self.renewed, self.keep_alives) = (call.now.as_secs(), self.keep_alives.saturating_sub(1));
-            if usage.cache_read.as_f64() < SHORTFALL * self.prompt {
-                self.stand_down(Technique::KeepAlive, "one found nothing to renew", out);
+            // Any call may miss, and one that does has written the prompt again.
+            let missed = usage.cache_read.as_f64() < SHORTFALL * self.prompt;
+            if std::mem::replace(&mut self.renewal_missed, missed) && missed {
+                self.stand_down(Technique::KeepAlive, "two in a row found nothing to renew", out);
             } else if usage.output > SILENT_OUTPUT {
                 self.stand_down(Technique::KeepAlive, "one was answered in full", out);
             }

@@ -79,14 +79,17 @@ fn a_user_who_never_comes_back_gets_ever_fewer() {
 }
 
 #[test]
-fn one_that_finds_nothing_or_is_answered_in_full_is_the_last() {
+fn they_end_once_two_in_a_row_find_nothing_or_one_is_answered_in_full() {
     let rewritten = |prompt| Usage { cache_write_short: prompt, ..Usage::default() };
     let answered = |prompt| Usage { cache_read: prompt, output: Tokens(3_000), ..Usage::default() };
-    for billed in [rewritten, answered] {
+    for (billed, times) in [(rewritten as fn(Tokens) -> Usage, 2), (answered, 1)] {
         let mut agent = at_work(with_key());
-        agent.now += 290;
-        assert!(agent.tell(Event::Woken).keep_warm);
-        let actions = agent.tell(Event::KeptWarm(Some(billed(agent.life.usage().cache_read))));
+        for _ in 0..times {
+            agent.now += 290;
+            assert!(agent.tell(Event::Woken).keep_warm);
+            agent.tell(Event::KeptWarm(Some(billed(agent.life.usage().cache_read))));
+        }
+        let actions = agent.log.last().unwrap();
         assert!(actions.notices[0].contains("keep-alives") && actions.wake_at.is_none());
         agent.step(true);
         assert_eq!(agent.wait(DAY), 0);

@@ -30,7 +30,7 @@ pub async fn add(kit: &mut Kit<'_>) -> Result<()> {
     told.notice.iter().for_each(say);
     if told.by_price && kit.agent == Kind::Codex {
         for (key, value) in threshold::settings(&told, request.window_tokens) {
-            codex::set(kit.line, key, &value.into());
+            codex::set(kit.line, key, &value);
         }
     }
     kit.tasks.spawn(stay(stream, Home::from_env()?, AttendRequest { told: Some(told), ..request }));
