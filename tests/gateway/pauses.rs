@@ -89,11 +89,12 @@ fn there_is_none_without_an_api_key_or_where_it_would_be_refused() {
 }
 
 #[test]
-fn they_stop_where_the_provider_refuses_them_or_they_renew_nothing() {
+fn they_stop_where_the_provider_refuses_them_or_answers_them_in_full() {
     let refuses: fn(&Request, &mut Responder) = |_, out| out.error(400, "max_tokens: must be at least 1");
-    let rewrites: fn(&Request, &mut Responder) =
-        |_, out| out.whole(200, "", json!({"usage": {"cache_creation_input_tokens": 12_000}}).to_string());
-    for (answer, expected) in [(refuses, [1, 0, 1, 0]), (rewrites, [1, 1, 1, 0])] {
+    let replies: fn(&Request, &mut Responder) = |_, out| {
+        out.whole(200, "", json!({"usage": {"cache_read_input_tokens": 12_000, "output_tokens": 900}}).to_string())
+    };
+    for answer in [refuses, replies] {
         let rig = rig(move |request, out| {
             answer(request, out);
             true
@@ -102,7 +103,7 @@ fn they_stop_where_the_provider_refuses_them_or_they_renew_nothing() {
             rig.return_at(day * 86_400, &talk::messages(topic, turns), &[KEY]);
             rig.wait_until(day * 86_400 + 3600, &[])
         };
-        assert_eq!([pause(0, "a", 5), pause(1, "a", 6), pause(2, "b", 5), pause(3, "c", 5)], expected);
+        assert_eq!([pause(0, "a", 5), pause(1, "a", 6), pause(2, "b", 5), pause(3, "c", 5)], [1, 0, 1, 0]);
     }
 }
 
