@@ -12,7 +12,9 @@ from .measure import Targets
 
 # What Forge claims, over the true saving.
 LEAST_CLAIM, MOST_CLAIM = 0.80, 1.05
-AGENTS = Path(os.environ.get("FORGE_AGENTS") or Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "forge-agents"))
+AGENTS = Path(
+    os.environ.get("FORGE_AGENTS") or Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "forge-agents")
+)
 
 
 def meter(program: Path, forge: Forge, flags: str, recordings: list[Path], verbose: bool = False) -> Any:

@@ -49,6 +49,7 @@ pub(crate) struct Seen {
     pub own: Option<Usage>,
     pub own_ttl: Ttl,
     pub hidden: f64,
+    pub maskable: f64,
     pub preamble: f64,
     /// How much of that is read even from a cold cache.
     pub shared: f64,
@@ -208,7 +209,7 @@ impl Life {
         let expected = self.is_warm(call.now) && self.opening.0 > 1 && !seen.edited;
         let found = reads(usage.cache_read, self.prompt, self.preamble);
         out.cache_held = expected.then_some(found);
-        self.shared = seen.shared;
+        (self.shared, self.maskable) = (seen.shared, seen.maskable);
         if expected && now > self.at + lifetimes(call.model)[seen.own_ttl as usize] {
             self.vain_pauses = if found { 0 } else { self.vain_pauses + 1 };
             if self.vain_pauses >= PATIENCE {

@@ -15,7 +15,7 @@ const SLACK_TOKENS: f64 = 2048.0;
 /// An agent estimates its newest results, so a prompt can pass its limit by this factor.
 const OVERSHOOT: f64 = 1.1;
 /// Where results are seen, this share of the reading again repeats none of them.
-const UNNOTICED_SHARE: f64 = 0.35;
+const UNNOTICED_SHARE: f64 = 0.5;
 /// The output of a call that only reads something again.
 const REREAD_OUTPUT: Tokens = Tokens(100);
 

@@ -44,6 +44,8 @@ pub struct Life {
     prompt: f64,
     reply: f64,
     hidden: f64,
+    /// What they would take out if that cost no rewrite.
+    maskable: f64,
     /// The tools and the system prompt, and how much of them the user's other sessions keep cached.
     preamble: f64,
     shared: f64,

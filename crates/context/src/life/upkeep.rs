@@ -19,6 +19,8 @@ const LONGEST_UPKEEP: u64 = 4 * 3600;
 const TOOL_STAKE: f64 = 0.25;
 const RETURNING_STAKE: f64 = 0.10;
 const FIRST_STAKE: f64 = 0.01;
+/// An unknown client that has never paused may as well have ended.
+const UNKNOWN_STAKE: f64 = 0.04;
 
 pub(super) struct Upkeep<'a> {
     habits: &'a Habits,
@@ -77,9 +79,13 @@ impl Life {
         let Some(awaits) = self.awaits.filter(|_| self.calls > 1 && self.lifetime > 0) else { return 0 };
         let (upkeep, lapsing) = (self.upkeep(call, habits), self.prompt - self.shared);
         let read = self.prompt * upkeep.rates.read;
-        let rebuild = (upkeep.rates.write(self.ttl) - upkeep.rates.read) * lapsing;
+        let write = upkeep.rates.write(self.ttl);
+        // A cold cache brings masks for nothing, and they go on to save about as much again.
+        let rebuild = write * (lapsing - self.maskable) - upkeep.rates.read * lapsing;
+        let rebuild = (rebuild - write * self.maskable).max(rebuild / 2.0);
         let stake = match awaits {
-            Awaited::Tool => TOOL_STAKE,
+            Awaited::Tool if self.has_returned || call.abilities.agent != Agent::Other => TOOL_STAKE,
+            Awaited::Tool => UNKNOWN_STAKE,
             Awaited::User if self.has_returned => RETURNING_STAKE,
             Awaited::User => FIRST_STAKE,
         };

@@ -32,6 +32,7 @@ impl Draft<'_> {
         if batches.is_empty() {
             return self.reasons.push(format!("No result older than {window} turns is left to mask."));
         }
+        self.maskable = batches.iter().map(|batch| self.freed(&batch.masks)).fold(0.0, f64::max);
         // Reading what the agent is using takes a pass over the history, so it waits until a batch looks worth it.
         let mut verdict = self.judge(&batches, pressure);
         if verdict.chosen.is_some() && pressure.spares() {
@@ -40,6 +41,7 @@ impl Draft<'_> {
         }
         self.reasons.push(verdict.reason);
         if let Some(batch) = verdict.chosen.map(|index| batches.swap_remove(index)) {
+            self.maskable = 0.0;
             self.set_masks(&batch.masks);
             self.state.swept =
                 standings.iter().rposition(|standing| *standing == Standing::Old).map_or(0, |last| last + 1);

@@ -84,6 +84,7 @@ impl Draft<'_> {
             seen: Seen {
                 own_ttl: self.own_ttl(),
                 turns: conversation.turns(),
+                maskable: self.maskable,
                 lifetime: if self.uncached() { 0 } else { self.state.cache.lifetime() },
                 edited,
                 asks_for_summary: self.compacting(),

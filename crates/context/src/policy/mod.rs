@@ -50,6 +50,8 @@ struct Draft<'a> {
     repeated: bool,
     /// The first block that this call shows differently from the last.
     first_edit: Option<usize>,
+    /// What a batch that has to wait would free.
+    maskable: f64,
     changes: Vec<Change>,
     reasons: Vec<String>,
 }
@@ -121,6 +123,7 @@ impl<'a> Draft<'a> {
             held: 0,
             repeated,
             first_edit: None,
+            maskable: 0.0,
             changes: Vec::new(),
             reasons: Vec::new(),
             state,

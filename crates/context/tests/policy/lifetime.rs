@@ -1,6 +1,6 @@
 //! What a life's keep-alives and lifetime do to the requests.
 
-use forge_context::{Event, Login};
+use forge_context::{Agent, Event, Login};
 use forge_models::{Tokens, Usage, Usd};
 use forge_wire::{Format, Request, Ttl};
 use serde_json::json;
@@ -32,6 +32,7 @@ fn pausing(session: &mut Session, script: &Script) -> Vec<Sent> {
 #[test]
 fn after_a_keep_alive_the_cache_is_known_to_be_warm_and_that_is_the_saving() {
     let (mut session, script) = (paying(Login::Key, BINDING), Script::reading(6));
+    session.abilities.agent = Agent::ClaudeCode;
     session.play(&script.upto(5));
     session.now += 290;
     assert!(session.tell(Event::Woken).keep_warm);
