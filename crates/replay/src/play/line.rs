@@ -15,6 +15,9 @@ use super::{
 };
 use crate::transcript::{Call, Item, Tree};
 
+/// The most that the notes after a compaction take.
+const NOTES: Tokens = Tokens(3_300);
+
 type Context<'a> = forge_context::Call<'a>;
 
 /// What one recorded call would have been through Forge.
@@ -148,7 +151,7 @@ impl Line {
         outcome.compacted = std::mem::take(&mut self.is_summarised) && step == Step::Extends;
         let mut before = self.history.last().map(|last| (last.state.clone(), last.masks.clone()));
         if outcome.compacted {
-            self.history.summarise(sizes.afresh + sizes.reread);
+            self.history.summarise(sizes.afresh + NOTES + sizes.reread);
             self.history.mark(&usage, model);
             before = None;
         }
