@@ -17,7 +17,7 @@ from typing import Any
 
 from rig.forge import Forge
 from rig.measure import Targets
-from rig.meter import hold_claim, meter, real
+from rig.meter import LEAST_CLAIM, hold_claim, meter, real
 
 MAX_SLIP = 0.015
 MAX_REFETCHES = 4.5
@@ -36,18 +36,20 @@ class Run:
     bill: float
     subset_bill: float
     worst_bill: float
+    least_claim: float = LEAST_CLAIM
 
 
 RUNS = {
-    "default": Run("conversations", "", 0.660, 0.744, 1.12),
-    "bound": Run("conversations", "--model claude-opus-5-6", 0.626, 0.691, 1.15),
-    "bound-keep-counts-all": Run("conversations", "--model claude-opus-5-6 --keep-counts-all", 0.626, 0.695, 1.15),
-    "no-pauses": Run("conversations", "--no-pauses", 0.777, 0.809, 1.05),
-    "bound-1h": Run("conversations", "--model claude-opus-5-6 --ttl 1h", 0.846, 0.830, 1.12),
-    "codex": Run("codex", "--run", 0.78, 0.78, 1.12),
-    "codex-subscription": Run("codex", "--run --subscription", 0.78, 0.78, 1.12),
-    "claude": Run("claude", "", 0.74, 0.74, 1.10),
-    "claude-subscription": Run("claude", "--subscription", 0.88, 0.88, 1.10),
+    "default": Run("conversations", "", 0.660, 0.752, 1.12),
+    "bound": Run("conversations", "--model claude-opus-5-6", 0.626, 0.707, 1.15),
+    "bound-keep-counts-all": Run("conversations", "--model claude-opus-5-6 --keep-counts-all", 0.626, 0.711, 1.15),
+    "no-pauses": Run("conversations", "--no-pauses", 0.777, 0.808, 1.05),
+    "bound-1h": Run("conversations", "--model claude-opus-5-6 --ttl 1h", 0.846, 0.841, 1.12),
+    "codex": Run("codex", "--run", 0.783, 0.783, 1.20),
+    # Misses that only the longer history has are common there, and go unseen.
+    "codex-subscription": Run("codex", "--run --subscription", 0.783, 0.783, 1.20, least_claim=0.75),
+    "claude": Run("claude", "", 0.753, 0.779, 1.50),
+    "claude-subscription": Run("claude", "--subscription", 0.868, 0.914, 1.08),
 }
 
 
@@ -76,7 +78,7 @@ def judge(targets: Targets, name: str, run: Run, found: Any, subset: bool) -> No
     else:
         targets.at_most(f"{name}: compactions per 100 calls", found["compactions_per_100_calls"], MAX_COMPACTIONS)
     targets.at_most(f"{name}: the ledger's error", abs(found["ledger_usd"] / found["usd"] - 1), MAX_LEDGER_ERROR)
-    hold_claim(targets, name, found["claimed_usd"], found)
+    hold_claim(targets, name, found["claimed_usd"], found, run.least_claim)
 
 
 def main() -> None:

@@ -4,7 +4,7 @@ use forge_models::{Price, Tokens, Usage, Usd};
 use forge_wire::Ttl;
 
 use super::{
-    Actions, Baseline, Fetched, Habits, Life, Phase, Steering, Terms,
+    Actions, Agent, Baseline, Fetched, Habits, Life, Phase, Steering, Terms,
     baseline::{cached, reads},
     habits::Awaited,
 };
@@ -13,6 +13,8 @@ use crate::{Call, Levers, Settled, Technique, cache::lifetimes, surprises::PATIE
 /// A history was replaced if it has lost this share of its size, and at least this many tokens.
 const LOST_SHARE: f64 = 0.25;
 const LOST_TOKENS: f64 = 10_000.0;
+/// The words that ask for a summary, which the history would not have held. Codex has the provider add its own.
+const ASKING_TOKENS: f64 = 2_500.0;
 /// An agent counts its last results too, so it reaches a threshold with a prompt that is this share of it.
 const THRESHOLD_SHARE: f64 = 0.8;
 /// A history's first calls read more than the rest. After a compaction, that is this share of the reading again.
@@ -81,7 +83,8 @@ impl Life {
         let plain = if is_summary {
             habits.summary.add(usage.output.as_f64());
             let extra = self.is_extra(call);
-            let added = (usage.prompt().as_f64() + seen.hidden - self.prompt - self.hidden).max(self.reply);
+            let asking = if call.abilities.agent == Agent::Codex { 0.0 } else { ASKING_TOKENS };
+            let added = (usage.prompt().as_f64() + seen.hidden - self.prompt - self.hidden - asking).max(self.reply);
             let missed = !call.abilities.summarises_apart && !reads(usage.cache_read, self.prompt, self.preamble);
             (self.phase, self.keep_alives) = (Phase::Summarised { extra, added, missed }, 0);
             if extra {
