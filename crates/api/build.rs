@@ -34,6 +34,7 @@ fn main() -> Result<(), Box<dyn Error>> {
         ])
         .fold(tonic_prost_build::configure(), readable)
         .type_attribute(".", "#[derive(serde::Serialize)]")
+        .field_attribute("document", "#[serde(skip)]")
         .btree_map(".")
         .build_transport(false)
         .compile_fds(descriptors)?;

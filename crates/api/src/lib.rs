@@ -1,9 +1,10 @@
 //! Forge's gRPC API: the generated types in [`v1`], where a user's daemon lives ([`Home`]), and how to reach it
-//! ([`connect`], and a [`Loan`] of a port).
+//! ([`connect`], and a [`Loan`] of a port). [`view`] is what its replies say to people.
 
 mod connect;
 mod home;
 mod port;
+pub mod view;
 
 pub use connect::{ConnectError, READY, connect, connect_if_running, daemon_program, is_stuck, stop};
 pub use home::{Home, HomeError, Instance};
