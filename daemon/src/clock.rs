@@ -1,6 +1,5 @@
-//! The one place that reads the date. A [`Clock`] is handed to whatever needs it.
+//! The one place that reads the date.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::SystemTime;
 
@@ -8,53 +7,47 @@ use jiff::civil::{Date, DateTime};
 use jiff::tz::TimeZone;
 use jiff::{Span, Timestamp, ZonedDateTime};
 
-#[derive(Clone, Debug, Default)]
-pub struct Clock {
-    next_id: Arc<AtomicU64>,
+pub fn now() -> Timestamp {
+    Timestamp::now()
 }
 
-impl Clock {
-    pub fn now(&self) -> Timestamp {
-        Timestamp::now()
-    }
+/// As files are stamped.
+pub fn file_time() -> SystemTime {
+    SystemTime::now()
+}
 
-    /// As files are stamped.
-    pub fn file_time(&self) -> SystemTime {
-        SystemTime::now()
-    }
+pub fn zone() -> TimeZone {
+    TimeZone::system()
+}
 
-    pub fn zone(&self) -> TimeZone {
-        TimeZone::system()
-    }
+pub fn day_of(at: Timestamp) -> Date {
+    zone().to_datetime(at).date()
+}
 
-    pub fn day_of(&self, at: Timestamp) -> Date {
-        self.zone().to_datetime(at).date()
-    }
+pub fn today() -> Date {
+    day_of(now())
+}
 
-    pub fn today(&self) -> Date {
-        self.day_of(self.now())
-    }
+/// The moment that a user's `--since` names. The error says what it takes.
+pub fn since(text: &str) -> Result<Timestamp, String> {
+    moment(&text.trim().to_lowercase(), &now().to_zoned_datetime(zone())).ok_or_else(|| {
+        format!("cannot read {text:?} as a time; use today, yesterday, a date such as 2026-03-02, or 12h, 7d, 2w")
+    })
+}
 
-    /// The moment that a user's `--since` names. The error says what it takes.
-    pub fn since(&self, text: &str) -> Result<Timestamp, String> {
-        moment(&text.trim().to_lowercase(), &self.now().to_zoned_datetime(self.zone())).ok_or_else(|| {
-            format!("cannot read {text:?} as a time; use today, yesterday, a date such as 2026-03-02, or 12h, 7d, 2w")
-        })
-    }
+/// The first day that `--since` names. Seven days are today and the six before it.
+pub fn first_day(text: &str) -> Result<Date, String> {
+    let day = day_of(since(text)?);
+    let is_days = |span: Span| span.get_hours() == 0 && span.get_minutes() == 0 && span.get_seconds() == 0;
+    let counts_days = day < today() && text.trim().to_lowercase().parse().is_ok_and(is_days);
+    Ok(day.tomorrow().ok().filter(|_| counts_days).unwrap_or(day))
+}
 
-    /// The first day that `--since` names. Seven days are today and the six before it.
-    pub fn first_day(&self, text: &str) -> Result<Date, String> {
-        let day = self.day_of(self.since(text)?);
-        let is_days = |span: Span| span.get_hours() == 0 && span.get_minutes() == 0 && span.get_seconds() == 0;
-        let counts_days = day < self.today() && text.trim().to_lowercase().parse().is_ok_and(is_days);
-        Ok(day.tomorrow().ok().filter(|_| counts_days).unwrap_or(day))
-    }
-
-    /// An id for a run, a call or an entry: the time in microseconds, made unique. Later ids sort later.
-    pub fn new_id(&self) -> String {
-        self.next_id.fetch_max(self.now().as_microsecond().unsigned_abs(), Ordering::Relaxed);
-        format!("{:013x}", self.next_id.fetch_add(1, Ordering::Relaxed))
-    }
+/// An id for a run, a call or an entry: the time in microseconds, made unique. Later ids sort later.
+pub fn new_id() -> String {
+    static NEXT: AtomicU64 = AtomicU64::new(0);
+    NEXT.fetch_max(now().as_microsecond().unsigned_abs(), Ordering::Relaxed);
+    format!("{:013x}", NEXT.fetch_add(1, Ordering::Relaxed))
 }
 
 fn moment(text: &str, now: &ZonedDateTime) -> Option<Timestamp> {

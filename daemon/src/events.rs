@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use parking_lot::Mutex;
 use tokio::sync::broadcast;
 
-use crate::clock::Clock;
+use crate::clock;
 
 /// How far a watcher may fall behind before it misses events.
 const BACKLOG: usize = 256;
@@ -50,21 +50,17 @@ pub struct Event {
 }
 
 /// One project's events.
+#[derive(Default)]
 pub struct Events {
-    clock: Clock,
     /// Its backlog takes memory, so there is none until someone watches.
     sender: OnceLock<broadcast::Sender<Event>>,
     notices: Mutex<VecDeque<String>>,
 }
 
 impl Events {
-    pub fn new(clock: &Clock) -> Self {
-        Self { clock: clock.clone(), sender: OnceLock::new(), notices: Mutex::default() }
-    }
-
     pub fn send(&self, kind: Kind, message: String) {
         tracing::info!(?kind, ?message);
-        let _ = self.sender.get().map(|sender| sender.send(Event { time: self.clock.now(), kind, message }));
+        let _ = self.sender.get().map(|sender| sender.send(Event { time: clock::now(), kind, message }));
     }
 
     /// Says it once, and keeps it for `status`.

@@ -9,7 +9,6 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use crate::calls::{Calls, Harnesses};
-use crate::clock::Clock;
 use crate::conversations::Conversations;
 use crate::gateway::Gateway;
 use crate::plugins::Plugins;
@@ -24,7 +23,6 @@ use crate::web::{Dashboard, Sources};
 
 pub struct Forge {
     pub home: Home,
-    pub clock: Clock,
     pub store: Arc<Store>,
     pub scheduler: Arc<Scheduler>,
     pub price_file: PriceFile,
@@ -50,22 +48,21 @@ pub struct Forge {
 
 impl Forge {
     pub fn open(home: Home) -> io::Result<Arc<Self>> {
-        let (clock, shutdown, tasks) = (Clock::default(), CancellationToken::new(), TaskTracker::new());
+        let (shutdown, tasks) = (CancellationToken::new(), TaskTracker::new());
         let store = Arc::new(Store::open(home.data_dir().join("store"))?);
         let (scheduler, sessions) = (Arc::default(), Arc::default());
         let price_file = PriceFile::open(&home);
-        let projects = Arc::new(Projects::new(&home, &store, &clock, &price_file.prices));
-        let conversations = Arc::new(Conversations::new(&home, &store, &clock, &scheduler));
-        let calls = Arc::new(Calls::new(&home, &store, &clock, &scheduler, &conversations, &projects.ledgers));
-        let transcripts = Arc::new(Transcripts::new(&store, &clock, &projects, &sessions, &calls, &shutdown));
-        let gateway = Arc::new(Gateway::new(&home, &clock, &projects, &sessions, &calls, &shutdown, &tasks));
-        let sources = Sources::new(&home, &clock, &store, &projects, &calls, &conversations, &gateway);
+        let projects = Arc::new(Projects::new(&home, &store, &price_file.prices));
+        let conversations = Arc::new(Conversations::new(&home, &store, &scheduler));
+        let calls = Arc::new(Calls::new(&home, &store, &scheduler, &conversations, &projects.ledgers));
+        let transcripts = Arc::new(Transcripts::new(&store, &projects, &sessions, &calls, &shutdown));
+        let gateway = Arc::new(Gateway::new(&home, &projects, &sessions, &calls, &shutdown, &tasks));
+        let sources = Sources::new(&home, &store, &projects, &calls, &conversations, &gateway);
         let dashboard = Dashboard::new(home.data_dir().join("dashboard"), sources, &shutdown, &tasks);
-        let plugins = Plugins::new(&store, &clock);
-        let syncer = Arc::new(Syncer::new(&home, &store, &clock, &projects));
+        let plugins = Plugins::new(&store);
+        let syncer = Arc::new(Syncer::new(&home, &store, &projects));
         Ok(Arc::new(Self {
             home,
-            clock,
             store,
             scheduler,
             price_file,
@@ -89,7 +86,7 @@ impl Forge {
 
     /// Starts all that runs beside the API.
     pub fn start(&self) {
-        let timers = Arc::clone(&self.scheduler).run(self.clock.clone());
+        let timers = Arc::clone(&self.scheduler).run();
         tokio::spawn(self.shutdown.clone().run_until_cancelled_owned(timers));
         self.syncer.start(&self.shutdown, &self.tasks);
         self.projects.start_watching(self.shutdown.clone());

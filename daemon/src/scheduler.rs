@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
-use crate::clock::Clock;
+use crate::clock;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Timeline {
@@ -59,9 +59,9 @@ impl Scheduler {
     }
 
     /// Runs the real timers, for ever.
-    pub async fn run(self: Arc<Self>, clock: Clock) {
+    pub async fn run(self: Arc<Self>) {
         loop {
-            let now = clock.now();
+            let now = clock::now();
             match self.take_due(&Timeline::Real, now) {
                 Ok(timer) => drop(tokio::spawn((timer.task)(now))),
                 Err(Some(next)) => {
@@ -104,7 +104,7 @@ mod tests {
         scheduler.advance(&own, at(60)).await;
         assert_eq!([seen.try_recv().unwrap(), seen.try_recv().unwrap()], [("a", at(10)), ("b", at(20))]);
 
-        tokio::spawn(scheduler.run(Clock::default()));
+        tokio::spawn(scheduler.run());
         let (name, now) = seen.recv().await.unwrap();
         assert!(name == "real" && now > at(1), "a late timer is told that it is late");
         assert!(seen.try_recv().is_err());

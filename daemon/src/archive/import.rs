@@ -12,6 +12,7 @@ use parking_lot::Mutex;
 
 use super::document::{self, Record};
 use super::twins::Twins;
+use crate::clock;
 use crate::error::Error;
 use crate::ledger::{Entry, Ledger, State, UnitRecord};
 use crate::projects::{Projects, Records};
@@ -155,7 +156,7 @@ impl Merger {
             Record::RecentRuns(runs) if state.recent_runs.is_empty() => {
                 for run in runs.into_iter().filter(|run| run.outcome.is_some()) {
                     state.recent_runs.push_back(run.id.clone());
-                    state.save_run(batch, run, ledger.clock.now());
+                    state.save_run(batch, run, clock::now());
                 }
                 batch.put(ledger.keys.recent_runs(), &state.recent_runs);
             }
@@ -175,7 +176,7 @@ impl Merger {
                 }) {
                     self.reply.skipped += 1;
                 } else {
-                    let written_off = entry.written_off || state.account.was_reset_since(entry.at, ledger.clock.now());
+                    let written_off = entry.written_off || state.account.was_reset_since(entry.at, clock::now());
                     self.entries.push((id, old, Entry { written_off, sum: entry.sum.bounded(), ..*entry }));
                     self.reply.entries += 1;
                 }

@@ -14,11 +14,11 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use super::{Calls, Flight, charge};
-use crate::clock::Clock;
+use crate::clock;
 use crate::ledger::{Charge, Origin};
 use crate::projects::Project;
 use crate::scheduler::Timeline;
-use crate::store::{Batch, Commit, Key, Store, StoreError, Table};
+use crate::store::{Batch, Commit, Key, Store, Table};
 
 /// How long a reservation is kept after the last poll.
 const PATIENCE: Duration = Duration::from_secs(600);
@@ -44,12 +44,8 @@ struct Owed {
 }
 
 impl Background {
-    pub fn new(store: &Arc<Store>, clock: &Clock) -> Self {
-        Self { waiting: Mutex::default(), owed: Table::new(store, clock, "background", IN_MEMORY, STORED) }
-    }
-
-    pub fn sweep(&self) -> Result<(), StoreError> {
-        self.owed.sweep(MEMORY)
+    pub fn new(store: &Arc<Store>) -> Self {
+        Self { waiting: Mutex::default(), owed: Table::new(store, "background", IN_MEMORY, STORED).expiring(MEMORY) }
     }
 }
 
@@ -105,7 +101,7 @@ impl Calls {
 
     fn wait_for_poll(self: &Arc<Self>, project: &Project, id: &str) {
         let (calls, key) = (Arc::clone(self), self.background.owed.key([project.key(), id]));
-        self.scheduler.set(timer(project, id), Timeline::Real, self.clock.now() + PATIENCE, |_| async move {
+        self.scheduler.set(timer(project, id), Timeline::Real, clock::now() + PATIENCE, |_| async move {
             let _books_its_estimate = calls.background.waiting.lock().remove(&key);
         });
     }

@@ -35,7 +35,7 @@ pub use journal::Journal;
 use parking_lot::Mutex;
 pub use prepare::{Outbound, parse};
 
-use crate::clock::Clock;
+use crate::clock;
 use crate::conversations::{Conversations, Filed};
 use crate::error::{Error, blocking};
 use crate::ledger::{Charge, Ledgers, Once, Reservation, unpriced_warning};
@@ -66,7 +66,6 @@ pub struct Calls {
     background: background::Background,
     expectations: expectations::Expectations,
     store: Arc<Store>,
-    clock: Clock,
 }
 
 /// A call under way. Dropping it frees its reservation, or if it has been sent, books an estimate.
@@ -100,7 +99,6 @@ impl Calls {
     pub fn new(
         home: &Home,
         store: &Arc<Store>,
-        clock: &Clock,
         scheduler: &Arc<Scheduler>,
         conversations: &Arc<Conversations>,
         ledgers: &Arc<Ledgers>,
@@ -110,14 +108,13 @@ impl Calls {
             once: Once::new(ledgers),
             scheduler: Arc::clone(scheduler),
             conversations: Arc::clone(conversations),
-            rejections: Rejections::new(store, clock),
-            keep_readings: Table::new(store, clock, "keep-readings", UPSTREAMS, UPSTREAMS),
-            lives: lives::Lives::new(store, clock),
-            subagents: subagent::Subagents::new(store, clock),
-            background: background::Background::new(store, clock),
+            rejections: Rejections::new(store),
+            keep_readings: Table::new(store, "keep-readings", UPSTREAMS, UPSTREAMS),
+            lives: lives::Lives::new(store),
+            subagents: subagent::Subagents::new(store),
+            background: background::Background::new(store),
             expectations: expectations::Expectations::default(),
             store: Arc::clone(store),
-            clock: clock.clone(),
         }
     }
 
@@ -126,8 +123,8 @@ impl Calls {
         if let Some(id) = session.agent_id.as_deref().filter(|_| call.lane != Lane::Transcript) {
             self.once.meters(id);
         }
-        (call.id, call.project) = (self.clock.new_id(), project.key().to_owned());
-        call.time = call.hints.time.unwrap_or_else(|| self.clock.now());
+        (call.id, call.project) = (clock::new_id(), project.key().to_owned());
+        call.time = call.hints.time.unwrap_or_else(|| clock::now());
         call.origin.session = session.booked_as().to_owned();
         call.origin.branch = call.origin.branch.or_else(|| project.branch());
         call.agent_session.clone_from(&session.agent_id);
@@ -156,20 +153,15 @@ impl Calls {
 
     /// Drops what has expired of what calls have taught, now and at intervals.
     pub fn sweep_after(self: Arc<Self>, delay: Duration) {
-        let (scheduler, due) = (Arc::clone(&self.scheduler), self.clock.now() + delay);
+        let (scheduler, due) = (Arc::clone(&self.scheduler), clock::now() + delay);
         scheduler.set("sweep calls".into(), Timeline::Real, due, |_| async {
             Arc::clone(&self).sweep_after(SWEEP_INTERVAL);
             let _ = blocking(move || {
-                let oldest = self.conversations.limits().and_then(|it| self.clock.now().checked_sub(it.max_age).ok());
+                let oldest = self.conversations.limits().and_then(|it| clock::now().checked_sub(it.max_age).ok());
                 if let Some(Err(error)) = oldest.map(|oldest| self.journal.expire(oldest)) {
                     tracing::warn!("cannot clear out old calls: {error}");
                 }
-                Ok(self
-                    .subagents
-                    .sweep()
-                    .and(self.rejections.sweep())
-                    .and(self.lives.sweep())
-                    .and(self.background.sweep())?)
+                Ok(self.store.sweep()?)
             })
             .await;
         });

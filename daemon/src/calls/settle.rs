@@ -9,6 +9,7 @@ use jiff::Timestamp;
 
 use super::call::Outcome;
 use super::{Attempt, Call, Flight, Lane, charge};
+use crate::clock;
 use crate::conversations::Filed;
 use crate::ledger::Charge;
 use crate::store::{Batch, Commit};
@@ -44,7 +45,7 @@ impl Flight {
         let Call { lane, endpoint, origin, hints, project, agent_session, time, mut suspects, .. } =
             mem::take(&mut self.call);
         suspects.push(without);
-        let id = self.calls.clock.new_id();
+        let id = clock::new_id();
         self.call =
             Call { lane, endpoint, origin, hints, id, project, agent_session, time, suspects, ..Call::default() };
     }

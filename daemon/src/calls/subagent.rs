@@ -9,12 +9,11 @@ use forge_routing::Choice;
 use forge_wire::{Kind, Request};
 
 use super::{Flight, Lane};
-use crate::clock::Clock;
 use crate::learning::Steering;
 use crate::projects::{Project, Settings};
 use crate::runs::turns::{self, Taker};
 use crate::runs::{self, Ask};
-use crate::store::{Batch, Key, Store, StoreError, Table};
+use crate::store::{Batch, Key, Store, Table};
 
 const IN_MEMORY: usize = 512;
 const STORED: usize = 5000;
@@ -25,12 +24,8 @@ const MEMORY: Duration = Duration::from_secs(7 * 86_400);
 pub struct Subagents(Table<Option<String>>);
 
 impl Subagents {
-    pub fn new(store: &Arc<Store>, clock: &Clock) -> Self {
-        Self(Table::new(store, clock, "subagent", IN_MEMORY, STORED))
-    }
-
-    pub fn sweep(&self) -> Result<(), StoreError> {
-        self.0.sweep(MEMORY)
+    pub fn new(store: &Arc<Store>) -> Self {
+        Self(Table::new(store, "subagent", IN_MEMORY, STORED).expiring(MEMORY))
     }
 }
 
@@ -65,9 +60,7 @@ impl Flight {
                 drop(store.commit(batch));
             }
         } else if store.commit(batch).await.is_err() {
-            let mut batch = Batch::default();
-            table.put(&mut batch, key, None);
-            drop(store.commit(batch));
+            drop(table.save(key, None));
             return None;
         }
         chosen

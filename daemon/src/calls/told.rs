@@ -4,6 +4,7 @@ use forge_models::{Extras, Usd};
 use forge_wire::response::Report;
 
 use super::{Call, Calls, Flight, Lane};
+use crate::clock;
 use crate::ledger::{Charge, Telling};
 use crate::store::Batch;
 
@@ -14,7 +15,7 @@ impl Flight {
         let Some(usage) = report.usage.filter(|_| call.lane != Lane::Own && !call.hints.keep_alive) else { return };
         let telling = || Telling {
             call: call.id.clone(),
-            at: self.calls.clock.now(),
+            at: clock::now(),
             sessions: call.agent_session.iter().chain(&call.hints.subagent).cloned().collect(),
             distinctive: report.id.as_deref().and_then(forge_replay::distinctive),
             prompt: usage.prompt(),

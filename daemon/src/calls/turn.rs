@@ -5,6 +5,7 @@ use forge_routing::{Choice, Rating, SessionId};
 use forge_wire::{Block, Kind, Request, Role};
 
 use super::{Flight, Lane};
+use crate::clock;
 use crate::learning::{Cached, Turn};
 use crate::ledger::Charge;
 use crate::runs::saving;
@@ -110,7 +111,7 @@ impl Flight {
     pub(super) fn book_turn(&self, total: &Charge, model: &Model, calls_tool: bool, batch: &mut Batch) -> Usd {
         let (call, learning) = (&self.call, &self.project.learning);
         // A transcript may be read long after it was written.
-        let now = if call.lane == Lane::Transcript { call.time } else { self.calls.clock.now() };
+        let now = if call.lane == Lane::Transcript { call.time } else { clock::now() };
         let Some(unit) = &call.origin.unit else { return Usd::ZERO };
         let is_work = !call.hints.aside && !call.hints.keep_alive && (call.is_main || call.hints.subagent.is_some());
         let cost = total.cost.unwrap_or_default();

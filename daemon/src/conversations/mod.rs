@@ -28,7 +28,6 @@ pub use states::{Filed, States};
 use tokio::sync::Semaphore;
 use tokio::task::JoinError;
 
-use crate::clock::Clock;
 use crate::error::Error;
 use crate::projects::Project;
 use crate::scheduler::Scheduler;
@@ -48,23 +47,21 @@ pub struct Conversations {
     upkeep: upkeep::Upkeep,
     config_dir: PathBuf,
     store: Arc<Store>,
-    clock: Clock,
     scheduler: Arc<Scheduler>,
 }
 
 impl Conversations {
-    pub fn new(home: &Home, store: &Arc<Store>, clock: &Clock, scheduler: &Arc<Scheduler>) -> Self {
+    pub fn new(home: &Home, store: &Arc<Store>, scheduler: &Arc<Scheduler>) -> Self {
         Self {
             analyzer: Analyzer::default(),
-            results: Results::new(home.data_dir().join("results"), home.data_dir().join("conversations"), clock),
-            states: States::new(store, clock),
-            preambles: Preambles::new(store, clock),
+            results: Results::new(home.data_dir().join("results"), home.data_dir().join("conversations")),
+            states: States::new(store),
+            preambles: Preambles::new(store),
             memory: memory::Memory::new(home.data_dir().join("conversations")),
             slow_lanes: Semaphore::new(SLOW_LANES),
             upkeep: upkeep::Upkeep::default(),
             config_dir: home.config_dir().to_owned(),
             store: Arc::clone(store),
-            clock: clock.clone(),
             scheduler: Arc::clone(scheduler),
         }
     }

@@ -12,7 +12,7 @@ use jiff::civil::Date;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
-use crate::clock::Clock;
+use crate::clock;
 use crate::store::{Batch, Row, Store, StoreError, Table};
 
 const WEEK_DAYS: i32 = 7;
@@ -54,17 +54,15 @@ pub struct Preambles {
     parts: Table<Vec<(Source, Tokens)>>,
     booking: Mutex<()>,
     store: Arc<Store>,
-    clock: Clock,
 }
 
 impl Preambles {
-    pub fn new(store: &Arc<Store>, clock: &Clock) -> Self {
+    pub fn new(store: &Arc<Store>) -> Self {
         Self {
-            spends: Table::new(store, clock, "preamble-spend", ROWS_IN_MEMORY, STORED_ROWS),
-            parts: Table::new(store, clock, "preamble-parts", 1, STORED_ROWS),
+            spends: Table::new(store, "preamble-spend", ROWS_IN_MEMORY, STORED_ROWS).expiring(KEPT),
+            parts: Table::new(store, "preamble-parts", 1, STORED_ROWS).expiring(KEPT),
             booking: Mutex::default(),
             store: Arc::clone(store),
-            clock: clock.clone(),
         }
     }
 
@@ -76,7 +74,7 @@ impl Preambles {
         let sized = || preamble.iter().map(|part| (&part.source, part.tokens.times(model.token_ratio)));
         let mut hasher = DefaultHasher::new();
         sized().for_each(|(source, tokens)| (source, tokens.0).hash(&mut hasher));
-        let (day, hash) = (self.clock.today(), format!("{:016x}", hasher.finish()));
+        let (day, hash) = (clock::today(), format!("{:016x}", hasher.finish()));
         let key = self.spends.key([project, &day.to_string(), &hash]);
         let cost = model.price.map(|price| cost_of_first(sized().map(|(_, tokens)| tokens).sum(), &price, usage));
 
@@ -94,7 +92,7 @@ impl Preambles {
     /// It blocks.
     pub fn week(&self, project: &str) -> Result<Week, StoreError> {
         let mut rows = self.store.scan::<Row<Spend>>(&self.spends.key([project])).collect::<Result<Vec<_>, _>>()?;
-        let (before, mut week) = (self.clock.today().saturating_sub(WEEK_DAYS.days()), Week::default());
+        let (before, mut week) = (clock::today().saturating_sub(WEEK_DAYS.days()), Week::default());
         rows.sort_by_key(|(_, row)| row.written);
         for (key, Row { value: spend, .. }) in rows.into_iter().filter(|(_, row)| row.value.day > before) {
             let Some(parts) = self.parts.get(&self.parts.key([key.last_part()])) else { continue };
@@ -107,10 +105,6 @@ impl Preambles {
             }
         }
         Ok(week)
-    }
-
-    pub fn sweep(&self) -> Result<(), StoreError> {
-        self.spends.sweep(KEPT).and(self.parts.sweep(KEPT))
     }
 }
 

@@ -10,7 +10,6 @@ use std::time::{Duration, Instant};
 use forge_context::State;
 use serde::{Deserialize, Serialize};
 
-use crate::clock::Clock;
 use crate::store::{Batch, Key, Row, Store, StoreError, Table};
 
 const SNAPSHOTS_IN_MEMORY: usize = 512;
@@ -88,9 +87,9 @@ pub struct States {
 }
 
 impl States {
-    pub fn new(store: &Arc<Store>, clock: &Clock) -> Self {
+    pub fn new(store: &Arc<Store>) -> Self {
         Self {
-            table: Table::new(store, clock, "conversation", SNAPSHOTS_IN_MEMORY, STORED_SNAPSHOTS),
+            table: Table::new(store, "conversation", SNAPSHOTS_IN_MEMORY, STORED_SNAPSHOTS),
             added: AtomicUsize::new(0),
         }
     }

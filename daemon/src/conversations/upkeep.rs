@@ -8,6 +8,7 @@ use forge_config::{Layer, StoredResults};
 use parking_lot::Mutex;
 
 use super::Conversations;
+use crate::clock;
 use crate::error::{Error, blocking};
 use crate::scheduler::Timeline;
 use crate::store::Titles;
@@ -42,7 +43,7 @@ impl Conversations {
                 tracing::warn!("cannot clear out old results: {error}");
             }
             let again = move |_| async move { next.sweep_soon(None) };
-            this.scheduler.set("sweep".into(), Timeline::Real, this.clock.now() + INTERVAL, again);
+            this.scheduler.set("sweep".into(), Timeline::Real, clock::now() + INTERVAL, again);
             tokio::time::sleep(PAUSE).await;
         });
     }
@@ -57,11 +58,10 @@ impl Conversations {
     fn sweep(&self) -> Result<(), Error> {
         self.memory.sweep();
         let Some(limits) = self.limits() else { return Ok(()) };
-        let swept = self.results.sweep(limits, self.clock.file_time());
+        let swept = self.results.sweep(limits, clock::file_time());
         Titles::sweep(&self.store, limits.max_age).and(swept).map_err(Error::unmet)?;
         if self.store.failure().is_none() {
             self.states.sweep(limits.max_age)?;
-            self.preambles.sweep()?;
         }
         Ok(())
     }

@@ -32,7 +32,7 @@ use tokio_util::task::TaskTracker;
 use urls::{List, Urls};
 
 use crate::calls::Calls;
-use crate::clock::Clock;
+use crate::clock;
 use crate::error::{Error, blocking};
 use crate::projects::Projects;
 use crate::sessions::Sessions;
@@ -50,7 +50,6 @@ pub struct Gateway {
     projects: Arc<Projects>,
     sessions: Arc<Sessions>,
     calls: Arc<Calls>,
-    clock: Clock,
     shutdown: CancellationToken,
     tasks: TaskTracker,
 }
@@ -58,7 +57,6 @@ pub struct Gateway {
 impl Gateway {
     pub fn new(
         home: &Home,
-        clock: &Clock,
         projects: &Arc<Projects>,
         sessions: &Arc<Sessions>,
         calls: &Arc<Calls>,
@@ -73,7 +71,6 @@ impl Gateway {
             projects: Arc::clone(projects),
             sessions: Arc::clone(sessions),
             calls: Arc::clone(calls),
-            clock: clock.clone(),
             shutdown: shutdown.clone(),
             tasks: tasks.clone(),
         }
@@ -118,7 +115,7 @@ impl Gateway {
         let is_used = |token: &String, binding: &Binding| {
             used.contains(token) || launched.iter().any(|launch| launch.dir.starts_with(&binding.root))
         };
-        list.sweep(self.clock.today(), is_used);
+        list.sweep(clock::today(), is_used);
         if list != *before {
             self.save(list).await?;
         }

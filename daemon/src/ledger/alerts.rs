@@ -15,7 +15,7 @@ use tokio::io::AsyncWriteExt;
 
 use super::pool::{Ceiling, Pool, Shares};
 use super::{Holder, Ledger, Ledgers, Standing, State};
-use crate::clock::Clock;
+use crate::clock;
 use crate::events::Kind;
 use crate::store::Batch;
 
@@ -44,7 +44,6 @@ pub struct Alerts {
     /// Held across a booking, so that of two projects only one sees a shared ceiling's threshold pass.
     order: Mutex<()>,
     pool: Arc<Pool>,
-    clock: Clock,
 }
 
 /// The thresholds, in percent, that this share has reached.
@@ -65,7 +64,7 @@ impl Shares {
         let holds = |refusal: &Refusal| {
             (refusal.counted..refusal.counted + refusal.wanted).contains(&standing.counted())
                 && refusal.by == ceiling.name()
-                && refusal.until.is_none_or(|until| self.clock.now() < until)
+                && refusal.until.is_none_or(|until| clock::now() < until)
         };
         let has_refused = self.under(ceiling.project).flat_map(|share| &share.refusals).any(holds);
         Standing {
@@ -168,7 +167,7 @@ impl Ledger {
     /// Sends the alerts that a change to the budget itself sets off.
     pub fn alert_on_change(&self, old: &Budget, new: &Budget) {
         let Ok(state) = self.lock() else { return };
-        let (_in_order, now) = (self.alerts.order.lock(), self.clock.now());
+        let (_in_order, now) = (self.alerts.order.lock(), clock::now());
         for (message, is_shared) in passed(&state.spends(old, None), &state.spends(new, None)) {
             let is_this = |(at, sent): &(Timestamp, String)| *sent == message && now.duration_since(*at) < ONE_RELOAD;
             if !(is_shared && self.alerts.shared.lock().iter().any(is_this)) {
@@ -178,7 +177,7 @@ impl Ledger {
     }
 
     pub(super) fn alert(&self, kind: Kind, message: &str, is_shared: bool) {
-        let Alerts { shared, command, pool, clock, .. } = &*self.alerts;
+        let Alerts { shared, command, pool, .. } = &*self.alerts;
         let audience = match is_shared {
             true => pool.lock().under(None).filter_map(|share| share.events.clone()).collect(),
             false => vec![Arc::clone(&self.events)],
@@ -194,16 +193,16 @@ impl Ledger {
         }
         if is_shared {
             let mut shared = shared.lock();
-            shared.push_front((clock.now(), message.to_owned()));
+            shared.push_front((clock::now(), message.to_owned()));
             shared.truncate(KEPT);
         }
     }
 }
 
 impl Alerts {
-    pub(super) fn new(pool: &Arc<Pool>, clock: &Clock) -> Self {
+    pub(super) fn new(pool: &Arc<Pool>) -> Self {
         let (shared, command, order) = Default::default();
-        Self { shared, command, order, pool: Arc::clone(pool), clock: clock.clone() }
+        Self { shared, command, order, pool: Arc::clone(pool) }
     }
 }
 

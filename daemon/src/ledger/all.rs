@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 
 use super::pool::Pool;
 use super::{Account, Alerts, Count, Entry, Ledger, Quota, Standing, State, marks};
-use crate::clock::Clock;
+use crate::clock;
 use crate::store::{Batch, Keys, Store, StoreError};
 
 const MAX_MARKS: usize = 6;
@@ -19,7 +19,6 @@ pub struct Ledgers {
     pub alerts: Arc<Alerts>,
     pub(super) pool: Arc<Pool>,
     pub(super) store: Arc<Store>,
-    pub(super) clock: Clock,
     /// By the project's folder in its main checkout.
     by_path: Mutex<HashMap<String, Arc<Ledger>>>,
     loading: Mutex<()>,
@@ -27,14 +26,13 @@ pub struct Ledgers {
 }
 
 impl Ledgers {
-    pub fn new(store: &Arc<Store>, clock: &Clock) -> Self {
-        let pool = Arc::new(Pool::new(store, clock));
+    pub fn new(store: &Arc<Store>) -> Self {
+        let pool = Arc::new(Pool::new(store));
         Self {
-            quota: Arc::new(Quota::new(store, clock)),
-            alerts: Arc::new(Alerts::new(&pool, clock)),
+            quota: Arc::new(Quota::new(store)),
+            alerts: Arc::new(Alerts::new(&pool)),
             pool,
             store: Arc::clone(store),
-            clock: clock.clone(),
             by_path: Mutex::default(),
             loading: Mutex::default(),
             is_loaded: AtomicBool::new(false),
@@ -80,7 +78,7 @@ impl Ledgers {
             // A project that has moved away keeps the key of its first path.
             let is_taken = |keys: &Keys| by_path.values().any(|ledger| ledger.keys.project() == keys.project());
             let keys = Some(Keys::of(identity)).filter(|keys| !is_taken(keys));
-            Arc::new(Ledger::new(keys.unwrap_or_else(|| Keys::of(&identity.join(self.clock.new_id()))), &path, self))
+            Arc::new(Ledger::new(keys.unwrap_or_else(|| Keys::of(&identity.join(clock::new_id()))), &path, self))
         });
         by_path.insert(path.into_owned(), Arc::clone(&ledger));
         ledger
@@ -97,7 +95,7 @@ impl Ledgers {
             let is_under =
                 |key: &str| key == ledger.keys.project() || state.account.within.iter().any(|outer| outer == key);
             if project.is_none_or(|project| is_under(project.keys.project())) {
-                state.account.reset(self.clock.now());
+                state.account.reset(clock::now());
                 state.tabs.clear();
                 state.set_count(&mut batch, Count::default());
                 state.save_account(&mut batch);

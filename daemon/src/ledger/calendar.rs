@@ -11,7 +11,7 @@ use jiff::{Timestamp, ToSpan};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
-use crate::clock::Clock;
+use crate::clock;
 use crate::store::{Batch, Key, Keys, Store};
 
 /// A week starts on Monday.
@@ -67,12 +67,11 @@ impl Term {
 pub struct Calendar {
     terms: Mutex<HashMap<Key, Term>>,
     store: Arc<Store>,
-    clock: Clock,
 }
 
 impl Calendar {
-    pub fn new(store: &Arc<Store>, clock: &Clock) -> Self {
-        Self { terms: Mutex::default(), store: Arc::clone(store), clock: clock.clone() }
+    pub fn new(store: &Arc<Store>) -> Self {
+        Self { terms: Mutex::default(), store: Arc::clone(store) }
     }
 
     /// With no zone, each period is in the one that the daemon had when it began. `None` is all time.
@@ -83,8 +82,8 @@ impl Calendar {
         let key = Keys::terms().with(period.as_str()).with(zone.and_then(TimeZone::iana_name).unwrap_or_default());
         let mut terms = self.terms.lock();
         let before = terms.get(&key).map_or_else(|| self.store.get(&key), |term| Ok(Some(term.clone())));
-        let zone = zone.cloned().unwrap_or_else(|| self.clock.zone());
-        let term = Term::after(before.as_ref().ok().and_then(Option::as_ref), period, self.clock.now(), &zone)?;
+        let zone = zone.cloned().unwrap_or_else(|| clock::zone());
+        let term = Term::after(before.as_ref().ok().and_then(Option::as_ref), period, clock::now(), &zone)?;
         // One that was found while the store could not be read must not take the stored one's place.
         if let Ok(before) = before {
             if before.as_ref() != Some(&term) {

@@ -14,7 +14,7 @@ use super::admission::Verdict;
 use super::count::quarter_of;
 use super::pool::Hold;
 use super::{Entry, Label, Ledger, State, Sum};
-use crate::clock::Clock;
+use crate::clock;
 use crate::error::Error;
 use crate::store::{Batch, Commit};
 
@@ -84,14 +84,14 @@ impl Charge {
         }
     }
 
-    pub(super) fn entry(&self, origin: &Origin, clock: &Clock) -> Entry {
-        let at = origin.at.unwrap_or_else(|| clock.now());
+    pub(super) fn entry(&self, origin: &Origin) -> Entry {
+        let at = origin.at.unwrap_or_else(|| clock::now());
         let mut label = Label {
             run: origin.run.clone().unwrap_or_default(),
             agent: origin.agent.clone().unwrap_or_default(),
             branch: origin.branch.clone().unwrap_or_default(),
             subscription: origin.subscription,
-            ..Label::new(clock.day_of(at), &origin.session, &self.model)
+            ..Label::new(clock::day_of(at), &origin.session, &self.model)
         };
         if let Some(unit) = &origin.unit {
             label.set_unit(unit);
@@ -121,7 +121,7 @@ impl Ledger {
         model: Option<&Model>,
         cost: Expected,
     ) -> Result<Option<Reservation>, Error> {
-        let id = self.clock.new_id();
+        let id = clock::new_id();
         match self.lock_to_change() {
             Ok(mut state) => {
                 let hold = Hold {
@@ -145,7 +145,7 @@ impl Ledger {
                 };
                 drop(shares);
                 if let Some(run) = origin.run.as_ref().and_then(|run| state.open_runs.get_mut(run)) {
-                    run.renew(self.clock.now());
+                    run.renew(clock::now());
                     state.publish();
                 }
             }
@@ -169,7 +169,7 @@ impl Ledger {
 
     /// Books a charge that needed no reservation, together with the caller's own writes. It counts at once.
     pub fn book(&self, budget: &Budget, origin: &Origin, charge: &Charge, batch: Batch) -> Commit {
-        self.settle(budget, &self.clock.new_id(), charge.entry(origin, &self.clock), batch)
+        self.settle(budget, &clock::new_id(), charge.entry(origin), batch)
     }
 
     fn settle(&self, budget: &Budget, call: &str, entry: Entry, mut batch: Batch) -> Commit {
@@ -196,10 +196,10 @@ pub fn unpriced_warning(model: &str) -> String {
 impl Reservation {
     /// Queues what to book if the call is never settled, even after a crash. Call it once the provider has accepted.
     pub fn write_ahead(&mut self, estimate: Charge) {
-        let Ledger { state, keys, clock, store, .. } = &*self.ledger;
+        let Ledger { state, keys, store, .. } = &*self.ledger;
         if state.lock().is_some() && store.failure().is_none() {
             let mut batch = Batch::default();
-            batch.put(keys.unsettled_calls().with(&self.id), &estimate.entry(&self.origin, clock));
+            batch.put(keys.unsettled_calls().with(&self.id), &estimate.entry(&self.origin));
             drop(store.commit(batch));
             self.is_written = true;
         }
@@ -221,7 +221,7 @@ impl Reservation {
         if self.is_written {
             batch.delete(self.ledger.keys.unsettled_calls().with(&self.id));
         }
-        self.ledger.settle(&self.budget, &self.id, charge.entry(&self.origin, &self.ledger.clock), batch)
+        self.ledger.settle(&self.budget, &self.id, charge.entry(&self.origin), batch)
     }
 }
 
@@ -242,7 +242,7 @@ impl State {
         if call.sum.is_zero() {
             return;
         }
-        call.written_off = self.account.was_reset_since(call.at, self.clock.now());
+        call.written_off = self.account.was_reset_since(call.at, clock::now());
         if !call.label.run.is_empty() {
             self.post_to_run(batch, &mut call);
         }
@@ -263,7 +263,7 @@ impl State {
             (quarter_of(tab.at), tab.written_off) == (quarter_of(call.at), call.written_off)
         };
         let (id, old) = self.tabs.remove(&call.label).filter(is_its_tab).unzip();
-        let (id, mut new) = (id.unwrap_or_else(|| self.clock.new_id()), call);
+        let (id, mut new) = (id.unwrap_or_else(|| clock::new_id()), call);
         new.resets = Some(self.account.resets);
         if let Some(old) = &old {
             (new.at, new.sum, new.revision) = (old.at, old.sum + new.sum, old.revision + 1);
@@ -287,7 +287,7 @@ impl State {
                 self.rebook(batch, &run.id, Some(&reported), Some(&replaced));
             }
         }
-        let now = self.clock.now();
+        let now = clock::now();
         run.renew(now);
         self.save_run(batch, run, now);
     }

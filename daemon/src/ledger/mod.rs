@@ -54,14 +54,13 @@ pub use standing::{Holder, Standing};
 pub use sum::Sum;
 pub use window::Window;
 
-use crate::clock::Clock;
+use crate::clock;
 use crate::events::Events;
 use crate::store::{Batch, Keys, Store, StoreError};
 
 pub struct Ledger {
     pub keys: Keys,
     pub store: Arc<Store>,
-    pub clock: Clock,
     pub events: Arc<Events>,
     pub quota: Arc<Quota>,
     alerts: Arc<Alerts>,
@@ -74,7 +73,6 @@ pub struct Ledger {
 pub struct State {
     keys: Keys,
     store: Arc<Store>,
-    clock: Clock,
     pool: Arc<Pool>,
     quota: Arc<Quota>,
     pub account: Account,
@@ -100,8 +98,7 @@ impl Ledger {
         Self {
             keys,
             store: Arc::clone(&all.store),
-            clock: all.clock.clone(),
-            events: Arc::new(Events::new(&all.clock)),
+            events: Arc::default(),
             quota: Arc::clone(&all.quota),
             alerts: Arc::clone(&all.alerts),
             pool: Arc::clone(&all.pool),
@@ -148,19 +145,18 @@ impl Ledger {
 
     /// Whether anything from this day on counts against ceilings.
     pub fn has_spent_since(&self, day: Date) -> bool {
-        let first = self.clock.zone().to_timestamp(day.into()).unwrap_or_default();
+        let first = clock::zone().to_timestamp(day.into()).unwrap_or_default();
         let all = Ceiling::new(Holder::User, Limit::default(), Some(self.keys.project()));
         self.pool.lock().counts(&all).iter().any(|count| count.during(&(first..Timestamp::MAX)).next().is_some())
     }
 
     fn load(&self) -> Result<State, StoreError> {
         let (store, keys) = (&self.store, &self.keys);
-        let new = || Account { path: self.path(), first_seen: self.clock.now(), ..Account::default() };
+        let new = || Account { path: self.path(), first_seen: clock::now(), ..Account::default() };
         let open_runs = store.scan::<Run>(&keys.open_runs()).map(|row| row.map(|(_, run)| (run.id.clone(), run)));
         let mut state = State {
             keys: keys.clone(),
             store: Arc::clone(store),
-            clock: self.clock.clone(),
             pool: Arc::clone(&self.pool),
             quota: Arc::clone(&self.quota),
             account: store.get(&keys.account())?.unwrap_or_else(new),
@@ -218,7 +214,7 @@ impl State {
         if !changes.is_empty() {
             self.add_to_totals(batch, &changes);
             self.save_account(batch);
-            let (mut shares, now) = (self.pool.lock(), self.clock.now());
+            let (mut shares, now) = (self.pool.lock(), clock::now());
             let count = &mut shares.of(self.keys.project()).count;
             counted.into_iter().for_each(|(at, sum)| count.add(at, sum, now));
             count.save(&self.keys, batch);
@@ -253,7 +249,7 @@ impl State {
 
     /// What falls due between changes.
     fn tidy(&mut self) {
-        let (now, mut batch) = (self.clock.now(), Batch::default());
+        let (now, mut batch) = (clock::now(), Batch::default());
         if let Err(failure) = self.turn_sheet(&mut batch) {
             tracing::debug!("the totals stay in the open sheet: {failure}");
         }

@@ -17,7 +17,7 @@ use super::calendar::{Calendar, Term};
 use super::cap::{Cap, Caps};
 use super::shared::Shared;
 use super::standing::{Holder, Standing};
-use crate::clock::Clock;
+use crate::clock;
 use crate::events::Events;
 use crate::store::{Keys, Store, StoreError};
 
@@ -38,7 +38,6 @@ pub struct Shares {
     pub shared: Shared,
     has_read_caps: bool,
     calendar: Calendar,
-    pub(super) clock: Clock,
 }
 
 #[derive(Default)]
@@ -95,16 +94,9 @@ impl<'a> Ceiling<'a> {
 }
 
 impl Pool {
-    pub fn new(store: &Arc<Store>, clock: &Clock) -> Self {
+    pub fn new(store: &Arc<Store>) -> Self {
         let (by_project, caps, shared, has_read_caps) = Default::default();
-        let shares = Shares {
-            by_project,
-            caps,
-            shared,
-            has_read_caps,
-            calendar: Calendar::new(store, clock),
-            clock: clock.clone(),
-        };
+        let shares = Shares { by_project, caps, shared, has_read_caps, calendar: Calendar::new(store) };
         Self { shares: Mutex::new(shares), turn: Notify::new(), wanted: Notify::new(), hearing: RwLock::default() }
     }
 
@@ -175,7 +167,7 @@ impl Shares {
     pub fn complete(&self, ceiling: &Ceiling<'_>, spend: Standing) -> Standing {
         let mut standing = Standing { reserved: self.reserved(ceiling, None, |call| call.expected), ..spend };
         if ceiling.cap.is_none() {
-            let now = self.clock.now().to_zoned_datetime(ceiling.zone.clone().unwrap_or_else(|| self.clock.zone()));
+            let now = clock::now().to_zoned_datetime(ceiling.zone.clone().unwrap_or_else(|| clock::zone()));
             let during = |span| self.counts(ceiling).into_iter().flat_map(|count| count.during(&span)).collect();
             standing.set_pace(during, self.term(ceiling).map(|term| term.present), &now);
         }
@@ -184,7 +176,7 @@ impl Shares {
 
     /// The calls under way, each at `amount`, and what each run holds beyond its own, except the run that is `drawn_on`.
     pub fn reserved(&self, ceiling: &Ceiling<'_>, drawn_on: Option<&str>, amount: impl Fn(&Hold) -> Usd) -> Usd {
-        let now = self.clock.now();
+        let now = clock::now();
         let in_share = |share: &Share| {
             let calls = || share.calls.values().filter(|call| ceiling.applies_to(call));
             let runs = share.runs.iter().filter(|(run, until)| {

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::window::{Watched, Window};
 use super::{Ledger, Origin, State};
-use crate::clock::Clock;
+use crate::clock;
 use crate::events::Kind;
 use crate::store::{Batch, Keys, Store};
 use crate::upstream::{Plan, QuotaReport};
@@ -47,7 +47,6 @@ pub struct Quota {
     /// `None` until the store has been read.
     logins: Mutex<Option<BTreeMap<String, Login>>>,
     store: Arc<Store>,
-    clock: Clock,
 }
 
 impl Login {
@@ -110,8 +109,8 @@ impl Login {
 }
 
 impl Quota {
-    pub(super) fn new(store: &Arc<Store>, clock: &Clock) -> Self {
-        Self { logins: Mutex::default(), store: Arc::clone(store), clock: clock.clone() }
+    pub(super) fn new(store: &Arc<Store>) -> Self {
+        Self { logins: Mutex::default(), store: Arc::clone(store) }
     }
 
     fn lock(&self) -> MappedMutexGuard<'_, BTreeMap<String, Login>> {
@@ -120,17 +119,17 @@ impl Quota {
     }
 
     pub fn windows(&self) -> Vec<Window> {
-        self.lock().iter().flat_map(|(id, login)| login.windows(id, None, self.clock.now())).collect()
+        self.lock().iter().flat_map(|(id, login)| login.windows(id, None, clock::now())).collect()
     }
 
     pub fn windows_of(&self, id: &str, model: Option<&Model>) -> Vec<Window> {
         let model = model.map(|model| model.name.as_str());
-        self.lock().get(id).map(|login| login.windows(id, model, self.clock.now())).unwrap_or_default()
+        self.lock().get(id).map(|login| login.windows(id, model, clock::now())).unwrap_or_default()
     }
 
     /// Returns the alerts that it sets off, whether the login has a plan, and whether that covered the call.
     fn record(&self, report: &QuotaReport, mark: Option<&String>, model: &str) -> (Vec<String>, bool, bool) {
-        let (mut all, now, id) = (self.lock(), self.clock.now(), &report.subscription);
+        let (mut all, now, id) = (self.lock(), clock::now(), &report.subscription);
         all.retain(|_, login| now.duration_since(*login.seen_at.get_or_insert(now)) < KEPT_FOR);
         all.values_mut().for_each(|login| login.marks.retain(|known| Some(known) != mark));
         let known = all.entry(id.clone()).or_insert_with(|| Login { per_token: true, ..Login::default() });
@@ -174,7 +173,7 @@ impl State {
             Some(mark) => all.values().find(|login| login.marks.contains(mark)),
             None => id.and_then(|id| all.get(&id)),
         };
-        origin.subscription && login.is_none_or(|login| login.covers(model.map(|model| &*model.name), self.clock.now()))
+        origin.subscription && login.is_none_or(|login| login.covers(model.map(|model| &*model.name), clock::now()))
     }
 }
 

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::quota::Logins;
 use super::{Entry, Ledger, State, Sum};
+use crate::clock;
 use crate::store::{Batch, Commit, StoreError};
 
 /// Past this many, records are read from the store again.
@@ -61,7 +62,7 @@ impl Ledger {
     pub fn launch(&self, session: &str, launch: Launch) -> Result<Commit, StoreError> {
         let (mut state, mut batch) = (self.lock_to_change()?, Batch::default());
         let member = (if launch.generated { "" } else { self.keys.project() }.to_owned(), session.to_owned());
-        self.pool.lock().caps.launch(&mut batch, member, &launch, self.clock.now());
+        self.pool.lock().caps.launch(&mut batch, member, &launch, clock::now());
         let record = state.session_mut(session);
         (record.program, record.generated) = (Some(launch.program), launch.generated);
         batch.put(self.keys.session(session), record);

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::sheet::{COLUMNS, Sheet};
 use super::{Count, Entry, Ledger, State, Sum};
+use crate::clock;
 use crate::store::{Batch, StoreError};
 
 const FORMAT: u32 = 2;
@@ -104,7 +105,7 @@ impl State {
 
     /// Makes the totals, and the count against the ceiling, from the entries.
     pub(super) fn recount(&mut self) -> Result<(), StoreError> {
-        let (store, now, mut batch) = (Arc::clone(&self.store), self.clock.now(), Batch::default());
+        let (store, now, mut batch) = (Arc::clone(&self.store), clock::now(), Batch::default());
         if self.account.totals.format < FORMAT {
             self.upgrade_sessions(&mut batch)?;
         }

@@ -8,6 +8,7 @@ use serde::Deserialize;
 
 use super::cap::Cap;
 use super::{SessionRecord, State, Sum};
+use crate::clock;
 use crate::store::{Batch, Keys, StoreError};
 
 #[derive(Deserialize)]
@@ -48,7 +49,7 @@ impl State {
                 owner,
                 members: vec![(self.keys.project().to_owned(), key.last_part().to_owned())],
                 is_nested: false,
-                used_at: self.clock.now(),
+                used_at: clock::now(),
             });
             if let Some(cap) = cap.filter(Cap::has_owner) {
                 let caps = &mut self.pool.lock().caps;

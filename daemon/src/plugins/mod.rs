@@ -18,8 +18,8 @@ use serde::{Deserialize, Serialize};
 pub use visit::{Speaker, Visit};
 
 use crate::calls::Flight;
-use crate::clock::Clock;
-use crate::store::{Batch, Store, StoreError, Table};
+use crate::clock;
+use crate::store::{Store, StoreError, Table};
 
 const SWITCHES: usize = 1024;
 const SWITCHES_LAST: Duration = Duration::from_secs(90 * 86_400);
@@ -37,8 +37,6 @@ pub struct Plugins {
     switches: Table<bool>,
     /// One row, by agent.
     ways: Table<BTreeMap<String, Way>>,
-    store: Arc<Store>,
-    clock: Clock,
 }
 
 /// How an agent's calls have last been announced.
@@ -51,14 +49,12 @@ pub struct Way {
 }
 
 impl Plugins {
-    pub fn new(store: &Arc<Store>, clock: &Clock) -> Self {
+    pub fn new(store: &Arc<Store>) -> Self {
         Self {
             announced: Mutex::default(),
             carried: carry::Carried::default(),
-            switches: Table::new(store, clock, "levers-off", SWITCHES, SWITCHES),
-            ways: Table::new(store, clock, "ways", 1, 1),
-            store: Arc::clone(store),
-            clock: clock.clone(),
+            switches: Table::new(store, "levers-off", SWITCHES, SWITCHES).expiring(SWITCHES_LAST),
+            ways: Table::new(store, "ways", 1, 1),
         }
     }
 
@@ -72,16 +68,14 @@ impl Plugins {
     }
 
     pub fn note_way(&self, speaker: &Speaker, missing: Vec<String>) {
-        let (mut ways, now) = (self.ways(), self.clock.now());
+        let (mut ways, now) = (self.ways(), clock::now());
         let way = ways.entry(speaker.program.clone()).or_default();
         let (own, other) =
             if speaker.hook { (&mut way.hook_at, way.plugin_at) } else { (&mut way.plugin_at, way.hook_at) };
         let is_known = own.replace(now).is_some_and(|at| Some(at) > other && now.duration_since(at) < WAY_PRECISION);
         let is_same = speaker.hook || std::mem::replace(&mut way.missing, missing) == way.missing;
         if !(is_known && is_same) {
-            let mut batch = Batch::default();
-            self.ways.put(&mut batch, self.ways.key(["all"]), ways);
-            drop(self.store.commit(batch));
+            drop(self.ways.save(self.ways.key(["all"]), ways));
         }
     }
 
@@ -91,9 +85,6 @@ impl Plugins {
 
     /// It blocks.
     fn switch(&self, agent_session: &str, off: bool) -> Result<(), StoreError> {
-        let mut batch = Batch::default();
-        self.switches.put(&mut batch, self.switches.key([agent_session]), off);
-        self.store.commit(batch).wait()?;
-        self.switches.sweep(SWITCHES_LAST)
+        self.switches.save(self.switches.key([agent_session]), off).wait()
     }
 }

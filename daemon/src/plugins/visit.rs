@@ -8,6 +8,7 @@ use forge_context::{Abilities, Login, Steering};
 use jiff::Timestamp;
 
 use crate::calls::{Call, Flight, Hints, Lane};
+use crate::clock;
 use crate::conversations::AgentName;
 use crate::forge::Forge;
 use crate::ledger::Origin;
@@ -68,7 +69,7 @@ impl Visit {
     }
 
     pub(super) fn now(&self) -> Timestamp {
-        self.speaker.time.or_else(|| self.session.stated_time()).unwrap_or_else(|| self.forge.clock.now())
+        self.speaker.time.or_else(|| self.session.stated_time()).unwrap_or_else(|| clock::now())
     }
 
     /// What can be ordered now. Behind the gateway, the cache is the gateway's to keep.

@@ -26,7 +26,6 @@ pub use stamp::Stamp;
 use tokio_util::sync::CancellationToken;
 use watcher::Watcher;
 
-use crate::clock::Clock;
 use crate::error::{Error, blocking};
 use crate::events::Events;
 use crate::learning::Learning;
@@ -60,9 +59,9 @@ pub struct Projects {
 }
 
 impl Projects {
-    pub fn new(home: &Home, store: &Arc<Store>, clock: &Clock, prices: &Prices) -> Self {
+    pub fn new(home: &Home, store: &Arc<Store>, prices: &Prices) -> Self {
         Self {
-            ledgers: Arc::new(Ledgers::new(store, clock)),
+            ledgers: Arc::new(Ledgers::new(store)),
             store: Arc::clone(store),
             prices: prices.clone(),
             home: home.clone(),
@@ -215,7 +214,7 @@ mod tests {
     async fn projects_whose_folders_are_gone_are_let_go_unless_a_session_holds_them() {
         let dir = tempfile::tempdir().unwrap();
         let store = Arc::new(Store::open(dir.path().join("store")).unwrap());
-        let projects = Projects::new(&Home::at(dir.path()), &store, &Clock::default(), &Prices::default());
+        let projects = Projects::new(&Home::at(dir.path()), &store, &Prices::default());
         let mut held = None;
         for name in 0..6 {
             let root = dir.path().join(name.to_string());

@@ -12,6 +12,7 @@ use parking_lot::Mutex;
 use super::Records;
 use super::settings::{self, LayerFile, Settings};
 use super::stamp::Stamp;
+use crate::clock;
 use crate::events::{Events, Kind};
 use crate::learning::Learning;
 use crate::ledger::Ledger;
@@ -72,7 +73,7 @@ impl Project {
         let sf = SfDir::new(&location.root);
         Self {
             ceiling_dir: ceiling_dir(home, ledger.keys.project()),
-            history_file: HistoryFile::new(sf.clone(), &learning, &ledger.clock),
+            history_file: HistoryFile::new(sf.clone(), &learning),
             ledger,
             learning,
             events,
@@ -126,7 +127,7 @@ impl Project {
         warnings.extend(self.history_file.warning());
         warnings.extend(self.metrics_warnings.lock().iter().cloned());
         warnings.extend(anchor_watch::errors(&self.sf));
-        warnings.extend(self.ledger.link().filter(|link| link.is_down()).map(|it| it.summary(self.ledger.clock.now())));
+        warnings.extend(self.ledger.link().filter(|link| link.is_down()).map(|it| it.summary(clock::now())));
         warnings.extend(self.events.notices());
         warnings
     }

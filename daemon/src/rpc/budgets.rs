@@ -13,6 +13,7 @@ use tonic::{Request, Response};
 use super::preamble::{preamble, unused};
 use super::{Api, Reply};
 use crate::calls::{Call, Lane};
+use crate::clock;
 use crate::compaction::{self, Compacted, Summariser};
 use crate::conversations::Reader;
 use crate::error::Error;
@@ -46,7 +47,7 @@ impl budgets_server::Budgets for Api {
             let week = forge.conversations.preambles.week(project.key())?;
             let has_week = week.calls > 0 && session.is_empty();
             let paths: Vec<_> = ask.transcripts.into_iter().map(PathBuf::from).collect();
-            let month = replay::unused::month(&paths, &project.settings().catalog, forge.clock.now(), &stop)?;
+            let month = replay::unused::month(&paths, &project.settings().catalog, clock::now(), &stop)?;
             let unused = (month.calls > 0).then(|| unused(month));
             if let Subject::Live(None, compared) = &subject
                 && (has_week || !compared.is_empty() || unused.is_some())

@@ -11,6 +11,7 @@ use futures_util::{StreamExt, stream};
 use tonic::{Request, Response};
 
 use super::{Api, Replies, Reply};
+use crate::clock;
 use crate::conversations::AgentName;
 use crate::error::Error;
 
@@ -28,7 +29,7 @@ impl Api {
     /// The time that the agent's recording has reached, else the clock's.
     fn time_of(&self, agent: &AgentName) -> jiff::Timestamp {
         let sessions = self.sessions.find(&agent.project, &agent.session, agent.agent_session.as_deref());
-        sessions.first().and_then(|session| session.stated_time()).unwrap_or_else(|| self.clock.now())
+        sessions.first().and_then(|session| session.stated_time()).unwrap_or_else(|| clock::now())
     }
 }
 

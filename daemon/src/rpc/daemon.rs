@@ -14,6 +14,7 @@ use tonic::{Request, Response};
 
 use super::routing::id_of;
 use super::{Api, Replies, Reply, ledger};
+use crate::clock;
 use crate::error::blocking;
 use crate::events::{self, Kind};
 use crate::forge::Forge;
@@ -43,8 +44,7 @@ impl Daemon for Api {
     async fn watch(&self, request: Request<WatchRequest>) -> Reply<Self::WatchStream> {
         let (forge, (project, _)) = (Arc::clone(&self.0), self.scope(request.into_inner().scope).await?);
         let events = BroadcastStream::new(project.events.subscribe());
-        let clock = self.clock.clone();
-        let own = move |kind, message| events::Event { time: clock.now(), kind, message };
+        let own = move |kind, message| events::Event { time: clock::now(), kind, message };
         let first = own(Kind::Watching, format!("watching {}", project.root().display()));
         let following = blocking(move || Ok(forge.projects.follow_anchors(&project))).await?;
         let events = events.map(move |event| {
@@ -59,7 +59,7 @@ impl Daemon for Api {
 }
 
 fn status(forge: &Forge, project: &Project) -> DaemonStatus {
-    let (settings, warnings, now) = (project.settings(), project.warnings(), forge.clock.now());
+    let (settings, warnings, now) = (project.settings(), project.warnings(), clock::now());
     let state = project.ledger.lock();
     let open_runs = state.iter().flat_map(|state| state.open_runs.values()).filter(|run| run.lease_until > now);
     DaemonStatus {

@@ -14,8 +14,8 @@ use tonic::{Request, Response};
 
 use super::machines::freshness;
 use super::{Api, Reply, saved_by};
+use crate::clock;
 use crate::error::Error;
-use crate::forge::Forge;
 use crate::ledger::{By, Holder, Query, Row, Standing, State, Window};
 use crate::projects::{NewCeiling, Project, Whose};
 
@@ -72,7 +72,7 @@ impl Ledger for Api {
         self.transcripts.catch_up(None).await;
         let mut ask = request.into_inner();
         self.in_project(ask.scope.take(), move |forge, project, session| {
-            let (query, by) = (query(forge, project, session, &ask)?, word(ask.by, By::parse, By::WORDS)?);
+            let (query, by) = (query(project, session, &ask)?, word(ask.by, By::parse, By::WORDS)?);
             let (report, warnings) = forge.syncer.report(&project.ledger, &query)?;
             let spends = |rows: Vec<Row>| rows.into_iter().map(spend).collect();
             let rows = |by| spends(report.rows(by));
@@ -111,9 +111,9 @@ impl Ledger for Api {
     }
 }
 
-pub fn query(forge: &Forge, project: &Project, session: String, ask: &GetReportRequest) -> Result<Query, Error> {
-    let day = |text: &String| forge.clock.since(text).map(|at| forge.clock.day_of(at)).map_err(Error::Invalid);
-    let since = ask.since.as_ref().map(|text| forge.clock.first_day(text)).transpose().map_err(Error::Invalid)?;
+pub fn query(project: &Project, session: String, ask: &GetReportRequest) -> Result<Query, Error> {
+    let day = |text: &String| clock::since(text).map(|at| clock::day_of(at)).map_err(Error::Invalid);
+    let since = ask.since.as_ref().map(|text| clock::first_day(text)).transpose().map_err(Error::Invalid)?;
     let until = ask.until.as_ref().map(day).transpose()?;
     if let Some((since, until)) = since.zip(until).filter(|(since, until)| since > until) {
         return Err(Error::Invalid(format!("--since, {since}, is after --until, {until}; swap them")));

@@ -10,6 +10,7 @@ use tokio_stream::wrappers::UnboundedReceiverStream;
 use tonic::{Request, Response};
 
 use super::{Api, Replies, Reply};
+use crate::clock;
 use crate::error::{Error, blocking};
 use crate::ledger::Ledger;
 use crate::sync::{Address, State};
@@ -55,7 +56,7 @@ fn state(State { database, known, link, machines, warnings }: State, project: &L
 }
 
 pub fn freshness(ledger: &Ledger) -> Option<Freshness> {
-    let (link, now) = (ledger.link()?, ledger.clock.now());
+    let (link, now) = (ledger.link()?, clock::now());
     Some(Freshness {
         synced_at: link.heard_at.map(|at| format!("{at:.0}")),
         age_seconds: link.heard_at.map(|at| now.duration_since(at).as_secs().max(0).unsigned_abs()),

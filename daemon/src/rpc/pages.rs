@@ -17,9 +17,9 @@ impl Pages for Api {
     async fn render_report(&self, request: Request<GetReportRequest>) -> Reply<Page> {
         let mut ask = request.into_inner();
         self.in_project(ask.scope.take(), move |forge, project, session| {
-            let query = ledger::query(forge, project, session, &ask)?;
+            let query = ledger::query(project, session, &ask)?;
             let (report, _) = forge.syncer.report(&project.ledger, &query)?;
-            Ok(Page { html: web::report_page(&report, &query, &forge.calls, &forge.clock) })
+            Ok(Page { html: web::report_page(&report, &query, &forge.calls) })
         })
         .await
     }

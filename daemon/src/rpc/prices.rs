@@ -5,6 +5,7 @@ use forge_models::{Model, PRICES_URL, Price, PriceSource, Prices};
 use tonic::Request;
 
 use super::{Api, Reply};
+use crate::clock;
 use crate::prices::download;
 
 #[tonic::async_trait]
@@ -12,7 +13,7 @@ impl prices_server::Prices for Api {
     async fn list_prices(&self, request: Request<ListPricesRequest>) -> Reply<PriceList> {
         let ListPricesRequest { scope, search, all } = request.into_inner();
         self.in_project(scope, move |forge, project, _| {
-            let (settings, prices, now) = (project.settings(), &forge.price_file.prices, forge.clock.now());
+            let (settings, prices, now) = (project.settings(), &forge.price_file.prices, clock::now());
             let models = match search.trim() {
                 "" if !all => settings.catalog.current(now),
                 search => settings.catalog.search(search, now),
@@ -36,7 +37,7 @@ impl prices_server::Prices for Api {
             None => download(url.as_deref().unwrap_or(PRICES_URL)).await?.into(),
         };
         self.in_project(scope, move |forge, _, _| {
-            let now = forge.clock.now();
+            let now = clock::now();
             let (date, models, changed) = forge.price_file.replace(&table, now)?;
             let changed = changed.into_iter().map(model_price).collect();
             let is_older = date <= Prices::default().date();

@@ -8,6 +8,7 @@ use forge_sf::anchor::{Anchor, StoredAnchor};
 use tonic::Request;
 
 use super::{Api, Reply, partition, routing};
+use crate::clock;
 use crate::error::Error;
 use crate::projects::Project;
 use crate::runs::{Ask, Dispatcher};
@@ -33,9 +34,9 @@ impl prompts_server::Prompts for Api {
 
     async fn write_anchor(&self, request: Request<v1::WriteAnchorRequest>) -> Reply<v1::Anchor> {
         let request = request.into_inner();
-        self.in_project(request.scope, move |forge, project, _| {
+        self.in_project(request.scope, move |_, project, _| {
             let (phase, id) = (request.phase.parse()?, request.unit_id.parse()?);
-            anchors::write(project.sf(), phase, &id, handoff(request.handoff), forge.clock.now()).map(anchor)
+            anchors::write(project.sf(), phase, &id, handoff(request.handoff), clock::now()).map(anchor)
         })
         .await
     }

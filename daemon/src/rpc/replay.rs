@@ -10,6 +10,7 @@ use tokio_stream::wrappers::ReceiverStream;
 use tonic::{Request, Response, Status};
 
 use super::{Api, Replies, Reply, replay_result};
+use crate::clock;
 use crate::conversations;
 use crate::error::{Error, blocking};
 use crate::replay::{Job, Progress};
@@ -43,8 +44,8 @@ impl Transcripts for Api {
             recording_model: model.unwrap_or_else(|| RECORDING_MODEL.to_owned()),
             allowed: Allowed { login, gateway: !setup },
             has_steered: Box::new(move |session| calls.has_steered(session)),
-            since: since.map(|text| self.clock.since(&text)).transpose().map_err(Error::Invalid)?,
-            zone: self.clock.zone(),
+            since: since.map(|text| clock::since(&text)).transpose().map_err(Error::Invalid)?,
+            zone: clock::zone(),
             stop: self.shutdown.child_token(),
             progress: Progress::default(),
         };

@@ -6,6 +6,7 @@ use jiff::Timestamp;
 
 use super::retry::{self, Check, Retry};
 use super::{prune, saving};
+use crate::clock;
 use crate::error::Error;
 use crate::events::Kind;
 use crate::ledger::{Entry, Label, Outcome, RecentCosts, Run, State, Sum, UnitRecord, unpriced_warning};
@@ -68,7 +69,7 @@ pub fn finish(project: &Project, session: &str, id: &str, mut claim: Claim) -> R
     }
     project.catch_up_on_metrics();
     if claim.ok {
-        match anchors::write_after(project.sf(), &run.unit, claim.handoff, project.ledger.clock.now()) {
+        match anchors::write_after(project.sf(), &run.unit, claim.handoff, clock::now()) {
             Ok(anchor) => done.anchor = anchor,
             Err(error) => done.warnings.push(format!("no anchor was written: {error}")),
         }
@@ -84,7 +85,7 @@ pub fn finish(project: &Project, session: &str, id: &str, mut claim: Claim) -> R
 }
 
 fn close(project: &Project, session: &str, id: &str, claim: &Claim) -> Result<(Finished, Commit), Error> {
-    let (ledger, settings, now) = (&project.ledger, project.settings(), project.ledger.clock.now());
+    let (ledger, settings, now) = (&project.ledger, project.settings(), clock::now());
     let (mut state, mut history) = (ledger.lock_to_change()?, project.learning.lock()?);
     let mut run = find(project, &state, session, id, claim)?;
     let (mut batch, mut warnings) = (Batch::default(), Vec::new());
@@ -149,7 +150,7 @@ fn find(project: &Project, state: &State, session: &str, id: &str, claim: &Claim
         return state.run(&ledger.store, id)?.ok_or_else(unknown);
     }
     let mut open: Vec<&Run> = state.open_runs.values().filter(|run| run.session == session).collect();
-    let now = ledger.clock.now();
+    let now = clock::now();
     if open.iter().any(|run| run.lease_until > now) {
         open.retain(|run| run.lease_until > now);
     }
@@ -185,7 +186,7 @@ fn reported(project: &Project, run: &Run, claim: &Claim, now: Timestamp) -> Opti
     let model = run.model.as_deref().or(run.session_model.as_deref()).unwrap_or_default();
     let usage = claim.usage.unwrap_or_default();
     let cost = claim.cost.or_else(|| Some(project.settings().catalog.model(model).price?.base_cost(&usage)));
-    let (day, branch) = (project.ledger.clock.day_of(now), project.branch().unwrap_or_default());
+    let (day, branch) = (clock::day_of(now), project.branch().unwrap_or_default());
     let mut label = Label { run: run.id.clone(), branch, ..Label::new(day, &run.session, model) };
     label.set_unit(&run.unit);
     Some(Entry::single(now, label, usage, cost))

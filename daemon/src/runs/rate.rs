@@ -6,6 +6,7 @@ use forge_sf::TaskPlan;
 use super::decide::consult;
 use super::past::Source;
 use super::{Ask, Past, Target, saving};
+use crate::clock;
 use crate::error::Error;
 use crate::learning::{Means, Turn};
 use crate::projects::Project;
@@ -42,7 +43,7 @@ pub fn rate(
     let (before, plan) = (outlook(), TaskPlan::load(project.sf(), &past.run.unit).ok().flatten());
 
     let (mut history, mut batch) = (project.learning.lock_to_change()?, Batch::default());
-    let rated = history.rate(&past.run, plan.as_ref(), rating, project.ledger.clock.now());
+    let rated = history.rate(&past.run, plan.as_ref(), rating, clock::now());
     project.learning.save(&history, &rated.changed, &mut batch);
     let written = project.ledger.store.commit(batch);
     drop(history);

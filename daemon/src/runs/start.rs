@@ -4,6 +4,7 @@ use forge_models::Usd;
 use forge_sf::TaskPlan;
 
 use super::decide::{Ask, Routed, decide};
+use crate::clock;
 use crate::error::Error;
 use crate::ledger::{RecentCosts, Run};
 use crate::projects::Project;
@@ -29,9 +30,9 @@ pub fn start(
         None => ledger.store.get::<RecentCosts>(&ledger.keys.recent_costs(&ask.unit.kind))?.unwrap_or_default().mean(),
     };
     routed.warnings.extend(state.admit(&settings.budget_in_force()?, reserved, Some(&session))?);
-    let now = ledger.clock.now();
+    let now = clock::now();
     let mut run = Run {
-        id: ledger.clock.new_id(),
+        id: clock::new_id(),
         unit: ask.unit.clone(),
         tags: decision.tags.clone(),
         tier: decision.tier,

@@ -8,6 +8,7 @@ use jiff::SignedDuration;
 
 use super::decide::consult;
 use super::{Ask, Routed, route};
+use crate::clock;
 use crate::learning::{Means, Offer, Steering, Turn};
 use crate::projects::Project;
 use crate::store::Titles;
@@ -55,9 +56,8 @@ impl Taker {
             (self.subagent.is_none() && self.session.is_known()).then(|| project.learning.turns.find(is_earlier));
         let earlier = earlier.flatten();
         let cached = earlier.as_ref().and_then(|last| last.cached);
-        let is_warm = cached.is_some_and(|cached| {
-            project.ledger.clock.now() < cached.at + if cached.lasts_long { LONG_CACHE } else { SHORT_CACHE }
-        });
+        let is_warm = cached
+            .is_some_and(|cached| clock::now() < cached.at + if cached.lasts_long { LONG_CACHE } else { SHORT_CACHE });
         let last = earlier.filter(|_| steering.means != Means::Never).map(|last| Last {
             choice: last.choice,
             is_kept: cached.is_some(),
@@ -140,7 +140,7 @@ pub fn choose(
     }
     if steering.means != Means::Never {
         let chosen = decision.choice().filter(|_| decision.routed).unwrap_or_else(|| own.clone());
-        let (Taker { session, subagent, kind }, at) = (taker, project.ledger.clock.now());
+        let (Taker { session, subagent, kind }, at) = (taker, clock::now());
         project.learning.turns.offer(Offer { session, subagent, kind, own, chosen, steering, title, at });
     }
     routed
@@ -203,7 +203,7 @@ pub fn open(project: &Project, taker: Taker, prompt: String, words: &str, asked:
     ask.turn = Some(TurnInputs { running_on: Some(running.clone()), ..TurnInputs::default() });
     let decision = consult(project, &ask, forge_routing::route);
     let own_cost_ratio = decision.basis.own_cost_ratio.filter(|_| steering.means != Means::Never);
-    let (id, now) = (ledger.clock.new_id(), ledger.clock.now());
+    let (id, now) = (clock::new_id(), clock::now());
     let unit = taker.unit(Some(&id[id.len() - SHORT_ID..]));
     let is_first = last.as_ref().is_none_or(|last| last.session.name != taker.session.name);
     if let Some(title) = title {

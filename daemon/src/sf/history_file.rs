@@ -6,7 +6,7 @@ use forge_sf::SfDir;
 use forge_sf::sf_history::{FILE, SfHistory};
 use parking_lot::Mutex;
 
-use crate::clock::Clock;
+use crate::clock;
 use crate::error::Error;
 use crate::learning::Learning;
 use crate::store::Batch;
@@ -18,15 +18,14 @@ const KNOWN_VERSIONS: usize = 64;
 pub struct HistoryFile {
     sf: SfDir,
     learning: Arc<Learning>,
-    clock: Clock,
     /// Why the file is not current. Held while the file is read or written.
     warning: Mutex<Option<String>>,
 }
 
 /// All of these but `warning` block.
 impl HistoryFile {
-    pub fn new(sf: SfDir, learning: &Arc<Learning>, clock: &Clock) -> Self {
-        Self { sf, learning: Arc::clone(learning), clock: clock.clone(), warning: Mutex::default() }
+    pub fn new(sf: SfDir, learning: &Arc<Learning>) -> Self {
+        Self { sf, learning: Arc::clone(learning), warning: Mutex::default() }
     }
 
     pub fn warning(&self) -> Option<String> {
@@ -95,7 +94,7 @@ impl HistoryFile {
     }
 
     fn write(&self) -> Result<(), Error> {
-        let text = self.learning.lock()?.export(self.clock.now()).render();
+        let text = self.learning.lock()?.export(clock::now()).render();
         self.learning.store.commit(self.remember(&text)?).wait()?;
         let unwritten = |error| Error::Unmet(format!("{error}. Forge's own store has the routing history"));
         self.sf.write(FILE, &text).map_err(unwritten)

@@ -8,7 +8,7 @@ use forge_sf::Unit;
 use forge_sf::metrics::MetricsUnit;
 use jiff::{SignedDuration, Timestamp};
 
-use crate::clock::Clock;
+use crate::clock;
 use crate::ledger::{Account, Claims, Entry, Label, Ledger, State, UnitRecord};
 use crate::store::{Batch, StoreError};
 
@@ -35,7 +35,7 @@ pub fn import(ledger: &Ledger, units: &[MetricsUnit], catalog: &Catalog, budget:
         let (mut state, mut batch, mut rows) = (ledger.lock_to_change()?, Batch::default(), Vec::new());
         for metrics in units {
             match row(ledger, &state.account, metrics, catalog)? {
-                Some(row) if is_running(&state, &row, ledger.clock.now()) => complete = false,
+                Some(row) if is_running(&state, &row, clock::now()) => complete = false,
                 row => rows.extend(row),
             }
         }
@@ -59,8 +59,8 @@ fn row<'a>(
 ) -> Result<Option<Row<'a>>, StoreError> {
     let (id, unit) = (entry_id(metrics), Unit::parse(&metrics.kind, Some(&metrics.id)).ok());
     let old: Option<Entry> = ledger.store.get(&ledger.keys.entries().with(&id))?;
-    let mut new = entry(metrics, unit.as_ref(), catalog, &ledger.clock);
-    new.written_off = account.was_reset_since(new.at, ledger.clock.now());
+    let mut new = entry(metrics, unit.as_ref(), catalog);
+    new.written_off = account.was_reset_since(new.at, clock::now());
     match &old {
         None => new.earlier = metrics.started_at < account.first_seen - CLOCK_GRAIN,
         // A worktree or a branch can hold an older copy of the file.
@@ -134,9 +134,9 @@ fn overlaps(unit: &MetricsUnit, (from, to): (Timestamp, Timestamp)) -> bool {
         && from.duration_since(unit.finished_at.unwrap_or(unit.started_at)) <= SLACK
 }
 
-fn entry(metrics: &MetricsUnit, unit: Option<&Unit>, catalog: &Catalog, clock: &Clock) -> Entry {
+fn entry(metrics: &MetricsUnit, unit: Option<&Unit>, catalog: &Catalog) -> Entry {
     let (at, model) = (metrics.finished_at.unwrap_or(metrics.started_at), metrics.model.as_deref().unwrap_or_default());
-    let mut label = Label::new(clock.day_of(at), "", model);
+    let mut label = Label::new(clock::day_of(at), "", model);
     if let Some(unit) = unit {
         label.set_unit(unit);
     }

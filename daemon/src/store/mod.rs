@@ -20,6 +20,7 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::thread::JoinHandle;
+use std::time::Duration;
 
 pub use batch::{Batch, Key};
 use disk::Disk;
@@ -93,6 +94,8 @@ impl Shared {
 pub struct Store {
     shared: Arc<Shared>,
     writer: Mutex<Option<JoinHandle<()>>>,
+    /// Of each table that expires: its prefix, and how many rows it keeps for how long.
+    expiring: Mutex<Vec<(Key, usize, Duration)>>,
 }
 
 impl Store {
@@ -100,7 +103,7 @@ impl Store {
     pub fn open(dir: PathBuf) -> io::Result<Self> {
         let shared = Arc::new(Shared { dir, disk: RwLock::default(), queue: Mutex::default(), work: Condvar::new() });
         let writer = writer::spawn(Arc::clone(&shared))?;
-        Ok(Self { shared, writer: Mutex::new(Some(writer)) })
+        Ok(Self { shared, writer: Mutex::new(Some(writer)), expiring: Mutex::default() })
     }
 
     /// Why the last attempt to open or write failed. The writer keeps trying.
@@ -133,6 +136,13 @@ impl Store {
             }
         }
         Commit { done, logged, to_hurry: logged.then(|| Arc::clone(&self.shared)) }
+    }
+
+    /// Commits the batch that `fill` makes.
+    pub fn write<T>(&self, fill: impl FnOnce(&mut Batch) -> T) -> Commit {
+        let mut batch = Batch::default();
+        fill(&mut batch);
+        self.commit(batch)
     }
 
     /// Grows whenever something is written.

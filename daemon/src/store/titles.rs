@@ -16,7 +16,7 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use super::{Keys, Store};
-use crate::clock::Clock;
+use crate::clock;
 
 /// Of a project's file, and of its predecessor: some 10,000 titles each.
 const FILE_BYTES: u64 = 1 << 20;
@@ -37,7 +37,7 @@ impl Titles {
     }
 
     pub fn add(&self, name: &str, title: &str) -> io::Result<()> {
-        let (_writing, line) = (WRITING.lock(), Line(name.into(), title.into(), Some(Clock::default().now())));
+        let (_writing, line) = (WRITING.lock(), Line(name.into(), title.into(), Some(clock::now())));
         DirBuilder::new().recursive(true).mode(0o700).create(&self.0)?;
         let [earlier, current] = self.files();
         let mut file = File::options().append(true).create(true).mode(0o600).open(&current)?;
@@ -53,7 +53,7 @@ impl Titles {
 
     /// Deletes those of all projects that are past this age.
     pub fn sweep(store: &Store, max_age: Duration) -> io::Result<()> {
-        let (_writing, now) = (WRITING.lock(), Clock::default().now());
+        let (_writing, now) = (WRITING.lock(), clock::now());
         let projects = fs::read_dir(folder(store)).into_iter().flatten().flatten();
         for path in projects.flat_map(|project| Self(project.path()).files()).filter(|path| path.exists()) {
             let (bytes, written) = (fs::read(&path)?, fs::metadata(&path)?.modified()?.try_into().unwrap_or(now));

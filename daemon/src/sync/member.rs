@@ -16,7 +16,7 @@ use super::lessons::{self, Course};
 use super::messages::{Ask, DaysAsk, Machine, News, Order};
 use super::outbox::{self, Outbox};
 use super::reading::{self, Skipped};
-use crate::clock::Clock;
+use crate::clock;
 use crate::ledger::shared::{Days, Heard, Known};
 use crate::ledger::{KEPT_DAYS, QUARTER_SECONDS};
 use crate::projects::Projects;
@@ -50,7 +50,6 @@ pub struct Member {
 pub struct Parts {
     pub projects: Arc<Projects>,
     pub store: Arc<Store>,
-    pub clock: Clock,
     /// Ends every wait for the network.
     pub ended: CancellationToken,
 }
@@ -153,7 +152,7 @@ impl Member {
     }
 
     fn ask(&self) -> Ask {
-        let (machine, holder, now) = (self.joined.machine(), self.holder.clone(), self.parts.clock.now().as_second());
+        let (machine, holder, now) = (self.joined.machine(), self.holder.clone(), clock::now().as_second());
         let quarter = (now - KEPT_DAYS as i64 * 86_400) / QUARTER_SECONDS;
         Ask { version: VERSION, machine, holder, now, quarter, ..Ask::default() }
     }
@@ -171,7 +170,7 @@ impl Member {
     }
 
     fn attempt(&mut self, occasion: Occasion<'_>) -> Result<bool, Failure> {
-        let Parts { projects, store, clock, .. } = self.parts.clone();
+        let Parts { projects, store, .. } = self.parts.clone();
         store.failure().map_or(Ok(()), Err)?;
         let person = self.connect()?.person.clone();
         if projects.ledgers.known()?.is_none_or(|known| known.person != person) {
@@ -213,7 +212,7 @@ impl Member {
             taught.push((key, learning));
         }
 
-        let began = clock.now();
+        let began = clock::now();
         let news = self.send(&ask, reads_days && days.seq == 0)?;
         (self.skew, self.may_hold_leases) = (news.skew, has_claims);
         self.earlier_calls += outbox.earlier_calls;

@@ -30,7 +30,6 @@ use parking_lot::{Mutex, MutexGuard};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use crate::clock::Clock;
 use crate::error::{Error, blocking};
 use crate::ledger::shared::{Known, Link};
 use crate::ledger::{Ledger, Query, Report};
@@ -72,10 +71,10 @@ impl From<Failure> for Error {
 }
 
 impl Syncer {
-    pub fn new(home: &Home, store: &Arc<Store>, clock: &Clock, projects: &Arc<Projects>) -> Self {
-        let (projects, store, clock) = (Arc::clone(projects), Arc::clone(store), clock.clone());
+    pub fn new(home: &Home, store: &Arc<Store>, projects: &Arc<Projects>) -> Self {
+        let (projects, store) = (Arc::clone(projects), Arc::clone(store));
         let (parts, file) =
-            (Parts { projects, store, clock, ended: CancellationToken::new() }, home.data_dir().join("sync.json"));
+            (Parts { projects, store, ended: CancellationToken::new() }, home.data_dir().join("sync.json"));
         Self { parts, file, member: Mutex::default(), fault: Mutex::default() }
     }
 

@@ -7,6 +7,7 @@ use forge_config::Limit;
 use super::Syncer;
 use super::member::Occasion;
 use super::messages::Order;
+use crate::clock;
 use crate::error::Error;
 use crate::ledger::Ledger;
 use crate::ledger::shared::{Known, Rule};
@@ -24,7 +25,7 @@ impl Syncer {
             };
             let order = |scope: String| {
                 let old = known.rules.get(&scope).filter(|old| old.amount.is_some()).cloned().unwrap_or_default();
-                let zone = self.parts.clock.zone().iana_name().unwrap_or("UTC").to_owned();
+                let zone = clock::zone().iana_name().unwrap_or("UTC").to_owned();
                 limit = new.over(old.limit().0);
                 let rule = Rule {
                     amount: new.amount,

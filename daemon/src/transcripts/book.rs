@@ -13,6 +13,7 @@ use tokio::runtime::Handle;
 
 use super::{Place, Transcripts};
 use crate::calls::{Call, Hints, Lane};
+use crate::clock;
 use crate::error::Error;
 use crate::ledger::{Change, Charge, Origin, Telling};
 use crate::sessions::{Session, check_name};
@@ -58,12 +59,12 @@ impl Reader<'_> {
 
     pub fn book(&mut self, recorded: &Recorded) -> Result<(), Error> {
         let Recorded { thread, identity, usage, extras, .. } = recorded;
-        let (session, Transcripts { calls, clock, .. }) = (self.session(thread)?, self.transcripts);
+        let (session, Transcripts { calls, .. }) = (self.session(thread)?, self.transcripts);
         // pi sums the calls of one summary, so they pair with nothing. Its plugin reports each.
         if recorded.aside && self.place.agent == "pi" && calls.once.is_metered(&thread.session) {
             return Ok(());
         }
-        let (project, at) = (&session.project, recorded.at.min(clock.now()));
+        let (project, at) = (&session.project, recorded.at.min(clock::now()));
         let bill = project.settings().catalog.bill(&Served { extras, ..Served::plain(&recorded.model, *usage, at) });
         let charge = |Line { model, usage, cost }| Charge { model, usage, cost, ..Charge::default() };
         let sessions = thread.parent.iter().chain([&thread.session]).filter(|id| !id.is_empty());
@@ -130,11 +131,11 @@ impl Reader<'_> {
 
     /// Files are read in no order of time, so only a later one than the last counts.
     pub fn note_quota(&mut self, &Quota { thread, model, at, limits }: &Quota<'_>) -> Result<(), Error> {
-        let (session, Transcripts { calls, clock, quota_at, .. }) = (self.session(thread)?, self.transcripts);
+        let (session, Transcripts { calls, quota_at, .. }) = (self.session(thread)?, self.transcripts);
         if at < *quota_at.lock() || calls.once.is_metered(&thread.session) {
             return Ok(());
         }
-        *quota_at.lock() = at.min(clock.now());
+        *quota_at.lock() = at.min(clock::now());
         let own_limit = limits.limit_id.as_deref().and_then(|id| id.strip_prefix("codex_"));
         let own_limit = own_limit.map(|id| limits.limit_name.as_deref().unwrap_or(id));
         let windows = limits.primary.iter().chain(&limits.secondary).filter_map(|window| {

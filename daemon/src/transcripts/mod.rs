@@ -22,7 +22,7 @@ use tokio::sync::{Notify, oneshot};
 use tokio_util::sync::CancellationToken;
 
 use crate::calls::Calls;
-use crate::clock::Clock;
+use crate::clock;
 use crate::error::{Error, blocking};
 use crate::projects::Projects;
 use crate::sessions::Sessions;
@@ -42,7 +42,6 @@ const TALLIES_IN_MEMORY: usize = 64;
 
 pub struct Transcripts {
     store: Arc<Store>,
-    clock: Clock,
     projects: Arc<Projects>,
     sessions: Arc<Sessions>,
     calls: Arc<Calls>,
@@ -85,7 +84,6 @@ impl Work {
 impl Transcripts {
     pub fn new(
         store: &Arc<Store>,
-        clock: &Clock,
         projects: &Arc<Projects>,
         sessions: &Arc<Sessions>,
         calls: &Arc<Calls>,
@@ -93,13 +91,12 @@ impl Transcripts {
     ) -> Self {
         Self {
             store: Arc::clone(store),
-            clock: clock.clone(),
             projects: Arc::clone(projects),
             sessions: Arc::clone(sessions),
             calls: Arc::clone(calls),
             shutdown: shutdown.clone(),
-            tallies: Table::new(store, clock, "transcript-tally", TALLIES_IN_MEMORY, usize::MAX),
-            owners: Table::new(store, clock, "transcript-total", TALLIES_IN_MEMORY, usize::MAX),
+            tallies: Table::new(store, "transcript-tally", TALLIES_IN_MEMORY, usize::MAX),
+            owners: Table::new(store, "transcript-total", TALLIES_IN_MEMORY, usize::MAX),
             work: Arc::new(Work { due: Mutex::new(Due { all: true, ..Due::default() }), ..Work::default() }),
             watcher: Mutex::default(),
             changing: Mutex::default(),
@@ -152,7 +149,7 @@ impl Transcripts {
         if places.is_empty() {
             return Ok(());
         }
-        let (began, horizon) = (self.clock.now(), self.horizon()?);
+        let (began, horizon) = (clock::now(), self.horizon()?);
         let (sources, mut totals) = (self.changed_files(&places, paths, horizon)?, Vec::new());
         for source in &sources {
             self.store.failure().map_or(Ok(()), Err)?;
@@ -176,7 +173,7 @@ impl Transcripts {
 
     /// Earlier calls have been booked, and forgotten. A clock that was ahead hides no call of today.
     fn horizon(&self) -> Result<Timestamp, StoreError> {
-        Ok(self.store.get::<Timestamp>(&horizon_key())?.unwrap_or_default().min(self.clock.now() - REMEMBERED_FOR))
+        Ok(self.store.get::<Timestamp>(&horizon_key())?.unwrap_or_default().min(clock::now() - REMEMBERED_FOR))
     }
 }
 

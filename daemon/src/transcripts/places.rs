@@ -11,6 +11,7 @@ use notify::{Config, Event, EventKind, EventKindMask, RecommendedWatcher, Recurs
 use serde::{Deserialize, Serialize};
 
 use super::Transcripts;
+use crate::clock;
 use crate::error::Error;
 use crate::ledger::Once;
 use crate::store::{Batch, Commit, StoreError};
@@ -64,7 +65,7 @@ impl Transcripts {
     pub async fn start(&self, agent: &str, paths: Vec<PathBuf>, threshold: Option<Tokens>) -> Result<(), Error> {
         check(agent, &paths)?;
         // Transcripts give times in whole milliseconds.
-        let since = Timestamp::from_millisecond(self.clock.now().as_millisecond()).map_err(Error::unmet)?;
+        let since = Timestamp::from_millisecond(clock::now().as_millisecond()).map_err(Error::unmet)?;
         let written = self.change_places(|places| {
             for path in paths {
                 match places.iter_mut().find(|place| place.path == path) {

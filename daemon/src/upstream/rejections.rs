@@ -6,8 +6,7 @@ use std::time::Duration;
 use forge_context::{Plan, Technique};
 use serde::{Deserialize, Serialize};
 
-use crate::clock::Clock;
-use crate::store::{Batch, Store, StoreError, Table};
+use crate::store::{Batch, Store, Table};
 
 /// After this an edit is tried again, since providers change.
 const MEMORY: Duration = Duration::from_secs(86_400);
@@ -61,8 +60,8 @@ enum Stored {
 pub struct Rejections(Table<Vec<Stored>>);
 
 impl Rejections {
-    pub fn new(store: &Arc<Store>, clock: &Clock) -> Self {
-        Self(Table::new(store, clock, "rejected-edit", UPSTREAMS_IN_MEMORY, STORED_UPSTREAMS))
+    pub fn new(store: &Arc<Store>) -> Self {
+        Self(Table::new(store, "rejected-edit", UPSTREAMS_IN_MEMORY, STORED_UPSTREAMS).expiring(MEMORY))
     }
 
     /// With those that a guess has found in one conversation.
@@ -93,12 +92,6 @@ impl Rejections {
     fn under(&self, place: &[&str]) -> Vec<Technique> {
         let row = self.0.get(&self.0.key(place.iter().copied()));
         let edit = |&(Stored::Bare(edit) | Stored::Wrapped { policy: edit }): &Stored| edit;
-        row.filter(|row| !self.0.is_older(row, MEMORY))
-            .map(|row| row.value.iter().map(edit).collect())
-            .unwrap_or_default()
-    }
-
-    pub fn sweep(&self) -> Result<(), StoreError> {
-        self.0.sweep(MEMORY)
+        row.filter(|row| !row.is_older(MEMORY)).map(|row| row.value.iter().map(edit).collect()).unwrap_or_default()
     }
 }

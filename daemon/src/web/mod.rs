@@ -23,7 +23,6 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 use tokio_util::task::TaskTracker;
 
 use crate::calls::Calls;
-use crate::clock::Clock;
 use crate::conversations::Conversations;
 use crate::error::Error;
 use crate::gateway::Gateway;
@@ -38,7 +37,6 @@ const OPENING: Duration = Duration::from_millis(100);
 pub struct Sources {
     /// The folder of the user's own preferences.
     config_dir: PathBuf,
-    clock: Clock,
     store: Arc<Store>,
     projects: Arc<Projects>,
     calls: Arc<Calls>,
@@ -51,7 +49,6 @@ pub struct Sources {
 impl Sources {
     pub fn new(
         home: &Home,
-        clock: &Clock,
         store: &Arc<Store>,
         projects: &Arc<Projects>,
         calls: &Arc<Calls>,
@@ -60,7 +57,6 @@ impl Sources {
     ) -> Self {
         Self {
             config_dir: home.config_dir().to_owned(),
-            clock: clock.clone(),
             store: Arc::clone(store),
             projects: Arc::clone(projects),
             calls: Arc::clone(calls),

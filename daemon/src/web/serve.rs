@@ -12,6 +12,7 @@ use tokio::time::Instant;
 
 use super::pages::{self, View};
 use super::{Address, Sources, html};
+use crate::clock;
 use crate::error::{Error, blocking};
 use crate::loopback;
 
@@ -82,7 +83,7 @@ pub async fn answer(sources: &Arc<Sources>, address: &Address, request: Request<
 async fn show(sources: &Arc<Sources>, view: View, known: Option<&HeaderValue>) -> Answer {
     sources.open_projects().await;
     let version = || {
-        let period = sources.clock.now().as_second() / FRESH_SECONDS;
+        let period = clock::now().as_second() / FRESH_SECONDS;
         format!("\"{period}-{}-{}\"", sources.store.commits(), sources.calls.journal.changes())
     };
     let (asked, link) = (Instant::now(), view.link());

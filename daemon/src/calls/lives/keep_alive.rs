@@ -18,6 +18,7 @@ use parking_lot::Mutex;
 
 use super::Launch;
 use crate::calls::{Call, Calls, Flight, Hints, Lane, parse};
+use crate::clock;
 use crate::sessions::Session;
 use crate::store::{Batch, Key};
 use crate::upstream::{Suspect, Target};
@@ -104,7 +105,7 @@ impl Calls {
         let (all, mut batch): (Vec<_>, _) =
             (self.lives.held.0.lock().iter().filter_map(gone).collect(), Batch::default());
         for (key, session) in all {
-            let now = session.stated_time().unwrap_or_else(|| self.clock.now());
+            let now = session.stated_time().unwrap_or_else(|| clock::now());
             self.drive(&session.project, &key, now, Event::Ended, &mut batch, |_| ());
         }
         drop(self.store.commit(batch));

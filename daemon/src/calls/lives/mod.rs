@@ -17,10 +17,10 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use super::Calls;
-use crate::clock::Clock;
+use crate::clock;
 use crate::conversations::{self, AgentName};
 use crate::projects::Project;
-use crate::store::{Batch, Key, Store, StoreError, Table};
+use crate::store::{Batch, Key, Store, Table};
 
 /// Of notes, which are mostly names and paths.
 const BYTES_PER_TOKEN: usize = 3;
@@ -84,12 +84,12 @@ pub struct Outlook {
 }
 
 impl Lives {
-    pub(super) fn new(store: &Arc<Store>, clock: &Clock) -> Self {
+    pub(super) fn new(store: &Arc<Store>) -> Self {
         Self {
-            kept: Table::new(store, clock, "life", IN_MEMORY, STORED),
-            learned: Table::new(store, clock, "habits", 3, 3),
-            steered: Table::new(store, clock, "steered", IN_MEMORY, STORED),
-            told: Table::new(store, clock, "told", 1, 1),
+            kept: Table::new(store, "life", IN_MEMORY, STORED).expiring(STORED_FOR),
+            learned: Table::new(store, "habits", 3, 3),
+            steered: Table::new(store, "steered", IN_MEMORY, STORED).expiring(STEERED_FOR),
+            told: Table::new(store, "told", 1, 1),
             turn: Mutex::default(),
             launches: Mutex::default(),
             held: keep_alive::Held::default(),
@@ -116,10 +116,6 @@ impl Lives {
 
     fn learned(&self, agent: Agent) -> Learned {
         self.learned.get(&self.learned_key(agent)).map(|row| row.value).unwrap_or_default()
-    }
-
-    pub(super) fn sweep(&self) -> Result<(), StoreError> {
-        self.kept.sweep(STORED_FOR).and(self.steered.sweep(STEERED_FOR))
     }
 }
 
@@ -199,7 +195,7 @@ impl Calls {
 
     fn thresholds_of(&self, project: &Project, kept: &Kept) -> Thresholds {
         let habits = self.lives.learned(kept.abilities.agent).habits;
-        self.within(project, kept, self.clock.now(), |call| kept.life.thresholds(call, &habits))
+        self.within(project, kept, clock::now(), |call| kept.life.thresholds(call, &habits))
     }
 
     pub fn cache_record(&self, agent: Agent) -> CacheRecord {

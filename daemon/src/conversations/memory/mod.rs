@@ -22,6 +22,7 @@ use serde::{Deserialize, Serialize};
 use self::files::Files;
 use self::open::{Cache, Source};
 use super::Conversations;
+use crate::clock;
 use crate::projects::Project;
 
 const LINK: &str = "link";
@@ -179,7 +180,7 @@ impl Conversations {
     /// Takes a history that is about to be summarised, unless the agent's transcript holds it.
     pub async fn take_in(self: &Arc<Self>, agent: &AgentName, body: Bytes, format: Format) {
         let (limits, agent) = (agent.project.settings().preferences.stored_results, agent.clone());
-        self.slowly(move |Self { memory, results, clock, .. }| {
+        self.slowly(move |Self { memory, results, .. }| {
             memory.change(&agent, |path, link| {
                 let has_transcript = link.transcript.as_ref().is_some_and(|path| memory.files.size(path) > 0);
                 let Some(Ok(request)) = (!has_transcript).then(|| Request::parse(&body, Some(format))) else { return };
@@ -187,7 +188,7 @@ impl Conversations {
                 let mut earlier = link.taken_in.iter().flat_map(|path| memory.files.lines(path));
                 let lines = forge_notes::transcribe(&request, &mut earlier, agent.subagent.is_some());
                 if !lines.is_empty() {
-                    let path = path.with_extension(format!("{}.jsonl", clock.new_id()));
+                    let path = path.with_extension(format!("{}.jsonl", clock::new_id()));
                     results.count(lines.len());
                     if let Err(error) = memory.files.put(&path, lines) {
                         let notice =
@@ -212,7 +213,7 @@ impl Conversations {
                 let (path, link) = this.memory.traced(&agent);
                 let text = this.read(&path, &link.sources(), Vec::new(), |reader| reader.notes());
                 if !text.is_empty() {
-                    let given = Given { at: this.clock.now(), text: text.clone() };
+                    let given = Given { at: clock::now(), text: text.clone() };
                     this.memory.files.put_json(&path.with_extension(GIVEN), &given);
                     this.memory.change(&agent, |_, _| {});
                 }

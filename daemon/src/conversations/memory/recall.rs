@@ -10,6 +10,7 @@ use forge_notes::Reader;
 use super::files::list;
 use super::open::Open;
 use super::{AgentName, LINK, Link};
+use crate::clock;
 use crate::conversations::Conversations;
 use crate::conversations::results::Origin;
 use crate::error::Error;
@@ -59,7 +60,7 @@ impl Conversations {
 
     /// Ranked excerpts and how many, if there are any.
     pub fn search(&self, asker: &Asker, query: &str) -> Result<Option<(String, u64)>, Error> {
-        let search = |reader: &mut Reader<'_>| reader.search(query, asker.is_agent, self.clock.now());
+        let search = |reader: &mut Reader<'_>| reader.search(query, asker.is_agent, clock::now());
         match asker.has_own() {
             true => self.in_own(asker, search),
             false => self.in_project(asker.name.project.key(), PROJECT_RESULTS, search),

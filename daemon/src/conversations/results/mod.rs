@@ -24,7 +24,7 @@ pub use index::{Origin, Owner};
 use pack::Found;
 use parking_lot::RwLock;
 
-use crate::clock::Clock;
+use crate::clock;
 
 /// A file takes at least this much of the disk.
 const BLOCK_BYTES: u64 = 4096;
@@ -44,7 +44,6 @@ pub struct Results {
     root: PathBuf,
     /// The files of conversations, which share the results' limits and are purged with them.
     conversations: PathBuf,
-    clock: Clock,
     /// Shared by those who add and renew files, and exclusive to those who delete them.
     files: RwLock<()>,
     /// Disk use at the last sweep, and what was added since.
@@ -53,11 +52,10 @@ pub struct Results {
 }
 
 impl Results {
-    pub fn new(root: PathBuf, conversations: PathBuf, clock: &Clock) -> Self {
+    pub fn new(root: PathBuf, conversations: PathBuf) -> Self {
         Self {
             root,
             conversations,
-            clock: clock.clone(),
             files: RwLock::default(),
             bytes: AtomicU64::default(),
             deletions: AtomicU64::default(),
@@ -93,7 +91,7 @@ impl Results {
             }
         }
         self.write(&folder, &new)?;
-        let added = index::append(&folder, results.iter().map(|result| Origin::new(result, owner, self.clock.now())))?;
+        let added = index::append(&folder, results.iter().map(|result| Origin::new(result, owner, clock::now())))?;
         self.bytes.fetch_add(added, Ordering::Relaxed);
         File::open(&folder)?.sync_all()
     }
@@ -171,7 +169,7 @@ impl Results {
 
     fn is_stale(&self, folder: &Path, reference: Reference) -> bool {
         let written = fs::metadata(folder.join(reference.to_string())).and_then(|file| file.modified());
-        written.is_ok_and(|at| self.clock.file_time().duration_since(at).is_ok_and(|age| age > RENEW_AFTER))
+        written.is_ok_and(|at| clock::file_time().duration_since(at).is_ok_and(|age| age > RENEW_AFTER))
     }
 
     fn deleting<T>(&self, delete: impl FnOnce() -> T) -> T {

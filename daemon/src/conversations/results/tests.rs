@@ -10,7 +10,7 @@ const LIMITS: StoredResults = StoredResults { max_bytes: 10 * BLOCK_BYTES, max_a
 
 fn store() -> (TempDir, Results) {
     let dir = TempDir::new().unwrap();
-    let store = Results::new(dir.path().join("results"), dir.path().join("conversations"), &Clock::default());
+    let store = Results::new(dir.path().join("results"), dir.path().join("conversations"));
     (dir, store)
 }
 
@@ -69,7 +69,7 @@ fn a_damaged_file_is_never_returned_and_can_be_stored_again() {
 #[test]
 fn over_the_cap_the_least_recently_used_go() {
     let (_dir, store) = store();
-    let now = Clock::default().file_time();
+    let now = clock::file_time();
     for n in 0..12 {
         store.put("p", NOBODY, &[result(&format!("c{n}"), "a", &n.to_string())]).unwrap();
         File::open(path(&store, &n.to_string())).unwrap().set_modified(now - Duration::from_hours(20 - n)).unwrap();
@@ -89,9 +89,9 @@ fn results_expire_and_purge_takes_one_project() {
         store.put(project, NOBODY, &[result("c", "a", "text")]).unwrap();
     }
     assert_eq!(store.purge(Some("q")).unwrap(), Purged { results: 1, bytes: BLOCK_BYTES });
-    store.sweep(LIMITS, Clock::default().file_time()).unwrap();
+    store.sweep(LIMITS, clock::file_time()).unwrap();
     assert!(found(&store, "c").is_some());
-    store.sweep(LIMITS, Clock::default().file_time() + 2 * DAY).unwrap();
+    store.sweep(LIMITS, clock::file_time() + 2 * DAY).unwrap();
     assert_eq!(found(&store, "c"), None);
 }
 
@@ -108,7 +108,7 @@ fn a_reference_works_in_its_project_and_for_its_own_session_anywhere() {
 #[test]
 fn a_result_that_is_used_again_keeps_neither_its_batch_nor_its_command_line() {
     let (_dir, store) = store();
-    let now = Clock::default().file_time();
+    let now = clock::file_time();
     store.put("p", NOBODY, &[result("c1", ".env", "a token"), result("c2", "curl -u me:password", "a page")]).unwrap();
     File::open(path(&store, "a page")).unwrap().set_modified(now - DAY / 2).unwrap();
     assert_eq!(store.renew("p", &[Reference::of("a page")]), [true]);

@@ -18,6 +18,7 @@ pub use telling::Telling;
 use telling::Told;
 
 use super::{Entry, Ledger, Ledgers, State, Sum};
+use crate::clock;
 use crate::store::{Batch, Key, Keys, Store, StoreError, Table};
 
 /// A transcript's line comes within moments of the metered call, or never.
@@ -62,7 +63,7 @@ fn unpaired(source: &str, prompt: Tokens) -> Key {
 
 impl Once {
     pub fn new(ledgers: &Arc<Ledgers>) -> Self {
-        let plans = Table::new(&ledgers.store, &ledgers.clock, "on-plan", PLANS, PLANS);
+        let plans = Table::new(&ledgers.store, "on-plan", PLANS, PLANS);
         Self {
             ledgers: Arc::clone(ledgers),
             plans,
@@ -95,7 +96,7 @@ impl Once {
         self.on_plan(&mut batch, &metered, Some(metered.origin.subscription));
         // A crash before the caller's booking must not lose the call.
         let unsettled = ledger.keys.unsettled_calls().with(format!("{}-told", metered.call));
-        batch.put(unsettled.clone(), &metered.charges[0].entry(&metered.origin, &ledger.clock));
+        batch.put(unsettled.clone(), &metered.charges[0].entry(&metered.origin));
         booking.delete(unsettled);
         let mut candidates = Vec::new();
         for row in self.store().scan::<(Timestamp, u64)>(&unpaired(READ, metered.prompt)) {
@@ -181,9 +182,9 @@ impl Once {
     fn restate(&self, identity: u64, told: &Told, budget: Option<&Budget>, mut batch: Batch) -> Result<(), StoreError> {
         let Some(ledger) = self.ledgers.with_key(&told.project) else { return Ok(()) };
         let (mut state, mut changes) = (ledger.lock()?, Vec::new());
-        for (line, mut new) in told.entries(&ledger).into_iter().enumerate() {
+        for (line, mut new) in told.entries().into_iter().enumerate() {
             let id = entry_id(identity, line);
-            new.written_off = state.account.was_reset_since(new.at, ledger.clock.now());
+            new.written_off = state.account.was_reset_since(new.at, clock::now());
             changes.push((self.store().get::<Entry>(&ledger.keys.entries().with(&id))?, new, id));
         }
         let mut change = |state: &mut State| {
@@ -207,7 +208,7 @@ impl Once {
 
     /// Forgets the calls before `horizon`, which must not be read again. Every transcript must have been read to its end.
     pub fn sweep(&self, horizon: Timestamp, batch: &mut Batch) -> Result<(), StoreError> {
-        let (store, stale) = (self.store(), self.ledgers.clock.now() - UNPAIRED_FOR);
+        let (store, stale) = (self.store(), clock::now() - UNPAIRED_FOR);
         let metered = store.scan::<Telling>(&Key::new(METERED)).map(|row| row.map(|(key, call)| (key, call.at)));
         let read = store.scan::<(Timestamp, u64)>(&Key::new(READ)).map(|row| row.map(|(key, (at, _))| (key, at)));
         for row in metered.chain(read) {

@@ -4,7 +4,7 @@ use forge_models::{Tokens, Usage, Usd};
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use crate::ledger::{Charge, Entry, Ledger, Origin, Sum};
+use crate::ledger::{Charge, Entry, Origin, Sum};
 
 /// How far apart the two times of one call can be, where no session tells that it is one.
 const LONGEST_CALL: SignedDuration = SignedDuration::from_mins(20);
@@ -67,16 +67,16 @@ impl Telling {
 }
 
 impl Told {
-    pub(super) fn entries(&self, ledger: &Ledger) -> Vec<Entry> {
+    pub(super) fn entries(&self) -> Vec<Entry> {
         let Self { read, metered, .. } = self;
         let Some(metered) = metered else {
-            return read.charges.iter().map(|charge| charge.entry(&read.origin, &ledger.clock)).collect();
+            return read.charges.iter().map(|charge| charge.entry(&read.origin)).collect();
         };
         let origin = Origin { run: None, at: read.origin.at, ..metered.origin.clone() };
         let excess = |(line, charge): (usize, &Charge)| {
             let booked =
                 metered.charges.get(line).cloned().unwrap_or(Charge { cost: Some(Usd::ZERO), ..Charge::default() });
-            let mut entry = Charge { model: charge.model.clone(), ..Charge::default() }.entry(&origin, &ledger.clock);
+            let mut entry = Charge { model: charge.model.clone(), ..Charge::default() }.entry(&origin);
             let [whole, part] = [charge, &booked].map(|charge| Sum::single(charge.usage, charge.cost));
             entry.label.model = Some(booked.model).filter(|model| !model.is_empty()).unwrap_or(entry.label.model);
             entry.sum = if read.fullness() > metered.fullness() { whole - part } else { Sum::default() };

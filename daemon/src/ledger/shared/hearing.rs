@@ -6,6 +6,7 @@ use std::time::Instant;
 use jiff::Timestamp;
 
 use super::{Change, Known, Lease, Link, Others, Shared, count_keys, line, totals};
+use crate::clock;
 use crate::ledger::count::quarter_of;
 use crate::ledger::{Count, Ledgers, Sum};
 use crate::store::{Batch, Key, StoreError};
@@ -93,7 +94,7 @@ impl Ledgers {
 
     /// Takes in what an exchange brought, all at once, and sends the alerts that it sets off.
     pub fn hear(&self, Heard { known, counts, mut others, sent, mut batch }: Heard) -> Result<(), StoreError> {
-        let now = self.clock.now();
+        let now = clock::now();
         let before = self.known()?.unwrap_or_default();
         let is_news = !(counts.is_empty() && sent.is_empty())
             || (&before.rules, &before.projects) != (&known.rules, &known.projects);

@@ -14,6 +14,7 @@ use parking_lot::MappedMutexGuard;
 use serde::{Deserialize, Serialize};
 
 use super::Change;
+use crate::clock;
 use crate::ledger::pool::{Ceiling, Hold, Shares};
 use crate::ledger::{Holder, Ledger, Ledgers, State, Sum};
 use crate::store::{Key, StoreError};
@@ -84,7 +85,7 @@ impl State {
     /// With `is_run`, the one call that needs no claim is not allowed, since a run may be of any size.
     pub(in crate::ledger) fn has_lease(&self, shares: &mut Shares, budget: &Budget, hold: &Hold, is_run: bool) -> bool {
         let Some(link) = shares.shared.link().filter(|link| !link.is_down()) else { return true };
-        let now = self.clock.now();
+        let now = clock::now();
         let is_fresh = link.has_tried && link.heard_at.is_some_and(|at| now.duration_since(at).abs() < HOLDS_FOR);
         let (mut may_go, mut is_low) = (true, false);
         for (ceiling, spend) in self.ceilings(shares, budget, None) {
@@ -127,7 +128,7 @@ impl Ledgers {
     ///
     /// Each is what is under way, and half of an even share of the room that nobody has claimed.
     pub fn claims(&self, sending: &[(String, Key, Change)], is_last: bool) -> Vec<Claim> {
-        let (mut shares, now, mut claims) = (self.pool.lock(), self.clock.now(), Vec::new());
+        let (mut shares, now, mut claims) = (self.pool.lock(), clock::now(), Vec::new());
         for scope in shares.shared.leases.keys().cloned().collect::<Vec<_>>() {
             let mut ceilings = std::mem::take(&mut shares.shared.leases.entry(scope.clone()).or_default().ceilings);
             let (mut kept, mut runs, mut sent, mut ahead) = (Usd::ZERO, Usd::ZERO, None::<Usd>, None::<Usd>);

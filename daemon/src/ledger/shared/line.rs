@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use jiff::civil::{Date, date};
 use serde::{Deserialize, Serialize};
 
+use crate::clock;
 use crate::ledger::sum::Parts;
 use crate::ledger::{Count, Entry, Ledger, State, Sum};
 use crate::store::{Batch, Key, Keys, StoreError};
@@ -124,8 +125,8 @@ impl State {
         }
         let [old, new] = [old, new].map(|entry| entry.map(|entry| Line::of(id, entry, self.account.counts(entry))));
         let (change, unsent) = (Change { old, new }, shared.unsent.entry(self.keys.project().to_owned()).or_default());
-        change.counted().for_each(|(at, sum)| unsent.add(at, sum, self.clock.now()));
-        batch.put(journal_of(&self.keys).with(self.clock.new_id()), &change);
+        change.counted().for_each(|(at, sum)| unsent.add(at, sum, clock::now()));
+        batch.put(journal_of(&self.keys).with(clock::new_id()), &change);
     }
 }
 
@@ -136,7 +137,7 @@ impl Ledger {
     }
 
     pub(in crate::ledger) fn load_shared(&self) -> Result<(), StoreError> {
-        let (mut unsent, now) = (Count::default(), self.clock.now());
+        let (mut unsent, now) = (Count::default(), clock::now());
         for (_, change) in self.unsent() {
             change.counted().for_each(|(at, sum)| unsent.add(at, sum, now));
         }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use jiff::civil::Date;
 use serde::{Deserialize, Serialize};
 
+use crate::clock;
 use crate::ledger::report::{Groups, Report};
 use crate::ledger::sheet::Column;
 use crate::ledger::sum::Parts;
@@ -65,7 +66,7 @@ impl Ledgers {
         let _settled = self.pool.hearing.read();
         let (known, link, own) = (self.known()?.unwrap_or_default(), self.link(), Days::load(&self.store, true)?);
         let machine = link.as_ref().map_or_else(crate::words::host_name, |link| link.machine.clone());
-        report.freshness = link.map(|link| link.summary(self.clock.now()));
+        report.freshness = link.map(|link| link.summary(clock::now()));
         let place = |ledger: &Arc<Ledger>| known.projects.get(ledger.keys.project());
         let wanted = query.project.as_ref().map(|ledger| place(ledger).filter(|place| place.has_remote));
         if own.seq == 0 || known.is_catching_up() || query.session.is_some() || wanted == Some(None) {

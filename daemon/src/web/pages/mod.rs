@@ -17,6 +17,7 @@ use maud::{Markup, html};
 use super::Sources;
 use super::html::figures::short_name;
 use super::html::{document, heading, prose};
+use crate::clock;
 use crate::error::Error;
 use crate::ledger::Ledger;
 
@@ -140,8 +141,7 @@ pub fn content(sources: &Sources, view: &View) -> Result<Content, Error> {
     let ledgers = &sources.projects.ledgers;
     let all = ledgers.all()?;
     let known = |key| ledgers.with_key(key).ok_or_else(|| Error::NotFound("Forge knows no such project".into()));
-    let (now, ledger) =
-        (sources.clock.now().to_zoned_datetime(sources.clock.zone()), view.project.as_deref().map(known));
+    let (now, ledger) = (clock::now().to_zoned_datetime(clock::zone()), view.project.as_deref().map(known));
     let scene = Scene {
         sources,
         view,

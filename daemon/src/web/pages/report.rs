@@ -6,7 +6,7 @@ use maud::{Markup, html};
 
 use super::money;
 use crate::calls::{Call, Calls};
-use crate::clock::Clock;
+use crate::clock;
 use crate::ledger::{By, Query, Report, Row};
 use crate::web::activity::Activity;
 use crate::web::html::charts::{self, Legend, Series};
@@ -27,7 +27,7 @@ const GROUPS: [(&str, By); 7] = [
     ("Session", By::Session),
 ];
 
-pub fn page(report: &Report, query: &Query, calls: &Calls, clock: &Clock) -> String {
+pub fn page(report: &Report, query: &Query, calls: &Calls) -> String {
     let models = report.rows_up_to(By::Model, LISTED_ROWS);
     let models: Vec<_> = models.iter().map(|model| (name(model), money::pair(&model.sum))).collect();
     let groups = GROUPS.into_iter().filter(|(_, by)| match by {
@@ -40,7 +40,7 @@ pub fn page(report: &Report, query: &Query, calls: &Calls, clock: &Clock) -> Str
         (money::tiles(&report.total, None))
         (charts::spend_over_time(Legend::METERED, &money::periods(&report.rows(By::Day))))
         div.columns { (charts::spend_by_model(Legend::METERED, &models)) (money::levers(&report.total)) }
-        (charts::context_size(Legend::METERED, CONTEXT_NOTE, &series(query, calls, clock)))
+        (charts::context_size(Legend::METERED, CONTEXT_NOTE, &series(query, calls)))
         @for (heading, by) in groups { (group(heading, &report.rows_up_to(by, LISTED_ROWS))) }
         (notes(money::notes(&report.total).chain(report.freshness.clone())))
     };
@@ -57,8 +57,8 @@ fn name(row: &Row) -> &str {
     if row.name.is_empty() { "(none)" } else { &row.name }
 }
 
-fn series(query: &Query, calls: &Calls, clock: &Clock) -> Vec<Series> {
-    let zone = clock.zone();
+fn series(query: &Query, calls: &Calls) -> Vec<Series> {
+    let zone = clock::zone();
     let is_wanted = |call: &Call| {
         let day = zone.to_datetime(call.time).date();
         query.project.as_ref().is_none_or(|ledger| ledger.keys.project() == call.project)
