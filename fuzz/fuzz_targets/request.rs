@@ -4,7 +4,7 @@
 
 use std::{sync::LazyLock, time::Duration};
 
-use forge_context::{Analyzer, Call, Reported, Settings, decide, settle};
+use forge_context::{Analyzer, CallContext, Reported, Settings, decide, settle};
 use forge_models::{Catalog, Model};
 use forge_wire::{Request, Splice};
 use libfuzzer_sys::fuzz_target;
@@ -26,7 +26,7 @@ fuzz_target!(|body: &[u8]| {
     };
     let mut prior = None;
     for (model, now) in MODELS.iter().flat_map(|model| [(model, 0), (model, 600)]) {
-        let mut plan = decide(&conversation, prior.as_ref(), &Call::new(&settings, model, Duration::from_secs(now)));
+        let mut plan = decide(&conversation, prior.as_ref(), &CallContext::new(&settings, model, Duration::from_secs(now)));
         let mut splice = Splice::new(&request);
         plan.apply(&conversation, &mut splice);
         if let Some(sent) = splice.finish().expect("no two edits overlap") {

@@ -5,7 +5,7 @@
 //!
 //! 1. [`Analyzer::read`] the request, or [`Conversation::push`] the blocks that are new.
 //! 2. Find the prior [`State`] under the first of [`Conversation::keys`] that has one, and [`decide`].
-//! 3. Store [`Plan::hidden`], then the plan's state. If that fails, decide again without [`Call::can_store`].
+//! 3. Store [`Plan::hidden`], then the plan's state. If that fails, decide again without [`CallContext::can_store`].
 //! 4. [`Plan::apply`] it and send the request.
 //! 5. [`settle`] with the reported usage, and store the state again.
 //! 6. Tell the [`Life`], which adds its own levers to the saving.
@@ -44,7 +44,7 @@ pub use life::{
 pub use mask::Mask;
 pub use plan::{CLEARING_BETA, Change, ClearingEdit, Hidden, Original, Plan};
 pub use policy::decide;
-pub use settings::{Call, Settings, Technique};
+pub use settings::{CallContext, Settings, Technique};
 pub use settle::{Forecast, Reported, Settled, settle};
 pub use state::State;
 pub use text::{

@@ -1,6 +1,6 @@
 //! What the user asked for, and what the caller knows of one call.
 //!
-//! The first is [`Settings`], and the second a [`Call`].
+//! The first is [`Settings`], and the second a [`CallContext`].
 
 use std::time::Duration;
 
@@ -111,7 +111,7 @@ impl Technique {
 
 /// Everything that a decision depends on, besides the conversation and its state.
 #[derive(Clone, Copy, Debug)]
-pub struct Call<'a> {
+pub struct CallContext<'a> {
     pub settings: &'a Settings,
     /// The model that the request goes to.
     pub model: &'a Model,
@@ -137,7 +137,7 @@ pub struct Call<'a> {
     pub keep_readings: KeepReadings,
 }
 
-impl<'a> Call<'a> {
+impl<'a> CallContext<'a> {
     /// An ordinary call by a client of which nothing is known.
     pub fn new(settings: &'a Settings, model: &'a Model, now: Duration) -> Self {
         Self {

@@ -80,7 +80,7 @@ pub struct Settled {
     pub by: Levers,
     pub(crate) seen: Seen,
     pub(crate) fetched: Vec<Fetched>,
-    /// News of the endpoint's clearing, for [`Call::keep_readings`](crate::Call) in every later call there.
+    /// News of the endpoint's clearing, for [`CallContext::keep_readings`](crate::CallContext) in every later call there.
     pub keep_readings: Option<KeepReadings>,
     /// What stood down and why, for the user.
     pub notices: Vec<String>,

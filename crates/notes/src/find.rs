@@ -7,7 +7,7 @@ use forge_context::text::says_unchanged;
 use forge_context::{Original, Reference};
 
 use crate::Reader;
-use crate::history::{Call, Entry, Kind};
+use crate::history::{Entry, Kind, ToolCall};
 
 /// The reference of all that the user said.
 pub const USERS_WORDS: &str = "user-messages";
@@ -79,7 +79,7 @@ impl Reader<'_> {
     }
 
     /// `calls` are those that named it, the newest first.
-    fn file<'a>(&self, calls: impl Iterator<Item = (&'a Entry, &'a Call)>) -> Option<Original> {
+    fn file<'a>(&self, calls: impl Iterator<Item = (&'a Entry, &'a ToolCall)>) -> Option<Original> {
         let (mut edits, mut content, mut newest) = (Vec::new(), None, None);
         for (entry, call) in calls {
             let input = self.input(call);

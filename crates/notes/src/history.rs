@@ -58,7 +58,7 @@ impl Kind {
 }
 
 #[derive(Debug, Default)]
-pub(crate) struct Call {
+pub(crate) struct ToolCall {
     pub id: String,
     pub tool: String,
     /// Its path or command.
@@ -77,7 +77,7 @@ pub(crate) struct Entry {
     pub bytes: usize,
     pub at: Option<Timestamp>,
     /// For a call or its result.
-    pub call: Option<Arc<Call>>,
+    pub call: Option<Arc<ToolCall>>,
     /// The user went back to before it.
     pub undone: bool,
 }
@@ -91,7 +91,7 @@ pub struct History {
     pub(crate) in_view: usize,
     delegated: bool,
     /// Those that await their result. Forge's own `recall` has `None`, since what it gives is here already.
-    open: HashMap<String, Option<Arc<Call>>>,
+    open: HashMap<String, Option<Arc<ToolCall>>>,
     /// The inputs of those among them that ask the user.
     questions: HashMap<String, serde_json::Value>,
     /// The entry of each prompt, by where it attached.
@@ -129,7 +129,8 @@ impl History {
     /// Makes a result searchable that no line holds. Its text is not needed.
     pub fn add_stored(&mut self, at: Option<Timestamp>, result: Original) {
         let Original { reference, call_id: id, tool, subject, .. } = result;
-        let (place, call) = (Place::Stored(reference), Some(Arc::new(Call { id, tool, subject, ..Call::default() })));
+        let (place, call) =
+            (Place::Stored(reference), Some(Arc::new(ToolCall { id, tool, subject, ..ToolCall::default() })));
         self.entries.push(Entry { place, item: 0, kind: Kind::Result, reference, bytes: 0, at, call, undone: false });
     }
 
@@ -164,7 +165,7 @@ impl History {
         self.last_reply.clear();
     }
 
-    fn take(&mut self, item: Item) -> Option<(Kind, String, Option<Arc<Call>>)> {
+    fn take(&mut self, item: Item) -> Option<(Kind, String, Option<Arc<ToolCall>>)> {
         let entry = self.entries.len();
         match item {
             Item::Thinking(_) => None,
@@ -192,7 +193,7 @@ impl History {
                 let Input { text, subject, names_path, .. } = Input::read(&input);
                 let recalls = is_recall_tool(&tool) || is_recall_command(&subject);
                 let is_known = !text.trim().is_empty();
-                let call = Call { id: id.clone(), tool, subject, names_path, entry: is_known.then_some(entry) };
+                let call = ToolCall { id: id.clone(), tool, subject, names_path, entry: is_known.then_some(entry) };
                 let call = (!recalls).then(|| Arc::new(call));
                 if call.as_ref().is_some_and(|call| authors::asks_the_user(&call.tool)) {
                     self.questions.insert(id.clone(), serde_json::from_str(&input).unwrap_or_default());
@@ -236,7 +237,7 @@ impl Reader<'_> {
     }
 
     /// Null if it is not known.
-    pub(crate) fn input(&self, call: &Call) -> serde_json::Value {
+    pub(crate) fn input(&self, call: &ToolCall) -> serde_json::Value {
         match call.entry.and_then(|entry| self.item(&self.history.entries[entry])) {
             Some(Item::ToolCall { input, .. }) => serde_json::from_str(&input).unwrap_or(input.into()),
             _ => serde_json::Value::Null,

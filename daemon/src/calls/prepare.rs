@@ -93,7 +93,8 @@ impl Flight {
         self.call.reasons.clear();
         let course = self.rejoin(request, &model, known_as.as_deref());
         let (held, refused) = self.left_out(known_as.as_deref(), new_edits);
-        let facts = forge_context::Call { course, hold_masks: held, refused: &refused, ..self.facts(&policy, &model) };
+        let facts =
+            forge_context::CallContext { course, hold_masks: held, refused: &refused, ..self.facts(&policy, &model) };
         let plan = decide(&conversation, resumed.prior(), &facts);
 
         self.reserve_for(request, &plan).await?;
@@ -140,9 +141,9 @@ impl Flight {
         (!held.is_empty() || !new_edits, refused)
     }
 
-    fn facts<'a>(&self, policy: &'a forge_context::Settings, model: &'a Model) -> forge_context::Call<'a> {
+    fn facts<'a>(&self, policy: &'a forge_context::Settings, model: &'a Model) -> forge_context::CallContext<'a> {
         let (call, readings) = (&self.call, &self.calls.keep_readings);
-        forge_context::Call {
+        forge_context::CallContext {
             abilities: call.hints.abilities.unwrap_or_default(),
             can_store: self.calls.store.failure().is_none(),
             observe: call.lane == Lane::Observed,
@@ -153,7 +154,7 @@ impl Flight {
                 .get(&readings.key([call.place().as_str()]))
                 .map(|row| row.value)
                 .unwrap_or_default(),
-            ..forge_context::Call::new(policy, model, since_epoch(call.time))
+            ..forge_context::CallContext::new(policy, model, since_epoch(call.time))
         }
     }
 

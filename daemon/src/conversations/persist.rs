@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use forge_context::{Call, Conversation, Key, Plan, State, decide};
+use forge_context::{CallContext, Conversation, Key, Plan, State, decide};
 use forge_models::Model;
 use forge_wire::Request;
 
@@ -58,13 +58,13 @@ impl Persisting<'_> {
     }
 
     /// Returns the plan, or if that cannot be stored, one that makes no new masks.
-    pub async fn persist(&self, plan: Plan, call: Call<'_>) -> (Plan, Filed) {
+    pub async fn persist(&self, plan: Plan, call: CallContext<'_>) -> (Plan, Filed) {
         let error = match self.durably(&plan).await {
             Ok(filed) => return (plan, filed),
             Err(error) => error,
         };
         self.project.events.notice(format!("Forge makes no new masks for now: {error}"));
-        let plan = decide(self.conversation, self.prior(), &Call { can_store: false, ..call });
+        let plan = decide(self.conversation, self.prior(), &CallContext { can_store: false, ..call });
         let filed = self.file(&plan, None);
         (plan, filed)
     }

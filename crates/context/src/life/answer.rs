@@ -8,7 +8,7 @@ use super::{
     baseline::{cached, reads},
     habits::Awaited,
 };
-use crate::{Call, Levers, Settled, Technique, cache::lifetimes, surprises::PATIENCE};
+use crate::{CallContext, Levers, Settled, Technique, cache::lifetimes, surprises::PATIENCE};
 
 /// A history was replaced if it has lost this share of its size, and at least this many tokens.
 const LOST_SHARE: f64 = 0.25;
@@ -63,7 +63,13 @@ pub(crate) struct Seen {
 }
 
 impl Life {
-    pub(super) fn answered(&mut self, answer: &Answer<'_>, call: &Call<'_>, habits: &mut Habits, out: &mut Actions) {
+    pub(super) fn answered(
+        &mut self,
+        answer: &Answer<'_>,
+        call: &CallContext<'_>,
+        habits: &mut Habits,
+        out: &mut Actions,
+    ) {
         let (usage, price) = (answer.usage, call.model.price.unwrap_or_else(Price::guess));
         let seen = answer.settled.map_or_else(|| self.infer(usage, call, habits), |settled| settled.seen);
         let (cost, own_cost) = (price.cost(&usage), seen.own.map_or(Usd::ZERO, |own| price.cost(&own)));
@@ -107,7 +113,7 @@ impl Life {
     }
 
     /// What the usage alone tells. Without Forge's lifetime and keep-alives, the cache may have expired.
-    fn infer(&self, usage: Usage, call: &Call<'_>, habits: &Habits) -> Seen {
+    fn infer(&self, usage: Usage, call: &CallContext<'_>, habits: &Habits) -> Seen {
         let ttl = if usage.cache_write() == Tokens::ZERO { self.ttl } else { written_for(usage) };
         let (own_ttl, lifetimes) = (if self.lengthens(call, habits) { Ttl::Short } else { ttl }, lifetimes(call.model));
         let was_kept = self.is_warm(call.now) && call.now.as_secs() > self.at + lifetimes[own_ttl as usize];
@@ -127,7 +133,7 @@ impl Life {
     }
 
     /// Whether the agent would not make the compaction that is under way without Forge.
-    pub(super) fn is_extra(&self, call: &Call<'_>) -> bool {
+    pub(super) fn is_extra(&self, call: &CallContext<'_>) -> bool {
         match (self.phase, call.abilities.steering) {
             (Phase::Begun { extra } | Phase::Summarised { extra, .. }, _) => extra,
             (Phase::Working, Steering::Threshold(least)) if self.size() >= THRESHOLD_SHARE * least.as_f64() => true,
@@ -204,7 +210,7 @@ impl Life {
         &mut self,
         answer: &Answer<'_>,
         seen: &Seen,
-        call: &Call<'_>,
+        call: &CallContext<'_>,
         habits: &mut Habits,
         out: &mut Actions,
     ) {

@@ -8,7 +8,7 @@ use forge_wire::Ttl;
 use serde::{Deserialize, Serialize};
 
 use super::{Agent, Habits};
-use crate::Call;
+use crate::CallContext;
 
 /// A prompt that holds little beyond the preamble counts as read if this much of it was not.
 const SLACK_TOKENS: f64 = 2048.0;
@@ -32,7 +32,7 @@ pub struct Baseline {
 
 /// What prices one step of the run without Forge.
 pub struct Terms<'a> {
-    pub call: &'a Call<'a>,
+    pub call: &'a CallContext<'a>,
     pub habits: &'a Habits,
     pub price: Price,
     pub preamble: f64,
@@ -49,7 +49,7 @@ impl Baseline {
     /// The cost of one more call, with any compaction before it. The client's request would have been billed `own`,
     /// and the provider saw a prompt of `sent`.
     pub fn follow(&mut self, own: Usage, sent: Tokens, terms: &Terms<'_>) -> Usd {
-        let (Call { abilities, model, .. }, prompt) = (terms.call, own.prompt().as_f64());
+        let (CallContext { abilities, model, .. }, prompt) = (terms.call, own.prompt().as_f64());
         let own_limit = abilities.limit(model);
         self.unlimited |= sent > own_limit.times(OVERSHOOT);
         let limit = if self.unlimited { Agent::Other.limit(model.window_or_assumed()) } else { own_limit };

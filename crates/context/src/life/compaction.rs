@@ -10,7 +10,7 @@ use super::{
     Agent, Habits, Life,
     habits::{Awaited, LONGEST_WAIT},
 };
-use crate::Call;
+use crate::CallContext;
 
 /// The next prompt is taken to have grown by this many calls' worth, when it is held against a limit.
 const SAFETY_CALLS: f64 = 3.0;
@@ -58,7 +58,7 @@ impl Prices {
 }
 
 impl Life {
-    fn prices(&self, call: &Call<'_>, habits: &Habits) -> Prices {
+    fn prices(&self, call: &CallContext<'_>, habits: &Habits) -> Prices {
         let (upkeep, sizes) = (self.upkeep(call, habits), habits.compaction(call.abilities.agent));
         let preamble = if self.calls > 0 { self.preamble } else { habits.preamble(call.abilities.agent) };
         let (rates, afresh) = (upkeep.rates, preamble + (sizes.afresh + sizes.reread).as_f64());
@@ -78,7 +78,7 @@ impl Life {
 
     /// Whether the agent is about to reach its own limit, or the model's with what masks hide, without which it must be
     /// able to go on.
-    pub(super) fn is_full(&self, size: f64, call: &Call<'_>, habits: &Habits) -> bool {
+    pub(super) fn is_full(&self, size: f64, call: &CallContext<'_>, habits: &Habits) -> bool {
         let next = size + SAFETY_CALLS * habits.growth();
         next >= call.abilities.limit(call.model).as_f64()
             || next + self.hidden >= Agent::Other.limit(call.model.window_or_assumed()).as_f64()
@@ -86,7 +86,7 @@ impl Life {
 
     /// Why the agent should compact before its next call, or why not. If it is `idle`, that call may never come, and
     /// the cache is about to expire.
-    pub(super) fn weigh(&self, call: &Call<'_>, habits: &Habits, idle: bool) -> Result<String, String> {
+    pub(super) fn weigh(&self, call: &CallContext<'_>, habits: &Habits, idle: bool) -> Result<String, String> {
         if !call.settings.compact_by_price || !call.abilities.steering.is_live() {
             return Err("The agent compacts by its own settings.".to_owned());
         }
@@ -133,7 +133,7 @@ impl Life {
     }
 
     /// Where a compaction is expected, unless the session is still too young to risk one.
-    pub fn thresholds(&self, call: &Call<'_>, habits: &Habits) -> Thresholds {
+    pub fn thresholds(&self, call: &CallContext<'_>, habits: &Habits) -> Thresholds {
         let prices = self.prices(call, habits);
         // Beyond a step, every token costs more.
         let step = call.model.price.and_then(|price| price.long_context).map_or(f64::MAX, |step| step.above.as_f64());

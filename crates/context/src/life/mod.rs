@@ -26,7 +26,7 @@ pub use rereads::Fetched;
 use serde::{Deserialize, Serialize};
 
 use self::{habits::Awaited, upkeep::MARGIN};
-use crate::{Call, Levers, Technique, surprises::SHORTFALL};
+use crate::{CallContext, Levers, Technique, surprises::SHORTFALL};
 
 /// A keep-alive that is billed more output than this was taken for a request to reply.
 const SILENT_OUTPUT: Tokens = Tokens(16);
@@ -108,7 +108,7 @@ pub enum Event<'a> {
     Asked { tokens: Option<Tokens> },
     /// A call is on its way.
     Calling,
-    /// [`Call::now`] is when the request was sent.
+    /// [`CallContext::now`] is when the request was sent.
     Answered(Answer<'a>),
     /// [`Actions::wake_at`] has come.
     Woken,
@@ -155,7 +155,7 @@ pub struct Course {
 }
 
 impl Life {
-    pub fn handle(&mut self, event: Event<'_>, call: &Call<'_>, habits: &mut Habits) -> Actions {
+    pub fn handle(&mut self, event: Event<'_>, call: &CallContext<'_>, habits: &mut Habits) -> Actions {
         let mut out = Actions::default();
         match event {
             Event::Asked { tokens } => self.asked(tokens, call, habits, &mut out),
@@ -199,7 +199,7 @@ impl Life {
         out
     }
 
-    fn asked(&mut self, tokens: Option<Tokens>, call: &Call<'_>, habits: &Habits, out: &mut Actions) {
+    fn asked(&mut self, tokens: Option<Tokens>, call: &CallContext<'_>, habits: &Habits, out: &mut Actions) {
         let size = tokens.map_or(self.size(), Tokens::as_f64);
         if matches!(self.phase, Phase::Summarised { .. }) || size < self.size() * (1.0 - TOLERANCE) {
             out.reason = Some("Forge has not seen a call with this history.".to_owned());
@@ -221,7 +221,7 @@ impl Life {
     }
 
     /// All that a keep-alive cost is a loss until the agent comes back.
-    fn kept_warm(&mut self, usage: Option<Usage>, call: &Call<'_>, out: &mut Actions) {
+    fn kept_warm(&mut self, usage: Option<Usage>, call: &CallContext<'_>, out: &mut Actions) {
         let Some(usage) = usage else { return self.stop_waking() };
         let cost = call.model.price.unwrap_or_else(Price::guess).cost(&usage);
         (out.saved.keep_alive, self.spent, self.saved) = (-cost, self.spent + cost, self.saved - cost);
@@ -243,7 +243,7 @@ impl Life {
         self.keep_alives = 0;
     }
 
-    fn end_wait(&mut self, call: &Call<'_>, habits: &mut Habits, came_back: bool) {
+    fn end_wait(&mut self, call: &CallContext<'_>, habits: &mut Habits, came_back: bool) {
         if let Some(awaited) = self.awaits.take() {
             habits.end_wait(awaited, call.now.as_secs().saturating_sub(self.at), came_back);
         }
@@ -259,7 +259,7 @@ impl Life {
     }
 
     /// What may be spent on a saving that may never come, in input tokens: the savings so far, and `stake` of the cost.
-    fn means(&self, stake: f64, call: &Call<'_>) -> f64 {
+    fn means(&self, stake: f64, call: &CallContext<'_>) -> f64 {
         let million = call.model.price.unwrap_or_else(Price::guess).input.of(Tokens(1_000_000));
         1e6 * (self.saved.max(Usd::ZERO) + self.spent.times(stake)).dollars() / million.dollars()
     }
@@ -273,7 +273,7 @@ impl Life {
         self.calls > 0 && now.as_secs() <= self.renewed + self.lifetime
     }
 
-    pub fn course(&self, call: &Call<'_>, habits: &Habits) -> Course {
+    pub fn course(&self, call: &CallContext<'_>, habits: &Habits) -> Course {
         Course { lengthens: self.lengthens(call, habits), renewal: (self.at, self.renewed) }
     }
 

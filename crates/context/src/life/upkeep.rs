@@ -8,7 +8,7 @@ use super::{
     Habits, Life, Login,
     habits::{Awaited, LONGEST_WAIT},
 };
-use crate::{Agent, Call, Technique, cache::lifetimes, sizes::Rates};
+use crate::{Agent, CallContext, Technique, cache::lifetimes, sizes::Rates};
 
 /// A keep-alive goes this many seconds before the cache would expire.
 pub(super) const MARGIN: u64 = 10;
@@ -60,21 +60,21 @@ impl Upkeep<'_> {
 }
 
 impl Life {
-    pub(super) fn upkeep<'a>(&self, call: &Call<'_>, habits: &'a Habits) -> Upkeep<'a> {
-        let Call { abilities, model, .. } = call;
+    pub(super) fn upkeep<'a>(&self, call: &CallContext<'_>, habits: &'a Habits) -> Upkeep<'a> {
+        let CallContext { abilities, model, .. } = call;
         // Only Claude is known to renew an entry for a request with no output.
         let can = abilities.keeps_warm && model.vendor == Vendor::Anthropic && model.price.is_some();
         let keeps_warm = can && call.settings.keep_alive && self.may(Technique::KeepAlive, call);
         Upkeep { habits, rates: Rates::of(model.price.as_ref()), keeps_warm, lifetimes: lifetimes(model) }
     }
 
-    fn may(&self, technique: Technique, call: &Call<'_>) -> bool {
+    fn may(&self, technique: Technique, call: &CallContext<'_>) -> bool {
         let refused = call.refused.iter().chain(&self.stood_down).any(|other| *other == technique);
         call.abilities.login == Login::Key && !call.observe && !refused
     }
 
     /// How many keep-alives the pause after the last call is worth.
-    pub(super) fn keep_alives(&self, call: &Call<'_>, habits: &Habits) -> u32 {
+    pub(super) fn keep_alives(&self, call: &CallContext<'_>, habits: &Habits) -> u32 {
         // A client shows that it comes back by a history with a reply in it.
         let Some(awaits) = self.awaits.filter(|_| self.calls > 1 && self.lifetime > 0) else { return 0 };
         let (upkeep, lapsing) = (self.upkeep(call, habits), self.prompt - self.shared);
@@ -94,7 +94,7 @@ impl Life {
 
     /// Whether the next call should ask for the long lifetime. An entry lives no longer than the one that it extends,
     /// so that can begin only on a cold cache.
-    pub(super) fn lengthens(&self, call: &Call<'_>, habits: &Habits) -> bool {
+    pub(super) fn lengthens(&self, call: &CallContext<'_>, habits: &Habits) -> bool {
         let comes_back = self.calls > 0 || call.abilities.agent != Agent::Other;
         if !call.abilities.sets_lifetime || !comes_back || !self.may(Technique::Lifetime, call) {
             return false;

@@ -34,13 +34,13 @@ impl Draft<'_> {
         }
         self.maskable = batches.iter().map(|batch| self.freed(&batch.masks)).fold(0.0, f64::max);
         // Reading what the agent is using takes a pass over the history, so it waits until a batch looks worth it.
-        let mut verdict = self.judge(&batches, pressure);
-        if verdict.chosen.is_some() && pressure.spares() {
+        let mut choice = self.judge(&batches, pressure);
+        if choice.chosen.is_some() && pressure.spares() {
             batches = self.batches(&standings, &self.uses());
-            verdict = self.judge(&batches, pressure);
+            choice = self.judge(&batches, pressure);
         }
-        self.reasons.push(verdict.reason);
-        if let Some(batch) = verdict.chosen.map(|index| batches.swap_remove(index)) {
+        self.reasons.push(choice.reason);
+        if let Some(batch) = choice.chosen.map(|index| batches.swap_remove(index)) {
             self.maskable = 0.0;
             self.set_masks(&batch.masks);
             self.state.swept =

@@ -20,7 +20,7 @@ use forge_wire::{Kind, Ttl};
 
 use self::means::Means;
 use crate::{
-    Call, Change, Conversation, Mask, Plan, State,
+    CallContext, Change, Conversation, Mask, Plan, State,
     cache::Matching,
     sizes::{Prefixes, Rates, Scale},
     state::Binding,
@@ -29,7 +29,7 @@ use crate::{
 /// A decision being made.
 struct Draft<'a> {
     conversation: &'a Conversation,
-    call: &'a Call<'a>,
+    call: &'a CallContext<'a>,
     state: State,
     /// The masks of the last call, for the results that it had.
     before: Vec<Mask>,
@@ -57,7 +57,7 @@ struct Draft<'a> {
 }
 
 /// Decides how to send one request. `prior` is the state under the first of [`Conversation::keys`] that has one.
-pub fn decide(conversation: &Conversation, prior: Option<&State>, call: &Call<'_>) -> Plan {
+pub fn decide(conversation: &Conversation, prior: Option<&State>, call: &CallContext<'_>) -> Plan {
     let mut draft = Draft::new(conversation, prior, call);
     let unexpired = draft.age_caches();
     draft.carry_over();
@@ -75,7 +75,7 @@ pub fn decide(conversation: &Conversation, prior: Option<&State>, call: &Call<'_
 }
 
 impl<'a> Draft<'a> {
-    fn new(conversation: &'a Conversation, prior: Option<&State>, call: &'a Call<'a>) -> Self {
+    fn new(conversation: &'a Conversation, prior: Option<&State>, call: &'a CallContext<'a>) -> Self {
         let setting = conversation.setting(&call.model.id);
         let new = || State { id: setting ^ conversation.opening(), setting, ..State::default() };
         let mut state = prior.cloned().unwrap_or_else(new);

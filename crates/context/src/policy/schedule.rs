@@ -47,7 +47,7 @@ impl Pressure {
     }
 }
 
-pub(super) struct Verdict {
+pub(super) struct Choice {
     /// An index into the batches.
     pub chosen: Option<usize>,
     pub reason: String,
@@ -99,9 +99,9 @@ impl Draft<'_> {
             && self.state.account.saved < 0.0
     }
 
-    pub(super) fn judge(&self, batches: &[Batch], pressure: Pressure) -> Verdict {
+    pub(super) fn judge(&self, batches: &[Batch], pressure: Pressure) -> Choice {
         let mut all: Vec<_> = batches.iter().enumerate().map(|(index, batch)| self.appraise(index, batch)).collect();
-        let take = |batch: &Appraisal, why: &str| Verdict {
+        let take = |batch: &Appraisal, why: &str| Choice {
             chosen: Some(batch.index),
             reason: format!("Masking {:.0} tokens now: {why}.", batch.freed),
         };
@@ -120,7 +120,7 @@ impl Draft<'_> {
             let calls = (batch.cost / batch.gain_per_call).ceil().max(1.0);
             format!("rewriting {:.0} cached tokens pays for itself in about {calls:.0} calls", batch.rewritten)
         };
-        let wait = |reason| Verdict { chosen: None, reason };
+        let wait = |reason| Choice { chosen: None, reason };
         match (all.iter().find(|batch| batch.rewritten == 0.0 || self.objection(batch).is_none()), all.first()) {
             (Some(batch), _) if batch.rewritten == 0.0 => take(batch, "they are not in the cache, so the edit is free"),
             (Some(batch), _) => take(batch, &price(batch)),

@@ -20,7 +20,7 @@ pub fn lines(tag: &str, count: usize) -> String {
 enum Step {
     User(String),
     Say(String),
-    Call { tool: String, input: Value, output: String },
+    CallContext { tool: String, input: Value, output: String },
 }
 
 #[derive(Clone, Debug)]
@@ -45,7 +45,7 @@ impl Script {
     }
 
     pub fn call(mut self, tool: &str, input: Value, output: &str) -> Self {
-        self.steps.push(Step::Call { tool: tool.into(), input, output: output.into() });
+        self.steps.push(Step::CallContext { tool: tool.into(), input, output: output.into() });
         self
     }
 
@@ -86,7 +86,7 @@ fn messages(format: Format, id: &str, step: &Step) -> Vec<Value> {
     let (tool, input, output) = match step {
         Step::User(text) => return vec![json!({"role": "user", "content": text})],
         Step::Say(text) => return vec![json!({"role": "assistant", "content": text})],
-        Step::Call { tool, input, output } => (tool, input, output),
+        Step::CallContext { tool, input, output } => (tool, input, output),
     };
     let thinking = json!({"type": "thinking", "thinking": "Hm.", "signature": id});
     match format {

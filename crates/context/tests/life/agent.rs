@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use forge_context::{
-    Abilities, Actions, Answer, Call, Event, Habits, Levers, Life, Login, Purpose, Settings, Steering, cached,
+    Abilities, Actions, Answer, CallContext, Event, Habits, Levers, Life, Login, Purpose, Settings, Steering, cached,
 };
 use forge_models::{Catalog, Model, Tokens, Usage, Usd};
 use forge_wire::Ttl;
@@ -83,8 +83,11 @@ impl Agent {
         (self.life, self.history, self.cache) = Default::default();
     }
 
-    pub fn call(&self) -> Call<'_> {
-        Call { abilities: self.abilities, ..Call::new(&self.settings, &self.model, Duration::from_secs(self.now)) }
+    pub fn call(&self) -> CallContext<'_> {
+        CallContext {
+            abilities: self.abilities,
+            ..CallContext::new(&self.settings, &self.model, Duration::from_secs(self.now))
+        }
     }
 
     pub fn tell(&mut self, event: Event<'_>) -> Actions {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use forge_context::{Analyzer, Call, State, decide};
+use forge_context::{Analyzer, CallContext, State, decide};
 use forge_wire::{Format, Request, Splice};
 
 use crate::{
@@ -102,7 +102,7 @@ fn a_conversation_that_is_carried_on_is_sent_as_one_that_is_read_afresh() {
         let body = script.body(Format::Anthropic, STUBBING).to_string();
         let request = Request::parse(body.as_bytes(), None).unwrap();
         let (conversation, mut splice) = (analyzer.read(&request), Splice::new(&request));
-        let plan = decide(&conversation, None, &Call::new(&session.settings, &session.model, Duration::ZERO));
+        let plan = decide(&conversation, None, &CallContext::new(&session.settings, &session.model, Duration::ZERO));
         plan.apply(&conversation, &mut splice);
         (plan.state, splice.finish())
     };

@@ -3,8 +3,8 @@
 use std::{collections::HashMap, sync::LazyLock, time::Duration};
 
 use forge_context::{
-    Abilities, Actions, Analyzer, Answer, Call, Conversation, Event, Habits, KeepReadings, Key, Life, Plan, Reference,
-    Reported, Settings, Settled, State, Technique, decide, settle,
+    Abilities, Actions, Analyzer, Answer, CallContext, Conversation, Event, Habits, KeepReadings, Key, Life, Plan,
+    Reference, Reported, Settings, Settled, State, Technique, decide, settle,
 };
 use forge_models::{Catalog, Model, Usd};
 use forge_wire::{Format, Kind, Request, Splice};
@@ -98,16 +98,16 @@ impl Session {
         (0..=script.turns.len()).map(|turns| self.send(&script.upto(turns))).collect()
     }
 
-    pub fn call(&self) -> Call<'_> {
-        let call = Call {
+    pub fn call(&self) -> CallContext<'_> {
+        let call = CallContext {
             abilities: self.abilities,
             can_store: self.can_store,
             observe: self.observe,
             refused: &self.refused,
             keep_readings: self.keep_readings,
-            ..Call::new(&self.settings, &self.model, Duration::from_secs(self.now))
+            ..CallContext::new(&self.settings, &self.model, Duration::from_secs(self.now))
         };
-        Call { course: self.life.course(&call, &self.habits), ..call }
+        CallContext { course: self.life.course(&call, &self.habits), ..call }
     }
 
     pub fn tell(&mut self, event: Event<'_>) -> Actions {

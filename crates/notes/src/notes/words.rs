@@ -9,7 +9,7 @@ use forge_context::text::pattern;
 use regex::Regex;
 
 use super::prose::{QUESTION_CHARS, asked, is_prose, sentences};
-use crate::history::{Call, Kind};
+use crate::history::{Kind, ToolCall};
 use crate::{Reader, USERS_WORDS, inline};
 
 /// A longer message holds something pasted, and what was typed is likely to be this near its ends.
@@ -84,7 +84,7 @@ impl Words {
         Self::new(entry, format!("Asked: {}\n", inline(question, QUESTION_CHARS)), answer, false)
     }
 
-    pub fn refusal(entry: usize, call: &Call, reason: &str) -> Option<Self> {
+    pub fn refusal(entry: usize, call: &ToolCall, reason: &str) -> Option<Self> {
         let occasion = format!("Refusing {}:\n", inline(&format!("{} {}", call.tool, call.subject), CALL_CHARS));
         // A server's error could be worded as a refusal.
         (!reason.is_empty() && !call.tool.starts_with("mcp_")).then(|| Self::new(entry, occasion, reason, false))

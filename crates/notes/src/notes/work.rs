@@ -10,7 +10,7 @@ use regex::Regex;
 
 use super::scan::{commands, script};
 use super::{NOTES_BYTES, section};
-use crate::history::{Call, Entry, Kind};
+use crate::history::{Entry, Kind, ToolCall};
 use crate::{Reader, inline};
 
 /// What Codex sends when the user takes its plan.
@@ -51,7 +51,7 @@ impl Reader<'_> {
     }
 
     /// The newest first.
-    fn results(&self) -> impl DoubleEndedIterator<Item = (&Entry, &Call)> {
+    fn results(&self) -> impl DoubleEndedIterator<Item = (&Entry, &ToolCall)> {
         let results = self.history.standing().rev().filter(|(_, entry)| entry.kind.is_result());
         results.filter_map(|(_, entry)| Some((entry, entry.call.as_deref()?)))
     }
@@ -77,7 +77,7 @@ impl Reader<'_> {
     }
 
     fn to_do(&self) -> Vec<String> {
-        let listing = |(entry, call): &(&Entry, &Call)| entry.kind == Kind::Result && keeps_list(&call.tool);
+        let listing = |(entry, call): &(&Entry, &ToolCall)| entry.kind == Kind::Result && keeps_list(&call.tool);
         let since = self.history.entries.len().saturating_sub(TASK_ENTRIES);
         let calls: Vec<_> =
             self.results().rev().filter(|(_, call)| call.entry >= Some(since)).filter(listing).collect();
@@ -107,7 +107,7 @@ impl Reader<'_> {
             }
             let text = self.text(entry).unwrap_or_default();
             let text = head(&text, NOTICE_CHARS);
-            let what = |call: &Call| {
+            let what = |call: &ToolCall| {
                 let input = self.input(call);
                 let told = ["description", "message"].iter().find_map(|key| input[key].as_str());
                 let summary = text.split_once("\nSummary: ").and_then(|(_, rest)| rest.lines().next());

@@ -24,7 +24,7 @@ impl Baseline {
         call: &Call,
         preamble: u64,
         token_ratio: f64,
-        context: &forge_context::Call,
+        context: &forge_context::CallContext,
     ) -> Usage {
         if self.state.is_none() || call.request < self.tip {
             *self = Self::default();
@@ -34,7 +34,8 @@ impl Baseline {
             self.conversation.push(Arc::new(blocks::facts(item, token_ratio)));
         }
         self.conversation.breakpoints = blocks::breakpoints(&self.conversation, Ttl::Short);
-        let plan = decide(&self.conversation, self.state.as_ref(), &forge_context::Call { observe: true, ..*context });
+        let plan =
+            decide(&self.conversation, self.state.as_ref(), &forge_context::CallContext { observe: true, ..*context });
         (self.tip, self.state) = (call.request, Some(plan.state));
         let output = tree.items(call.reply).iter().map(|item| blocks::facts(item, token_ratio).tokens).sum();
         Usage { output, ..plan.forecast.usage }

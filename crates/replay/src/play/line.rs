@@ -18,11 +18,11 @@ use crate::transcript::{Call, Item, Tree};
 /// The most that the notes after a compaction take.
 const NOTES: Tokens = Tokens(3_300);
 
-type Context<'a> = forge_context::Call<'a>;
+type Context<'a> = forge_context::CallContext<'a>;
 
 /// What one recorded call would have been through Forge.
 #[derive(Default)]
-pub(super) struct Outcome {
+pub(super) struct Steered {
     pub usage: Usage,
     /// The call to fetch lost results after it.
     pub refetch: Option<Usage>,
@@ -106,7 +106,7 @@ impl Line {
 
     /// Splits a call's `saved` as the policy does. Where the two differ the recording knows better, and the difference
     /// goes to the lever that weighs most in this call.
-    pub fn split(&mut self, saved: Usd, outcome: &Outcome) -> Levers {
+    pub fn split(&mut self, saved: Usd, outcome: &Steered) -> Levers {
         if self.already_shortened {
             // The batches that were played up to here had been made already, at about the same time.
             return Levers { masking: -std::mem::take(&mut self.masking), ..Levers::default() };
@@ -129,7 +129,7 @@ impl Line {
         usage: Usage,
         mut context: Context<'_>,
         habits: &mut Habits,
-    ) -> Outcome {
+    ) -> Steered {
         let calls_tool = tree.items(call.reply).iter().any(|item| matches!(item, Item::ToolCall { .. }));
         let as_recorded =
             Abilities { agent: context.abilities.agent, subagent: call.thread.subagent, ..Default::default() };
@@ -138,7 +138,7 @@ impl Line {
             self.recorded.handle(event, &Context { abilities: as_recorded, ..context }, habits);
         }
         let (recorded, miss) = self.compare(usage, &context);
-        let mut outcome = Outcome { usage, miss, ..Outcome::default() };
+        let mut outcome = Steered { usage, miss, ..Steered::default() };
         if self.already_shortened {
             self.history.remember(call, context.now, usage, Vec::new(), State::default());
             return outcome;

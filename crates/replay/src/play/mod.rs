@@ -194,9 +194,9 @@ impl<'a> Player<'a> {
         let is_edited = self.allowed.gateway || estimated || live.agent == Agent::Other;
         let observation_masking = self.settings.observation_masking && is_edited;
         let settings = &Settings { observation_masking, ..self.settings.clone() };
-        let context = forge_context::Call {
+        let context = forge_context::CallContext {
             recall_tool: true,
-            ..forge_context::Call::new(settings, model, since_epoch(call.at))
+            ..forge_context::CallContext::new(settings, model, since_epoch(call.at))
         };
         let (usage, bill) = match call.measure {
             Measure::Reported(_) => (usage, bill),
@@ -226,7 +226,8 @@ impl<'a> Player<'a> {
             sets_lifetime: is_edited,
             subagent: call.thread.subagent,
         };
-        let outcome = line.play((tree, &call, step), usage, forge_context::Call { abilities, ..context }, habits);
+        let outcome =
+            line.play((tree, &call, step), usage, forge_context::CallContext { abilities, ..context }, habits);
         let recorded = &line.history.recorded;
         let preamble = blocks::total(recorded.entries()[..recorded.head()].iter().map(|entry| &*entry.facts));
         let stale = spend::stale(recorded, self.settings.observation_mask_turns, &usage);

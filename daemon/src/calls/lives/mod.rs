@@ -8,7 +8,7 @@ mod launch;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use forge_context::{Abilities, Actions, Agent, Call, Event, Habits, Life, Thresholds};
+use forge_context::{Abilities, Actions, Agent, CallContext, Event, Habits, Life, Thresholds};
 use forge_models::Tokens;
 use jiff::Timestamp;
 pub(super) use keep_alive::Resend;
@@ -174,11 +174,15 @@ impl Calls {
     }
 
     /// Runs `work` with all that the life's decisions depend on.
-    fn within<T>(&self, project: &Project, kept: &Kept, now: Timestamp, work: impl FnOnce(&Call<'_>) -> T) -> T {
+    fn within<T>(&self, project: &Project, kept: &Kept, now: Timestamp, work: impl FnOnce(&CallContext<'_>) -> T) -> T {
         let settings = project.settings();
         let (policy, model) = (conversations::settings(&settings.preferences), settings.catalog.model(&kept.model));
         let refused = self.rejections.at(&kept.place, &model.id, kept.conversation.as_deref());
-        work(&Call { abilities: kept.abilities, refused: &refused, ..Call::new(&policy, &model, since_epoch(now)) })
+        work(&CallContext {
+            abilities: kept.abilities,
+            refused: &refused,
+            ..CallContext::new(&policy, &model, since_epoch(now))
+        })
     }
 
     pub fn outlook(&self, agent: &AgentName) -> Outlook {
