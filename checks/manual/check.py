@@ -22,7 +22,7 @@ from rig.forge import BIN, write
 from rig.streams import ToolCall
 from rig.upstream import Upstream
 
-MAX_WORDS = 19_500
+MAX_WORDS = 16_300
 FILES_READ = 60
 SECONDS_FOR_A_COMMAND = 120
 # These are checks of their own, so it is enough that they exist.

@@ -48,10 +48,10 @@ pub fn grouped(forgectl: Command) -> Command {
     forgectl.help_template(text)
 }
 
-/// The manual's list of commands and options, in Markdown.
+/// The manual's list of commands, in Markdown. It names their options, and leaves explaining them to `--help`.
 pub fn reference() -> String {
     let forgectl = Arguments::command();
-    let mut text = format!("\nEvery command takes:\n\n{}", options(&forgectl));
+    let mut text = String::new();
     for (job, commands) in by_job(&forgectl) {
         text += &format!("\n## {job}\n");
         text.extend(commands.into_iter().map(|command| entry("", command)));
@@ -61,29 +61,20 @@ pub fn reference() -> String {
 
 fn entry(parent: &str, command: &Command) -> String {
     let name = format!("{parent}{}", command.get_name());
-    let operands = command.get_positionals().map(|operand| match operand.is_required_set() {
-        true => format!(" {}", value(operand)),
-        false => format!(" [{}]", value(operand)),
-    });
+    let shown = command.get_arguments().filter(|argument| !argument.is_hide_set());
+    let (operands, options): (Vec<_>, Vec<_>) = shown.partition(|argument| argument.is_positional());
+    let usage: String = options.into_iter().chain(operands).map(usage).collect();
     let about = command.get_about().map(StyledStr::to_string).unwrap_or_default();
-    let mut text = format!("\n**`{name}{}`**: {about}.\n", operands.collect::<String>());
-    let options = options(command);
-    if !options.is_empty() {
-        text += &format!("\n{options}");
-    }
+    let mut text = format!("\n`{name}{usage}`\\\n{about}.\n");
     text.extend(command.get_subcommands().map(|inner| entry(&format!("{name} "), inner)));
     text
 }
 
-fn options(command: &Command) -> String {
-    let line = |option: &Arg| {
-        let flag =
-            option.get_long().map(|long| format!("--{long}")).or(option.get_short().map(|short| format!("-{short}")));
-        let value = option.get_action().takes_values().then(|| value(option));
-        let typed: Vec<_> = flag.into_iter().chain(value).collect();
-        Some(format!("- `{}`: {}\n", typed.join(" "), option.get_help()?))
-    };
-    command.get_arguments().filter(|option| !option.is_hide_set()).filter_map(line).collect()
+fn usage(argument: &Arg) -> String {
+    let flag = argument.get_long().map(|long| format!("--{long}"));
+    let value = argument.get_action().takes_values().then(|| value(argument));
+    let typed = flag.into_iter().chain(value).collect::<Vec<_>>().join(" ");
+    if argument.is_required_set() { format!(" {typed}") } else { format!(" [{typed}]") }
 }
 
 fn value(option: &Arg) -> String {
