@@ -1,7 +1,7 @@
 //! What can go wrong in a call.
 
+use forge_harness::anchor::AnchorError;
 use forge_models::BadAmount;
-use forge_sf::anchor::AnchorError;
 use forge_sf::{FileError, LocateError, UnitError};
 
 use crate::store::StoreError;
@@ -62,15 +62,16 @@ impl From<FileError> for Error {
 impl From<AnchorError> for Error {
     fn from(error: AnchorError) -> Self {
         match error {
-            AnchorError::Phase(_) | AnchorError::NeedsSlice(..) => Self::invalid(error),
+            AnchorError::Phase(_) | AnchorError::NeedsSlice(..) | AnchorError::TooLarge => Self::invalid(error),
+            AnchorError::NoArtifact(_) => Self::NotFound(error.to_string()),
             AnchorError::Invalid { .. } | AnchorError::Unowned { .. } | AnchorError::File(_) => Self::unmet(error),
         }
     }
 }
 
-impl From<forge_prompt::Error> for Error {
-    fn from(error: forge_prompt::Error) -> Self {
-        use forge_prompt::Error::*;
+impl From<forge_harness::Error> for Error {
+    fn from(error: forge_harness::Error) -> Self {
+        use forge_harness::Error::*;
         match error {
             NeedsId { .. } | Subtasks(_) | Unit(_) => Self::invalid(error),
             Missing { .. } => Self::NotFound(error.to_string()),

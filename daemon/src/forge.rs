@@ -36,7 +36,7 @@ pub struct Forge {
     pub plugins: Plugins,
     pub dashboard: Dashboard,
     pub syncer: Arc<Syncer>,
-    pub prompts: forge_prompt::Cache,
+    pub prompts: forge_harness::Cache,
     /// Cancelled to ask the daemon to stop, which it does once no call is under way.
     pub stopping: CancellationToken,
     /// Cancelled at that moment: stop accepting, and end what would never end.
@@ -76,7 +76,7 @@ impl Forge {
             plugins,
             dashboard,
             syncer,
-            prompts: forge_prompt::Cache::default(),
+            prompts: forge_harness::Cache::default(),
             stopping: CancellationToken::new(),
             shutdown,
             tasks,

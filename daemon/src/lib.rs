@@ -19,9 +19,11 @@ mod web;
 // What those two share as HTTP servers.
 mod loopback;
 
+// What serves only harnesses.
+mod harness;
+
 // Work on a request or a file that a user hands in.
 mod archive;
-mod compaction;
 mod inspection;
 mod prices;
 mod replay;

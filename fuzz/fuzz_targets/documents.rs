@@ -4,9 +4,9 @@
 use std::collections::BTreeMap;
 
 use forge_config::{InlineLevel, Preferences, Selection};
-use forge_prompt::partition::{DEFAULT_STARTUP_TOKENS, Work};
-use forge_prompt::{Builder, Cache, Query, Register, Settings, anchor, compact, compress, select, truncate};
-use forge_sf::anchor::AnchorPhase;
+use forge_harness::anchor::AnchorPhase;
+use forge_harness::partition::{DEFAULT_STARTUP_TOKENS, Work};
+use forge_harness::{Builder, Cache, Query, Register, Settings, anchor, compact, compress, select, truncate};
 use forge_sf::{Unit, UnitId, decode};
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {

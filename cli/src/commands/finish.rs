@@ -6,8 +6,8 @@ use anyhow::Result;
 use clap::ArgGroup;
 use forge_api::v1::{FinishReply, FinishRequest, Handoff, TokenCounts};
 
-use super::anchor::AnchorFields;
 use super::budget;
+use super::harness::anchor::AnchorFields;
 use crate::Cx;
 use crate::input::dollars;
 use crate::render::{self, BAD, CAUTION, GOOD, choice_name, paint, plain, unit_name, usd};

@@ -1,26 +1,22 @@
 //! A file for each command, with its `Args` and its `run`. [`Command`] lists them, and `help` groups them by job.
 
-mod anchor;
 mod budget;
-mod compact;
 mod completions;
 mod doctor;
 mod explain;
 mod export;
 mod finish;
 mod gateway;
+mod harness;
 mod history;
 mod hook;
 mod import;
 mod init;
 mod inspect;
 mod mcp;
-mod optimize;
 mod overview;
-mod partition;
 mod prefs;
 mod prices;
-mod prompt;
 mod purge;
 mod quota;
 mod rate;
@@ -113,18 +109,18 @@ pub enum Command {
     /// Build a unit's prompt from .sf/
     ///
     /// Its model, and what each section cost, go to standard error.
-    Prompt(prompt::Args),
+    Prompt(harness::prompt::Args),
     /// Show or write what one phase of work hands to the next
     #[command(subcommand)]
-    Anchor(anchor::Command),
+    Anchor(harness::anchor::Command),
     /// Say whether to split work among sub-agents, or merge their reports
-    Partition(partition::Args),
+    Partition(harness::partition::Args),
     /// Hide a request's old tool results, and print the request to send
-    Optimize(optimize::Args),
+    Optimize(harness::optimize::Args),
     /// Show where a request's tokens go, what to do about it, and what broke its cache
     Inspect(inspect::Args),
     /// Print a request with 50 to 70% fewer tokens; what it leaves out can be recalled
-    Compact(compact::Args),
+    Compact(harness::compact::Args),
     /// What `run` has an agent call at its events
     #[command(subcommand, hide = true)]
     Hook(hook::Command),
@@ -162,12 +158,12 @@ pub async fn run(command: Option<Command>, cx: &Cx) -> Result<ExitCode> {
         Command::Route(args) => route::run(args, cx).await,
         Command::Start(args) => start::run(args, cx).await,
         Command::Finish(args) => finish::run(args, cx).await,
-        Command::Prompt(args) => prompt::run(args, cx).await,
-        Command::Anchor(args) => anchor::run(args, cx).await,
-        Command::Partition(args) => partition::run(args, cx).await,
-        Command::Optimize(args) => optimize::run(args, cx).await,
+        Command::Prompt(args) => harness::prompt::run(args, cx).await,
+        Command::Anchor(args) => harness::anchor::run(args, cx).await,
+        Command::Partition(args) => harness::partition::run(args, cx).await,
+        Command::Optimize(args) => harness::optimize::run(args, cx).await,
         Command::Inspect(args) => inspect::run(args, cx).await,
-        Command::Compact(args) => compact::run(args, cx).await,
+        Command::Compact(args) => harness::compact::run(args, cx).await,
         Command::Hook(args) => hook::run(args, cx).await,
     }
 }

@@ -10,11 +10,10 @@
 //! 5. [`settle`] with the reported usage, and store the state again.
 //! 6. Tell the [`Life`], which adds its own levers to the saving.
 //!
-//! Apart from that path, [`inspect`] says where a request's tokens go, and [`compact`] makes a request smaller.
+//! Apart from that path, [`inspect`] says where a request's tokens go.
 
 mod apply;
 mod cache;
-pub mod compact;
 mod conversation;
 pub mod inspect;
 mod keep;

@@ -2,8 +2,8 @@
 
 use std::collections::HashMap;
 
-use forge_context::compact::{quoted, writes};
 use forge_context::text::says_unchanged;
+use forge_context::text::{quoted, writes};
 use forge_context::{Original, Reference};
 
 use crate::Reader;

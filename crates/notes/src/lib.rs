@@ -16,8 +16,8 @@ pub use notes::NOTES_BYTES;
 pub use request::transcribe;
 pub use search::REPLY_BYTES;
 
-use forge_context::compact::quoted;
 use forge_context::text::one_line;
+use forge_context::text::quoted;
 
 /// Text from the model or a tool, on one line and unable to pass for anyone else's.
 fn inline(text: &str, chars: usize) -> String {

@@ -3,8 +3,8 @@
 use std::collections::HashSet;
 use std::ops::Range;
 
-use forge_context::compact::quoted;
-use forge_prompt::{Query, Ranking};
+use forge_context::text::quoted;
+use forge_context::text::{Query, Ranking};
 use jiff::Timestamp;
 
 use crate::history::{Entry, Kind};

@@ -4,7 +4,6 @@
 //! [`Milestone`] gives the paths of its artifacts in either layout; an [`Outline`] splits one into sections. Only
 //! `locate` and `SfDir` do I/O: every parser takes text.
 
-pub mod anchor;
 mod files;
 mod folder;
 mod locate;

@@ -14,9 +14,9 @@ use super::preamble::{preamble, unused};
 use super::{Api, Reply};
 use crate::calls::{Call, Lane};
 use crate::clock;
-use crate::compaction::{self, Compacted, Summariser};
 use crate::conversations::Reader;
 use crate::error::Error;
+use crate::harness::{self, Compacted, Summariser};
 use crate::inspection::{self, Compared, Subject};
 use crate::ledger::Origin;
 use crate::replay;
@@ -119,7 +119,7 @@ impl budgets_server::Budgets for Api {
         let (conversations, given) = (Arc::clone(&self.conversations), body.clone());
         // A caller who hangs up does not undo the summariser's call, which must still be booked.
         let work = self.tasks.spawn(async move {
-            compaction::compact(&conversations, &project, &session, reader, given, summariser).await
+            harness::compact(&conversations, &project, &session, reader, given, summariser).await
         });
         let Compacted { compaction: done, summariser, cost } =
             work.await.map_err(|error| Error::Internal(error.to_string()))??;

@@ -4,7 +4,7 @@ use forge_api::v1::compactions_server::Compactions;
 use forge_api::v1::{
     self, AttendRequest, CompactionMeans, CompactionVerdict, GetHandoverRequest, Handover, WeighCompactionRequest,
 };
-use forge_context::compact::PRIORITIES;
+use forge_context::text::PRIORITIES;
 use forge_context::{Abilities, Agent, Event, Steering};
 use forge_models::Tokens;
 use futures_util::{StreamExt, stream};

@@ -3,15 +3,16 @@
 use std::collections::BTreeSet;
 
 use forge_api::v1;
+use forge_harness::Cache;
+use forge_harness::partition::{DEFAULT_STARTUP_TOKENS, Report, Subtask, Work};
 use forge_models::Tokens;
-use forge_prompt::Cache;
-use forge_prompt::partition::{DEFAULT_STARTUP_TOKENS, Report, Subtask, Work};
 use forge_sf::SfDir;
 
 use super::prompts::{count, section};
 use crate::error::Error;
+use crate::harness::Dispatcher;
 use crate::projects::Project;
-use crate::runs::{Ask, Dispatcher, Routed};
+use crate::runs::{Ask, Routed};
 
 /// `None` if the request names no work.
 fn work(sf: &SfDir, slice: &str, subtasks: Vec<v1::Subtask>) -> Result<Option<Work>, Error> {

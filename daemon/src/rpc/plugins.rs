@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use forge_api::v1::plugins_server::Plugins;
 use forge_api::v1::{EndedCall, ListWaysRequest, PluginCompaction, PluginOrders, PluginReport, PluginTurn, Way, Ways};
-use forge_context::compact::PRIORITIES;
+use forge_context::text::PRIORITIES;
 use forge_context::{Abilities, Actions, Agent, Event, Fetched, Login};
 use forge_models::{Extras, Service, Tokens, Usd};
 use forge_routing::Choice;

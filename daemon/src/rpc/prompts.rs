@@ -1,18 +1,18 @@
 //! `forge.v1.Prompts`.
 
 use forge_api::v1::{self, prompts_server};
+use forge_harness::anchor::{self, Anchor, Found, StoredAnchor};
+use forge_harness::{Cache, Section};
 use forge_models::Tokens;
-use forge_prompt::{Cache, Section};
 use forge_sf::UnitId;
-use forge_sf::anchor::{Anchor, StoredAnchor};
 use tonic::Request;
 
 use super::{Api, Reply, partition, routing};
 use crate::clock;
 use crate::error::Error;
+use crate::harness::Dispatcher;
 use crate::projects::Project;
-use crate::runs::{Ask, Dispatcher};
-use crate::sf::anchors::{self, Found};
+use crate::runs::Ask;
 
 #[tonic::async_trait]
 impl prompts_server::Prompts for Api {
@@ -26,7 +26,7 @@ impl prompts_server::Prompts for Api {
         self.in_project(scope, move |_, project, _| {
             let phase = (!phase.is_empty()).then(|| phase.parse()).transpose()?;
             let id = (!unit_id.is_empty()).then(|| unit_id.parse()).transpose()?;
-            let (found, warnings) = anchors::list(project.sf(), id, phase)?;
+            let (found, warnings) = anchor::list(project.sf(), id, phase)?;
             Ok(v1::Anchors { anchors: found.into_iter().map(anchor).collect(), warnings })
         })
         .await
@@ -36,7 +36,7 @@ impl prompts_server::Prompts for Api {
         let request = request.into_inner();
         self.in_project(request.scope, move |_, project, _| {
             let (phase, id) = (request.phase.parse()?, request.unit_id.parse()?);
-            anchors::write(project.sf(), phase, &id, handoff(request.handoff), clock::now()).map(anchor)
+            Ok(anchor(anchor::write(project.sf(), phase, &id, handoff(request.handoff), clock::now())?))
         })
         .await
     }

@@ -1,7 +1,7 @@
 //! Booking a run and learning from it.
 
+use forge_harness::anchor::{self, Anchor, Found};
 use forge_models::{Usage, Usd};
-use forge_sf::anchor::Anchor;
 use jiff::Timestamp;
 
 use super::retry::{self, Check, Retry};
@@ -11,7 +11,6 @@ use crate::error::Error;
 use crate::events::Kind;
 use crate::ledger::{Entry, Label, Outcome, RecentCosts, Run, State, Sum, UnitRecord, unpriced_warning};
 use crate::projects::Project;
-use crate::sf::anchors::{self, Found};
 use crate::store::{Batch, Commit};
 
 const RECENT_RUNS: usize = 20;
@@ -69,7 +68,7 @@ pub fn finish(project: &Project, session: &str, id: &str, mut claim: Claim) -> R
     }
     project.catch_up_on_metrics();
     if claim.ok {
-        match anchors::write_after(project.sf(), &run.unit, claim.handoff, clock::now()) {
+        match anchor::write_after(project.sf(), &run.unit, claim.handoff, clock::now()) {
             Ok(anchor) => done.anchor = anchor,
             Err(error) => done.warnings.push(format!("no anchor was written: {error}")),
         }

@@ -4,7 +4,6 @@
 //! All of it may read the project's files, so it belongs on a blocking thread.
 
 mod decide;
-mod dispatch;
 mod finish;
 pub mod history;
 mod past;
@@ -16,7 +15,6 @@ mod start;
 pub mod turns;
 
 pub use decide::{Ask, Routed, model_id, route};
-pub use dispatch::Dispatcher;
 pub use finish::{Claim, Finished, finish};
 pub use past::{Past, Target};
 pub use rate::{Rated, is_routed, rate};

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use forge_sf::anchor::Anchor;
+use forge_harness::anchor::Anchor;
 use forge_sf::{Files, Milestone, SfDir};
 use parking_lot::Mutex;
 

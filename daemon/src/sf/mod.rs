@@ -1,7 +1,6 @@
-//! The files that Forge shares with the SF harness: its metrics, its routing history ([`HistoryFile`]) and anchors.
+//! The files that Forge shares with the SF harness: its metrics, its routing history ([`HistoryFile`]) and changes to anchors.
 
 pub mod anchor_watch;
-pub mod anchors;
 mod history_file;
 pub mod metrics;
 

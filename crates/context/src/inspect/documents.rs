@@ -16,7 +16,7 @@ static INSTRUCTIONS: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"(?i-u)\b(?:plan|agents|claude|skill|instructions)\.md\b").expect("a fixed pattern"));
 
 /// What lies inside each innermost pair of document tags.
-pub(crate) fn tagged(text: &str) -> Vec<Range<usize>> {
+pub fn tagged(text: &str) -> Vec<Range<usize>> {
     let (mut found, mut open, mut instructs) = (Vec::new(), None, false);
     for tag in TAG.captures_iter(text) {
         let (span, name) = (tag.get_match().range(), tag[2].to_ascii_lowercase());
@@ -31,7 +31,7 @@ pub(crate) fn tagged(text: &str) -> Vec<Range<usize>> {
 }
 
 /// The strings of a document block that the model reads as text. A PDF or a file id has none.
-pub(crate) fn strings(document: Json<'_>) -> Vec<Json<'_>> {
+pub fn strings(document: Json<'_>) -> Vec<Json<'_>> {
     let source = document.get("source").filter(|source| source.is_object()).unwrap_or(document);
     let plain = source.get("data").filter(|_| source.is("type", "text")).or(source.get("content"));
     let parts = plain.into_iter().flat_map(Json::items).filter_map(|part| part.get("text"));

@@ -15,20 +15,20 @@ use crate::text::one_line;
 /// What a provider puts around each block.
 const FRAMING_TOKENS: u64 = 4;
 /// An error in this many turns means that the agent is debugging.
-pub(crate) const DEBUGGING_TURNS: u32 = 3;
+pub const DEBUGGING_TURNS: u32 = 3;
 const CALL_CHARS: usize = 160;
 
 #[derive(Debug)]
 pub struct Survey<'r> {
-    pub(crate) request: &'r Request<'r>,
-    pub(crate) model: &'r Model,
+    pub request: &'r Request<'r>,
+    pub model: &'r Model,
     pub(crate) conversation: Conversation,
     /// One for each block.
-    pub(crate) parts: Vec<Part<'r>>,
+    pub parts: Vec<Part<'r>>,
 }
 
 #[derive(Debug)]
-pub(crate) struct Part<'r> {
+pub struct Part<'r> {
     pub block: &'r Block,
     pub facts: Arc<Facts>,
     pub text: Cow<'r, str>,
@@ -55,6 +55,10 @@ impl Part<'_> {
     pub fn quoted_tokens(&self) -> u64 {
         let documents = if self.is(Role::User, Kind::Text) { documents::tagged(&self.text) } else { Vec::new() };
         self.tokens * documents.iter().map(|range| range.len() as u64).sum::<u64>() / self.text.len().max(1) as u64
+    }
+
+    pub fn names_path(&self) -> bool {
+        self.facts.path.is_some()
     }
 
     pub fn failed(&self) -> bool {
@@ -98,7 +102,7 @@ impl<'r> Survey<'r> {
     }
 
     /// The model's tokens in a block that holds `text`.
-    pub(crate) fn count(&self, text: &str) -> u64 {
+    pub fn count(&self, text: &str) -> u64 {
         FRAMING_TOKENS + count_tokens(text).times(self.model.token_ratio).0
     }
 
@@ -111,22 +115,22 @@ impl<'r> Survey<'r> {
     }
 
     /// The parts of the last `turns` turns.
-    pub(crate) fn recent(&self, turns: u32) -> &[Part<'r>] {
+    pub fn recent(&self, turns: u32) -> &[Part<'r>] {
         let last = self.request.turns();
         &self.parts[self.parts.partition_point(|part| part.block.turn + turns <= last)..]
     }
 
-    pub(crate) fn debugging(&self) -> bool {
+    pub fn debugging(&self) -> bool {
         self.recent(DEBUGGING_TURNS).iter().any(Part::failed)
     }
 
     /// The call that a result answers. Any other part, and a command that the user ran, stands for itself.
-    pub(crate) fn call<'s>(&'s self, part: &'s Part<'r>) -> &'s Part<'r> {
+    pub fn call<'s>(&'s self, part: &'s Part<'r>) -> &'s Part<'r> {
         part.call.map_or(part, |call| &self.parts[call])
     }
 
     /// The input of a call, or of a result's call. Input that is not JSON is a string.
-    pub(crate) fn input(&self, part: &Part<'r>) -> Value {
+    pub fn input(&self, part: &Part<'r>) -> Value {
         match self.call(part) {
             call if call.block.kind != Kind::ToolCall => Value::from(&*call.facts.subject),
             call => serde_json::from_str(&call.text).unwrap_or_else(|_| Value::from(&*call.text)),
@@ -134,7 +138,7 @@ impl<'r> Survey<'r> {
     }
 
     /// A call's tool and its path or command, on one line.
-    pub(crate) fn describe(&self, part: &Part<'r>) -> String {
+    pub fn describe(&self, part: &Part<'r>) -> String {
         let call = &self.call(part).facts;
         one_line(&format!("{} {}", call.tool, call.subject), CALL_CHARS)
     }

@@ -1,14 +1,23 @@
 //! What the policy reads in a text, and the texts that it writes.
 
 mod evidence;
+mod findings;
+mod handover;
 mod key_points;
+mod ranking;
 mod reference;
 mod signs;
 mod stub;
+pub mod terms;
+mod to_do;
+mod touched;
 mod trim;
 
 pub use evidence::{Term, evidence};
+pub use findings::{best, clip, findings};
+pub use handover::{PRIORITIES, quoted};
 pub(crate) use key_points::KeyPoints;
+pub use ranking::{Match, Query, Ranking};
 pub use reference::{BadReference, Reference};
 pub use signs::{
     asks_for_summary, holds_user_words, is_recall_command, is_recall_tool, looks_like_error, says_unchanged,
@@ -16,6 +25,8 @@ pub use signs::{
 };
 pub(crate) use signs::{is_billing_note, loads_skill};
 pub use stub::{STUB_PREFIX, Stub};
+pub use to_do::{keeps_list, to_do};
+pub use touched::{Touched, touched, without_heredocs, writes};
 pub(crate) use trim::{has_boilerplate, trim};
 
 use std::borrow::Cow;

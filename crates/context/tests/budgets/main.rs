@@ -1,7 +1,7 @@
-//! Inspecting and compacting made-up conversations.
+//! Inspecting made-up conversations.
 
 mod advice;
 mod cache;
-mod compact;
 mod preamble;
+#[allow(dead_code, reason = "the tests of compaction use the rest")]
 mod script;

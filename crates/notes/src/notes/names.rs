@@ -5,8 +5,8 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use forge_context::compact::{quoted, touched};
 use forge_context::text::head;
+use forge_context::text::{quoted, touched};
 use serde_json::Value;
 
 use super::scan::{LONGEST_BYTES, Sort, commands, scan, script};

@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use forge_context::compact::without_heredocs;
+use forge_context::text::without_heredocs;
 use forge_context::text::{pattern, scripted_command};
 use regex::Regex;
 use serde_json::Value;

@@ -4,8 +4,8 @@ use std::cmp::Reverse;
 use std::collections::HashSet;
 use std::sync::LazyLock;
 
-use forge_context::compact::quoted;
 use forge_context::text::pattern;
+use forge_context::text::quoted;
 use regex::Regex;
 
 use super::prose::{QUESTION_CHARS, asked, is_prose, sentences};

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::sync::LazyLock;
 
 use forge_context::Reference;
-use forge_context::compact::{clip, findings, keeps_list, quoted, to_do, touched};
+use forge_context::text::{clip, findings, keeps_list, quoted, to_do, touched};
 use forge_context::text::{head, looks_like_error, pattern};
 use regex::Regex;
 

@@ -2,7 +2,6 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::Path;
 
-use forge_sf::anchor::{Anchor, AnchorPhase};
 use forge_sf::{Files, Milestone, SfDir, TaskPlan, Unit, UnitId, locate};
 
 fn write(root: &Path, path: &str, text: &str) {
@@ -93,19 +92,6 @@ fn a_task_file_with_no_slice_in_its_name_goes_only_to_the_slice_that_it_names() 
     assert_eq!(paths("M001/S01", "SUMMARY"), ["phases/01-shop/S01-T02-SUMMARY.md"]);
     assert_eq!(paths("M001/S02", "SUMMARY"), ["phases/01-shop/tasks/T01-SUMMARY.md"]);
     assert!(paths("M001/S02", "PLAN").is_empty());
-}
-
-#[test]
-fn an_anchor_never_makes_a_milestones_folder_beside_phases() {
-    let folder = tempfile::tempdir().unwrap();
-    let sf = SfDir::new(folder.path());
-    write(folder.path(), ".gsd/phases/01-shop/01-ROADMAP.md", "# M001: Shop");
-    for (slice, path) in [("M001/S01", "phases/01-shop"), ("M002/S01", "phases/02-m002")] {
-        let stored = Anchor::default().save(&sf, AnchorPhase::PlanSlice, &id(slice)).unwrap();
-        assert_eq!(stored.path, format!("{path}/anchors/plan-slice.json"));
-        assert_eq!(Anchor::load(&sf, AnchorPhase::PlanSlice, &id(slice)).unwrap(), Some(stored));
-    }
-    assert_eq!(sf.list("").unwrap(), ["phases"]);
 }
 
 #[test]

@@ -1,0 +1,138 @@
+//! What every stage of one compaction needs to know.
+
+use std::collections::HashMap;
+use std::iter::Sum;
+use std::ops::{Add, Sub};
+
+use forge_wire::Kind;
+
+use super::summary;
+use forge_context::Settings;
+use forge_context::inspect::{Part, Survey};
+use forge_context::text::{Touched, touched};
+
+/// Providers' tokenizers differ from ours and from each other, so progress is measured in two ways.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) struct Size {
+    pub tokens: i64,
+    pub bytes: i64,
+}
+
+impl Size {
+    /// What a token of an image or a PDF is taken to weigh.
+    const BYTES_PER_TOKEN: i64 = 3;
+    const FRAMING_BYTES: i64 = 16;
+    const LEEWAY: f64 = 0.045;
+
+    pub fn of(part: &Part<'_>) -> Self {
+        let tokens = part.tokens as i64;
+        let bytes = if part.text.is_empty() { tokens * Self::BYTES_PER_TOKEN } else { Self::bytes(&part.text) };
+        Self { tokens, bytes }
+    }
+
+    pub fn of_text(survey: &Survey<'_>, text: &str) -> Self {
+        Self { tokens: survey.count(text) as i64, bytes: Self::bytes(text) }
+    }
+
+    fn bytes(text: &str) -> i64 {
+        text.len() as i64 + Self::FRAMING_BYTES
+    }
+
+    /// Its fraction of `whole`: between the two measures, but never far above the lesser.
+    pub fn share_of(self, whole: Self) -> f64 {
+        let (by_tokens, by_bytes) = self.shares_of(whole);
+        f64::midpoint(by_tokens, by_bytes).min(self.least_share_of(whole) + Self::LEEWAY)
+    }
+
+    pub fn least_share_of(self, whole: Self) -> f64 {
+        let (by_tokens, by_bytes) = self.shares_of(whole);
+        by_tokens.min(by_bytes)
+    }
+
+    fn shares_of(self, whole: Self) -> (f64, f64) {
+        (self.tokens as f64 / whole.tokens.max(1) as f64, self.bytes as f64 / whole.bytes.max(1) as f64)
+    }
+}
+
+impl Add for Size {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        Self { tokens: self.tokens + other.tokens, bytes: self.bytes + other.bytes }
+    }
+}
+
+impl Sub for Size {
+    type Output = Self;
+
+    fn sub(self, other: Self) -> Self {
+        Self { tokens: self.tokens - other.tokens, bytes: self.bytes - other.bytes }
+    }
+}
+
+impl Sum for Size {
+    fn sum<I: Iterator<Item = Self>>(sizes: I) -> Self {
+        sizes.fold(Self::default(), Add::add)
+    }
+}
+
+pub(super) struct Job<'a> {
+    pub survey: &'a Survey<'a>,
+    pub settings: &'a Settings,
+    pub whole: Size,
+    pub debugging: bool,
+    /// For each part.
+    pub touched: Vec<Touched>,
+    /// The turns that an earlier summary already stands for.
+    turns_before: u32,
+}
+
+impl<'a> Job<'a> {
+    pub fn new(survey: &'a Survey<'a>, settings: &'a Settings) -> Self {
+        let acts = |part: &Part<'_>| {
+            part.block.kind == Kind::ToolCall || (part.block.kind == Kind::ToolResult && part.call.is_none())
+        };
+        let files = |part| if acts(part) { touched(&part.facts.tool, &survey.input(part)) } else { Touched::default() };
+        Self {
+            survey,
+            settings,
+            whole: survey.parts.iter().map(Size::of).sum(),
+            debugging: survey.debugging(),
+            touched: survey.parts.iter().map(files).collect(),
+            turns_before: survey.parts.iter().find_map(summary::earlier).map_or(0, |(turns, _)| turns),
+        }
+    }
+
+    /// Counted from the start of the conversation, across compactions.
+    pub fn turn(&self, part: &Part<'_>) -> u32 {
+        self.turns_before.saturating_add(part.block.turn)
+    }
+
+    /// A result that holds the user's words, a plan or a skill. It is kept whole.
+    pub fn is_protected(&self, part: &Part<'a>) -> bool {
+        let output = part.facts.output.as_ref();
+        output.is_some_and(|output| output.user_words || self.settings.keeps(&self.survey.call(part).facts.tool))
+    }
+
+    /// The parts at which the history can be cut: each opens a reply, and parts no call from its result.
+    pub fn cuts(&self) -> Vec<usize> {
+        let (parts, request) = (&self.survey.parts, self.survey.request);
+        // For each part, the first one that it depends on. Tools that the provider runs are paired by their JSON.
+        let (mut opened, mut needs) = (HashMap::new(), Vec::new());
+        for (index, part) in parts.iter().enumerate() {
+            let id = ["tool_use_id", "call_id", "id"].iter().find_map(|key| request.json(part.block).str(key));
+            let first = id.map_or(index, |id| *opened.entry(id).or_insert(index));
+            needs.push(if part.block.kind == Kind::Other { first } else { part.call.unwrap_or(index) });
+        }
+        let (mut cuts, mut earliest) = (Vec::new(), usize::MAX);
+        for index in (1..parts.len()).rev() {
+            earliest = earliest.min(needs[index]);
+            let (before, block) = (parts[index - 1].block, parts[index].block);
+            if earliest >= index && block.turn > before.turn.max(1) && block.message != before.message {
+                cuts.push(index);
+            }
+        }
+        cuts.reverse();
+        cuts
+    }
+}

@@ -1,0 +1,162 @@
+//! Making a request about half its size, in a form from which the model can carry on.
+//!
+//! [`compact`] needs no model. To use one, ask it for a [`SummariserCall`], make that call, and compact again with the
+//! notes that came back. The caller stores the [`Original`]s before it lets the new request go.
+
+mod extract;
+mod job;
+mod plan;
+mod progress;
+mod record;
+mod shorten;
+mod summariser;
+mod summary;
+
+use forge_models::Model;
+use forge_wire::{Kind, Request, Splice, quote};
+use job::Job;
+use plan::{AIM, Plan};
+pub use summariser::SummariserCall;
+use summary::Summary;
+
+use forge_context::inspect::{Breakdown, Survey};
+use forge_context::{Original, Reference, Settings};
+
+/// Who writes the part of the summary that tells what happened.
+#[derive(Clone, Copy, Debug)]
+pub enum Author<'a> {
+    Extract,
+    /// Extract, and also prepare the call that would have this model write it.
+    Ask(&'a Model),
+    /// What that call answered.
+    Notes(&'a str),
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Compaction {
+    /// `None` if nothing could be removed.
+    pub body: Option<Vec<u8>>,
+    pub tokens_before: u64,
+    pub tokens_after: u64,
+    pub results: usize,
+    pub turns: u32,
+    pub documents: usize,
+    pub summary: Option<String>,
+    pub originals: Vec<Original>,
+    /// The JSON of the history as it came, which is among the originals.
+    pub original: Option<Reference>,
+    /// For [`Author::Ask`], if there are turns to summarise.
+    pub call: Option<SummariserCall>,
+    pub warnings: Vec<String>,
+}
+
+impl Compaction {
+    pub fn reduction(&self) -> f64 {
+        (self.tokens_before as f64 - self.tokens_after as f64) / self.tokens_before.max(1) as f64
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum CompactError {
+    #[error(
+        "the provider holds this request's history; send the whole history, without `previous_response_id` or `conversation`"
+    )]
+    HiddenHistory,
+    #[error("the compacted request could not be read back: {0}")]
+    Unreadable(#[from] forge_wire::Error),
+}
+
+/// The same input always gives the same bytes. The system prompt and the tools are never changed.
+pub fn compact(
+    request: &Request<'_>,
+    model: &Model,
+    settings: &Settings,
+    author: Author<'_>,
+) -> Result<Compaction, CompactError> {
+    if request.hides_history() {
+        return Err(CompactError::HiddenHistory);
+    }
+    let survey = Survey::counted(request, model);
+    let job = Job::new(&survey, settings);
+    let plan = plan::plan(&job);
+    let mut done = apply(&job, &plan, author)?;
+    let body = done.body.as_deref().unwrap_or(request.body().as_bytes());
+    let left = Breakdown::new(&Survey::counted(&Request::parse(body, Some(request.format()))?, model), settings);
+    (done.tokens_before, done.tokens_after) = (survey.tokens(), left.total());
+    done.warnings = warnings(done.reduction(), &left);
+    if plan.cuts_unread {
+        done.warnings.push("results that the model has not read yet were shortened; it may need to recall them".into());
+    }
+    // The rest of a request is unchanged, and may hold a tool server's token.
+    if let Some(history) = request.history().filter(|_| done.body.is_some()) {
+        done.original = Some(Reference::of(history.raw()));
+        done.originals.push(record::original("history", history.raw()));
+    }
+    Ok(done)
+}
+
+fn apply(job: &Job<'_>, plan: &Plan, author: Author<'_>) -> Result<Compaction, CompactError> {
+    let (survey, request) = (job.survey, job.survey.request);
+    let (end, mut splice) = (plan.cut.unwrap_or(0), Splice::new(request));
+    let mut done = Compaction { results: plan.results.len(), documents: plan.documents.len(), ..Compaction::default() };
+    let kept_from = plan.cut.and_then(|cut| survey.parts[cut].block.message).unwrap_or(0);
+    if plan.cut.is_some() {
+        let (span, record) = (&survey.parts[..end], record::full(job, end));
+        let notes = if let Author::Notes(notes) = author { Some(notes) } else { None };
+        let text = Summary { job, end, documents: &plan.documents, record: Reference::of(&record), notes }.render();
+        let attachments =
+            span.iter().enumerate().filter(|(_, part)| plan::is_attachment(job, part)).map(|(index, part)| {
+                plan.documents
+                    .get(&index)
+                    .and_then(|short| short.json.as_deref())
+                    .unwrap_or(request.json(part.block).raw())
+            });
+        splice.summarise(kept_from, &text, &attachments.collect::<Vec<_>>());
+        let long_results = span.iter().filter(|part| record::stored_apart(job, part));
+        done.originals.extend(long_results.map(|part| record::original_result(survey, part)));
+        done.originals.push(record::original("summarised turns", &record));
+        (done.summary, done.turns) = (Some(text), survey.parts[end].block.turn - 1);
+        if let Author::Ask(model) = author {
+            done.call = Some(SummariserCall::new(job, end, model));
+        }
+    }
+    for (&index, short) in &plan.results {
+        splice.set_result_text(survey.parts[index].block, &short.text);
+        done.originals.push(record::original_result(survey, &survey.parts[index]));
+    }
+    for (&index, short) in plan.documents.range(end..) {
+        let block = survey.parts[index].block;
+        match (&short.json, request.payload(block)) {
+            (Some(json), _) => splice.replace(block.span.clone(), json),
+            (None, Some(text)) if block.kind == Kind::Text => splice.replace(text.span(), quote(&short.text)),
+            (None, _) => {}
+        }
+    }
+    done.originals.extend(plan.documents.values().flat_map(|short| short.originals.clone()));
+    if survey.model.binds_thinking && !splice.is_empty() {
+        splice.remove_thinking(kept_from..request.messages().len());
+    }
+    done.body = splice.finish()?;
+    Ok(done)
+}
+
+fn warnings(reduction: f64, left: &Breakdown) -> Vec<String> {
+    let percent = |share: f64| format!("{:.0}%", share * 100.0);
+    let (removed, mut warnings) = (percent(reduction), Vec::new());
+    if reduction > AIM.1 {
+        warnings.push(format!(
+            "{removed} was removed, beyond the aim of {}, because a turn goes whole; check that the summary holds what the work needs",
+            percent(AIM.1)
+        ));
+    } else if reduction < AIM.0 {
+        warnings.push(format!(
+            "{removed} was removed, short of the aim of {}: the system prompt, the tools, the user's words and the \
+             latest turns are kept; `forgectl inspect` shows what each takes",
+            percent(AIM.0)
+        ));
+    }
+    if left.fullness() > 1.0 {
+        warnings.push(format!("the request still exceeds the window of {} tokens; partition the work", left.window));
+    }
+    warnings
+}

@@ -1,0 +1,171 @@
+//! Choosing the least that reaches the goal: tool outputs first, then old turns, then documents.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use forge_wire::{Kind, Role};
+
+use super::job::{Job, Size};
+use super::shorten::{self, Shortened};
+use super::summary::Summary;
+use forge_context::inspect::{Breakdown, DEBUGGING_TURNS, Part, Pressure};
+use forge_context::text::Reference;
+
+/// Compaction aims to remove between these shares of a request.
+pub(super) const AIM: (f64, f64) = (0.5, 0.7);
+/// It stops here: far enough into that range to hold under another tokenizer, and no further.
+const STOP: f64 = 0.59;
+/// Recent turns are not given up to get from here to [`STOP`].
+const ENOUGH: f64 = 0.57;
+/// For the error in our own estimate of a plan.
+const MARGIN: f64 = 0.01;
+/// The model has not read the last turn's results. They are cut last, and only past this size or to fit the window.
+const UNREAD_TOKENS: u64 = 10_000;
+/// How many times the range in which a document's share lies is halved.
+const HALVINGS: usize = 6;
+
+/// By the index of the part.
+pub(super) type Edits = BTreeMap<usize, Shortened>;
+
+#[derive(Default)]
+pub(super) struct Plan {
+    /// The summary stands for the parts before this index.
+    pub cut: Option<usize>,
+    pub results: Edits,
+    pub documents: Edits,
+    /// It shortens a result of the last turn.
+    pub cuts_unread: bool,
+    saved: Size,
+}
+
+pub(super) fn plan(job: &Job<'_>) -> Plan {
+    let parts = job.survey.parts.iter().enumerate();
+    let planner = Planner {
+        job,
+        cuts: job.cuts(),
+        results: parts.filter_map(|(index, part)| Some((index, shorten::result(job, part, 0)?))).collect(),
+    };
+    let usual = job.settings.observation_mask_turns;
+    let narrow = usual.min(DEBUGGING_TURNS);
+    let reaches_aim = |plan: &Plan| plan.saved.least_share_of(job.whole) >= AIM.0 + MARGIN;
+    let mut gentlest = Plan::default();
+    for recent in [usual, narrow] {
+        if gentlest.saved.share_of(job.whole) < ENOUGH {
+            gentlest = planner.sparing(recent);
+        }
+    }
+    if reaches_aim(&gentlest) {
+        return gentlest;
+    }
+    let due = Breakdown::new(job.survey, job.settings).pressure() == Pressure::Due;
+    let mut hardest = planner.sparing(1);
+    let newest = job.survey.recent(1);
+    let unread: u64 = newest.iter().filter(|part| part.block.kind == Kind::ToolResult).map(|part| part.tokens).sum();
+    if !reaches_aim(&hardest) && (due || unread > UNREAD_TOKENS) {
+        let before = hardest.results.len();
+        planner.shorten(&mut hardest, job.survey.parts.len() - newest.len()..job.survey.parts.len());
+        hardest.cuts_unread = hardest.results.len() > before;
+    }
+    // Out of reach, the aim does not justify giving up the last few turns.
+    if due || hardest.saved.least_share_of(job.whole) >= AIM.0 { hardest } else { gentlest }
+}
+
+/// Whether a part outlives the turn that holds it: in its own place, or attached to the summary.
+pub(super) fn survives(job: &Job<'_>, part: &Part<'_>) -> bool {
+    let request = job.survey.request;
+    part.block.message.is_none_or(|index| request.stands_alone(&request.messages()[index])) || is_attachment(job, part)
+}
+
+/// An image, a document or an unknown part of a user's message.
+pub(super) fn is_attachment(job: &Job<'_>, part: &Part<'_>) -> bool {
+    let inside = part.block.message.is_some_and(|index| job.survey.request.messages()[index].span != part.block.span);
+    inside && part.block.role == Role::User && part.block.kind != Kind::Text
+}
+
+struct Planner<'a> {
+    job: &'a Job<'a>,
+    cuts: Vec<usize>,
+    /// The shortest form of each result that has one.
+    results: Edits,
+}
+
+impl Planner<'_> {
+    /// The plan that leaves the calls and results of the last `recent` turns as they are.
+    fn sparing(&self, recent: u32) -> Plan {
+        let survey = self.job.survey;
+        let old = survey.parts.len() - survey.recent(recent).len();
+        let results_after = |cut: Option<usize>| self.results.range(cut.unwrap_or(0)..old);
+        let at_most = |cut| self.summarising(cut) + results_after(cut).map(|(_, short)| short.saved).sum();
+        let mut plan = Plan::default();
+        if !self.reaches(at_most(None)) {
+            let cuts = &self.cuts[..self.cuts.partition_point(|cut| *cut <= old)];
+            let first = cuts.partition_point(|cut| !self.reaches(at_most(Some(*cut))));
+            let pays = |cut: &usize| at_most(Some(*cut)).tokens > at_most(None).tokens;
+            plan.cut = cuts.get(first).or(cuts.last()).copied().filter(pays);
+        }
+        plan.saved = self.summarising(plan.cut);
+        let kept_from = plan.cut.unwrap_or(0);
+        self.shorten(&mut plan, kept_from..old);
+        if !self.reaches(plan.saved) {
+            plan.documents = self.documents(plan.saved);
+            plan.saved = plan.saved + plan.documents.values().map(|short| short.saved).sum();
+        }
+        plan
+    }
+
+    /// Shortens the results among `parts`, oldest first, until the goal is reached.
+    fn shorten(&self, plan: &mut Plan, parts: Range<usize>) {
+        for (&index, short) in self.results.range(parts) {
+            if self.reaches(plan.saved) {
+                break;
+            }
+            let short = self.just_enough(plan.saved, index, short);
+            plan.saved = plan.saved + short.saved;
+            plan.results.insert(index, short);
+        }
+    }
+
+    fn reaches(&self, saved: Size) -> bool {
+        saved.share_of(self.job.whole) >= STOP
+    }
+
+    /// What a summary of the parts before `cut` saves, with the thinking that the provider would no longer accept.
+    fn summarising(&self, cut: Option<usize>) -> Size {
+        let (job, end) = (self.job, cut.unwrap_or(0));
+        let (span, rest) = job.survey.parts.split_at(end);
+        let unsigned = rest.iter().filter(|part| job.survey.model.binds_thinking && part.block.kind == Kind::Thinking);
+        let gone: Size = span.iter().filter(|part| !survives(job, part)).chain(unsigned).map(Size::of).sum();
+        let summary = Summary { job, end, documents: &Edits::new(), record: Reference::of(""), notes: None };
+        gone - cut.map_or(Size::default(), |_| Size::of_text(job.survey, &summary.render()))
+    }
+
+    /// The result that crosses the goal keeps whatever the goal does not need.
+    fn just_enough(&self, saved: Size, index: usize, shortest: &Shortened) -> Shortened {
+        let whole = self.job.whole;
+        let excess = (saved + shortest.saved).share_of(whole) - STOP;
+        let spare = excess / shortest.saved.share_of(whole) * shortest.saved.bytes as f64;
+        let tries = [0.95, 0.8, 0.5].into_iter().filter(|_| excess > 0.0).map(|share| (spare * share) as usize);
+        let mut roomier = tries.filter_map(|spare| shorten::result(self.job, &self.job.survey.parts[index], spare));
+        roomier.find(|short| self.reaches(saved + short.saved)).unwrap_or_else(|| shortest.clone())
+    }
+
+    /// Every document keeps the same share, the largest that reaches the goal.
+    fn documents(&self, saved: Size) -> Edits {
+        let (job, task) = (self.job, shorten::task(self.job));
+        let keeping = |share| -> Edits {
+            let parts = job.survey.parts.iter().enumerate();
+            parts.filter_map(|(index, part)| Some((index, shorten::document(job, part, &task, share)?))).collect()
+        };
+        let (mut best, mut low, mut high) = (keeping(0.0), 0.0, 1.0);
+        for _ in 0..if best.is_empty() { 0 } else { HALVINGS } {
+            let share = f64::midpoint(low, high);
+            let edits = keeping(share);
+            if self.reaches(saved + edits.values().map(|short| short.saved).sum()) {
+                (best, low) = (edits, share);
+            } else {
+                high = share;
+            }
+        }
+        best
+    }
+}
