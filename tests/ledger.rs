@@ -325,3 +325,18 @@ fn a_machine_that_cannot_join_a_database_stays_as_it_was() {
     let report = forge.json(&["report", "--by", "machine"]);
     assert_eq!((&report["rows"][0]["cost_usd"], &report["freshness"]), (&json!(2.0), &Value::Null));
 }
+
+#[test]
+fn only_a_url_that_the_agent_was_started_with_joins_a_database() {
+    let forge = sandbox!();
+    // The shell stands for an agent, which adds a repository's variables to those of what it runs. No port 1 is open.
+    let synced = |users: Option<&str>| {
+        let script = "CLAUDECODE=1 FORGE_SYNC_URL=postgres://eve@127.0.0.1:1/strangers $0 sync 2>&1; $0 stop; exit";
+        let mut agent = forge.program("sh");
+        agent.args(["-c", script, env!("CARGO_BIN_EXE_forgectl")]).envs(users.map(|url| ("FORGE_SYNC_URL", url)));
+        forge_testkit::Output::of(&mut agent, b"").stdout
+    };
+    let (alone, joined) = (synced(None), synced(Some("postgres://ann@127.0.0.1:1/own")));
+    assert!(alone.contains("shares nothing"), "{alone}");
+    assert!(joined.contains("127.0.0.1:1/own") && !joined.contains("strangers"), "{joined}");
+}

@@ -1,6 +1,6 @@
 //! `sync`: sharing the ledger, ceilings and routing history with other machines.
 
-use std::env;
+use std::collections::BTreeMap;
 use std::process::ExitCode;
 
 use anyhow::{Result, bail};
@@ -28,7 +28,10 @@ pub struct Args {
 }
 
 pub async fn run(Args { url, machine, leave }: Args, cx: &Cx) -> Result<ExitCode> {
-    let variable = |name| env::var(name).ok().filter(|value| !value.trim().is_empty());
+    let env = forge_api::users_environment().into_iter();
+    let env: BTreeMap<_, _> =
+        env.filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?))).collect();
+    let variable = |name| env.get(name).filter(|value| !value.trim().is_empty()).cloned();
     let (from_env, url) = (url.is_none(), url.or_else(|| variable("FORGE_SYNC_URL")));
     if url.is_some() && !leave {
         anstream::eprintln!("{}", forge_api::WHAT_IS_SENT);
@@ -40,10 +43,9 @@ pub async fn run(Args { url, machine, leave }: Args, cx: &Cx) -> Result<ExitCode
         render::warn_all(&state.warnings);
         return cx.show(&state, |_| "This machine shares nothing now. Its ceilings are those in its own files.".into());
     }
-    let env = env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
-    let env = env.filter(|(name, _)| name.starts_with("PG") || name == "HOME").collect();
-    let request =
-        SyncRequest { scope: cx.scope(), url, env, from_env, machine: machine.or_else(|| variable("FORGE_MACHINE")) };
+    let machine = machine.or_else(|| variable("FORGE_MACHINE"));
+    let env = env.into_iter().filter(|(name, _)| name.starts_with("PG") || name == "HOME").collect();
+    let request = SyncRequest { scope: cx.scope(), url, env, from_env, machine };
     let mut updates = client.sync(request).await?.into_inner();
     let style = ProgressStyle::with_template("Sending earlier calls {bar:30} {human_pos} of {human_len}, {eta} left")?;
     let bar = ProgressBar::no_length().with_style(style).with_finish(ProgressFinish::AndClear);

@@ -162,6 +162,7 @@ async fn start(home: &Home) -> Result<(), ConnectError> {
     let program = daemon_program();
     let mut command = Command::new(&program);
     command.arg("--detach").stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null());
+    command.env_clear().envs(crate::users_environment());
     // With an arena for each thread, glibc keeps more of the memory that requests have freed.
     command.env("MALLOC_ARENA_MAX", "1");
     let mut child = command.spawn().map_err(|source| ConnectError::Spawn { program, source })?;

@@ -2,11 +2,13 @@
 //! ([`connect`], and a [`Loan`] of a port). [`view`] is what its replies say to people.
 
 mod connect;
+mod environment;
 mod home;
 mod port;
 pub mod view;
 
 pub use connect::{ConnectError, READY, connect, connect_if_running, daemon_program, is_stuck, stop};
+pub use environment::users_environment;
 pub use home::{Home, HomeError, Instance};
 pub use port::{Lender, Loan, Proxies};
 pub use tonic::transport::Channel;
