@@ -52,6 +52,9 @@ class Metering(ClaudeWorld):
                 ToolCall("ToolSearch", {"query": "select:mcp__forge__recall"}),
                 ToolCall("mcp__forge__recall", {"query": "gate code", "reference": ""}),
             ]
+            # Claude Code writes its transcript a moment late, but sooner than any model answers.
+            transcripts = self.home / ".claude/projects"
+            eventually(lambda: not results(blocks) or any("heron42" in it.read_text() for it in transcripts.glob("*/*.jsonl")))
             return [*calls, FINISHED][len(results(blocks))]
 
         self.begin(script)

@@ -2,7 +2,7 @@
 
 use std::io;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use forge_api::Home;
 use tokio_util::sync::CancellationToken;
@@ -14,7 +14,6 @@ use crate::gateway::Gateway;
 use crate::plugins::Plugins;
 use crate::prices::PriceFile;
 use crate::projects::Projects;
-use crate::scheduler::Scheduler;
 use crate::sessions::Sessions;
 use crate::store::Store;
 use crate::sync::Syncer;
@@ -24,7 +23,6 @@ use crate::web::{Dashboard, Sources};
 pub struct Forge {
     pub home: Home,
     pub store: Arc<Store>,
-    pub scheduler: Arc<Scheduler>,
     pub price_file: PriceFile,
     pub projects: Arc<Projects>,
     pub sessions: Arc<Sessions>,
@@ -50,11 +48,11 @@ impl Forge {
     pub fn open(home: Home) -> io::Result<Arc<Self>> {
         let (shutdown, tasks) = (CancellationToken::new(), TaskTracker::new());
         let store = Arc::new(Store::open(home.data_dir().join("store"))?);
-        let (scheduler, sessions) = (Arc::default(), Arc::default());
+        let sessions = Arc::default();
         let price_file = PriceFile::open(&home);
         let projects = Arc::new(Projects::new(&home, &store, &price_file.prices));
-        let conversations = Arc::new(Conversations::new(&home, &store, &scheduler));
-        let calls = Arc::new(Calls::new(&home, &store, &scheduler, &conversations, &projects.ledgers));
+        let conversations = Arc::new(Conversations::new(&home, &store));
+        let calls = Arc::new(Calls::new(&home, &store, &conversations, &projects.ledgers));
         let transcripts = Arc::new(Transcripts::new(&store, &projects, &sessions, &calls, &shutdown));
         let gateway = Arc::new(Gateway::new(&home, &projects, &sessions, &calls, &shutdown, &tasks));
         let sources = Sources::new(&home, &store, &projects, &calls, &conversations, &gateway);
@@ -64,7 +62,6 @@ impl Forge {
         Ok(Arc::new(Self {
             home,
             store,
-            scheduler,
             price_file,
             projects,
             sessions,
@@ -86,12 +83,12 @@ impl Forge {
 
     /// Starts all that runs beside the API.
     pub fn start(&self) {
-        let timers = Arc::clone(&self.scheduler).run();
-        tokio::spawn(self.shutdown.clone().run_until_cancelled_owned(timers));
+        let until_the_end = || self.shutdown.clone();
+        tokio::spawn(until_the_end().run_until_cancelled_owned(Arc::clone(&self.calls.scheduler).run()));
+        tokio::spawn(until_the_end().run_until_cancelled_owned(Arc::clone(&self.conversations).keep_up()));
+        tokio::spawn(until_the_end().run_until_cancelled_owned(Arc::clone(&self.calls).sweep()));
         self.syncer.start(&self.shutdown, &self.tasks);
         self.projects.start_watching(self.shutdown.clone());
-        self.conversations.sweep_soon(None);
-        Arc::clone(&self.calls).sweep_after(Duration::ZERO);
         self.gateway.start();
         self.tasks.spawn(Arc::clone(&self.transcripts).run());
         self.dashboard.start();

@@ -51,6 +51,7 @@ mod ledger;
 mod clock;
 mod error;
 mod events;
+mod recent;
 mod scheduler;
 mod store;
 mod words;

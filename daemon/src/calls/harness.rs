@@ -10,7 +10,6 @@ use parking_lot::Mutex;
 
 use super::{Call, Flight, Outbound};
 use crate::error::Error;
-use crate::store::Batch;
 use crate::upstream::Suspect;
 
 /// How many calls can wait for their usage.
@@ -49,9 +48,7 @@ impl Harnesses {
         if let Some((_, filed)) = flight.attempt.as_ref().and_then(|attempt| attempt.decided.as_ref())
             && flight.calls.store.failure().is_none()
         {
-            let mut batch = Batch::default();
-            filed.write_to(&mut batch);
-            drop(flight.calls.store.commit(batch));
+            drop(flight.calls.store.write(|batch| filed.write_to(batch)));
         }
         let call = flight.call.clone();
         self.unreported.lock().put((project, call.id.clone()), (flight, hash));

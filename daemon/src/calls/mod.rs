@@ -22,7 +22,6 @@ mod told;
 mod turn;
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 pub use call::{Call, Hints, Lane, Outcome};
@@ -40,10 +39,10 @@ use crate::conversations::{Conversations, Filed};
 use crate::error::{Error, blocking};
 use crate::ledger::{Charge, Ledgers, Once, Reservation, unpriced_warning};
 use crate::projects::Project;
-use crate::scheduler::{Scheduler, Timeline};
+use crate::scheduler::Scheduler;
 use crate::sessions::{InFlight, Session};
 use crate::store::{Store, Table};
-use crate::upstream::{Login, QuotaReport, Rejections};
+use crate::upstream::{QuotaReport, Rejections};
 
 /// A call that takes longer than this has its estimate written down, to be booked if the daemon dies.
 const WRITE_AHEAD_AFTER: Duration = Duration::from_millis(50);
@@ -96,17 +95,11 @@ struct Attempt {
 }
 
 impl Calls {
-    pub fn new(
-        home: &Home,
-        store: &Arc<Store>,
-        scheduler: &Arc<Scheduler>,
-        conversations: &Arc<Conversations>,
-        ledgers: &Arc<Ledgers>,
-    ) -> Self {
+    pub fn new(home: &Home, store: &Arc<Store>, conversations: &Arc<Conversations>, ledgers: &Arc<Ledgers>) -> Self {
         Self {
             journal: Journal::new(&home.data_dir().join("calls.jsonl")),
             once: Once::new(ledgers),
-            scheduler: Arc::clone(scheduler),
+            scheduler: Arc::default(),
             conversations: Arc::clone(conversations),
             rejections: Rejections::new(store),
             keep_readings: Table::new(store, "keep-readings", UPSTREAMS, UPSTREAMS),
@@ -128,14 +121,14 @@ impl Calls {
         call.origin.session = session.booked_as().to_owned();
         call.origin.branch = call.origin.branch.or_else(|| project.branch());
         call.agent_session.clone_from(&session.agent_id);
-        call.origin.subscription = call.endpoint.login == Login::Subscription;
         if matches!(call.lane, Lane::Gateway | Lane::Observed) {
-            session.is_at_gateway.store(true, Ordering::Relaxed);
-            call.hints.recall_tool |= session.has_plugin.load(Ordering::Relaxed);
-            call.lane = if session.is_off.load(Ordering::Relaxed) { Lane::Observed } else { call.lane };
+            let mut state = session.state.lock();
+            state.is_at_gateway = true;
+            call.hints.recall_tool |= state.has_plugin;
+            call.lane = if state.is_off { Lane::Observed } else { call.lane };
         }
         let is_traffic = !matches!(call.lane, Lane::Harness | Lane::Own);
-        let counted = is_traffic.then(|| session.begin_call(call.endpoint.login));
+        let counted = is_traffic.then(|| session.begin_call(call.origin.subscription));
         let (calls, purpose, actions) = (Arc::clone(self), call.hints.purpose(), Actions::default());
         Flight {
             call,
@@ -151,20 +144,20 @@ impl Calls {
         }
     }
 
-    /// Drops what has expired of what calls have taught, now and at intervals.
-    pub fn sweep_after(self: Arc<Self>, delay: Duration) {
-        let (scheduler, due) = (Arc::clone(&self.scheduler), clock::now() + delay);
-        scheduler.set("sweep calls".into(), Timeline::Real, due, |_| async {
-            Arc::clone(&self).sweep_after(SWEEP_INTERVAL);
-            let _ = blocking(move || {
-                let oldest = self.conversations.limits().and_then(|it| clock::now().checked_sub(it.max_age).ok());
-                if let Some(Err(error)) = oldest.map(|oldest| self.journal.expire(oldest)) {
+    /// Drops what has expired of the journal and of the store's tables, now and at intervals.
+    pub async fn sweep(self: Arc<Self>) {
+        loop {
+            let this = Arc::clone(&self);
+            let sweep = move || {
+                let oldest = this.conversations.limits().and_then(|it| clock::now().checked_sub(it.max_age).ok());
+                if let Some(Err(error)) = oldest.map(|oldest| this.journal.expire(oldest)) {
                     tracing::warn!("cannot clear out old calls: {error}");
                 }
-                Ok(self.store.sweep()?)
-            })
-            .await;
-        });
+                Ok(this.store.sweep()?)
+            };
+            let _ = blocking(sweep).await;
+            tokio::time::sleep(SWEEP_INTERVAL).await;
+        }
     }
 }
 

@@ -13,7 +13,6 @@ use super::lives::since_epoch;
 use super::{Flight, Lane};
 use crate::conversations::{self, Filed};
 use crate::error::Error;
-use crate::store::Batch;
 
 /// A larger request is scanned off the async threads.
 const QUICK_REQUEST_BYTES: usize = 2 << 20;
@@ -150,10 +149,7 @@ impl Flight {
             compaction: call.hints.compaction,
             recall_tool: call.hints.recall_tool,
             uncached: call.hints.uncached,
-            keep_readings: readings
-                .get(&readings.key([call.place().as_str()]))
-                .map(|row| row.value)
-                .unwrap_or_default(),
+            keep_readings: readings.value(&readings.key([call.place().as_str()])),
             ..forge_context::CallContext::new(policy, model, since_epoch(call.time))
         }
     }
@@ -192,9 +188,7 @@ impl Flight {
             Ok(edited) => edited,
             Err(fault) => {
                 tracing::error!("call {} goes without its new edits: {fault}", call.id);
-                let mut batch = Batch::default();
-                self.calls.conversations.states.withdraw(&mut batch, filed);
-                drop(self.calls.store.commit(batch));
+                drop(self.calls.store.write(|batch| self.calls.conversations.states.withdraw(batch, filed)));
                 call.changes.clear();
                 self.attempt = None;
                 return None;

@@ -8,7 +8,7 @@ use forge_wire::response::{Output, Report};
 use jiff::Timestamp;
 
 use super::call::Outcome;
-use super::{Attempt, Call, Flight, Lane, charge};
+use super::{Attempt, Call, Calls, Flight, Lane, charge};
 use crate::clock;
 use crate::conversations::Filed;
 use crate::ledger::Charge;
@@ -101,13 +101,9 @@ impl Flight {
             self.calls.store.commit(batch)
         } else {
             self.meet_transcript(report, &charges, &mut batch);
+            let (ledger, budget) = (&self.project.ledger, self.project.budget());
             for other_model in &charges[1..] {
-                drop(self.project.ledger.book(
-                    &self.project.budget(),
-                    &self.call.origin,
-                    other_model,
-                    Batch::default(),
-                ));
+                drop(ledger.book(&budget, &self.call.origin, other_model, Batch::default()));
             }
             self.book(&attempt, &charges[0], batch)
         };
@@ -158,13 +154,11 @@ impl Flight {
     /// The request went through once its last suspect was left out, so that edit is what the provider rejects.
     fn convict(&self, model: &Model, batch: &mut Batch) -> Option<String> {
         let (call, suspect) = (&self.call, *self.call.suspects.last()?);
-        let (place, conversation) = (call.place(), call.conversation.as_deref().unwrap_or_default());
-        let everywhere = self.calls.rejections.add(batch, [&place, &model.id, conversation], suspect);
+        let scope = self.calls.reject(batch, call, &model.id, suspect);
         if call.suspects(Technique::Model) {
             self.leave_subagent_alone(batch, model);
         }
-        let who = if call.lane == Lane::Harness { "The provider" } else { &place };
-        let scope = if everywhere { format!("for {} there", model.id) } else { "in this conversation".to_owned() };
+        let who = if call.lane == Lane::Harness { "The provider" } else { &call.place() };
         Some(format!("{who} rejected {}, so Forge goes without it {scope}.", suspect.edit.describe()))
     }
 
@@ -172,6 +166,17 @@ impl Flight {
         match attempt.reservation.lock().take() {
             Some(reservation) => reservation.settle(charge, batch),
             None => self.project.ledger.book(&self.project.budget(), &self.call.origin, charge, batch),
+        }
+    }
+}
+
+impl Calls {
+    /// Records that the call's upstream rejects an edit, and says in words where Forge now goes without it.
+    pub(super) fn reject(&self, batch: &mut Batch, call: &Call, model: &str, suspect: Suspect) -> String {
+        let conversation = call.conversation.as_deref().unwrap_or_default();
+        match self.rejections.add(batch, [&call.place(), model, conversation], suspect) {
+            true => format!("for {model} there"),
+            false => "in this conversation".to_owned(),
         }
     }
 }

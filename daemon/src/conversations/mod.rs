@@ -30,7 +30,6 @@ use tokio::task::JoinError;
 
 use crate::error::Error;
 use crate::projects::Project;
-use crate::scheduler::Scheduler;
 use crate::store::Store;
 
 /// How many calls may read much new text or write files at once. Each takes a thread of its own.
@@ -47,11 +46,10 @@ pub struct Conversations {
     upkeep: upkeep::Upkeep,
     config_dir: PathBuf,
     store: Arc<Store>,
-    scheduler: Arc<Scheduler>,
 }
 
 impl Conversations {
-    pub fn new(home: &Home, store: &Arc<Store>, scheduler: &Arc<Scheduler>) -> Self {
+    pub fn new(home: &Home, store: &Arc<Store>) -> Self {
         Self {
             analyzer: Analyzer::default(),
             results: Results::new(home.data_dir().join("results"), home.data_dir().join("conversations")),
@@ -62,7 +60,6 @@ impl Conversations {
             upkeep: upkeep::Upkeep::default(),
             config_dir: home.config_dir().to_owned(),
             store: Arc::clone(store),
-            scheduler: Arc::clone(scheduler),
         }
     }
 
@@ -96,7 +93,7 @@ impl Conversations {
         let (session, id) = (owner.0.to_owned(), owner.1.map(str::to_owned));
         let stored = self.slowly(move |this| this.results.put(&key, (&session, id.as_deref()), &originals)).await;
         if self.results.is_over_cap(limits) {
-            self.sweep_soon(Some(limits));
+            self.sweep_soon(limits);
         }
         stored.map_err(|error| {
             Error::Unmet(format!(

@@ -38,19 +38,12 @@ impl Persisting<'_> {
             let project = self.project.key().to_owned();
             let references: Vec<_> = earlier.iter().map(|result| result.reference).collect();
             let stored = conversations.slowly(move |all| all.results.renew(&project, &references)).await;
-            missing.splice(
-                ..0,
-                earlier.into_iter().zip(stored).filter_map(|(result, stored)| (!stored).then_some(result)),
-            );
+            let gone = earlier.into_iter().zip(stored).filter_map(|(result, stored)| (!stored).then_some(result));
+            missing.splice(..0, gone);
         }
         if !missing.is_empty() {
-            conversations
-                .store_for(
-                    self.project,
-                    (self.session, self.agent_session),
-                    missing.iter().map(|result| result.original(self.request)).collect(),
-                )
-                .await?;
+            let originals = missing.iter().map(|result| result.original(self.request)).collect();
+            conversations.store_for(self.project, (self.session, self.agent_session), originals).await?;
         }
         Ok(trusted.unwrap_or(now))
     }

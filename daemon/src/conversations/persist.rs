@@ -13,7 +13,6 @@ use super::Conversations;
 use super::states::{Checked, Filed, Prior, Snapshot};
 use crate::error::Error;
 use crate::projects::Project;
-use crate::store::Batch;
 
 /// One request, before it is sent.
 pub struct Persisting<'a> {
@@ -74,20 +73,16 @@ impl Persisting<'_> {
         let checked = self.store_originals(plan).await?;
         let filed = self.file(plan, Some(checked));
         if conversations.states.sweep_is_due() {
-            conversations.sweep_soon(Some(project.settings().preferences.stored_results));
+            conversations.sweep_soon(project.settings().preferences.stored_results);
         }
         if plan.must_persist && store.failure().is_none() {
-            let mut batch = Batch::default();
-            filed.write_to(&mut batch);
             // The originals are synced. A state that a power cut takes costs only one rewrite of the cache.
-            let commit = store.commit(batch);
+            let commit = store.write(|batch| filed.write_to(batch));
             if !commit.survives_a_kill()
                 && let Err(error) = commit.await
             {
                 // The batch may still land, so its undoing is queued behind it.
-                let mut batch = Batch::default();
-                conversations.states.withdraw(&mut batch, filed);
-                drop(store.commit(batch));
+                drop(store.write(|batch| conversations.states.withdraw(batch, filed)));
                 return Err(error.into());
             }
             if let Some(key) = plan.keys.last() {

@@ -1,16 +1,15 @@
 //! Holding stored results and conversation states to their limits.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use forge_config::{Layer, StoredResults};
 use parking_lot::Mutex;
+use tokio::sync::Notify;
 
 use super::Conversations;
 use crate::clock;
 use crate::error::{Error, blocking};
-use crate::scheduler::Timeline;
 use crate::store::Titles;
 
 const INTERVAL: Duration = Duration::from_secs(3600);
@@ -19,33 +18,27 @@ const PAUSE: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
 pub(super) struct Upkeep {
-    is_requested: AtomicBool,
-    /// Held through a sweep and the pause after it.
-    turn: tokio::sync::Mutex<()>,
+    wanted: Notify,
     /// The last good ones, for while the user's preferences do not parse.
     limits: Mutex<Option<StoredResults>>,
 }
 
 impl Conversations {
-    /// Sweeps as soon as may be, and from then on at intervals.
-    pub fn sweep_soon(self: &Arc<Self>, limits: Option<StoredResults>) {
-        if limits.is_some() {
-            *self.upkeep.limits.lock() = limits;
-        }
-        if self.upkeep.is_requested.swap(true, Ordering::Relaxed) {
-            return;
-        }
-        let this = Arc::clone(self);
-        tokio::spawn(async move {
-            let (_turn, sweeper, next) = (this.upkeep.turn.lock().await, Arc::clone(&this), Arc::clone(&this));
-            this.upkeep.is_requested.store(false, Ordering::Relaxed);
-            if let Err(error) = blocking(move || sweeper.sweep()).await {
+    /// Sweeps now, at intervals and when asked, for ever.
+    pub async fn keep_up(self: Arc<Self>) {
+        loop {
+            let this = Arc::clone(&self);
+            if let Err(error) = blocking(move || this.sweep()).await {
                 tracing::warn!("cannot clear out old results: {error}");
             }
-            let again = move |_| async move { next.sweep_soon(None) };
-            this.scheduler.set("sweep".into(), Timeline::Real, clock::now() + INTERVAL, again);
             tokio::time::sleep(PAUSE).await;
-        });
+            let _ = tokio::time::timeout(INTERVAL, self.upkeep.wanted.notified()).await;
+        }
+    }
+
+    pub(super) fn sweep_soon(&self, limits: StoredResults) {
+        *self.upkeep.limits.lock() = Some(limits);
+        self.upkeep.wanted.notify_one();
     }
 
     /// The user's limits on what is stored. It reads their preferences.

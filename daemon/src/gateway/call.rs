@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use forge_wire::Format;
-use forge_wire::response::Report;
+use forge_wire::response::{Report, UsageChunkFilter};
 use http::{HeaderMap, HeaderValue, Response, header};
 use http_body_util::BodyExt;
 
@@ -104,10 +104,11 @@ fn relay(response: Response<reqwest::Body>, flight: Flight, hides_usage: bool) -
         report.extras.cost = report.extras.cost.or(stated);
         flight.end(status, &report, ending == Ending::Cut)
     };
-    let mut relay = Relay::new(body).tapped(Tap::new(dialect, &head.headers, settle));
+    let mut relay = Relay::new(body);
+    relay.tap = Some(Tap::new(dialect, &head.headers, settle));
     if hides_usage && !head.headers.contains_key(header::CONTENT_ENCODING) {
         head.headers.remove(header::CONTENT_LENGTH);
-        relay = relay.hiding_usage();
+        relay.filter = Some(UsageChunkFilter::default());
     }
     Response::from_parts(head, relay)
 }
@@ -122,14 +123,13 @@ pub async fn poll(
     body: reqwest::Body,
 ) -> Result<Response<Relay>, Failure> {
     headers.insert(header::ACCEPT_ENCODING, HeaderValue::from_static("identity"));
-    let response = forward(target, headers, body).await?;
-    if !response.status().is_success() {
-        return Ok(response.map(Relay::new));
+    let mut response = forward(target, headers, body).await?.map(Relay::new);
+    if response.status().is_success() {
+        let status = response.status().as_u16();
+        let book = move |report, _| calls.polled(&project, &id, status, &report);
+        response.body_mut().tap = Some(Tap::new(Format::Responses, response.headers(), book));
     }
-    let status = response.status().as_u16();
-    let tap =
-        Tap::new(Format::Responses, response.headers(), move |report, _| calls.polled(&project, &id, status, &report));
-    Ok(response.map(|body| Relay::new(body).tapped(tap)))
+    Ok(response)
 }
 
 async fn read_start(body: &mut reqwest::Body) -> Result<Bytes, Failure> {

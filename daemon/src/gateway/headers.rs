@@ -1,12 +1,14 @@
 //! What the gateway reads from headers, and which of them it passes on.
 
-use forge_context::{Abilities, Agent, CLAUDE_CODE_WINDOW};
+use forge_context::{Abilities, Agent, CLAUDE_CODE_WINDOW, Login};
 use forge_models::Usd;
 use forge_wire::Document;
 use http::header::{self, HeaderMap, HeaderName, HeaderValue};
 use jiff::Timestamp;
 
-use crate::upstream::Login;
+use crate::calls::{Call, Hints};
+use crate::ledger::Origin;
+use crate::upstream::login_mark;
 
 const OWN_PREFIX: &str = "x-forge-";
 const TIME: &str = "x-forge-time";
@@ -37,82 +39,56 @@ const AGENTS: [&str; 4] = ["claude", "codex", "opencode", "gemini"];
 const MAX_ID_BYTES: usize = 128;
 
 /// What an agent's headers say about a call.
-#[derive(Debug, Default, PartialEq, Eq)]
-pub struct Caller {
-    /// Which agent it is, if it is a known one.
-    pub agent: Option<&'static str>,
-    /// The id of the agent's session, which its sub-agents share.
-    pub session: Option<String>,
-    /// The id of the sub-agent that is calling.
-    pub subagent: Option<String>,
-    pub subagent_kind: Option<String>,
-    /// The id of the user's prompt that the call works on.
-    pub prompt: Option<String>,
-    /// The call asks for a summary to replace the history.
-    pub compacts: bool,
-    /// The call is neither the agent's work nor its summary, though it may repeat its history.
-    pub aside: bool,
-    pub warms_itself: bool,
-    pub local: bool,
-    pub login: Login,
-    pub abilities: Abilities,
-    /// The agent is Codex, which does not list its MCP tools in a request.
-    pub hides_tools: bool,
-}
-
-impl Caller {
-    pub fn read(headers: &HeaderMap) -> Self {
-        let id = |name| text(headers, name).filter(|id| !id.is_empty() && id.len() <= MAX_ID_BYTES);
-        let (session, subagent) = if let Some(session) = id("x-claude-code-session-id") {
-            (Some(session), id("x-claude-code-agent-id"))
-        } else if let Some(parent) = id("x-parent-session-id") {
-            (Some(parent), id("x-session-id"))
-        } else if let Some(session) = id("session-id").or(id("session_id")) {
-            (Some(session), id("thread-id").filter(|&thread| thread != session))
-        } else {
-            (id("x-session-id").or(id(SESSION)), None)
-        };
-        let says_compact = |name| text(headers, name).is_some_and(|class| class.contains("compact"));
-        let codex_turn = headers.get("x-codex-turn-metadata").and_then(|json| Document::parse(json.as_bytes()).ok());
-        let of_turn =
-            |key| Some(codex_turn.as_ref()?.root().str(key)?.into_owned()).filter(|id| id.len() <= MAX_ID_BYTES);
-        let codex_compacts = of_turn("request_kind").is_some_and(|kind| kind.contains("compact"));
-        let is_subscription = headers.contains_key("chatgpt-account-id")
-            || text(headers, "authorization").is_some_and(|value| value.starts_with("Bearer sk-ant-oat"));
-        let bearer = || text(headers, "authorization")?.strip_prefix("Bearer ").filter(|key| key.starts_with("sk-"));
-        let is_codex = text(headers, "originator").is_some_and(|agent| agent.starts_with("codex"));
-        let has_beta = |name| list(headers, BETA).any(|beta| beta.starts_with(name));
-        let names = || ["originator", "user-agent"].into_iter().filter_map(|name| text(headers, name));
-        let is_named = |start: &str| names().any(|name| name.to_ascii_lowercase().starts_with(start));
-        let agent = (AGENTS.into_iter().find(|agent| is_named(agent)))
-            .or(headers.contains_key("x-claude-code-session-id").then_some("claude"));
-        let kind = Agent::named(agent.unwrap_or_default());
-        // Another kind of token may belong to a plan that counts requests.
-        let login = match text(headers, "x-api-key").or_else(bearer) {
-            _ if is_subscription => forge_context::Login::Subscription,
-            Some(key) if !key.starts_with("sk-ant-oat") => forge_context::Login::Key,
-            _ => forge_context::Login::Unknown,
-        };
-        let compacts_at =
-            (kind == Agent::ClaudeCode && has_beta("context-1m-")).then(|| kind.limit(CLAUDE_CODE_WINDOW));
-        Self {
-            agent,
-            aside: text(headers, "x-claude-code-request-class").is_some_and(|class| !WORK.contains(&class)),
-            abilities: Abilities { agent: kind, login, compacts_at, ..Abilities::default() },
-            session: session.map(str::to_owned),
-            subagent: subagent.map(str::to_owned),
-            subagent_kind: id("x-claude-code-agent-type").or(id("x-openai-subagent")).map(str::to_owned),
-            prompt: id("x-claude-code-prompt-id").map(str::to_owned).or_else(|| of_turn("turn_id")),
-            compacts: says_compact("x-claude-code-request-class")
-                || says_compact("x-openai-subagent")
-                || says_compact(PURPOSE)
-                || codex_compacts,
-            local: headers.contains_key(LOCAL),
-            warms_itself: headers.contains_key(WARMS_ITSELF),
-            hides_tools: is_codex,
-            login: if is_subscription { Login::Subscription } else { Login::Key },
-        }
-    }
+pub fn read_call(headers: &HeaderMap) -> Call {
+    let id = |name| text(headers, name).filter(|id| !id.is_empty() && id.len() <= MAX_ID_BYTES);
+    let (session, subagent) = if let Some(session) = id("x-claude-code-session-id") {
+        (Some(session), id("x-claude-code-agent-id"))
+    } else if let Some(parent) = id("x-parent-session-id") {
+        (Some(parent), id("x-session-id"))
+    } else if let Some(session) = id("session-id").or(id("session_id")) {
+        (Some(session), id("thread-id").filter(|&thread| thread != session))
+    } else {
+        (id("x-session-id").or(id(SESSION)), None)
+    };
+    let says_compact = |name| text(headers, name).is_some_and(|class| class.contains("compact"));
+    let codex_turn = headers.get("x-codex-turn-metadata").and_then(|json| Document::parse(json.as_bytes()).ok());
+    let of_turn = |key| Some(codex_turn.as_ref()?.root().str(key)?.into_owned()).filter(|id| id.len() <= MAX_ID_BYTES);
+    let codex_compacts = of_turn("request_kind").is_some_and(|kind| kind.contains("compact"));
+    let is_subscription = headers.contains_key("chatgpt-account-id")
+        || text(headers, "authorization").is_some_and(|value| value.starts_with("Bearer sk-ant-oat"));
+    let bearer = || text(headers, "authorization")?.strip_prefix("Bearer ").filter(|key| key.starts_with("sk-"));
+    let is_codex = text(headers, "originator").is_some_and(|agent| agent.starts_with("codex"));
+    let has_beta = |name| list(headers, BETA).any(|beta| beta.starts_with(name));
+    let names = || ["originator", "user-agent"].into_iter().filter_map(|name| text(headers, name));
+    let is_named = |start: &str| names().any(|name| name.to_ascii_lowercase().starts_with(start));
+    let agent = (AGENTS.into_iter().find(|agent| is_named(agent)))
+        .or(headers.contains_key("x-claude-code-session-id").then_some("claude"));
+    let kind = Agent::named(agent.unwrap_or_default());
+    // Another kind of token may belong to a plan that counts requests.
+    let login = match text(headers, "x-api-key").or_else(bearer) {
+        _ if is_subscription => Login::Subscription,
+        Some(key) if !key.starts_with("sk-ant-oat") => Login::Key,
+        _ => Login::Unknown,
+    };
+    let compacts_at = (kind == Agent::ClaudeCode && has_beta("context-1m-")).then(|| kind.limit(CLAUDE_CODE_WINDOW));
+    let says_compact = ["x-claude-code-request-class", "x-openai-subagent", PURPOSE].into_iter().any(says_compact);
+    let hints = Hints {
+        time: recorded_time(headers),
+        aside: text(headers, "x-claude-code-request-class").is_some_and(|class| !WORK.contains(&class)),
+        abilities: Some(Abilities { agent: kind, login, compacts_at, ..Abilities::default() }),
+        subagent: subagent.map(str::to_owned),
+        subagent_kind: id("x-claude-code-agent-type").or(id("x-openai-subagent")).map(str::to_owned),
+        prompt: id("x-claude-code-prompt-id").map(str::to_owned).or_else(|| of_turn("turn_id")),
+        compaction: says_compact || codex_compacts,
+        local: headers.contains_key(LOCAL),
+        warms_itself: headers.contains_key(WARMS_ITSELF),
+        // Codex does not list its MCP tools in a request.
+        recall_tool: is_codex,
+        ..Hints::default()
+    };
+    let (agent, login) = (agent.map(Into::into), login_mark(headers));
+    let origin = Origin { agent, login, subscription: is_subscription, ..Origin::default() };
+    Call { origin, hints, agent_session: session.map(str::to_owned), ..Call::default() }
 }
 
 fn text<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
@@ -128,7 +104,7 @@ pub fn wants_websocket(headers: &HeaderMap) -> bool {
 }
 
 /// The time that a recording gives its request, in Unix seconds.
-pub fn recorded_time(headers: &HeaderMap) -> Option<Timestamp> {
+fn recorded_time(headers: &HeaderMap) -> Option<Timestamp> {
     let seconds: f64 = text(headers, TIME)?.parse().ok().filter(|seconds: &f64| seconds.is_finite())?;
     Timestamp::from_millisecond((seconds * 1000.0) as i64).ok()
 }
@@ -173,8 +149,8 @@ mod tests {
     #[test]
     fn each_agents_sub_agents_are_told_from_its_main_conversation() {
         let ids = |pairs| {
-            let caller = Caller::read(&headers(pairs));
-            (caller.session.unwrap(), caller.subagent)
+            let call = read_call(&headers(pairs));
+            (call.agent_session.unwrap(), call.hints.subagent)
         };
         let (main, sub) = (("s".to_owned(), None), ("s".to_owned(), Some("a".to_owned())));
         assert_eq!(ids(&[("x-claude-code-session-id", "s")]), main);

@@ -105,13 +105,12 @@ impl Drop for Tap {
 ///
 /// The last chunk waits until the booking would survive a kill, so a reply that a client has in full is in the ledger.
 pub struct Relay {
-    /// Read from the upstream already.
-    head: Option<Bytes>,
     upstream: reqwest::Body,
     /// Ready for the client.
     next: Bytes,
-    tap: Option<Tap>,
-    filter: Option<UsageChunkFilter>,
+    pub tap: Option<Tap>,
+    /// Hides the usage that only Forge asked for.
+    pub filter: Option<UsageChunkFilter>,
     state: State,
 }
 
@@ -125,22 +124,12 @@ enum State {
 
 impl Relay {
     pub fn new(upstream: impl Into<reqwest::Body>) -> Self {
-        Self { head: None, upstream: upstream.into(), next: Bytes::new(), tap: None, filter: None, state: State::Open }
+        Self { upstream: upstream.into(), next: Bytes::new(), tap: None, filter: None, state: State::Open }
     }
 
     /// Starts with bytes that were taken from the upstream to be looked at.
     pub fn after(mut self, head: Bytes) -> Self {
-        self.head = Some(head).filter(|head| !head.is_empty());
-        self
-    }
-
-    pub fn tapped(mut self, tap: Tap) -> Self {
-        self.tap = Some(tap);
-        self
-    }
-
-    pub fn hiding_usage(mut self) -> Self {
-        self.filter = Some(UsageChunkFilter::default());
+        self.next = head;
         self
     }
 
@@ -189,10 +178,7 @@ impl Body for Relay {
                 State::Failing(error) => return Poll::Ready(Some(Err(error))),
                 State::Closed => return Poll::Ready(None),
             }
-            let frame = match self.head.take() {
-                Some(head) => Some(Ok(Frame::data(head))),
-                None => ready!(Pin::new(&mut self.upstream).poll_frame(cx)),
-            };
+            let frame = ready!(Pin::new(&mut self.upstream).poll_frame(cx));
             self.next = match frame.map(|frame| frame.map(Frame::into_data)) {
                 Some(Ok(Ok(chunk))) => self.pass(chunk),
                 Some(Ok(Err(trailers))) => return Poll::Ready(Some(Ok(trailers))),
@@ -203,6 +189,6 @@ impl Body for Relay {
     }
 
     fn size_hint(&self) -> SizeHint {
-        if self.head.is_some() || self.filter.is_some() { SizeHint::default() } else { self.upstream.size_hint() }
+        if !self.next.is_empty() || self.filter.is_some() { SizeHint::default() } else { self.upstream.size_hint() }
     }
 }

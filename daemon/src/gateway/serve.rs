@@ -1,7 +1,7 @@
 //! One HTTP request: checked, then passed through or metered as a model call.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use bytes::{Bytes, BytesMut};
 use forge_wire::response::Refusal;
@@ -13,16 +13,14 @@ use hyper::body::Incoming;
 use percent_encoding::percent_decode_str;
 
 use super::address::Address;
-use super::headers::Caller;
 use super::listen::Port;
 use super::relay::Relay;
 use super::{Gateway, call, headers, provider};
-use crate::calls::{Call, Hints, Lane};
+use crate::calls::Lane;
 use crate::error::Error;
-use crate::ledger::Origin;
 use crate::loopback;
 use crate::sessions;
-use crate::upstream::{Endpoint, Login, Network, Provider, Target, Unanswered, login_mark};
+use crate::upstream::{Endpoint, Network, Provider, Target, Unanswered};
 
 /// How long the rest of a refused request is read and thrown away. A client that is still sending when the
 /// connection closes sees a broken pipe, and never the refusal.
@@ -102,17 +100,18 @@ pub async fn answer(
         let target = Target::new(upstream, head.method, &address.upstream_path())
             .ok_or_else(|| refuse(Refusal::Invalid, "the path leaves the upstream's base URL; remove its `..`"))?
             .via(Network { authorities: binding.authorities.clone(), proxies: port.proxies.clone() });
-        let (caller, time) = (Caller::read(&head.headers), headers::recorded_time(&head.headers));
+        let mut call = headers::read_call(&head.headers);
+        let (agent_session, time) = (call.agent_session.clone(), call.hints.time);
         let mut headers = head.headers;
         headers::strip_hop(&mut headers);
         let open_session = async || {
             let name = address.session.as_deref().unwrap_or_default();
             [Some(name), address.run.as_deref()].into_iter().flatten().try_for_each(sessions::check_name)?;
             let project = gateway.projects.reopen(&binding.root).await?;
-            let session = gateway.sessions.open(&project, name, caller.session.clone());
-            session.state_time(time);
+            let session = gateway.sessions.open(&project, name, agent_session.clone());
+            session.state.lock().stated = time;
             if !port.is_lent {
-                session.calls_by_url();
+                session.state.lock().last_call_by_url = Some(Instant::now());
             }
             if let Some(time) = time {
                 gateway.calls.scheduler.advance(&session.timeline(), time).await;
@@ -138,37 +137,15 @@ pub async fn answer(
             // The cause of a failure may be gone, and the answer decides whether the call is admitted.
             let _ = project.ledger.store.ready().await;
         }
-        let call = Call {
-            lane: if binding.observe || !route.format.is_editable() { Lane::Observed } else { Lane::Gateway },
-            endpoint: Endpoint {
-                upstream: Some(target.upstream.clone()),
-                dialect: route.format,
-                login: if route.on_plan { Login::Subscription } else { caller.login },
-                regional: target.upstream.is_regional(address.path()),
-            },
-            origin: Origin {
-                run: address.run.clone(),
-                agent: caller.agent.map(Into::into),
-                login: login_mark(&headers),
-                ..Origin::default()
-            },
-            hints: Hints {
-                time,
-                model: route.model.map(|model| percent_decode_str(model).decode_utf8_lossy().into_owned()),
-                compaction: route.compacts || caller.compacts,
-                // `forgectl run` names the session and attaches the tool, which Codex leaves out of its list.
-                recall_tool: caller.hides_tools && !session.name.is_empty(),
-                subagent: caller.subagent.clone(),
-                subagent_kind: caller.subagent_kind.clone(),
-                prompt: caller.prompt.clone(),
-                aside: caller.aside,
-                warms_itself: caller.warms_itself,
-                local: caller.local,
-                abilities: Some(caller.abilities),
-                ..Hints::default()
-            },
-            ..Call::default()
-        };
+        let regional = target.upstream.is_regional(address.path());
+        call.lane = if binding.observe || !route.format.is_editable() { Lane::Observed } else { Lane::Gateway };
+        call.endpoint = Endpoint { upstream: Some(target.upstream.clone()), dialect: route.format, regional };
+        call.origin.run.clone_from(&address.run);
+        call.origin.subscription |= route.on_plan;
+        call.hints.model = route.model.map(|model| percent_decode_str(model).decode_utf8_lossy().into_owned());
+        call.hints.compaction |= route.compacts;
+        // Only `forgectl run` attaches the tool, and it names the session.
+        call.hints.recall_tool &= !session.name.is_empty();
         call::meter(gateway.calls.begin(project, session, call), &target, headers, body).await
     };
     match outcome.await {
@@ -176,10 +153,8 @@ pub async fn answer(
         Err(Failure::Hangup) => Err("the other side hung up"),
         Err(Failure::Refused(refusal, message)) => {
             if let Some(mut body) = body {
-                tokio::spawn(tokio::time::timeout(
-                    LINGER,
-                    async move { while let Some(Ok(_)) = body.frame().await {} },
-                ));
+                let discard = async move { while let Some(Ok(_)) = body.frame().await {} };
+                tokio::spawn(tokio::time::timeout(LINGER, discard));
             }
             Ok(refusal_response(refusal, format, &message))
         }

@@ -8,15 +8,15 @@ use forge_wire::response::Reader;
 use forge_wire::{Format, Route};
 use http::header::AUTHORIZATION;
 use http::{HeaderMap, HeaderValue, Response};
-use lru::LruCache;
 use parking_lot::Mutex;
 use tokio::task::JoinHandle;
 
 use super::Visit;
 use super::metering::LONGEST_WAIT;
-use crate::calls::{Flight, Hints, Lane, Outbound};
+use crate::calls::{Call, Flight, Hints, Lane, Outbound};
 use crate::error::Error;
-use crate::upstream::{Endpoint, Login, QuotaReport, Upstream};
+use crate::recent::Recent;
+use crate::upstream::{Endpoint, QuotaReport, Upstream};
 
 /// How many conversations, and how large in all, can send only what is new. Any other sends its next request whole.
 const BASES: usize = 32;
@@ -28,7 +28,7 @@ const CLEARED: &str = "[Forge: older tool results are now cleared from the conte
 pub struct Carried {
     calls: Mutex<HashMap<String, Stage>>,
     /// By a call's id, its request as the agent wrote it and as it was sent.
-    bases: Mutex<LruCache<String, Base>>,
+    bases: Mutex<Recent<String, Base>>,
 }
 
 type Base = (Bytes, Bytes);
@@ -68,7 +68,7 @@ pub enum Order {
 
 impl Default for Carried {
     fn default() -> Self {
-        Self { calls: Mutex::default(), bases: Mutex::new(LruCache::unbounded()) }
+        Self { calls: Mutex::default(), bases: Mutex::new(Recent::new(BASES, BASES_BYTES)) }
     }
 }
 
@@ -92,9 +92,8 @@ impl Visit {
                 ..Hints::default()
             };
             let mut flight = self.begin(Lane::Plugin, hints);
-            let (regional, login) = (request.upstream.is_regional(&request.path), flight.call.endpoint.login);
-            flight.call.endpoint =
-                Endpoint { upstream: Some(request.upstream), dialect: route.format, login, regional };
+            let regional = request.upstream.is_regional(&request.path);
+            flight.call.endpoint = Endpoint { upstream: Some(request.upstream), dialect: route.format, regional };
             flight
         };
         let base = (body.clone(), sent);
@@ -120,10 +119,8 @@ impl Visit {
             Ok(Ok((flight, Ok(outbound)))) => (flight, outbound),
             Ok(failed) => {
                 carried.calls.lock().remove(id);
-                return failed
-                    .ok()
-                    .and_then(|(_, it)| it.err())
-                    .map_or(Order::Nothing, |why| Order::Refuse(why.to_string()));
+                let Ok((_, Err(why))) = failed else { return Order::Nothing };
+                return Order::Refuse(why.to_string());
             }
             Err(_) => {
                 carried.calls.lock().insert(id.to_owned(), Stage::Preparing(preparing, (asked, before)));
@@ -133,11 +130,8 @@ impl Visit {
         let edit = body.as_ref().map(|body| Patch::between(&before, body));
         let is_news = || !String::from_utf8_lossy(&asked).contains(CLEARED);
         let notes = if beta.is_some() && flight.call.has_new_masks && is_news() { CLEARED } else { "" };
-        let (mut bases, base) = (carried.bases.lock(), (asked.clone(), body.map_or(asked, Bytes::from)));
-        bases.put(id.to_owned(), base);
-        while bases.len() > BASES || bases.iter().map(|(_, (asked, _))| asked.len()).sum::<usize>() > BASES_BYTES {
-            bases.pop_lru();
-        }
+        let (bytes, base) = (asked.len(), (asked.clone(), body.map_or(asked, Bytes::from)));
+        carried.bases.lock().put(id.to_owned(), base, bytes);
         carried.calls.lock().insert(id.to_owned(), Stage::Sent(Box::new(flight)));
         Order::Send { edit, beta, notes }
     }
@@ -151,7 +145,7 @@ impl Visit {
             return Order::Nothing;
         };
         let (status, body) = (response.status().as_u16(), response.body().as_bytes());
-        flight.answered(QuotaReport::read(&kind_of_login(&flight.call.endpoint), &[], &response).as_ref());
+        flight.answered(QuotaReport::read(&kind_of_login(&flight.call), &[], &response).as_ref());
         if response.status().is_success() {
             let report = Reader::read(flight.call.endpoint.dialect, body);
             drop(flight.settle(Some(status), &report, !report.usage_is_final));
@@ -174,8 +168,8 @@ impl Visit {
 }
 
 /// The headers by which a quota's reader knows such a login, without the login.
-fn kind_of_login(endpoint: &Endpoint) -> HeaderMap {
-    let is_claudes = endpoint.login == Login::Subscription && endpoint.dialect == Format::Anthropic;
+fn kind_of_login(call: &Call) -> HeaderMap {
+    let is_claudes = call.origin.subscription && call.endpoint.dialect == Format::Anthropic;
     is_claudes.then(|| (AUTHORIZATION, HeaderValue::from_static("Bearer sk-ant-oat"))).into_iter().collect()
 }
 

@@ -1,33 +1,35 @@
 //! `/forge`: what a session has cost and what Forge did in it, and the switch for its levers.
 
-use std::sync::Arc;
-use std::sync::atomic::Ordering;
-
 use forge_context::{Event, Levers, Steering, Thresholds};
 use forge_models::{Tokens, Usd};
 
 use super::Visit;
-use crate::error::{Error, blocking};
+use crate::error::Error;
 
 impl Visit {
     pub async fn command(&self, words: &str) -> Result<String, Error> {
         let (off, answer) = match words.trim().to_lowercase().as_str() {
             "" => return Ok(self.account()),
+            "notes" => return Ok(self.notes().unwrap_or_else(|| "Forge has added no notes in this session.".into())),
             "off" => (
                 true,
                 "Forge changes nothing more in this session. Its spend is still booked, and ceilings still hold. `/forge on` undoes this.",
             ),
             "on" => (false, "Forge is at work in this session again."),
-            _ => return Ok("Type /forge, /forge off or /forge on.".into()),
+            _ => return Ok("Type /forge, /forge notes, /forge off or /forge on.".into()),
         };
-        let (forge, id) = (Arc::clone(&self.forge), self.id().to_owned());
-        blocking(move || Ok(forge.plugins.switch(&id, off)?)).await?;
-        self.session.is_off.store(off, Ordering::Relaxed);
+        let switches = &self.forge.plugins.switches;
+        switches.save(switches.key([self.id()]), off).await?;
+        self.session.state.lock().is_off = off;
         if off {
             // Whatever was due in this pause is called off.
             self.tell(Event::Calling);
         }
         Ok(answer.into())
+    }
+
+    fn notes(&self) -> Option<String> {
+        self.forge.conversations.notes_given(&self.agent).map(|given| given.text)
     }
 
     fn account(&self) -> String {
@@ -45,7 +47,7 @@ impl Visit {
                 compaction,
                 format!(
                     "Compactions that Forge chose, where a summary cost less than carrying the history: {}",
-                    outlook.compactions
+                    outlook.life.compactions()
                 ),
             ),
             (cache + keep_alive, "Kept the cache through pauses, where that cost less than writing it again".into()),
@@ -53,15 +55,13 @@ impl Visit {
             (sum.routing_saved, "Ran turns on a lower effort, or sub-agents on a smaller model".into()),
         ];
         let used: Vec<_> = levers.into_iter().filter(|(saved, _)| *saved != Usd::ZERO).collect();
-        let notes = self.forge.conversations.notes_given(&self.agent);
+        let notes = self.notes();
         lines.extend((used.is_empty() && notes.is_none()).then(|| "Forge has changed nothing in it.".into()));
         lines.extend(used.into_iter().map(|(saved, what)| format!("{what} (estimated saving so far: {saved}).")));
-        lines.extend(
-            notes.map(|_| "Added notes after the last compaction: your instructions, and the work in hand.".into()),
-        );
+        lines.extend(notes.map(|_| "Added notes after the last compaction; `/forge notes` shows them.".into()));
 
-        let (Thresholds { at_rest, at_work, .. }, is_on) =
-            (outlook.thresholds, self.agent.project.settings().preferences.context.compact_by_price);
+        let Thresholds { at_rest, at_work, .. } = self.forge.calls.thresholds_of(&self.agent.project, &outlook);
+        let is_on = self.agent.project.settings().preferences.context.compact_by_price;
         lines.push(match self.abilities().steering {
             _ if self.speaker.off => "FORGE=off: its spend is booked, and no ceiling or lever applies.".into(),
             _ if !self.has_levers() => "Its levers are off; `/forge on` starts them again.".into(),

@@ -19,7 +19,7 @@ pub use visit::{Speaker, Visit};
 
 use crate::calls::Flight;
 use crate::clock;
-use crate::store::{Store, StoreError, Table};
+use crate::store::{Store, Table};
 
 const SWITCHES: usize = 1024;
 const SWITCHES_LAST: Duration = Duration::from_secs(90 * 86_400);
@@ -64,7 +64,7 @@ impl Plugins {
     }
 
     pub fn ways(&self) -> BTreeMap<String, Way> {
-        self.ways.get(&self.ways.key(["all"])).map(|row| row.value.clone()).unwrap_or_default()
+        self.ways.value(&self.ways.key(["all"]))
     }
 
     pub fn note_way(&self, speaker: &Speaker, missing: Vec<String>) {
@@ -80,11 +80,6 @@ impl Plugins {
     }
 
     fn is_switched_off(&self, agent_session: &str) -> bool {
-        self.switches.get(&self.switches.key([agent_session])).is_some_and(|row| row.value)
-    }
-
-    /// It blocks.
-    fn switch(&self, agent_session: &str, off: bool) -> Result<(), StoreError> {
-        self.switches.save(self.switches.key([agent_session]), off).wait()
+        self.switches.value(&self.switches.key([agent_session]))
     }
 }

@@ -1,6 +1,7 @@
 //! What a plugin's events are told to: the conversation's life, and routing.
 
 use forge_context::{Actions, Event, Steering as Compaction};
+use forge_models::Usd;
 use forge_routing::{Choice, SessionId};
 use forge_sf::Tag;
 
@@ -10,6 +11,9 @@ use crate::error::{Error, blocking};
 use crate::learning::Steering;
 use crate::runs::turns::{self, Taker};
 
+/// A full window, written to the cache of the dearest model.
+const DEAREST_CALL: Usd = Usd::from_nanos(20_000_000_000);
+
 impl Visit {
     /// A command hook cannot tell what the agent's plugin can do, so what was last said stands.
     pub fn tell(&self, event: Event<'_>) -> Actions {
@@ -18,7 +22,7 @@ impl Visit {
 
     /// Whether to compact before the next call. A summary costs money, so a ceiling that is reached forbids it.
     pub fn ask(&self) -> Actions {
-        let may = self.abilities().steering != Compaction::Own && !self.is_at_a_ceiling();
+        let may = self.abilities().steering != Compaction::Own && !self.lacks_room_for(Usd::ZERO);
         if may { self.tell(Event::Asked { tokens: None }) } else { Actions::default() }
     }
 
@@ -32,22 +36,22 @@ impl Visit {
     }
 
     pub fn wake(&self) -> Actions {
-        match self.speaker.gateway || self.is_at_a_ceiling() {
+        match self.speaker.gateway || self.lacks_room_for(Usd::ZERO) {
             true => Actions::default(),
             false => self.tell(Event::Woken),
         }
     }
 
+    /// Whether one call that is not booked yet could have reached a ceiling.
+    pub fn is_near_a_ceiling(&self) -> bool {
+        self.lacks_room_for(DEAREST_CALL)
+    }
+
     /// It sets off no alert, since no call is refused.
-    fn is_at_a_ceiling(&self) -> bool {
-        let (project, budget) = (&self.agent.project, self.agent.project.budget());
-        let is_over = || {
-            project
-                .ledger
-                .lock()
-                .is_ok_and(|state| state.check(&budget, Default::default(), Some(self.session.booked_as())).is_err())
-        };
-        self.has_ceiling() && is_over()
+    fn lacks_room_for(&self, cost: Usd) -> bool {
+        let (ledger, budget) = (&self.agent.project.ledger, self.agent.project.budget());
+        let session = Some(self.session.booked_as());
+        self.has_ceiling() && ledger.lock().is_ok_and(|state| state.check(&budget, cost, session).is_err())
     }
 
     /// `None` if the agent's own choice stands. A choice that is new comes with a line for the user.

@@ -2,7 +2,6 @@
 //! [`steering`](super::steering) say what each of its events does.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 
 use forge_context::{Abilities, Login, Steering};
 use jiff::Timestamp;
@@ -13,7 +12,6 @@ use crate::conversations::AgentName;
 use crate::forge::Forge;
 use crate::ledger::Origin;
 use crate::sessions::Session;
-use crate::upstream;
 
 /// What every report says of its agent.
 pub struct Speaker {
@@ -44,24 +42,23 @@ impl Visit {
         let id = agent.agent_session.as_deref();
         let mut at_gateway = id.and_then(|id| forge.sessions.at_gateway(&agent.project, id));
         if let Some(earlier) = at_gateway.take_if(|_| speaker.starts) {
-            earlier.is_at_gateway.store(false, Ordering::Relaxed);
+            earlier.state.lock().is_at_gateway = false;
         }
         speaker.gateway |= at_gateway.is_some();
         let name = id.filter(|_| agent.session.is_empty() && !speaker.gateway).unwrap_or(&agent.session);
         let session = at_gateway.unwrap_or_else(|| forge.sessions.open(&agent.project, name, id.map(Into::into)));
         agent.session.clone_from(&session.name);
+        let is_off = forge.plugins.is_switched_off(agent.agent_session.as_ref().unwrap_or(&agent.session));
+        let mut state = session.state.lock();
         // The gateway's timers run on the real clock, unless a request states a time.
-        if speaker.time.is_some() && !speaker.gateway {
-            session.state_time(speaker.time);
-        }
-        session.has_plugin.fetch_or(!speaker.hook && !speaker.off, Ordering::Relaxed);
-        let visit = Self { agent, speaker, forge, session };
-        visit.session.is_off.store(visit.forge.plugins.is_switched_off(visit.id()), Ordering::Relaxed);
-        visit
+        state.stated = speaker.time.filter(|_| !speaker.gateway).or(state.stated);
+        (state.is_off, state.has_plugin) = (is_off, state.has_plugin || !speaker.hook && !speaker.off);
+        drop(state);
+        Self { agent, speaker, forge, session }
     }
 
     pub fn has_levers(&self) -> bool {
-        !self.speaker.off && !self.session.is_off.load(Ordering::Relaxed)
+        !self.speaker.off && !self.session.state.lock().is_off
     }
 
     pub(super) fn id(&self) -> &str {
@@ -101,9 +98,7 @@ impl Visit {
     pub(super) fn begin(&self, lane: Lane, hints: Hints) -> Flight {
         let (subagent, time) = (self.agent.subagent.clone(), hints.time.or(self.speaker.time));
         let hints = Hints { subagent, time, abilities: Some(self.abilities()), ..hints };
-        let mut call = Call { lane, origin: self.origin(), hints, ..Call::default() };
-        call.endpoint.login =
-            if call.origin.subscription { upstream::Login::Subscription } else { upstream::Login::Key };
+        let call = Call { lane, origin: self.origin(), hints, ..Call::default() };
         self.forge.calls.begin(Arc::clone(&self.agent.project), Arc::clone(&self.session), call)
     }
 }

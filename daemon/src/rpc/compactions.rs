@@ -71,7 +71,7 @@ impl Compactions for Api {
         let (agent, can_wait) = (self.agent(agent).await?, can_wait && !by_user);
         let event = if can_wait { Event::Asked { tokens: tokens.map(Tokens) } } else { Event::Compacting { by_user } };
         let actions = self.calls.tell(&agent, self.time_of(&agent), None, event);
-        let is_known = !can_wait || self.calls.outlook(&agent).calls > 0;
+        let is_known = !can_wait || self.calls.outlook(&agent).life.calls() > 0;
         Ok(Response::new(CompactionVerdict {
             now: is_known.then_some(actions.compact || !can_wait),
             reason: match is_known {

@@ -10,7 +10,7 @@ use super::{Api, Reply};
 use crate::error::Error;
 use crate::gateway::{Binding, Launched};
 use crate::sessions::{Session, Traffic};
-use crate::upstream::{Login, Provider};
+use crate::upstream::Provider;
 
 #[tonic::async_trait]
 impl gateway_server::Gateway for Api {
@@ -85,7 +85,7 @@ fn traffic(sessions: &[Arc<Session>]) -> v1::Traffic {
         saved_usd: traffic.saved.dollars(),
         cache_hit_rate: traffic.usage.cache_hit_rate(),
         unpriced_calls: traffic.unpriced_calls,
-        subscription: traffic.login == Login::Subscription,
+        subscription: traffic.on_plan,
         notices: traffic.notices,
     }
 }

@@ -22,6 +22,7 @@ use crate::plugins::{Admission, Speaker, Visit};
 use crate::runs::Ask;
 use crate::runs::turns::Taker;
 use crate::sessions::check_name;
+use crate::transcripts;
 use crate::upstream::WindowReport;
 
 /// The only other lifetime that is ever ordered.
@@ -139,6 +140,9 @@ impl Api {
                 },
                 None => {
                     if let Some(path) = report.transcript.filter(|_| visit.has_ceiling()) {
+                        if let Some(id) = next.after_tool.filter(|_| visit.is_near_a_ceiling()) {
+                            transcripts::await_mention(path.as_ref(), &id).await;
+                        }
                         self.transcripts.catch_up(Some(path.as_ref())).await;
                     }
                     orders.refusal = visit.refusal();

@@ -12,7 +12,6 @@ use super::{Session, Sessions, Traffic};
 use crate::error::Error;
 use crate::ledger::{Standing, Sum, Window};
 use crate::projects::Project;
-use crate::upstream::Login;
 
 /// The gateway books a call that the agent dropped within moments.
 const SETTLING_TIME: Duration = Duration::from_secs(2);
@@ -91,7 +90,7 @@ impl Sessions {
         let admitted = |mark: &Mark| mark.calls.saturating_sub(mark.refused);
         Summary {
             calls: admitted(&now).saturating_sub(admitted(before)).max(sum.calls),
-            subscription: traffic.login == Login::Subscription || sum.subscription > Usd::ZERO,
+            subscription: traffic.on_plan || sum.subscription > Usd::ZERO,
             sum,
             refusal: traffic.refusal.filter(|_| now.refused != before.refused),
             notices: now.notices.into_iter().filter(|notice| !before.notices.contains(notice)).collect(),
@@ -133,7 +132,7 @@ impl Sessions {
         let alerts = quota.iter().map(Window::alerts).chain(spends.iter().map(Standing::alerts));
         let is_in_spend = standing.subscription > Usd::ZERO && standing.limit.counts == Counts::All;
         Ok(StatusLine {
-            subscription: is_in_spend || traffic.login == Login::Subscription || sum.subscription > Usd::ZERO,
+            subscription: is_in_spend || traffic.on_plan || sum.subscription > Usd::ZERO,
             model: traffic.model,
             effort: turn.and_then(|turn| turn.choice.effort),
             sum: (sum.calls > 0 || traffic.calls > 0).then_some(sum),
@@ -146,12 +145,7 @@ impl Sessions {
     /// The project's session that called last.
     fn latest(&self, project: &Project) -> Vec<Arc<Session>> {
         let recent = self.recent.lock();
-        recent
-            .iter()
-            .map(|(_, session)| session)
-            .filter(|it| it.project.key() == project.key())
-            .take(1)
-            .cloned()
-            .collect()
+        let mut all = recent.iter().map(|(_, session)| session);
+        all.find(|session| session.project.key() == project.key()).cloned().into_iter().collect()
     }
 }

@@ -4,7 +4,7 @@ mod figures;
 
 use std::num::NonZeroUsize;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
 pub use figures::{Mark, StatusLine, Summary};
@@ -17,7 +17,6 @@ use crate::error::Error;
 use crate::ledger::Charge;
 use crate::projects::Project;
 use crate::scheduler::Timeline;
-use crate::upstream::Login;
 
 const SESSIONS: NonZeroUsize = NonZeroUsize::new(1024).unwrap();
 const NOTICES_PER_SESSION: usize = 10;
@@ -32,16 +31,23 @@ pub struct Session {
     /// The agent's own id for it, which its sub-agents share.
     pub agent_id: Option<String>,
     pub number: u64,
-    /// Its calls have passed the gateway since its agent started.
-    pub is_at_gateway: AtomicBool,
-    /// A plugin gives it a recall tool, which its requests may not list.
-    pub has_plugin: AtomicBool,
-    /// The user has stopped its levers.
-    pub is_off: AtomicBool,
-    /// The time that it last stated, if it plays a recording.
-    stated: Mutex<Option<Timestamp>>,
-    last_call_by_url: Mutex<Option<Instant>>,
+    pub state: Mutex<State>,
     traffic: Mutex<Traffic>,
+}
+
+/// What the ways in have seen of a session.
+#[derive(Default)]
+pub struct State {
+    /// Its calls have passed the gateway since its agent started.
+    pub is_at_gateway: bool,
+    /// A plugin gives it a recall tool, which its requests may not list.
+    pub has_plugin: bool,
+    /// The user has stopped its levers.
+    pub is_off: bool,
+    /// The time that it last stated, if it plays a recording.
+    pub stated: Option<Timestamp>,
+    /// When a request last came to a lasting URL.
+    pub last_call_by_url: Option<Instant>,
 }
 
 /// Its calls since the daemon started.
@@ -58,7 +64,8 @@ pub struct Traffic {
     pub spent: Usd,
     pub saved: Usd,
     pub unpriced_calls: u64,
-    pub login: Login,
+    /// Its login is a subscription's.
+    pub on_plan: bool,
     pub notices: Vec<String>,
 }
 
@@ -88,18 +95,8 @@ impl Sessions {
         let key = (project.key().to_owned(), name.to_owned(), agent_id.clone());
         let new = || {
             let (project, number) = (Arc::clone(project), self.opened.fetch_add(1, Ordering::Relaxed));
-            Arc::new(Session {
-                project,
-                name: name.to_owned(),
-                agent_id,
-                number,
-                is_at_gateway: AtomicBool::default(),
-                has_plugin: AtomicBool::default(),
-                is_off: AtomicBool::default(),
-                stated: Mutex::default(),
-                last_call_by_url: Mutex::default(),
-                traffic: Mutex::default(),
-            })
+            let (state, traffic) = Default::default();
+            Arc::new(Session { project, name: name.to_owned(), agent_id, number, state, traffic })
         };
         Arc::clone(self.recent.lock().get_or_insert(key, new))
     }
@@ -114,14 +111,15 @@ impl Sessions {
 
     /// Those that `forgectl run` did not start, and that seem to be running.
     pub fn calling_by_url(&self) -> Vec<Arc<Session>> {
-        let is_running =
-            |session: &&Arc<Session>| session.last_call_by_url.lock().is_some_and(|at| at.elapsed() < PRESUMED_RUNNING);
+        let is_running = |session: &&Arc<Session>| {
+            session.state.lock().last_call_by_url.is_some_and(|at| at.elapsed() < PRESUMED_RUNNING)
+        };
         self.recent.lock().iter().map(|(_, session)| session).filter(is_running).cloned().collect()
     }
 
     /// The one with this id whose calls pass the gateway.
     pub fn at_gateway(&self, project: &Project, agent_id: &str) -> Option<Arc<Session>> {
-        self.find(project, "", Some(agent_id)).into_iter().find(|session| session.is_at_gateway.load(Ordering::Relaxed))
+        self.find(project, "", Some(agent_id)).into_iter().find(|session| session.state.lock().is_at_gateway)
     }
 
     /// Those with this name, the latest to call first. The agent's id is for when the name is empty or unknown.
@@ -153,18 +151,8 @@ impl Session {
         self.agent_id.as_deref().filter(|_| self.name.is_empty()).unwrap_or(&self.name)
     }
 
-    /// A request has given the time of a recording, or none.
-    pub fn state_time(&self, time: Option<Timestamp>) {
-        *self.stated.lock() = time;
-    }
-
-    /// A request has come to a lasting URL.
-    pub fn calls_by_url(&self) {
-        *self.last_call_by_url.lock() = Some(Instant::now());
-    }
-
     pub fn stated_time(&self) -> Option<Timestamp> {
-        *self.stated.lock()
+        self.state.lock().stated
     }
 
     /// Where its timers go.
@@ -172,13 +160,11 @@ impl Session {
         if self.stated_time().is_some() { Timeline::Recorded(self.number) } else { Timeline::Real }
     }
 
-    pub fn begin_call(self: &Arc<Self>, login: Login) -> InFlight {
+    pub fn begin_call(self: &Arc<Self>, on_plan: bool) -> InFlight {
         let mut traffic = self.traffic.lock();
         traffic.calls += 1;
         traffic.in_flight += 1;
-        if login == Login::Subscription {
-            traffic.login = login;
-        }
+        traffic.on_plan |= on_plan;
         InFlight(Arc::clone(self))
     }
 }
@@ -186,7 +172,7 @@ impl Session {
 impl InFlight {
     /// Its login looks like a subscription's, and has shown no plan.
     pub fn pays_per_token(&self) {
-        self.0.traffic.lock().login = Login::Key;
+        self.0.traffic.lock().on_plan = false;
     }
 
     pub fn refused(&self, message: &str) {
@@ -223,9 +209,7 @@ impl Traffic {
             sum.saved += one.saved;
             sum.unpriced_calls += one.unpriced_calls;
             (sum.refusal, sum.model) = (one.refusal.clone().or(sum.refusal), one.model.clone().or(sum.model));
-            if one.login == Login::Subscription {
-                sum.login = one.login;
-            }
+            sum.on_plan |= one.on_plan;
             sum.notice(&one.notices);
         }
         sum

@@ -18,7 +18,7 @@ use crate::error::Error;
 use crate::ledger::{Change, Charge, Origin, Telling};
 use crate::sessions::{Session, check_name};
 use crate::store::{Batch, Titles};
-use crate::upstream::{Endpoint, Login, Plan, QuotaReport, WindowReport};
+use crate::upstream::{Endpoint, Plan, QuotaReport, WindowReport};
 
 /// For one reading of one file.
 pub(super) struct Reader<'a> {
@@ -61,7 +61,8 @@ impl Reader<'_> {
         let Recorded { thread, identity, usage, extras, .. } = recorded;
         let (session, Transcripts { calls, .. }) = (self.session(thread)?, self.transcripts);
         // pi sums the calls of one summary, so they pair with nothing. Its plugin reports each.
-        if recorded.aside && self.place.agent == "pi" && calls.once.is_metered(&thread.session) {
+        let has_plugin = || calls.once.is_metered(&thread.session) || calls.has_steered(&thread.session);
+        if recorded.aside && self.place.agent == "pi" && has_plugin() {
             return Ok(());
         }
         let (project, at) = (&session.project, recorded.at.min(clock::now()));
@@ -96,7 +97,6 @@ impl Reader<'_> {
     /// Takes a call that nothing meters the way of all others, to its agent's life, its turn and the journal.
     fn fly(&self, session: &Arc<Session>, recorded: &Recorded, telling: &mut Telling) {
         let (Recorded { thread, model, aside, .. }, calls) = (recorded, &self.transcripts.calls);
-        let login = if telling.origin.subscription { Login::Subscription } else { Login::Key };
         let is_remainder = *aside && self.place.agent == "claude";
         let hints = Hints {
             time: Some(telling.at),
@@ -105,7 +105,7 @@ impl Reader<'_> {
             subagent: thread.subagent.then(|| thread.subagent_id.clone().unwrap_or(thread.session.clone())),
             ..Hints::default()
         };
-        let endpoint = Endpoint { dialect: recorded.format, login, ..Endpoint::default() };
+        let endpoint = Endpoint { dialect: recorded.format, ..Endpoint::default() };
         let call = Call { lane: Lane::Transcript, endpoint, origin: telling.origin.clone(), hints, ..Call::default() };
         let mut flight = calls.begin(Arc::clone(&session.project), Arc::clone(session), call);
         // What its hooks have said of the agent stands.
@@ -118,11 +118,8 @@ impl Reader<'_> {
         flight.admit_freely(model);
         flight.join_unseen_turn(&session.project.settings().catalog.model(model), recorded.effort);
         let (usage, extras, calls_tool) = (Some(recorded.usage), recorded.extras.clone(), recorded.calls_tool);
-        drop(flight.settle(
-            None,
-            &Report { usage, usage_is_final: true, extras, calls_tool, ..Report::default() },
-            false,
-        ));
+        let report = Report { usage, usage_is_final: true, extras, calls_tool, ..Report::default() };
+        drop(flight.settle(None, &report, false));
         let Call { id, origin, charge, .. } = flight.call.clone();
         let Charge { saved, saved_by, routing_saved, .. } = charge.unwrap_or_default();
         telling.charges[0] = Charge { saved, saved_by, routing_saved, ..telling.charges[0].clone() };

@@ -6,6 +6,7 @@ use std::io::{self, Read, Seek, SeekFrom};
 use std::ops::ControlFlow;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
+use std::time::Instant;
 
 use forge_replay::{Bookmark, Quota, Total};
 use jiff::{SignedDuration, Timestamp};
@@ -13,7 +14,7 @@ use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use walkdir::WalkDir;
 
-use super::{Place, Transcripts};
+use super::{HOOKS_WAIT, Place, Transcripts};
 use crate::error::Error;
 use crate::replay::{ending, opencode};
 use crate::store::{Batch, Key, StoreError};
@@ -22,6 +23,7 @@ use crate::store::{Batch, Key, StoreError};
 const LAG: SignedDuration = SignedDuration::from_secs(5);
 /// A file with no call is read from its start again, so that the first call comes with the session's title. Not past this.
 const OPENING_BYTES: u64 = 1 << 20;
+const TAIL_BYTES: u64 = 1 << 20;
 const BLOCK_BYTES: u64 = 4096;
 /// A backlog waits for the disk after this many calls, and does not pile up in memory.
 const CALLS_PER_SYNC: u64 = 256;
@@ -169,6 +171,19 @@ impl Transcripts {
             row.map(|(key, mark)| (mark.stamp.0 < horizon).then(|| batch.delete(key)))?;
         }
         Ok(())
+    }
+}
+
+/// Claude Code writes its transcript a moment late, so its hook may come before the reply that it follows.
+pub async fn await_mention(transcript: &Path, id: &str) {
+    let tail = || {
+        let (mut file, mut tail) = (File::open(Some(transcript).filter(|path| path.is_file())?).ok()?, Vec::new());
+        file.seek(SeekFrom::Start(file.metadata().ok()?.len().saturating_sub(TAIL_BYTES))).ok()?;
+        file.read_to_end(&mut tail).ok().map(|_| tail)
+    };
+    let began = Instant::now();
+    while began.elapsed() < HOOKS_WAIT && !String::from_utf8_lossy(&tail().unwrap_or_default()).contains(id) {
+        tokio::time::sleep(HOOKS_WAIT / 100).await;
     }
 }
 

@@ -14,6 +14,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+pub use file::await_mention;
 use jiff::{SignedDuration, Timestamp};
 use notify::RecommendedWatcher;
 use parking_lot::Mutex;

@@ -38,7 +38,7 @@ impl Reader<'_> {
     pub fn tally(&self, thread: &Thread, change: &Change<'_>, batch: &mut Batch) {
         let tallies = &self.transcripts.tallies;
         let key = tallies.key([thread.session.as_str()]);
-        let mut tally = tallies.get(&key).map(|row| row.value.clone()).unwrap_or_default();
+        let mut tally = tallies.value(&key);
         if self.place.agent != "claude" || tally.is_shared {
             return;
         }
@@ -54,15 +54,14 @@ impl Reader<'_> {
 
     pub fn book_remainder(&mut self, total: &Total, at: Timestamp) -> Result<(), Error> {
         let (thread, tallies) = (&total.thread, &self.transcripts.tallies);
-        let (owners, mut batch) = (&self.transcripts.owners, Batch::default());
+        let owners = &self.transcripts.owners;
         let began = owners.key([total.began.to_string().as_str()]);
         match owners.get(&began) {
             // A fork goes on from its origin's total, though after a compaction it copies none of the calls.
             Some(owner) if owner.value != thread.session => return Ok(()),
             Some(_) => {}
-            None => owners.put(&mut batch, began, thread.session.clone()),
+            None => drop(owners.save(began, thread.session.clone())),
         }
-        drop(self.transcripts.store.commit(batch));
         let tally = tallies.get(&tallies.key([thread.session.as_str()])).filter(|row| !row.value.is_shared);
         let Some(tally) = tally else { return Ok(()) };
         let (settings, mut rest) = (self.session(thread)?.project.settings(), BTreeMap::<_, (&String, Usage)>::new());

@@ -1,4 +1,4 @@
-//! Where calls go. An [`Endpoint`] is an [`Upstream`] with a dialect and a kind of login, [`Rejections`] is what each
+//! Where calls go. An [`Endpoint`] is an [`Upstream`] with a dialect, [`Rejections`] is what each
 //! does not accept, and a [`Target`] sends one request.
 
 mod client;
@@ -23,19 +23,9 @@ pub struct Endpoint {
     /// `None` if a harness sends the request itself.
     pub upstream: Option<Upstream>,
     pub dialect: Format,
-    pub login: Login,
     /// It keeps calls within one region, which costs more.
     #[serde(default)]
     pub regional: bool,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Login {
-    #[default]
-    Key,
-    /// Its token is never kept, and never used for a request of Forge's own.
-    Subscription,
 }
 
 /// Whose API an upstream offers.

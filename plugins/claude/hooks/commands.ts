@@ -19,7 +19,7 @@ interface Recall {
 
 /** The user may have a command of the same name, and a policy may forbid the tool. */
 export async function offer($: Engine): Promise<void> {
-  const forge = { name: "forge", description: "What this session has cost, and what Forge did in it", argumentHint: "[off|on]" };
+  const forge = { name: "forge", description: "What this session has cost, and what Forge did in it", argumentHint: "[notes|off|on]" };
   const rate = { name: "rate", description: "Rate the last turn: over, ok or under, or undo", argumentHint: "over|ok|under [id]" };
   await Promise.all([
     $.command.register({ ...forge, immediate: true }).catch(() => missing.add("the name /forge")),

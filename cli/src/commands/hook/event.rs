@@ -35,6 +35,14 @@ struct Event {
     source: Option<String>,
     /// Who began a compaction.
     trigger: Option<String>,
+    /// Those that have just ended.
+    #[serde(default)]
+    tool_calls: Vec<ToolCall>,
+}
+
+#[derive(Deserialize)]
+struct ToolCall {
+    tool_use_id: Option<String>,
 }
 
 pub async fn run(Args { agent }: Args, cx: &Cx) -> Result<ExitCode> {
@@ -101,6 +109,7 @@ impl Event {
         // No hook of Codex's ends a turn but the one before a compaction, so its tools are refused until the model stops.
         let asks =
             matches!(name, "UserPromptSubmit" | "PostToolBatch" | "PreToolUse") || name == "PreCompact" && !is_claude;
+        let after_tool = self.tool_calls.last().and_then(|call| call.tool_use_id.clone());
         PluginReport {
             scope: Some(Scope { dir: dir.unwrap_or_else(|| cx.dir.clone()), session: cx.session.clone() }),
             agent,
@@ -113,7 +122,7 @@ impl Event {
             compacting: (name == "PreCompact").then_some(compaction),
             compacted: has_compacted.then_some(compaction),
             turn_ended: name == "Stop",
-            next: asks.then(NextCall::default),
+            next: asks.then(|| NextCall { after_tool, ..NextCall::default() }),
             exited: name == "SessionEnd",
             ..PluginReport::default()
         }

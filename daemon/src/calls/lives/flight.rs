@@ -32,7 +32,7 @@ impl Flight {
     /// For a call whose request Forge does not see. It holds the call to the ceilings, as [`Self::prepare`] does.
     pub async fn admit(&mut self, model: &str) -> Result<(), Error> {
         let model = self.unseen(model);
-        let life = self.life_key(None).map(|key| self.calls.lives.get(&key).life);
+        let life = self.life_key(None).map(|key| self.calls.lives.kept.value(&key).life);
         self.reserve(model, life.map(|life| life.usage()).unwrap_or_default(), None).await?;
         if self.purpose == Purpose::Work && !self.call.hints.keep_alive {
             self.tell_life(Event::Calling, &mut Batch::default());
@@ -57,7 +57,7 @@ impl Flight {
     /// `known_as` is the conversation that the request continues.
     pub(in crate::calls) fn rejoin(&mut self, request: &Request<'_>, model: &Model, known_as: Option<&str>) -> Course {
         let (key, is_named) = (self.life_key(known_as), self.is_named());
-        let mut kept = key.as_ref().map(|key| self.calls.lives.get(key)).unwrap_or_default();
+        let mut kept = key.as_ref().map(|key| self.calls.lives.kept.value(key)).unwrap_or_default();
         self.continues = request.turns() > 0;
         let (launch, call) = (self.calls.launch_of(&self.session), &mut self.call);
         // Titles and the like offer no tools.

@@ -1,6 +1,6 @@
 //! The gateway's keep-alives: the last request again, with no output, admitted and booked like any call.
 //!
-//! That request has the user's key, so it is [`Held`] in memory alone, and only while one is due.
+//! That request has the user's key, so it is held in memory alone, and only while one is due.
 
 use std::sync::{Arc, Weak};
 use std::time::Duration;
@@ -13,8 +13,6 @@ use forge_wire::{Format, Request, Splice};
 use http::{HeaderMap, HeaderValue};
 use http_body_util::{BodyExt, Limited};
 use jiff::Timestamp;
-use lru::LruCache;
-use parking_lot::Mutex;
 
 use super::Launch;
 use crate::calls::{Call, Calls, Flight, Hints, Lane, parse};
@@ -24,18 +22,11 @@ use crate::store::{Batch, Key};
 use crate::upstream::{Suspect, Target};
 
 const PATIENCE: Duration = Duration::from_secs(60);
+const REASON: &str = "A keep-alive: the agent is likely to be back, and a read costs less than a rebuild.";
 const ANSWER_BYTES: usize = 1 << 20;
 /// Over all agents. The oldest go first.
-const HELD_BYTES: usize = 16 << 20;
-const HELD_REQUESTS: usize = 256;
-
-pub struct Held(Mutex<LruCache<Key, Resend>>);
-
-impl Default for Held {
-    fn default() -> Self {
-        Self(Mutex::new(LruCache::unbounded()))
-    }
-}
+pub(super) const HELD_BYTES: usize = 16 << 20;
+pub(super) const HELD_REQUESTS: usize = 256;
 
 /// A request as it was sent.
 pub struct Resend {
@@ -83,18 +74,15 @@ impl Calls {
         if resend.launch.as_ref().is_some_and(|launch| launch.strong_count() == 0) {
             return;
         }
-        let (timeline, mut held) = (resend.session.timeline(), self.lives.held.0.lock());
-        held.put(key.clone(), resend);
-        let bytes = |held: &LruCache<_, Resend>| held.iter().map(|(_, resend)| resend.body.len()).sum::<usize>();
-        while held.len() > HELD_REQUESTS || held.len() > 1 && bytes(&held) > HELD_BYTES {
-            held.pop_lru().into_iter().for_each(|(key, _)| self.scheduler.cancel(&timer(&key)));
-        }
+        let (timeline, bytes) = (resend.session.timeline(), resend.body.len());
+        // The timer of one that is pushed out finds nothing to send.
+        self.lives.held.lock().put(key.clone(), resend, bytes);
         let (calls, due) = (Arc::clone(self), Timestamp::UNIX_EPOCH.saturating_add(due).unwrap_or_default());
         self.scheduler.set(timer(&key), timeline, due, move |now| calls.wake(key, now));
     }
 
     pub(super) fn release(&self, key: &Key) {
-        if self.lives.held.0.lock().pop(key).is_some() {
+        if self.lives.held.lock().pop(key).is_some() {
             self.scheduler.cancel(&timer(key));
         }
     }
@@ -103,7 +91,7 @@ impl Calls {
     pub(super) fn release_all(&self, is_gone: impl Fn(&Resend) -> bool) {
         let gone = |(key, resend): (&Key, &Resend)| is_gone(resend).then(|| (key.clone(), resend.session.clone()));
         let (all, mut batch): (Vec<_>, _) =
-            (self.lives.held.0.lock().iter().filter_map(gone).collect(), Batch::default());
+            (self.lives.held.lock().iter().filter_map(gone).collect(), Batch::default());
         for (key, session) in all {
             let now = session.stated_time().unwrap_or_else(|| clock::now());
             self.drive(&session.project, &key, now, Event::Ended, &mut batch, |_| ());
@@ -117,7 +105,7 @@ impl Calls {
     }
 
     async fn wake(self: Arc<Self>, key: Key, now: Timestamp) {
-        let Some(resend) = self.lives.held.0.lock().pop(&key) else { return };
+        let Some(resend) = self.lives.held.lock().pop(&key) else { return };
         let (session, mut batch) = (Arc::clone(&resend.session), Batch::default());
         let (actions, life) = self.drive(&session.project, &key, now, Event::Woken, &mut batch, |_| ());
         drop(self.store.commit(batch));
@@ -132,14 +120,10 @@ impl Calls {
 impl Flight {
     /// Holds the request that is about to be sent, if a keep-alive may have to repeat it.
     pub fn hold_for_keep_alive(&mut self, target: &Target, headers: &HeaderMap, body: &Bytes) {
-        let Call { endpoint, origin, hints, model, conversation, .. } = &self.call;
-        let may = hints.abilities.is_some_and(|can| can.keeps_warm && can.login == Login::Key);
+        let may = self.call.hints.abilities.is_some_and(|can| can.keeps_warm && can.login == Login::Key);
         self.resend = (may && self.purpose == Purpose::Work).then(|| {
-            let hints = Hints { keep_alive: true, prompt: None, ..hints.clone() };
-            let (endpoint, origin, model, conversation) =
-                (endpoint.clone(), origin.clone(), model.clone(), conversation.clone());
-            let reasons =
-                vec!["A keep-alive: the agent is likely to be back, and a read costs less than a rebuild.".into()];
+            let Call { endpoint, origin, hints, model, conversation, .. } = self.call.clone();
+            let (hints, reasons) = (Hints { keep_alive: true, prompt: None, ..hints }, vec![REASON.into()]);
             Resend {
                 session: Arc::clone(&self.session),
                 launch: self.calls.launch_of(&self.session).as_ref().map(Arc::downgrade),
@@ -185,7 +169,7 @@ impl Flight {
         if let Some(time) = self.call.hints.time {
             headers.insert("x-forge-time", HeaderValue::from(time.as_second()));
         }
-        self.counted = Some(self.session.begin_call(self.call.endpoint.login));
+        self.counted = Some(self.session.begin_call(self.call.origin.subscription));
         self.depart();
         let (head, body) = match resend.target.send(headers, body.into()).await {
             Ok(response) => response.into_parts(),
@@ -199,11 +183,9 @@ impl Flight {
     /// For this conversation, or if it has happened in another, for the model at this upstream.
     fn give_up_keep_alives(&mut self) {
         let (call, mut batch) = (&mut self.call, Batch::default());
-        let (place, conversation) = (call.place(), call.conversation.as_deref().unwrap_or_default());
         let suspect = Suspect { edit: Technique::KeepAlive, named: false };
-        let everywhere = self.calls.rejections.add(&mut batch, [&place, &call.model, conversation], suspect);
+        let (place, scope) = (call.place(), self.calls.reject(&mut batch, call, &call.model, suspect));
         drop(self.calls.store.commit(batch));
-        let scope = if everywhere { format!("for {} there", call.model) } else { "in this conversation".to_owned() };
         let notice =
             format!("{place} did not take a keep-alive as a read of its cache, so Forge sends no more {scope}.");
         self.project.events.notice(&notice);

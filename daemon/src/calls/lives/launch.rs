@@ -7,7 +7,6 @@ use forge_context::Abilities;
 use crate::calls::Calls;
 use crate::projects::Project;
 use crate::sessions::Session;
-use crate::store::Batch;
 
 const NOTICE: &str = "Forge now chooses when the agent compacts its history: sooner than the agent would, when that costs \
     less. All that was said stays recallable. To leave it to the agent, set `context_management.compact_by_price: false` \
@@ -36,12 +35,8 @@ impl Calls {
 
     /// For the user, the first time that Forge chooses the moment of a compaction.
     pub fn compaction_notice(&self) -> Option<&'static str> {
-        let (told, mut batch) = (&self.lives.told, Batch::default());
-        told.get(&told.key(["compaction"])).is_none().then(|| {
-            told.put(&mut batch, told.key(["compaction"]), ());
-            drop(self.store.commit(batch));
-            NOTICE
-        })
+        let (told, key) = (&self.lives.told, self.lives.told.key(["compaction"]));
+        told.get(&key).is_none().then(|| drop(told.save(key, ()))).map(|()| NOTICE)
     }
 
     /// The latest that runs under this session's name.

@@ -20,6 +20,7 @@ use super::Calls;
 use crate::clock;
 use crate::conversations::{self, AgentName};
 use crate::projects::Project;
+use crate::recent::Recent;
 use crate::store::{Batch, Key, Store, Table};
 
 /// Of notes, which are mostly names and paths.
@@ -41,20 +42,21 @@ pub struct Lives {
     /// Makes each event one step.
     turn: Mutex<()>,
     launches: Mutex<Vec<Weak<Launch>>>,
-    held: keep_alive::Held,
+    held: Mutex<Recent<Key, Resend>>,
 }
 
 /// A life, with what was last said of its agent.
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
-struct Kept {
-    life: Life,
-    abilities: Abilities,
+pub struct Kept {
+    pub life: Life,
+    pub abilities: Abilities,
     model: String,
     /// Where its calls go, as [`Rejections`](crate::upstream::Rejections) names it.
     place: String,
     conversation: Option<String>,
-    reason: Option<String>,
+    /// Why it was last told to compact, or to wait.
+    pub reason: Option<String>,
 }
 
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
@@ -72,17 +74,6 @@ pub struct CacheRecord {
     pub held: u64,
 }
 
-/// How an agent's life stands.
-pub struct Outlook {
-    pub calls: u32,
-    /// Those that Forge chose.
-    pub compactions: u32,
-    pub abilities: Abilities,
-    pub thresholds: Thresholds,
-    /// Why it was last told to compact, or to wait.
-    pub reason: Option<String>,
-}
-
 impl Lives {
     pub(super) fn new(store: &Arc<Store>) -> Self {
         Self {
@@ -92,7 +83,7 @@ impl Lives {
             told: Table::new(store, "told", 1, 1),
             turn: Mutex::default(),
             launches: Mutex::default(),
-            held: keep_alive::Held::default(),
+            held: Mutex::new(Recent::new(keep_alive::HELD_REQUESTS, keep_alive::HELD_BYTES)),
         }
     }
 
@@ -100,10 +91,6 @@ impl Lives {
     fn key(&self, agent: &AgentName, conversation: &str) -> Key {
         let (name, subagent) = (agent.agent_session.as_ref().unwrap_or(&agent.session), agent.subagent.as_deref());
         self.kept.key([agent.project.key(), name, subagent.unwrap_or_default(), conversation])
-    }
-
-    fn get(&self, key: &Key) -> Kept {
-        self.kept.get(key).map(|row| row.value.clone()).unwrap_or_default()
     }
 
     fn learned_key(&self, agent: Agent) -> Key {
@@ -115,7 +102,7 @@ impl Lives {
     }
 
     fn learned(&self, agent: Agent) -> Learned {
-        self.learned.get(&self.learned_key(agent)).map(|row| row.value).unwrap_or_default()
+        self.learned.value(&self.learned_key(agent))
     }
 }
 
@@ -156,7 +143,7 @@ impl Calls {
         let mut discarded = Batch::default();
         let (lives, batch) = (&self.lives, if self.store.failure().is_none() { batch } else { &mut discarded });
         let turn = lives.turn.lock();
-        let mut kept = lives.get(key);
+        let mut kept = lives.kept.value(key);
         state(&mut kept);
         let (agent, mut life) = (kept.abilities.agent, kept.life.clone());
         let mut learned = lives.learned(agent);
@@ -185,11 +172,9 @@ impl Calls {
         })
     }
 
-    pub fn outlook(&self, agent: &AgentName) -> Outlook {
-        let kept = self.lives.get(&self.lives.key(agent, ""));
-        let (life, thresholds) = (&kept.life, self.thresholds_of(&agent.project, &kept));
-        let (calls, compactions) = (life.calls(), life.compactions());
-        Outlook { calls, compactions, abilities: kept.abilities, thresholds, reason: kept.reason }
+    /// How an agent's life stands.
+    pub fn outlook(&self, agent: &AgentName) -> Kept {
+        self.lives.kept.value(&self.lives.key(agent, ""))
     }
 
     /// For an agent that is about to start on this model.
@@ -197,7 +182,7 @@ impl Calls {
         self.thresholds_of(project, &Kept { abilities, model: model.to_owned(), ..Kept::default() })
     }
 
-    fn thresholds_of(&self, project: &Project, kept: &Kept) -> Thresholds {
+    pub fn thresholds_of(&self, project: &Project, kept: &Kept) -> Thresholds {
         let habits = self.lives.learned(kept.abilities.agent).habits;
         self.within(project, kept, clock::now(), |call| kept.life.thresholds(call, &habits))
     }

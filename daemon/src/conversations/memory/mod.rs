@@ -10,6 +10,7 @@ mod recall;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
 use bytes::Bytes;
 use forge_context::Reference;
@@ -28,6 +29,8 @@ use crate::projects::Project;
 const LINK: &str = "link";
 const GIVEN: &str = "notes";
 const SUBAGENTS: usize = 16;
+/// After this a conversation is read anew.
+const IDLE: Duration = Duration::from_secs(3600);
 
 /// One agent of a session.
 #[derive(Clone)]
@@ -83,25 +86,25 @@ impl Link {
 pub struct Memory {
     root: PathBuf,
     files: Files,
-    cache: Cache,
+    cache: Mutex<Cache>,
     /// Held while a link changes.
     linking: Mutex<()>,
 }
 
 impl Memory {
     pub fn new(root: PathBuf) -> Self {
-        Self { root, files: Files::default(), cache: Cache::default(), linking: Mutex::default() }
+        Self { root, files: Files::default(), cache: Mutex::new(open::new_cache()), linking: Mutex::default() }
     }
 
     /// Lets go of what is in memory of one project, or of all. The files are purged with the stored results.
     pub fn forget(&self, project: Option<&str>) {
         let folder = self.root.join(project.unwrap_or_default());
         self.files.forget(&folder);
-        self.cache.forget(&folder);
+        self.cache.lock().retain(|link, _| !link.starts_with(&folder));
     }
 
     pub(super) fn sweep(&self) {
-        self.cache.drop_idle();
+        self.cache.lock().retain(|_, (_, used)| used.elapsed() < IDLE);
     }
 
     /// The path of an agent's link, and what it says.
@@ -201,7 +204,7 @@ impl Conversations {
         })
         .await;
         if self.results.is_over_cap(limits) {
-            self.sweep_soon(Some(limits));
+            self.sweep_soon(limits);
         }
     }
 

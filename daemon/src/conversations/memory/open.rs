@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use std::io::{BufRead, Read, SeekFrom};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use forge_context::Reference;
 use forge_notes::{History, Place, Reader};
@@ -15,11 +15,11 @@ use serde::{Deserialize, Serialize};
 use super::files::{Files, Input};
 use crate::conversations::Conversations;
 use crate::conversations::results::{Origin, Results};
+use crate::recent::Recent;
 
 /// Over all conversations. The latest is kept whatever its size.
 const CACHED_BYTES: usize = 8 << 20;
 const CACHED: usize = 64;
-const IDLE: Duration = Duration::from_secs(3600);
 /// No provider accepts a request this large, so a longer line is damage. Its pieces say nothing.
 const LINE_BYTES: u64 = 64 << 20;
 
@@ -116,40 +116,11 @@ fn line(file: &mut dyn Input, start: u64, bytes: u64) -> Option<Vec<u8>> {
     file.seek(SeekFrom::Start(start)).and_then(|_| file.read_exact(&mut line)).ok().map(|()| line)
 }
 
-struct Cached {
-    link: PathBuf,
-    open: Arc<Mutex<Open>>,
-    bytes: usize,
-    used: Instant,
-}
+/// By the path of its link, each conversation and when it was last used.
+pub(super) type Cache = Recent<PathBuf, (Arc<Mutex<Open>>, Instant)>;
 
-/// The most recently used last.
-#[derive(Default)]
-pub(super) struct Cache(Mutex<Vec<Cached>>);
-
-impl Cache {
-    fn get(&self, link: &Path) -> Arc<Mutex<Open>> {
-        let mut all = self.0.lock();
-        let known = all.iter().position(|cached| cached.link == link).map(|at| all.remove(at));
-        let (open, bytes) = known.map(|cached| (cached.open, cached.bytes)).unwrap_or_default();
-        Arc::clone(&all.push_mut(Cached { link: link.to_owned(), open, bytes, used: Instant::now() }).open)
-    }
-
-    fn weigh(&self, link: &Path, bytes: usize) {
-        let mut all = self.0.lock();
-        all.iter_mut().filter(|cached| cached.link == link).for_each(|cached| cached.bytes = bytes);
-        while all.len() > CACHED || all.iter().rev().skip(1).map(|cached| cached.bytes).sum::<usize>() > CACHED_BYTES {
-            all.remove(0);
-        }
-    }
-
-    pub fn forget(&self, folder: &Path) {
-        self.0.lock().retain(|cached| !cached.link.starts_with(folder));
-    }
-
-    pub fn drop_idle(&self) {
-        self.0.lock().retain(|cached| cached.used.elapsed() < IDLE);
-    }
+pub(super) fn new_cache() -> Cache {
+    Recent::new(CACHED, CACHED_BYTES)
 }
 
 impl Conversations {
@@ -162,11 +133,15 @@ impl Conversations {
         work: impl FnOnce(&mut Reader<'_>) -> T,
     ) -> T {
         let (memory, project) = (&self.memory, link.parent().and_then(|folder| folder.file_name()?.to_str()));
-        let open = memory.cache.get(link);
-        let mut open = open.lock();
+        let mut cache = memory.cache.lock();
+        let (shared, _) = cache.pop(&link.to_owned()).unzip();
+        let shared = shared.unwrap_or_default();
+        cache.put(link.to_owned(), (Arc::clone(&shared), Instant::now()), 0);
+        drop(cache);
+        let mut open = shared.lock();
         open.catch_up(sources, &memory.files);
         let done = open.read((&memory.files, &self.results, project.unwrap_or_default()), stored, work);
-        memory.cache.weigh(link, open.history.bytes());
+        memory.cache.lock().put(link.to_owned(), (Arc::clone(&shared), Instant::now()), open.history.bytes());
         done
     }
 }
