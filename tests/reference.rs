@@ -23,5 +23,5 @@ fn the_page_of_commands_is_current() {
 
 #[test]
 fn the_page_of_preferences_is_current() {
-    assert_current("preferences.md", &forge_config::reference().unwrap());
+    assert_current("preferences.md", &forge_config::reference());
 }

@@ -172,7 +172,7 @@ fn route_predicts_start_and_its_retry() {
     let choice = sandbox.json(&["history"])["choices"][0].take();
     assert_eq!([&choice["effort"], &choice["tries"], &choice["successes"]], [&started["effort"], &json!(1), &json!(0)]);
     assert_eq!(sandbox.json(&["report"])["total"]["routing_saved_usd"], -1.0, "a cheaper try that failed is all loss");
-    assert!(sandbox.fails(&["route", "turn", "--effort", "lots"]).contains("use low, medium"));
+    assert!(sandbox.fails(&["route", "turn", "--effort", "lots"]).contains("use none, minimal, low, medium"));
 }
 
 #[test]

@@ -5,14 +5,29 @@ use std::ops::Deref;
 use forge_models::Usd;
 use serde_json::Value;
 
-use crate::Layer;
-use crate::settings::{Counts, Enforcement, Period};
+use crate::declare::key;
+use crate::resolve::Merge;
+use crate::value::Kind;
+use crate::{Counts, Enforcement, Layer, Period, Source};
 
 /// The keys of a limit's amount, period, enforcement and what it counts.
 pub type LimitKeys = [&'static str; 4];
 pub const LIMIT: LimitKeys = ["budget_ceiling", "budget_period", "budget_enforcement", "budget_counts"];
 pub const EACH_PROJECT: LimitKeys =
     ["project_budget_ceiling", "project_budget_period", "project_budget_enforcement", "project_budget_counts"];
+pub(crate) const CEILING: &str = LIMIT[0];
+pub(crate) const PROJECT_CEILING: &str = EACH_PROJECT[0];
+/// What each of those keys holds, and its meaning in [`LIMIT`] and in [`EACH_PROJECT`].
+const PARTS: [(Kind, &str, &str); 4] = [
+    (
+        Kind::Money,
+        "The most to spend: in a project's file for that project, in yours for all together",
+        "The ceiling of each project",
+    ),
+    (Kind::Word(Period::WORDS), "When the count starts afresh", "That ceiling's; unset, your `budget_period`"),
+    (Kind::Word(Enforcement::WORDS), "At the ceiling `warn` lets work go on, and the others refuse it", "Likewise"),
+    (Kind::Word(Counts::WORDS), "`billed` leaves out what a subscription covers", "Likewise"),
+];
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Limit {
@@ -74,7 +89,7 @@ impl Limit {
     }
 
     /// Whether all that fits under this one fits under the other.
-    pub(crate) fn implies(&self, other: &Self) -> bool {
+    fn implies(&self, other: &Self) -> bool {
         // A week can lie in two months.
         let spans = self.period >= other.period && (self.period, other.period) != (Period::Month, Period::Week);
         self.ceiling.zip(other.ceiling).is_some_and(|(own, others)| own <= others)
@@ -86,11 +101,38 @@ impl Limit {
 
 impl Budget {
     /// Words that stand in the user's file with no `budget_ceiling` are the defaults of the other ceilings.
-    pub(crate) fn of(user: &Layer, project: &Layer, command: &Layer) -> Self {
-        let mine = Limit::of(user, LIMIT, Limit::default());
+    pub(crate) fn read(merge: &mut Merge<'_>) -> Self {
+        let mine = Limit::of(merge.user, LIMIT, Limit::default());
         let usual = if mine.ceiling.is_none() { mine } else { Limit::default() };
-        let [command, file] = [command, project].map(|layer| Limit::of(layer, LIMIT, usual));
-        Self { user: mine, command, file, each: Limit::of(user, EACH_PROJECT, mine) }
+        let [command, file] = [merge.command, merge.project].map(|layer| Limit::of(layer, LIMIT, usual));
+        let budget = Self { user: mine, command, file, each: Limit::of(merge.user, EACH_PROJECT, mine) };
+        for ((name, default), (kind, meaning, _)) in LIMIT.into_iter().zip(Limit::default().values()).zip(PARTS) {
+            merge.get::<Value>(key(name, kind).default(&default).also(name.replace('_', ".")), meaning);
+        }
+        for (name, (kind, _, meaning)) in EACH_PROJECT.into_iter().zip(PARTS) {
+            merge.get::<Value>(key(name, kind).user_only(), meaning);
+        }
+        if budget.ceiling.is_some() {
+            budget.show_lowest(merge);
+        }
+        budget
+    }
+
+    /// Ceilings are not merged, so their keys show the lowest.
+    fn show_lowest(&self, merge: &mut Merge<'_>) {
+        let (layer, source) =
+            if **self == self.file { (merge.project, Source::Project) } else { (merge.user, Source::User) };
+        for (key, value) in LIMIT.into_iter().zip(self.values()) {
+            let Some(entry) = merge.entries.iter_mut().find(|entry| entry.key == key) else { continue };
+            let is_default = !layer.settings.contains_key(key) && Limit::default().values().contains(&value);
+            (entry.value, entry.source) = (value, if is_default { Source::Default } else { source });
+            if self.file.ceiling.is_none() && merge.project.settings.contains_key(key) {
+                merge.not_applied(key, &format!("it belongs to a `{CEILING}` in the same file, and there is none"));
+            }
+        }
+        if [self.user, self.each].iter().any(|own| own.implies(&self.file) && !self.file.implies(own)) {
+            merge.not_applied(CEILING, "your own ceiling is tighter, and a project cannot loosen it");
+        }
     }
 
     fn all(&self) -> [&Limit; 4] {

@@ -4,8 +4,10 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use crate::keys::{CEILING, KEYS, Key, OVERRIDES, PROJECT_CEILING, PROVIDER_SUFFIX, Table, is_slip_for, squash};
-use crate::names::{is_known, is_ours_alone, section_of, split};
+use crate::budget::{CEILING, PROJECT_CEILING};
+use crate::declare::Key;
+use crate::keys::{KEYS, OVERRIDES, Table, is_known, is_ours_alone, is_slip_for, section_of, split, squash};
+use crate::settings::PROVIDER_SUFFIX;
 use crate::value::{Kind, MAX_NAME_BYTES, dollars, is_model_id};
 use crate::yaml::{Content, Node};
 use crate::{Layer, PreferencesError, Problem};

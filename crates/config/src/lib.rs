@@ -4,15 +4,15 @@
 
 mod body;
 mod budget;
+mod choices;
 mod collect;
+mod declare;
 mod edit;
 mod keys;
-mod names;
 mod parse;
 mod reference;
 mod resolve;
 mod settings;
-mod typed;
 mod value;
 mod yaml;
 
@@ -23,11 +23,13 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 pub use self::budget::{Budget, EACH_PROJECT, LIMIT, Limit, Setter};
+pub use self::choices::*;
 pub use self::edit::{Change, EditError, set_for_user, set_in_project};
 pub use self::reference::reference;
 pub use self::resolve::{Entry, Resolved, Source, resolve};
 pub use self::settings::*;
 pub use self::value::is_model_id;
+pub use forge_models::choice;
 use forge_sf::{FileError, SfDir, names_in, read_text};
 
 pub const FILE: &str = "PREFERENCES.md";

@@ -5,9 +5,9 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use crate::body::{self, Found, What};
+use crate::budget::CEILING;
 use crate::collect::{Collector, Place};
-use crate::keys::{CEILING, squash};
-use crate::names::is_known;
+use crate::keys::{is_known, squash};
 use crate::yaml;
 use crate::{Layer, MAX_PREFERENCES_BYTES, PreferencesError, Problem};
 use forge_sf::markdown::{opens_frontmatter, split_frontmatter};

@@ -2,31 +2,19 @@
 
 use std::collections::BTreeSet;
 
-use forge_models::Tier;
+use forge_models::{ModelOverride, Overrides};
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use crate::keys::{CEILING, KEYS, Key, PROFILE, PROVIDER_SUFFIX, Preset, Trust, split_override};
-use crate::settings::{ContextBudgets, Preferences, Profile};
-use crate::{Budget, LIMIT, Layer, Limit, typed};
+use crate::declare::Key;
+use crate::keys::{OVERRIDES, overridden_model};
+use crate::settings::{ContextBudgets, PROFILE, Preferences};
+use crate::value::Kind;
+use crate::{Layer, Profile};
 
-/// Where a value came from.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Source {
-    Default,
-    Profile,
-    User,
-    Project,
-}
-
-impl Source {
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Default => "default",
-            Self::Profile => "profile",
-            Self::User => "user",
-            Self::Project => "project",
-        }
-    }
+forge_models::choice! {
+    /// Where a value came from.
+    Source { Default = "default", Profile = "profile", User = "user", Project = "project" }
 }
 
 /// One key in force. Money is in dollars, a share is a percentage, and null is unset.
@@ -48,112 +36,97 @@ pub struct Resolved {
 
 /// The settings in force. A missing file is `Layer::default()`.
 pub fn resolve(user: &Layer, project: &Layer) -> Resolved {
-    Resolved::with_ceiling(user, project, &Layer::default())
+    Resolved::with_ceiling(user, project, &NO_FILE)
 }
 
 impl Resolved {
     /// With the layer that holds the ceiling from `budget set`.
     pub fn with_ceiling(user: &Layer, project: &Layer, command: &Layer) -> Self {
-        let written =
-            [project, user].into_iter().find_map(|layer| Profile::parse(layer.settings.get(PROFILE)?.as_str()?));
-        Self::of(user, project, Budget::of(user, project, command), written.unwrap_or(Profile::Balanced))
+        let mut merge = Merge { user, project, command, ..Merge::default() };
+        merge.warnings = [user.warnings.as_slice(), &project.warnings].concat();
+        let preferences = Preferences::read(&mut merge);
+        let ContextBudgets { tool_outputs, message_history, retrieved_documents, reserved_buffer, .. } =
+            preferences.context.budgets;
+        let sum = ((tool_outputs + message_history + retrieved_documents + reserved_buffer) * 100.0).round();
+        let too_much = || format!("the shares in `context_management.budgets` add up to {sum}%. Lower one of them");
+        merge.warnings.extend((sum > 100.0).then(too_much));
+        Self { preferences, entries: merge.entries, warnings: merge.warnings }
     }
 
     /// The settings under another profile. A value that a file gives still beats the profile's.
     pub fn with_profile(user: &Layer, project: &Layer, profile: Profile) -> Self {
-        Self::of(user, project, Budget::of(user, project, &Layer::default()), profile)
-    }
-
-    fn of(user: &Layer, project: &Layer, budget: Budget, profile: Profile) -> Self {
-        let mut merge =
-            Merge { user, project, profile, warnings: [user.warnings.as_slice(), &project.warnings].concat() };
-        let fixed =
-            KEYS.keys.iter().filter(|key| !key.path.ends_with(PROVIDER_SUFFIX)).map(|key| (key.path.as_str(), key));
-        let paths: BTreeSet<_> = user.settings.keys().chain(project.settings.keys()).collect();
-        let overrides = paths.into_iter().filter_map(|path| Some((path.as_str(), split_override(path)?.1)));
-        let mut entries: Vec<_> = fixed.chain(overrides).map(|(path, key)| merge.entry(path, key)).collect();
-        entries.iter_mut().filter(|entry| entry.key == PROFILE).for_each(|entry| entry.value = profile.as_str().into());
-
-        merge.show_lowest(&budget, &mut entries);
-        let preferences = typed::preferences(&entries, budget, profile);
-        merge.warn_of_shares(&preferences.context.budgets);
-        Self { preferences, entries, warnings: merge.warnings }
+        let mut project = project.clone();
+        project.settings.insert(PROFILE.to_owned(), profile.as_str().into());
+        resolve(user, &project)
     }
 }
 
-impl Default for Preferences {
-    fn default() -> Self {
-        resolve(&Layer::default(), &Layer::default()).preferences
-    }
-}
+static NO_FILE: Layer =
+    Layer { file: String::new(), settings: std::collections::BTreeMap::new(), warnings: Vec::new() };
 
-struct Merge<'a> {
-    user: &'a Layer,
-    project: &'a Layer,
-    profile: Profile,
+/// The layers, and what reading the declared keys from them has shown so far. The default has no files.
+pub struct Merge<'a> {
+    pub user: &'a Layer,
+    pub project: &'a Layer,
+    pub command: &'a Layer,
+    /// What stands before each key's path.
+    prefix: String,
+    pub keys: Vec<Key>,
+    pub entries: Vec<Entry>,
     warnings: Vec<String>,
 }
 
-impl Merge<'_> {
-    fn entry(&mut self, path: &str, key: &Key) -> Entry {
-        let (value, source) = match (self.user.settings.get(path), &key.preset) {
-            (Some(value), _) => (value.clone(), Source::User),
-            (None, Preset::Fixed(value)) => (value.clone(), Source::Default),
-            (None, Preset::ByProfile(value)) => (value(self.profile), Source::Profile),
-            (None, Preset::Class(phase)) => match self.profile.class(*phase) {
-                Some(class) => (class_name(class).into(), Source::Profile),
-                None => (Value::Null, Source::Default),
-            },
-        };
-        let below = Entry { key: path.to_owned(), value, source };
-        let Some(wanted) = self.project.settings.get(path) else { return below };
-
-        if key.trust == Trust::Anyone {
-            return Entry { value: wanted.clone(), source: Source::Project, ..below };
-        }
-        self.not_applied(path, "only your own preferences may set it");
-        below
-    }
-
-    fn not_applied(&mut self, key: &str, why: &str) {
-        self.warnings.push(format!("{}: `{key}` was not applied: {why}", self.project.file));
-    }
-
-    /// Ceilings are not merged, so their keys show the lowest.
-    fn show_lowest(&mut self, budget: &Budget, entries: &mut [Entry]) {
-        if budget.ceiling.is_none() {
-            return;
-        }
-        let (layer, source) =
-            if **budget == budget.file { (self.project, Source::Project) } else { (self.user, Source::User) };
-        for (key, value) in LIMIT.into_iter().zip(budget.values()) {
-            let Some(entry) = entries.iter_mut().find(|entry| entry.key == key) else { continue };
-            let is_default = !layer.settings.contains_key(key) && Limit::default().values().contains(&value);
-            (entry.value, entry.source) = (value, if is_default { Source::Default } else { source });
-            if budget.file.ceiling.is_none() && self.project.settings.contains_key(key) {
-                self.not_applied(key, &format!("it belongs to a `{CEILING}` in the same file, and there is none"));
-            }
-        }
-        if [budget.user, budget.each].iter().any(|own| own.implies(&budget.file) && !budget.file.implies(own)) {
-            self.not_applied(CEILING, "your own ceiling is tighter, and a project cannot loosen it");
-        }
-    }
-
-    fn warn_of_shares(&mut self, budgets: &ContextBudgets) {
-        let shares =
-            [budgets.tool_outputs, budgets.message_history, budgets.retrieved_documents, budgets.reserved_buffer];
-        let percent = (shares.iter().sum::<f64>() * 100.0).round();
-        if percent > 100.0 {
-            self.warnings
-                .push(format!("the shares in `context_management.budgets` add up to {percent}%. Lower one of them"));
-        }
+impl Default for Merge<'_> {
+    fn default() -> Self {
+        let (prefix, keys, entries, warnings) = Default::default();
+        Self { user: &NO_FILE, project: &NO_FILE, command: &NO_FILE, prefix, keys, entries, warnings }
     }
 }
 
-fn class_name(class: Tier) -> &'static str {
-    match class {
-        Tier::Light => "Haiku class",
-        Tier::Standard => "Sonnet class",
-        Tier::Heavy => "Opus class",
+impl Merge<'_> {
+    /// Declares a key, and returns its value in force.
+    pub fn get<T: DeserializeOwned>(&mut self, key: Key, meaning: &'static str) -> T {
+        let path = format!("{}{}", self.prefix, key.path);
+        let mut of_project = self.project.settings.get(&path);
+        if of_project.take_if(|_| key.is_user_only).is_some() {
+            self.not_applied(&path, "only your own preferences may set it");
+        }
+        let default = &key.defaults[self.profile() as usize];
+        let (value, source) = match (of_project, self.user.settings.get(&path)) {
+            (Some(value), _) => (value, Source::Project),
+            (None, Some(value)) => (value, Source::User),
+            _ if key.depends_on_profile() && !default.is_null() => (default, Source::Profile),
+            _ => (default, Source::Default),
+        };
+        // For a model, a profile has only the words for a class.
+        let in_force = if (key.kind, source) == (Kind::Model, Source::Profile) { &Value::Null } else { value };
+        let typed = |value| T::deserialize(key.kind.in_units(value));
+        // A layer that another version has stored may hold what this one would have refused.
+        let typed = typed(in_force).or_else(|_| typed(default)).expect("a default of the field's type");
+        self.entries.push(Entry { key: path, value: value.clone(), source });
+        self.keys.push(Key { meaning: meaning.trim(), ..key });
+        typed
+    }
+
+    fn profile(&self) -> Profile {
+        let written = |layer: &Layer| Profile::parse(layer.settings.get(PROFILE)?.as_str()?);
+        written(self.project).or_else(|| written(self.user)).unwrap_or(Profile::Balanced)
+    }
+
+    /// Reads each model that a file overrides. Only the keys that are set get an entry.
+    pub fn each_override(&mut self, read: fn(&mut Merge<'_>) -> ModelOverride) -> Overrides {
+        let (paths, mut all) = (self.user.settings.keys().chain(self.project.settings.keys()), Overrides::new());
+        for model in paths.filter_map(|path| overridden_model(path)).collect::<BTreeSet<_>>() {
+            let prefix = format!("{OVERRIDES}.{model}.");
+            let mut own = Merge { user: self.user, project: self.project, prefix, ..Merge::default() };
+            all.extend(Some((model.to_owned(), read(&mut own))).filter(|(_, it)| *it != ModelOverride::default()));
+            self.entries.extend(own.entries.into_iter().filter(|entry| !entry.value.is_null()));
+            self.warnings.extend(own.warnings);
+        }
+        all
+    }
+
+    pub fn not_applied(&mut self, key: &str, why: &str) {
+        self.warnings.push(format!("{}: `{key}` was not applied: {why}", self.project.file));
     }
 }

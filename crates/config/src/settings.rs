@@ -1,149 +1,207 @@
-//! The settings in force, typed.
+//! Every preference, declared once. Reading, merging, `prefs`, the warnings of slips and the manual's tables all follow
+//! from here. A ceiling's keys are in [`crate::budget`].
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
-use forge_models::{Effort, Overrides, Tier, Tokens};
-
+use forge_models::{Effort, ModelOverride, Overrides, PriceOverride, Skill, Tier, Tokens};
 use forge_sf::Phase;
 
 use crate::Budget;
+use crate::choices::Compression::{Compress, Truncate};
+use crate::choices::*;
+use crate::declare::{Declared, Key, key, settings};
+use crate::resolve::Merge;
+use crate::value::Kind::{self, Command, Count, Model, Models, Money, Names, Percent, Switch, Url, Word};
 
-/// Declares a setting that is one of a few words.
-#[macro_export]
-macro_rules! choice {
-    ($(#[$doc:meta])* $name:ident { $($variant:ident = $word:literal),+ }) => {
-        $(#[$doc])*
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-        pub enum $name { $($variant),+ }
+pub(crate) const PROFILE: &str = "token_profile";
+/// Follows `models.<phase>`. It is folded into the model's id once the whole file is read.
+pub(crate) const PROVIDER_SUFFIX: &str = ".provider";
+const TOKEN_COUNT: Kind = Count(1, 100_000_000);
 
-        impl $name {
-            pub const WORDS: &[&str] = &[$($word),+];
+settings! {
+    /// The profile's defaults, then the user's file, then the project's.
+    Preferences {
+        /// Chooses the defaults below
+        profile: Profile = key(PROFILE, Word(Profile::WORDS)).default(Profile::Balanced),
+        budget: Budget = Budget::read,
+        /// Run by the shell at each alert
+        alert_command: Option<String> = key("alert_command", Command).user_only(),
+        /// It has every phase
+        models: BTreeMap<Phase, PhaseModel> = phase_models,
+        skips: Skips = Skips::read,
+        routing: Routing = Routing::read,
+        prompts: Prompts = Prompts::read,
+        context: ContextManagement = ContextManagement::read,
+        gateway: Upstreams = Upstreams::read,
+        stored_results: StoredResults = StoredResults::read,
+        overrides: Overrides = |merge: &mut Merge<'_>| merge.each_override(model_override),
+    }
 
-            pub fn as_str(self) -> &'static str {
-                match self { $(Self::$variant => $word),+ }
-            }
+    /// The units that do not run.
+    #[derive(Copy)]
+    Skips {
+        /// Skip a milestone's research
+        milestone_research: bool = key("phases.skip_research", Switch).by_profile([true, false, false]).or_bare(),
+        /// Skip a slice's research
+        slice_research: bool = key("phases.skip_slice_research", Switch).by_profile([true, true, false]).or_bare(),
+        /// Skip reassessing the roadmap
+        reassess: bool = key("phases.skip_reassess", Switch).by_profile([true, false, false]).or_bare(),
+    }
 
-            /// Reads the word in any case.
-            pub fn parse(word: &str) -> Option<Self> {
-                [$(Self::$variant),+].into_iter().find(|choice| choice.as_str().eq_ignore_ascii_case(word.trim()))
-            }
-        }
+    Routing {
+        /// Choose the model and effort, and learn from outcomes and ratings
+        enabled: bool = key("dynamic_routing.enabled", Switch).default(false).also("dynamic_routing"),
+        /// `tiers` goes by the size of the work, `measured` by the expected cost of solving it
+        strategy: Strategy = key("dynamic_routing.strategy", Word(Strategy::WORDS)).default(Strategy::Tiers),
+        /// It has no empty list
+        tier_models: BTreeMap<Tier, Vec<String>> = tier_models,
+        /// Retry a failed unit a tier up
+        escalate_on_failure: bool = routing("escalate_on_failure", Switch).default(true),
+        /// Choose cheaper as a ceiling or quota nears
+        budget_pressure: bool = routing("budget_pressure", Switch).default(true),
+        /// Choose among candidates by score; off takes the first
+        capability_routing: bool = routing("capability_routing", Switch).default(true),
+        /// Let routing change the provider
+        cross_provider: bool = routing("cross_provider", Switch).default(false),
+    }
 
-        impl std::fmt::Display for $name {
-            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-                f.pad(self.as_str())
-            }
-        }
-    };
-}
+    #[derive(Copy)]
+    Prompts {
+        /// How much of `.sf/` a prompt holds
+        inline_level: InlineLevel =
+            key("inline_level", Word(InlineLevel::WORDS)).by_profile(Profile::ALL.map(Profile::inline_level)),
+        /// How a prompt over its budget is shortened
+        compression: Compression =
+            key("compression_strategy", Word(Compression::WORDS)).by_profile([Compress, Compress, Truncate]),
+        /// `smart` keeps only the relevant parts of large files
+        selection: Selection = key("context_selection", Word(Selection::WORDS))
+            .by_profile([Selection::Smart, Selection::Full, Selection::Full]),
+        /// The most that a prompt may hold; unset, the inline level decides
+        token_budget: Option<Tokens> = key("prompt_budget_tokens", TOKEN_COUNT),
+        /// The part of that for earlier summaries
+        summary_budget: Option<Tokens> = key("summary_budget_tokens", TOKEN_COUNT),
+    }
 
-choice! {
-    /// `token_profile`: a set of defaults.
-    Profile { Budget = "budget", Balanced = "balanced", Quality = "quality" }
-}
-choice! {
-    /// How much of the project a prompt holds.
-    InlineLevel { Minimal = "minimal", Standard = "standard", Full = "full" }
-}
-choice! {
-    /// `compression_strategy`: what happens first to a prompt that is over budget.
-    Compression { Compress = "compress", Truncate = "truncate" }
-}
-choice! {
-    /// `context_selection`: whole files, or their relevant chunks.
-    Selection { Full = "full", Smart = "smart" }
-}
-choice! {
-    /// `budget_period`, from the loosest to the tightest: a longer period allows less.
-    Period { Day = "day", Week = "week", Month = "month", Total = "total" }
-}
-choice! {
-    /// `budget_enforcement`, from the loosest to the tightest.
-    Enforcement { Warn = "warn", Pause = "pause", Halt = "halt" }
-}
-choice! {
-    /// `budget_counts`, from the loosest: only billed dollars, or also what subscriptions cover, at list prices.
-    Counts { Billed = "billed", All = "all" }
-}
+    /// Here and in its budgets, a share runs from 0 to 1.
+    ContextManagement {
+        /// Hide old tool results when that pays
+        observation_masking: bool = context("observation_masking", Switch).default(true),
+        /// How many recent replies keep their results
+        observation_mask_turns: u32 = context("observation_mask_turns", Count(1, 50)).default(8),
+        /// A longer result may be hidden
+        tool_result_max_chars: usize = context("tool_result_max_chars", Count(1, 100_000_000)).default(800),
+        /// Also cut new results to that length
+        trim_fresh_results: bool = context("trim_fresh_results", Switch).default(false),
+        /// More tools whose results are never hidden
+        keep_tools: Vec<String> = context("keep_tools", Names),
+        /// Let Forge choose when the agent compacts
+        compact_by_price: bool = context("compact_by_price", Switch).by_profile([true, true, false]),
+        /// The history that the agent gets before Forge has it compact
+        least_room_tokens: u64 = context("least_room_tokens", Count(100_000, 10_000_000)).default(100_000),
+        /// Renew the cache in a pause when that pays; needs an API key
+        keep_alive: bool = context("keep_alive", Switch).default(true),
+        /// How full the window is when `inspect` advises compacting
+        compaction_threshold: f64 = context("compaction_threshold_percent", Percent(1)).default(70),
+        budgets: ContextBudgets = ContextBudgets::read,
+        /// Writes the summaries of `compact`
+        summariser_model: Option<String> =
+            context("summariser_model", Model).also("context_management.summarizer_model"),
+        /// That model's base URL
+        summariser_url: Option<String> =
+            context("summariser_url", Url).also("context_management.summarizer_url").user_only(),
+    }
 
-choice! {
-    /// `dynamic_routing.strategy`: a model for each tier, or the model and effort that cost least for each unit solved.
-    Strategy { Tiers = "tiers", Measured = "measured" }
-}
+    #[derive(Copy)]
+    ContextBudgets {
+        /// Of what the system prompt and tools leave
+        tool_outputs: f64 = context("budgets.tool_outputs", Percent(0)).default(35),
+        /// Likewise
+        message_history: f64 = context("budgets.message_history", Percent(0)).default(30),
+        /// Likewise
+        retrieved_documents: f64 = context("budgets.retrieved_documents", Percent(0)).default(20),
+        /// Likewise, kept free
+        reserved_buffer: f64 = context("budgets.reserved_buffer", Percent(0)).default(15),
+        /// Of the whole window
+        system_prompt: Option<f64> = context("budgets.system_prompt", Percent(0)),
+        /// Of the whole window
+        tool_definitions: Option<f64> = context("budgets.tool_definitions", Percent(0)),
+    }
 
-impl Enforcement {
-    /// Whether work past the ceiling is refused.
-    pub fn refuses(self) -> bool {
-        self != Self::Warn
+    Upstreams {
+        /// Where calls go if the agent names no URL; unset, Anthropic
+        anthropic_url: Option<String> = key("gateway.anthropic_url", Url).user_only().or_bare(),
+        /// Likewise; unset, OpenAI
+        openai_url: Option<String> = key("gateway.openai_url", Url).user_only().or_bare(),
+    }
+
+    #[derive(Copy)]
+    StoredResults {
+        /// The cap on hidden results that are kept for `recall`
+        max_bytes: u64 = key("stored_results.max_megabytes", Count(1, 10_000_000)).default(256).user_only()
+            => |megabytes: u64| megabytes << 20,
+        /// Their age limit
+        max_age: Duration = key("stored_results.max_age_days", Count(1, 36_500)).default(30).user_only()
+            => |days: u64| Duration::from_hours(days * 24),
     }
 }
 
-impl Profile {
-    pub fn inline_level(self) -> InlineLevel {
-        match self {
-            Self::Budget => InlineLevel::Minimal,
-            Self::Balanced => InlineLevel::Standard,
-            Self::Quality => InlineLevel::Full,
-        }
-    }
-
-    /// The class of model that the profile gives a phase. With none, the session's model applies.
-    pub fn class(self, phase: Phase) -> Option<Tier> {
-        match (self, phase) {
-            (Self::Budget, Phase::Planning | Phase::Execution) | (Self::Balanced, Phase::Subagent) => {
-                Some(Tier::Standard)
-            }
-            (Self::Budget, Phase::ExecutionSimple | Phase::Completion | Phase::Subagent) => Some(Tier::Light),
-            _ => None,
-        }
-    }
-}
-
-/// The profile's defaults, then the user's file, then the project's. `Default` gives those of no file at all.
+/// What the files give a phase. [`Profile::class`] has what the profile supplies. An id may end in an effort, as in
+/// `claude-opus-5-6@high`.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Preferences {
-    pub profile: Profile,
-    pub budget: Budget,
-    /// A shell command to run at each alert. From the user's file alone.
-    pub alert_command: Option<String>,
-    /// Only the models that a file names. [`Profile::class`] has what the profile supplies.
-    /// Here, in `fallbacks` and in `tier_models`, an id may end in an effort, as in `claude-opus-5-6@high`.
-    pub models: BTreeMap<Phase, String>,
-    /// `models.<phase>.effort`, which also holds for a phase with no model of its own.
-    pub efforts: BTreeMap<Phase, Effort>,
-    /// What to try, in order, when a phase's model is unavailable.
-    pub fallbacks: BTreeMap<Phase, Vec<String>>,
-    pub skips: Skips,
-    pub routing: Routing,
-    pub prompts: Prompts,
-    pub context: ContextManagement,
-    /// Prices come from the user's file alone.
-    pub overrides: Overrides,
-    /// From the user's file alone.
-    pub gateway: Upstreams,
-    /// From the user's file alone.
-    pub stored_results: StoredResults,
+pub struct PhaseModel {
+    pub model: Option<String>,
+    pub effort: Option<Effort>,
+    pub fallbacks: Vec<String>,
 }
 
-/// `phases`: the units that do not run.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Skips {
-    pub milestone_research: bool,
-    pub slice_research: bool,
-    pub reassess: bool,
+fn phase_models(merge: &mut Merge<'_>) -> BTreeMap<Phase, PhaseModel> {
+    let read = |phase| {
+        let key = |name, kind| key(format!("models.{phase}{name}"), kind);
+        let class = |profile: Profile| profile.class(phase).map(|class| ["Haiku", "Sonnet", "Opus"][class as usize]);
+        let classes = Profile::ALL.map(|profile| class(profile).map(|class| format!("{class} class")));
+        let model = key("", Model).by_profile(classes).also(format!("models.{phase}.model"));
+        let own = PhaseModel {
+            model: merge.get(model, "The strongest model that routing gives the phase"),
+            effort: merge.get(key(".effort", Word(Effort::WORDS)), "The effort that the phase runs at"),
+            fallbacks: merge.get(key(".fallbacks", Models), "Models for a harness to try next"),
+        };
+        merge.keys.push(Key { meaning: "A prefix for the model's id", ..key(PROVIDER_SUFFIX, Model) });
+        (phase, own)
+    };
+    Phase::ALL.map(read).into()
 }
 
-/// `dynamic_routing`.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Routing {
-    pub enabled: bool,
-    pub strategy: Strategy,
-    /// The candidates that a file names for each tier; never an empty list.
-    pub tier_models: BTreeMap<Tier, Vec<String>>,
-    pub escalate_on_failure: bool,
-    pub budget_pressure: bool,
-    pub capability_routing: bool,
-    pub cross_provider: bool,
+fn tier_models(merge: &mut Merge<'_>) -> BTreeMap<Tier, Vec<String>> {
+    let read = |tier| (tier, merge.get(routing(&format!("tier_models.{tier}"), Models), "The candidates for a tier"));
+    Tier::ALL.into_iter().map(read).filter(|(_, ids): &(_, Vec<_>)| !ids.is_empty()).collect()
+}
+
+/// The keys below `model_overrides.<id>`.
+pub(crate) fn model_override(merge: &mut Merge<'_>) -> ModelOverride {
+    let window = merge.get(key("window", TOKEN_COUNT).also("context_window"), "Its context window, in tokens");
+    let rate = |name| key(format!("price.{name}"), Money).user_only();
+    let price = PriceOverride {
+        input: merge.get(rate("input"), "Per million tokens; needed for an unknown model"),
+        output: merge.get(rate("output"), "Likewise"),
+        cache_read: merge.get(rate("cache_read"), "For an unknown model, cache rates default to `input`"),
+        cache_write_short: merge.get(rate("cache_write_short").also("price.cache_write"), "For the usual lifetime"),
+        cache_write_long: merge.get(rate("cache_write_long"), "For the long lifetime"),
+    };
+    let score = |skill| {
+        let key = key(format!("scores.{skill}"), Count(0, 100)).also(format!("capabilities.{skill}"));
+        let key = if skill == Skill::Instruction { key.also("scores.instruction_following") } else { key };
+        Some((skill, merge.get::<Option<u8>>(key, "How good it is at that")?))
+    };
+    ModelOverride { window, price, scores: Skill::ALL.into_iter().filter_map(score).collect() }
+}
+
+fn routing(name: &str, kind: Kind) -> Key {
+    key(format!("dynamic_routing.{name}"), kind).or_bare()
+}
+
+fn context(name: &str, kind: Kind) -> Key {
+    key(format!("context_management.{name}"), kind).or_bare()
 }
 
 impl Routing {
@@ -151,62 +209,4 @@ impl Routing {
     pub fn is_measured(&self) -> bool {
         self.enabled && self.strategy == Strategy::Measured
     }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Prompts {
-    pub inline_level: InlineLevel,
-    pub compression: Compression,
-    pub selection: Selection,
-    /// `prompt_budget_tokens`. Without one, the inline level decides.
-    pub token_budget: Option<Tokens>,
-    /// `summary_budget_tokens`: the part of it that earlier summaries may take.
-    pub summary_budget: Option<Tokens>,
-}
-
-/// `context_management`. Shares run from 0 to 1.
-#[derive(Clone, Debug, PartialEq)]
-pub struct ContextManagement {
-    pub observation_masking: bool,
-    pub observation_mask_turns: u32,
-    pub tool_result_max_chars: usize,
-    pub trim_fresh_results: bool,
-    /// Added to the built-in list.
-    pub keep_tools: Vec<String>,
-    /// Forge chooses when the agent compacts.
-    pub compact_by_price: bool,
-    /// What a history always gets above the tools and the system prompt.
-    pub least_room_tokens: u64,
-    /// Forge renews the provider's cache during a pause, where that pays and the login allows it.
-    pub keep_alive: bool,
-    pub compaction_threshold: f64,
-    pub budgets: ContextBudgets,
-    pub summariser_model: Option<String>,
-    /// From the user's file alone.
-    pub summariser_url: Option<String>,
-}
-
-/// The first four are shares of what the system prompt and tools leave. The last two are shares of the window.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct ContextBudgets {
-    pub tool_outputs: f64,
-    pub message_history: f64,
-    pub retrieved_documents: f64,
-    pub reserved_buffer: f64,
-    pub system_prompt: Option<f64>,
-    pub tool_definitions: Option<f64>,
-}
-
-/// `gateway`: where calls go when no flag says.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Upstreams {
-    pub anthropic_url: Option<String>,
-    pub openai_url: Option<String>,
-}
-
-/// `stored_results`: how much masked output is kept for recall, and for how long.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct StoredResults {
-    pub max_bytes: u64,
-    pub max_age: std::time::Duration,
 }

@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use forge_models::Usd;
+use forge_models::{Effort, Usd};
 use regex::Regex;
 use serde_json::Value;
 
@@ -11,22 +11,17 @@ use crate::yaml::{Content, Node};
 
 pub const MAX_NAME_BYTES: usize = 200;
 const MAX_LIST_ITEMS: usize = 256;
-pub const EFFORTS: &[&str] = &["none", "minimal", "low", "medium", "high", "xhigh", "max"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
     Switch,
     Word(&'static [&'static str]),
-    Count {
-        min: u64,
-        max: u64,
-    },
+    /// From the first to the second.
+    Count(u64, u64),
     /// Held in dollars.
     Money,
-    /// Held as a number up to 100.
-    Percent {
-        min: u8,
-    },
+    /// Held as a number from this one to 100.
+    Percent(u8),
     Model,
     Models,
     Names,
@@ -50,9 +45,9 @@ impl Kind {
                 _ => None,
             },
             Self::Word(words) => words.iter().find(|word| word.eq_ignore_ascii_case(text)).map(|word| (*word).into()),
-            Self::Count { min, max } => count(text).filter(|count| (min..=max).contains(count)).map(Value::from),
+            Self::Count(min, max) => count(text).filter(|count| (min..=max).contains(count)).map(Value::from),
             Self::Money => dollars(text).map(|amount| amount.dollars().into()),
-            Self::Percent { min } => {
+            Self::Percent(min) => {
                 percent(text).filter(|percent| (f64::from(min)..=100.0).contains(percent)).map(number)
             }
             Self::Model => is_choice(text).then(|| text.into()),
@@ -62,14 +57,39 @@ impl Kind {
         }
     }
 
+    /// A value that is held, as its field takes it: money in its own units, and a share from 0 to 1.
+    pub fn in_units(self, value: &Value) -> Value {
+        match (self, value.as_f64()) {
+            (Self::Money, Some(dollars)) => Usd::from_dollars(dollars).nanos().into(),
+            (Self::Percent(_), Some(percent)) => (percent / 100.0).into(),
+            _ => value.clone(),
+        }
+    }
+
+    /// For the manual's tables.
+    pub fn in_brief(self) -> String {
+        match self {
+            Self::Switch => "switch".into(),
+            Self::Word(words) => words.join(", "),
+            Self::Count(min, max @ ..=100) => format!("{min}–{max}"),
+            Self::Count(..) => "number".into(),
+            Self::Money => "dollars".into(),
+            Self::Percent(_) => "share".into(),
+            Self::Model => "name".into(),
+            Self::Models | Self::Names => "list".into(),
+            Self::Command => "command".into(),
+            Self::Url => "URL".into(),
+        }
+    }
+
     /// What to write, for a message.
     pub fn expected(self) -> String {
         match self {
             Self::Switch => "true or false".into(),
             Self::Word(words) => format!("one of {}", words.join(", ")),
-            Self::Count { min, max } => format!("a whole number from {min} to {max}"),
+            Self::Count(min, max) => format!("a whole number from {min} to {max}"),
             Self::Money => "an amount of dollars from 0 up, with no comma, such as 5 or 12.50".into(),
-            Self::Percent { min } => format!("a share from {min}% to 100%, such as 70, 70% or 0.70"),
+            Self::Percent(min) => format!("a share from {min}% to 100%, such as 70, 70% or 0.70"),
             Self::Model => "a model id, such as claude-sonnet-4-6 or, with an effort, claude-opus-5-6@high".into(),
             Self::Models => {
                 format!("a list of up to {MAX_LIST_ITEMS} model ids, such as [claude-haiku-4-5, claude-opus-5-6@low]")
@@ -137,7 +157,7 @@ fn item_text(node: &Node) -> Option<String> {
     let field = |name| entries.iter().find(|(key, _)| key.text() == Some(name)).and_then(|(_, value)| value.text());
     match (entries.len(), field("model"), field("effort").map(str::to_lowercase)) {
         (1, Some(model), _) => Some(model.to_owned()),
-        (2, Some(model), Some(effort)) if EFFORTS.contains(&effort.as_str()) => Some(format!("{model}@{effort}")),
+        (2, Some(model), Some(effort)) if Effort::WORDS.contains(&effort.as_str()) => Some(format!("{model}@{effort}")),
         _ => node.text().map(str::to_owned),
     }
 }
@@ -145,7 +165,8 @@ fn item_text(node: &Node) -> Option<String> {
 /// A model id. What follows an `@` is an effort or a provider's version, so a slip for an effort is refused.
 fn is_choice(text: &str) -> bool {
     let suffix = text.rsplit_once('@').map(|(_, suffix)| suffix.to_lowercase()).unwrap_or_default();
-    let is_slip = !EFFORTS.contains(&suffix.as_str()) && EFFORTS.iter().any(|effort| is_slip_for(effort, &suffix));
+    let is_slip =
+        !Effort::WORDS.contains(&suffix.as_str()) && Effort::WORDS.iter().any(|effort| is_slip_for(effort, &suffix));
     is_model_id(text) && !is_slip
 }
 

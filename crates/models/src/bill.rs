@@ -2,6 +2,8 @@
 //!
 //! A call as it was [`Served`] becomes a [`Bill`], which gives its cost by model.
 
+use std::sync::LazyLock;
+
 use jiff::Timestamp;
 use jiff::civil::{Date, date};
 
@@ -31,13 +33,13 @@ pub struct Served<'a> {
 impl<'a> Served<'a> {
     /// A call of which only the tokens are known.
     pub fn plain(model: &'a str, usage: Usage, at: Timestamp) -> Self {
-        static NONE: Extras = Extras::NONE;
+        static NONE: LazyLock<Extras> = LazyLock::new(Extras::default);
         Self { requested: model, answered: None, usage, extras: &NONE, at }
     }
 }
 
 /// What bears on a call's cost beside its model and its tokens.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Extras {
     /// The provider's own figure for the whole call.
     pub cost: Option<Usd>,
@@ -50,23 +52,6 @@ pub struct Extras {
     pub searches: u64,
     /// Those of its tokens that are not text.
     pub media: Vec<(Medium, Tokens)>,
-}
-
-impl Extras {
-    const NONE: Self = Self {
-        cost: None,
-        passes: Vec::new(),
-        service: Service::Standard,
-        regional: false,
-        searches: 0,
-        media: Vec::new(),
-    };
-}
-
-impl Default for Extras {
-    fn default() -> Self {
-        Self::NONE
-    }
 }
 
 /// One run of a model within a call: the reply, a compaction, an advisor's answer or an attempt that was declined.

@@ -84,7 +84,7 @@ pub(crate) fn min_cacheable(name: &Name<'_>) -> Tokens {
 
 /// A family's class, its strength among families, and its scores.
 pub(crate) fn standing(family: Family) -> (Tier, u8, Scores) {
-    let (class, strength, scores) = match family {
+    match family {
         Family::Nano => (Tier::Light, 5, [45, 40, 40, 42, 97, 55, 62]),
         Family::Haiku => (Tier::Light, 10, [68, 60, 55, 58, 95, 62, 78]),
         Family::Mini | Family::Luna => (Tier::Light, 10, [64, 57, 55, 58, 95, 66, 74]),
@@ -94,6 +94,5 @@ pub(crate) fn standing(family: Family) -> (Tier, u8, Scores) {
         Family::Opus => (Tier::Heavy, 40, [95, 92, 89, 94, 40, 90, 92]),
         Family::Astra | Family::Pro => (Tier::Heavy, 40, [93, 92, 92, 96, 32, 90, 90]),
         Family::Fable | Family::Mythos => (Tier::Heavy, 50, [97, 96, 94, 97, 28, 93, 94]),
-    };
-    (class, strength, Scores::new(scores))
+    }
 }

@@ -5,15 +5,15 @@
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
 
 use crate::name::{Family, LOCAL_PREFIX, Name};
 use crate::prices::start_of;
-use crate::{Effort, Price, PriceOverride, PriceSource, Prices, ScoreOverride, Scores, Tier, Tokens, builtin};
+use crate::{Effort, Price, PriceOverride, PriceSource, Prices, Scores, Skill, Tier, Tokens, builtin};
 
 /// Whose classes apply when no model is known.
 const DEFAULT_LINE: &str = "claude-sonnet-5-6";
 const ASSUMED_WINDOW: Tokens = Tokens(200_000);
+const UNKNOWN_SCORES: Scores = [50; _];
 const ADAPTIVE_THINKING_SINCE: (u8, u8) = (4, 6);
 
 /// Who makes a model. Who serves it is [`Model::provider`].
@@ -79,12 +79,11 @@ impl Model {
 }
 
 /// What a user set for one model.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct ModelOverride {
     pub price: PriceOverride,
     pub window: Option<Tokens>,
-    pub scores: ScoreOverride,
+    pub scores: BTreeMap<Skill, u8>,
 }
 
 /// By model id. An id with no prefix applies to that model under any prefix, date or suffix.
@@ -141,13 +140,14 @@ impl Catalog {
             None => (Vendor::Other, ""),
         };
         let standing = name.family.map(builtin::standing);
+        let scores = standing.map_or(UNKNOWN_SCORES, |(.., scores)| scores);
         let own = self.override_for(id, &name).cloned().unwrap_or_default();
         let price = own.price.over(listing.map(|listing| listing.price));
         Model {
             id: id.to_owned(),
             provider: name.prefix.split_once('/').map_or(own_provider, |(first, _)| first).to_ascii_lowercase(),
             vendor,
-            family: name.family.map(Family::word),
+            family: name.family.map(Family::as_str),
             version: name.version,
             class: standing.map(|(class, ..)| class),
             strength: standing.map(|(_, strength, _)| strength),
@@ -166,7 +166,7 @@ impl Catalog {
             },
             min_cacheable: builtin::min_cacheable(&name),
             token_ratio: builtin::token_ratio(&name),
-            scores: own.scores.over(standing.map_or(Scores::NEUTRAL, |(.., scores)| scores)),
+            scores: Skill::ALL.map(|skill| own.scores.get(&skill).copied().unwrap_or(scores[skill as usize])),
             name: name.bare,
         }
     }

@@ -2,27 +2,26 @@
 //!
 //! A [`Catalog`] describes a [`Model`] from its id, and turns a call as it was [`Served`] into a [`Bill`] in [`Usd`].
 
+mod arithmetic;
 mod bill;
 mod builtin;
 mod catalog;
-mod effort;
+mod choice;
+mod levels;
 mod money;
 mod name;
 mod price;
 mod prices;
-mod scores;
-mod tier;
 mod tokens;
 mod usage;
 
 pub use bill::{Bill, Extras, Line, Pass, Served, Service};
 pub use catalog::{Catalog, Model, ModelOverride, Overrides, Vendor};
-pub use effort::{Effort, UnknownEffort};
+pub use choice::UnknownWord;
+pub use levels::{Effort, Scores, Skill, Tier};
 pub use money::{BadAmount, Usd};
 pub use name::LOCAL_PREFIX;
 pub use price::{LongContext, Medium, Price, PriceOverride, Rate};
 pub use prices::{BadTable, PRICES_URL, PriceSource, Prices, Table};
-pub use scores::{ScoreOverride, Scores};
-pub use tier::{Tier, UnknownTier};
 pub use tokens::{Tokens, approximate_tokens, count_tokens};
 pub use usage::Usage;

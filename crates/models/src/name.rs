@@ -2,50 +2,23 @@
 
 use crate::Effort;
 
-/// A line of models that keeps its place from one version to the next.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Family {
-    Haiku,
-    Sonnet,
-    Opus,
-    Fable,
-    Mythos,
-    Nano,
-    Mini,
-    Luna,
-    Terra,
-    Sol,
-    /// A GPT with no size in its name, such as `gpt-5.4` or `gpt-5.3-codex`.
-    Gpt,
-    Astra,
-    Pro,
+crate::choice! {
+    /// A line of models that keeps its place from one version to the next: Claude's, then OpenAI's.
+    Family {
+        Haiku = "haiku", Sonnet = "sonnet", Opus = "opus", Fable = "fable", Mythos = "mythos",
+        Nano = "nano", Mini = "mini", Luna = "luna", Terra = "terra", Sol = "sol", Astra = "astra", Pro = "pro",
+        /// A GPT with no size in its name, such as `gpt-5.4` or `gpt-5.3-codex`.
+        Gpt = "gpt",
+    }
+}
+
+impl Family {
+    fn is_claude(self) -> bool {
+        self <= Self::Mythos
+    }
 }
 
 pub(crate) type Version = (u8, u8);
-
-const CLAUDE_FAMILIES: [(&str, Family); 5] = [
-    ("haiku", Family::Haiku),
-    ("sonnet", Family::Sonnet),
-    ("opus", Family::Opus),
-    ("fable", Family::Fable),
-    ("mythos", Family::Mythos),
-];
-
-const GPT_FAMILIES: [(&str, Family); 7] = [
-    ("nano", Family::Nano),
-    ("mini", Family::Mini),
-    ("luna", Family::Luna),
-    ("terra", Family::Terra),
-    ("sol", Family::Sol),
-    ("astra", Family::Astra),
-    ("pro", Family::Pro),
-];
-
-impl Family {
-    pub fn word(self) -> &'static str {
-        CLAUDE_FAMILIES.iter().chain(&GPT_FAMILIES).find(|(_, family)| *family == self).map_or("gpt", |(word, _)| word)
-    }
-}
 
 /// What OpenRouter appends to choose a host or a mode. `:free` is another price, and stays.
 const VARIANTS: [&str; 6] = [":nitro", ":floor", ":online", ":exacto", ":thinking", ":beta"];
@@ -101,13 +74,11 @@ impl<'a> Name<'a> {
         let fast = rest.strip_suffix("-fast").filter(|model| model.starts_with("claude"));
         let (spelt, rest) = fast.map_or((spelt, rest), |model| (model, model));
         let words: Vec<&str> = rest.split(['-', '.', ':']).collect();
-        let among = |families: &[(&str, Family)]| {
-            families.iter().find(|(word, _)| words.contains(word)).map(|(_, family)| *family)
-        };
+        let mut named = Family::ALL.into_iter().filter(|family| words.contains(&family.as_str()));
         let family = match words[..] {
-            ["claude", ..] | [_] => among(&CLAUDE_FAMILIES),
+            ["claude", ..] | [_] => named.find(|family| family.is_claude()),
             ["gpt", "oss", ..] => None,
-            ["gpt", ..] => among(&GPT_FAMILIES).or(Some(Family::Gpt)),
+            ["gpt", ..] => named.find(|family| !family.is_claude()),
             _ => None,
         };
         let mut numbers = words.iter().filter_map(|word| word.trim_end_matches('o').parse().ok());
@@ -129,7 +100,7 @@ impl<'a> Name<'a> {
     }
 
     pub fn is_claude(&self) -> bool {
-        self.bare.starts_with("claude") || CLAUDE_FAMILIES.iter().any(|(_, family)| Some(*family) == self.family)
+        self.bare.starts_with("claude") || self.family.is_some_and(Family::is_claude)
     }
 
     pub fn is_gpt(&self) -> bool {

@@ -86,19 +86,16 @@ impl Price {
 
     /// From dollars per million tokens, with the usual surcharges.
     pub fn per_million(input: f64, output: f64, cache_read: f64, write_short: f64, write_long: f64) -> Self {
-        let [input, output, cache_read, cache_write_short, cache_write_long] =
-            [input, output, cache_read, write_short, write_long].map(Rate::per_million);
-        let (long_context, priority_factor, search, media) = (None, 2.0, Usd::from_dollars(0.01), [1.0; _]);
         Self {
-            input,
-            output,
-            cache_read,
-            cache_write_short,
-            cache_write_long,
-            long_context,
-            priority_factor,
-            search,
-            media,
+            input: Rate::per_million(input),
+            output: Rate::per_million(output),
+            cache_read: Rate::per_million(cache_read),
+            cache_write_short: Rate::per_million(write_short),
+            cache_write_long: Rate::per_million(write_long),
+            long_context: None,
+            priority_factor: 2.0,
+            search: Usd::from_dollars(0.01),
+            media: [1.0; _],
         }
     }
 
@@ -154,8 +151,7 @@ impl Price {
 }
 
 /// The rates that a user set for a model.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct PriceOverride {
     pub input: Option<Rate>,
     pub output: Option<Rate>,
@@ -167,16 +163,17 @@ pub struct PriceOverride {
 impl PriceOverride {
     /// A model with no known price needs `input` and `output`; its cache rates then default to `input`.
     pub(crate) fn over(&self, known: Option<Price>) -> Option<Price> {
-        let input = self.input.or(known.map(|price| price.input))?;
-        let cache_write_short = self.cache_write_short.or(known.map(|price| price.cache_write_short)).unwrap_or(input);
+        let [input, output, read, short, long] = known.map_or([None; _], |price| price.rates().map(Some));
+        let (input, output) = (self.input.or(input)?, self.output.or(output)?);
+        let cache_read = self.cache_read.or(read).unwrap_or(input);
+        let cache_write_short = self.cache_write_short.or(short).unwrap_or(input);
+        let cache_write_long = self.cache_write_long.or(long).unwrap_or(cache_write_short);
         Some(Price {
             input,
-            output: self.output.or(known.map(|price| price.output))?,
-            cache_read: self.cache_read.or(known.map(|price| price.cache_read)).unwrap_or(input),
+            output,
+            cache_read,
             cache_write_short,
-            cache_write_long: (self.cache_write_long)
-                .or(known.map(|price| price.cache_write_long))
-                .unwrap_or(cache_write_short),
+            cache_write_long,
             ..known.unwrap_or_else(Price::guess)
         })
     }

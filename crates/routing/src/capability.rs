@@ -41,8 +41,6 @@ impl Needs {
     }
 
     fn score(&self, scores: Scores) -> f64 {
-        let Scores { coding, debugging, research, reasoning, speed, long_context, instruction } = scores;
-        let scores = [coding, debugging, research, reasoning, speed, long_context, instruction];
         let sum: u32 = scores.into_iter().zip(self.0).map(|(score, weight)| u32::from(score) * weight).sum();
         f64::from(sum) / f64::from(self.0.iter().sum::<u32>())
     }

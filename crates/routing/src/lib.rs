@@ -34,7 +34,7 @@ pub use route::{retry, route};
 pub use turn::{Last, TURN, TURN_ON, TurnInputs};
 pub use view::{ChoiceView, Decline, PatternView, TierView};
 pub use votes::{SessionId, Vote};
-pub use window::{Rating, UnknownRating, WINDOW_LIMIT, Window};
+pub use window::{Rating, WINDOW_LIMIT, Window};
 
 /// A share as a whole percentage, for a reason.
 fn percent(share: f64) -> String {

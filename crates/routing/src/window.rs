@@ -2,8 +2,6 @@
 
 use std::borrow::Cow;
 use std::collections::{BTreeSet, VecDeque};
-use std::fmt;
-use std::str::FromStr;
 
 use forge_models::{Tier, Usd};
 use forge_sf::{TaskPlan, Unit};
@@ -17,46 +15,9 @@ pub const WINDOW_LIMIT: usize = 50;
 /// The files that a rated outcome keeps of its plan.
 const MAX_FILES: usize = 32;
 
-/// The user's verdict on the model and effort that a unit got.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Rating {
-    /// More model than it needed.
-    Over,
-    Ok,
-    /// Less model than it needed.
-    Under,
-}
-
-#[derive(Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{0:?} is not a rating. Use over, ok or under")]
-pub struct UnknownRating(String);
-
-impl Rating {
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Over => "over",
-            Self::Ok => "ok",
-            Self::Under => "under",
-        }
-    }
-}
-
-impl fmt::Display for Rating {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(self.as_str())
-    }
-}
-
-impl FromStr for Rating {
-    type Err = UnknownRating;
-
-    fn from_str(text: &str) -> Result<Self, UnknownRating> {
-        let found = [Self::Over, Self::Ok, Self::Under]
-            .into_iter()
-            .find(|rating| rating.as_str().eq_ignore_ascii_case(text.trim()));
-        found.ok_or_else(|| UnknownRating(text.to_owned()))
-    }
+forge_models::choice! {
+    /// The user's word on what a unit got: `over` is more model or effort than it needed, and `under` is less.
+    Rating "a rating" { Over = "over", Ok = "ok", Under = "under" }
 }
 
 /// What a unit is about, as far as telling similar work goes. A shared tag shows in a shared pattern.

@@ -2,7 +2,7 @@
 
 use forge_config::Preferences;
 use forge_config::*;
-use forge_models::{Rate, Tokens, Usd};
+use forge_models::{Rate, Skill, Tokens, Usd};
 use forge_sf::Phase;
 use serde_json::{Value, json};
 
@@ -24,7 +24,10 @@ fn budget(ceiling: f64, period: Period, enforcement: Enforcement) -> Limit {
 #[test]
 fn with_no_file_there_is_no_ceiling_no_model_and_no_routing() {
     let Preferences { profile, budget, models, routing, context, .. } = Preferences::default();
-    assert_eq!((profile, budget.ceiling, models.len()), (Profile::Balanced, None, 0));
+    assert_eq!(
+        (profile, budget.ceiling, models.values().find_map(|it| it.model.as_ref())),
+        (Profile::Balanced, None, None)
+    );
     assert_eq!((budget.period, budget.enforcement), (Period::Total, Enforcement::Pause));
     assert!(!routing.enabled && !routing.cross_provider);
     assert!(routing.escalate_on_failure && routing.budget_pressure && routing.capability_routing);
@@ -74,7 +77,7 @@ fn layers_merge_key_by_key_and_each_value_knows_its_source() {
     assert_eq!(entry(&resolved, "context_selection"), (json!("smart"), Source::Profile));
     assert_eq!(entry(&resolved, "models.planning"), (json!("Sonnet class"), Source::Profile));
     assert_eq!(entry(&resolved, "budget_ceiling"), (Value::Null, Source::Default));
-    assert!(resolved.preferences.models.is_empty());
+    assert!(resolved.preferences.models.values().all(|phase| phase.model.is_none()));
 }
 
 #[test]
@@ -82,7 +85,7 @@ fn a_value_in_the_users_file_beats_the_projects_profile() {
     let preferences =
         merged("phases: {skip_research: false}\nmodels: {planning: big}", "token_profile: budget").preferences;
     assert!(!preferences.skips.milestone_research && preferences.skips.reassess);
-    assert_eq!(preferences.models[&Phase::Planning], "big");
+    assert_eq!(preferences.models[&Phase::Planning].model.as_deref(), Some("big"));
 }
 
 #[test]
@@ -146,7 +149,7 @@ fn overrides_of_one_model_merge() {
     let resolved =
         merged("model_overrides: {a/b.1: {window: 32k}}", "modelOverrides: {a/b.1: {capabilities: {longContext: 9}}}");
     let own = &resolved.preferences.overrides["a/b.1"];
-    assert_eq!((own.window, own.scores.long_context), (Some(Tokens(32_000)), Some(9)));
+    assert_eq!((own.window, own.scores[&Skill::LongContext]), (Some(Tokens(32_000)), 9));
 }
 
 #[test]
@@ -158,4 +161,16 @@ fn shares_that_add_up_to_too_much_get_a_warning() {
 fn a_stored_layer_reads_back_the_same() {
     let original = layer(&frontmatter("budget_ceiling: 0.07\ntoken_profil: x\nmodels: {planning: [a, b]}"));
     assert_eq!(serde_json::from_str::<Layer>(&serde_json::to_string(&original).unwrap()).unwrap(), original);
+}
+
+#[test]
+fn a_stored_value_that_no_longer_fits_its_key_gives_way_to_the_default() {
+    let stored = json!({"settings": {"dynamic_routing.strategy": "psychic", "dynamic_routing.enabled": true}});
+    let routing = resolve(&serde_json::from_value(stored).unwrap(), &Layer::default()).preferences.routing;
+    assert_eq!((routing.enabled, routing.strategy), (true, Strategy::Tiers));
+}
+
+#[test]
+fn every_key_has_a_meaning_in_the_manual() {
+    assert_eq!(reference().lines().find(|row| row.ends_with("||")), None);
 }

@@ -42,7 +42,7 @@ fn every_layout_gives_the_same_settings() {
         assert_eq!(resolved.preferences, alone(CLEAN).preferences, "{text}");
         assert_eq!(resolved.warnings, [""; 0], "{text}");
     }
-    assert_eq!(alone(CLEAN).preferences.fallbacks[&Phase::Planning], ["a/b:free", "llama3:8b"]);
+    assert_eq!(alone(CLEAN).preferences.models[&Phase::Planning].fallbacks, ["a/b:free", "llama3:8b"]);
 }
 
 #[test]
@@ -50,7 +50,7 @@ fn a_comment_after_a_fallback_is_not_part_of_it() {
     let text = decode(
         b"---\r\nmodels:\r\n  planning:\r\n    model: x\r\n    fallbacks:\r\n      - a/b:free # cheap\r\n---\r\n",
     );
-    assert_eq!(alone(&text).preferences.fallbacks[&Phase::Planning], ["a/b:free"]);
+    assert_eq!(alone(&text).preferences.models[&Phase::Planning].fallbacks, ["a/b:free"]);
 }
 
 #[test]
@@ -214,7 +214,7 @@ fn models_take_providers_lists_and_aliases() {
     let yaml = "base: &b {model: x, provider: acme}\nmodels: {planning: *b, research: {<<: *b}}\n\
         capability_routing: false\ndynamic_routing: {tier_models: {light: [a, b], heavy: c}}";
     let preferences = alone(&frontmatter(yaml)).preferences;
-    assert_eq!(preferences.models.values().collect::<Vec<_>>(), ["acme/x", "acme/x"]);
+    assert_eq!(preferences.models.values().flat_map(|phase| &phase.model).collect::<Vec<_>>(), ["acme/x", "acme/x"]);
     assert_eq!(preferences.routing.tier_models[&Tier::Light], ["a", "b"]);
     assert!(!preferences.routing.capability_routing);
 }

@@ -25,8 +25,8 @@ impl Chooser<'_> {
     }
 
     pub(super) fn effort_of(&self, phase: Phase) -> Option<Effort> {
-        let preferences = self.inputs.preferences;
-        preferences.efforts.get(&phase).copied().or_else(|| Choice::parse(preferences.models.get(&phase)?).effort)
+        let written = &self.inputs.preferences.models[&phase];
+        written.effort.or_else(|| Choice::parse(written.model.as_ref()?).effort)
     }
 
     /// The model of an id in the preferences.
@@ -36,25 +36,24 @@ impl Chooser<'_> {
 
     /// Those of the phase, or of planning when the phase borrows its model.
     pub(super) fn phase_fallbacks(&self) -> Vec<Choice> {
-        let preferences = self.inputs.preferences;
-        let is_set =
-            |phase: &Phase| preferences.fallbacks.contains_key(phase) || preferences.models.contains_key(phase);
+        let models = &self.inputs.preferences.models;
+        let is_set = |phase: &Phase| !models[phase].fallbacks.is_empty() || models[phase].model.is_some();
         self.phases().find(is_set).map(|phase| self.fallbacks_of(phase)).unwrap_or_default()
     }
 
     pub(super) fn fallbacks_of(&self, phase: Phase) -> Vec<Choice> {
-        self.inputs.preferences.fallbacks.get(&phase).into_iter().flatten().map(|id| Choice::parse(id)).collect()
+        self.inputs.preferences.models[&phase].fallbacks.iter().map(|id| Choice::parse(id)).collect()
     }
 
     /// What a file, or else the profile, gives a phase.
     pub(super) fn model_of(&self, phase: Phase) -> Option<Pick> {
         let preferences = self.inputs.preferences;
-        let pick = match preferences.models.get(&phase) {
+        let pick = match &preferences.models[&phase].model {
             Some(id) => self.best(vec![self.written(id)], format!("from `models.{phase}`"), true)?,
             None => {
                 let lowest = preferences.profile.class(phase)?;
                 // A light task's class stays with the provider of a written `models.execution`, and below it.
-                let own = self.phases().find_map(|own| preferences.models.get(&own));
+                let own = self.phases().find_map(|own| preferences.models[&own].model.as_ref());
                 let limit = own.map(|id| self.written(id)).or_else(|| self.session.clone());
                 let like = limit.clone().or_else(|| self.written_example());
                 Tier::ALL.into_iter().filter(|class| *class >= lowest).find_map(|class| {
@@ -70,8 +69,8 @@ impl Chooser<'_> {
     /// Every model that a file names as a phase's or a tier's.
     pub(super) fn written_models(&self) -> impl Iterator<Item = Model> {
         let preferences = self.inputs.preferences;
-        let ids = preferences.models.values().chain(preferences.routing.tier_models.values().flatten());
-        ids.map(|id| self.written(id))
+        let ids = preferences.models.values().filter_map(|phase| phase.model.as_ref());
+        ids.chain(preferences.routing.tier_models.values().flatten()).map(|id| self.written(id))
     }
 
     /// A written model that shows which provider the user is with, for when the session does not.

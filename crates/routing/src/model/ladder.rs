@@ -75,7 +75,7 @@ impl Ladder<'_> {
     }
 
     fn of_phase(&self, phase: Phase, notes: &mut Vec<String>) -> Option<Pick> {
-        let id = self.chooser.inputs.preferences.models.get(&phase)?;
+        let id = self.chooser.inputs.preferences.models[&phase].model.as_ref()?;
         let pick = self.of_written(std::slice::from_ref(id), &format!("models.{phase}"), notes)?;
         Some(Pick { effort: self.chooser.effort_of(phase), fallbacks: self.chooser.fallbacks_of(phase), ..pick })
     }
