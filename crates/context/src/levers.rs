@@ -1,12 +1,11 @@
 //! A saving, split by what earned it.
 
-use std::ops::{Add, AddAssign};
-
+use derive_more::{Add, AddAssign};
 use forge_models::Usd;
 use serde::{Deserialize, Serialize};
 
 /// Each part is signed, and together they are the whole saving.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Add, AddAssign, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Levers {
     /// Hidden results, less the rewrites and re-fetches that they caused.
@@ -22,24 +21,5 @@ pub struct Levers {
 impl Levers {
     pub fn total(self) -> Usd {
         self.masking + self.compaction + self.cache + self.keep_alive
-    }
-}
-
-impl Add for Levers {
-    type Output = Self;
-
-    fn add(self, other: Self) -> Self {
-        Self {
-            masking: self.masking + other.masking,
-            compaction: self.compaction + other.compaction,
-            cache: self.cache + other.cache,
-            keep_alive: self.keep_alive + other.keep_alive,
-        }
-    }
-}
-
-impl AddAssign for Levers {
-    fn add_assign(&mut self, other: Self) {
-        *self = *self + other;
     }
 }

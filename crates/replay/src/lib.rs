@@ -14,7 +14,7 @@ mod unused;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 pub use advice::Advice;
-pub use play::{Allowed, Breakdown, Money, Played, Player, RECORDING_MODEL};
+pub use play::{Allowed, Breakdown, Played, Player, RECORDING_MODEL};
 pub use tally::{AboveCap, Conversation, EFFORT_CAP, Logins, Size, Summary, Tally, Totals};
 pub use transcript::{
     Bookmark, Item, Limits, Mark, Quota, Reading, Record, Recorded, Said, Speaker, Thread, Total, distinctive, identity,

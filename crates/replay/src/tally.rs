@@ -2,13 +2,11 @@
 //!
 //! A [`Tally`] takes the calls and gives a [`Summary`], made of [`Totals`].
 
-use std::{
-    cmp::Reverse,
-    collections::{BTreeMap, HashMap, HashSet},
-    ops::AddAssign,
-    sync::Arc,
-};
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, HashSet};
+use std::sync::Arc;
 
+use derive_more::AddAssign;
 use forge_context::{Levers, Login};
 use forge_models::{Effort, Tokens, Usage, Usd};
 use jiff::{Timestamp, civil::DateTime, tz::TimeZone};
@@ -22,7 +20,7 @@ const MOST_SIZES: usize = 600;
 pub const EFFORT_CAP: Effort = Effort::High;
 
 /// The sum of some calls.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, AddAssign)]
 pub struct Totals {
     pub calls: u64,
     pub unpriced_calls: u64,
@@ -34,36 +32,10 @@ pub struct Totals {
     cost: Usd,
 }
 
-impl AddAssign for Totals {
-    fn add_assign(&mut self, other: Self) {
-        self.calls += other.calls;
-        self.unpriced_calls += other.unpriced_calls;
-        self.usage += other.usage;
-        self.refetches += other.refetches;
-        self.compactions += other.compactions;
-        self.keep_alives += other.keep_alives;
-        self.saved_by += other.saved_by;
-        self.cost += other.cost;
-    }
-}
-
 impl Totals {
-    fn add(&mut self, call: &Played) {
-        *self += Self::of(call);
-    }
-
-    fn of(call: &Played) -> Self {
-        let (cost, saved_by) = call.money.as_ref().map(|money| (money.cost, money.saved)).unwrap_or_default();
-        Self {
-            calls: 1,
-            unpriced_calls: call.money.is_none().into(),
-            usage: call.usage + call.others.iter().map(|other| other.usage).sum(),
-            refetches: call.refetched.into(),
-            compactions: call.compacted.into(),
-            keep_alives: call.keep_alives,
-            saved_by,
-            cost,
-        }
+    pub(crate) fn of_call(usage: Usage, cost: Option<Usd>) -> Self {
+        let (unpriced_calls, cost) = (cost.is_none().into(), cost.unwrap_or_default());
+        Self { calls: 1, unpriced_calls, usage, cost, ..Self::default() }
     }
 
     /// What the priced calls cost, if there were any.
@@ -88,7 +60,7 @@ pub struct Size {
     pub with_forge: Tokens,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Conversation {
     /// The number that the caller gave its file.
     pub file: usize,
@@ -102,24 +74,23 @@ pub struct Conversation {
 }
 
 impl Conversation {
-    fn add(&mut self, call: &Played) {
+    fn add(&mut self, Played { call, totals, model, forge_prompt, .. }: &Played) {
         if self.totals.calls.is_multiple_of(self.stride) {
-            let size = Size { call: self.totals.calls + 1, direct: call.prompt, with_forge: call.forge_prompt };
-            self.sizes.push(size);
+            self.sizes.push(Size {
+                call: self.totals.calls + 1,
+                direct: call.usage.prompt(),
+                with_forge: *forge_prompt,
+            });
         }
         if self.sizes.len() > MOST_SIZES {
             self.stride *= 2;
             self.sizes.retain(|size| (size.call - 1).is_multiple_of(self.stride));
         }
-        self.totals.add(call);
+        self.totals += *totals;
         self.thread = call.thread.clone();
-        if !self.models.contains(&call.model) {
-            self.models.push(call.model.clone());
+        if !self.models.contains(model) {
+            self.models.push(model.clone());
         }
-    }
-
-    fn rank(&self) -> Reverse<(Usd, Tokens)> {
-        Reverse((self.totals.cost, self.totals.usage.total()))
     }
 }
 
@@ -187,110 +158,86 @@ pub struct Tally {
     seen: HashSet<u64>,
     /// By file and thread: echoes whose own record may yet come, and the calls that follow them.
     waiting: BTreeMap<(usize, usize), Vec<Played>>,
-    /// Each conversation's place in the summary, by file and thread.
-    places: HashMap<(usize, usize), usize>,
+    conversations: BTreeMap<(usize, usize), Conversation>,
 }
 
 impl Tally {
     /// Calls before `since` are left out.
     pub fn new(zone: TimeZone, since: Option<Timestamp>) -> Self {
-        Self {
-            zone,
-            since: since.unwrap_or(Timestamp::MIN),
-            summary: Summary::default(),
-            seen: HashSet::new(),
-            waiting: BTreeMap::new(),
-            places: HashMap::new(),
-        }
+        let (summary, seen, waiting, conversations) = Default::default();
+        Self { zone, since: since.unwrap_or(Timestamp::MIN), summary, seen, waiting, conversations }
     }
 
-    pub fn add(&mut self, file: usize, call: &Played) {
-        if call.at < self.since {
-            return;
-        }
+    pub fn add(&mut self, file: usize, played: &Played) {
+        let (call, thread) = (&played.call, (file, played.call.thread.number));
         let is_new = match call.record {
+            _ if call.at < self.since => return,
             Record::Own => self.seen.insert(call.identity),
             Record::Echo => !self.seen.contains(&call.identity),
             Record::Inherited => false,
         };
-        let thread = (file, call.thread.number);
         if !is_new {
             self.summary.repeated_replies += 1;
         } else if call.record == Record::Echo || self.waiting.contains_key(&thread) {
-            self.waiting.entry(thread).or_default().push(call.clone());
+            self.waiting.entry(thread).or_default().push(played.clone());
         } else {
-            self.count(file, call);
+            self.count(file, played);
         }
     }
 
-    fn count(&mut self, file: usize, call: &Played) {
-        let summary = &mut self.summary;
-        summary.totals.add(call);
-        summary.estimated_calls += u64::from(call.estimated);
-        let mut own = Totals { usage: call.usage, ..Totals::of(call) };
-        for other in &call.others {
-            let cost = call.money.as_ref().and(other.cost);
-            let (usage, unpriced_calls, cost) = (other.usage, cost.is_none().into(), cost.unwrap_or_default());
-            *summary.models.entry(other.model.as_str().into()).or_default() +=
-                Totals { calls: 1, unpriced_calls, usage, cost, ..Totals::default() };
-            own.cost -= cost;
+    fn count(&mut self, file: usize, played: &Played) {
+        let (summary, Played { call, totals, breakdown, .. }) = (&mut self.summary, played);
+        summary.totals += *totals;
+        let mut own = Totals { usage: played.lines[0].usage, ..*totals };
+        for other in &played.lines[1..] {
+            let its = Totals::of_call(other.usage, totals.cost().and(other.cost));
+            *summary.models.entry(other.model.as_str().into()).or_default() += its;
+            own.cost -= its.cost;
         }
-        *summary.models.entry(call.model.clone()).or_default() += own;
-        summary.agents.entry(call.thread.agent.clone()).or_default().add(call);
-        summary.projects.entry(call.thread.folder.clone()).or_default().add(call);
-        *match call.login {
+        *summary.models.entry(played.model.clone()).or_default() += own;
+        *summary.agents.entry(call.thread.agent.clone()).or_default() += *totals;
+        *summary.projects.entry(call.thread.folder.clone()).or_default() += *totals;
+        if totals.cost().is_some() {
+            let time = self.zone.to_datetime(call.at);
+            *summary.hours.entry(time.date().at(time.hour(), 0, 0, 0)).or_default() += *totals;
+        }
+        *match played.login {
             Login::Key => &mut summary.logins.key,
             Login::Subscription => &mut summary.logins.subscription,
             Login::Unknown => &mut summary.logins.unknown,
         } += 1;
         summary.above_cap.of_calls += u64::from(call.effort.is_some());
         if call.effort > Some(EFFORT_CAP) {
-            summary.above_cap.totals.add(call);
-            summary.above_cap.output_cost += call.money.as_ref().map_or(Usd::ZERO, |money| money.breakdown.output);
+            summary.above_cap.totals += *totals;
+            summary.above_cap.output_cost += breakdown.output;
         }
-        summary.already_shortened += u64::from(call.already_shortened);
-        if let Some(money) = &call.money {
-            summary.preamble_cost += money.preamble;
-            summary.preamble_tokens += call.preamble;
-            let left = call.forge_prompt.as_f64() / call.prompt.as_f64().max(1.0);
-            summary.misses_left += money.breakdown.other_rebuilds.times(left.min(1.0));
-            summary.refetch_cost += money.refetch;
-            summary.breakdown += money.breakdown;
-            for (tool, cost) in &money.stale {
-                *summary.stale.entry(tool.clone()).or_default() += *cost;
-            }
-            let time = self.zone.to_datetime(call.at);
-            summary.hours.entry(time.date().at(time.hour(), 0, 0, 0)).or_default().add(call);
+        summary.estimated_calls += u64::from(call.left_out.is_some());
+        summary.already_shortened += u64::from(played.already_shortened);
+        summary.preamble_tokens += played.preamble.0;
+        summary.preamble_cost += played.preamble.1;
+        let left = played.forge_prompt.as_f64() / call.usage.prompt().as_f64().max(1.0);
+        summary.misses_left += breakdown.other_rebuilds.times(left.min(1.0));
+        summary.refetch_cost += played.refetch;
+        summary.breakdown += *breakdown;
+        for (tool, cost) in &played.stale {
+            *summary.stale.entry(tool.clone()).or_default() += *cost;
         }
-        let place = *self.places.entry((file, call.thread.number)).or_insert_with(|| {
-            summary.conversations.push(Conversation {
-                file,
-                thread: call.thread.clone(),
-                started: call.at,
-                models: Vec::new(),
-                totals: Totals::default(),
-                sizes: Vec::new(),
-                stride: 1,
-            });
-            summary.conversations.len() - 1
-        });
-        summary.conversations[place].add(call);
+        let new = || Conversation { file, started: call.at, stride: 1, ..Conversation::default() };
+        self.conversations.entry((file, call.thread.number)).or_insert_with(new).add(played);
     }
 
     pub fn finish(mut self) -> Summary {
         for ((file, _), calls) in std::mem::take(&mut self.waiting) {
-            for call in calls {
-                if call.record == Record::Own || self.seen.insert(call.identity) {
-                    self.count(file, &call);
-                } else {
-                    self.summary.repeated_replies += 1;
+            for played in calls {
+                match played.call.record == Record::Own || self.seen.insert(played.call.identity) {
+                    true => self.count(file, &played),
+                    false => self.summary.repeated_replies += 1,
                 }
             }
         }
-        self.summary.conversations.sort_by_key(Conversation::rank);
-        for conversation in self.summary.conversations.iter_mut().skip(CHARTED) {
-            conversation.sizes = Vec::new();
-        }
-        self.summary
+        let mut conversations = Vec::from_iter(self.conversations.into_values());
+        conversations.sort_by_key(|Conversation { totals, .. }| Reverse((totals.cost, totals.usage.total())));
+        conversations.iter_mut().skip(CHARTED).for_each(|conversation| conversation.sizes = Vec::new());
+        Summary { conversations, ..self.summary }
     }
 }

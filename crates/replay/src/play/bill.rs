@@ -17,7 +17,7 @@ const LONG_IDLE: Duration = Duration::from_secs(4 * 3600);
 
 /// What is known of a recorded call.
 #[derive(Clone, Copy)]
-pub(super) struct Recorded {
+pub(super) struct Known {
     pub usage: Usage,
     /// The sum of its blocks. Agents drop things without a trace, such as old reasoning, so it can pass the prompt.
     pub blocks: Tokens,
@@ -39,7 +39,7 @@ struct Extent {
 struct Layout(Vec<Extent>);
 
 impl Layout {
-    fn new(stage: &Stage, plan: &Plan, recorded: &Recorded) -> Self {
+    fn new(stage: &Stage, plan: &Plan, recorded: &Known) -> Self {
         let (entries, results) = (stage.conversation.entries(), stage.conversation.results());
         let extent = |tokens: Tokens| Extent { start: 0.0, recorded: tokens.as_f64(), sent: tokens.as_f64() };
         let mut extents: Vec<_> = entries.iter().map(|entry| extent(entry.facts.tokens)).collect();
@@ -72,7 +72,7 @@ impl Layout {
 }
 
 /// `edited` is the first block that differs from the call that this one extends.
-pub(super) fn with_forge(stage: &Stage, plan: &Plan, edited: Option<usize>, call: &Recorded, model: &Model) -> Usage {
+pub(super) fn with_forge(stage: &Stage, plan: &Plan, edited: Option<usize>, call: &Known, model: &Model) -> Usage {
     let (conversation, layout) = (&stage.conversation, Layout::new(stage, plan, call));
     let (expected, recorded) = (plan.forecast.usage, call.usage);
     let prompt = layout.sent(stage.blocks(), recorded.prompt());

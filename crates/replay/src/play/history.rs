@@ -8,7 +8,7 @@ use forge_models::{Model, Tokens, Usage};
 use forge_wire::{Format, Role, Ttl};
 
 use super::{blocks, sight::Sources, stage::Stage};
-use crate::transcript::{Call, NodeId, Tree};
+use crate::transcript::{NodeId, Recorded, Tree};
 
 /// No context window holds this many blocks. What lies before them is taken as fixed, which keeps the work linear.
 const MOST_BLOCKS: usize = 20_000;
@@ -68,7 +68,7 @@ impl History {
 
     /// Makes the conversation that of `call`: back to the last call that it extends, then on with what is new. Results
     /// are old after `old_turns`.
-    pub fn advance(&mut self, tree: &Tree, call: &Call, recorded: &Usage, token_ratio: f64, old_turns: u32) -> Step {
+    pub fn advance(&mut self, tree: &Tree, call: &Recorded, token_ratio: f64, old_turns: u32) -> Step {
         let (mut ancestors, mut step) = (tree.ancestry(call.request).map(|(id, _)| id).peekable(), Step::Extends);
         while let Some(last) = self.checkpoints.last() {
             while ancestors.next_if(|id| Some(*id) > last.request).is_some() {}
@@ -85,13 +85,13 @@ impl History {
         if let Some((extent, before)) = last.map(|last| (last.extent, last.recorded)) {
             if step == Step::Branches {
                 self.go_back(extent);
-            } else if self.has_shrunk(&new, &before, recorded.prompt(), old_turns) {
+            } else if self.has_shrunk(&new, &before, call.usage.prompt(), old_turns) {
                 step = Step::Shrinks;
             }
-            blocks::fit_growth(&mut new, recorded.prompt() - before.prompt(), before.output);
+            blocks::fit_growth(&mut new, call.usage.prompt() - before.prompt(), before.output);
         } else {
             (*self, step) = (Self { ttl: self.ttl, longest_ttl: self.longest_ttl, ..Self::default() }, Step::Starts);
-            let head = blocks::head(blocks::fit_opening(&mut new, recorded.prompt()));
+            let head = blocks::head(blocks::fit_opening(&mut new, call.usage.prompt()));
             new.splice(..0, head);
         }
         for facts in new.into_iter().map(Arc::new) {
@@ -153,8 +153,8 @@ impl History {
         self.sources.follow(conversation);
     }
 
-    pub fn remember(&mut self, call: &Call, at: Duration, recorded: Usage, masks: Vec<Mask>, state: State) {
-        let number = self.last().map_or(0, |last| last.number + 1);
+    pub fn remember(&mut self, call: &Recorded, at: Duration, masks: Vec<Mask>, state: State) {
+        let (number, recorded) = (self.last().map_or(0, |last| last.number + 1), call.usage);
         let extent = [self.recorded.entries().len(), self.earlier.len(), self.stage.blocks()];
         self.checkpoints.push(Checkpoint { number, request: call.request, extent, at, recorded, masks, state });
         let leaving = self.checkpoints.len().checked_sub(RECENT_CALLS + 1);

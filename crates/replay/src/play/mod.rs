@@ -13,13 +13,16 @@ mod stage;
 
 use std::{io::Read, ops::ControlFlow, sync::Arc, time::Duration};
 
-use forge_context::{Abilities, Agent, Habits, Levers, Login, Settings, Steering, cost_of_first};
-use forge_models::{Bill, Catalog, Effort, Model, Served, Tokens, Usage, Usd};
+use forge_context::{Abilities, Agent, CallContext, Habits, Login, Settings, Steering, cost_of_first};
+use forge_models::{Catalog, Model, Served, Tokens, Usd};
 use forge_wire::{Format, Ttl};
 use jiff::Timestamp;
 
 use self::{baseline::Baseline, line::Line};
-use crate::transcript::{self, Call, Measure, Reading, Record, Thread, Tree};
+use crate::{
+    Totals,
+    transcript::{Bookmark, Found, Reading, Recorded, Tree},
+};
 pub use spend::Breakdown;
 
 /// The model that a recording is billed as, unless the caller names another.
@@ -28,74 +31,29 @@ const UNNAMED_MODEL: &str = "(unknown)";
 /// Threads of one file that are followed at once. One that has been idle for longer starts afresh.
 const LIVE_THREADS: usize = 32;
 
-/// One call, as it was and as it would have been.
+/// One call, as it was and as it would have been. Its amounts are zero if its model has no known price.
 #[derive(Clone, Debug, Default)]
 pub struct Played {
-    pub thread: Arc<Thread>,
-    /// The same for every copy of this reply, in any file.
-    pub identity: u64,
-    pub record: Record,
-    pub at: Timestamp,
+    /// The usage of a recording's call comes from the size of its text.
+    pub call: Recorded,
+    /// The saving is net of `refetch`, of summaries, and of the keep-alives in the pause that follows.
+    pub totals: Totals,
+    /// The one that it is billed as, and what it and any others did within the call.
     pub model: Arc<str>,
-    /// Where the transcript records it.
-    pub effort: Option<Effort>,
-    /// Of its own model.
-    pub usage: Usage,
-    /// What other models did within it. `money` includes that.
-    pub others: Vec<forge_models::Line>,
-    /// The transcript has no usage, so `usage` comes from the size of its text.
-    pub estimated: bool,
-    /// The size of its history, as recorded and with Forge.
-    pub prompt: Tokens,
+    pub lines: Vec<forge_models::Line>,
+    /// The size of its history with Forge.
     pub forge_prompt: Tokens,
-    /// The reply used something that Forge had hidden, so an extra call is charged.
-    pub refetched: bool,
-    /// Forge would have had the agent compact first.
-    pub compacted: bool,
-    /// In the pause that follows it.
-    pub keep_alives: u64,
     /// Forge or the agent had shortened its history already, so no saving is offered.
     pub already_shortened: bool,
     /// As given, or as judged from the transcript.
     pub login: Login,
-    /// The size of its tools and system prompt.
-    pub preamble: Tokens,
-    /// None for a model with no known price.
-    pub money: Option<Money>,
-}
-
-#[derive(Clone, Debug, Default)]
-pub struct Money {
-    pub cost: Usd,
-    /// Net of `refetch`, summaries and keep-alives.
-    pub saved: Levers,
+    /// The extra call that is charged if the reply used something that Forge had hidden.
     pub refetch: Usd,
     pub breakdown: Breakdown,
-    /// The part of `cost` that went on the tools and the system prompt.
-    pub preamble: Usd,
-    /// The part of `cost` that went on old results, by tool.
+    /// The size of its tools and system prompt, and the part of the cost that went on them.
+    pub preamble: (Tokens, Usd),
+    /// The part of the cost that went on old results, by tool.
     pub stale: Vec<(Arc<str>, Usd)>,
-}
-
-impl Played {
-    /// A call that Forge would have left as it was, with all its cost beside the conversation.
-    fn unchanged(call: &Call, usage: Usage, bill: &Bill) -> Self {
-        let money = |cost| Money { cost, breakdown: Breakdown::default().with_rest(cost, true), ..Money::default() };
-        Self {
-            thread: call.thread.clone(),
-            identity: call.identity,
-            record: call.record,
-            at: call.at,
-            model: bill.model.id.as_str().into(),
-            effort: call.effort,
-            usage: bill.lines[0].usage,
-            others: bill.lines[1..].to_vec(),
-            prompt: usage.prompt(),
-            forge_prompt: usage.prompt(),
-            money: bill.cost().map(money),
-            ..Self::default()
-        }
-    }
 }
 
 /// How Forge would have reached the agents.
@@ -120,9 +78,7 @@ struct Live {
 impl Live {
     fn release(&mut self, until: Option<Duration>, player: &Player<'_>) -> Option<Played> {
         let mut played = self.held.take()?;
-        let (keep_alives, loss) = self.line.wait(until, player.settings, &player.habits[self.agent as usize]);
-        played.keep_alives = keep_alives;
-        played.money.iter_mut().for_each(|money| money.saved += loss);
+        self.line.wait(&mut played, until, player.settings, &player.habits[self.agent as usize]);
         Some(played)
     }
 }
@@ -152,7 +108,8 @@ impl<'a> Player<'a> {
     /// Plays one file, plain or compressed, handing each call to `visit` until it breaks.
     pub fn play(&mut self, input: impl Read, mut visit: impl FnMut(Played) -> ControlFlow<()>) -> Reading {
         let (mut threads, mut flow) = (Vec::<Live>::new(), ControlFlow::Continue(()));
-        let reading = transcript::read(input, |tree, call| {
+        let reading = Bookmark::default().read(input, |found| {
+            let Found::Call(tree, call) = found else { return flow };
             let thread = call.thread.number;
             let mut live = match threads.iter().rposition(|live| live.thread == thread) {
                 Some(at) => threads.remove(at),
@@ -171,88 +128,67 @@ impl<'a> Player<'a> {
         reading
     }
 
-    fn call(&mut self, live: &mut Live, tree: &Tree, call: Call) -> Played {
-        let id = match (call.measure, call.model.trim()) {
-            (Measure::Unreported { .. }, _) => self.recording_model,
-            (_, "") => UNNAMED_MODEL,
-            (_, id) => id,
-        };
-        let (usage, estimated) = match call.measure {
-            Measure::Reported(usage) => (usage, false),
-            Measure::Unreported { .. } => (Usage::default(), true),
+    fn call(&mut self, live: &mut Live, tree: &Tree, mut call: Recorded) -> Played {
+        let estimated = call.left_out.is_some();
+        let id = match call.model.trim() {
+            _ if estimated => self.recording_model,
+            "" => UNNAMED_MODEL,
+            id => id,
         };
         let at = if estimated { self.catalog.no_earlier_than_current(call.at) } else { call.at };
-        let served = |usage| Served { extras: &call.extras, ..Served::plain(id, usage, at) };
-        let bill = self.catalog.bill(&served(usage));
-        if call.aside {
-            let login =
-                self.allowed.login.unwrap_or_else(|| judge_login(&call.thread, live.line.history.longest_ttl, false));
-            return Played { login, ..Played::unchanged(&call, usage, &bill) };
-        }
+        let bill = |usage| self.catalog.bill(&Served { extras: &call.extras, ..Served::plain(id, usage, at) });
         // The policy is handed counts that are the provider's already.
-        let (model, token_ratio) = (&Model { token_ratio: 1.0, ..bill.model.clone() }, bill.model.token_ratio);
+        let mut model: Model = bill(call.usage).model;
+        let token_ratio = std::mem::replace(&mut model.token_ratio, 1.0);
         let is_edited = self.allowed.gateway || estimated || live.agent == Agent::Other;
         let observation_masking = self.settings.observation_masking && is_edited;
         let settings = &Settings { observation_masking, ..self.settings.clone() };
-        let context = forge_context::CallContext {
-            recall_tool: true,
-            ..forge_context::CallContext::new(settings, model, since_epoch(call.at))
-        };
-        let (usage, bill) = match call.measure {
-            Measure::Reported(_) => (usage, bill),
-            Measure::Unreported { preamble } => {
-                let usage = live.baseline.usage(tree, &call, preamble, token_ratio, &context);
-                (usage, self.catalog.bill(&served(usage)))
+        let context = CallContext { recall_tool: true, ..CallContext::new(settings, &model, since_epoch(call.at)) };
+        let usage = if estimated { live.baseline.usage(tree, &call, token_ratio, &context) } else { call.usage };
+        let (bill, line) = (bill(usage), &mut live.line);
+        call.usage = usage;
+
+        let step = (!call.aside).then(|| line.advance(tree, &call, token_ratio, &context));
+        let login = self.allowed.login.unwrap_or_else(|| judge_login(&call, line.history.longest_ttl));
+        let agent = if estimated { Agent::Other } else { live.agent };
+        let abilities = Abilities { agent, login, sets_lifetime: is_edited, ..self.abilities(&call) };
+        let (cost, price) = (bill.cost(), spend::price_paid(&bill, &usage, &call.extras));
+        let has_work_beside = call.aside || bill.usage() != usage || call.extras.searches > 0;
+        let (totals, model) = (Totals::of_call(bill.usage(), cost), model.id.as_str().into());
+        let mut played = Played { call, totals, model, lines: bill.lines, login, ..Played::default() };
+        played.forge_prompt = usage.prompt();
+        if let Some(step) = step {
+            line.already_shortened |= (self.has_steered)(&played.call.thread.session);
+            played.already_shortened = line.already_shortened;
+            let habits = &mut self.habits[live.agent as usize];
+            let miss = line.play((tree, step), &mut played, price, CallContext { abilities, ..context }, habits);
+            if let (Some(price), recorded) = (price, &line.history.recorded) {
+                let preamble = blocks::total(recorded.entries()[..recorded.head()].iter().map(|entry| &*entry.facts));
+                played.preamble = (preamble, cost_of_first(preamble, &price, &usage));
+                played.stale = spend::stale(recorded, settings.observation_mask_turns, &price, &usage);
+                played.breakdown = Breakdown::of(&price, &usage, miss.as_ref());
             }
-        };
-        let line = &mut live.line;
-        let step = line.advance(tree, &call, &usage, token_ratio, &context);
-        line.already_shortened |= (self.has_steered)(&call.thread.session);
-        let (agent, habits) = (call.thread.agent.as_str(), &mut self.habits[live.agent as usize]);
-        let abilities = Abilities {
-            agent: if estimated { Agent::Other } else { live.agent },
-            login: self.allowed.login.unwrap_or_else(|| judge_login(&call.thread, line.history.longest_ttl, estimated)),
-            compacts_at: None,
+        }
+        played.breakdown.add_rest(cost.unwrap_or_default(), has_work_beside);
+        played
+    }
+
+    /// What the way in to the agent that made a call could have done.
+    fn abilities(&self, call: &Recorded) -> Abilities {
+        let (agent, subagent) = (call.thread.agent.as_str(), call.thread.subagent);
+        Abilities {
             steering: match agent {
                 // Nothing is known of how the agent in a recording compacts.
-                _ if estimated || !settings.compact_by_price => Steering::Own,
-                "claude-code" if call.thread.subagent => Steering::Own,
+                _ if call.left_out.is_some() || !self.settings.compact_by_price => Steering::Own,
+                "claude-code" if subagent => Steering::Own,
                 "claude-code" => Steering::Obeys,
                 "pi" => Steering::Asks,
                 _ => Steering::Threshold(Tokens::ZERO),
             },
             summarises_apart: matches!(agent, "pi" | "opencode"),
             keeps_warm: call.format == Format::Anthropic && (self.allowed.gateway || agent != "opencode"),
-            sets_lifetime: is_edited,
-            subagent: call.thread.subagent,
-        };
-        let outcome =
-            line.play((tree, &call, step), usage, forge_context::CallContext { abilities, ..context }, habits);
-        let recorded = &line.history.recorded;
-        let preamble = blocks::total(recorded.entries()[..recorded.head()].iter().map(|entry| &*entry.facts));
-        let stale = spend::stale(recorded, self.settings.observation_mask_turns, &usage);
-        let money = spend::paid(&bill, &usage, &call.extras).map(|(cost, price)| {
-            let refetch = outcome.refetch.map_or(Usd::ZERO, |usage| price.cost(&usage));
-            Money {
-                cost,
-                saved: line.split(price.cost(&usage) - price.cost(&outcome.usage) - refetch, &outcome),
-                refetch,
-                breakdown: Breakdown::of(&price, &usage, outcome.miss.as_ref())
-                    .with_rest(cost, bill.usage() != usage || call.extras.searches > 0),
-                preamble: cost_of_first(preamble, &price, &usage),
-                stale: stale.into_iter().map(|stale| stale.priced(&price, &usage)).collect(),
-            }
-        });
-        Played {
-            estimated,
-            forge_prompt: outcome.usage.prompt(),
-            refetched: outcome.refetch.is_some(),
-            compacted: outcome.compacted,
-            already_shortened: line.already_shortened,
-            login: abilities.login,
-            preamble,
-            money,
-            ..Played::unchanged(&call, usage, &bill)
+            subagent,
+            ..Abilities::default()
         }
     }
 }
@@ -262,9 +198,9 @@ fn since_epoch(at: Timestamp) -> Duration {
 }
 
 /// Claude Code asks for the one-hour cache on a subscription, but never for a sub-agent.
-fn judge_login(thread: &Thread, ttl: Ttl, is_recording: bool) -> Login {
+fn judge_login(Recorded { thread, left_out, .. }: &Recorded, ttl: Ttl) -> Login {
     match thread.agent.as_str() {
-        _ if is_recording => Login::Key,
+        _ if left_out.is_some() => Login::Key,
         _ if thread.login != Login::Unknown => thread.login,
         "claude-code" if ttl == Ttl::Long => Login::Subscription,
         "claude-code" if !thread.subagent => Login::Key,

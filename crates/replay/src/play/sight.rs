@@ -57,7 +57,7 @@ impl Sources {
         if self.summarised == 0 && !plan.masks.iter().any(|mask| mask.hides()) {
             return Vec::new();
         }
-        let calls = reply.iter().filter(|item| matches!(item, Item::ToolCall { .. }));
+        let calls = reply.iter().filter(|item| item.is_call());
         let used = calls.flat_map(|call| blocks::facts(call, 1.0).terms).filter(|term| !self.said.contains(term));
         let sourced = used.filter_map(|term| Some((term, *self.newest.get(&term)? as usize)));
         let lost = sourced.filter(|(term, source)| match source.checked_sub(self.summarised) {

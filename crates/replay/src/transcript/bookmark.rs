@@ -1,75 +1,60 @@
-//! Reading on in a transcript that grows. A [`Bookmark`] gives each call as it was [`Recorded`].
+//! Reading a transcript, whole or as it grows. A [`Bookmark`] hands each line to its agent's reader.
 
-use std::{io::Read, ops::ControlFlow, sync::Arc};
+use std::{io, ops::ControlFlow};
 
-use forge_models::{Effort, Extras, Usage};
-use forge_wire::Format;
-use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Call, File, Item, Limits, Measure, Readers, Reading, Record, Thread, Total, Tree, read_on};
+use super::{
+    Field, File, Item, Quota, Record, Recorded, Total, Tree, claude, codex,
+    json::{self, Damage, Result},
+    lines::Lines,
+    opencode, pi, recording,
+};
 
-/// What the lines so far mean for those to come. It is small, and holds nothing that was said.
+/// The members that name a line and its place, whichever agent wrote it.
+const NAMES: [&str; 9] = ["type", "subtype", "cwd", "uuid", "parentUuid", "sessionId", "agentId", "id", "parentId"];
+const PI_KINDS: [&str; 6] =
+    ["session", "message", "compaction", "branch_summary", "thinking_level_change", "model_change"];
+
+/// What the lines so far mean for those to come. As it is stored it is small, and holds nothing that was said.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Bookmark {
     file: File,
-    readers: Readers,
+    claude: claude::Reader,
+    codex: codex::Reader,
+    opencode: opencode::Reader,
+    pi: pi::Reader,
 }
 
-/// A call of the transcript's own session.
-#[derive(Clone, Debug, Default)]
-pub struct Recorded {
-    pub thread: Arc<Thread>,
-    /// The same in every copy of the transcript, on any machine.
-    pub identity: u64,
-    /// That comes from an id which no other reply has.
-    pub is_distinctive: bool,
-    pub at: Timestamp,
-    pub model: String,
-    pub effort: Option<Effort>,
-    pub format: Format,
-    pub usage: Usage,
-    pub extras: Extras,
-    /// Whether a subscription covered it, if the transcript shows that.
-    pub on_plan: Option<bool>,
-    /// It was made beside the conversation, as for a summary.
-    pub aside: bool,
-    /// The reply asks for a tool.
-    pub calls_tool: bool,
+#[allow(clippy::large_enum_variant, reason = "it is handed over, and never kept")]
+pub(crate) enum Found<'a> {
+    /// With the tree that holds its messages.
+    Call(&'a Tree, Recorded),
+    /// It follows the calls that it completes.
+    Line(Field<'a>),
 }
 
-/// What Codex last wrote of its quota.
-pub struct Quota<'a> {
-    pub thread: &'a Thread,
-    pub model: &'a str,
-    pub at: Timestamp,
-    pub limits: &'a Limits,
+/// How the reading of one file went.
+#[derive(Debug, Default)]
+pub struct Reading {
+    /// Lines in a form that one of the agents writes.
+    pub known_lines: u64,
+    pub damaged_lines: u64,
+    /// The number of the first of those, and what is wrong with it.
+    pub first_damage: Option<String>,
+    /// Why the file could not be read to its end.
+    pub error: Option<io::Error>,
 }
 
 impl Bookmark {
-    /// Takes the next whole lines. A call of which more becomes known comes again, with the same identity.
-    pub fn read_on(&mut self, lines: impl Read, mut visit: impl FnMut(Recorded) -> ControlFlow<()>) -> Reading {
+    /// Takes the next whole lines, and gives the calls of the transcript's own session. One of which more becomes known
+    /// comes again, with the same identity.
+    pub fn read_on(&mut self, lines: impl io::Read, mut visit: impl FnMut(Recorded) -> ControlFlow<()>) -> Reading {
         self.file.grows = true;
-        let each = |tree: &Tree, call: Call| {
-            let (Record::Own, Measure::Reported(usage)) = (call.record, call.measure) else {
-                return ControlFlow::Continue(());
-            };
-            visit(Recorded {
-                calls_tool: tree.items(call.reply).iter().any(|item| matches!(item, Item::ToolCall { .. })),
-                thread: call.thread,
-                identity: call.identity,
-                is_distinctive: call.is_distinctive,
-                at: call.at,
-                model: call.model,
-                effort: call.effort,
-                format: call.format,
-                usage,
-                extras: call.extras,
-                on_plan: call.on_plan,
-                aside: call.aside,
-            })
-        };
-        let reading = read_on(&mut self.file, &mut self.readers, lines, each, |_| {});
+        let reading = self.read(lines, |found| match found {
+            Found::Call(_, call) if call.record == Record::Own && call.left_out.is_none() => visit(call),
+            _ => ControlFlow::Continue(()),
+        });
         self.file.tree.forget();
         reading
     }
@@ -79,13 +64,92 @@ impl Bookmark {
     }
 
     pub fn quota(&self) -> Option<Quota<'_>> {
-        let codex = &self.readers.codex;
-        let (thread, (at, limits)) = codex.thread.as_deref().zip(codex.limits.as_ref())?;
-        Some(Quota { thread, model: &codex.model, at: *at, limits })
+        let (thread, (at, limits)) = self.codex.thread.as_deref().zip(self.codex.limits.as_ref())?;
+        Some(Quota { thread, model: &self.codex.model, at: *at, limits })
     }
 
     /// The last that was among the lines just read.
     pub fn take_total(&mut self) -> Option<Total> {
-        self.readers.claude.total.take()
+        self.claude.total.take()
     }
+
+    /// Hands `visit` all that is in `input`, until it breaks.
+    pub(crate) fn read(
+        &mut self,
+        input: impl io::Read,
+        mut visit: impl FnMut(Found<'_>) -> ControlFlow<()>,
+    ) -> Reading {
+        let (mut reading, mut flow) = (Reading::default(), ControlFlow::Continue(()));
+        let outcome = Lines::new(input).and_then(|mut lines| {
+            while flow.is_continue()
+                && let Some((number, bytes)) = lines.next()?
+            {
+                let is_notice = |bytes: &[u8]| number == 1 && bytes.starts_with(opencode::EXPORT_NOTICE);
+                let text = bytes.map(|bytes| bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes).trim_ascii());
+                if text.is_ok_and(|text| text.is_empty() || is_notice(text)) {
+                    continue;
+                }
+                let take = |line: Field<'_>| {
+                    let is_known = self.take(line);
+                    flow = self.deliver(Some(line), &mut visit);
+                    is_known
+                };
+                match text.and_then(|text| json::read(text, take)) {
+                    Ok(is_known) => reading.known_lines += u64::from(is_known),
+                    Err(damage) => {
+                        reading.damaged_lines += 1;
+                        reading.first_damage.get_or_insert_with(|| format!("line {number}: {damage}"));
+                    }
+                }
+            }
+            Ok(())
+        });
+        if flow.is_continue() {
+            self.claude.finish(&mut self.file);
+            let _ = self.deliver(None, &mut visit);
+        }
+        Reading { error: outcome.err(), ..reading }
+    }
+
+    fn deliver(
+        &mut self,
+        line: Option<Field<'_>>,
+        visit: &mut impl FnMut(Found<'_>) -> ControlFlow<()>,
+    ) -> ControlFlow<()> {
+        let File { ready, tree, .. } = &mut self.file;
+        for call in ready.drain(..) {
+            let calls_tool = tree.items(call.reply).iter().any(Item::is_call);
+            visit(Found::Call(tree, Recorded { calls_tool, ..call }))?;
+        }
+        line.map(Found::Line).into_iter().try_for_each(visit)
+    }
+
+    /// Whether the line was one of an agent's. Agents add kinds of line all the time, so others are no damage.
+    fn take(&mut self, line: Field<'_>) -> Result<bool> {
+        let (line, file) = (line.with_strings(&NAMES)?, &mut self.file);
+        let (kind, has) = (line.at("type").word(), |key| line.at(key).exists());
+        file.clock = line.at("timestamp").time().unwrap_or(file.clock);
+        match &*kind {
+            "" if has("calls") => recording::read(file, line)?,
+            "" if has("info") && has("messages") => self.opencode.take(file, line)?,
+            "" => return Err(Damage::Field),
+            _ if has("payload") && !has("uuid") => self.codex.take(file, &kind, line.at("payload"))?,
+            "user" | "assistant" => self.claude.take(file, line)?,
+            _ if PI_KINDS.contains(&&*kind) && !has("uuid") => self.pi.take(file, &kind, line)?,
+            _ if holds_history(&kind, line) => return Err(Damage::Field),
+            _ if has("uuid") => self.claude.take(file, line)?,
+            _ if line.has("parentId") => self.pi.take(file, &kind, line)?,
+            _ => {
+                self.claude.note(&kind, line);
+                return Ok(has("sessionId") || matches!(&*kind, "summary" | "file-history-snapshot"));
+            }
+        }
+        Ok(true)
+    }
+}
+
+/// Whether it has a message that is part of a history or was billed. Others are an agent's notes on its requests.
+fn holds_history(kind: &str, line: Field<'_>) -> bool {
+    let is_note = kind.starts_with("api-request") || (line.at("sessionId").exists() && !line.at("uuid").exists());
+    line.at("message").object().is_ok_and(|message| !is_note || message.has("usage"))
 }

@@ -1,237 +1,181 @@
-//! The JSON that the agents write, borrowed from the line.
-//!
-//! Their field names do not clash, so one [`Line`] reads all of them in a single pass.
+//! The JSON that the agents write, read where it lies in the line.
 
-use std::{borrow::Cow, fmt, marker::PhantomData, ops::Deref};
+use std::borrow::Cow;
 
-use forge_models::{Effort, Tokens, Usage};
+use forge_models::{Effort, Tokens};
+use forge_wire::{Document, Error, Json};
 use jiff::Timestamp;
-use serde::{
-    Deserialize, Deserializer, Serialize,
-    de::{self, IgnoredAny, Visitor},
-};
-use serde_json::value::RawValue;
+use serde::de::DeserializeOwned;
 
 use super::tree::{Item, Speaker};
 
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase", bound(deserialize = "'de: 'a"))]
-pub(super) struct Line<'a> {
-    #[serde(rename = "type")]
-    pub kind: Option<Word>,
-    pub timestamp: Option<&'a RawValue>,
-    pub message: Option<&'a RawValue>,
-    pub cwd: Option<Text<'a>>,
-    // Claude Code
-    pub uuid: Option<Text<'a>>,
-    #[serde(deserialize_with = "present")]
-    pub parent_uuid: Option<Option<Text<'a>>>,
-    pub logical_parent_uuid: Option<Text<'a>>,
-    pub session_id: Option<Text<'a>>,
-    pub agent_id: Option<Text<'a>>,
-    pub subtype: Option<Word>,
-    pub is_sidechain: Option<bool>,
-    pub is_meta: Option<bool>,
-    pub is_compact_summary: Option<bool>,
-    pub microcompact_metadata: Option<Microcompact<'a>>,
-    pub request_id: Option<Text<'a>>,
-    pub request_ref: Option<Text<'a>>,
-    pub forked_from: Option<IgnoredAny>,
-    pub effort: Option<&'a RawValue>,
-    pub credential: Option<&'a RawValue>,
-    pub model_usage: Option<&'a RawValue>,
-    pub start_time: Option<&'a RawValue>,
-    pub data: Option<&'a RawValue>,
-    // Codex
-    pub payload: Option<&'a RawValue>,
-    // pi
-    pub id: Option<Text<'a>>,
-    #[serde(deserialize_with = "present")]
-    pub parent_id: Option<Option<Text<'a>>>,
-    pub first_kept_entry_id: Option<Text<'a>>,
-    pub summary: Option<&'a RawValue>,
-    pub content: Option<&'a RawValue>,
-    pub usage: Option<&'a RawValue>,
-    pub model_id: Option<Text<'a>>,
-    pub thinking_level: Option<&'a RawValue>,
-    // opencode
-    pub info: Option<&'a RawValue>,
-    pub messages: Option<&'a RawValue>,
-    // A recording
-    pub calls: Option<IgnoredAny>,
+/// A count that no call could reach is damage, and would overflow the totals.
+pub(super) const MOST_TOKENS: u64 = 100_000_000;
+
+/// What is wrong with a line. It is never quoted, since it may be huge or private.
+#[derive(Clone, Copy, Debug, thiserror::Error)]
+pub(crate) enum Damage {
+    #[error("it is over 64 MiB")]
+    TooLong,
+    #[error("it is cut short")]
+    CutShort,
+    #[error("it is not one JSON object, ended by LF or CRLF")]
+    Syntax,
+    #[error("a field is missing, of another type or in another letter case")]
+    Field,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase", bound(deserialize = "'de: 'a"))]
-pub(super) struct Microcompact<'a> {
-    pub compacted_tool_ids: Vec<Text<'a>>,
+pub(crate) type Result<T> = std::result::Result<T, Damage>;
+
+/// Reads one line, however it is spaced and whatever its bytes.
+pub(super) fn read<T>(line: &[u8], work: impl FnOnce(Field<'_>) -> Result<T>) -> Result<T> {
+    // The lossy reading is several times slower on valid text than the check alone.
+    let text = str::from_utf8(line).map_or_else(|_| String::from_utf8_lossy(line), Cow::Borrowed);
+    // Joining files leaves their byte-order marks at the start of a line.
+    let text = text.trim_start_matches('\u{feff}').trim();
+    match Document::scan(text) {
+        Ok(document) => work(Field(Some(document.root())).object()?),
+        Err(Error::Syntax { at, expected }) if at == text.len() || expected == "a closing quote" => {
+            Err(Damage::CutShort)
+        }
+        Err(_) => Err(Damage::Syntax),
+    }
 }
 
-impl Line<'_> {
-    pub fn kind(&self) -> &str {
-        self.kind.as_deref().unwrap_or_default()
+/// A value that may be missing. A missing one, like a null, reads as empty.
+#[derive(Clone, Copy)]
+pub(crate) struct Field<'a>(Option<Json<'a>>);
+
+impl<'a> Field<'a> {
+    /// `path` is keys that are joined by dots.
+    pub fn at(self, path: &str) -> Self {
+        Self(self.0.and_then(|json| json.at(path)))
     }
 
-    /// Whether it has a message that is part of a history or was billed. Others are an agent's notes on its requests.
-    pub fn holds_history(&self) -> bool {
-        let message = self.message.map(RawValue::get).filter(|message| message.starts_with('{'));
-        let is_note = self.kind().starts_with("api-request") || (self.session_id.is_some() && self.uuid.is_none());
-        message.is_some_and(|message| !is_note || message.contains("\"usage\":"))
+    pub fn or(self, other: Self) -> Self {
+        Self(self.0.or(other.0))
     }
 
-    pub fn time(&self) -> Option<Timestamp> {
-        match serde_json::from_str::<&str>(self.timestamp?.get()) {
-            Ok(text) => text.trim().parse().ok(),
-            Err(_) => Timestamp::from_millisecond(self.timestamp?.get().parse().ok()?).ok(),
+    /// Whether it has this member, be it null.
+    pub fn has(self, key: &str) -> bool {
+        self.0.is_some_and(|json| json.members().any(|(name, _)| name.equals(key)))
+    }
+
+    pub fn exists(self) -> bool {
+        self.0.is_some()
+    }
+
+    pub fn is_true(self) -> bool {
+        self.raw() == Some("true")
+    }
+
+    pub fn raw(self) -> Option<&'a str> {
+        self.0.map(Json::raw)
+    }
+
+    pub fn str(self) -> Option<Cow<'a, str>> {
+        self.0?.as_str()
+    }
+
+    pub fn string(self) -> String {
+        self.str().unwrap_or_default().into_owned()
+    }
+
+    /// A name from a fixed set, trimmed and in lower case.
+    pub fn word(self) -> String {
+        self.str().unwrap_or_default().trim().to_ascii_lowercase()
+    }
+
+    /// The items of a list, or the values of an object.
+    pub fn each(self) -> impl Iterator<Item = Self> {
+        let children = |json: Json<'a>| json.items().chain(json.members().map(|(_, value)| value));
+        self.0.into_iter().flat_map(children).map(|json| Self(Some(json)))
+    }
+
+    pub fn object(self) -> Result<Self> {
+        self.0.is_some_and(Json::is_object).then_some(self).ok_or(Damage::Field)
+    }
+
+    pub fn list(self) -> Result<impl Iterator<Item = Self>> {
+        self.0.is_none_or(Json::is_array).then(|| self.each()).ok_or(Damage::Field)
+    }
+
+    /// An object in which these members are strings, if it has them.
+    pub fn with_strings(self, keys: &[&str]) -> Result<Self> {
+        keys.iter().all(|key| self.at(key).0.is_none_or(Json::is_string)).then(|| self.object()).ok_or(Damage::Field)?
+    }
+
+    pub fn parse<T: DeserializeOwned>(self) -> Result<T> {
+        serde_json::from_str(self.raw().unwrap_or("null")).map_err(|_| Damage::Field)
+    }
+
+    /// One call's token counts, from an object if there is one.
+    pub fn counts<const N: usize>(self, paths: [&str; N]) -> Result<[Tokens; N]> {
+        let counts = self.sums(paths)?;
+        counts.iter().all(|count| count.0 <= MOST_TOKENS).then_some(counts).ok_or(Damage::Field)
+    }
+
+    /// The same for any number of calls.
+    pub fn sums<const N: usize>(self, paths: [&str; N]) -> Result<[Tokens; N]> {
+        let mut sums = [Tokens::ZERO; N];
+        for (sum, path) in sums.iter_mut().zip(paths).filter(|_| self.exists()) {
+            *sum = self.object()?.at(path).parse::<Option<Tokens>>()?.unwrap_or_default();
+        }
+        Ok(sums)
+    }
+
+    /// In RFC 3339, or in Unix milliseconds.
+    pub fn time(self) -> Option<Timestamp> {
+        match self.str() {
+            Some(text) => text.trim().parse().ok(),
+            None => Timestamp::from_millisecond(self.raw()?.parse().ok()?).ok(),
         }
     }
-}
 
-/// Tells a null from a missing key.
-fn present<'de, D: Deserializer<'de>, T: Deserialize<'de>>(input: D) -> Result<Option<T>, D::Error> {
-    T::deserialize(input).map(Some)
-}
-
-/// Parses a part of a line that was left raw. A missing part reads as null.
-pub(super) fn parse<'a, T: Deserialize<'a>>(raw: Option<&'a RawValue>) -> serde_json::Result<T> {
-    serde_json::from_str(raw.map_or("null", RawValue::get))
-}
-
-/// A level of effort, under any agent's name for it.
-pub(super) fn effort(raw: Option<&RawValue>) -> Option<Effort> {
-    match &*parse::<Word>(raw).ok()? {
-        "off" => Some(Effort::None),
-        level => level.parse().ok(),
-    }
-}
-
-/// A string that may hold half a surrogate pair, as JavaScript writes after cutting an emoji.
-#[derive(Default)]
-pub(super) struct Text<'a>(pub Cow<'a, str>);
-
-impl Deref for Text<'_> {
-    type Target = str;
-    fn deref(&self) -> &str {
-        &self.0
-    }
-}
-
-impl<'de: 'a, 'a> Deserialize<'de> for Text<'a> {
-    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
-        struct Bytes<'a>(PhantomData<&'a ()>);
-        impl<'de: 'a, 'a> Visitor<'de> for Bytes<'a> {
-            type Value = Text<'a>;
-            fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
-                f.write_str("a string")
-            }
-            fn visit_borrowed_bytes<E>(self, bytes: &'de [u8]) -> Result<Text<'a>, E> {
-                Ok(Text(lossy(bytes)))
-            }
-            fn visit_bytes<E>(self, bytes: &[u8]) -> Result<Text<'a>, E> {
-                Ok(Text(lossy(bytes).into_owned().into()))
-            }
+    /// A level of effort, under any agent's name for it.
+    pub fn effort(self) -> Option<Effort> {
+        match &*self.word() {
+            "off" => Some(Effort::None),
+            level => level.parse().ok(),
         }
-        input.deserialize_bytes(Bytes(PhantomData))
     }
-}
 
-/// `String::from_utf8_lossy`, which is several times slower on valid text than the check alone.
-pub(super) fn lossy(bytes: &[u8]) -> Cow<'_, str> {
-    str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Cow::Borrowed)
-}
-
-/// A name from a fixed set, trimmed and in lower case.
-#[derive(Default)]
-pub(super) struct Word(String);
-
-impl Deref for Word {
-    type Target = str;
-    fn deref(&self) -> &str {
-        &self.0
-    }
-}
-
-impl<'de> Deserialize<'de> for Word {
-    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
-        Text::deserialize(input).map(|text| Self(text.trim().to_ascii_lowercase()))
-    }
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, bound(deserialize = "'de: 'a"))]
-struct Part<'a> {
-    #[serde(rename = "type")]
-    kind: Word,
-    text: Option<Text<'a>>,
-    thinking: Option<Text<'a>>,
-    id: Option<Text<'a>>,
-    name: Option<Text<'a>>,
-    #[serde(alias = "arguments")]
-    input: Option<&'a RawValue>,
-    tool_use_id: Option<Text<'a>>,
-    content: Option<&'a RawValue>,
-    is_error: Option<bool>,
-}
-
-/// Content is a string or a list of parts. Anything else holds nothing that replay reads.
-fn parts(content: Option<&RawValue>) -> serde_json::Result<Vec<Part<'_>>> {
-    match content.and_then(|raw| raw.get().bytes().next()) {
-        Some(b'"') => Ok(vec![Part { text: parse(content)?, ..Part::default() }]),
-        Some(b'[') => parse(content),
-        _ => Ok(Vec::new()),
-    }
-}
-
-/// The text of all parts of `content`, a line apart.
-pub(super) fn text(content: Option<&RawValue>) -> serde_json::Result<String> {
-    let mut texts = parts(content)?.into_iter().filter_map(|part| part.text);
-    let first = owned(texts.next());
-    Ok(texts.fold(first, |all, text| all + "\n" + &text))
-}
-
-pub(super) fn items(content: Option<&RawValue>, speaker: Speaker) -> serde_json::Result<Vec<Item>> {
-    let item = |part: Part| {
-        Ok(match &*part.kind {
-            "tool_use" | "toolcall" => Some(Item::ToolCall {
-                id: owned(part.id),
-                name: owned(part.name),
-                input: part.input.map_or("{}", RawValue::get).to_owned(),
-            }),
-            "tool_result" => Some(Item::ToolResult {
-                id: owned(part.tool_use_id),
-                text: text(part.content)?,
-                is_error: part.is_error == Some(true),
-            }),
-            "thinking" => Some(Item::Thinking(owned(part.thinking))),
-            _ => part.text.map(|text| Item::Text(speaker, text.0.into_owned())),
-        })
-    };
-    parts(content)?.into_iter().filter_map(|part| item(part).transpose()).collect()
-}
-
-pub(super) fn owned(text: Option<Text>) -> String {
-    text.unwrap_or_default().0.into_owned()
-}
-
-/// A recorded token count. One that no call could reach is damage, and would overflow the totals.
-#[derive(Clone, Copy, Default, PartialEq, Eq, Serialize)]
-pub(super) struct Count(pub u64);
-
-impl Count {
-    pub const MOST: u64 = 100_000_000;
-}
-
-/// Of counts that do not overlap, with cache writes of the short lifetime.
-pub(super) fn usage(input: Count, read: Count, written: Count, output: Count) -> Usage {
-    let [input, cache_read, cache_write_short, output] = [input, read, written, output].map(|count| Tokens(count.0));
-    Usage { input, cache_read, cache_write_short, cache_write_long: Tokens::ZERO, output }
-}
-
-impl<'de> Deserialize<'de> for Count {
-    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
-        match Option::<u64>::deserialize(input)?.unwrap_or(0) {
-            count @ ..=Self::MOST => Ok(Self(count)),
-            _ => Err(de::Error::custom("impossible token count")),
+    /// Content is a string or a list of parts. Anything else holds nothing that is read.
+    pub fn items(self, speaker: Speaker) -> Result<Vec<Item>> {
+        let mut items = Vec::from_iter(self.str().map(|text| Item::Text(speaker, text.into_owned())));
+        for part in self.list().into_iter().flatten() {
+            let part = part.with_strings(&["type", "text", "thinking", "id", "name", "tool_use_id"])?;
+            items.push(match &*part.at("type").word() {
+                "tool_use" | "toolcall" => {
+                    Item::call(part.at("id"), part.at("name"), part.at("input").or(part.at("arguments")))
+                }
+                "tool_result" => {
+                    Item::result(part.at("tool_use_id"), part.at("content"), part.at("is_error").is_true())?
+                }
+                "thinking" => Item::Thinking(part.at("thinking").string()),
+                _ if part.at("text").exists() => Item::Text(speaker, part.at("text").string()),
+                _ => continue,
+            });
         }
+        Ok(items)
+    }
+
+    /// The text of all parts of some content, a line apart.
+    pub fn text(self) -> Result<String> {
+        let mut texts = Vec::from_iter(self.str());
+        for part in self.list().into_iter().flatten() {
+            texts.extend(part.with_strings(&["text"])?.at("text").str());
+        }
+        Ok(texts.into_iter().map(Cow::into_owned).reduce(|all, text| all + "\n" + &text).unwrap_or_default())
+    }
+}
+
+impl Item {
+    pub(super) fn call(id: Field<'_>, name: Field<'_>, input: Field<'_>) -> Self {
+        Self::ToolCall { id: id.string(), name: name.string(), input: input.raw().unwrap_or("{}").to_owned() }
+    }
+
+    pub(super) fn result(id: Field<'_>, content: Field<'_>, is_error: bool) -> Result<Self> {
+        Ok(Self::ToolResult { id: id.string(), text: content.text()?, is_error })
     }
 }

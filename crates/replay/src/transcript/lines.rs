@@ -5,6 +5,8 @@ use std::io::{self, BufRead, BufReader, Read};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::bufread::MultiGzDecoder;
 
+use super::json::{Damage, Result};
+
 /// No provider accepts a request this large, so a longer line is damage.
 const MAX_LINE_BYTES: u64 = 64 << 20;
 /// A document holds a whole session.
@@ -13,20 +15,15 @@ const BUFFER_BYTES: usize = 128 << 10;
 const GZIP_MAGIC: &[u8] = &[0x1f, 0x8b];
 const ZSTD_MAGIC: &[u8] = &[0x28, 0xb5, 0x2f, 0xfd];
 
-pub(super) enum Next<'a> {
-    Line(&'a [u8]),
-    TooLong,
-    End,
-}
-
 pub(super) struct Lines<'r> {
     input: BufReader<Box<dyn Read + 'r>>,
     line: Vec<u8>,
+    /// How many have been read.
     count: u64,
 }
 
 impl<'r> Lines<'r> {
-    pub(super) fn new(input: impl Read + 'r) -> io::Result<Self> {
+    pub fn new(input: impl Read + 'r) -> io::Result<Self> {
         let mut input = BufReader::with_capacity(BUFFER_BYTES, input);
         let plain: Box<dyn Read> = match input.fill_buf()? {
             start if start.starts_with(GZIP_MAGIC) => Box::new(MultiGzDecoder::new(input)),
@@ -37,24 +34,21 @@ impl<'r> Lines<'r> {
         Ok(Self { input: BufReader::with_capacity(BUFFER_BYTES, Box::new(text)), line: Vec::new(), count: 0 })
     }
 
-    /// How many lines have been read.
-    pub(super) fn count(&self) -> u64 {
-        self.count
-    }
-
-    pub(super) fn next(&mut self) -> io::Result<Next<'_>> {
+    /// The next line, with its number.
+    pub fn next(&mut self) -> io::Result<Option<(u64, Result<&[u8]>)>> {
         self.line.clear();
         self.line.shrink_to(BUFFER_BYTES * 8);
         let length = self.input.by_ref().take(MAX_LINE_BYTES).read_until(b'\n', &mut self.line)?;
         self.count += 1;
+        let number = self.count;
         if length as u64 == MAX_LINE_BYTES && !self.line.ends_with(b"\n") {
             self.input.skip_until(b'\n')?;
-            return Ok(Next::TooLong);
+            return Ok(Some((number, Err(Damage::TooLong))));
         }
         if self.line.trim_ascii() == b"{" {
             self.read_document()?;
         }
-        Ok(if length == 0 { Next::End } else { Next::Line(&self.line) })
+        Ok((length > 0).then_some((number, Ok(&self.line))))
     }
 
     /// Goes on to a closing brace in the first column, or to where the next object starts without one.

@@ -5,199 +5,104 @@
 
 use std::sync::Arc;
 
-use forge_models::Usage;
+use forge_models::{Tokens, Usage};
 use forge_wire::Format;
-use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use serde_json::{Result, value::RawValue};
 
-use super::{
-    Call, File, Item, NodeId, Record, Speaker, Thread, entitle, identity,
-    json::{self, Count, Line, Text, Word, owned},
-};
+use super::{Field, File, Item, NodeId, Record, Recorded, Speaker, Thread, entitle, identity, json::Result};
 
 /// What `opencode export` says first, which a user may have saved with the rest.
-pub(super) const EXPORT_NOTICE: &str = "Exporting session";
-
-#[derive(Default, Deserialize)]
-#[serde(default, bound(deserialize = "'de: 'a"))]
-struct Message<'a> {
-    role: Option<Word>,
-    info: Info<'a>,
-    parts: Vec<Part<'a>>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, bound(deserialize = "'de: 'a"))]
-struct Session<'a> {
-    id: Option<Text<'a>>,
-    #[serde(rename = "parentID")]
-    parent_id: Option<Text<'a>>,
-    directory: Option<Text<'a>>,
-    time: Time,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, bound(deserialize = "'de: 'a"))]
-struct Info<'a> {
-    time: Time,
-    role: Word,
-    #[serde(rename = "modelID")]
-    model_id: Option<Text<'a>>,
-    variant: Option<&'a RawValue>,
-    model: Option<Model<'a>>,
-    /// `true` on a reply that sums the history up, or that summary itself.
-    summary: Option<&'a RawValue>,
-    tokens: Option<Counts>,
-    text: Option<Text<'a>>,
-    content: Vec<Part<'a>>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, bound(deserialize = "'de: 'a"))]
-struct Model<'a> {
-    id: Option<Text<'a>>,
-    variant: Option<&'a RawValue>,
-}
-
-/// In Unix milliseconds.
-#[derive(Default, Deserialize)]
-struct Time {
-    created: Option<i64>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, bound(deserialize = "'de: 'a"))]
-struct Part<'a> {
-    #[serde(rename = "type")]
-    kind: Word,
-    text: Option<Text<'a>>,
-    id: Option<Text<'a>>,
-    #[serde(rename = "callID")]
-    call_id: Option<Text<'a>>,
-    tool: Option<Text<'a>>,
-    name: Option<&'a RawValue>,
-    state: Option<State<'a>>,
-    tokens: Option<Counts>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, bound(deserialize = "'de: 'a"))]
-struct State<'a> {
-    status: Word,
-    input: Option<&'a RawValue>,
-    output: Option<&'a RawValue>,
-    content: Option<&'a RawValue>,
-    error: Option<&'a RawValue>,
-}
-
-#[derive(Clone, Copy, Default, Deserialize)]
-#[serde(default)]
-struct Counts {
-    total: Count,
-    input: Count,
-    output: Count,
-    reasoning: Count,
-    cache: Cache,
-}
-
-#[derive(Clone, Copy, Default, Deserialize)]
-#[serde(default)]
-struct Cache {
-    read: Count,
-    write: Count,
-}
-
-impl Counts {
-    /// Older versions count reasoning in the output as well, which their total shows.
-    fn usage(self) -> Usage {
-        let usage = |output| json::usage(self.input, self.cache.read, self.cache.write, output);
-        let is_in_output = self.total.0 > 0 && usage(self.output).total().0 == self.total.0;
-        usage(if is_in_output { self.output } else { Count(self.output.0 + self.reasoning.0) })
-    }
-}
-
-impl Part<'_> {
-    fn items(self, speaker: Speaker) -> Result<Vec<Item>> {
-        Ok(match (&*self.kind, self.state) {
-            ("text", _) => vec![Item::Text(speaker, owned(self.text))],
-            ("reasoning", _) => vec![Item::Thinking(owned(self.text))],
-            ("tool", Some(state)) => {
-                let (id, input) = (owned(self.call_id.or(self.id)), state.input.map_or("{}", RawValue::get).to_owned());
-                let name = self.tool.map_or_else(|| json::text(self.name), |tool| Ok(tool.0.into_owned()))?;
-                let text = json::text(state.output.or(state.content).or(state.error))?;
-                let result = Item::ToolResult { id: id.clone(), text, is_error: &*state.status == "error" };
-                vec![Item::ToolCall { id, name, input }, result]
-            }
-            _ => Vec::new(),
-        })
-    }
-}
+pub(super) const EXPORT_NOTICE: &[u8] = b"Exporting session";
 
 #[derive(Default, Serialize, Deserialize)]
 pub(super) struct Reader {
     thread: Arc<Thread>,
+    /// In Unix milliseconds.
     started: Option<i64>,
     tip: Option<NodeId>,
 }
 
 impl Reader {
-    pub fn take(&mut self, file: &mut File, line: &Line) -> Result<()> {
-        let (info, messages): (Session, Vec<Message>) = (json::parse(line.info)?, json::parse(line.messages)?);
-        let session = owned(info.id);
-        if self.thread.number == 0 || self.thread.session != session {
-            let thread = file.thread("opencode", session, owned(info.directory));
-            let parent = info.parent_id.map(|id| id.to_string());
+    pub fn take(&mut self, file: &mut File, line: Field<'_>) -> Result<()> {
+        let info = line.at("info").with_strings(&["id", "parentID", "directory"])?;
+        if self.thread.number == 0 || self.thread.session != info.at("id").string() {
+            let thread = file.thread("opencode", info.at("id").string(), info.at("directory").string());
+            let parent = info.at("parentID").str().map(String::from);
             let thread = Arc::new(Thread { subagent: parent.is_some(), parent, ..thread });
-            *self = Self { thread, started: info.time.created, tip: None };
+            *self = Self { thread, started: info.at("time.created").parse()?, tip: None };
         }
-        messages.into_iter().try_for_each(|message| self.message(file, message))
+        line.at("messages").list()?.try_for_each(|message| self.message(file, message.object()?))
     }
 
-    fn message(&mut self, file: &mut File, Message { role, info, parts }: Message) -> Result<()> {
-        let (role, created) = (role.unwrap_or(info.role), info.time.created);
-        file.clock = created.and_then(|at| Timestamp::from_millisecond(at).ok()).unwrap_or(file.clock);
-        let speaker = if &*role == "assistant" { Speaker::Assistant } else { Speaker::User };
-        let sums_up = &*role == "compaction" || info.summary.is_some_and(|summary| summary.get() == "true");
-        let (named, variant) = info.model.map_or((None, None), |model| (model.id, model.variant));
-        let (model, effort) = (owned(info.model_id.or(named)), json::effort(info.variant.or(variant)));
+    fn message(&mut self, file: &mut File, message: Field<'_>) -> Result<()> {
+        let info = message.at("info");
+        let (role, created) = (message.at("role").or(info.at("role")).word(), info.at("time.created").parse()?);
+        file.clock = info.at("time.created").time().unwrap_or(file.clock);
+        let speaker = if role == "assistant" { Speaker::Assistant } else { Speaker::User };
+        // `summary` is `true` on a reply that sums the history up, or that summary itself.
+        let sums_up = role == "compaction" || info.at("summary").is_true();
+        let model = info.at("modelID").or(info.at("model.id")).string();
 
         // Each step of a message is a call, and the message's own counts are only those of the last.
-        let (mut steps, mut items) = (Vec::new(), json::items(info.summary, Speaker::User)?);
-        items.extend(info.text.map(|text| Item::Text(speaker, text.0.into_owned())));
-        for part in parts.into_iter().chain(info.content) {
-            match part.tokens {
-                Some(counts) => steps.push((std::mem::take(&mut items), counts)),
-                None => items.extend(part.items(if sums_up { Speaker::User } else { speaker })?),
+        let (mut steps, mut items) = (Vec::new(), info.at("summary").items(Speaker::User)?);
+        items.extend(info.at("text").items(speaker)?);
+        for part in message.at("parts").list()?.chain(info.at("content").list()?) {
+            match part.object()?.at("tokens").exists() {
+                true => steps.push((std::mem::take(&mut items), usage(part.at("tokens"))?)),
+                false => items.extend(items_of(part, if sums_up { Speaker::User } else { speaker })?),
             }
         }
-        let rest = info.tokens.filter(|_| steps.is_empty()).unwrap_or_default();
-        steps.push((items, rest));
+        steps.push((items, if steps.is_empty() { usage(info.at("tokens"))? } else { Usage::default() }));
 
         self.tip = self.tip.filter(|_| !sums_up);
-        for (step, (mut items, counts)) in steps.into_iter().enumerate() {
-            let (request, usage) = (self.tip, counts.usage());
-            if &*role == "user" {
+        for (step, (mut items, usage)) in steps.into_iter().enumerate() {
+            if role == "user" {
                 entitle(&mut self.thread, &items);
             }
             items.sort_by_key(|item| !item.is_reply());
-            self.tip = Some(file.tree.add(request, items));
+            let request = self.tip.replace(file.tree.add(self.tip, items));
             if usage != Usage::default() {
                 // A fork copies messages under new ids, with their old times.
                 let identity = identity((created, step, &model, usage.prompt().0, usage.output.0));
-                file.ready.push(Call {
-                    record: if created < self.started { Record::Echo } else { Record::Own },
-                    effort,
+                file.ready.push(Recorded {
+                    record: if self.started > created { Record::Echo } else { Record::Own },
+                    effort: info.at("variant").or(info.at("model.variant")).effort(),
                     format: format_of(&model),
                     aside: sums_up,
                     request,
                     reply: self.tip,
-                    ..Call::new(&self.thread, identity, file.clock, model.clone(), usage)
+                    ..file.call(&self.thread, identity, model.clone(), usage)
                 });
             }
         }
         Ok(())
     }
+}
+
+/// Older versions count reasoning in the output as well, which their total shows.
+fn usage(tokens: Field<'_>) -> Result<Usage> {
+    let [total, input, cache_read, cache_write_short, output, reasoning] =
+        tokens.counts(["total", "input", "cache.read", "cache.write", "output", "reasoning"])?;
+    let usage = Usage { input, cache_read, cache_write_short, output, ..Usage::default() };
+    Ok(if total > Tokens::ZERO && total == usage.total() {
+        usage
+    } else {
+        Usage { output: output + reasoning, ..usage }
+    })
+}
+
+fn items_of(part: Field<'_>, speaker: Speaker) -> Result<Vec<Item>> {
+    let (id, state) = (part.at("callID").or(part.at("id")), part.at("state"));
+    Ok(match &*part.at("type").word() {
+        "text" => vec![Item::Text(speaker, part.at("text").string())],
+        "reasoning" => vec![Item::Thinking(part.at("text").string())],
+        "tool" if state.exists() => {
+            let output = state.at("output").or(state.at("content")).or(state.at("error"));
+            let result = Item::result(id, output, state.at("status").word() == "error")?;
+            vec![Item::call(id, part.at("tool").or(part.at("name")), state.at("input")), result]
+        }
+        _ => Vec::new(),
+    })
 }
 
 /// opencode does not record the API that it used.

@@ -2,53 +2,11 @@
 
 use std::sync::Arc;
 
-use forge_models::{Effort, Tokens, Usage};
+use forge_models::{Effort, Usage};
 use forge_wire::Format;
 use serde::{Deserialize, Serialize};
-use serde_json::{Result, value::RawValue};
 
-use super::{
-    Call, File, Item, NodeId, Speaker, Thread, entitle, identity,
-    json::{self, Count, Line, Text, Word, owned},
-    tree::Names,
-};
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase", bound(deserialize = "'de: 'a"))]
-struct Message<'a> {
-    role: Word,
-    content: Option<&'a RawValue>,
-    timestamp: Option<&'a RawValue>,
-    api: Word,
-    model: Option<Text<'a>>,
-    response_id: Option<Text<'a>>,
-    stop_reason: Option<Word>,
-    usage: Option<Reported>,
-    tool_call_id: Option<Text<'a>>,
-    is_error: Option<bool>,
-    command: Option<Text<'a>>,
-    output: Option<Text<'a>>,
-    exclude_from_context: Option<bool>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Reported {
-    input: Count,
-    cache_read: Count,
-    cache_write: Count,
-    cache_write_1h: Count,
-    output: Count,
-}
-
-impl Reported {
-    /// `None` for a call that was never made.
-    fn usage(self) -> Option<Usage> {
-        let long = self.cache_write_1h.0.min(self.cache_write.0);
-        let usage = json::usage(self.input, self.cache_read, Count(self.cache_write.0 - long), self.output);
-        Some(Usage { cache_write_long: Tokens(long), ..usage }).filter(|usage| *usage != Usage::default())
-    }
-}
+use super::{Field, File, Item, NodeId, Recorded, Speaker, Thread, entitle, identity, json::Result, tree::Names};
 
 /// Where an entry left its branch.
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
@@ -70,36 +28,36 @@ pub(super) struct Reader {
 }
 
 impl Reader {
-    pub fn take(&mut self, file: &mut File, mut line: Line) -> Result<()> {
-        if line.kind() == "session" {
-            let thread = file.thread("pi", owned(line.id.take()), owned(line.cwd.take()));
+    pub fn take(&mut self, file: &mut File, kind: &str, line: Field<'_>) -> Result<()> {
+        if kind == "session" {
+            let thread = file.thread("pi", line.at("id").string(), line.at("cwd").string());
             *self = Self { thread: Some(Arc::new(thread)), ..Self::default() };
+            return Ok(());
         }
-        let mut place = match &line.parent_id {
-            Some(None) => Place { node: None, ..self.tip },
-            Some(Some(id)) => self.places.get(id).unwrap_or(self.tip),
+        let mut place = match line.at("parentId").str() {
+            Some(id) => self.places.get(&id).unwrap_or(self.tip),
+            None if line.has("parentId") => Place { node: None, ..self.tip },
             None => self.tip,
         };
-        place.effort = json::effort(line.thinking_level).or(place.effort);
-        self.choose(&mut place, line.model_id.as_deref());
-        if matches!(line.kind(), "compaction" | "branch_summary") {
-            self.aside(file, place, json::parse(line.usage)?, line.id.as_deref());
+        place.effort = line.at("thinkingLevel").effort().or(place.effort);
+        self.choose(&mut place, line.at("modelId"));
+        if matches!(kind, "compaction" | "branch_summary") {
+            self.aside(file, place, usage(line)?, line.at("id"));
         }
-        let (parent, note) = (place.node, |text| json::items(text, Speaker::User));
-        place.node = match line.kind() {
-            "session" => None,
-            "message" => Some(self.message(file, &mut place, json::parse(line.message)?)?),
+        let (parent, note) = (place.node, |key| line.at(key).items(Speaker::User));
+        place.node = match kind {
+            "message" => Some(self.message(file, &mut place, line.at("message").with_strings(&["role", "model"])?)?),
             "compaction" => {
-                let summary = Some(file.tree.add(None, note(line.summary)?));
-                let first = line.first_kept_entry_id.and_then(|id| self.places.get(&id)?.node);
+                let summary = Some(file.tree.add(None, note("summary")?));
+                let first = line.at("firstKeptEntryId").str().and_then(|id| self.places.get(&id)?.node);
                 first.and_then(|first| file.tree.graft((first, parent), summary, Item::clone)).or(summary)
             }
-            "branch_summary" => Some(file.tree.add(parent, note(line.summary)?)),
-            "custom_message" => Some(file.tree.add(parent, note(line.content)?)),
+            "branch_summary" => Some(file.tree.add(parent, note("summary")?)),
+            "custom_message" => Some(file.tree.add(parent, note("content")?)),
             _ => Some(file.tree.add(parent, Vec::new())),
         };
-        if let Some(id) = &line.id {
-            self.places.insert(id, place);
+        if let Some(id) = line.at("id").str() {
+            self.places.insert(&id, place);
         }
         self.tip = place;
         Ok(())
@@ -110,62 +68,74 @@ impl Reader {
         self.thread.get_or_insert_with(|| Arc::new(file.thread("pi", String::new(), String::new())))
     }
 
-    fn choose(&mut self, place: &mut Place, model: Option<&str>) {
-        if let Some(model) = model.filter(|model| place.model.is_none_or(|known| self.models[known] != *model)) {
+    fn choose(&mut self, place: &mut Place, model: Field<'_>) {
+        if let Some(model) = model.str().filter(|model| place.model.is_none_or(|known| self.models[known] != *model)) {
             place.model = Some(self.models.len());
-            self.models.push(model.to_owned());
+            self.models.push(model.into_owned());
         }
     }
 
     /// A call that a summary or a tool made. Its entry names no model, so it is taken to be the branch's.
-    fn aside(&mut self, file: &mut File, place: Place, usage: Option<Reported>, id: Option<&str>) {
-        let Some(usage) = usage.and_then(Reported::usage) else { return };
-        let (at, model) = (file.clock, place.model.map(|known| self.models[known].clone()).unwrap_or_default());
-        let call = Call::new(self.thread(file), identity((id, at.as_millisecond(), usage.total().0)), at, model, usage);
-        file.ready.push(Call { aside: true, ..call });
+    fn aside(&mut self, file: &mut File, place: Place, usage: Option<Usage>, id: Field<'_>) {
+        let Some(usage) = usage else { return };
+        let model = place.model.map(|known| self.models[known].clone()).unwrap_or_default();
+        let (identity, thread) =
+            (identity((id.str(), file.clock.as_millisecond(), usage.total().0)), self.thread(file));
+        file.ready.push(Recorded { aside: true, ..file.call(thread, identity, model, usage) });
     }
 
-    fn message(&mut self, file: &mut File, place: &mut Place, message: Message) -> Result<NodeId> {
-        let items = match &*message.role {
-            // pi leaves a broken reply out of later requests.
-            "assistant" if matches!(message.stop_reason.as_deref(), Some("error" | "aborted")) => Vec::new(),
-            "assistant" => json::items(message.content, Speaker::Assistant)?,
-            "toolresult" => vec![Item::ToolResult {
-                id: message.tool_call_id.as_deref().unwrap_or_default().to_owned(),
-                text: json::text(message.content)?,
-                is_error: message.is_error == Some(true),
-            }],
-            "bashexecution" if message.exclude_from_context == Some(true) => Vec::new(),
-            // This reaches the provider as the user's own message, which is never masked.
-            "bashexecution" => vec![Item::Text(Speaker::User, owned(message.command) + "\n" + &owned(message.output))],
-            _ => json::items(message.content, Speaker::User)?,
-        };
-        if &*message.role == "user" {
+    fn message(&mut self, file: &mut File, place: &mut Place, message: Field<'_>) -> Result<NodeId> {
+        let (role, usage) = (message.at("role").word(), usage(message)?);
+        // pi leaves a broken reply out of later requests. A shell's output reaches the provider as the user's own message.
+        let is_broken = matches!(&*message.at("stopReason").word(), "error" | "aborted");
+        let items = if is_broken { Vec::new() } else { items(message, Speaker::User)? };
+        if role == "user" {
             entitle(self.thread(file), &items);
         }
-        if &*message.role != "assistant" {
-            self.aside(file, *place, message.usage, message.tool_call_id.as_deref());
+        if role != "assistant" {
+            self.aside(file, *place, usage, message.at("toolCallId"));
             return Ok(file.tree.add(place.node, items));
         }
-        self.choose(place, message.model.as_deref());
-        let Some(usage) = message.usage.and_then(Reported::usage) else { return Ok(file.tree.add(place.node, items)) };
+        self.choose(place, message.at("model"));
+        let Some(usage) = usage else { return Ok(file.tree.add(place.node, items)) };
         // Some endpoints give every response the same id. A fork copies the whole entry.
-        let (at, sent) = (file.clock, message.timestamp.map(RawValue::get));
-        let identity =
-            identity((message.response_id.as_deref(), sent.ok_or(at.as_millisecond()), usage.total().0, &items));
-        let node = file.tree.add(place.node, items);
-        let call = Call {
+        let sent = message.at("timestamp").raw().ok_or(file.clock.as_millisecond());
+        let identity = identity((message.at("responseId").str(), sent, usage.total().0, &items));
+        let (node, thread) = (file.tree.add(place.node, items), self.thread(file));
+        file.ready.push(Recorded {
             effort: place.effort,
-            format: match &*message.api {
+            format: match &*message.at("api").word() {
                 "anthropic-messages" | "bedrock-converse-stream" => Format::Anthropic,
                 api if api.ends_with("responses") => Format::Responses,
                 _ => Format::Chat,
             },
             request: place.node,
             reply: Some(node),
-            ..Call::new(self.thread(file), identity, at, owned(message.model), usage)
-        };
-        file.ready.push(call);
+            ..file.call(thread, identity, message.at("model").string(), usage)
+        });
         Ok(node)
     }
+}
+
+/// What a message adds to the history. A command that the user ran, and its output, are put down to `shell`.
+pub(super) fn items(message: Field<'_>, shell: Speaker) -> Result<Vec<Item>> {
+    let content = message.at("content");
+    Ok(match &*message.at("role").word() {
+        "assistant" => content.items(Speaker::Assistant)?,
+        "toolresult" => vec![Item::result(message.at("toolCallId"), content, message.at("isError").is_true())?],
+        "bashexecution" if message.at("excludeFromContext").is_true() => Vec::new(),
+        "bashexecution" => {
+            vec![Item::Text(shell, message.at("command").string() + "\n" + &message.at("output").string())]
+        }
+        _ => content.items(Speaker::User)?,
+    })
+}
+
+/// `None` for a call that was never made.
+fn usage(holder: Field<'_>) -> Result<Option<Usage>> {
+    let [input, cache_read, written, long, output] =
+        holder.at("usage").counts(["input", "cacheRead", "cacheWrite", "cacheWrite1h", "output"])?;
+    let usage =
+        Usage { input, cache_read, cache_write_short: written - long, cache_write_long: long.min(written), output };
+    Ok(Some(usage).filter(|usage| *usage != Usage::default()))
 }

@@ -4,59 +4,33 @@ use std::sync::Arc;
 
 use forge_models::Usage;
 use jiff::Timestamp;
-use serde::{Deserialize, de::Error};
-use serde_json::{Result, value::RawValue};
 
 use super::{
-    Call, File, Measure, Speaker, entitle,
-    json::{self, Count, Text, Word, owned},
+    Field, File, Recorded, Speaker, entitle,
+    json::{Damage, Result},
 };
 
-#[derive(Deserialize)]
-#[serde(bound(deserialize = "'de: 'a"))]
-struct Recording<'a> {
-    id: Option<Text<'a>>,
-    agent: Option<Text<'a>>,
-    #[serde(default)]
-    preamble_tokens: Count,
-    messages: Vec<Message<'a>>,
-    calls: Vec<Moment>,
-}
-
-#[derive(Deserialize)]
-#[serde(bound(deserialize = "'de: 'a"))]
-struct Message<'a> {
-    role: Word,
-    content: Option<&'a RawValue>,
-}
-
-/// The first `upto` messages were sent at Unix time `at`.
-#[derive(Deserialize)]
-struct Moment {
-    upto: usize,
-    at: f64,
-}
-
-pub(super) fn read(file: &mut File, text: &str) -> Result<()> {
-    let recording: Recording = serde_json::from_str(text)?;
-    let agent = recording.agent.as_deref().unwrap_or("recording");
-    let mut thread = Arc::new(file.thread(agent, owned(recording.id), String::new()));
-    let mut nodes = Vec::new();
-    for message in &recording.messages {
-        let speaker = if &*message.role == "assistant" { Speaker::Assistant } else { Speaker::User };
-        let items = json::items(message.content, speaker)?;
+pub(super) fn read(file: &mut File, recording: Field<'_>) -> Result<()> {
+    let (agent, [preamble]) = (recording.at("agent").str(), recording.counts(["preamble_tokens"])?);
+    let thread = file.thread(agent.as_deref().unwrap_or("recording"), recording.at("id").string(), String::new());
+    let (mut thread, mut nodes) = (Arc::new(thread), Vec::new());
+    for message in recording.at("messages").list()? {
+        let role = message.at("role").str().ok_or(Damage::Field)?;
+        let speaker = if role.trim().eq_ignore_ascii_case("assistant") { Speaker::Assistant } else { Speaker::User };
+        let items = message.at("content").items(speaker)?;
         entitle(&mut thread, &items);
         nodes.push(file.tree.add(nodes.last().copied(), items));
     }
-    let whole = crate::fingerprint(text);
-    let calls = recording.calls.iter().enumerate().map(|(number, moment)| {
-        let request = moment.upto.checked_sub(1).and_then(|last| nodes.get(last).copied());
-        let at = Timestamp::from_second(moment.at as i64).map_err(Error::custom)?;
-        Ok(Call {
-            measure: Measure::Unreported { preamble: recording.preamble_tokens.0 },
-            request: Some(request.ok_or_else(|| Error::custom("a call names a message that is not there"))?),
-            reply: nodes.get(moment.upto).copied(),
-            ..Call::new(&thread, crate::fingerprint((whole, number)), at, String::new(), Usage::default())
+    let whole = crate::fingerprint(recording.raw());
+    // The first `upto` messages were sent at Unix time `at`.
+    let calls = recording.at("calls").list()?.enumerate().map(|(number, call)| {
+        let (upto, at): (usize, f64) = (call.at("upto").parse()?, call.at("at").parse()?);
+        Ok(Recorded {
+            at: Timestamp::from_second(at as i64).map_err(|_| Damage::Field)?,
+            left_out: Some(preamble),
+            request: Some(*upto.checked_sub(1).and_then(|last| nodes.get(last)).ok_or(Damage::Field)?),
+            reply: nodes.get(upto).copied(),
+            ..file.call(&thread, crate::fingerprint((whole, number)), String::new(), Usage::default())
         })
     });
     file.ready.extend(calls.collect::<Result<Vec<_>>>()?);

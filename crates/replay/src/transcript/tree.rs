@@ -16,22 +16,13 @@ pub enum Speaker {
     Assistant,
 }
 
-/// One block of a conversation, in no provider's format.
+/// One block of a conversation, in no provider's format. A call's `input` is JSON.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
 pub enum Item {
     Text(Speaker, String),
     Thinking(String),
-    /// `input` is JSON.
-    ToolCall {
-        id: String,
-        name: String,
-        input: String,
-    },
-    ToolResult {
-        id: String,
-        text: String,
-        is_error: bool,
-    },
+    ToolCall { id: String, name: String, input: String },
+    ToolResult { id: String, text: String, is_error: bool },
 }
 
 impl Item {
@@ -42,6 +33,14 @@ impl Item {
         }
     }
 
+    pub(crate) fn is_call(&self) -> bool {
+        matches!(self, Self::ToolCall { .. })
+    }
+
+    pub(crate) fn is_result(&self) -> bool {
+        matches!(self, Self::ToolResult { .. })
+    }
+
     pub fn is_reply(&self) -> bool {
         matches!(self, Self::Text(Speaker::Assistant, _) | Self::Thinking(_) | Self::ToolCall { .. })
     }
@@ -49,7 +48,7 @@ impl Item {
 
 /// Later nodes have higher ids, so a parent's is below its child's and no path loops.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub(crate) struct NodeId(usize);
+pub struct NodeId(usize);
 
 pub(crate) struct Node {
     pub parent: Option<NodeId>,
@@ -138,16 +137,10 @@ impl Tree {
 }
 
 /// What the ids of recent lines stand for.
-#[derive(Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 pub(super) struct Names<T> {
     recent: HashMap<u64, T>,
     older: HashMap<u64, T>,
-}
-
-impl<T> Default for Names<T> {
-    fn default() -> Self {
-        Self { recent: HashMap::new(), older: HashMap::new() }
-    }
 }
 
 impl<T: Copy> Names<T> {

@@ -5,13 +5,9 @@
 mod part;
 mod signs;
 
-use std::{
-    cell::RefCell,
-    cmp::Reverse,
-    collections::{BTreeMap, BTreeSet, HashMap, HashSet},
-    io::Read,
-    ops::ControlFlow,
-};
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::{io::Read, ops::ControlFlow};
 
 use forge_context::cost_of_first;
 use forge_models::{Catalog, Served, Tokens, Usage, Usd, approximate_tokens};
@@ -19,8 +15,8 @@ use jiff::Timestamp;
 use regex::Regex;
 
 pub use self::part::{Kind, Part};
-use self::signs::{Listed, Sign};
-use crate::transcript::{self, Call, Measure, Record};
+use self::signs::Sign;
+use crate::transcript::{Bookmark, Field, Found, Record, Recorded};
 
 /// Listings lie about this far into a history's first prompt, behind the tools and the system prompt.
 const PLACE: f64 = 0.9;
@@ -102,42 +98,42 @@ impl<'a> Survey<'a> {
     }
 
     pub fn read(&mut self, input: impl Read) {
-        let state = RefCell::new((self, Conversation::default()));
-        let line = |text: &str| {
-            let (survey, conversation) = &mut *state.borrow_mut();
-            signs::read(text).into_iter().for_each(|sign| survey.note(conversation, sign));
-        };
-        transcript::scan(input, line, |call| {
-            let (survey, conversation) = &mut *state.borrow_mut();
-            survey.call(conversation, &call);
+        let mut conversation = Conversation::default();
+        Bookmark::default().read(input, |found| {
+            match found {
+                Found::Call(_, call) => self.call(&mut conversation, &call),
+                Found::Line(line) => {
+                    signs::read(line).into_iter().for_each(|sign| self.note(&mut conversation, line, sign))
+                }
+            }
             ControlFlow::Continue(())
         });
-        let (survey, mut conversation) = state.into_inner();
         if let Some((_, folder, at, false)) = &conversation.began {
             for agent in conversation.standing.keys().map(|(part, _)| part.agent) {
-                let latest = survey.latest.entry((agent, folder.clone())).or_default();
+                let latest = self.latest.entry((agent, folder.clone())).or_default();
                 *latest = *at.max(latest);
             }
         }
-        survey.retire(&mut conversation, |_| true);
+        self.retire(&mut conversation, |_| true);
     }
 
-    fn note(&mut self, conversation: &mut Conversation, sign: Sign<'_>) {
+    fn note(&mut self, conversation: &mut Conversation, line: Field<'_>, sign: Sign) {
         let session = conversation.session.clone();
         match sign {
-            Sign::Lists(Listed { part, name, text, sign }) => {
+            Sign::AnswersTo(part, word) => drop(self.parts.entry(part).or_default().signs.insert(word)),
+            Sign::Lists(part, name, text) => {
                 let spend = self.parts.entry(part.clone()).or_default();
-                spend.signs.extend(sign);
                 if part.kind == Kind::InstructionFile && spend.terms.is_none() {
                     spend.terms = signs::terms(&text);
                 }
                 conversation.standing.entry((part, name)).or_insert((approximate_tokens(&text), conversation.paid));
             }
             Sign::Shows(agent, word) => drop(self.signs.insert((agent, word))),
-            Sign::Acts(line) => {
+            Sign::Acts => {
                 for (part, _) in conversation.standing.keys().filter(|(part, _)| part.kind == Kind::InstructionFile) {
                     let Some(spend) = self.parts.get_mut(part).filter(|spend| !spend.is_used) else { continue };
-                    spend.is_used = spend.terms.as_ref().is_some_and(|terms| terms.is_match(line));
+                    spend.is_used =
+                        spend.terms.as_ref().zip(line.raw()).is_some_and(|(terms, line)| terms.is_match(line));
                 }
             }
             Sign::Compacts => {
@@ -159,8 +155,8 @@ impl<'a> Survey<'a> {
         }
     }
 
-    fn call(&mut self, conversation: &mut Conversation, call: &Call) {
-        let (Measure::Reported(usage), thread) = (call.measure, &call.thread) else { return };
+    fn call(&mut self, conversation: &mut Conversation, call: &Recorded) {
+        let Recorded { usage, ref thread, left_out: None, .. } = *call else { return };
         self.suggestions.entry(thread.session.clone()).or_default().known += usage.cache_read;
         let end = conversation.first_prompt.get_or_insert(usage.prompt()).times(PLACE);
         (conversation.last, conversation.session) = (None, thread.session.clone());

@@ -2,11 +2,12 @@
 
 use std::sync::LazyLock;
 
+use forge_context::text::pattern;
 use forge_models::Tokens;
 use regex::Regex;
-use serde_json::Value;
 
 use super::part::{CLAUDE, CODEX, Kind, Part};
+use crate::transcript::Field;
 
 /// How the name of a listing starts that is among the tools, and so outlasts a compaction.
 pub const DEFINED: &str = "definition of ";
@@ -17,21 +18,15 @@ const BUILT_IN_AGENTS: [&str; 6] =
 /// With fewer commands and paths than the least, an instruction file's use cannot be told.
 const TERMS: std::ops::Range<usize> = 3..200;
 
-pub struct Listed {
-    pub part: Part,
-    /// Tells it from the part's other listings.
-    pub name: String,
-    pub text: String,
-    /// The word by which its use shows.
-    pub sign: Option<String>,
-}
-
-pub enum Sign<'a> {
-    Lists(Listed),
+pub enum Sign {
+    /// A part, a name that tells this listing from its others, and the listing's text.
+    Lists(Part, String, String),
+    /// A word by which a part's use shows.
+    AnswersTo(Part, String),
     /// An agent's name, and a word that shows something in use.
     Shows(&'static str, String),
-    /// A line in which the model calls a tool.
-    Acts(&'a str),
+    /// The model calls a tool.
+    Acts,
     Compacts,
     /// A turn has ended in a terminal, so a suggestion may follow.
     Rests,
@@ -40,11 +35,7 @@ pub enum Sign<'a> {
     Totals(String, Tokens),
 }
 
-fn pattern(text: &str) -> Regex {
-    Regex::new(text).expect("a valid pattern")
-}
-
-pub fn read(line: &str) -> Vec<Sign<'_>> {
+pub fn read(line: Field<'_>) -> Vec<Sign> {
     // A quotation mark within a string is escaped, so text that quotes a transcript matches none of these.
     static KIND: LazyLock<Regex> = LazyLock::new(|| {
         pattern(concat!(
@@ -54,42 +45,31 @@ pub fn read(line: &str) -> Vec<Sign<'_>> {
             r##"|"(<skills_instructions>|<tools>|# AGENTS\.md instructions)|"(suggestion_accepted)"|<command-name>|"<skill>"##,
         ))
     });
-    let Some(found) = KIND.captures(line) else { return Vec::new() };
-    let json = || serde_json::from_str::<Value>(line).unwrap_or_default();
+    let text = line.raw().unwrap_or_default();
+    let Some(found) = KIND.captures(text) else { return Vec::new() };
     match found.iter().skip(1).flatten().next().map_or("", |kind| kind.as_str()) {
         "api-request-blob" => Vec::new(),
-        "tool_use" => uses(CLAUDE, line).chain([Sign::Acts(line)]).collect(),
-        "function_call" | "custom_tool_call" => uses(CODEX, line).chain([Sign::Acts(line)]).collect(),
-        "" => uses(if line.contains("<command-name>") { CLAUDE } else { CODEX }, line).collect(),
+        "tool_use" => uses(CLAUDE, text).chain([Sign::Acts]).collect(),
+        "function_call" | "custom_tool_call" => uses(CODEX, text).chain([Sign::Acts]).collect(),
+        "" => uses(if text.contains("<command-name>") { CLAUDE } else { CODEX }, text).collect(),
         ACCEPTED => vec![Sign::Shows(CLAUDE, ACCEPTED.into())],
         "turn_duration" => vec![Sign::Rests],
         "away_summary" => vec![Sign::Recaps],
         "compact_boundary" => vec![Sign::Compacts],
         "cost-state" => {
-            let total = json();
-            let models = total["modelUsage"].as_object().into_iter().flat_map(|models| models.values());
-            vec![Sign::Totals(
-                text(&total["sessionId"]).into(),
-                models.map(|usage| Tokens(usage["cacheReadInputTokens"].as_u64().unwrap_or(0))).sum(),
-            )]
+            let read =
+                line.at("modelUsage").each().flat_map(|usage| usage.at("cacheReadInputTokens").parse::<Tokens>());
+            vec![Sign::Totals(line.at("sessionId").string(), read.sum())]
         }
-        "api-request-shape" => defined(CLAUDE, &json()["shape"]["tools"]),
-        "additional_tools" => defined(CODEX, &json()["payload"]["tools"]),
-        kind if found.get(1).is_some() => attached(kind, &json()["attachment"]),
-        _ => each(&json()["payload"]["content"]).flat_map(|part| told_to_codex(text(&part["text"]))).collect(),
+        "api-request-shape" => defined(CLAUDE, line.at("shape.tools")),
+        "additional_tools" => defined(CODEX, line.at("payload.tools")),
+        kind if found.get(1).is_some() => attached(kind, line.at("attachment")),
+        _ => line.at("payload.content").each().flat_map(|part| told_to_codex(&part.at("text").string())).collect(),
     }
 }
 
-fn each(list: &Value) -> impl Iterator<Item = &Value> {
-    list.as_array().into_iter().flatten()
-}
-
-fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
-}
-
 /// The skills, sub-agents and servers that a tool call or a user's command names.
-fn uses<'a>(agent: &'static str, line: &'a str) -> impl Iterator<Item = Sign<'a>> {
+fn uses(agent: &'static str, line: &str) -> impl Iterator<Item = Sign> {
     static NAMED: LazyLock<Regex> = LazyLock::new(|| {
         pattern(concat!(
             r#"(?-u)"(?:skill|subagent_type|server)": ?"/?([\w:./-]+)"|<command-name>/?([\w:./-]+)|<name>([\w:./-]+)</name>"#,
@@ -102,22 +82,23 @@ fn uses<'a>(agent: &'static str, line: &'a str) -> impl Iterator<Item = Sign<'a>
     words.map(move |word| Sign::Shows(agent, word.to_owned()))
 }
 
-fn lists<'a>(agent: &'static str, kind: Kind, name: &str, listing: String, text: &str) -> Sign<'a> {
-    let sign = name.rsplit(':').next().filter(|_| kind != Kind::InstructionFile).map(str::to_owned);
-    Sign::Lists(Listed { part: Part::new(agent, kind, name), name: listing, text: text.to_owned(), sign })
+fn lists(agent: &'static str, kind: Kind, name: &str, listing: String, text: &str) -> Vec<Sign> {
+    let (part, word) =
+        (Part::new(agent, kind, name), name.rsplit(':').next().filter(|_| kind != Kind::InstructionFile));
+    let answers = word.map(|word| Sign::AnswersTo(part.clone(), word.to_owned()));
+    answers.into_iter().chain([Sign::Lists(part, listing, text.to_owned())]).collect()
 }
 
 fn server_of(tool: &str) -> Option<&str> {
     tool.strip_prefix("mcp__")?.split("__").next()
 }
 
-fn defined<'a>(agent: &'static str, tools: &Value) -> Vec<Sign<'a>> {
-    let sent = each(tools).filter(|tool| tool["defer_loading"] != true);
-    let listing = |tool: &Value| {
-        let name = text(&tool["name"]);
-        Some(lists(agent, Kind::McpServer, server_of(name)?, format!("{DEFINED}{name}"), &tool.to_string()))
+fn defined(agent: &'static str, tools: Field<'_>) -> Vec<Sign> {
+    let listing = |tool: Field<'_>| {
+        let name = tool.at("name").string();
+        Some(lists(agent, Kind::McpServer, server_of(&name)?, format!("{DEFINED}{name}"), tool.raw()?))
     };
-    sent.filter_map(listing).collect()
+    tools.each().filter(|tool| !tool.at("defer_loading").is_true()).filter_map(listing).flatten().collect()
 }
 
 /// Each item of a list whose lines start as `- name: description`, with its name.
@@ -128,61 +109,58 @@ fn items(list: &str) -> impl Iterator<Item = (&str, &str)> {
     })
 }
 
-fn attached<'a>(kind: &str, attachment: &Value) -> Vec<Sign<'a>> {
-    let texts = |key: &'static str| each(&attachment[key]).map(text);
+fn attached(kind: &str, attachment: Field<'_>) -> Vec<Sign> {
+    let texts = |key| attachment.at(key).each().map(Field::string);
     let own = |kind, name: &str, text: &str| lists(CLAUDE, kind, name, format!("{kind:?} {name}"), text);
-    let file = |file: &Value| own(Kind::InstructionFile, text(&file["path"]), text(&file["content"]));
+    let file = |file: Field<'_>| own(Kind::InstructionFile, &file.at("path").string(), &file.at("content").string());
     match kind {
         "skill_listing" => {
-            let is_skill = |name: &str| attachment["names"].is_null() || texts("names").any(|known| known == name);
-            let skills = items(text(&attachment["content"])).filter(|(name, _)| is_skill(name));
-            skills.map(|(name, item)| own(Kind::Skill, name, item)).collect()
+            let (names, list) = (Vec::from_iter(texts("names")), attachment.at("content").string());
+            let is_skill = |name: &str| !attachment.at("names").exists() || names.iter().any(|known| known == name);
+            items(&list)
+                .filter(|(name, _)| is_skill(name))
+                .flat_map(|(name, item)| own(Kind::Skill, name, item))
+                .collect()
         }
-        "agent_listing_delta" => {
-            let is_added =
-                |name: &str| !BUILT_IN_AGENTS.contains(&name) && texts("builtInTypes").all(|known| known != name);
-            let agents = texts("addedTypes").zip(texts("addedLines")).filter(|(name, _)| is_added(name));
-            agents.map(|(name, line)| own(Kind::Subagent, name, line)).collect()
-        }
-        "deferred_tools_delta" => {
-            let tool =
-                |(name, line): (&str, &str)| Some(lists(CLAUDE, Kind::McpServer, server_of(name)?, name.into(), line));
-            texts("addedNames").zip(texts("addedLines")).filter_map(tool).collect()
-        }
+        "agent_listing_delta" => (texts("addedTypes").zip(texts("addedLines")))
+            .filter(|(name, _)| {
+                !BUILT_IN_AGENTS.contains(&&**name) && texts("builtInTypes").all(|known| known != *name)
+            })
+            .flat_map(|(name, line)| own(Kind::Subagent, &name, &line))
+            .collect(),
+        "deferred_tools_delta" => (texts("addedNames").zip(texts("addedLines")))
+            .filter_map(|(name, line)| Some(lists(CLAUDE, Kind::McpServer, server_of(&name)?, name.clone(), &line)))
+            .flatten()
+            .collect(),
         "mcp_instructions_delta" => {
             let as_in_tools = |name: &str| name.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_");
             let servers = texts("addedNames").zip(texts("addedBlocks"));
-            servers.map(|(name, block)| own(Kind::McpServer, &as_in_tools(name), block)).collect()
+            servers.flat_map(|(name, block)| own(Kind::McpServer, &as_in_tools(&name), &block)).collect()
         }
-        "nested_memory" => vec![file(&attachment["content"])],
-        _ => each(&attachment["files"]).map(file).collect(),
+        "nested_memory" => file(attachment.at("content")),
+        _ => attachment.at("files").each().flat_map(file).collect(),
     }
 }
 
-fn told_to_codex<'a>(message: &str) -> Vec<Sign<'a>> {
+fn told_to_codex(message: &str) -> Vec<Sign> {
     let own = |kind, name: &str, text: &str| lists(CODEX, kind, name, format!("{kind:?} {name}"), text);
-    let lines = || message.lines().flat_map(|line| items(line).filter(|_| line.starts_with("- ")));
+    let lines = message.lines().filter(|line| line.starts_with("- ")).flat_map(items);
     if let Some(rest) = message.strip_prefix("# AGENTS.md instructions for ") {
         let (folder, text) = rest.split_once('\n').unwrap_or_default();
-        vec![own(Kind::InstructionFile, &format!("{folder}/AGENTS.md"), text)]
+        own(Kind::InstructionFile, &format!("{folder}/AGENTS.md"), text)
     } else if message.starts_with("<tools>") {
-        lines().filter_map(|(name, line)| Some(own(Kind::McpServer, server_of(name)?, line))).collect()
-    } else if message.starts_with("<skills_instructions>") {
-        // The model uses a skill by reading its file, whose folder may have another name.
-        let skills = lines()
-            .filter_map(|(name, line)| Some((name, line, line.rsplit_once("/SKILL.md)")?.0.rsplit('/').next()?)));
-        let both = |(name, line, folder): (&str, &str, &str)| {
-            let by_folder = Listed {
-                part: Part::new(CODEX, Kind::Skill, name),
-                name: String::new(),
-                text: String::new(),
-                sign: Some(folder.into()),
-            };
-            [own(Kind::Skill, name, line), Sign::Lists(by_folder)]
-        };
-        skills.flat_map(both).collect()
+        lines.filter_map(|(name, line)| Some(own(Kind::McpServer, server_of(name)?, line))).flatten().collect()
     } else {
-        Vec::new()
+        // The model uses a skill by reading its file, whose folder may have another name.
+        let skill = |(name, line): (&str, &str)| {
+            let folder = line.rsplit_once("/SKILL.md)")?.0.rsplit('/').next()?.to_owned();
+            Some(
+                own(Kind::Skill, name, line)
+                    .into_iter()
+                    .chain([Sign::AnswersTo(Part::new(CODEX, Kind::Skill, name), folder)]),
+            )
+        };
+        lines.filter(|_| message.starts_with("<skills_instructions>")).filter_map(skill).flatten().collect()
     }
 }
 

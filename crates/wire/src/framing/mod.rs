@@ -7,11 +7,6 @@ use events::Events;
 /// An event or a whole response past this size is skipped, so a reader's memory has a bound.
 pub const MAX_PAYLOAD_BYTES: usize = 16 << 20;
 
-pub(crate) enum Frame<'a> {
-    Event(&'a [u8]),
-    Whole(&'a [u8]),
-}
-
 /// The body decides, because some upstreams send streams with no content type.
 #[derive(Debug, Default)]
 pub(crate) enum Framing {
@@ -23,7 +18,7 @@ pub(crate) enum Framing {
 }
 
 impl Framing {
-    pub fn feed(&mut self, chunk: &[u8], mut on_frame: impl FnMut(Frame<'_>)) {
+    pub fn feed(&mut self, chunk: &[u8], on_event: impl FnMut(&[u8])) {
         match self {
             Self::Unknown => {
                 *self = match chunk.trim_ascii_start().first() {
@@ -31,20 +26,12 @@ impl Framing {
                     Some(b'{' | b'[') => Self::Whole(Vec::new()),
                     Some(_) => Self::Events(Events::default()),
                 };
-                self.feed(chunk.trim_ascii_start(), on_frame);
+                self.feed(chunk.trim_ascii_start(), on_event);
             }
-            Self::Events(events) => events.feed(chunk, |data| on_frame(Frame::Event(data))),
+            Self::Events(events) => events.feed(chunk, on_event),
             Self::Whole(body) if body.len() + chunk.len() > MAX_PAYLOAD_BYTES => *self = Self::Oversized,
             Self::Whole(body) => body.extend_from_slice(chunk),
             Self::Oversized => {}
-        }
-    }
-
-    pub fn finish(self, mut on_frame: impl FnMut(Frame<'_>)) {
-        match self {
-            Self::Events(mut events) => events.finish(|data| on_frame(Frame::Event(data))),
-            Self::Whole(body) => on_frame(Frame::Whole(&body)),
-            Self::Unknown | Self::Oversized => {}
         }
     }
 }

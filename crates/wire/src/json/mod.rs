@@ -26,6 +26,11 @@ impl<'a> Document<'a> {
             return Err(Error::TooLarge);
         }
         let text = simdutf8::compat::from_utf8(bytes).map_err(|error| Error::NotUtf8(error.valid_up_to()))?;
+        Self::scan(text)
+    }
+
+    /// The same for a text of any size below 4 GiB.
+    pub fn scan(text: &'a str) -> Result<Self, Error> {
         let from = if text.starts_with(BYTE_ORDER_MARK) { BYTE_ORDER_MARK.len_utf8() } else { 0 };
         Ok(Self { text, nodes: scan::scan(text, from)? })
     }

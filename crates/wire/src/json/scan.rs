@@ -2,7 +2,7 @@
 //!
 //! `serde_json` gives a value's span only by skipping over it, which would take one pass for each level of a request.
 
-use crate::{Error, MAX_DEPTH, MAX_VALUES};
+use crate::{Error, MAX_DEPTH, MAX_REQUEST_BYTES, MAX_VALUES};
 
 /// A key or a value. Its children follow it directly, and `next` is the index after the last of them.
 #[derive(Debug, Clone, Copy)]
@@ -49,7 +49,8 @@ impl Scanner<'_> {
 
     fn value(&mut self, depth: usize) -> Result<(), Error> {
         let (first, index) = (self.peek(), self.nodes.len());
-        if index == MAX_VALUES {
+        // A text that is larger than any request may hold more, in proportion.
+        if index >= MAX_VALUES * self.bytes.len().div_ceil(MAX_REQUEST_BYTES).max(1) {
             return Err(Error::TooManyValues);
         }
         let start = self.at as u32;

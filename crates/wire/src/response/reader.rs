@@ -2,7 +2,7 @@
 
 use super::Report;
 use crate::dialect::Listener;
-use crate::framing::{Frame, Framing};
+use crate::framing::Framing;
 use crate::{Document, Format};
 
 /// Reads one response, streamed or whole, in bounded memory. What it cannot understand, it skips.
@@ -26,7 +26,7 @@ impl Reader {
     }
 
     pub fn feed(&mut self, chunk: &[u8]) {
-        self.framing.feed(chunk, |frame| hear(&frame, &mut *self.listener, &mut self.report));
+        self.framing.feed(chunk, |event| hear(event, false, &mut *self.listener, &mut self.report));
     }
 
     /// Whether a stream has sent its last event. A client may hang up from here on without aborting anything.
@@ -34,27 +34,29 @@ impl Reader {
         self.report.ended
     }
 
-    pub fn finish(self) -> Report {
-        let Self { framing, mut listener, mut report } = self;
-        framing.finish(|frame| hear(&frame, &mut *listener, &mut report));
-        listener.finish(&mut report);
-        report
+    pub fn finish(mut self) -> Report {
+        match &self.framing {
+            Framing::Whole(body) => hear(body, true, &mut *self.listener, &mut self.report),
+            // The last event may lack its blank line.
+            _ => self.feed(b"\n\n\n"),
+        }
+        self.listener.finish(&mut self.report);
+        self.report
     }
 }
 
-fn hear(frame: &Frame<'_>, listener: &mut dyn Listener, report: &mut Report) {
-    let (Frame::Event(bytes) | Frame::Whole(bytes)) = frame;
-    report.ended |= *bytes == b"[DONE]";
+fn hear(bytes: &[u8], is_whole: bool, listener: &mut dyn Listener, report: &mut Report) {
+    report.ended |= bytes == b"[DONE]";
     let Ok(document) = Document::parse(bytes) else { return };
     let root = document.root();
     report.note_error(root);
-    match frame {
-        Frame::Event(_) => listener.event(root, report),
+    match is_whole {
+        false => listener.event(root, report),
         // A stream can also be the items of one array.
-        Frame::Whole(_) if root.is_array() => root.items().for_each(|event| {
+        true if root.is_array() => root.items().for_each(|event| {
             report.note_error(event);
             listener.event(event, report);
         }),
-        Frame::Whole(_) => listener.whole(root, report),
+        true => listener.whole(root, report),
     }
 }

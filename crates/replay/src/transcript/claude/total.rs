@@ -6,10 +6,7 @@ use forge_models::{Tokens, Usage};
 use jiff::Timestamp;
 use serde::Deserialize;
 
-use crate::transcript::{
-    Thread,
-    json::{self, Line},
-};
+use crate::transcript::{Field, Thread};
 
 /// It includes the sub-agents' calls, and those that have no line: titles, suggestions, recaps and summaries. A resume
 /// and a fork go on from it.
@@ -31,8 +28,8 @@ struct Counts {
 }
 
 impl Total {
-    pub(super) fn read<'a>(line: &Line, mut threads: impl Iterator<Item = &'a Arc<Thread>>) -> Option<Self> {
-        let thread = threads.find(|thread| !thread.subagent && Some(&*thread.session) == line.session_id.as_deref())?;
+    pub(super) fn read<'a>(line: Field<'_>, mut threads: impl Iterator<Item = &'a Arc<Thread>>) -> Option<Self> {
+        let thread = threads.find(|thread| !thread.subagent && thread.session == line.at("sessionId").string())?;
         let usage = |counts: Counts| Usage {
             input: counts.input_tokens,
             cache_read: counts.cache_read_input_tokens,
@@ -40,10 +37,10 @@ impl Total {
             cache_write_long: counts.cache_creation_ephemeral1h_input_tokens,
             output: counts.output_tokens,
         };
-        let by_model = json::parse::<BTreeMap<String, Counts>>(line.model_usage).ok()?.into_iter();
+        let by_model = line.at("modelUsage").parse::<BTreeMap<String, Counts>>().ok()?.into_iter();
         Some(Self {
             thread: thread.clone(),
-            began: Timestamp::from_millisecond(json::parse(line.start_time).ok()?).ok()?,
+            began: line.at("startTime").time()?,
             by_model: by_model.map(|(model, counts)| (model, usage(counts))).collect(),
         })
     }

@@ -1,22 +1,20 @@
 //! Codex's rollouts: a list of Responses items, with usage in separate lines that may be empty or repeated.
 
-pub(super) mod payload;
+mod limits;
+mod payload;
 
 use std::{mem, sync::Arc};
 
 use forge_context::Login;
-use forge_models::{Effort, Extras, LOCAL_PREFIX};
+use forge_models::{Effort, Extras, LOCAL_PREFIX, Service};
 use forge_wire::{Format, response};
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
-use serde_json::{Result, Value, value::RawValue};
 
-pub use self::payload::Limits;
-use self::payload::{Counts, Info, Payload};
-use super::{
-    Call, File, Item, NodeId, Record, Speaker, Thread, entitle, identity,
-    json::{self, Count, Line},
-};
+pub use self::limits::{Limits, Quota};
+use self::payload::Counts;
+pub(super) use self::payload::{is_subagents, items};
+use super::{Field, File, Item, NodeId, Record, Recorded, Speaker, Thread, entitle, identity, json::Result};
 
 /// A fork or a sub-agent starts with a copy of its parent's lines, header included. They are written in one go, so the
 /// first gap of this length ends them.
@@ -39,24 +37,22 @@ pub(super) struct Reader {
     inherits: bool,
     pub model: String,
     /// It uses one of Codex's providers for models on the user's own machine.
-    #[serde(default)]
     is_local: bool,
     effort: Option<Effort>,
-    /// As JSON.
     tier: Option<String>,
     /// Those of the latest reply.
     searches: u64,
     /// With the time of their line.
     pub limits: Option<(Timestamp, Limits)>,
     /// A call's record comes before the limits that say whether a plan covered it.
-    unsure: Option<Call>,
+    unsure: Option<Recorded>,
     tip: Option<NodeId>,
     open: Option<Open>,
-    total: Counts<u64>,
+    total: Counts,
     /// Of the calls that had a record of their own since the last `token_count`, which may repeat one.
-    recorded: Vec<Counts<Count>>,
+    recorded: Vec<Counts>,
     /// Of the call that the last `token_count` gave, until another reply begins.
-    counted: Option<Counts<Count>>,
+    counted: Option<Counts>,
     /// The history before the latest user message, and before each prompt: where a rollback returns to.
     before_message: Option<NodeId>,
     #[serde(skip)]
@@ -64,39 +60,42 @@ pub(super) struct Reader {
 }
 
 impl Reader {
-    pub fn take(&mut self, file: &mut File, line: &Line) -> Result<()> {
+    pub fn take(&mut self, file: &mut File, kind: &str, payload: Field<'_>) -> Result<()> {
         self.copying = self.copying.filter(|at| file.clock.duration_since(*at) < COPYING).map(|at| at.max(file.clock));
         let known = ["session_meta", "turn_context", "response_item", "event_msg", "compacted", "token_usage_record"];
-        if !known.contains(&line.kind()) {
+        if !known.contains(&kind) {
             return Ok(());
         }
-        let payload: Payload = json::parse(line.payload)?;
-        match (line.kind(), &*payload.kind) {
-            ("session_meta", _) => self.begin(file, &payload)?,
-            ("turn_context", _) => self.set(&payload)?,
-            ("token_usage_record", _) => self.record(file, &payload)?,
+        match (kind, &*payload.with_strings(&["type"])?.at("type").word()) {
+            ("session_meta", _) => self.begin(file, payload),
+            ("turn_context", _) => self.set(payload),
+            ("token_usage_record", _) => self.record(file, payload)?,
             ("response_item", "web_search_call") => {
-                self.searches += extras(&format!(r#""output":[{}]"#, line.payload.map_or("", RawValue::get))).searches;
+                // It is billed as the gateway would bill it.
+                let response = format!(r#"{{"output":[{}]}}"#, payload.raw().unwrap_or_default());
+                self.searches += response::Reader::read(Format::Responses, response.as_bytes()).extras.searches;
             }
-            ("response_item", _) => self.add(file, payload.items()?),
+            ("response_item", _) => self.add(file, items(payload)?),
             ("compacted", _) => {
-                let items = match &payload.replacement_history {
-                    Some(history) => history.iter().map(Payload::items).collect::<Result<Vec<_>>>()?.concat(),
-                    None => vec![Item::Text(Speaker::User, json::text(payload.message)?)],
+                let history = payload.at("replacement_history");
+                let items = match history.exists() {
+                    true => history.list()?.map(items).collect::<Result<Vec<_>>>()?.concat(),
+                    false => vec![Item::Text(Speaker::User, payload.at("message").text()?)],
                 };
                 (self.tip, self.open) = (Some(file.tree.add(None, items)), None);
             }
             (_, "thread_settings_applied") => {
                 self.tier = None;
-                self.set(&payload.thread_settings.unwrap_or_default())?;
+                self.set(payload.at("thread_settings"));
             }
             (_, "token_count") => {
-                self.limit(file, json::parse(payload.rate_limits).ok());
-                self.count(file, json::parse::<Option<Info>>(payload.info)?.unwrap_or_default());
+                self.limit(file, payload.at("rate_limits").parse().ok());
+                self.count(file, payload.at("info"))?;
             }
             (_, "user_message") => self.before_prompts.push(self.before_message),
             (_, "thread_rolled_back") => {
-                let kept = self.before_prompts.len().saturating_sub(payload.num_turns.unwrap_or(0));
+                let undone = payload.at("num_turns").parse::<Option<_>>()?.unwrap_or(0);
+                let kept = self.before_prompts.len().saturating_sub(undone);
                 self.tip = self.before_prompts.drain(kept..).next().unwrap_or(self.tip);
             }
             _ => {}
@@ -104,29 +103,23 @@ impl Reader {
         Ok(())
     }
 
-    fn begin(&mut self, file: &mut File, meta: &Payload) -> Result<()> {
-        let session = json::text(meta.id)?;
+    fn begin(&mut self, file: &mut File, meta: Field<'_>) {
+        let session = meta.at("id").string();
         if self.thread.as_ref().is_some_and(|thread| thread.session == session) {
-            return Ok(());
+            return;
         }
         if self.copying.is_some() {
             self.inherits = true;
-            return Ok(());
+            return;
         }
-        let subagent = meta.source.is_some_and(|source| source.get().contains("\"subagent\""));
-        let source: Value = json::parse(meta.source).unwrap_or_default();
-        let spawner = source["subagent"]["thread_spawn"]["parent_thread_id"].as_str().map(str::to_owned);
-        let root = Some(json::text(meta.session_id)?).filter(|root| !root.is_empty() && *root != session);
-        let thread = Thread {
-            subagent,
-            parent: root.or(spawner).filter(|_| subagent),
-            ..file.thread("codex", session, json::text(meta.cwd)?)
-        };
-        let inherits = meta.forked_from_id.is_some();
+        let (subagent, inherits) = (is_subagents(meta), meta.at("forked_from_id").exists());
+        let root = meta.at("session_id").str().filter(|root| !root.is_empty() && *root != session);
+        let parent = root.or(meta.at("source.subagent.thread_spawn.parent_thread_id").str());
+        let parent = parent.filter(|_| subagent).map(Into::into);
+        let thread = Thread { subagent, parent, ..file.thread("codex", session, meta.at("cwd").string()) };
         let copying = (subagent || inherits).then_some(file.clock);
-        let is_local = matches!(&*json::text(meta.model_provider)?, "ollama" | "lmstudio" | "oss");
+        let is_local = matches!(&*meta.at("model_provider").string(), "ollama" | "lmstudio" | "oss");
         *self = Self { thread: Some(Arc::new(thread)), copying, inherits, is_local, ..Self::default() };
-        Ok(())
     }
 
     fn limit(&mut self, file: &mut File, limits: Option<Limits>) {
@@ -139,8 +132,8 @@ impl Reader {
             self.limits = Some((file.clock, limits.unwrap_or_default()));
         }
         let on_plan = self.on_plan();
-        file.ready
-            .extend(self.unsure.take().filter(|call| call.on_plan != on_plan).map(|call| Call { on_plan, ..call }));
+        let mistold = self.unsure.take().filter(|call| call.on_plan != on_plan);
+        file.ready.extend(mistold.map(|call| Recorded { on_plan, ..call }));
     }
 
     fn on_plan(&self) -> Option<bool> {
@@ -151,17 +144,16 @@ impl Reader {
         self.inherits && self.copying.is_some()
     }
 
-    fn model_named(&self, payload: &Payload) -> Result<String> {
-        Ok(format!("{}{}", if self.is_local { LOCAL_PREFIX } else { "" }, json::text(payload.model)?))
+    /// The one that a payload names, or else the one in use.
+    fn model_in(&self, payload: Field<'_>) -> String {
+        let prefix = if self.is_local { LOCAL_PREFIX } else { "" };
+        payload.at("model").str().map_or_else(|| self.model.clone(), |model| format!("{prefix}{model}"))
     }
 
-    fn set(&mut self, settings: &Payload) -> Result<()> {
-        if settings.model.is_some() {
-            self.model = self.model_named(settings)?;
-        }
-        self.effort = json::effort(settings.effort.or(settings.reasoning_effort));
-        self.tier = settings.service_tier.map(RawValue::get).map(str::to_owned).or(self.tier.take());
-        Ok(())
+    fn set(&mut self, settings: Field<'_>) {
+        self.model = self.model_in(settings);
+        self.effort = settings.at("effort").or(settings.at("reasoning_effort")).effort();
+        self.tier = settings.at("service_tier").str().map(Into::into).or(self.tier.take());
     }
 
     /// The thread, which a file that lost its header still has.
@@ -186,14 +178,13 @@ impl Reader {
     }
 
     /// Newer versions write one for every response, and a compaction has nothing else.
-    fn record(&mut self, file: &mut File, record: &Payload) -> Result<()> {
-        let counts = json::parse::<Option<Counts<Count>>>(record.usage)?.unwrap_or_default();
-        if json::text(record.thread_id)? == self.thread(file).session {
+    fn record(&mut self, file: &mut File, record: Field<'_>) -> Result<()> {
+        let counts = Counts::read(record.at("usage"), false)?.unwrap_or_default();
+        if record.at("thread_id").string() == self.thread(file).session {
             self.copying = None;
         }
         if counts != Counts::default() && self.counted.take() != Some(counts) {
-            let model = record.model.map_or_else(|| Ok(self.model.clone()), |_| self.model_named(record))?;
-            let call = Call { aside: self.open.is_none(), model, ..self.call(file, counts) };
+            let call = Recorded { aside: self.open.is_none(), model: self.model_in(record), ..self.call(file, counts) };
             self.unsure = file.grows.then(|| call.clone());
             file.ready.push(call);
             self.recorded.push(counts);
@@ -201,44 +192,37 @@ impl Reader {
         Ok(())
     }
 
-    fn count(&mut self, file: &mut File, info: Info) {
+    fn count(&mut self, file: &mut File, info: Field<'_>) -> Result<()> {
+        let (total, before) = (Counts::read(info.at("total_token_usage"), true)?, self.total);
+        let last = Counts::read(info.at("last_token_usage"), false)?;
+        self.total = total.unwrap_or(before);
+        let counts = last.unwrap_or_else(|| self.total.since(before));
         // The event is sent again whenever the rate limits change.
-        if info.total_token_usage == Some(self.total) {
-            return;
-        }
-        let before = self.total;
-        self.total = info.total_token_usage.unwrap_or(before);
-        let counts = info.last_token_usage.unwrap_or_else(|| self.total.since(before));
-        if counts == Counts::default() || (info.total_token_usage.is_none() && self.open.is_none()) {
-            return;
-        }
-        if !mem::take(&mut self.recorded).contains(&counts) {
+        let is_new = total.map_or(self.open.is_some(), |total| total != before);
+        if is_new && counts != Counts::default() && !mem::take(&mut self.recorded).contains(&counts) {
             let call = self.call(file, counts);
             file.ready.push(call);
             self.counted = Some(counts);
         }
+        Ok(())
     }
 
     /// Ends the open reply.
-    fn call(&mut self, file: &mut File, counts: Counts<Count>) -> Call {
+    fn call(&mut self, file: &mut File, counts: Counts) -> Recorded {
         let (open, thread) = (self.open.take(), self.thread(file).clone());
         let at = open.map_or(file.clock, |open| open.at);
         let identity = identity((&thread.session, at.as_millisecond(), counts, self.total));
-        let tier = self.tier.as_deref().unwrap_or("null");
-        Call {
+        let service = Service::named(self.tier.as_deref().unwrap_or_default());
+        Recorded {
+            at,
             record: if self.is_copying() { Record::Inherited } else { Record::Own },
             effort: self.effort,
             format: Format::Responses,
-            extras: Extras { searches: mem::take(&mut self.searches), ..extras(&format!(r#""service_tier":{tier}"#)) },
+            extras: Extras { searches: mem::take(&mut self.searches), service, ..Extras::default() },
             on_plan: self.on_plan(),
             request: open.map_or(self.tip, |open| open.request),
             reply: open.map(|open| open.node),
-            ..Call::new(&thread, identity, at, self.model.clone(), counts.usage())
+            ..file.call(&thread, identity, self.model.clone(), counts.usage())
         }
     }
-}
-
-/// What the gateway would have read from a response with this member.
-fn extras(member: &str) -> Extras {
-    response::Reader::read(Format::Responses, format!("{{{member}}}").as_bytes()).extras
 }

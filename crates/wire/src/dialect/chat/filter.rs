@@ -1,7 +1,6 @@
 //! Hides the usage chunk of a Chat Completions stream.
 
-use serde::Deserialize;
-use serde::de::IgnoredAny;
+use crate::Document;
 
 /// A usage chunk is far smaller, so an event that grows past this is let through unfinished.
 const MAX_HELD_BYTES: usize = 16 << 10;
@@ -18,18 +17,15 @@ impl UsageChunkFilter {
     /// Returns the bytes to relay now.
     pub fn feed(&mut self, chunk: &[u8]) -> Vec<u8> {
         self.held.extend_from_slice(chunk);
-        let mut relayed = Vec::with_capacity(self.held.len());
-        let mut event_start = 0;
+        let (mut relayed, mut start) = (Vec::with_capacity(self.held.len()), 0);
         for line_end in memchr::memchr_iter(b'\n', &self.held) {
-            let event = &self.held[event_start..=line_end];
+            let event = &self.held[start..=line_end];
             if event.ends_with(b"\n\n") || event.ends_with(b"\n\r\n") {
-                if !is_usage_chunk(event) {
-                    relayed.extend_from_slice(event);
-                }
-                event_start = line_end + 1;
+                relayed.extend_from_slice(if is_usage_chunk(event) { &[] } else { event });
+                start = line_end + 1;
             }
         }
-        self.held.drain(..event_start);
+        self.held.drain(..start);
         if self.held.len() > MAX_HELD_BYTES {
             relayed.append(&mut self.held);
         }
@@ -43,14 +39,7 @@ impl UsageChunkFilter {
 }
 
 fn is_usage_chunk(event: &[u8]) -> bool {
-    #[derive(Deserialize)]
-    struct Chunk {
-        choices: Option<Vec<IgnoredAny>>,
-        usage: Option<IgnoredAny>,
-        error: Option<IgnoredAny>,
-    }
-    let chunk = event.trim_ascii().strip_prefix(b"data:").and_then(|data| serde_json::from_slice::<Chunk>(data).ok());
-    chunk.is_some_and(|chunk| {
-        chunk.usage.is_some() && chunk.error.is_none() && chunk.choices.is_none_or(|choices| choices.is_empty())
-    })
+    let document = event.trim_ascii().strip_prefix(b"data:").and_then(|data| Document::parse(data).ok());
+    let Some(chunk) = document.as_ref().map(Document::root) else { return false };
+    chunk.get("usage").is_some() && chunk.get("error").is_none() && chunk.each("choices").next().is_none()
 }
