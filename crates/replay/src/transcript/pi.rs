@@ -32,7 +32,6 @@ impl Reader {
         if kind == "session" {
             let thread = file.thread("pi", line.at("id").string(), line.at("cwd").string());
             *self = Self { thread: Some(Arc::new(thread)), ..Self::default() };
-            return Ok(());
         }
         let mut place = match line.at("parentId").str() {
             Some(id) => self.places.get(&id).unwrap_or(self.tip),
@@ -46,6 +45,7 @@ impl Reader {
         }
         let (parent, note) = (place.node, |key| line.at(key).items(Speaker::User));
         place.node = match kind {
+            "session" => None,
             "message" => Some(self.message(file, &mut place, line.at("message").with_strings(&["role", "model"])?)?),
             "compaction" => {
                 let summary = Some(file.tree.add(None, note("summary")?));
@@ -56,7 +56,7 @@ impl Reader {
             "custom_message" => Some(file.tree.add(parent, note("content")?)),
             _ => Some(file.tree.add(parent, Vec::new())),
         };
-        if let Some(id) = line.at("id").str() {
+        if let Some(id) = line.at("id").str().filter(|_| kind != "session") {
             self.places.insert(&id, place);
         }
         self.tip = place;

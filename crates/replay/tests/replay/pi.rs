@@ -66,3 +66,10 @@ fn a_compaction_keeps_the_entries_that_it_names() {
     lines.insert(6, json!({"type": "compaction", "summary": "So far", "firstKeptEntryId": "e4"}));
     assert_eq!(stale_tools(&as_tree(lines)), ["kept", "later"]);
 }
+
+#[test]
+fn the_effort_in_a_header_holds_for_the_calls_that_follow() {
+    let mut lines = session(&["read"; 3]);
+    lines[0]["thinkingLevel"] = json!("xhigh");
+    assert_eq!(replay(&[&jsonl(&lines)]).above_cap.totals.calls, 3);
+}
