@@ -8,6 +8,7 @@ mod choices;
 mod collect;
 mod declare;
 mod edit;
+mod keep;
 mod keys;
 mod parse;
 mod reference;

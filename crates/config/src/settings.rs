@@ -87,7 +87,7 @@ settings! {
     ContextManagement {
         /// Hide old tool results when that pays
         observation_masking: bool = context("observation_masking", Switch).default(true),
-        /// How many recent replies keep their results
+        /// How many recent replies (not turns) keep their results
         observation_mask_turns: u32 = context("observation_mask_turns", Count(1, 50)).default(8),
         /// A longer result may be hidden
         tool_result_max_chars: usize = context("tool_result_max_chars", Count(1, 100_000_000)).default(800),
@@ -98,7 +98,7 @@ settings! {
         /// Let Forge choose when the agent compacts
         compact_by_price: bool = context("compact_by_price", Switch).by_profile([true, true, false]),
         /// The history that the agent gets before Forge has it compact
-        least_room_tokens: u64 = context("least_room_tokens", Count(100_000, 10_000_000)).default(100_000),
+        least_room: Tokens = context("least_room_tokens", Count(100_000, 10_000_000)).default(100_000),
         /// Renew the cache in a pause when that pays; needs an API key
         keep_alive: bool = context("keep_alive", Switch).default(true),
         /// How full the window is when `inspect` advises compacting

@@ -4,75 +4,13 @@
 
 use std::time::Duration;
 
-use forge_models::{Model, Tokens};
+pub use forge_config::ContextManagement as Settings;
+use forge_models::Model;
 use serde::{Deserialize, Serialize};
 
-use crate::{Abilities, Course, KeepReadings, inspect::Budgets};
+use crate::{Abilities, Course, KeepReadings};
 
 pub(crate) const DEFAULT_MAX_CHARS: usize = 800;
-
-/// Loaded skills and tools, plans, to-do lists and the user's answers, under the names that the agents give them.
-const BUILT_IN_KEEP_TOOLS: [&str; 15] = [
-    "Skill",
-    "load_skill",
-    "EnterPlanMode",
-    "ExitPlanMode",
-    "update_plan",
-    "TodoWrite",
-    "TodoRead",
-    "TaskList",
-    "AskUserQuestion",
-    "ask_user",
-    "ask_user_questions",
-    "request_user_input",
-    "question",
-    "plan_exit",
-    "ToolSearch",
-];
-
-/// The `context_management` preferences.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Settings {
-    pub observation_masking: bool,
-    pub observation_mask_turns: u32,
-    pub tool_result_max_chars: usize,
-    pub trim_fresh_results: bool,
-    /// Added to the built-in list.
-    pub keep_tools: Vec<String>,
-    pub compact_by_price: bool,
-    /// The room that the agent always gets above its tools and system prompt.
-    pub least_room: Tokens,
-    pub keep_alive: bool,
-    /// The fraction of the context window at which compaction is advised.
-    pub compaction_threshold: f64,
-    pub budgets: Budgets,
-}
-
-impl Default for Settings {
-    fn default() -> Self {
-        Self {
-            observation_masking: true,
-            observation_mask_turns: 8,
-            tool_result_max_chars: DEFAULT_MAX_CHARS,
-            trim_fresh_results: false,
-            keep_tools: Vec::new(),
-            compact_by_price: true,
-            least_room: Tokens(100_000),
-            keep_alive: true,
-            compaction_threshold: 0.70,
-            budgets: Budgets::default(),
-        }
-    }
-}
-
-impl Settings {
-    /// Whether a tool's results are never masked. Letter case and an MCP server's prefix do not matter.
-    pub fn keeps(&self, tool: &str) -> bool {
-        let bare = tool.rsplit("__").next().unwrap_or(tool);
-        let mut names = BUILT_IN_KEEP_TOOLS.into_iter().chain(self.keep_tools.iter().map(|name| name.trim()));
-        names.any(|name| name.eq_ignore_ascii_case(tool) || name.eq_ignore_ascii_case(bare))
-    }
-}
 
 /// A kind of edit, which a provider may reject.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]

@@ -14,8 +14,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use forge_api::Home;
-use forge_config::{ContextBudgets, Preferences};
-use forge_context::inspect::Budgets;
+use forge_config::Preferences;
 use forge_context::{Analyzer, Conversation, Original, Settings};
 use forge_wire::Request;
 pub use memory::{AgentName, Asker};
@@ -116,32 +115,5 @@ impl Conversations {
 
 /// The preferences as the policy takes them.
 pub fn settings(preferences: &Preferences) -> Settings {
-    let context = &preferences.context;
-    let ContextBudgets {
-        tool_outputs,
-        message_history,
-        retrieved_documents,
-        reserved_buffer,
-        system_prompt,
-        tool_definitions,
-    } = context.budgets;
-    Settings {
-        observation_masking: context.observation_masking,
-        observation_mask_turns: context.observation_mask_turns,
-        tool_result_max_chars: context.tool_result_max_chars,
-        trim_fresh_results: context.trim_fresh_results,
-        keep_tools: context.keep_tools.clone(),
-        compact_by_price: context.compact_by_price,
-        least_room: forge_models::Tokens(context.least_room_tokens),
-        keep_alive: context.keep_alive,
-        compaction_threshold: context.compaction_threshold,
-        budgets: Budgets {
-            tool_outputs,
-            message_history,
-            retrieved_documents,
-            reserved_buffer,
-            system_prompt,
-            tool_definitions,
-        },
-    }
+    preferences.context.clone()
 }

@@ -1,5 +1,6 @@
 //! A request's tokens by category, against the budgets and the window.
 
+use super::budgets::part;
 use super::{Budgets, Category, Survey};
 use crate::Settings;
 
@@ -66,11 +67,11 @@ impl Breakdown {
     }
 
     pub fn limit(&self, category: Category) -> Option<u64> {
-        self.budgets.limit(category, self.window, self.preamble())
+        category.limit(&self.budgets, self.window, self.preamble())
     }
 
     pub fn buffer(&self) -> u64 {
-        self.budgets.buffer(self.window, self.preamble())
+        part(self.window.saturating_sub(self.preamble()), self.budgets.reserved_buffer)
     }
 
     /// The request's fraction of the window. It can pass 1.

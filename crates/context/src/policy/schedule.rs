@@ -1,7 +1,7 @@
 //! When a batch pays. Costs are in units of the price of one input token.
 
 use super::{Draft, batch::Batch};
-use crate::{Mask, sizes::shown_tokens};
+use crate::{Mask, inspect::Category, sizes::shown_tokens};
 
 /// From this share of the context window on, only the results of [`FULL_WINDOW_TURNS`] stay whole.
 const FILLING: f64 = 0.70;
@@ -85,7 +85,7 @@ impl Draft<'_> {
         let (window, head) = (self.call.model.window_or_assumed().0, self.tokens_to(self.conversation.head()));
         if self.fills(self.tokens()) || self.compacting() {
             Pressure::Filling
-        } else if self.call.settings.budgets.tool_outputs_over(window, head as u64, outputs as u64) {
+        } else if Some(outputs as u64) > Category::ToolOutputs.limit(&self.call.settings.budgets, window, head as u64) {
             Pressure::OverBudget
         } else {
             Pressure::None
