@@ -124,6 +124,21 @@ fn the_switch_of_a_session_outlasts_the_daemon() {
 }
 
 #[test]
+fn the_notes_that_were_given_can_be_shown() {
+    let plugin = Plugin::new("version: 1");
+    let shown = || plugin.report(json!({"command": "notes"}))["text"].take();
+    assert_eq!(shown(), "Forge has added no notes in this session.");
+    let transcript = plugin.forge.project().join("session.jsonl");
+    let prompt = json!({"type": "user", "uuid": "u", "message": {"role": "user", "content": "Never touch billing."}});
+    let content = json!([{"type": "text", "text": "I will not."}]);
+    let reply = json!({"type": "assistant", "uuid": "a", "message": {"role": "assistant", "content": content}});
+    std::fs::write(&transcript, format!("{prompt}\n{reply}\n")).unwrap();
+    let notes = plugin.report(json!({"transcript": transcript, "compacted": {}}))["notes"].take();
+    assert!(notes.as_str().unwrap().contains("Never touch billing."), "{notes}");
+    assert_eq!(shown(), notes);
+}
+
+#[test]
 fn a_bad_report_is_told_its_fault() {
     let plugin = Plugin::new("version: 1");
     for (body, fault) in [("{", "PluginReport"), (r#"{"off": 1}"#, "boolean"), ("{}", "scope.dir")] {

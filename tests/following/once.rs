@@ -136,3 +136,23 @@ fn what_only_claude_codes_total_holds_is_booked_unless_another_has_it() {
     rig.write("compacted.jsonl", &[rig.reply("compacted", "g", 10, 1), total("compacted", began, 1710, 18)]);
     assert_eq!(rig.booked(), [8, 1740, 21]);
 }
+
+#[test]
+fn near_a_ceiling_a_hook_waits_for_the_reply_that_it_follows() {
+    let rig = Rig::new("claude");
+    rig.forge.preferences("budget_ceiling: 0.2");
+    let (path, mut reply) = (rig.append("p/s.jsonl", ""), rig.reply("s", "msg_1", 100_000, 10));
+    reply["message"]["content"] = json!([{"type": "tool_use", "id": "toolu_7", "name": "Read", "input": {}}]);
+    let event = json!({
+        "hook_event_name": "PostToolBatch", "session_id": "s", "cwd": rig.forge.project(), "transcript_path": path,
+        "tool_calls": [{"tool_use_id": "toolu_7"}],
+    });
+    let answer = std::thread::scope(|scope| {
+        let hook =
+            scope.spawn(|| rig.forge.feed(&["hook", "event", "--agent", "claude"], event.to_string().as_bytes()));
+        std::thread::sleep(std::time::Duration::from_millis(100));
+        rig.append("p/s.jsonl", crate::jsonl(&[reply]));
+        hook.join().unwrap().json()
+    });
+    assert_eq!(answer["continue"], false, "{answer}");
+}

@@ -104,7 +104,8 @@ impl Life {
         };
         let (cost, shed) = (prompt + prices.summary + prices.restart, size - prices.afresh);
         let gain = shed * prices.carrying;
-        let price = format!("shedding {shed:.0} tokens pays for itself in about {:.0} calls", (cost / gain).max(1.0));
+        let (thousands, calls) = (shed / 1000.0, (cost / gain).max(1.0));
+        let price = format!("shedding {thousands:.0}k tokens pays for itself in about {calls:.0} calls");
         let [at_rest, at_work] = prices.due(cost, PATIENCE);
         let lasts = |seconds| habits.outlasts(Awaited::User, seconds);
         let stays_away = lasts(LONGEST_WAIT) / lasts(call.now.as_secs().saturating_sub(self.at));
