@@ -4,6 +4,8 @@ use std::error::Error;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
+const PLUGINS_FILES: [&str; 2] = ["forge/v1/plugin.proto", "forge/v1/carrying.proto"];
+
 fn main() -> Result<(), Box<dyn Error>> {
     let root = Path::new("../../proto");
     println!("cargo::rerun-if-changed={}", root.display());
@@ -15,23 +17,13 @@ fn main() -> Result<(), Box<dyn Error>> {
     let descriptors = protox::compile(files, [root])?;
     let encoded = prost::Message::encode_to_vec(&descriptors);
     fs::write(PathBuf::from(env::var("OUT_DIR")?).join("descriptors.bin"), encoded)?;
-    // What a plugin sends as JSON.
-    let reported = ["TokenCounts", "Scope", "PluginReport", "PluginAbilities", "PluginWindow", "PluginCompaction"];
-    let readable = |builder: tonic_prost_build::Builder, name: &&str| {
+    // What plugins send as JSON.
+    let of_plugins = descriptors.file.iter().filter(|file| PLUGINS_FILES.contains(&file.name()));
+    let read = of_plugins.flat_map(|file| &file.message_type).map(|message| message.name());
+    let readable = |builder: tonic_prost_build::Builder, name: &str| {
         builder.type_attribute(format!(".forge.v1.{name}"), "#[derive(serde::Deserialize)] #[serde(default)]")
     };
-    reported
-        .iter()
-        .chain(&[
-            "PluginTurn",
-            "NextCall",
-            "EndedCall",
-            "FetchedResult",
-            "CarriedReport",
-            "CarriedRequest",
-            "CarriedResponse",
-            "TextPatch",
-        ])
+    read.chain(["TokenCounts", "Scope"])
         .fold(tonic_prost_build::configure(), readable)
         .type_attribute(".", "#[derive(serde::Serialize)]")
         .field_attribute("document", "#[serde(skip)]")

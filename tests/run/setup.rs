@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use forge_testkit::{Output, Sandbox};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::fake;
 
@@ -199,17 +199,41 @@ fn doctor_says_which_way_is_in_force_and_what_is_missing() {
     assert!(user.doctor().contains("run `forgectl setup`"));
     user.setup(&["--yes"], "");
     let said = user.doctor();
-    assert!(said.contains("claude    by its plugin") && said.contains("only once you trust them"), "{said}");
+    assert!(said.contains("claude    its plugin is installed, but no session"), "{said}");
+    assert!(said.contains("only once you trust them"), "{said}");
+    let report = json!({"agent": "claude", "agent_session": "s", "next": {"model": fake::MODEL}});
+    user.0.feed(&["hook", "plugin"], report.to_string().as_bytes()).ok();
+    assert!(user.doctor().contains("claude    by its plugin"));
 
     let trust = ["session_start", "user_prompt_submit", "pre_tool_use", "pre_compact"]
         .map(|event| format!("[hooks.state.'/home/.codex/hooks.json:{event}:0:0']\ntrusted_hash = 'sha256:0'\n"));
     user.write(CODEX, &(user.read(CODEX) + &trust.concat()));
     user.write(CLAUDE, &user.read(CLAUDE).replacen('{', r#"{"disableAllHooks": true,"#, 1));
     let said = user.doctor();
-    assert!(said.contains("codex     by hooks") && said.contains("`disableAllHooks` keeps the plugin out"), "{said}");
+    assert!(
+        said.contains("codex     its hooks are installed") && said.contains("`disableAllHooks` keeps the plugin out"),
+        "{said}"
+    );
+
+    let guard = r#""pluginConfigs": {"cc-plugin-sec-default@builtin": {"options": {"allowManagedModsOnly": true}}}"#;
+    user.write(CLAUDE, &user.read(CLAUDE).replace(r#""disableAllHooks": true"#, guard));
+    assert!(user.doctor().contains("`allowManagedModsOnly` keeps the mod out"));
 
     user.write(&format!("{PLUGINS}/claude/hooks/hooks.json"), "");
     assert!(user.doctor().contains("out of date; run `forgectl setup`"));
+}
+
+#[test]
+fn the_plugins_find_a_forge_that_has_moved_and_are_silent_without_one() {
+    let user = User::new(&[]);
+    user.setup(&["--yes"], "");
+    let ask = |path: &str| user.types(&format!("PATH={path} ~/{PLUGINS}/forgectl --version"));
+    user.types("mkdir ~/other && mv $(command -v forgectl) ~/other").ok();
+    assert!(ask("$HOME/other").ok().starts_with("forgectl "));
+    let lost = ask(&format!("$HOME/{PLUGINS}"));
+    assert_eq!((lost.code, lost.stderr.as_str()), (Some(127), ""));
+    user.types("mv ~/other ~/.local/bin").ok();
+    assert!(ask(&format!("$HOME/{PLUGINS}")).ok().starts_with("forgectl "));
 }
 
 #[test]

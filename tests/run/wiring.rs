@@ -116,7 +116,7 @@ fn a_broken_codex_config_is_named_but_not_quoted() {
     let sandbox = fake::sandbox();
     sandbox.write(sandbox.user_home().join(".codex/config.toml"), "model = 'x'\ntoken = secret");
     let stderr = sandbox.fails(&["run", "--", &fake::agent(&sandbox, "codex", "")]);
-    assert!(stderr.contains("config.toml:2 is not valid TOML") && !stderr.contains("secret"), "{stderr}");
+    assert!(stderr.contains("config.toml: line 2 is not valid TOML") && !stderr.contains("secret"), "{stderr}");
 }
 
 #[test]

@@ -13,9 +13,9 @@ use anyhow::Result;
 use forge_api::Lender;
 use tempfile::TempDir;
 
-use super::invocation::Invocation;
-use super::network;
+use super::known::claude;
 use super::port::Port;
+use super::{Invocation, network};
 use crate::Cx;
 
 const PATROL: Duration = Duration::from_secs(2);
@@ -32,7 +32,7 @@ pub struct Left {
 
 /// Once the agent has exited: if a job needs them, hands the files and the port to a process that stays.
 pub fn leave(line: &Invocation, scratch: TempDir, port: &Port<'_>) -> Result<()> {
-    let left = Left { folder: scratch.path().into(), jobs: line.folder("CLAUDE_CONFIG_DIR", ".claude").join("jobs") };
+    let left = Left { folder: scratch.path().into(), jobs: claude::folder(line).join("jobs") };
     if left.is_needed() {
         let (scope, mut keeper) = (&port.lender.scope, Command::new(std::env::current_exe()?));
         keeper.args(["-C", &scope.dir, &format!("--session={}", scope.session), "hook", "keep"]);
@@ -57,7 +57,7 @@ impl Left {
         let _hang_ups = tokio::signal::unix::signal(tokio::signal::unix::SignalKind::hangup())?;
         let listener = TcpListener::from(std::io::stdin().as_fd().try_clone_to_owned()?);
         listener.local_addr()?;
-        let proxies = network::take_proxies(&mut Invocation::new("".into(), Vec::new(), cx.dir.clone().into()));
+        let proxies = network::take_proxies(&mut Invocation::in_dir(&cx.dir));
         let port = Port { home: &cx.home, listener, lender: Lender { scope: cx.scope().unwrap_or_default(), proxies } };
         let needed = async {
             // A job's record is missing for a moment when it is written anew.

@@ -3,16 +3,16 @@
 use std::collections::BTreeMap;
 use std::env::{join_paths, split_paths};
 use std::ffi::{OsStr, OsString};
+use std::ops::Range;
 use std::os::unix::fs::MetadataExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use tokio::process::Command;
 
 use super::setup::launchers;
-use crate::Cx;
 
 /// No shell is involved: every argument reaches the program as it stands here.
-#[derive(Clone, Debug)]
+#[derive(Clone, Default)]
 pub struct Invocation {
     pub program: OsString,
     pub args: Vec<OsString>,
@@ -20,20 +20,13 @@ pub struct Invocation {
     pub dir: PathBuf,
 }
 
-/// One use of an option that takes a value.
-struct Use<'a> {
-    start: usize,
-    end: usize,
-    value: &'a str,
-}
-
 impl Invocation {
-    /// With this process's environment, less any launchers of an older `setup`, which would lead back to Forge.
-    pub fn new(program: OsString, args: Vec<OsString>, dir: PathBuf) -> Self {
-        let mut line = Self { program, args, env: std::env::vars_os().collect(), dir };
-        if let Ok(launchers) = launchers::bin(&line.home()).canonicalize()
-            && let Ok(path) =
-                join_paths(line.path().filter(|dir| !dir.canonicalize().is_ok_and(|dir| dir == launchers)))
+    /// This process's environment in a folder, with no program yet. Any launchers of an older `setup` are left off the
+    /// `PATH`, since they would lead back to Forge.
+    pub fn in_dir(dir: impl Into<PathBuf>) -> Self {
+        let mut line = Self { env: std::env::vars_os().collect(), dir: dir.into(), ..Self::default() };
+        if let Ok(launchers) = line.home().join(launchers::FOLDER).join("bin").canonicalize()
+            && let Ok(path) = join_paths(line.path().filter(|dir| !dir.canonicalize().is_ok_and(|it| it == launchers)))
             && !path.is_empty()
         {
             line.set_var("PATH", path);
@@ -41,9 +34,9 @@ impl Invocation {
         line
     }
 
-    /// The user's environment and folder, with no program yet.
-    pub fn of_user(cx: &Cx) -> Self {
-        Self::new("".into(), Vec::new(), cx.dir.clone().into())
+    /// The program without its folder, by which an agent is known.
+    pub fn name(&self) -> &str {
+        Path::new(&self.program).file_stem().and_then(OsStr::to_str).unwrap_or_default()
     }
 
     fn path(&self) -> impl Iterator<Item = PathBuf> {
@@ -78,10 +71,7 @@ impl Invocation {
 
     /// The folder that `variable` names, else `default` below the home folder.
     pub fn folder(&self, variable: &str, default: &str) -> PathBuf {
-        match self.var(variable) {
-            Some(folder) => self.dir.join(folder),
-            None => self.home().join(default),
-        }
+        self.var(variable).map_or_else(|| self.home().join(default), |folder| self.dir.join(folder))
     }
 
     pub fn home(&self) -> PathBuf {
@@ -104,7 +94,7 @@ impl Invocation {
 
     /// Each value of the option with these spellings, in order.
     pub fn values(&self, names: &[&str]) -> Vec<&str> {
-        self.uses(names).iter().map(|used| used.value).collect()
+        self.uses(names).into_iter().map(|(_, value)| value).collect()
     }
 
     /// The value that wins, which is the last.
@@ -113,10 +103,16 @@ impl Invocation {
     }
 
     pub fn remove(&mut self, names: &[&str]) {
-        let spans: Vec<_> = self.uses(names).iter().map(|used| used.start..used.end).collect();
-        for span in spans.into_iter().rev() {
+        let spans: Vec<_> = self.uses(names).into_iter().rev().map(|(span, _)| span).collect();
+        for span in spans {
             self.args.drain(span);
         }
+    }
+
+    /// Gives an option this one value.
+    pub fn replace(&mut self, name: &str, value: &str) {
+        self.remove(&[name]);
+        self.append([name, value]);
     }
 
     pub fn prepend(&mut self, args: impl IntoIterator<Item = impl Into<OsString>>) {
@@ -125,7 +121,7 @@ impl Invocation {
 
     /// Inserts after the last use of an option, else at the front.
     pub fn insert_after(&mut self, names: &[&str], args: impl IntoIterator<Item = impl Into<OsString>>) {
-        let at = self.uses(names).last().map_or(0, |used| used.end);
+        let at = self.uses(names).last().map_or(0, |(span, _)| span.end);
         self.args.splice(at..at, args.into_iter().map(Into::into));
     }
 
@@ -139,8 +135,8 @@ impl Invocation {
         self.args.iter().map(|arg| arg.to_str().unwrap_or_default()).take_while(|arg| *arg != "--")
     }
 
-    /// Reads `--name value`, `--name=value`, `-n value` and `-nvalue`.
-    fn uses(&self, names: &[&str]) -> Vec<Use<'_>> {
+    /// Each use of an option, with its place among the arguments. It reads `--name value`, `--name=value`, `-n value` and `-nvalue`.
+    fn uses(&self, names: &[&str]) -> Vec<(Range<usize>, &str)> {
         let mut uses = Vec::new();
         let mut args = self.options().enumerate();
         while let Some((start, arg)) = args.next() {
@@ -149,9 +145,9 @@ impl Invocation {
                 rest.strip_prefix('=').or((name.len() == "-n".len()).then_some(rest))
             };
             if names.contains(&arg) {
-                uses.extend(args.next().map(|(at, value)| Use { start, end: at + 1, value }));
+                uses.extend(args.next().map(|(at, value)| (start..at + 1, value)));
             } else if let Some(value) = names.iter().find_map(joined) {
-                uses.push(Use { start, end: start + 1, value });
+                uses.push((start..start + 1, value));
             }
         }
         uses
@@ -163,7 +159,7 @@ mod tests {
     use super::*;
 
     fn typed(line: &str) -> Invocation {
-        Invocation::new("agent".into(), line.split(' ').map(OsString::from).collect(), "/".into())
+        Invocation { args: line.split(' ').map(OsString::from).collect(), ..Invocation::default() }
     }
 
     #[test]

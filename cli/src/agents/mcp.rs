@@ -1,9 +1,8 @@
 //! `forgectl mcp`: Forge's tools for an agent, over standard input and output.
 
 use std::collections::BTreeSet;
+use std::env;
 use std::os::unix::process::parent_id;
-use std::path::PathBuf;
-use std::{env, fs};
 
 use anyhow::{Context, Result};
 use forge_api::v1::ledger_client::LedgerClient;
@@ -13,13 +12,15 @@ use forge_api::v1::{GetBudgetRequest, RateRequest, RecallRequest, RouteRequest, 
 use forge_api::{Home, VERSION, roomy};
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation, ListToolsResult,
-    PaginatedRequestParams, ServerCapabilities, ServerConfig, Tool, ToolAnnotations,
+    PaginatedRequestParams, ServerCapabilities, ServerConfig, Tool, ToolAnnotations, object,
 };
 use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
 use serde::Deserialize;
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
+use super::Invocation;
+use super::known::{claude, read_json};
 use crate::{Cx, render};
 
 /// Lines shown around each match of a pattern.
@@ -41,14 +42,12 @@ pub fn recall_request(scope: Option<Scope>) -> RecallRequest {
 
 /// Claude Code keeps its servers through `/clear` and `/resume`, so only its own record of the process has the new id.
 fn claudes_session() -> Option<String> {
-    let folder =
-        env::var_os("CLAUDE_CONFIG_DIR").map(PathBuf::from).or_else(|| Some(env::home_dir()?.join(".claude")))?;
-    let record = fs::read(folder.join(format!("sessions/{}.json", parent_id()))).ok()?;
-    let id = serde_json::from_slice::<Value>(&record).ok()?["sessionId"].as_str()?.to_owned();
+    let record = claude::folder(&Invocation::in_dir("")).join(format!("sessions/{}.json", parent_id()));
+    let id = read_json(&record)?["sessionId"].as_str()?.to_owned();
     env::var_os(IDS[1]).map(|_| id)
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum)]
 pub enum Offer {
     Recall,
     Route,
@@ -84,46 +83,37 @@ impl Offer {
             ),
             Self::Budget => ("budget", "The project's spend and ceiling, in USD.", json!({}), &[]),
         };
-        let schema = [("type", json!("object")), ("properties", properties), ("required", json!(required))];
-        let schema: Map<_, _> = schema.into_iter().map(|(key, value)| (key.to_owned(), value)).collect();
+        let schema = object(json!({"type": "object", "properties": properties, "required": required}));
         let hints = ToolAnnotations::new().read_only(self != Self::Rate).destructive(false).open_world(false);
         Tool::new(name, description, schema).with_annotations(hints)
     }
 }
 
+/// Those of any tool. Some models fill in every optional one.
 #[derive(Deserialize)]
-struct Recall {
+struct Arguments {
     query: Option<String>,
     reference: Option<String>,
     first_line: Option<u64>,
     last_line: Option<u64>,
     pattern: Option<String>,
-}
-
-#[derive(Deserialize)]
-struct Route {
-    unit_type: String,
+    unit_type: Option<String>,
     unit_id: Option<String>,
     tags: Option<Vec<String>>,
     model: Option<String>,
     effort: Option<String>,
-}
-
-#[derive(Deserialize)]
-struct Rate {
-    rating: String,
+    rating: Option<String>,
 }
 
 pub async fn serve(tools: &[Offer], cx: &Cx) -> Result<()> {
-    let offered = |offer: &&Offer| **offer == Offer::Recall || tools.contains(offer);
-    let offers = <Offer as clap::ValueEnum>::value_variants().iter().filter(offered).copied().collect();
+    let offers = tools.iter().copied().chain([Offer::Recall]).collect();
     let server = Server { offers, scope: cx.scope(), home: cx.home.clone() };
     server.serve(rmcp::transport::stdio()).await.context("no MCP client spoke on standard input")?.waiting().await?;
     Ok(())
 }
 
 struct Server {
-    offers: Vec<Offer>,
+    offers: BTreeSet<Offer>,
     scope: Option<Scope>,
     home: Home,
 }
@@ -133,19 +123,16 @@ impl Server {
     async fn call(&self, offer: Offer, input: Value, thread: Option<&str>) -> Result<String> {
         // Each call connects anew, since the agent may outlive a daemon.
         let (channel, scope) = (forge_api::connect(&self.home).await?, self.scope.clone());
+        let given: Arguments = serde_json::from_value(input)?;
         Ok(match offer {
             Offer::Recall => {
-                let Recall { query, reference, first_line, last_line, pattern } = serde_json::from_value(input)?;
-                // Some models fill in every optional argument.
-                let [first_line, last_line] = [first_line, last_line].map(|line| line.filter(|line| *line > 0));
-                let pattern = pattern.filter(|pattern| !pattern.is_empty());
                 let asker = recall_request(scope);
                 let request = RecallRequest {
-                    query: query.unwrap_or_default(),
-                    reference: reference.unwrap_or_default(),
-                    first_line,
-                    last_line,
-                    pattern,
+                    query: given.query.unwrap_or_default(),
+                    reference: given.reference.unwrap_or_default(),
+                    first_line: given.first_line.filter(|line| *line > 0),
+                    last_line: given.last_line.filter(|line| *line > 0),
+                    pattern: given.pattern.filter(|pattern| !pattern.is_empty()),
                     context: CONTEXT_LINES,
                     by_agent: true,
                     agent_session: thread.map(Into::into).or_else(claudes_session).or(asker.agent_session),
@@ -158,19 +145,20 @@ impl Server {
                 }
             }
             Offer::Route => {
-                let Route { unit_type, unit_id, tags, model, effort } = serde_json::from_value(input)?;
+                let Arguments { unit_type, unit_id, tags, model, effort, .. } = given;
+                let unit_type = unit_type.context("missing field `unit_type`")?;
                 let (unit_id, tags) = (unit_id.unwrap_or_default(), tags.unwrap_or_default());
                 let request = RouteRequest { scope, unit_type, unit_id, tags, model, effort, ..Default::default() };
                 serde_json::to_string(RoutingClient::new(channel).route(request).await?.get_ref())?
             }
             Offer::Rate => {
-                let Rate { rating } = serde_json::from_value(input)?;
-                let request = RateRequest { scope, rating, ..Default::default() };
+                let request = RateRequest { scope, rating: given.rating.unwrap_or_default(), ..Default::default() };
                 RoutingClient::new(channel).rate(request).await?.into_inner().summary
             }
-            Offer::Budget => serde_json::to_string(
-                LedgerClient::new(channel).get_budget(GetBudgetRequest { scope }).await?.get_ref(),
-            )?,
+            Offer::Budget => {
+                let budget = LedgerClient::new(channel).get_budget(GetBudgetRequest { scope }).await?;
+                serde_json::to_string(budget.get_ref())?
+            }
         })
     }
 }

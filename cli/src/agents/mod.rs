@@ -1,32 +1,31 @@
 //! How Forge reaches each agent.
 //!
-//! [`setup`] installs it there. Under `run`, an [`Invocation`] is the agent's command line, [`wiring`] points that at
-//! the gateway, and a [`session`] runs it.
+//! [`known`] has all that is particular to one agent. [`setup`] installs Forge in it for good. Under `run`, a
+//! [`session`] points one [`Invocation`] of it at the gateway, and runs that.
 
 pub mod background;
 pub mod invocation;
+pub mod known;
+mod link;
 pub mod mcp;
 mod network;
+mod plugins;
 mod port;
 pub mod process;
 pub mod session;
 pub mod setup;
+pub mod steering;
 pub mod summary;
 pub mod unit;
-pub mod wiring;
 
 use std::fmt::Display;
 
 use self::invocation::Invocation;
+pub use self::network::authorities_in_environment;
 use crate::render::{self, DIM, paint, plain};
 
 /// What is lost when calls do not pass the gateway.
 const UNMETERED: &str = "nothing is masked or metered, and no ceiling applies";
-
-/// The authorities that a program started here would trust.
-pub fn authorities_in_environment() -> Vec<String> {
-    network::authorities(&Invocation::new("".into(), Vec::new(), std::env::current_dir().unwrap_or_default()))
-}
 
 /// Forge's own words, among the agent's output.
 fn say(message: impl Display) {
@@ -34,6 +33,6 @@ fn say(message: impl Display) {
 }
 
 /// As one word of a POSIX shell.
-fn quote(text: &str) -> String {
-    format!("'{}'", text.replace('\'', r"'\''"))
+fn quote(text: impl Display) -> String {
+    format!("'{}'", text.to_string().replace('\'', r"'\''"))
 }

@@ -1,11 +1,11 @@
 //! The authorities and proxies that an agent is set to use, which the daemon then uses for that agent's calls.
 
+use std::collections::BTreeSet;
 use std::env::split_paths;
 
 use forge_api::Proxies;
 
-use super::invocation::Invocation;
-use super::wiring;
+use super::{Invocation, known};
 
 /// Node's, Codex's, OpenSSL's, Python's and curl's.
 const AUTHORITIES: [&str; 6] = [
@@ -17,14 +17,17 @@ const AUTHORITIES: [&str; 6] = [
     "CURL_CA_BUNDLE",
 ];
 
+/// The authorities that a program started here would trust.
+pub fn authorities_in_environment() -> Vec<String> {
+    authorities(&Invocation::in_dir(std::env::current_dir().unwrap_or_default()))
+}
+
 /// Absolute paths of files and folders.
 pub fn authorities(line: &Invocation) -> Vec<String> {
-    let values: Vec<_> = AUTHORITIES.iter().filter_map(|name| wiring::recognise(line).own_var(line, name)).collect();
+    let values: Vec<_> = AUTHORITIES.iter().filter_map(|name| known::recognise(line).own_var(line, name)).collect();
     let paths = values.iter().flat_map(split_paths).filter(|path| !path.as_os_str().is_empty());
-    let mut paths: Vec<_> = paths.filter_map(|path| line.dir.join(path).to_str().map(str::to_owned)).collect();
-    paths.sort();
-    paths.dedup();
-    paths
+    let paths: BTreeSet<_> = paths.filter_map(|path| line.dir.join(path).to_str().map(str::to_owned)).collect();
+    paths.into_iter().collect()
 }
 
 /// Also keeps the agent's own traffic from them: a proxy would be sent the key in the clear, and could not reach the

@@ -20,9 +20,9 @@ const LOAN_PAUSE: Duration = Duration::from_millis(50);
 const REFUSAL_TIME: Duration = Duration::from_secs(2);
 
 pub struct Port<'a> {
-    pub(super) home: &'a Home,
-    pub(super) listener: TcpListener,
-    pub(super) lender: Lender,
+    pub home: &'a Home,
+    pub listener: TcpListener,
+    pub lender: Lender,
 }
 
 impl<'a> Port<'a> {
@@ -30,10 +30,6 @@ impl<'a> Port<'a> {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).context("cannot listen on 127.0.0.1")?;
         listener.set_nonblocking(true)?;
         Ok(Self { home, listener, lender })
-    }
-
-    pub fn number(&self) -> Result<u16> {
-        Ok(self.listener.local_addr()?.port())
     }
 
     /// To the daemon, which is started if none runs.

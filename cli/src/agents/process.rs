@@ -26,35 +26,21 @@ const CANNOT_EXECUTE: u8 = 126;
 const NOT_FOUND: u8 = 127;
 const SIGNALLED: i32 = 128;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Exit {
-    Code(u8),
-    Signal(i32),
-    NotStarted(u8),
+#[derive(Clone, Copy)]
+pub struct Exit {
+    /// As a shell would give it.
+    pub code: u8,
+    pub has_run: bool,
 }
 
-impl Exit {
-    pub const SUCCESS: Self = Self::Code(0);
-
-    pub fn code(self) -> u8 {
-        match self {
-            Self::Code(code) | Self::NotStarted(code) => code,
-            Self::Signal(signal) => u8::try_from(SIGNALLED + signal).unwrap_or(u8::MAX),
-        }
-    }
-}
-
-impl From<ExitStatus> for Exit {
-    fn from(status: ExitStatus) -> Self {
-        let code = status.code().and_then(|code| u8::try_from(code).ok());
-        status.signal().map_or(Self::Code(code.unwrap_or(u8::MAX)), Self::Signal)
-    }
+fn code_of(status: ExitStatus) -> u8 {
+    status.code().or(status.signal().map(|signal| SIGNALLED + signal)).map_or(u8::MAX, |code| code as u8)
 }
 
 /// From its creation on, signals no longer end this process, which lives to book and report what its child did.
 pub struct Supervisor {
     signals: UnboundedReceiver<Origin>,
-    /// The last ending signal, or 0. The handler itself sets it, so it is there before a child's end is seen.
+    /// The status for the last ending signal, or 0. The handler sets it, so it is there before a child's end is seen.
     interrupted: Arc<AtomicUsize>,
 }
 
@@ -65,28 +51,28 @@ impl Supervisor {
         std::thread::spawn(move || caught.forever().try_for_each(|origin| sender.send(origin)));
         let interrupted = Arc::default();
         for signal in ENDING {
-            signal_hook::flag::register_usize(signal, Arc::clone(&interrupted), signal.try_into()?)?;
+            signal_hook::flag::register_usize(signal, Arc::clone(&interrupted), (SIGNALLED + signal).try_into()?)?;
         }
         Ok(Self { signals, interrupted })
     }
 
-    /// Set once the user has asked for the work to end.
-    pub fn interrupted(&self) -> Option<Exit> {
-        i32::try_from(self.interrupted.load(Ordering::SeqCst)).ok().filter(|signal| *signal != 0).map(Exit::Signal)
+    /// The status to end with, once the user has asked for the work to end.
+    pub fn interrupted(&self) -> Option<u8> {
+        u8::try_from(self.interrupted.load(Ordering::SeqCst)).ok().filter(|code| *code != 0)
     }
 
     pub async fn run(&mut self, mut command: Command) -> Result<Exit> {
-        if let Some(exit) = self.interrupted() {
-            return Ok(exit);
+        if let Some(code) = self.interrupted() {
+            return Ok(Exit { code, has_run: false });
         }
         let mut child = match command.spawn() {
             Ok(child) => child,
-            Err(error) => return Ok(not_started(&command, &error)),
+            Err(error) => return Ok(Exit { code: not_started(&command, &error), has_run: false }),
         };
         let pid = child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?));
         loop {
             tokio::select! {
-                status = child.wait() => return Ok(status?.into()),
+                status = child.wait() => return Ok(Exit { code: code_of(status?), has_run: true }),
                 Some(origin) = self.signals.recv() => {
                     let typed = is_typed(origin.signal, origin.process.is_some(), cfg!(target_os = "macos") && has_terminal());
                     if let Some((pid, signal)) = pid.zip(Signal::from_named_raw(origin.signal)).filter(|_| !typed) {
@@ -117,14 +103,14 @@ pub fn input(text: &str) -> io::Result<Stdio> {
     Ok(file.into())
 }
 
-fn not_started(command: &Command, error: &io::Error) -> Exit {
+fn not_started(command: &Command, error: &io::Error) -> u8 {
     let program = command.as_std().get_program().display();
     if error.kind() == io::ErrorKind::NotFound {
         say(format_args!("cannot find {program}; install it, or give its path"));
-        Exit::NotStarted(NOT_FOUND)
+        NOT_FOUND
     } else {
         say(format_args!("cannot start {program}: {error}"));
-        Exit::NotStarted(CANNOT_EXECUTE)
+        CANNOT_EXECUTE
     }
 }
 

@@ -2,73 +2,60 @@
 
 use std::fs::Permissions;
 use std::os::unix::fs::PermissionsExt;
-use std::path::Path;
-use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use forge_api::v1::gateway_client::GatewayClient;
 use forge_api::v1::sessions_client::SessionsClient;
 use forge_api::v1::{BeginSessionRequest, GetSessionSummaryRequest, OpenGatewayRequest, Scope, SessionSummary};
 use forge_api::{Channel, Lender};
-use tokio::task::JoinSet;
 
-use super::invocation::Invocation;
+use super::known::{self, Direct};
+use super::link::{Link, Upstreams};
 use super::port::Port;
 use super::process::{self, Exit, Supervisor};
-use super::wiring::extras::{self, Kit};
-use super::wiring::{self, Link, Route, Upstreams};
-use super::{UNMETERED, background, network, say};
+use super::{Invocation, UNMETERED, background, network, say, steering};
 use crate::{Cx, render};
 
 const ANTHROPIC: &str = "https://api.anthropic.com";
-
 /// The pids of the `forgectl run` that an agent is under, so that one which it starts stays under their budgets.
-const LAUNCHERS: &str = "FORGE_LAUNCHERS";
+const OUTER_PIDS: &str = "FORGE_LAUNCHERS";
 
-fn outer_pids() -> Vec<u32> {
-    let listed = std::env::var(LAUNCHERS).unwrap_or_default();
-    listed.split(' ').filter_map(|pid| pid.parse().ok()).collect()
+#[derive(clap::Args)]
+pub struct Options {
+    #[command(flatten)]
+    upstreams: Upstreams,
+    /// Meter calls and change nothing in them
+    #[arg(long)]
+    observe: bool,
+    /// Refuse this session's calls once it has spent this many dollars
+    #[arg(long, value_name = "USD", value_parser = crate::input::dollars, allow_negative_numbers = true)]
+    budget: Option<f64>,
 }
 
 pub struct Session<'a> {
-    cx: &'a Cx,
-    scope: Scope,
-    chosen: Upstreams,
-    observe: bool,
+    pub cx: &'a Cx,
+    pub scope: Scope,
     pub supervisor: Supervisor,
-    /// How long the daemon may hold up an agent's start or end.
-    pub patience: Duration,
-    /// The most that it may spend, in dollars.
-    pub budget: Option<f64>,
+    options: Options,
 }
 
 /// What a unit's agent is given.
+#[derive(Clone, Copy)]
 pub struct Assignment<'a> {
     pub run: &'a str,
     pub prompt: &'a str,
 }
 
-pub struct Ended {
-    pub exit: Exit,
-    /// Absent if the gateway was not involved, or the daemon cannot tell.
-    pub summary: Option<SessionSummary>,
-}
+/// The summary is absent if the gateway was not involved, or the daemon cannot tell.
+pub type Ended = (Exit, Option<SessionSummary>);
 
 impl<'a> Session<'a> {
-    pub fn new(cx: &'a Cx, line: &Invocation, chosen: Upstreams, observe: bool) -> Result<Self> {
+    pub fn new(cx: &'a Cx, line: &Invocation, options: Options) -> Result<Self> {
         let session = match cx.session.as_str() {
-            "" => {
-                let program = Path::new(&line.program).file_stem().unwrap_or_default().display();
-                format!("{program}-{:08x}", getrandom::u32().map_err(|error| anyhow::anyhow!("{error}"))?)
-            }
+            "" => format!("{}-{:08x}", line.name(), getrandom::u32().map_err(|error| anyhow::anyhow!("{error}"))?),
             named => named.to_owned(),
         };
-        let scope = Scope { dir: cx.dir.clone(), session };
-        Ok(Self { cx, scope, chosen, observe, supervisor: Supervisor::new()?, patience: Duration::MAX, budget: None })
-    }
-
-    pub fn scope(&self) -> Option<Scope> {
-        Some(self.scope.clone())
+        Ok(Self { cx, scope: Scope { dir: cx.dir.clone(), session }, supervisor: Supervisor::new()?, options })
     }
 
     /// A new connection, since the daemon may have died while a child ran.
@@ -76,118 +63,104 @@ impl<'a> Session<'a> {
         Ok(forge_api::connect(&self.cx.home).await?)
     }
 
-    pub async fn launch(&mut self, mut line: Invocation, assignment: Option<Assignment<'_>>) -> Result<Ended> {
+    pub async fn launch(&mut self, mut line: Invocation, unit: Option<Assignment<'_>>) -> Result<Ended> {
+        let (outer, pid) = (line.var(OUTER_PIDS).unwrap_or_default().to_owned(), std::process::id());
+        line.set_var(OUTER_PIDS, format!("{outer} {pid}").trim_start());
         line.set_var("FORGE_SESSION", &self.scope.session);
-        let launchers: Vec<_> =
-            outer_pids().into_iter().chain([std::process::id()]).map(|pid| pid.to_string()).collect();
-        line.set_var(LAUNCHERS, launchers.join(" "));
         if line.var("FORGE_HOME").is_some() {
             // The agent may work in another folder than a relative path was meant for.
             line.set_var("FORGE_HOME", self.cx.home.data_dir());
         }
-        let is_off = line.var("FORGE").is_some_and(|value| value.eq_ignore_ascii_case("off")) && assignment.is_none();
-        let is_untouched = is_off || line.starts_with(&wiring::untouched(&line));
-        let route = (!is_untouched).then(|| wiring::recognise(&line).route(&line, &self.chosen)).transpose()?;
-        if let Some(Route::Direct(why)) = &route {
-            anyhow::ensure!(self.budget.is_none(), "{why}, so Forge cannot hold it to --budget; start it without");
-            say(format_args!("{why}, so its calls cannot go through the gateway: {UNMETERED}"));
-        }
-        let Some(Route::Gateway(upstreams)) = route else {
-            let exit = self.supervisor.run(self.command(&line, assignment)?).await?;
-            return Ok(Ended { exit, summary: None });
+        let Some(upstreams) = self.upstreams(&line, unit.is_some())? else {
+            return Ok((self.run(&line, unit).await?, None));
         };
 
+        let (cx, scope, Options { observe, budget, .. }) = (self.cx, Some(self.scope.clone()), &self.options);
         let scratch =
             tempfile::Builder::new().prefix("forge-run-").permissions(Permissions::from_mode(0o700)).tempdir();
         let scratch = scratch.context("cannot make a temporary folder; set TMPDIR to a writable one")?;
         let port =
-            Port::open(&self.cx.home, Lender { scope: self.scope.clone(), proxies: network::take_proxies(&mut line) })?;
-        let ready = self.patiently(async {
-            let (loan, run) = (port.lend().await?, assignment.as_ref().map(|given| given.run));
-            let tasks = self.wire(&mut line, &upstreams, run, port.number()?, scratch.path()).await?;
-            Ok((loan, tasks, self.begin(&line).await?))
-        });
-        let (loan, tasks, before) = ready.await?;
+            Port::open(&cx.home, Lender { scope: self.scope.clone(), proxies: network::take_proxies(&mut line) })?;
+        let (loan, run) = (port.lend().await?, unit.map(|unit| unit.run));
+        let request = OpenGatewayRequest {
+            scope: scope.clone(),
+            anthropic: upstreams.anthropic.clone(),
+            openai: upstreams.openai.clone(),
+            gemini: upstreams.gemini.clone(),
+            observe: *observe,
+            run: run.map(Into::into),
+            authorities: network::authorities(&line),
+            lent_port: Some(port.listener.local_addr()?.port().into()),
+        };
+        let gateway = GatewayClient::new(cx.channel().await?).open_gateway(request).await?.into_inner();
 
-        let command = self.command(&line, assignment)?;
+        let forgectl = std::env::current_exe()?;
+        let link = Link {
+            url: &gateway.url,
+            upstreams: &upstreams,
+            reaches_anthropic: gateway.anthropic.trim_end_matches('/') == ANTHROPIC,
+            observe: *observe,
+            run,
+            forgectl: forgectl.to_str().context("the path of forgectl is not valid UTF-8; move it")?,
+            scope: &self.scope,
+            scratch: scratch.path(),
+        };
+        line.set_var("FORGE_RUN_FORGECTL", link.forgectl);
+        line.set_var("FORGE_RUN_DIR", &cx.dir);
+        known::recognise(&line).wire(&mut line, &link)?;
+        let attendance = steering::compaction(&mut line, &link, cx).await?;
+        steering::effort(&mut line, &link, cx.channel().await?).await;
+
+        let request = BeginSessionRequest {
+            scope: scope.clone(),
+            program: line.name().into(),
+            generated_name: cx.session.is_empty(),
+            budget_usd: *budget,
+            pid,
+            outer_pids: outer.split(' ').filter_map(|pid| pid.parse().ok()).collect(),
+        };
+        let mark = SessionsClient::new(self.channel().await?).begin_session(request).await?.into_inner().mark;
         let exit = tokio::select! {
-            exit = self.supervisor.run(command) => exit?,
+            exit = self.run(&line, unit) => exit?,
             never = port.keep_served(loan) => match never {},
         };
-        drop(tasks);
+        drop(attendance);
         if let Err(error) = background::leave(&line, scratch, &port) {
             say(format_args!("the session in the background has lost its gateway: {}", render::describe(&error)));
         }
-        if matches!(exit, Exit::NotStarted(_)) {
-            return Ok(Ended { exit, summary: None });
+        Ok((exit, if exit.has_run { self.summary(GetSessionSummaryRequest { scope, mark }).await } else { None }))
+    }
+
+    /// `None` if the agent is started as it is.
+    fn upstreams(&self, line: &Invocation, is_unit: bool) -> Result<Option<Upstreams>> {
+        let is_off = !is_unit && line.var("FORGE").is_some_and(|value| value.eq_ignore_ascii_case("off"));
+        if is_off || known::calls_no_model(line) {
+            return Ok(None);
         }
-        let summary = self.patiently(async { self.summary(before).await }).await;
-        let explain = |error: &_| say(format_args!("cannot tell what was spent: {}", render::describe(error)));
-        Ok(Ended { exit, summary: summary.inspect_err(explain).ok() })
+        match known::recognise(line).upstreams(line, &self.options.upstreams) {
+            Err(why) if why.is::<Direct>() => {
+                ensure!(self.options.budget.is_none(), "{why}, so Forge cannot hold it to --budget; start it without");
+                say(format_args!("{why}, so its calls cannot go through the gateway: {UNMETERED}"));
+                Ok(None)
+            }
+            upstreams => upstreams.map(Some),
+        }
     }
 
-    /// Returns the mark that the summary counts from.
-    async fn begin(&self, line: &Invocation) -> Result<Vec<u8>> {
-        let request = BeginSessionRequest {
-            scope: self.scope(),
-            program: Path::new(&line.program).file_stem().unwrap_or_default().display().to_string(),
-            generated_name: self.cx.session.is_empty(),
-            budget_usd: self.budget,
-            pid: std::process::id(),
-            outer_pids: outer_pids(),
-        };
-        Ok(SessionsClient::new(self.channel().await?).begin_session(request).await?.into_inner().mark)
-    }
-
-    async fn summary(&self, mark: Vec<u8>) -> Result<SessionSummary> {
-        let request = GetSessionSummaryRequest { scope: self.scope(), mark };
-        Ok(SessionsClient::new(self.channel().await?).get_session_summary(request).await?.into_inner())
-    }
-
-    async fn patiently<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
-        let done = tokio::time::timeout(self.patience, work).await.ok();
-        done.with_context(|| format!("forged does not answer; see {}", self.cx.home.log().display()))?
-    }
-
-    async fn wire(
-        &self,
-        line: &mut Invocation,
-        upstreams: &Upstreams,
-        run: Option<&str>,
-        port: u16,
-        scratch: &Path,
-    ) -> Result<JoinSet<()>> {
-        let Upstreams { anthropic, openai, gemini } = upstreams.clone();
-        let Self { scope: Scope { dir, session }, observe, .. } = self;
-        let request = OpenGatewayRequest {
-            scope: self.scope(),
-            anthropic,
-            openai,
-            gemini,
-            observe: *observe,
-            run: run.map(Into::into),
-            authorities: network::authorities(line),
-            lent_port: Some(port.into()),
-        };
-        let gateway = GatewayClient::new(self.cx.channel().await?).open_gateway(request).await?.into_inner();
-        let (url, reaches_anthropic) = (&gateway.url, gateway.anthropic.trim_end_matches('/') == ANTHROPIC);
-        let forgectl = std::env::current_exe()?;
-        let forgectl = forgectl.to_str().context("the path of forgectl is not valid UTF-8; move it")?;
-        let link = Link { url, upstreams, reaches_anthropic, observe: *observe, run, forgectl, dir, session, scratch };
-        line.set_var("FORGE_RUN_FORGECTL", forgectl);
-        line.set_var("FORGE_RUN_DIR", dir);
-        wiring::recognise(line).wire(line, &link)?;
-        extras::add(Kit::new(line, &link, self.cx.channel().await?)).await
-    }
-
-    fn command(&self, line: &Invocation, assignment: Option<Assignment<'_>>) -> Result<tokio::process::Command> {
+    async fn run(&mut self, line: &Invocation, unit: Option<Assignment<'_>>) -> Result<Exit> {
         let mut command = line.command();
-        if let Some(Assignment { prompt, .. }) = assignment {
+        if let Some(Assignment { prompt, .. }) = unit {
             command.stdin(process::input(prompt)?);
             if self.cx.json {
                 command.stdout(std::io::stderr());
             }
         }
-        Ok(command)
+        self.supervisor.run(command).await
+    }
+
+    async fn summary(&self, request: GetSessionSummaryRequest) -> Option<SessionSummary> {
+        let ask = async { anyhow::Ok(SessionsClient::new(self.channel().await?).get_session_summary(request).await?) };
+        let explain = |error: &_| say(format_args!("cannot tell what was spent: {}", render::describe(error)));
+        Some(ask.await.inspect_err(explain).ok()?.into_inner())
     }
 }

@@ -2,25 +2,20 @@
 
 use std::io::{self, Write};
 use std::process::ExitCode;
-use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
-use forge_api::v1::compactions_client::CompactionsClient;
+use anyhow::{Result, ensure};
 use forge_api::v1::following_client::FollowingClient;
 use forge_api::v1::{AttendRequest, FollowingRequest, Scope};
 
 use super::replay::folders;
 use crate::Cx;
 use crate::agents::invocation::Invocation;
-use crate::agents::setup::edit::Edit;
-use crate::agents::setup::plan::{self, Plan};
-use crate::agents::setup::{Choices, NO_AGENT, Threshold, files};
-use crate::agents::wiring::threshold;
+use crate::agents::known::codex::threshold;
+use crate::agents::setup::{self, Choices, NO_AGENT, Plan};
+use crate::agents::steering;
 use crate::render::{self, BOLD, CAUTION, paint, plain};
 
-const ROUTING: &str = "dynamic_routing: {enabled: true, strategy: measured}";
 const OFFER: &str = "Routing starts each turn with effort at most `high`, and moves it as you rate turns.";
-const PATIENCE: Duration = Duration::from_secs(10);
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -39,22 +34,17 @@ pub async fn run(args: Args, cx: &Cx) -> Result<ExitCode> {
     if args.undo {
         return undo(cx).await;
     }
-    let (preferences, routing) = (cx.home.config_dir().join("PREFERENCES.md"), Edit::Preference(ROUTING.into()));
-    // Not where the user has made a choice already.
-    let can_route = files::read(&preferences).is_ok_and(|mut file| matches!(routing.make(&mut file), Ok(Some(_))));
-    let (routing, offers_routing) = ((preferences, routing), can_route && !args.routing);
-    let mut choices = Choices { preference: args.routing.then(|| routing.clone()), codex: None };
-    let mut plan = plan::set_up(cx, &choices, false)?;
+    let offers_routing = !args.routing && setup::can_route(cx);
+    let mut choices = Choices { routing: args.routing, codex: None };
+    let mut plan = setup::set_up(cx, &choices)?.0.plan;
     ensure!(!plan.agents.is_empty() || !plan.changes.is_empty(), NO_AGENT);
     if plan.agents.contains(&"codex") {
-        choices.codex = patiently(codex_threshold(cx)).await.ok();
-        plan = plan::set_up(cx, &choices, false)?;
+        choices.codex = codex_threshold(cx).await.ok();
+        plan = setup::set_up(cx, &choices)?.0.plan;
     }
 
     if args.yes || cx.json {
-        if args.yes {
-            plan = apply(cx, &choices).await?;
-        }
+        let plan = if args.yes { apply(cx, &choices).await? } else { plan };
         let offer = format!("\n{OFFER} `forgectl setup --routing` turns it on.");
         return cx.show(&plan, |plan| render(plan) + &outcome(plan) + if offers_routing { &offer } else { "" });
     }
@@ -63,9 +53,7 @@ pub async fn run(args: Args, cx: &Cx) -> Result<ExitCode> {
         render::print("Nothing was changed. `forgectl setup --yes` makes the changes without asking.")?;
         return Ok(ExitCode::SUCCESS);
     }
-    if offers_routing && confirm(&format!("{OFFER}\nTurn it on for all your projects?"))? {
-        choices.preference = Some(routing);
-    }
+    choices.routing |= offers_routing && confirm(&format!("{OFFER}\nTurn it on for all your projects?"))?;
     // Worked out anew, since a file may have changed while the user was reading.
     let mut done = apply(cx, &choices).await?;
     done.notes.retain(|note| !plan.notes.contains(note));
@@ -74,59 +62,50 @@ pub async fn run(args: Args, cx: &Cx) -> Result<ExitCode> {
 }
 
 /// It is for all projects, so the preferences of the one that this runs in have no say.
-async fn codex_threshold(cx: &Cx) -> Result<Threshold> {
-    let line = Invocation { program: "codex".into(), ..Invocation::of_user(cx) };
+async fn codex_threshold(cx: &Cx) -> Result<AttendRequest> {
+    let line = Invocation { program: "codex".into(), ..Invocation::in_dir(&cx.dir) };
     let scope = Some(Scope { dir: line.home().to_string_lossy().into(), session: "setup".into() });
-    let request = AttendRequest { scope, ..threshold::request(&line, true)? };
-    let window = request.window_tokens;
-    let told = CompactionsClient::new(cx.channel().await?).attend(request).await?.into_inner().message().await?;
-    let told = told.unwrap_or_default();
-    Ok(Threshold { settings: threshold::settings(&told, window), least_tokens: told.turn_end_tokens })
+    let mut request = AttendRequest { scope, ..threshold::request(&line, true)? };
+    steering::attend(cx.channel().await?, &mut request).await?;
+    Ok(request)
 }
 
 async fn apply(cx: &Cx, choices: &Choices) -> Result<Plan> {
-    let mut plan = plan::set_up(cx, choices, true)?;
-    let followed = patiently(async {
+    let mut plan = setup::set_up(cx, choices)?.0.commit()?;
+    let least_tokens = choices.codex.as_ref().and_then(|asked| asked.told.as_ref()?.turn_end_tokens);
+    let follow = async {
         let mut following = FollowingClient::new(cx.channel().await?);
         for (agent, place) in folders::all()?.into_iter().filter(|(agent, _)| plan.agents.contains(agent)) {
-            let paths = vec![place.to_string_lossy().into()];
-            let threshold_tokens = choices.codex.as_ref().filter(|_| agent == "codex").and_then(|it| it.least_tokens);
+            let (paths, threshold_tokens) =
+                (vec![place.display().to_string()], least_tokens.filter(|_| agent == "codex"));
             following.start_following(FollowingRequest { agent: agent.into(), paths, threshold_tokens }).await?;
         }
         Ok(())
-    });
-    let why = followed.await.err().map(|error| render::describe(&error));
+    };
+    let why = follow.await.err().map(|error| render::describe(&error));
     plan.notes.extend(why.map(|why| format!("No transcript is followed yet: {why}. Mend that, and run this again.")));
     Ok(plan)
 }
 
 async fn undo(cx: &Cx) -> Result<ExitCode> {
-    let mut plan = plan::undo(cx)?;
+    let mut plan = setup::undo(cx)?;
     // With no data, no daemon has been told to follow anything.
-    if cx.home.data_dir().exists() {
-        let stopped = patiently(async {
-            let mut following = FollowingClient::new(cx.channel().await?);
-            for (agent, _) in folders::all()? {
-                following.stop_following(FollowingRequest { agent: agent.into(), ..Default::default() }).await?;
-            }
-            Ok(())
-        });
-        let why = stopped.await.err().map(|error| render::describe(&error));
-        plan.notes.extend(why.map(|why| format!("Forge still follows transcripts whenever it runs: {why}.")));
-    }
-    let end = if !plan.applied {
-        "The rest stays until that is mended."
-    } else if plan.changes.is_empty() {
-        "There was nothing to undo."
-    } else {
-        "Restart any agent that is running."
+    let stop_following = async {
+        for (agent, _) in folders::all()?.into_iter().filter(|_| cx.home.data_dir().exists()) {
+            let request = FollowingRequest { agent: agent.into(), ..Default::default() };
+            FollowingClient::new(cx.channel().await?).stop_following(request).await?;
+        }
+        Ok(())
+    };
+    let why = stop_following.await.err().map(|error| render::describe(&error));
+    plan.notes.extend(why.map(|why| format!("Forge still follows transcripts whenever it runs: {why}.")));
+    let end = match (plan.applied, plan.changes.is_empty()) {
+        (false, _) => "The rest stays until that is mended.",
+        (true, true) => "There was nothing to undo.",
+        (true, false) => "Restart any agent that is running.",
     };
     cx.show(&plan, |plan| render(plan) + end)?;
     Ok(if plan.applied { ExitCode::SUCCESS } else { ExitCode::FAILURE })
-}
-
-async fn patiently<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
-    tokio::time::timeout(PATIENCE, work).await.ok().context("forged does not answer")?
 }
 
 fn confirm(question: &str) -> Result<bool> {
@@ -136,10 +115,7 @@ fn confirm(question: &str) -> Result<bool> {
 }
 
 fn render(plan: &Plan) -> String {
-    let mut text = String::new();
-    if !plan.agents.is_empty() {
-        text += &format!("Found {}.\n\n", plan.agents.join(", "));
-    }
+    let mut text = String::from_iter(plan.agents.first().map(|_| format!("Found {}.\n\n", plan.agents.join(", "))));
     for changes in plan.changes.chunk_by(|one, other| one.path == other.path) {
         text += &format!("{}\n", paint(BOLD, changes[0].path.display()));
         text.extend(changes.iter().map(|change| format!("  {}\n", plain(&change.what))));
@@ -154,11 +130,13 @@ fn notes(plan: &Plan) -> String {
 
 fn outcome(plan: &Plan) -> String {
     let agent = plan.agents.first().unwrap_or(&"claude");
+    // Codex's background server keeps the variables that it started with.
+    let off = format!("FORGE=off {agent}{}", if *agent == "codex" { " --no-daemon" } else { "" });
     match plan.changes.is_empty() {
         true => "There is nothing more to change.".into(),
         false => format!(
             "Done. Start `{agent}` as usual, and restart any that is running.\n\
-             `FORGE=off {agent}` turns Forge's ceilings and levers off once, and `forgectl setup --undo` takes all this back."
+             `{off}` turns Forge's ceilings and levers off once, and `forgectl setup --undo` takes all this back."
         ),
     }
 }

@@ -16,7 +16,7 @@ use tonic::transport::{Channel, Endpoint};
 
 use crate::v1::daemon_client::DaemonClient;
 use crate::v1::{StopReply, StopRequest};
-use crate::{Home, HomeError, Instance, VERSION, WINDOW_BYTES};
+use crate::{Home, HomeError, VERSION, WINDOW_BYTES};
 
 /// The line that `forged --detach` prints once it listens. Any other line says why it could not start.
 pub const READY: &str = "ready";
@@ -51,8 +51,15 @@ pub enum ConnectError {
 
 /// `forged` beside the running program, else on the `PATH`.
 pub fn daemon_program() -> PathBuf {
-    let beside = env::current_exe().map(|program| program.with_file_name("forged"));
+    // macOS names the link that a program was started by.
+    let beside = env::current_exe().map(|program| program.canonicalize().unwrap_or(program).with_file_name("forged"));
     beside.ok().filter(|program| program.exists()).unwrap_or_else(|| "forged".into())
+}
+
+/// That of [`daemon_program`].
+pub async fn installed_version() -> io::Result<String> {
+    let said = Command::new(daemon_program()).arg("--version").output().await?.stdout;
+    Ok(String::from_utf8_lossy(&said).trim_start_matches("forged").trim().to_owned())
 }
 
 /// Connects to the daemon of this environment's [`Home`], starting it if none runs, or in place of an older release.
@@ -65,8 +72,9 @@ pub async fn connect(home: &Home) -> Result<Channel, ConnectError> {
         // Racing first calls queue here, so that only one of them starts a daemon.
         let _turn = lock(&home.data_dir().join("start.lock")).await?;
         match (connect_if_running(home).await?, older()) {
-            (Some(_), Some(daemon)) => retire(home, daemon).await?,
-            (Some(channel), None) => return Ok(Some(channel)),
+            // An older daemon stays if its successor would be no better.
+            (Some(_), Some(_)) if !is_older(&installed_version().await.unwrap_or_default()) => drop(stop(home).await?),
+            (Some(channel), _) => return Ok(Some(channel)),
             (None, _) => {}
         }
         let started = start(home).await;
@@ -78,19 +86,8 @@ pub async fn connect(home: &Home) -> Result<Channel, ConnectError> {
 }
 
 fn is_older(version: &str) -> bool {
-    let numbers =
-        |version: &str| version.trim().split(['.', '-']).map_while(|part| part.parse().ok()).collect::<Vec<u64>>();
+    let numbers = |version: &str| version.split(['.', '-']).map_while(|part| part.parse().ok()).collect::<Vec<u64>>();
     numbers(version) < numbers(VERSION)
-}
-
-/// Stops an older daemon, which first lets its calls end, unless its successor would be no better.
-async fn retire(home: &Home, daemon: Instance) -> Result<(), ConnectError> {
-    let said = Command::new(daemon_program()).arg("--version").output().await.map(|output| output.stdout);
-    let successor = String::from_utf8(said.unwrap_or_default()).unwrap_or_default();
-    if is_older(successor.trim_start_matches("forged")) {
-        return Err(ConnectError::Older(daemon.version));
-    }
-    stop(home).await.map(drop)
 }
 
 /// Connects if a daemon listens.

@@ -1,6 +1,6 @@
 //! One addition to a user's file: made only where nothing of theirs stands, and taken back without a trace.
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -32,6 +32,10 @@ impl Splice {
     pub fn insert(at: usize, new: String) -> Self {
         Self { at, old: String::new(), new }
     }
+
+    pub fn on(&self, text: &str) -> String {
+        [&text[..self.at], &self.new, &text[self.at + self.old.len()..]].concat()
+    }
 }
 
 /// How an edit was made.
@@ -52,39 +56,43 @@ impl Edit {
     }
 
     pub fn is_in(&self, file: &[u8]) -> bool {
-        let holds =
-            |set: Result<Option<Value>>, value| set.ok().flatten().is_some_and(|set| find(&set, value).is_some());
         match self {
             Self::Line(line) | Self::Preference(line) => position(file, line).is_some(),
-            Self::Setting { path, value, .. } => holds(text(file).and_then(|text| json::get(text, path)), value),
-            Self::Toml { path, value } => holds(text(file).and_then(|text| toml::get(text, path)), value),
+            Self::Setting { .. } | Self::Toml { .. } => self.place(file).is_ok_and(|place| place.is_some()),
         }
+    }
+
+    /// What the file has at a setting's path.
+    fn get(&self, file: &[u8], path: &[String]) -> Result<Option<Value>> {
+        if matches!(self, Self::Toml { .. }) { toml::get(text(file)?, path) } else { json::get(text(file)?, path) }
+    }
+
+    /// Whether the file holds a setting, and for a list's member, where. Keys that were added to it do not count.
+    fn place(&self, file: &[u8]) -> Result<Option<Option<usize>>> {
+        let (Self::Setting { path, value, .. } | Self::Toml { path, value }) = self else { return Ok(None) };
+        Ok(self.get(file, path)?.and_then(|set| match (&set, value) {
+            (Value::Array(list), Value::Array(_)) => list.iter().position(|member| *member == value[0]).map(Some),
+            (Value::Object(_), Value::Object(ours)) => ours.iter().all(|(key, it)| set[key] == *it).then_some(None),
+            _ => (set == *value).then_some(None),
+        }))
     }
 
     /// Gives nothing if the file has the edit already. An error says why it cannot have it.
     pub fn make(&self, file: &mut Vec<u8>) -> Result<Option<Made>> {
-        let is_free = |set: Option<Value>, path: &[String], value: &Value| {
-            ensure!(
-                set.is_none_or(|set| set.is_array() && value.is_array()),
-                "you have set `{}` yourself",
-                path.join(".")
-            );
-            Ok(())
+        let claim = |path: &[String], value: &Value, over: &Option<Value>| {
+            let set = self.get(file, path)?.filter(|set| Some(set) != over.as_ref());
+            let is_free = set.is_none_or(|set| set.is_array() && value.is_array());
+            ensure!(is_free, "you have set `{}` yourself", path.join("."));
+            text(file)
         };
         let (splice, kept) = match self {
             _ if self.is_in(file) => return Ok(None),
             Self::Line(_) => bail!("Forge edits no shell file"),
             Self::Preference(line) => (preference(text(file)?, line)?, 0),
-            Self::Setting { path, value, over } => {
-                is_free(json::get(text(file)?, path)?.filter(|set| Some(set) != over.as_ref()), path, value)?;
-                json::add(text(file)?, path, value)?
-            }
-            Self::Toml { path, value } => {
-                is_free(toml::get(text(file)?, path)?, path, value)?;
-                (toml::add(text(file)?, path, value)?, 0)
-            }
+            Self::Setting { path, value, over } => json::add(claim(path, value, over)?, path, value)?,
+            Self::Toml { path, value } => (toml::add(claim(path, value, &None)?, path, value)?, 0),
         };
-        file.splice(splice.at..splice.at + splice.old.len(), splice.new.bytes());
+        *file = splice.on(text(file)?).into();
         Ok(Some(Made { splice, kept }))
     }
 
@@ -105,27 +113,22 @@ impl Edit {
                 }
             }
             Self::Setting { path, value, over } => {
-                let text = text(file)?;
+                let (Some(member), text) = (self.place(file)?, text(file)?) else { return Ok(()) };
                 // An entry that the user has added to still needs its type.
-                let entry =
-                    path.split_last().filter(|(key, _)| *key == "type").map(|(_, entry)| json::get(text, entry));
-                let is_needed = entry.transpose()?.flatten().is_some_and(|entry| entry != json!({"type": value}));
-                let found = json::get(text, path)?.and_then(|set| find(&set, value));
-                let Some(member) = found.filter(|_| !is_needed) else { return Ok(()) };
-                let is_gone = |text: &str| json::get(text, path).is_ok() && !self.is_in(text.as_bytes());
-                *file = match (exactly(text, &is_gone), over) {
+                if let Some((_, entry)) = path.split_last().filter(|(key, _)| *key == "type")
+                    && json::get(text, entry)? != Some(json!({"type": value}))
+                {
+                    return Ok(());
+                }
+                *file = match (exactly(text, &|text| matches!(self.place(text.as_bytes()), Ok(None))), over) {
                     (Some(text), _) => text,
                     (None, None) => json::remove(text, path, member, made.kept)?,
-                    (None, Some(own)) => {
-                        let (Splice { at, old, new }, _) = json::add(text, path, own)?;
-                        [&text[..at], &new, &text[at + old.len()..]].concat()
-                    }
+                    (None, Some(own)) => json::add(text, path, own)?.0.on(text),
                 }
                 .into();
             }
-            Self::Toml { path, value } => {
-                let text = text(file)?;
-                let Some(member) = toml::get(text, path)?.and_then(|set| find(&set, value)) else { return Ok(()) };
+            Self::Toml { path, .. } => {
+                let (Some(member), text) = (self.place(file)?, text(file)?) else { return Ok(()) };
                 let without = toml::remove(text, path, member)?;
                 // A key that the user has put after Forge's table must not fall to the table before.
                 let is_same = |text: &str| toml::parse(text).ok() == toml::parse(&without).ok();
@@ -144,20 +147,8 @@ impl Edit {
     }
 }
 
-/// Whether what is `set` holds Forge's value, and for a list's member, where. Keys that were added to it do not count.
-fn find(set: &Value, ours: &Value) -> Option<Option<usize>> {
-    match (set, ours) {
-        (Value::Array(list), Value::Array(_)) => list.iter().position(|member| *member == ours[0]).map(Some),
-        (Value::Object(_), Value::Object(ours)) => ours.iter().all(|(key, value)| set[key] == *value).then_some(None),
-        _ => (set == ours).then_some(None),
-    }
-}
-
 fn text(file: &[u8]) -> Result<&str> {
-    str::from_utf8(file)
-        .ok()
-        .filter(|text| !text.contains('\0'))
-        .ok_or_else(|| anyhow::anyhow!("it is not saved as UTF-8"))
+    str::from_utf8(file).ok().filter(|text| !text.contains('\0')).context("it is not saved as UTF-8")
 }
 
 /// Where this whole line starts.

@@ -49,10 +49,9 @@ pub fn add(text: &str, path: &[String], value: &Value) -> Result<(Splice, usize)
             return Ok((first_member(text, object, depth, &member, newline), depth));
         };
         let is_last = depth + 1 == path.len();
-        if let Some(last) = known.value.as_array().filter(|_| is_last).map(|list| (list.start(), list.elements.last()))
-        {
+        if let Some(list) = known.value.as_array().filter(|_| is_last) {
             // At the end, since Codex knows the hooks that it trusts by their places.
-            let (at, comma) = last.1.map_or((last.0 + 1, ""), |element| (element.end(), ", "));
+            let (at, comma) = list.elements.last().map_or((list.start() + 1, ""), |last| (last.end(), ", "));
             return Ok((Splice::insert(at, format!("{comma}{}", value[0])), path.len()));
         }
         if is_last || is_blank(&known.value.clone().into()) {
@@ -68,12 +67,8 @@ pub fn add(text: &str, path: &[String], value: &Value) -> Result<(Splice, usize)
 fn first_member(text: &str, object: &ast::Object<'_>, depth: usize, member: &str, newline: &str) -> Splice {
     let open = object.start() + 1;
     let Some(first) = object.properties.first().map(|property| property.name.start()) else {
-        let end = if text[open..object.end()].contains('\n') {
-            String::new()
-        } else {
-            format!("{newline}{}", "  ".repeat(depth))
-        };
-        return Splice::insert(open, format!("{newline}{}{member}{end}", "  ".repeat(depth + 1)));
+        let (outer, is_open) = (format!("{newline}{}", "  ".repeat(depth)), text[open..object.end()].contains('\n'));
+        return Splice::insert(open, format!("{outer}  {member}{}", if is_open { "" } else { &outer }));
     };
     let Some((_, line)) = text[open..first].rsplit_once('\n') else {
         return Splice::insert(first, format!("{member}, "));

@@ -1,16 +1,13 @@
 //! Taking away the launchers that `setup` once put in front of the agents, with their shell and editor entries.
 
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use super::draft::Draft;
-use super::edit::{Edit, Made};
-use super::files::Record;
-use super::json;
-use crate::agents::invocation::Invocation;
+use super::edit::Made;
+use super::{Draft, Edit, Record, json};
 
 /// Below the user's home.
-const FOLDER: &str = ".local/share/forge-launchers";
+pub const FOLDER: &str = ".local/share/forge-launchers";
 const EDITOR_SETTINGS: [&[&str]; 4] = [
     &["claudeCode.claudeProcessWrapper"],
     &["chatgpt.cliExecutable"],
@@ -18,40 +15,28 @@ const EDITOR_SETTINGS: [&[&str]; 4] = [
     &["agent_servers", "codex-acp", "env", "CODEX_PATH"],
 ];
 
-/// The folder that shells put first on the `PATH`.
-pub fn bin(home: &Path) -> PathBuf {
-    home.join(FOLDER).join("bin")
-}
-
-/// What outlasts them, such as the choice to route, moves to `record`. Says whether they can all go.
-pub fn take_away(user: &Invocation, draft: &mut Draft, record: &mut Record) -> bool {
-    let folder = user.home().join(FOLDER);
+/// What outlasts them, such as the choice to route, moves to the draft's record.
+pub fn take_away(draft: &mut Draft) {
+    let folder = draft.user.home().join(FOLDER);
     if !folder.exists() {
-        return true;
+        return;
     }
     let old = Record::load(&folder);
-    let (kept, edits): (Vec<_>, Vec<_>) =
-        old.edits.into_iter().partition(|(_, edit, _)| matches!(edit, Edit::Preference(_)));
-    record.edits.splice(..0, kept);
-    record.created.extend(old.created.into_iter().filter(|path| !path.starts_with(&folder)));
-    let mut is_clear = true;
-    for (file, edit, made) in edits.iter().rev() {
-        is_clear &= draft.undo(file, edit, made);
-    }
-    for (file, edit) in unrecorded(user, draft) {
-        is_clear &= draft.undo(&file, &edit, &Made::default());
-    }
+    let (kept, edits): (Vec<_>, _) = old.edits.into_iter().partition(|made| matches!(made.1, Edit::Preference(_)));
+    draft.record.edits.splice(..0, kept);
+    draft.record.created.extend(old.created.into_iter().filter(|path| !path.starts_with(&folder)));
+    edits.iter().rev().for_each(|(file, edit, made)| draft.undo(file, edit, made));
+    unrecorded(draft).iter().for_each(|(file, edit)| draft.undo(file, edit, &Made::default()));
     // A setting that is left may still name a launcher.
-    if is_clear {
+    if draft.plan.notes.is_empty() {
         draft.remove(&folder, "the launchers; open a new terminal and restart your editor afterwards");
     }
-    is_clear
 }
 
 /// The record may be lost, or the entries may have come with the dotfiles of another machine.
-fn unrecorded(user: &Invocation, draft: &Draft) -> Vec<(PathBuf, Edit)> {
+fn unrecorded(draft: &Draft) -> Vec<(PathBuf, Edit)> {
+    let (user, mut found) = (&draft.user, Vec::new());
     let (home, config) = (user.home(), user.folder("XDG_CONFIG_HOME", ".config"));
-    let mut found = Vec::new();
     let shells = [".bashrc", ".bash_profile", ".bash_login", ".profile"].map(|name| home.join(name));
     for file in shells.into_iter().chain([user.folder("ZDOTDIR", "").join(".zshrc"), config.join("fish/config.fish")]) {
         let text = draft.text(&file);

@@ -1,149 +1,136 @@
-//! What `setup` would change, worked out in memory, and then doing or undoing it.
+//! Drafting what `setup` does or undoes for the user's agents. What it would do tells their [`Standing`].
 
-use std::collections::BTreeMap;
-use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
-use serde::Serialize;
+use anyhow::Result;
 
-use super::draft::{Change, Draft, cannot_change};
-use super::edit::{Edit, Made};
-use super::files::Record;
-use super::survey::{Choices, FOLDER, MARK, Need, Survey, Wanted};
-use super::{codex, launchers};
+use super::draft::{Content, Lack, is_ours};
+use super::edit::Made;
+use super::{Choices, Draft, Edit, Need, PLUGIN, Plan};
 use crate::Cx;
-use crate::agents::invocation::Invocation;
+use crate::agents::known::{claude, codex, opencode, pi};
+use crate::agents::{Invocation, quote};
 
-#[derive(Default, Serialize)]
-pub struct Plan {
-    pub agents: Vec<&'static str>,
-    pub changes: Vec<Change>,
-    /// What is left alone, and why.
-    pub notes: Vec<String>,
-    pub applied: bool,
-    /// By agent, what its files lacked, with the reason if `setup` cannot mend that.
-    #[serde(skip)]
-    pub lacks: BTreeMap<&'static str, Vec<(&'static str, Option<String>)>>,
+pub const NO_AGENT: &str = "found none of claude, codex, opencode and pi; install one, and run `forgectl setup`";
+pub const HOOKS: &str = "ceilings and notes";
+const ROUTING: &str = "dynamic_routing: {enabled: true, strategy: measured}";
+
+/// An agent's program, its folder, and what it needs there.
+type Installable = (&'static str, fn(&Invocation) -> PathBuf, fn(&Draft) -> Vec<Need>);
+const AGENTS: [Installable; 4] = [
+    ("claude", claude::folder, claude::install::needs),
+    ("codex", codex::folder, codex::install::needs),
+    ("opencode", opencode::folder, opencode::needs),
+    ("pi", pi::folder, pi::needs),
+];
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Way {
+    Plugin,
+    Hooks,
+    /// Nothing of Forge's runs in the agent.
+    Transcripts,
+    /// `setup` has something to install or bring up to date.
+    NotSetUp,
+    Run,
 }
 
-/// With `apply` false, nothing is written.
-pub fn set_up(cx: &Cx, choices: &Choices, apply: bool) -> Result<Plan> {
-    let user = Invocation::of_user(cx);
-    let (mut draft, mut record) = (Draft::default(), Record::load(&user.home().join(FOLDER)));
-    launchers::take_away(&user, &mut draft, &mut record);
-    let Survey { folder, agents, mut wanted, .. } = Survey::take(cx, &user, &draft, &record, choices)?;
-    wanted.retain(|_| !agents.is_empty());
-    let mut plan = Plan { agents, applied: apply, ..Plan::default() };
-
-    // What an earlier setup put into the same files, and this one would not. Other files are another profile's.
-    for (file, edit, made) in record.edits.clone().iter().rev() {
-        let mut here = wanted.iter().filter(|wanted| wanted.file == *file).peekable();
-        let is_it = |wanted: &Wanted| matches!(&wanted.need, Need::Edit(needed) if needed == edit);
-        if here.peek().is_some() && !here.any(is_it) && draft.undo(file, edit, made) {
-            record.forget(file, edit);
-        }
-    }
-    let preference = choices.preference.clone();
-    wanted.extend(preference.map(|(file, edit)| Wanted {
-        agent: "",
-        file,
-        purpose: "routing",
-        need: Need::Edit(edit),
-    }));
-    for wanted in &wanted {
-        let why = match provide(wanted, &folder, &mut draft, &mut record) {
-            Ok(false) => continue,
-            Ok(true) => None,
-            Err(why) => Some(format!("{} is left alone, since {why}", wanted.file.display())),
-        };
-        if let (Some(why), Need::Edit(edit)) = (&why, &wanted.need) {
-            draft.notes.push(format!("{why}. For {}, it would need {}", wanted.purpose, edit.describe()));
-        } else {
-            draft.notes.extend(why.clone());
-        }
-        plan.lacks.entry(wanted.agent).or_default().push((wanted.purpose, why));
-    }
-    if plan.agents.contains(&"codex") {
-        draft.notes.extend(match plan.lacks.get("codex") {
-            Some(lacks) if lacks.contains(&(codex::HOOKS, None)) => vec![codex::TRUST.into()],
-            _ => codex::way(&user).1,
-        });
-    }
-
-    if apply && !plan.agents.is_empty() {
-        record.will_write(&folder);
-        draft.written().for_each(|path| record.will_write(path));
-        // First, so that a setup which stops halfway can be undone.
-        record.save(&folder).with_context(|| cannot_change(&folder))?;
-    }
-    if apply {
-        draft.commit()?;
-        record.remove_created();
-    }
-    Ok(Plan { changes: draft.changes, notes: draft.notes, ..plan })
+/// By which way an agent reaches Forge, as far as its files tell.
+pub struct Standing {
+    pub agent: &'static str,
+    pub way: Way,
+    /// Each says what is missing and why.
+    pub missing: Vec<String>,
 }
 
-/// Says whether it was missing.
-fn provide(
-    Wanted { file, purpose, need, .. }: &Wanted,
-    own: &Path,
-    draft: &mut Draft,
-    record: &mut Record,
-) -> Result<bool> {
-    match need {
-        Need::Edit(edit) => {
-            let Some(made) = draft.make(file, edit)? else { return Ok(false) };
-            draft.list(file, format!("for {purpose}: {}", edit.describe()));
-            record.forget(file, edit);
-            record.edits.push((file.clone(), edit.clone(), made));
-        }
-        Need::File(content, mode) => {
-            if fs::read(file).is_ok_and(|old| old == content.as_bytes()) {
-                return Ok(false);
-            }
-            let is_inside = file.starts_with(own);
-            anyhow::ensure!(is_inside || draft.read(file)?.is_empty() || is_ours(file), "it is not Forge's");
-            draft.write(file, content.as_str(), *mode);
-            // Once for a folder that is all Forge's.
-            let within = |folder: &&Path| folder.ends_with("plugins/forge") || folder.ends_with("extensions/forge");
-            let listed = if is_inside { own } else { file.ancestors().find(within).unwrap_or(file) };
-            draft.list(listed, format!("for {purpose}"));
-        }
-    }
-    Ok(true)
+/// A desktop app or an editor brings its own copy of the agent, which is not on the PATH.
+fn found(user: &Invocation) -> Vec<Installable> {
+    AGENTS.into_iter().filter(|(name, folder, _)| folder(user).is_dir() || user.has_program(name)).collect()
 }
 
-fn is_ours(file: &Path) -> bool {
-    file.is_file() && fs::read_to_string(file).is_ok_and(|text| text.lines().next().is_some_and(|l| l.ends_with(MARK)))
+/// Nothing is written until the draft is committed. It comes with what each of its agents lacked.
+pub fn set_up(cx: &Cx, choices: &Choices) -> Result<(Draft, Vec<Vec<Lack>>)> {
+    let (mut draft, mut lacks) = (Draft::new(Invocation::in_dir(&cx.dir), choices.clone()), Vec::new());
+    let agents = found(&draft.user);
+    let shared = if agents.is_empty() { Vec::new() } else { draft.provide(&[script(cx, &draft)?]) };
+    for (agent, _, needs) in agents {
+        let own = draft.provide(&needs(&draft));
+        if agent == "codex" {
+            let is_new = own.contains(&(HOOKS, None));
+            let untrusted =
+                if is_new { vec![codex::install::TRUST.into()] } else { codex::install::way(&draft.user).1 };
+            draft.plan.notes.extend(untrusted);
+        }
+        draft.plan.agents.push(agent);
+        lacks.push([own, shared.clone()].concat());
+    }
+    if choices.routing {
+        draft.provide(&[routing(cx)]);
+    }
+    Ok((draft, lacks))
+}
+
+fn routing(cx: &Cx) -> Need {
+    Need::edit(&cx.home.config_dir().join("PREFERENCES.md"), "routing", Edit::Preference(ROUTING.into()))
+}
+
+/// Not where the user has made a choice already.
+pub fn can_route(cx: &Cx) -> bool {
+    matches!(Draft::default().provide(&[routing(cx)])[..], [(_, None)])
+}
+
+/// The one file that knows where Forge is installed.
+fn script(cx: &Cx, draft: &Draft) -> Result<Need> {
+    let mut script = format!("#!/bin/sh\n_forgectl={}\n", quote(std::env::current_exe()?.display()));
+    // An editor may lack the shell's variables.
+    for name in ["FORGE_HOME", "XDG_DATA_HOME", "XDG_CONFIG_HOME"] {
+        if let Some(value) = draft.user.var(name) {
+            let value = if name == "FORGE_HOME" { cx.home.data_dir() } else { Path::new(value) };
+            script += &format!("[ -n \"${{{name}-}}\" ] || export {name}={}\n", quote(value.display()));
+        }
+    }
+    Ok(Need::file(draft.folder.join("forgectl"), "finding Forge", script + include_str!("forgectl.sh")))
 }
 
 pub fn undo(cx: &Cx) -> Result<Plan> {
-    let user = Invocation::of_user(cx);
-    let (mut draft, mut record) = (Draft::default(), Record::load(&user.home().join(FOLDER)));
-    let mut is_clear = launchers::take_away(&user, &mut draft, &mut record);
-    let choices = Choices::default();
-    let Survey { folder, wanted, .. } = Survey::take(cx, &user, &draft, &record, &choices)?;
-    for (file, edit, made) in record.edits.iter().rev() {
-        is_clear &= draft.undo(file, edit, made);
-    }
+    let mut draft = Draft::new(Invocation::in_dir(&cx.dir), Choices::default());
+    let needs: Vec<_> = found(&draft.user).iter().flat_map(|(.., needs)| needs(&draft)).collect();
+    draft.record.edits.clone().iter().rev().for_each(|(file, edit, made)| draft.undo(file, edit, made));
     // The record may be lost, or the rest may have come with the dotfiles of another machine.
-    let is_there = |file: &Path, edit: &Edit, draft: &Draft| draft.read(file).is_ok_and(|file| edit.is_in(&file));
-    for Wanted { file, need, .. } in wanted.iter().rev() {
-        if let Need::Edit(edit) = need
-            && is_there(file, edit, &draft)
+    for Need { file, content, .. } in needs.iter().rev() {
+        if let Content::Edit(edit) = content
+            && draft.read(file).is_ok_and(|file| edit.is_in(&file))
         {
-            is_clear &= draft.undo(file, edit, &Made::default());
+            draft.undo(file, edit, &Made::default());
         }
     }
-    for file in record.created.iter().chain(wanted.iter().map(|wanted| &wanted.file)).filter(|file| is_ours(file)) {
-        draft.remove(file, "Forge's file");
-    }
+    let files = draft.record.created.clone().into_iter().chain(needs.into_iter().map(|need| need.file));
+    files.filter(|file| is_ours(file)).for_each(|file| draft.remove(&file, "Forge's file"));
     // A setting that is left may still name a plugin.
-    if is_clear {
-        draft.remove(&folder, "Forge's plugins");
+    let applied = draft.plan.notes.is_empty();
+    if applied {
+        draft.remove(&draft.folder.clone(), "Forge's plugins");
     }
-    draft.commit()?;
-    record.remove_created();
-    Ok(Plan { changes: draft.changes, notes: draft.notes, applied: is_clear, ..Plan::default() })
+    Ok(Plan { applied, ..draft.commit()? })
+}
+
+pub fn standing(cx: &Cx) -> Result<Vec<Standing>> {
+    let ((Draft { user, plan, .. }, lacks), mut all) = (set_up(cx, &Choices::default())?, Vec::new());
+    for (agent, mut lacks) in plan.agents.into_iter().zip(lacks) {
+        let is_due = lacks.iter().any(|(_, why)| why.is_none());
+        let (mut way, mut missing) = match agent {
+            _ if is_due => (Way::NotSetUp, Vec::new()),
+            "claude" => claude::install::way(&user)?,
+            "codex" => codex::install::way(&user),
+            _ => (Way::Plugin, Vec::new()),
+        };
+        if !is_due && lacks.iter().any(|(what, _)| [PLUGIN, HOOKS].contains(what)) {
+            way = Way::Transcripts;
+        }
+        lacks.dedup();
+        missing.extend(lacks.into_iter().filter_map(|(what, why)| Some(format!("it lacks {what}: {}", why?))));
+        all.push(Standing { agent, way, missing });
+    }
+    all.extend(user.has_program("gemini").then(|| Standing { agent: "gemini", way: Way::Run, missing: Vec::new() }));
+    Ok(all)
 }

@@ -31,9 +31,9 @@ pub fn add(text: &str, path: &[String], value: &Value) -> Result<Splice> {
         let body = body.strip_prefix("#:").and_then(|rest| rest.split_once('\n')).map_or(body, |(_, rest)| rest);
         (text.len() - body.len(), format!("{} # from `forgectl setup`\n", lines.trim_end()))
     };
-    let new = if text.contains("\r\n") { new.replace('\n', "\r\n") } else { new };
-    ensure!(parse(&[&text[..at], &new, &text[at..]].concat()).is_ok(), "it has a layout of your own");
-    Ok(Splice::insert(at, new))
+    let splice = Splice::insert(at, if text.contains("\r\n") { new.replace('\n', "\r\n") } else { new });
+    ensure!(parse(&splice.on(text)).is_ok(), "it has a layout of your own");
+    Ok(splice)
 }
 
 /// Removes a path, or that member of the list there.

@@ -6,10 +6,10 @@ use forge_api::v1::plugins_client::PluginsClient;
 use forge_api::v1::{self, FollowedPlace, ListFollowedRequest, ListWaysRequest};
 use jiff::{SignedDuration, Timestamp};
 
-use super::{Check, Verdict, check};
-use crate::Cx;
-use crate::agents::setup::{NO_AGENT, Standing, WITHOUT_MOD, Way, standing};
-use crate::render;
+use super::{Diagnosis, Health};
+use crate::agents::known::claude::install::WITHOUT_MOD;
+use crate::agents::setup::{NO_AGENT, Standing, Way, standing};
+use crate::{Cx, render};
 
 /// A call comes no later than this after its plugin or hook was heard.
 const SILENCE: SignedDuration = SignedDuration::from_mins(30);
@@ -17,25 +17,50 @@ const SILENCE: SignedDuration = SignedDuration::from_mins(30);
 const ENOUGH_CALLS: u64 = 20;
 const USUAL_SHARE: f64 = 0.8;
 
-/// What the daemon has seen of the agents.
-struct Seen {
-    places: Vec<FollowedPlace>,
-    ways: Vec<v1::Way>,
-}
-
-pub async fn checks(cx: &Cx, has_daemon: bool) -> Vec<Check> {
+pub async fn check(found: &mut Diagnosis, cx: &Cx, has_daemon: bool) {
+    let all = match standing(cx) {
+        Ok(all) if all.is_empty() => return found.add("agents", Health::Warning, [NO_AGENT]),
+        Err(error) => return found.add("agents", Health::Warning, [render::describe(&error)]),
+        Ok(all) => all,
+    };
     let seen = if has_daemon { seen(cx).await.ok() } else { None };
-    match standing(cx) {
-        Ok(all) if all.is_empty() => vec![check("agents", Verdict::Warning, NO_AGENT)],
-        Ok(all) => all.into_iter().flat_map(|standing| of_agent(standing, seen.as_ref())).collect(),
-        Err(error) => vec![check("agents", Verdict::Warning, render::describe(&error))],
+    for mut standing in all {
+        let agent = standing.agent;
+        let last = seen.iter().flat_map(|(_, ways)| ways).find(|it| it.agent == agent).cloned().unwrap_or_default();
+        if let Some((places, _)) = seen.as_ref().filter(|_| !matches!(standing.way, Way::NotSetUp | Way::Run)) {
+            as_seen(&mut standing, &places.iter().filter(|place| place.agent == agent).collect::<Vec<_>>(), &last);
+        }
+        let is_heard = last.plugin_at.is_some() || last.hook_at.is_some();
+        let (health, words) = match standing.way {
+            Way::Plugin if !is_heard => (Health::Ok, "its plugin is installed, but no session is known to have run it"),
+            Way::Hooks if !is_heard => {
+                (Health::Ok, "its hooks are installed, but no session is known to have run them")
+            }
+            Way::Plugin => (Health::Ok, "by its plugin: each call is metered, and a ceiling stops the next"),
+            Way::Hooks => (Health::Ok, "by hooks and transcripts: a ceiling stops the next prompt or tool call"),
+            Way::Transcripts => (Health::Warning, "by transcripts alone: spend is booked afterwards"),
+            Way::NotSetUp => (Health::Warning, "Forge is not installed in it, or is out of date; run `forgectl setup`"),
+            Way::Run => (Health::Ok, "by the gateway, and only under `forgectl run`"),
+        };
+        found.add(agent, health, [words]);
+        found.add(agent, Health::Warning, standing.missing);
+
+        // Nothing else tells whether the provider's cache works as Forge reckons.
+        let v1::Way { cache_expected: expected, cache_held: held, .. } = last;
+        let words = format!("the provider's cache held as Forge expected in {held} of {expected} calls");
+        let is_broken = expected >= ENOUGH_CALLS && (held as f64) < expected as f64 * USUAL_SHARE;
+        let fault = is_broken.then(|| format!("{words}; `forgectl inspect --live` names what breaks it"));
+        if expected > 0 {
+            found.judge(agent, fault, Health::Warning, words);
+        }
     }
 }
 
-async fn seen(cx: &Cx) -> Result<Seen> {
+/// What the daemon has seen of the agents.
+async fn seen(cx: &Cx) -> Result<(Vec<FollowedPlace>, Vec<v1::Way>)> {
     let places = FollowingClient::new(cx.channel().await?).list_followed(ListFollowedRequest {}).await?;
     let ways = PluginsClient::new(cx.channel().await?).list_ways(ListWaysRequest {}).await?;
-    Ok(Seen { places: places.into_inner().places, ways: ways.into_inner().ways })
+    Ok((places.into_inner().places, ways.into_inner().ways))
 }
 
 fn time(at: &Option<String>) -> Option<Timestamp> {
@@ -69,31 +94,4 @@ fn as_seen(Standing { agent, way, missing }: &mut Standing, places: &[&FollowedP
     } else if *way == Way::Plugin && !last.missing.is_empty() {
         missing.push(format!("Forge goes on without what it lacks: {}", last.missing.join(", ")));
     }
-}
-
-/// Nothing else tells whether the provider's cache works as Forge reckons.
-fn cache(agent: &'static str, &v1::Way { cache_expected: expected, cache_held: held, .. }: &v1::Way) -> Option<Check> {
-    let words = format!("the provider's cache held as Forge expected in {held} of {expected} calls");
-    (expected > 0).then(|| match expected >= ENOUGH_CALLS && (held as f64) < expected as f64 * USUAL_SHARE {
-        true => check(agent, Verdict::Warning, words + "; `forgectl inspect --live` names what breaks it"),
-        false => check(agent, Verdict::Ok, words),
-    })
-}
-
-fn of_agent(mut standing: Standing, seen: Option<&Seen>) -> Vec<Check> {
-    let agent = standing.agent;
-    let last = seen.and_then(|seen| seen.ways.iter().find(|last| last.agent == agent)).cloned().unwrap_or_default();
-    if let Some(seen) = seen.filter(|_| !matches!(standing.way, Way::NotSetUp | Way::Run)) {
-        as_seen(&mut standing, &seen.places.iter().filter(|place| place.agent == agent).collect::<Vec<_>>(), &last);
-    }
-    let Standing { way, missing, .. } = standing;
-    let (verdict, words) = match way {
-        Way::Plugin => (Verdict::Ok, "by its plugin: each call is metered, and a ceiling stops the next"),
-        Way::Hooks => (Verdict::Ok, "by hooks and transcripts: a ceiling stops the next prompt or tool call"),
-        Way::Transcripts => (Verdict::Warning, "by transcripts alone: spend is booked afterwards"),
-        Way::NotSetUp => (Verdict::Warning, "Forge is not installed in it, or is out of date; run `forgectl setup`"),
-        Way::Run => (Verdict::Ok, "by the gateway, and only under `forgectl run`"),
-    };
-    let missing = missing.into_iter().map(|what| check(agent, Verdict::Warning, what));
-    [check(agent, verdict, words)].into_iter().chain(missing).chain(cache(agent, &last)).collect()
 }

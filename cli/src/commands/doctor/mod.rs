@@ -14,11 +14,11 @@ use crate::Cx;
 use crate::render::{self, BAD, CAUTION, GOOD, paint, plain};
 
 /// Below this the store and the masked results may soon have no room.
-const LOW_DISK_BYTES: u64 = 200 << 20;
+const LOW_DISK_MIB: u64 = 200;
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
-enum Verdict {
+enum Health {
     Ok,
     Warning,
     Error,
@@ -27,7 +27,7 @@ enum Verdict {
 #[derive(Serialize)]
 struct Check {
     name: &'static str,
-    verdict: Verdict,
+    verdict: Health,
     detail: String,
 }
 
@@ -37,101 +37,76 @@ struct Diagnosis {
     checks: Vec<Check>,
 }
 
-fn check(name: &'static str, verdict: Verdict, detail: impl Into<String>) -> Check {
-    Check { name, verdict, detail: detail.into() }
+impl Diagnosis {
+    /// A check for each detail.
+    fn add(&mut self, name: &'static str, verdict: Health, details: impl IntoIterator<Item = impl Into<String>>) {
+        self.checks.extend(details.into_iter().map(|detail| Check { name, verdict, detail: detail.into() }));
+        self.ok = self.checks.iter().all(|check| check.verdict != Health::Error);
+    }
+
+    /// One check, which is as bad as `verdict` if it has a `fault`.
+    fn judge(&mut self, name: &'static str, fault: Option<String>, verdict: Health, fine: String) {
+        self.add(name, if fault.is_some() { verdict } else { Health::Ok }, [fault.unwrap_or(fine)]);
+    }
 }
 
 pub async fn run(cx: &Cx) -> Result<ExitCode> {
-    let mut checks = vec![program().await];
-    match super::status::fetch(cx).await {
-        Ok(status) => checks.extend(daemon(status).into_iter().chain(results(cx).await)),
-        Err(error) => checks.push(check("daemon", Verdict::Error, render::describe(&error))),
+    let mut found = Diagnosis { ok: true, checks: Vec::new() };
+    let program = forge_api::daemon_program().display().to_string();
+    let fault = match forge_api::installed_version().await {
+        Ok(version) => (version != VERSION).then(|| format!("{program} is forged {version}, not {VERSION}")),
+        Err(error) => Some(format!("cannot run {program}: {error}")),
+    };
+    let fault = fault.map(|fault| fault + "; install both binaries from one release");
+    found.judge("install", fault, Health::Error, format!("{program}, {VERSION}"));
+
+    let status = super::status::fetch(cx).await;
+    let has_daemon = status.is_ok();
+    match status {
+        Ok(status) => daemon(&mut found, status, cx).await,
+        Err(error) => found.add("daemon", Health::Error, [render::describe(&error)]),
     }
-    let has_daemon = checks.iter().any(|check| check.name == "store");
-    checks.extend([privacy(cx), disk(cx)].into_iter().flatten().chain(agents::checks(cx, has_daemon).await));
-    let diagnosis = Diagnosis { ok: checks.iter().all(|check| check.verdict != Verdict::Error), checks };
-    cx.show(&diagnosis, render)?;
-    Ok(if diagnosis.ok { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    home(&mut found, cx);
+    agents::check(&mut found, cx, has_daemon).await;
+    cx.show(&found, render)?;
+    Ok(if found.ok { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
-async fn program() -> Check {
-    let program = forge_api::daemon_program();
-    let answer = tokio::process::Command::new(&program).arg("--version").output().await;
-    let (program, advice) = (program.display(), "install both binaries from one release");
-    match answer.map(|answer| String::from_utf8_lossy(&answer.stdout).trim().to_owned()) {
-        Ok(version) if version == format!("forged {VERSION}") => {
-            check("install", Verdict::Ok, format!("{program}, {VERSION}"))
-        }
-        Ok(version) => check("install", Verdict::Error, format!("{program} is {version}, not {VERSION}; {advice}")),
-        Err(error) => check("install", Verdict::Error, format!("cannot run {program}: {error}; {advice}")),
-    }
+async fn daemon(found: &mut Diagnosis, status: DaemonStatus, cx: &Cx) {
+    let other =
+        (status.version != VERSION).then(|| format!("version {} is running; run `forgectl stop`", status.version));
+    found.judge("daemon", other, Health::Warning, format!("pid {}, on {}", status.pid, status.socket));
+    found.judge("store", status.store_error, Health::Error, "open".into());
+    let routing = if status.routing { "on" } else { "off" };
+    found.add("project", Health::Ok, [format!("{}, routing {routing}", status.project)]);
+    found.add("files", Health::Error, status.file_errors);
+    found.add("project", Health::Error, status.preference_errors);
+    found.add("project", Health::Warning, status.warnings);
+    let is_reached = status.budget.and_then(|budget| budget.remaining_usd).is_some_and(|left| left <= 0.0);
+    found.add("budget", Health::Warning, is_reached.then_some("the ceiling is reached; see `forgectl budget`"));
+
+    let checked = async { Ok(cx.daemon().await?.check_results(CheckResultsRequest {}).await?.into_inner().warnings) };
+    found.add("results", Health::Warning, checked.await.unwrap_or_else(|error| vec![render::describe(&error)]));
 }
 
-fn daemon(status: DaemonStatus) -> Vec<Check> {
-    let mut checks = vec![
-        match status.version == VERSION {
-            true => check("daemon", Verdict::Ok, format!("pid {}, on {}", status.pid, status.socket)),
-            false => {
-                check("daemon", Verdict::Warning, format!("version {} is running; run `forgectl stop`", status.version))
-            }
-        },
-        match status.store_error {
-            Some(error) => check("store", Verdict::Error, error),
-            None => check("store", Verdict::Ok, "open"),
-        },
-        check(
-            "project",
-            Verdict::Ok,
-            format!("{}, routing {}", status.project, if status.routing { "on" } else { "off" }),
-        ),
-    ];
-    checks.extend(status.file_errors.into_iter().map(|error| check("files", Verdict::Error, error)));
-    checks.extend(status.preference_errors.into_iter().map(|error| check("project", Verdict::Error, error)));
-    checks.extend(status.warnings.into_iter().map(|warning| check("project", Verdict::Warning, warning)));
-    if status.budget.and_then(|budget| budget.remaining_usd).is_some_and(|left| left <= 0.0) {
-        checks.push(check("budget", Verdict::Warning, "the ceiling is reached; see `forgectl budget`"));
-    }
-    checks
-}
-
-async fn results(cx: &Cx) -> Vec<Check> {
-    let checked = async { anyhow::Ok(cx.daemon().await?.check_results(CheckResultsRequest {}).await?) };
-    let warnings =
-        checked.await.map_or_else(|error| vec![render::describe(&error)], |found| found.into_inner().warnings);
-    warnings.into_iter().map(|warning| check("results", Verdict::Warning, warning)).collect()
-}
-
-fn privacy(cx: &Cx) -> Option<Check> {
+fn home(found: &mut Diagnosis, cx: &Cx) {
     let dir = cx.home.data_dir();
-    Some(match dir.metadata().ok()?.permissions().mode() & 0o022 {
-        0 => check("home", Verdict::Ok, dir.display().to_string()),
-        _ => check(
-            "home",
-            Verdict::Warning,
-            format!("other users can write to {}; run `chmod 700` on it", dir.display()),
-        ),
-    })
-}
-
-fn disk(cx: &Cx) -> Option<Check> {
-    let disk = rustix::fs::statvfs(cx.home.data_dir()).ok()?;
-    let free = disk.f_bavail.saturating_mul(disk.f_frsize);
-    Some(match free < LOW_DISK_BYTES {
-        true => check(
-            "disk",
-            Verdict::Warning,
-            format!("only {} MiB is free; `forgectl purge` deletes stored results", free >> 20),
-        ),
-        false => check("disk", Verdict::Ok, format!("{} MiB free", free >> 20)),
-    })
+    let (Ok(folder), Ok(disk)) = (dir.metadata(), rustix::fs::statvfs(dir)) else { return };
+    let (dir, is_open) = (dir.display(), folder.permissions().mode() & 0o022 != 0);
+    let open = is_open.then(|| format!("other users can write to {dir}; run `chmod 700` on it"));
+    found.judge("home", open, Health::Warning, dir.to_string());
+    let free = disk.f_bavail.saturating_mul(disk.f_frsize) >> 20;
+    let low =
+        (free < LOW_DISK_MIB).then(|| format!("only {free} MiB is free; `forgectl purge` deletes stored results"));
+    found.judge("disk", low, Health::Warning, format!("{free} MiB free"));
 }
 
 fn render(diagnosis: &Diagnosis) -> String {
     let line = |check: &Check| {
         let verdict = match check.verdict {
-            Verdict::Ok => paint(GOOD, "ok     "),
-            Verdict::Warning => paint(CAUTION, "warning"),
-            Verdict::Error => paint(BAD, "error  "),
+            Health::Ok => paint(GOOD, "ok     "),
+            Health::Warning => paint(CAUTION, "warning"),
+            Health::Error => paint(BAD, "error  "),
         };
         format!("{verdict}  {:8}  {}\n", check.name, plain(&check.detail))
     };

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{ask, read_event};
 use crate::Cx;
-use crate::agents::wiring::extras::KEEPS_EFFORT;
+use crate::agents::steering::KEEPS_EFFORT;
 use crate::render::choice_name;
 
 #[derive(Default, Deserialize)]

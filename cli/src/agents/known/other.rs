@@ -2,7 +2,8 @@
 
 use anyhow::Result;
 
-use super::{Agent, Invocation, Link, Route, Upstreams, gemini, with_version};
+use super::{Agent, Invocation, Link, Upstreams, gemini};
+use crate::agents::link::with_version;
 
 const ANTHROPIC: &str = "ANTHROPIC_BASE_URL";
 const OPENAI: &str = "OPENAI_BASE_URL";
@@ -12,7 +13,7 @@ const OPENAI_OLD: &str = "OPENAI_API_BASE";
 pub struct Other;
 
 impl Agent for Other {
-    fn route(&self, line: &Invocation, chosen: &Upstreams) -> Result<Route> {
+    fn upstreams(&self, line: &Invocation, chosen: &Upstreams) -> Result<Upstreams> {
         let openai = match (&chosen.openai, line.var(OPENAI), line.var(OPENAI_OLD)) {
             (None, Some(new), Some(old)) if new.trim_end_matches('/') != old.trim_end_matches('/') => {
                 anyhow::bail!("{OPENAI} and {OPENAI_OLD} differ; unset one, or choose with --openai URL")
@@ -21,7 +22,7 @@ impl Agent for Other {
         };
         let anthropic = chosen.anthropic.as_deref().or(line.var(ANTHROPIC));
         let gemini = chosen.gemini.as_deref().or(line.var(gemini::BASE_URL)).map(Into::into);
-        Ok(Route::Gateway(Upstreams { anthropic: anthropic.map(Into::into), openai, gemini }))
+        Ok(Upstreams { anthropic: anthropic.map(Into::into), openai, gemini })
     }
 
     fn wire(&self, line: &mut Invocation, link: &Link<'_>) -> Result<()> {
@@ -33,15 +34,5 @@ impl Agent for Other {
             line.set_var(gemini::BASE_URL, link.url);
         }
         Ok(())
-    }
-
-    fn model(&self, _: &Invocation) -> Option<String> {
-        None
-    }
-
-    fn make_headless(&self, _: &mut Invocation, _: Option<&str>) {}
-
-    fn needs_a_model(&self) -> bool {
-        false
     }
 }

@@ -1,4 +1,4 @@
-//! Reading and replacing the user's files, and the record of what was done to them.
+//! Replacing the user's files, and the [`Record`] of what was done to them.
 
 use std::collections::BTreeSet;
 use std::fs::{self, Permissions};
@@ -6,13 +6,9 @@ use std::io::{self, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
 
 use super::edit::{Edit, Made};
-
-pub const PRIVATE: u32 = 0o600;
-pub const PROGRAM: u32 = 0o755;
 
 /// It holds what was added and never a copy of a file, since settings hold keys.
 #[derive(Default, Serialize, Deserialize)]
@@ -39,8 +35,8 @@ impl Record {
         self.edits.retain(|made| made.0 != file || made.1 != *edit);
     }
 
-    pub fn save(&self, folder: &Path) -> Result<()> {
-        Ok(write(&folder.join(Self::FILE), &serde_json::to_vec_pretty(self)?, PRIVATE)?)
+    pub fn save(&self, folder: &Path) -> io::Result<()> {
+        write(&folder.join(Self::FILE), &serde_json::to_vec_pretty(self)?)
     }
 
     pub fn will_write(&mut self, path: &Path) {
@@ -56,19 +52,14 @@ impl Record {
     }
 }
 
-/// A file that may be replaced. A missing one is empty.
-pub fn read(path: &Path) -> Result<Vec<u8>> {
-    if !path.exists() && !path.is_symlink() {
-        return Ok(Vec::new());
-    }
-    ensure!(path.is_file(), "it is not a file");
-    ensure!(!path.metadata()?.permissions().readonly(), "it is read-only");
-    Ok(fs::read(path)?)
+/// One file may be linked under two names.
+pub fn real(file: &Path) -> PathBuf {
+    file.canonicalize().unwrap_or_else(|_| file.to_owned())
 }
 
-/// Replaces a file whole or not at all. A link stays a link, and `mode` is for a new file.
-pub fn write(path: &Path, content: &[u8], mode: u32) -> io::Result<()> {
-    let path = path.canonicalize().unwrap_or_else(|_| path.to_owned());
+/// Replaces a file whole or not at all. A link stays a link, and a new file is private.
+pub fn write(path: &Path, content: &[u8]) -> io::Result<()> {
+    let (path, mode) = (real(path), if content.starts_with(b"#!") { 0o755 } else { 0o600 });
     let folder = path.parent().unwrap_or(&path);
     fs::create_dir_all(folder)?;
     let mut file = tempfile::NamedTempFile::new_in(folder)?;

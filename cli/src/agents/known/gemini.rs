@@ -3,10 +3,10 @@
 use std::io::IsTerminal;
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Result, bail, ensure};
 use serde_json::Value;
 
-use super::{Agent, Invocation, Link, Route, Upstreams, projects_upstream, read};
+use super::{Agent, Direct, Invocation, Link, MODEL, Upstreams, projects_upstream, read};
 
 pub const BASE_URL: &str = "GOOGLE_GEMINI_BASE_URL";
 const SYSTEM: &str = if cfg!(target_os = "macos") {
@@ -16,51 +16,37 @@ const SYSTEM: &str = if cfg!(target_os = "macos") {
 };
 const SELECTED_LOGIN: &str = "/security/auth/selectedType";
 const KEY_LOGIN: &str = "gemini-api-key";
-const MODEL: [&str; 2] = ["-m", "--model"];
-const PROMPT: [&str; 2] = ["-p", "--prompt"];
-const NO_CALLS: [&str; 4] = ["extensions", "hooks", "mcp", "skills"];
 
-/// The API that a login uses.
-struct Api {
-    variable: &'static str,
-    usual: &'static str,
-}
-
-const WITH_KEY: Api = Api { variable: BASE_URL, usual: "https://generativelanguage.googleapis.com" };
-const WITH_ACCOUNT: Api = Api { variable: "CODE_ASSIST_ENDPOINT", usual: "https://cloudcode-pa.googleapis.com" };
+/// The API that a login uses: the variable of its base URL, and the usual one.
+type Api = (&'static str, &'static str);
+const WITH_KEY: Api = (BASE_URL, "https://generativelanguage.googleapis.com");
+const WITH_ACCOUNT: Api = ("CODE_ASSIST_ENDPOINT", "https://cloudcode-pa.googleapis.com");
 
 pub struct Gemini;
 
 impl Agent for Gemini {
     fn no_calls(&self) -> &'static [&'static str] {
-        &NO_CALLS
+        &["extensions", "hooks", "mcp", "skills"]
     }
 
-    fn route(&self, line: &Invocation, chosen: &Upstreams) -> Result<Route> {
+    fn upstreams(&self, line: &Invocation, chosen: &Upstreams) -> Result<Upstreams> {
         let config = Config::load(line);
-        if config.is_sandboxed() {
-            return Ok(Route::Direct("Gemini CLI runs in a sandbox".into()));
+        ensure!(!config.is_sandboxed(), Direct("Gemini CLI runs in a sandbox".into()));
+        let (variable, usual) = config.api()?;
+        let named = chosen.gemini.as_deref().or(line.var(variable));
+        let saved = config.saved_var(variable).filter(|_| named.is_none());
+        if let Some(((file, _), url)) = config.env_file.as_ref().zip(saved) {
+            let is_own = [config.home.join(".env"), config.home.join(".gemini/.env")].contains(file);
+            ensure!(is_own, projects_upstream(file, variable, url, "--gemini"));
         }
-        let api = match config.api() {
-            Ok(api) => api,
-            Err(why) => return Ok(Route::Direct(why)),
-        };
-        let named = chosen.gemini.as_deref().or(line.var(api.variable));
-        let saved = config.saved_var(api.variable).filter(|_| named.is_none());
-        if let Some((file, url)) = config.env_file.as_ref().map(|(file, _)| file).zip(saved)
-            && ![config.home.join(".env"), config.home.join(".gemini/.env")].contains(file)
-        {
-            return Err(projects_upstream(file, api.variable, url, "--gemini"));
-        }
-        let gemini = Some(named.or(saved).unwrap_or(api.usual).to_owned());
-        Ok(Route::Gateway(Upstreams { gemini, ..Upstreams::default() }))
+        Ok(Upstreams { gemini: Some(named.or(saved).unwrap_or(usual).to_owned()), ..Upstreams::default() })
     }
 
     fn wire(&self, line: &mut Invocation, link: &Link<'_>) -> Result<()> {
         let config = Config::load(line);
-        let variable = config.api().map_or(BASE_URL, |api| api.variable);
+        let (variable, _) = config.api()?;
         // With no login selected and nobody to ask, it would take a base URL for a kind of login, and refuse it.
-        let is_headless = line.has(&PROMPT) || !std::io::stdin().is_terminal() || link.run.is_some();
+        let is_headless = line.has(&["-p", "--prompt"]) || !std::io::stdin().is_terminal() || link.run.is_some();
         if variable == BASE_URL && is_headless && config.get(SELECTED_LOGIN).is_none() {
             line.set_var("GEMINI_CLI_AUTH_OVERRIDE", KEY_LOGIN);
         }
@@ -98,7 +84,7 @@ struct Config<'a> {
 
 impl<'a> Config<'a> {
     fn load(line: &'a Invocation) -> Self {
-        let home = line.var("GEMINI_CLI_HOME").map_or_else(|| line.home(), |home| line.dir.join(home));
+        let home = line.folder("GEMINI_CLI_HOME", "");
         let system = Path::new(line.var("GEMINI_CLI_SYSTEM_SETTINGS_PATH").unwrap_or(SYSTEM));
         let [project, user] = [&line.dir, &home].map(|dir| dir.join(".gemini/settings.json"));
         let files = [system.to_owned(), project, user, system.with_file_name("system-defaults.json")];
@@ -126,17 +112,16 @@ impl<'a> Config<'a> {
         Some(value?.split('#').next()?.trim().trim_matches(['"', '\'', '`'])).filter(|value| !value.is_empty())
     }
 
-    /// The error says why the calls cannot go through the gateway.
-    fn api(&self) -> Result<Api, String> {
+    fn api(&self) -> Result<Api> {
         let is_true = |name| self.var(name) == Some("true");
         match self.get(SELECTED_LOGIN).and_then(Value::as_str) {
             Some(KEY_LOGIN | "gateway") => Ok(WITH_KEY),
             Some("oauth-personal" | "compute-default-credentials") => Ok(WITH_ACCOUNT),
-            Some(other) => Err(format!("Gemini CLI logs in through {other:?}")),
+            Some(other) => bail!(Direct(format!("Gemini CLI logs in through {other:?}"))),
             None if is_true("GOOGLE_GENAI_USE_GCA") => Ok(WITH_ACCOUNT),
-            None if is_true("GOOGLE_GENAI_USE_VERTEXAI") => Err("Gemini CLI logs in through Vertex AI".into()),
+            None if is_true("GOOGLE_GENAI_USE_VERTEXAI") => bail!(Direct("Gemini CLI uses Vertex AI".into())),
             None if self.var("GEMINI_API_KEY").or(self.var(BASE_URL)).is_some() => Ok(WITH_KEY),
-            None => Err("Gemini CLI is not logged in yet".into()),
+            None => bail!(Direct("Gemini CLI is not logged in yet".into())),
         }
     }
 

@@ -1,21 +1,16 @@
-//! Codex: hooks, the recall tool and a threshold, all in its own settings.
+//! What `setup` gives Codex: hooks, the recall tool and a threshold, all in its own settings.
 
 use std::path::Path;
 
-use anyhow::Result;
 use serde_json::json;
 
-use super::edit::Edit;
-use super::files::Record;
-use super::standing::Way;
-use super::survey::{FOLDER, Survey};
-use super::{json, toml};
-use crate::agents::invocation::Invocation;
-use crate::agents::wiring::threshold;
+use super::{folder, server, threshold};
+use crate::agents::Invocation;
+use crate::agents::known::read;
+use crate::agents::setup::{Draft, Edit, FORGECTL, HOOKS, Need, Way, json, toml};
 
 pub const TRUST: &str = "Codex runs Forge's hooks only once you trust them, as it asks at its next start or in /hooks. \
     Until then no ceiling holds in Codex, and it gets no notes after a compaction.";
-pub const HOOKS: &str = "ceilings and notes";
 /// Each with its name in Codex's record of trust, and its matcher.
 const EVENTS: [(&str, &str, Option<&str>); 4] = [
     ("SessionStart", "session_start", Some("compact")),
@@ -26,8 +21,6 @@ const EVENTS: [(&str, &str, Option<&str>); 4] = [
 /// Codex would cut the notes short at a quarter of this.
 const NOTES_TOKENS: u64 = 10_000;
 const REQUIREMENTS: &str = "/etc/codex/requirements.toml";
-/// Codex starts an MCP server with few variables.
-const SERVER_VARS: [&str; 5] = ["FORGE", "FORGE_HOME", "FORGE_SESSION", "XDG_DATA_HOME", "XDG_CONFIG_HOME"];
 /// A server with no tools, for a machine that has these settings and no Forge. Codex would warn at each start there.
 const NO_TOOLS: &str = concat!(
     r#"r='"protocolVersion":"2025-06-18","capabilities":{},"serverInfo":{"name":"forge","version":"0"}'; "#,
@@ -35,9 +28,9 @@ const NO_TOOLS: &str = concat!(
     r#"printf '{"jsonrpc":"2.0","id":%s,"result":{%s}}\n' "${l%%[!0-9]*}" "$r"; r='"tools":[]';; esac; done"#,
 );
 
-pub fn needs(survey: &mut Survey<'_>, folder: &Path) -> Result<()> {
-    let (config, hooks) = (folder.join("config.toml"), folder.join("hooks.json"));
-    let settings = toml::parse(&survey.draft.text(&config)).unwrap_or_default();
+pub fn needs(draft: &Draft) -> Vec<Need> {
+    let [config, hooks] = ["config.toml", "hooks.json"].map(|name| folder(&draft.user).join(name));
+    let (settings, mut needs) = (toml::parse(&draft.text(&config)).unwrap_or_default(), Vec::new());
 
     // Codex warns at each start if hooks stand in both files.
     let is_inline = settings["hooks"].as_object().is_some_and(|table| table.keys().any(|key| key != "state"));
@@ -47,51 +40,35 @@ pub fn needs(survey: &mut Survey<'_>, folder: &Path) -> Result<()> {
             group["matcher"] = matcher.into();
             group["hooks"][0]["additionalContextLimit"] = NOTES_TOKENS.into();
         }
-        match is_inline {
-            true => survey.edit(&config, HOOKS, Edit::toml(&["hooks", event], json!([group]))),
-            false => survey.edit(&hooks, HOOKS, Edit::setting(&["hooks", event], json!([group]))),
-        }
+        needs.push(match is_inline {
+            true => Need::edit(&config, HOOKS, Edit::toml(&["hooks", event], json!([group]))),
+            false => Need::edit(&hooks, HOOKS, Edit::setting(&["hooks", event], json!([group]))),
+        });
     }
+    let server = server("sh", &["-c".into(), format!("{FORGECTL} mcp || {NO_TOOLS}")]);
+    needs.push(Need::edit(&config, "the recall tool", Edit::toml(&["mcp_servers", "forge"], server)));
 
-    let server = json!({
-        "command": "sh",
-        "args": ["-c", format!("{} mcp || {NO_TOOLS}", Survey::forgectl())],
-        "env_vars": SERVER_VARS,
-        "default_tools_approval_mode": "approve",
-    });
-    survey.edit(&config, "the recall tool", Edit::toml(&["mcp_servers", "forge"], server));
-
-    let current = threshold::KEYS.iter().filter_map(|key| Some(Edit::toml(&[key], settings.get(key)?.clone())));
-    let (ours, users): (Vec<_>, Vec<_>) = current.partition(|edit| survey.record.has(&config, edit));
-    let given = survey
-        .choices
-        .codex
-        .as_ref()
-        .map(|given| given.settings.iter().map(|(k, v)| Edit::toml(&[k], json!(v))).collect());
-    for edit in given.unwrap_or(ours).into_iter().filter(|_| users.is_empty()) {
-        survey.edit(&config, "compacting sooner", edit);
+    // If the daemon was not asked, what an earlier `setup` wrote stays.
+    let current = threshold::KEYS.into_iter().filter_map(|key| Some((key, settings.get(key)?.clone())));
+    if current.clone().all(|(key, value)| threshold::is_ours(&draft.user, key, &value)) {
+        let sizes = draft.choices.codex.as_ref().map_or_else(|| current.collect(), threshold::settings);
+        let need = |(key, value)| Need::edit(&config, "compacting sooner", Edit::toml(&[key], value));
+        needs.extend(sizes.into_iter().map(need));
     }
-    Ok(())
-}
-
-/// Whether `setup` gave a key of Codex's this value.
-pub fn wrote_for_codex(user: &Invocation, key: &str, value: &::toml::Value) -> bool {
-    let config = user.folder("CODEX_HOME", ".codex").join("config.toml");
-    Record::load(&user.home().join(FOLDER)).has(&config, &Edit::toml(&[key], json!(value)))
+    needs
 }
 
 /// Codex has the user's own shell run it, which may be fish. Any change to it costs the user's trust.
 fn hook() -> String {
-    format!("{} hook event --agent codex 2>/dev/null || true", Survey::forgectl())
+    format!("{FORGECTL} hook event --agent codex 2>/dev/null || true")
 }
 
 /// Codex notes its trust in a hook under the hook's file, event and place.
 pub fn way(user: &Invocation) -> (Way, Vec<String>) {
-    let folder = user.folder("CODEX_HOME", ".codex");
-    let read = |file: &Path| std::fs::read_to_string(file).unwrap_or_default();
+    let (folder, text) = (folder(user), |file: &Path| read(file).unwrap_or_default());
     let [settings, managed] =
-        [&folder.join("config.toml"), Path::new(REQUIREMENTS)].map(|file| toml::parse(&read(file)).unwrap_or_default());
-    let listed = json::get(&read(&folder.join("hooks.json")), &["hooks"]).ok().flatten().unwrap_or_default();
+        [&folder.join("config.toml"), Path::new(REQUIREMENTS)].map(|file| toml::parse(&text(file)).unwrap_or_default());
+    let listed = json::get(&text(&folder.join("hooks.json")), &["hooks"]).ok().flatten().unwrap_or_default();
     let is_trusted = |(event, stored, _): &(&str, &str, _)| {
         [("hooks.json", &listed), ("config.toml", &settings["hooks"])].iter().any(|(file, hooks)| {
             let mut groups = hooks[event].as_array().into_iter().flatten();
