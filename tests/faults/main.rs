@@ -6,5 +6,6 @@ mod disk;
 #[cfg(target_os = "linux")]
 mod limits;
 mod released_store;
+mod released_urls;
 mod service;
 mod stuck;
