@@ -1,20 +1,9 @@
 //! What every command is given.
 
-use std::path::{self, PathBuf};
-use std::process::ExitCode;
-
-use anyhow::{Context, Result};
-use forge_api::v1::Scope;
-use forge_api::v1::budgets_client::BudgetsClient;
-use forge_api::v1::daemon_client::DaemonClient;
-use forge_api::v1::masking_client::MaskingClient;
-use forge_api::v1::prompts_client::PromptsClient;
-use forge_api::v1::routing_client::RoutingClient;
 use forge_api::{Channel, Home, VERSION, roomy};
-use serde::Serialize;
 use tokio::sync::OnceCell;
 
-use crate::render;
+use crate::prelude::*;
 
 pub struct Cx {
     pub home: Home,
@@ -26,17 +15,39 @@ pub struct Cx {
     channel: OnceCell<Channel>,
 }
 
+/// Gives [`Cx`] a method for each service, which connects to it.
+macro_rules! services {
+    ($($method:ident: $client:ty,)*) => {
+        impl Cx {
+            $(pub async fn $method(&self) -> Result<$client> {
+                Ok(roomy!(<$client>::new(self.channel().await?)))
+            })*
+        }
+    };
+}
+
+services! {
+    archive: archive_client::ArchiveClient<Channel>,
+    budgets: budgets_client::BudgetsClient<Channel>,
+    daemon: daemon_client::DaemonClient<Channel>,
+    gateway: gateway_client::GatewayClient<Channel>,
+    ledger: ledger_client::LedgerClient<Channel>,
+    machines: machines_client::MachinesClient<Channel>,
+    masking: masking_client::MaskingClient<Channel>,
+    pages: pages_client::PagesClient<Channel>,
+    preferences: preferences_client::PreferencesClient<Channel>,
+    prices: prices_client::PricesClient<Channel>,
+    prompts: prompts_client::PromptsClient<Channel>,
+    routing: routing_client::RoutingClient<Channel>,
+    sessions: sessions_client::SessionsClient<Channel>,
+    transcripts: transcripts_client::TranscriptsClient<Channel>,
+}
+
 impl Cx {
     pub fn new(dir: Option<PathBuf>, session: Option<String>, json: bool) -> Result<Self> {
-        let dir =
-            path::absolute(dir.unwrap_or_else(|| ".".into())).context("cannot tell the folder; name one with -C")?;
-        Ok(Self {
-            home: Home::from_env()?,
-            dir: dir.to_str().context("the project's path is not valid UTF-8; rename the folder")?.to_owned(),
-            session: session.unwrap_or_default(),
-            json,
-            channel: OnceCell::new(),
-        })
+        let dir = std::path::absolute(dir.unwrap_or(".".into())).context("cannot tell the folder; name one with -C")?;
+        let dir = dir.to_str().context("the project's path is not valid UTF-8; rename the folder")?.to_owned();
+        Ok(Self { home: Home::from_env()?, dir, session: session.unwrap_or_default(), json, channel: OnceCell::new() })
     }
 
     /// As a request's field takes it.
@@ -48,44 +59,17 @@ impl Cx {
     pub async fn channel(&self) -> Result<Channel> {
         let connect = async || {
             let channel = forge_api::connect(&self.home).await?;
-            if let Some(daemon) = self.home.instance().filter(|daemon| daemon.version != VERSION) {
-                render::warn(format!(
-                    "forged {} is running, but this is forgectl {VERSION}; upgrade forgectl",
-                    daemon.version
-                ));
+            if let Some(other) = self.home.instance().map(|daemon| daemon.version).filter(|it| it != VERSION) {
+                render::warn(format!("forged {other} is running, but this is forgectl {VERSION}; upgrade forgectl"));
             }
             anyhow::Ok(channel)
         };
         Ok(self.channel.get_or_try_init(connect).await?.clone())
     }
 
-    pub async fn daemon(&self) -> Result<DaemonClient<Channel>> {
-        Ok(roomy!(DaemonClient::new(self.channel().await?)))
-    }
-
-    pub async fn routing(&self) -> Result<RoutingClient<Channel>> {
-        Ok(roomy!(RoutingClient::new(self.channel().await?)))
-    }
-
-    pub async fn masking(&self) -> Result<MaskingClient<Channel>> {
-        Ok(roomy!(MaskingClient::new(self.channel().await?)))
-    }
-
-    pub async fn budgets(&self) -> Result<BudgetsClient<Channel>> {
-        Ok(roomy!(BudgetsClient::new(self.channel().await?)))
-    }
-
-    pub async fn prompts(&self) -> Result<PromptsClient<Channel>> {
-        Ok(roomy!(PromptsClient::new(self.channel().await?)))
-    }
-
-    /// Prints a reply as JSON with `--json`, else as `render` words it.
-    pub fn show<T: Serialize>(&self, reply: &T, render: impl FnOnce(&T) -> String) -> Result<ExitCode> {
-        if self.json {
-            render::json(reply)?
-        } else {
-            render::print(&render(reply))?
-        }
+    /// Prints a reply as JSON with `--json`, else as `words` has it.
+    pub fn show<T: serde::Serialize>(&self, reply: &T, words: impl FnOnce(&T) -> String) -> Result<ExitCode> {
+        if self.json { render::json(reply) } else { render::print(&words(reply)) }?;
         Ok(ExitCode::SUCCESS)
     }
 }

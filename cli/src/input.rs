@@ -2,10 +2,10 @@
 
 use std::fs::File;
 use std::io::{self, IsTerminal, Read};
-use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
 use forge_api::MAX_REQUEST_BYTES;
+
+use crate::prelude::*;
 
 /// Reads `5` or `$5`. The daemon checks the range.
 pub fn dollars(text: &str) -> Result<f64, String> {

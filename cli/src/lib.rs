@@ -8,6 +8,7 @@ mod commands;
 mod cx;
 mod help;
 mod input;
+mod prelude;
 mod render;
 
 use std::path::PathBuf;

@@ -18,7 +18,7 @@ use crate::sessions::Sessions;
 use crate::store::Store;
 use crate::sync::Syncer;
 use crate::transcripts::Transcripts;
-use crate::web::{Dashboard, Sources};
+use crate::web::Dashboard;
 
 pub struct Forge {
     pub home: Home,
@@ -55,8 +55,6 @@ impl Forge {
         let calls = Arc::new(Calls::new(&home, &store, &conversations, &projects.ledgers));
         let transcripts = Arc::new(Transcripts::new(&store, &projects, &sessions, &calls, &shutdown));
         let gateway = Arc::new(Gateway::new(&home, &projects, &sessions, &calls, &shutdown, &tasks));
-        let sources = Sources::new(&home, &store, &projects, &calls, &conversations, &gateway);
-        let dashboard = Dashboard::new(home.data_dir().join("dashboard"), sources, &shutdown, &tasks);
         let plugins = Plugins::new(&store);
         let syncer = Arc::new(Syncer::new(&home, &store, &projects));
         Ok(Arc::new(Self {
@@ -71,7 +69,7 @@ impl Forge {
             transcripts,
             gateway,
             plugins,
-            dashboard,
+            dashboard: Dashboard::default(),
             syncer,
             prompts: forge_harness::Cache::default(),
             stopping: CancellationToken::new(),
@@ -82,7 +80,7 @@ impl Forge {
     }
 
     /// Starts all that runs beside the API.
-    pub fn start(&self) {
+    pub fn start(self: &Arc<Self>) {
         let until_the_end = || self.shutdown.clone();
         tokio::spawn(until_the_end().run_until_cancelled_owned(Arc::clone(&self.calls.scheduler).run()));
         tokio::spawn(until_the_end().run_until_cancelled_owned(Arc::clone(&self.conversations).keep_up()));
@@ -91,6 +89,6 @@ impl Forge {
         self.projects.start_watching(self.shutdown.clone());
         self.gateway.start();
         self.tasks.spawn(Arc::clone(&self.transcripts).run());
-        self.dashboard.start();
+        self.dashboard.start(self);
     }
 }

@@ -19,6 +19,9 @@ mod web;
 // What those two share as HTTP servers.
 mod loopback;
 
+// What the terminal and the pages both show.
+mod views;
+
 // What serves only harnesses.
 mod harness;
 

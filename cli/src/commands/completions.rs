@@ -1,12 +1,8 @@
 //! `completions`: a shell's completion script.
 
-use std::process::ExitCode;
-
-use anyhow::Result;
 use clap::CommandFactory;
 
-use crate::Arguments;
-use crate::render;
+use crate::prelude::*;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -15,7 +11,7 @@ pub struct Args {
 
 pub fn run(Args { shell }: Args) -> Result<ExitCode> {
     let mut script = Vec::new();
-    clap_complete::generate(shell, &mut Arguments::command(), "forgectl", &mut script);
+    clap_complete::generate(shell, &mut crate::Arguments::command(), "forgectl", &mut script);
     render::raw(&script)?;
     Ok(ExitCode::SUCCESS)
 }

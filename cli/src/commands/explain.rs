@@ -1,14 +1,9 @@
 //! `explain`: what Forge did to recent calls, and why.
 
-use std::process::ExitCode;
-
-use anyhow::Result;
-use forge_api::v1::{Call, ExplainRequest};
-
-use crate::Cx;
-use crate::render::{self, BAD, BOLD, DIM, GOOD, count, paint, plain, usd};
+use crate::prelude::*;
 
 const SHOWN_CHANGES: usize = 10;
+const LEVERS: [&str; 4] = ["compaction", "cache lifetime", "keep-alives", "masking"];
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -34,18 +29,15 @@ pub async fn run(Args { call, last, changed }: Args, cx: &Cx) -> Result<ExitCode
 
 fn whole(call: &Call) -> String {
     let status = call.status.filter(|status| *status != 200).map(|status| format!(" ({status})")).unwrap_or_default();
-    let model = crate::render::line(call.model.as_deref().unwrap_or("unknown model"));
-    let heading =
-        format!("{}  {}  {model}  {}{status}", paint(BOLD, &call.id), render::local_time(&call.time), call.outcome);
+    let (model, time) = (line(call.model.as_deref().unwrap_or("unknown model")), local_time(&call.time));
+    let heading = format!("{}  {time}  {model}  {}{status}", paint(BOLD, &call.id), call.outcome);
     let estimated = if call.estimated { " (estimated)" } else { "" };
     let mut rows = Vec::new();
     if let Some(usage) = &call.usage {
         let written = usage.cache_write + usage.cache_write_long;
         let [input, read, written, out] = [usage.input, usage.cache_read, written, usage.output].map(count);
-        rows.push((
-            "tokens",
-            format!("{input} input, {read} read from the cache, {written} written to it, {out} output{estimated}"),
-        ));
+        let tokens = format!("{input} input, {read} read from the cache, {written} written to it, {out} output");
+        rows.push(("tokens", tokens + estimated));
         rows.push(("cost", call.cost_usd.map_or("unpriced".into(), |cost| format!("{}{estimated}", usd(cost)))));
     }
     if let Some(saved) = call.saved_usd {
@@ -54,9 +46,11 @@ fn whole(call: &Call) -> String {
         let basis = if call.usage.is_some() { "estimated" } else { "expected" };
         rows.push(("saved", format!("{} on this call{} ({basis})", signed(saved), so_far.unwrap_or_default())));
     }
-    if let Some(split) = call.saved_by.as_ref().map(render::levers).filter(|split| !split.is_empty()) {
-        rows.push(("by lever", split));
-    }
+    let by = call.saved_by.unwrap_or_default();
+    let levers = [by.compaction_usd, by.cache_usd, by.keep_alive_usd, by.masking_usd].into_iter().zip(LEVERS);
+    let earned: Vec<_> =
+        levers.filter(|it| it.0 != 0.0).map(|(saved, lever)| format!("{} {lever}", usd(saved))).collect();
+    rows.extend((!earned.is_empty()).then(|| ("by lever", earned.join(", "))));
     let miss = call.miss.as_ref().map(|miss| super::inspect::text::miss(miss) + "\n");
     format!("{heading}\n{}{}{}", render::fields(rows), miss.unwrap_or_default(), edits(call))
 }

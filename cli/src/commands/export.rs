@@ -2,17 +2,10 @@
 
 use std::fs::File;
 use std::io::{self, Write};
-use std::path::{Path, PathBuf};
-use std::process::ExitCode;
 
-use anyhow::{Context, Result};
-use forge_api::v1::archive_client::ArchiveClient;
-use forge_api::v1::{ExportPiece, ExportRequest};
 use tonic::Streaming;
 
-use crate::Cx;
-use crate::input::named;
-use crate::render::plain;
+use crate::prelude::*;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -29,8 +22,8 @@ pub struct Args {
 pub async fn run(Args { file, project, from }: Args, cx: &Cx) -> Result<ExitCode> {
     let path = from.map(std::path::absolute).transpose()?.map(|path| path.display().to_string());
     let request = ExportRequest { scope: cx.scope(), this_project: project, path };
-    let pieces = ArchiveClient::new(cx.channel().await?).export(request).await?.into_inner();
-    let Some(file) = named(file.as_deref()) else {
+    let pieces = cx.archive().await?.export(request).await?.into_inner();
+    let Some(file) = input::named(file.as_deref()) else {
         return copy(pieces, &mut io::stdout()).await.map(|()| ExitCode::SUCCESS);
     };
     save(pieces, file).await.with_context(|| format!("cannot export to {}", file.display()))?;

@@ -1,19 +1,10 @@
 //! `finish`: booking a run, and learning from it.
 
-use std::process::ExitCode;
-
-use anyhow::Result;
-use clap::ArgGroup;
-use forge_api::v1::{FinishReply, FinishRequest, Handoff, TokenCounts};
-
-use super::budget;
 use super::harness::anchor::AnchorFields;
-use crate::Cx;
-use crate::input::dollars;
-use crate::render::{self, BAD, CAUTION, GOOD, choice_name, paint, plain, unit_name, usd};
+use crate::prelude::*;
 
 #[derive(clap::Args)]
-#[command(group = ArgGroup::new("outcome").required(true))]
+#[command(group = clap::ArgGroup::new("outcome").required(true))]
 pub struct Args {
     /// From `start` [default: this session's open run]
     run: Option<String>,
@@ -27,7 +18,7 @@ pub struct Args {
     #[arg(long, group = "outcome")]
     abandoned: bool,
     /// What it cost [default: the price of the token counts]
-    #[arg(long, value_name = "USD", value_parser = dollars, allow_negative_numbers = true)]
+    #[arg(long, value_name = "USD", value_parser = input::dollars, allow_negative_numbers = true)]
     cost: Option<f64>,
     /// The model that did the work, if not the one chosen
     #[arg(long)]
@@ -58,32 +49,20 @@ struct Counts {
     cache_write_long: Option<u64>,
 }
 
-pub async fn run(args: Args, cx: &Cx) -> Result<ExitCode> {
-    let reply = cx.routing().await?.finish(FinishRequest { scope: cx.scope(), ..args.into() }).await?.into_inner();
+pub async fn run(
+    Args { run, ok, abandoned, cost: cost_usd, model, tokens, handoff, .. }: Args,
+    cx: &Cx,
+) -> Result<ExitCode> {
+    let tokens = tokens.map(|Counts { input, output, cache_read, cache_write, cache_write_long }| {
+        let [input, output, cache_read, cache_write, cache_write_long] =
+            [input, output, cache_read, cache_write, cache_write_long].map(Option::unwrap_or_default);
+        TokenCounts { input, output, cache_read, cache_write, cache_write_long }
+    });
+    let (scope, run, handoff) = (cx.scope(), run.unwrap_or_default(), handoff.map(Handoff::from));
+    let request = FinishRequest { scope, run, ok, abandoned, check: None, cost_usd, model, tokens, handoff };
+    let reply = cx.routing().await?.finish(request).await?.into_inner();
     render::warn_all(&reply.warnings);
     cx.show(&reply, render_finish)
-}
-
-impl From<Args> for FinishRequest {
-    fn from(finish: Args) -> Self {
-        Self {
-            scope: None,
-            run: finish.run.unwrap_or_default(),
-            ok: finish.ok,
-            abandoned: finish.abandoned,
-            check: None,
-            cost_usd: finish.cost,
-            model: finish.model,
-            tokens: finish.tokens.map(|counts| TokenCounts {
-                input: counts.input.unwrap_or(0),
-                cache_read: counts.cache_read.unwrap_or(0),
-                cache_write: counts.cache_write.unwrap_or(0),
-                cache_write_long: counts.cache_write_long.unwrap_or(0),
-                output: counts.output.unwrap_or(0),
-            }),
-            handoff: finish.handoff.map(Handoff::from),
-        }
-    }
 }
 
 fn render_finish(reply: &FinishReply) -> String {
@@ -107,6 +86,6 @@ fn render_finish(reply: &FinishReply) -> String {
         text += &format!("Started again, it gets {choice} ({}).\n", next.tier);
     }
     text.extend(reply.anchor.iter().map(|path| format!("Wrote the anchor {}\n", plain(path))));
-    text.extend(reply.budget.iter().map(budget::budget_line));
+    text.extend(reply.budget.iter().map(|budget| render::document(&budget.document)));
     text
 }

@@ -1,14 +1,6 @@
 //! `gateway`: a lasting base URL, and revoking them all.
 
-use std::process::ExitCode;
-
-use anyhow::Result;
-use forge_api::v1::gateway_client::GatewayClient;
-use forge_api::v1::{OpenGatewayRequest, RevokeUrlsRequest};
-
-use crate::Cx;
-use crate::agents;
-use crate::render;
+use crate::prelude::*;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -34,13 +26,13 @@ pub struct Args {
 
 /// Standard output gets the URL alone, for `$(forgectl gateway)`.
 pub async fn run(Args { anthropic, openai, gemini, observe, run, revoke }: Args, cx: &Cx) -> Result<ExitCode> {
-    let mut client = GatewayClient::new(cx.channel().await?);
+    let mut client = cx.gateway().await?;
     if revoke {
         return cx.show(client.revoke_urls(RevokeUrlsRequest {}).await?.get_ref(), |_| {
             "No earlier gateway URL works any more. Start running agents again, or ask `forgectl gateway` for a new URL.".into()
         });
     }
-    let authorities = agents::authorities_in_environment();
+    let authorities = crate::agents::authorities_in_environment();
     let request =
         OpenGatewayRequest { scope: cx.scope(), anthropic, openai, gemini, observe, run, authorities, lent_port: None };
     let reply = client.open_gateway(request).await?.into_inner();
@@ -51,7 +43,7 @@ pub async fn run(Args { anthropic, openai, gemini, observe, run, revoke }: Args,
         let hint = format!(
             "Calls are {mode}. As ANTHROPIC_BASE_URL it leads to {anthropic};\nwith /v1 added, as OPENAI_BASE_URL, to {openai};\nas GOOGLE_GEMINI_BASE_URL, metered only, to {gemini}."
         );
-        render::note(render::paint(render::DIM, hint));
+        render::note(paint(DIM, hint));
     }
     Ok(code)
 }

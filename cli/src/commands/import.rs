@@ -1,17 +1,9 @@
 //! `import`: merging an export into the store.
 
-use std::path::PathBuf;
-use std::process::ExitCode;
-
-use anyhow::{Context, Result};
-use forge_api::v1::archive_client::ArchiveClient;
-use forge_api::v1::{ImportPiece, ImportReply};
 use futures_util::{StreamExt, stream};
 use tokio::io::{AsyncRead, AsyncReadExt};
 
-use crate::Cx;
-use crate::input::named;
-use crate::render::{self, plain};
+use crate::prelude::*;
 
 const PIECE_BYTES: usize = 1 << 20;
 
@@ -25,7 +17,7 @@ pub struct Args {
 }
 
 pub async fn run(Args { file, here }: Args, cx: &Cx) -> Result<ExitCode> {
-    let source: Box<dyn AsyncRead + Send + Unpin> = match named(file.as_deref()) {
+    let source: Box<dyn AsyncRead + Send + Unpin> = match input::named(file.as_deref()) {
         Some(file) => {
             Box::new(tokio::fs::File::open(file).await.with_context(|| format!("cannot read {}", file.display()))?)
         }
@@ -34,24 +26,15 @@ pub async fn run(Args { file, here }: Args, cx: &Cx) -> Result<ExitCode> {
     // A failed read ends the stream early, and the daemon refuses a document that is not whole.
     let pieces = stream::unfold(source, async |mut source| {
         let mut json = Vec::with_capacity(PIECE_BYTES);
-        let read = source
-            .read_buf(&mut json)
-            .await
-            .inspect_err(|error| render::warn(format!("cannot read the export: {error}")));
+        let read = source.read_buf(&mut json).await;
+        let read = read.inspect_err(|error| render::warn(format!("cannot read the export: {error}")));
         read.is_ok_and(|bytes| bytes > 0).then(|| (ImportPiece { json, ..ImportPiece::default() }, source))
     });
     let first = ImportPiece { scope: cx.scope(), here, json: Vec::new() };
-    let reply = ArchiveClient::new(cx.channel().await?).import(stream::iter([first]).chain(pieces)).await?.into_inner();
+    let reply = cx.archive().await?.import(stream::iter([first]).chain(pieces)).await?.into_inner();
     render::warn_all(&reply.warnings);
-    cx.show(&reply, render_import)
-}
-
-fn render_import(reply: &ImportReply) -> String {
-    let projects: String = reply.projects.iter().map(|project| format!("  {}\n", plain(project))).collect();
-    format!(
-        "Ledger entries: {} imported, {} there already. Projects: {}\n{projects}",
-        reply.entries,
-        reply.skipped,
-        reply.projects.len()
-    )
+    cx.show(&reply, |ImportReply { entries, skipped, projects, .. }| {
+        let names: String = projects.iter().map(|project| format!("  {}\n", plain(project))).collect();
+        format!("Ledger entries: {entries} imported, {skipped} there already. Projects: {}\n{names}", projects.len())
+    })
 }

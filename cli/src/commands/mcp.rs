@@ -1,11 +1,7 @@
 //! `mcp`: serving Forge's tools to an agent.
 
-use std::process::ExitCode;
-
-use anyhow::Result;
-
-use crate::Cx;
 use crate::agents::mcp::{self, Offer};
+use crate::prelude::*;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {

@@ -34,11 +34,7 @@ mod sync;
 mod ui;
 mod watch;
 
-use std::process::ExitCode;
-
-use anyhow::Result;
-
-use crate::Cx;
+use crate::prelude::*;
 
 #[derive(clap::Subcommand)]
 pub enum Command {

@@ -1,19 +1,9 @@
 //! `forgectl` alone: today's spend and saving, the running sessions, and one next step.
 
-use std::path::Path;
-use std::process::ExitCode;
-
-use anyhow::Result;
-use forge_api::v1::gateway_client::GatewayClient;
-use forge_api::v1::ledger_client::LedgerClient;
-use forge_api::v1::{DaemonStatus, GetReportRequest, ListSessionsRequest, RunningSession, Spend};
-use serde::Serialize;
-
-use crate::Cx;
 use crate::agents::setup::{NO_AGENT, Standing, Way, standing};
-use crate::render::{self, BOLD, DIM, LIST_PRICES, Table, count, paint, plain, usd};
+use crate::prelude::*;
 
-#[derive(Serialize)]
+#[derive(serde::Serialize)]
 struct Overview {
     /// In all projects. Absent while the store cannot be used.
     today: Option<Spend>,
@@ -22,16 +12,17 @@ struct Overview {
 }
 
 pub async fn run(cx: &Cx) -> Result<ExitCode> {
-    let (status, channel) = (super::status::fetch(cx).await?, cx.channel().await?);
+    let status = super::status::fetch(cx).await?;
     let request = GetReportRequest { scope: cx.scope(), all: true, since: Some("today".into()), ..Default::default() };
-    let today = match forge_api::roomy!(LedgerClient::new(channel.clone())).get_report(request).await {
+    let today = match cx.ledger().await?.get_report(request).await {
         Err(_) if status.store_error.is_some() => None,
         report => report?.into_inner().total,
     };
-    let sessions = GatewayClient::new(channel).list_sessions(ListSessionsRequest {}).await?.into_inner().sessions;
+    let sessions = cx.gateway().await?.list_sessions(ListSessionsRequest {}).await?.into_inner().sessions;
     let next =
         next_step(&status, &standing(cx).unwrap_or_default(), today.as_ref().is_some_and(|today| today.calls > 0));
-    cx.show(&Overview { today, sessions, next }, render)
+    let ceiling = status.budget.filter(|budget| budget.remaining_usd.is_some());
+    cx.show(&Overview { today, sessions, next }, |overview| render(overview, ceiling))
 }
 
 /// Faults first, then what a new user does in turn.
@@ -56,29 +47,17 @@ fn next_step(status: &DaemonStatus, agents: &[Standing], has_calls: bool) -> Str
     }
 }
 
-fn render(Overview { today, sessions, next }: &Overview) -> String {
+fn render(Overview { today, sessions, next }: &Overview, ceiling: Option<Budget>) -> String {
     let mut rows = match today {
         None => vec![("Today", "unknown, since the ledger cannot be read".to_owned())],
         Some(today) => vec![("Today", spend(today)), ("Saving", saving(today))],
     };
-    rows.push((
-        "Running",
-        if sessions.is_empty() { "no session".into() } else { several(sessions.len() as u64, "session") },
-    ));
-    let mut text = render::fields(rows);
-    if !sessions.is_empty() {
-        text += &format!("\n{}\n", table(sessions).to_string().trim_end());
-    }
-    text + &format!(
-        "\n{} {}.\n{}",
-        paint(BOLD, "Next:"),
-        plain(next),
-        paint(DIM, "`forgectl --help` lists the commands.")
-    )
-}
-
-fn several(number: u64, thing: &str) -> String {
-    format!("{number} {thing}{}", if number == 1 { "" } else { "s" })
+    rows.extend(ceiling.map(|budget| ("Ceiling", render::document(&budget.document))));
+    let running = if sessions.is_empty() { "no session".into() } else { plural(sessions.len() as u64, "session") };
+    rows.push(("Running", running));
+    let table = Table::of(["Session", "Project", "Model", ">Calls", ">Spent"], sessions.iter().map(session));
+    let help = paint(DIM, "`forgectl --help` lists the commands.");
+    render::paragraphs([render::fields(rows), table, format!("{} {}.\n{help}", paint(BOLD, "Next:"), plain(next))])
 }
 
 fn spend(today: &Spend) -> String {
@@ -87,7 +66,7 @@ fn spend(today: &Spend) -> String {
         parts.push(format!("{} on a subscription ({LIST_PRICES})", paint(BOLD, usd(today.subscription_usd))));
     }
     parts.extend((today.unpriced_tokens > 0).then(|| format!("{} unpriced tokens", count(today.unpriced_tokens))));
-    format!("{}, for {} in all your projects", parts.join(" and "), several(today.calls, "call"))
+    format!("{}, for {} in all your projects", parts.join(" and "), plural(today.calls, "call"))
 }
 
 fn saving(today: &Spend) -> String {
@@ -101,17 +80,12 @@ fn saving(today: &Spend) -> String {
     text
 }
 
-fn table(sessions: &[RunningSession]) -> Table {
-    let mut table = Table::new(["Session", "Project", "Model", ">Calls", ">Spent"]);
-    for RunningSession { name, project, traffic } in sessions {
-        let traffic = traffic.clone().unwrap_or_default();
-        let spent = match traffic.unpriced_calls > 0 && traffic.spent_usd == 0.0 {
-            true => "unpriced".to_owned(),
-            false => usd(traffic.spent_usd) + if traffic.subscription { " (subscription)" } else { "" },
-        };
-        let project = Path::new(project).file_name().unwrap_or_default().to_string_lossy();
-        let name = if name.is_empty() { "-" } else { name };
-        table.row([name, &project, traffic.model.as_deref().unwrap_or("-"), &traffic.calls.to_string(), &spent]);
-    }
-    table
+fn session(RunningSession { name, project, traffic }: &RunningSession) -> Vec<String> {
+    let traffic = traffic.clone().unwrap_or_default();
+    let spent = match traffic.unpriced_calls > 0 && traffic.spent_usd == 0.0 {
+        true => "unpriced".to_owned(),
+        false => usd(traffic.spent_usd) + if traffic.subscription { " (subscription)" } else { "" },
+    };
+    let project = Path::new(project).file_name().unwrap_or_default().display();
+    cells![if name.is_empty() { "-" } else { name }, project, or_dash(traffic.model), traffic.calls, spent]
 }

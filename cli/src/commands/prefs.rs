@@ -1,18 +1,12 @@
 //! `prefs`: the preferences in force, and where each came from.
 
-use std::process::ExitCode;
-
-use anyhow::Result;
-use forge_api::v1::preferences_client::PreferencesClient;
-use forge_api::v1::{EffectivePreferences, GetPreferencesRequest, Setting};
 use serde_json::{Value, json};
 
-use crate::Cx;
-use crate::render::{self, Table, plain};
+use crate::prelude::*;
 
 pub async fn run(cx: &Cx) -> Result<ExitCode> {
-    let mut client = forge_api::roomy!(PreferencesClient::new(cx.channel().await?));
-    let reply = client.get_preferences(GetPreferencesRequest { scope: cx.scope() }).await?.into_inner();
+    let reply =
+        cx.preferences().await?.get_preferences(GetPreferencesRequest { scope: cx.scope() }).await?.into_inner();
     cx.show(&typed(&reply), |_| render_preferences(&reply))?;
     render::warn_all(&reply.warnings);
     reply.errors.iter().for_each(render::error);
@@ -38,17 +32,11 @@ fn typed(reply: &EffectivePreferences) -> Value {
     })
 }
 
-fn render_preferences(preferences: &EffectivePreferences) -> String {
-    let mut table = Table::new(["Key", "From", "Value"]);
-    for setting in &preferences.settings {
-        let value = match value_of(setting) {
-            Value::Null => "-".to_owned(),
-            Value::String(text) => text,
-            other => other.to_string(),
-        };
-        table.row([&setting.key, &setting.source, &value]);
-    }
-    let files =
-        render::fields([("user", plain(&preferences.user_file)), ("project", plain(&preferences.project_file))]);
-    format!("{table}\n{files}")
+fn render_preferences(reply: &EffectivePreferences) -> String {
+    let row = |setting: &Setting| match value_of(setting) {
+        Value::String(text) => cells![setting.key, setting.source, text],
+        other => cells![setting.key, setting.source, or_dash((!other.is_null()).then_some(other))],
+    };
+    let files = render::fields([("user", plain(&reply.user_file)), ("project", plain(&reply.project_file))]);
+    format!("{}\n{files}", Table::of(["Key", "From", "Value"], reply.settings.iter().map(row)))
 }

@@ -1,14 +1,6 @@
 //! `prices` and `prices update`.
 
-use std::process::ExitCode;
-
-use anyhow::{Context, Result};
-use clap::Subcommand;
-use forge_api::v1::prices_client::PricesClient;
-use forge_api::v1::{ListPricesRequest, ModelPrice, PriceList, PriceUpdate, UpdatePricesRequest};
-
-use crate::Cx;
-use crate::render::{self, DIM, Table, count, paint};
+use crate::prelude::*;
 
 #[derive(clap::Args)]
 #[command(args_conflicts_with_subcommands = true)]
@@ -22,7 +14,7 @@ pub struct Args {
     all: bool,
 }
 
-#[derive(Subcommand)]
+#[derive(clap::Subcommand)]
 pub enum Update {
     /// Fetch the current table; a bad one changes nothing
     Update {
@@ -33,7 +25,7 @@ pub enum Update {
 }
 
 pub async fn run(Args { update, model, all }: Args, cx: &Cx) -> Result<ExitCode> {
-    let mut client = forge_api::roomy!(PricesClient::new(cx.channel().await?));
+    let mut client = cx.prices().await?;
     let Some(Update::Update { from }) = update else {
         let request = ListPricesRequest { scope: cx.scope(), search: model.unwrap_or_default(), all };
         let list = client.list_prices(request).await?.into_inner();
@@ -50,24 +42,16 @@ pub async fn run(Args { update, model, all }: Args, cx: &Cx) -> Result<ExitCode>
     cx.show(&client.update_prices(request).await?.into_inner(), render_update)
 }
 
-fn render_list(list: &PriceList) -> String {
-    let age = match list.age_days {
-        0 => "today".to_owned(),
-        1 => "1 day old".to_owned(),
-        days => format!("{days} days old"),
-    };
-    let mut text = format!("{}\nDollars per million tokens, as of {} ({age}).\n", table(&list.models), list.date);
-    if list.models.iter().any(|model| model.input_usd.is_none()) {
-        let guess = &list.guess;
+fn render_list(PriceList { date, age_days, known_models: known, models, guess, .. }: &PriceList) -> String {
+    let age = if *age_days == 0 { "today".to_owned() } else { plural(u64::from(*age_days), "day") + " old" };
+    let mut text = format!("{}\nDollars per million tokens, as of {date} ({age}).\n", table(models));
+    if models.iter().any(|model| model.input_usd.is_none()) {
         text += &format!(
             "Against a ceiling, an unpriced model counts at {guess}. Give it a price in your own preferences.\n"
         );
     }
-    let hint = format!(
-        "Forge knows {} ids. `forgectl prices MODEL` finds one, and `forgectl prices update` fetches current prices.",
-        list.known_models
-    );
-    text + &paint(DIM, hint)
+    let hint = "`forgectl prices MODEL` finds one, and `forgectl prices update` fetches current prices.";
+    text + &paint(DIM, format!("Forge knows {known} ids. {hint}"))
 }
 
 fn render_update(update: &PriceUpdate) -> String {
@@ -79,16 +63,14 @@ fn render_update(update: &PriceUpdate) -> String {
     }
 }
 
-fn table(models: &[ModelPrice]) -> Table {
-    let mut table = Table::new(["Model", ">Input", ">Output", ">Read", ">Write", ">Window", "Source"]);
-    for model in models {
-        let rates = [model.input_usd, model.output_usd, model.cache_read_usd, model.cache_write_usd].map(rate);
-        let window = model.window.map_or("-".to_owned(), count);
-        let source = [model.source.as_deref().or(Some("unpriced")), model.date.as_deref()];
-        let source = source.into_iter().flatten().collect::<Vec<_>>().join(" ");
-        table.row([&model.model].into_iter().chain(&rates).chain([&window, &source]));
-    }
-    table
+fn table(models: &[ModelPrice]) -> String {
+    let row = |it: &ModelPrice| {
+        let [input, output, read, write] =
+            [it.input_usd, it.output_usd, it.cache_read_usd, it.cache_write_usd].map(rate);
+        let source = format!("{} {}", it.source.as_deref().unwrap_or("unpriced"), it.date());
+        cells![it.model, input, output, read, write, or_dash(it.window.map(count)), source.trim_end()]
+    };
+    Table::of(["Model", ">Input", ">Output", ">Read", ">Write", ">Window", "Source"], models.iter().map(row))
 }
 
 /// With cents, and up to two more places if it needs them.

@@ -1,12 +1,6 @@
 //! `purge`: deleting stored results.
 
-use std::process::ExitCode;
-
-use anyhow::Result;
-use forge_api::v1::PurgeRequest;
-
-use crate::Cx;
-use crate::render;
+use crate::prelude::*;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -25,7 +19,7 @@ pub async fn run(Args { all }: Args, cx: &Cx) -> Result<ExitCode> {
         results => format!(
             "Deleted {} stored results ({} KB), the titles and the record of recent calls. A conversation that goes \
              on stores its masked results again.",
-            render::count(results),
+            count(results),
             reply.bytes.div_ceil(1000)
         ),
     })

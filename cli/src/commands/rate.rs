@@ -1,12 +1,6 @@
 //! `rate`: telling routing how a turn or a unit went.
 
-use std::process::ExitCode;
-
-use anyhow::{Result, ensure};
-use forge_api::v1::RateRequest;
-
-use crate::Cx;
-use crate::render::{self, plain};
+use crate::prelude::*;
 
 const RATINGS: [&str; 3] = ["over", "ok", "under"];
 
@@ -30,18 +24,13 @@ pub struct Args {
     agent_session: Option<String>,
 }
 
-pub async fn run(args: Args, cx: &Cx) -> Result<ExitCode> {
-    let Args { rating, id, undo, agent_session } = args;
+pub async fn run(Args { rating, id, undo, agent_session }: Args, cx: &Cx) -> Result<ExitCode> {
     let rating = rating.unwrap_or_default();
     let is_rating = RATINGS.iter().any(|known| known.eq_ignore_ascii_case(&rating));
     ensure!(is_rating || undo, "{rating:?} is not a rating; use over, ok or under");
     let id = id.or_else(|| (!is_rating).then(|| rating.clone())).unwrap_or_default();
-    let reply = cx
-        .routing()
-        .await?
-        .rate(RateRequest { scope: cx.scope(), rating, id, undo, agent_session })
-        .await?
-        .into_inner();
+    let request = RateRequest { scope: cx.scope(), rating, id, undo, agent_session };
+    let reply = cx.routing().await?.rate(request).await?.into_inner();
     render::warn_all(&reply.warnings);
     cx.show(&reply, |reply| plain(&reply.summary))
 }

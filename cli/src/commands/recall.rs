@@ -1,15 +1,10 @@
 //! `recall`: printing a hidden text, or searching conversations.
 
 use std::io::{self, IsTerminal};
-use std::process::ExitCode;
 use std::str::FromStr;
 
-use anyhow::Result;
-use forge_api::v1::RecallRequest;
-
-use crate::Cx;
 use crate::agents::mcp::recall_request;
-use crate::render;
+use crate::prelude::*;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -64,9 +59,9 @@ pub async fn run(
     if cx.json {
         render::json(&reply)?;
     } else if reply.matches == Some(0) {
-        render::note(format!("No line matches; the result has {} lines.", render::count(reply.total_lines)));
+        render::note(format!("No line matches; the result has {} lines.", count(reply.total_lines)));
     } else if io::stdout().is_terminal() {
-        render::print(&render::plain(reply.text.replace("\r\n", "\n")))?;
+        render::print(&plain(reply.text.replace("\r\n", "\n")))?;
     } else {
         render::raw(reply.text.as_bytes())?;
     }

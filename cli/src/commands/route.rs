@@ -1,12 +1,6 @@
 //! `route`: which model and effort a unit would get.
 
-use std::process::ExitCode;
-
-use anyhow::Result;
-use forge_api::v1::{Decision, RouteRequest};
-
-use crate::Cx;
-use crate::render::{self, BOLD, CAUTION, DIM, choice_name, paint, plain, unit_name, usd};
+use crate::prelude::*;
 
 #[derive(clap::Args)]
 pub struct Unit {

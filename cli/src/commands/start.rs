@@ -1,20 +1,14 @@
 //! `start`: opening a run of a unit.
 
-use std::process::ExitCode;
-
-use anyhow::Result;
-use forge_api::v1::StartRequest;
-
 use super::route::{self, Unit};
-use crate::Cx;
-use crate::input::dollars;
+use crate::prelude::*;
 
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
     unit: Unit,
     /// The expected cost [default: the mean of such units so far]
-    #[arg(long, value_name = "USD", value_parser = dollars, allow_negative_numbers = true)]
+    #[arg(long, value_name = "USD", value_parser = input::dollars, allow_negative_numbers = true)]
     reserve: Option<f64>,
 }
 

@@ -1,17 +1,13 @@
 //! `forgectl statusline`: one line for an agent's footer, or a shell's prompt.
 
 use std::io::{self, IsTerminal, Read};
-use std::process::ExitCode;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
-use forge_api::v1::sessions_client::SessionsClient;
-use forge_api::v1::{GetStatusLineRequest, QuotaWindow, Scope, StatusLine};
 use serde_json::Value;
 
-use crate::Cx;
 use crate::agents::process;
-use crate::render::{self, LIST_PRICES, choice_name, count, line, percent, time_until, usd};
+use crate::prelude::*;
+use crate::render::time_until;
 
 /// An agent writes its input at once; a script may leave the pipe open and empty.
 const INPUT_WAIT: Duration = Duration::from_millis(200);
@@ -44,11 +40,11 @@ pub async fn run(Args { after }: Args, cx: &Cx) -> Result<ExitCode> {
 
 async fn status(input: &Value, cx: &Cx) -> Result<StatusLine> {
     let text = |pointer: &str| input.pointer(pointer).and_then(Value::as_str).map(str::to_owned);
-    let chose_dir = std::env::current_dir().is_ok_and(|here| here != std::path::Path::new(&cx.dir));
+    let chose_dir = std::env::current_dir().is_ok_and(|here| here != Path::new(&cx.dir));
     let dir = text("/workspace/project_dir").or_else(|| text("/cwd")).filter(|_| !chose_dir);
     let scope = Some(Scope { dir: dir.unwrap_or_else(|| cx.dir.clone()), session: cx.session.clone() });
     let request = GetStatusLineRequest { scope, agent_session: text("/session_id"), model: text("/model/id") };
-    Ok(SessionsClient::new(cx.channel().await?).get_status_line(request).await?.into_inner())
+    Ok(cx.sessions().await?.get_status_line(request).await?.into_inner())
 }
 
 /// The JSON that Claude Code gives a status line command.

@@ -1,10 +1,6 @@
 //! `stop`: ending the daemon.
 
-use std::process::ExitCode;
-
-use anyhow::Result;
-
-use crate::Cx;
+use crate::prelude::*;
 
 pub async fn run(cx: &Cx) -> Result<ExitCode> {
     cx.show(&forge_api::stop(&cx.home).await?, |reply| match reply.pid {

@@ -1,15 +1,8 @@
 //! `sync`: sharing the ledger, ceilings and routing history with other machines.
 
 use std::collections::BTreeMap;
-use std::process::ExitCode;
 
-use anyhow::{Result, bail};
-use forge_api::v1::machines_client::MachinesClient;
-use forge_api::v1::{LeaveRequest, SyncRequest, SyncState};
-use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
-
-use crate::Cx;
-use crate::render::{self, Table, line};
+use crate::prelude::*;
 
 #[derive(clap::Args)]
 #[command(
@@ -36,7 +29,7 @@ pub async fn run(Args { url, machine, leave }: Args, cx: &Cx) -> Result<ExitCode
     if url.is_some() && !leave {
         anstream::eprintln!("{}", forge_api::WHAT_IS_SENT);
     }
-    let mut client = MachinesClient::new(cx.channel().await?);
+    let mut client = cx.machines().await?;
     if leave {
         let mut state = client.leave(LeaveRequest {}).await?.into_inner();
         state.warnings.extend(url.map(|_| "FORGE_SYNC_URL is set, so the next daemon joins again; unset it".into()));
@@ -47,8 +40,7 @@ pub async fn run(Args { url, machine, leave }: Args, cx: &Cx) -> Result<ExitCode
     let env = env.into_iter().filter(|(name, _)| name.starts_with("PG") || name == "HOME").collect();
     let request = SyncRequest { scope: cx.scope(), url, env, from_env, machine };
     let mut updates = client.sync(request).await?.into_inner();
-    let style = ProgressStyle::with_template("Sending earlier calls {bar:30} {human_pos} of {human_len}, {eta} left")?;
-    let bar = ProgressBar::no_length().with_style(style).with_finish(ProgressFinish::AndClear);
+    let bar = render::progress("Sending earlier calls {bar:30} {human_pos} of {human_len}, {eta} left");
     while let Some(update) = updates.message().await? {
         if let Some(state) = update.state {
             drop(bar);
@@ -72,9 +64,6 @@ fn render_state(state: &SyncState) -> String {
         ("Machine", line(&state.machine)),
         ("Project", line(state.project.as_deref().unwrap_or(alone))),
     ];
-    let mut table = Table::new(["Your machines", "Last seen"]);
-    for machine in &state.machines {
-        table.row([machine.name.clone(), render::local_time(&machine.seen_at)]);
-    }
-    format!("{}\n{table}", render::fields(fields))
+    let machines = state.machines.iter().map(|machine| cells![machine.name, local_time(&machine.seen_at)]);
+    format!("{}\n{}", render::fields(fields), Table::of(["Your machines", "Last seen"], machines))
 }

@@ -1,14 +1,9 @@
 //! `ui`: the dashboard, in the user's browser.
 
-use std::env;
-use std::process::{ExitCode, Stdio};
+use std::process::Stdio;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
-use forge_api::v1::OpenDashboardRequest;
-use forge_api::v1::pages_client::PagesClient;
-
-use crate::{Cx, render};
+use crate::prelude::*;
 
 const OPENER: &str = if cfg!(target_os = "macos") { "open" } else { "xdg-open" };
 /// An opener that fails does so at once. One that is the browser itself runs on.
@@ -25,7 +20,7 @@ pub struct Args {
 }
 
 pub async fn run(Args { no_open, new_url }: Args, cx: &Cx) -> Result<ExitCode> {
-    let dashboard = PagesClient::new(cx.channel().await?).open_dashboard(OpenDashboardRequest { new_url }).await?;
+    let dashboard = cx.pages().await?.open_dashboard(OpenDashboardRequest { new_url }).await?;
     let shown = cx.show(dashboard.get_ref(), |dashboard| dashboard.url.clone())?;
     if !no_open && let Err(error) = open(&dashboard.get_ref().link).await {
         render::warn(format!("no browser was opened ({error}); open the address yourself"));
@@ -35,7 +30,7 @@ pub async fn run(Args { no_open, new_url }: Args, cx: &Cx) -> Result<ExitCode> {
 
 /// With `$BROWSER` if that is set.
 async fn open(url: &str) -> Result<()> {
-    let chosen = env::var("BROWSER").unwrap_or_default();
+    let chosen = std::env::var("BROWSER").unwrap_or_default();
     let opener = chosen.split(':').next().filter(|opener| !opener.is_empty()).unwrap_or(OPENER);
     let mut command = tokio::process::Command::new(opener);
     command.arg(url).stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).process_group(0);

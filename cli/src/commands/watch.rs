@@ -1,12 +1,6 @@
 //! `watch`: the project's events as they happen.
 
-use std::process::ExitCode;
-
-use anyhow::Result;
-use forge_api::v1::{Event, WatchRequest};
-
-use crate::Cx;
-use crate::render::{self, BAD, CAUTION, DIM, local_time, paint};
+use crate::prelude::*;
 
 pub async fn run(cx: &Cx) -> Result<ExitCode> {
     let mut events = cx.daemon().await?.watch(WatchRequest { scope: cx.scope() }).await?.into_inner();

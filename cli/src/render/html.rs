@@ -1,11 +1,6 @@
 //! Saving the page that `--html` asks for. The daemon renders it.
 
-use std::fs;
-use std::path::Path;
-
-use anyhow::{Context, Result, ensure};
-
-use super::{note, plain};
+use crate::prelude::*;
 
 /// Refuses to replace anything but a page: `--html *.jsonl`, with the page's name forgotten, would destroy a transcript.
 pub fn check_target(file: &Path) -> Result<()> {
@@ -23,7 +18,7 @@ pub fn check_target(file: &Path) -> Result<()> {
 pub fn write(file: &Path, page: &str) -> Result<()> {
     check_target(file)?;
     ensure!(!page.is_empty(), "the running forged cannot render this page; run `forgectl stop` and try again");
-    fs::write(file, page).with_context(|| format!("cannot write {}", file.display()))?;
-    note(format!("Wrote {}", plain(file.display())));
+    std::fs::write(file, page).with_context(|| format!("cannot write {}", file.display()))?;
+    render::note(format!("Wrote {}", plain(file.display())));
     Ok(())
 }

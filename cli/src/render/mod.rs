@@ -1,5 +1,6 @@
 //! Text for people. Colour appears only on a terminal.
 
+mod document;
 mod figures;
 pub mod html;
 mod table;
@@ -8,7 +9,10 @@ use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
 
 use anstyle::{AnsiColor, Style};
-pub use figures::{LIST_PRICES, bar, count, gauge, levers, local_time, moment, percent, time_until, usd};
+pub use document::document;
+pub use figures::{bar, gauge, local_time, time_until};
+pub use forge_api::view::figures::{LIST_PRICES, count, percent, usd};
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde::Serialize;
 pub use table::Table;
 
@@ -62,9 +66,10 @@ pub fn warn(message: impl Display) {
     note(format!("{} {}", paint(CAUTION.bold(), "warning:"), plain(message)));
 }
 
-/// Adds how fresh the other machines' figures are.
-pub fn with_freshness(text: String, freshness: Option<&forge_api::v1::Freshness>) -> String {
-    freshness.map_or(text.clone(), |it| format!("{}\n\n{}", text.trim_end(), line(&it.summary)))
+/// Shown on a terminal until it is dropped.
+pub fn progress(template: &str) -> ProgressBar {
+    let style = ProgressStyle::with_template(template).expect("a valid template");
+    ProgressBar::no_length().with_style(style).with_finish(ProgressFinish::AndClear)
 }
 
 pub fn warn_all(messages: &[String]) {
@@ -110,6 +115,12 @@ pub fn fields<'a>(rows: impl IntoIterator<Item = (&'a str, String)>) -> String {
     let rows: Vec<_> = rows.into_iter().collect();
     let width = rows.iter().map(|(label, _)| label.len()).max().unwrap_or(0);
     rows.iter().map(|(label, value)| format!("{}  {value}\n", paint(DIM, format!("{label:width$}")))).collect()
+}
+
+/// Those that are not empty, with a blank line between them.
+pub fn paragraphs(parts: impl IntoIterator<Item = String>) -> String {
+    let parts = parts.into_iter().filter(|part| !part.is_empty());
+    parts.map(|part| part.trim_end().to_owned()).collect::<Vec<_>>().join("\n\n")
 }
 
 /// A unit's type and its id, if it has one.

@@ -27,6 +27,13 @@ impl Table {
         Self(table)
     }
 
+    /// Laid out. With no rows it is empty.
+    pub fn of<'a>(headings: impl IntoIterator<Item = &'a str>, rows: impl IntoIterator<Item = Vec<String>>) -> String {
+        let mut table = Self::new(headings);
+        rows.into_iter().for_each(|row| _ = table.row(row));
+        if table.0.is_empty() { String::new() } else { table.to_string() }
+    }
+
     /// Cells are plain text, and none can start a row of its own. One that is too wide goes on in its own column.
     pub fn row(&mut self, cells: impl IntoIterator<Item = impl fmt::Display>) -> &mut Self {
         self.0.add_row(cells.into_iter().map(line));

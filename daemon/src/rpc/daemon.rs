@@ -72,7 +72,7 @@ fn status(forge: &Forge, project: &Project) -> DaemonStatus {
         has_sf: project.sf().exists(),
         routing: settings.preferences.routing.enabled,
         token_profile: settings.preferences.profile.to_string(),
-        budget: state.as_ref().ok().map(|state| ledger::budget(state, &settings.preferences.budget, None)),
+        budget: state.as_ref().ok().map(|state| ledger::budget(state, &settings.preferences.budget)),
         open_runs: open_runs.map(open_run).collect(),
         preference_errors: settings.errors.clone(),
         warnings: [warnings, forge.gateway.warnings()].concat(),

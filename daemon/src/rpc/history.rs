@@ -10,16 +10,19 @@ use crate::projects::Project;
 use crate::runs::{self, Past};
 
 pub fn history(project: &Project) -> Result<History, Error> {
+    let (runs, patterns) = (runs::history::recent(project, None)?, runs::history::patterns(project)?);
+    let ratings: Vec<_> = project.learning.lock()?.feedback.iter().rev().cloned().collect();
     let mut reply = History {
-        runs: runs::history::recent(project, None)?.into_iter().map(past_run).collect(),
+        document: super::shown(crate::views::history::document(&patterns, &runs, &ratings)),
+        runs: runs.into_iter().map(past_run).collect(),
+        feedback: ratings.iter().map(feedback).collect(),
         warnings: project.history_file.warning().into_iter().collect(),
         ..History::default()
     };
-    for view in runs::history::patterns(project)? {
+    for view in patterns {
         reply.windows.extend(view.tiers.into_iter().map(|tier| window(&view.pattern, tier)));
         reply.choices.extend(view.choices.into_iter().map(|choice| choice_record(&view.pattern, choice)));
     }
-    reply.feedback = project.learning.lock()?.feedback.iter().rev().map(feedback).collect();
     Ok(reply)
 }
 

@@ -7,17 +7,22 @@ use forge_api::v1::{
     Budget, GetBudgetRequest, GetQuotaRequest, GetReportRequest, Pace, Quota, QuotaWindow, Report, ResetBudgetRequest,
     SetBudgetReply, SetBudgetRequest, Spend, TokenCounts,
 };
+use forge_api::view::Section;
 use forge_config::{Counts, Enforcement, Period, Setter};
 use forge_models::{Tokens, Usage, Usd};
 use jiff::Timestamp;
 use tonic::{Request, Response};
 
 use super::machines::freshness;
-use super::{Api, Reply, saved_by};
+use super::{Api, Reply, saved_by, shown};
 use crate::clock;
 use crate::error::Error;
 use crate::ledger::{By, Holder, Query, Row, Standing, State, Window};
 use crate::projects::{NewCeiling, Project, Whose};
+use crate::views::{self, limits};
+
+/// `--by` shows them all.
+const LISTED_ROWS: usize = 14;
 
 #[tonic::async_trait]
 impl Ledger for Api {
@@ -77,6 +82,7 @@ impl Ledger for Api {
             let spends = |rows: Vec<Row>| rows.into_iter().map(spend).collect();
             let rows = |by| spends(report.rows(by));
             Ok(Report {
+                document: shown(views::report::document(&report, &query, by, LISTED_ROWS)),
                 project: query.project.map(|ledger| ledger.path()).unwrap_or_default(),
                 total: Some(spend(Row { name: String::new(), title: None, sum: report.total })),
                 earlier_usd: report.total.earlier.dollars(),
@@ -107,7 +113,8 @@ impl Ledger for Api {
     async fn get_quota(&self, _: Request<GetQuotaRequest>) -> Reply<Quota> {
         self.transcripts.catch_up(None).await;
         let windows = self.projects.ledgers.quota.windows();
-        Ok(Response::new(Quota { windows: windows.into_iter().map(quota_window).collect() }))
+        let document = shown(limits::quota(&windows, clock::now()));
+        Ok(Response::new(Quota { document, windows: windows.into_iter().map(quota_window).collect() }))
     }
 }
 
@@ -127,22 +134,33 @@ fn word<T>(given: Option<String>, parse: fn(&str) -> Option<T>, words: &[&str]) 
     given.map(read).transpose().map_err(Error::Invalid)
 }
 
+/// With the session's ceilings, and in full.
 fn budget_of(project: &Project, session: &str) -> Result<Budget, Error> {
-    let (settings, state) = (project.settings(), project.ledger.lock()?);
-    let freshness = freshness(&project.ledger);
-    Ok(Budget {
-        warnings: settings.errors.clone(),
-        freshness,
-        ..budget(&state, &settings.preferences.budget, Some(session))
-    })
+    let (settings, freshness) = (project.settings(), freshness(&project.ledger));
+    let (all, inherited) = standings(&*project.ledger.lock()?, &settings.preferences.budget, Some(session));
+    let mut document = limits::budget(&all, inherited, clock::now());
+    document.extend(freshness.iter().map(|it| Section::Text(it.summary.clone())));
+    Ok(Budget { warnings: settings.errors.clone(), freshness, document: shown(document), ..together(all, inherited) })
 }
 
-pub fn budget(state: &State, limits: &forge_config::Budget, session: Option<&str>) -> Budget {
-    let mut all = state.standings(limits, session).into_iter().map(standing);
-    let (own, others) = (all.next().unwrap_or_default(), all.collect::<Vec<_>>());
-    let remaining_usd = others.iter().chain([&own]).filter_map(|one| one.remaining_usd).reduce(f64::min);
+/// For a reply that is about something else.
+pub fn budget(state: &State, limits: &forge_config::Budget) -> Budget {
+    let (all, inherited) = standings(state, limits, None);
+    Budget { document: shown(limits::brief(&all, inherited, clock::now())), ..together(all, inherited) }
+}
+
+/// The project's own first, and whether its ceiling is only the user's.
+fn standings(state: &State, limits: &forge_config::Budget, session: Option<&str>) -> (Vec<Standing>, bool) {
     let has_own = state.spends(limits, None).iter().any(|one| matches!(one.holder, Holder::Project(_)));
-    Budget { remaining_usd, inherited: own.ceiling_usd.is_some() && !has_own, others, ..own }
+    let all = state.standings(limits, session);
+    let inherited = all[0].limit.ceiling.is_some() && !has_own;
+    (all, inherited)
+}
+
+fn together(all: Vec<Standing>, inherited: bool) -> Budget {
+    let (remaining_usd, mut all) = (limits::remaining(&all).map(Usd::dollars), all.into_iter().map(standing));
+    let own = all.next().unwrap_or_default();
+    Budget { remaining_usd, inherited, others: all.collect(), ..own }
 }
 
 fn standing(standing: Standing) -> Budget {

@@ -81,6 +81,11 @@ impl Api {
     }
 }
 
+/// For a reply's `document`.
+fn shown(document: forge_api::view::Document) -> String {
+    serde_json::to_string(&document).expect("text and numbers")
+}
+
 fn saved_by(Levers { masking, compaction, cache, keep_alive }: Levers) -> v1::SavedBy {
     v1::SavedBy {
         masking_usd: masking.dollars(),

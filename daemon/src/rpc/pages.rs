@@ -10,7 +10,7 @@ use crate::web;
 #[tonic::async_trait]
 impl Pages for Api {
     async fn open_dashboard(&self, request: Request<OpenDashboardRequest>) -> Reply<Dashboard> {
-        let [url, link] = self.dashboard.urls(request.into_inner().new_url)?;
+        let [url, link] = self.dashboard.urls(&self.0, request.into_inner().new_url)?;
         Ok(Response::new(Dashboard { url, link }))
     }
 

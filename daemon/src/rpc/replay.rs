@@ -23,7 +23,7 @@ impl Transcripts for Api {
     type ReplayStream = Replies<ReplayUpdate>;
 
     async fn replay(&self, request: Request<ReplayRequest>) -> Reply<Self::ReplayStream> {
-        let ReplayRequest { scope, paths, model, since, login, html, setup } = request.into_inner();
+        let ReplayRequest { scope, paths, model, since, login, html, setup, all } = request.into_inner();
         let folder = PathBuf::from(scope.as_ref().map_or("", |scope| &scope.dir));
         let (project, _) = self.scope(scope).await?;
         if paths.is_empty() {
@@ -50,19 +50,19 @@ impl Transcripts for Api {
             progress: Progress::default(),
         };
         let (client, updates) = mpsc::channel(1);
-        tokio::spawn(serve(Arc::new(job), html, client));
+        tokio::spawn(serve(Arc::new(job), html, all, client));
         Ok(Response::new(Box::pin(ReceiverStream::new(updates))))
     }
 }
 
 /// Runs the job off the async threads, for as long as the client listens.
-async fn serve(job: Arc<Job>, wants_page: bool, client: mpsc::Sender<Result<ReplayUpdate, Status>>) {
+async fn serve(job: Arc<Job>, wants_page: bool, all: bool, client: mpsc::Sender<Result<ReplayUpdate, Status>>) {
     let _stop_on_return = job.stop.clone().drop_guard();
     let worker = Arc::clone(&job);
     let mut work = pin!(blocking(move || {
         let replayed = worker.run()?;
-        let html = wants_page.then(|| web::replay_page(&replayed, &worker));
-        Ok(ReplayUpdate { progress: None, result: Some(replay_result::result(&replayed, &worker)), html })
+        let html = wants_page.then(|| web::replay_page(&replayed, &worker, all));
+        Ok(ReplayUpdate { progress: None, result: Some(replay_result::result(&replayed, &worker, all)), html })
     }));
     let mut ticks = tokio::time::interval(PROGRESS_EVERY);
     let outcome = loop {

@@ -10,10 +10,13 @@ use forge_models::Usd;
 use forge_replay::{Advice, Conversation, EFFORT_CAP, Summary, Totals};
 use jiff::civil::DateTime;
 
-use super::{ledger::token_counts, saved_by};
+use super::{ledger::token_counts, saved_by, shown};
 use crate::replay::{Job, Problem, Replayed};
+use crate::views::replay::{document, share_saved};
 
-pub fn result(replayed: &Replayed, job: &Job) -> ReplayResult {
+const LISTED_ROWS: usize = 10;
+
+pub fn result(replayed: &Replayed, job: &Job, lists_all: bool) -> ReplayResult {
     let Replayed { intake, summary, .. } = replayed;
     let Summary { totals, logins, above_cap, .. } = *summary;
     let (advice, preamble_tokens) = (summary.advice(job.settings.compact_by_price), summary.mean_preamble().0);
@@ -21,14 +24,14 @@ pub fn result(replayed: &Replayed, job: &Job) -> ReplayResult {
     stale.sort_by_key(|(_, cost)| Reverse(**cost));
     let mut models: Vec<_> = summary.models.iter().collect();
     models.sort_by_key(|(_, totals)| Reverse(totals.cost()));
-    let share = totals.saved().zip(totals.cost()).filter(|(_, cost)| *cost > Usd::ZERO);
     ReplayResult {
+        document: shown(document(replayed, job, if lists_all { usize::MAX } else { LISTED_ROWS })),
         calls: totals.calls,
         usage: Some(token_counts(&totals.usage)),
         cost_usd: totals.cost().map(Usd::dollars),
         with_forge_usd: totals.with_forge().map(Usd::dollars),
         saved_usd: totals.saved().map(Usd::dollars),
-        saved_share: share.map(|(saved, cost)| saved.dollars() / cost.dollars()),
+        saved_share: share_saved(&totals),
         refetches: totals.refetches,
         refetch_usd: summary.refetch_cost.dollars(),
         unpriced_calls: totals.unpriced_calls,

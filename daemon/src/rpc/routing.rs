@@ -96,7 +96,7 @@ impl Routing for Api {
                 metered: run.metered.is_some(),
                 already_finished: already,
                 anchor: anchor.map(|found| prompts::anchor(found).path),
-                budget: Some(ledger::budget(&*project.ledger.lock()?, &project.budget(), None)),
+                budget: Some(ledger::budget(&*project.ledger.lock()?, &project.budget())),
                 model: run.model,
                 run: run.id,
                 warnings,

@@ -2,26 +2,30 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use bytes::Bytes;
 use http::header::{self, HeaderName};
 use http::{HeaderValue, Method, Request, Response, StatusCode};
 use http_body_util::{BodyExt, Full, Limited};
 use hyper::body::Incoming;
+use tokio::sync::{Mutex, OnceCell};
 use tokio::time::Instant;
 
+use super::html;
 use super::pages::{self, View};
-use super::{Address, Sources, html};
-use crate::clock;
 use crate::error::{Error, blocking};
-use crate::loopback;
+use crate::forge::Forge;
+use crate::{clock, loopback};
 
+/// How long the first page waits for projects to be opened. The rest appear in it as they come.
+const OPENING: Duration = Duration::from_millis(100);
 const MAX_FORM_BYTES: usize = 16 << 10;
 /// A page in which nothing has happened is still rendered this often, for the times that it shows.
 const FRESH_SECONDS: i64 = 5;
 /// After rendering for open pages, the dashboard rests this many times as long, so that calls keep the locks and the cores.
 const REST: u32 = 9;
-const LONGEST_REST: std::time::Duration = std::time::Duration::from_secs(1);
+const LONGEST_REST: Duration = Duration::from_secs(1);
 const KEPT_PAGES: usize = 64;
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
                       form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
@@ -38,100 +42,105 @@ const TEXT: &str = "text/plain; charset=utf-8";
 
 type Answer = Response<Full<Bytes>>;
 
-/// The latest pages by their address, and when the next may be rendered. One is rendered at a time, for all who wait.
+/// The dashboard at one address.
 #[derive(Default)]
-pub struct Rendered(tokio::sync::Mutex<(HashMap<String, Page>, Option<Instant>)>);
+pub struct Site {
+    pub port: u16,
+    pub token: String,
+    /// Good for the token, once.
+    pub ticket: parking_lot::Mutex<Option<String>>,
+    /// The latest pages by their address, and when the next may be rendered. One is rendered at a time, for all who wait.
+    pub rendered: Mutex<(HashMap<String, Page>, Option<Instant>)>,
+    pub has_opened_projects: OnceCell<()>,
+}
 
-struct Page {
+pub struct Page {
     begun: Instant,
     version: String,
     answer: Answer,
 }
 
-pub async fn answer(sources: &Arc<Sources>, address: &Address, request: Request<Incoming>) -> Answer {
-    let (head, body) = request.into_parts();
-    if !loopback::is_local(&head.headers, address.port) {
-        return reply(StatusCode::FORBIDDEN, TEXT, "Forge's dashboard serves only its own pages, at 127.0.0.1.\n");
-    }
-    let path = head.uri.path().trim_start_matches('/');
-    let (token, file) = path.split_once('/').unwrap_or((path, ""));
-    // Hashes are compared in constant time.
-    let is = |secret: &str| blake3::hash(token.as_bytes()) == blake3::hash(secret.as_bytes());
-    if address.ticket.lock().take_if(|ticket| is(ticket)).is_some() {
-        let (mut response, to) = (reply(StatusCode::SEE_OTHER, TEXT, ""), format!("/{}/", address.token));
-        response.headers_mut().extend(HeaderValue::try_from(to).ok().map(|to| (header::LOCATION, to)));
-        return response;
-    }
-    let view = || View::of(&address.token, head.uri.query().unwrap_or_default());
-    match (&head.method, is(&address.token).then_some(file)) {
-        (&Method::GET | &Method::HEAD, Some("")) => {
-            show(sources, view(), head.headers.get(header::IF_NONE_MATCH)).await
+impl Site {
+    pub async fn answer(&self, forge: &Arc<Forge>, request: Request<Incoming>) -> Answer {
+        let (head, body) = request.into_parts();
+        if !loopback::is_local(&head.headers, self.port) {
+            return reply(StatusCode::FORBIDDEN, TEXT, "Forge's dashboard serves only its own pages, at 127.0.0.1.\n");
         }
-        (&Method::POST, Some("")) => act(sources, view(), body).await,
-        (&Method::GET, Some("style.css")) => reply(StatusCode::OK, "text/css; charset=utf-8", html::STYLE),
-        (&Method::GET, Some("live.js")) => reply(StatusCode::OK, "text/javascript", include_str!("live.js")),
-        (&Method::GET, Some("icon.svg")) => reply(StatusCode::OK, "image/svg+xml", include_str!("icon.svg")),
-        _ => reply(
-            StatusCode::NOT_FOUND,
-            TEXT,
-            "This is not the address of Forge's dashboard. `forgectl ui` opens it.\n",
-        ),
+        let path = head.uri.path().trim_start_matches('/');
+        let (token, file) = path.split_once('/').unwrap_or((path, ""));
+        // Hashes are compared in constant time.
+        let is = |secret: &str| blake3::hash(token.as_bytes()) == blake3::hash(secret.as_bytes());
+        if self.ticket.lock().take_if(|ticket| is(ticket)).is_some() {
+            return with("location", format!("/{}/", self.token), reply(StatusCode::SEE_OTHER, TEXT, ""));
+        }
+        // A project's ceiling and turns are known only once it has been opened.
+        let open = async || drop(tokio::time::timeout(OPENING, tokio::spawn(forge.projects.clone().open_all())).await);
+        let view = async || {
+            self.has_opened_projects.get_or_init(open).await;
+            View::of(&self.token, head.uri.query().unwrap_or_default())
+        };
+        let (known, unknown) = (head.headers.get(header::IF_NONE_MATCH), StatusCode::NOT_FOUND);
+        match (&head.method, is(&self.token).then_some(file)) {
+            (&Method::GET | &Method::HEAD, Some("")) => self.show(forge, view().await, known).await,
+            (&Method::POST, Some("")) => self.act(forge, view().await, body).await,
+            (&Method::GET, Some("style.css")) => reply(StatusCode::OK, "text/css; charset=utf-8", html::STYLE),
+            (&Method::GET, Some("live.js")) => reply(StatusCode::OK, "text/javascript", include_str!("live.js")),
+            (&Method::GET, Some("icon.svg")) => reply(StatusCode::OK, "image/svg+xml", include_str!("icon.svg")),
+            _ => reply(unknown, TEXT, "This is not the address of Forge's dashboard. `forgectl ui` opens it.\n"),
+        }
+    }
+
+    /// An open page asks several times a second, so it is rendered only when something may have changed.
+    async fn show(&self, forge: &Arc<Forge>, view: View, known: Option<&HeaderValue>) -> Answer {
+        let version = || {
+            let period = clock::now().as_second() / FRESH_SECONDS;
+            format!("\"{period}-{}-{}\"", forge.store.commits(), forge.calls.journal.changes())
+        };
+        let (asked, link) = (Instant::now(), view.link());
+        if known.is_some_and(|known| known.as_bytes() == version().as_bytes()) {
+            return reply(StatusCode::NOT_MODIFIED, TEXT, "");
+        }
+        let (pages, rested) = &mut *self.rendered.lock().await;
+        // A change of preferences makes no new version, and a page that is opened must show it.
+        let is_fresh = |page: &&Page| page.begun >= asked || (known.is_some() && page.version == version());
+        if let Some(page) = pages.get(&link).filter(is_fresh) {
+            return page.answer.clone();
+        }
+        tokio::time::sleep_until(rested.filter(|_| known.is_some()).unwrap_or(asked)).await;
+        let (begun, version) = (Instant::now(), version());
+        let answer = with("etag", version.clone(), render(forge, view, Ok(String::new())).await);
+        let answer = with("server-timing", format!("render;dur={}", begun.elapsed().as_secs_f64() * 1e3), answer);
+        *rested = Some(Instant::now() + (begun.elapsed() * REST).min(LONGEST_REST));
+        if pages.len() >= KEPT_PAGES {
+            pages.clear();
+        }
+        pages.insert(link, Page { begun, version, answer: answer.clone() });
+        answer
+    }
+
+    async fn act(&self, forge: &Arc<Forge>, view: View, form: Incoming) -> Answer {
+        let Ok(form) = Limited::new(form, MAX_FORM_BYTES).collect().await else {
+            return reply(StatusCode::PAYLOAD_TOO_LARGE, TEXT, "This is too long for a rating.\n");
+        };
+        let said = pages::routing::act(forge, &form.to_bytes()).await;
+        self.rendered.lock().await.0.clear();
+        render(forge, view, said).await
     }
 }
 
-/// An open page asks several times a second, so it is rendered only when something may have changed.
-async fn show(sources: &Arc<Sources>, view: View, known: Option<&HeaderValue>) -> Answer {
-    sources.open_projects().await;
-    let version = || {
-        let period = clock::now().as_second() / FRESH_SECONDS;
-        format!("\"{period}-{}-{}\"", sources.store.commits(), sources.calls.journal.changes())
-    };
-    let (asked, link) = (Instant::now(), view.link());
-    if known.is_some_and(|known| known.as_bytes() == version().as_bytes()) {
-        return reply(StatusCode::NOT_MODIFIED, TEXT, "");
-    }
-    let (pages, rested) = &mut *sources.rendered.0.lock().await;
-    // A change of preferences makes no new version, and a page that is opened must show it.
-    let is_fresh = |page: &&Page| page.begun >= asked || (known.is_some() && page.version == version());
-    if let Some(page) = pages.get(&link).filter(is_fresh) {
-        return page.answer.clone();
-    }
-    tokio::time::sleep_until(rested.filter(|_| known.is_some()).unwrap_or(asked)).await;
-    let (begun, version) = (Instant::now(), version());
-    let mut answer = render(sources, view, Ok(String::new())).await;
-    answer.headers_mut().extend(HeaderValue::try_from(&version).ok().map(|version| (header::ETAG, version)));
-    let took = HeaderValue::try_from(format!("render;dur={}", begun.elapsed().as_secs_f64() * 1e3));
-    answer.headers_mut().extend(took.ok().map(|took| (HeaderName::from_static("server-timing"), took)));
-    *rested = Some(Instant::now() + (begun.elapsed() * REST).min(LONGEST_REST));
-    if pages.len() >= KEPT_PAGES {
-        pages.clear();
-    }
-    pages.insert(link, Page { begun, version, answer: answer.clone() });
-    answer
-}
-
-async fn act(sources: &Arc<Sources>, view: View, form: Incoming) -> Answer {
-    let Ok(form) = Limited::new(form, MAX_FORM_BYTES).collect().await else {
-        return reply(StatusCode::PAYLOAD_TOO_LARGE, TEXT, "This is too long for a rating.\n");
-    };
-    sources.open_projects().await;
-    let said = pages::routing::act(sources, &form.to_bytes()).await;
-    sources.rendered.0.lock().await.0.clear();
-    render(sources, view, said).await
-}
-
-async fn render(sources: &Arc<Sources>, view: View, said: Result<String, Error>) -> Answer {
-    let (sources, status) = (Arc::clone(sources), said.as_ref().map_or_else(status_of, |_| StatusCode::OK));
+async fn render(forge: &Arc<Forge>, view: View, said: Result<String, Error>) -> Answer {
+    let (forge, status) = (Arc::clone(forge), said.as_ref().map_or_else(status_of, |_| StatusCode::OK));
+    let said = said.unwrap_or_else(|error| format!("Nothing was changed: {error}."));
     let page = blocking(move || {
-        let shown = pages::content(&sources, &view);
-        let status = shown.as_ref().map_or_else(status_of, |_| status);
-        Ok(reply(
-            status,
-            PAGE,
-            view.page(shown, &said.unwrap_or_else(|error| format!("Nothing was changed: {error}."))),
-        ))
+        let shown = pages::content(&forge, &view);
+        Ok(reply(shown.as_ref().map_or_else(status_of, |_| status), PAGE, view.page(shown, &said)))
     });
     page.await.unwrap_or_else(|error| reply(status_of(&error), TEXT, error.to_string()))
+}
+
+fn with(header: &'static str, value: String, mut answer: Answer) -> Answer {
+    answer.headers_mut().extend(HeaderValue::try_from(value).map(|value| (HeaderName::from_static(header), value)));
+    answer
 }
 
 fn status_of(error: &Error) -> StatusCode {

@@ -4,9 +4,9 @@ use forge_context::inspect::CauseKind;
 use forge_models::Usd;
 
 use super::activity::{Activity, cost, prompt};
-use super::html::figures::{amount, tokens};
+use super::html::figures::{plural, tokens};
 use crate::calls::{Call, Outcome};
-use crate::words::plural;
+use crate::views::amount;
 
 /// The kinds of change that hide a result.
 const HIDING: [&str; 4] = ["mask", "pointer", "trim", "clear"];

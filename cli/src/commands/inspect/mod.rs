@@ -5,23 +5,15 @@ pub(super) mod text;
 mod unused;
 
 use std::io::{self, IsTerminal};
-use std::path::PathBuf;
-use std::process::ExitCode;
 use std::time::Duration;
 
-use anyhow::Result;
-use forge_api::v1::InspectRequest;
-use indicatif::{ProgressBar, ProgressFinish};
-
 use super::replay::folders;
-use crate::Cx;
-use crate::input::{self, Source};
-use crate::render;
+use crate::prelude::*;
 
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
-    source: Source,
+    source: input::Source,
     /// The request that was sent before it, to name what broke the cache
     #[arg(long, value_name = "FILE")]
     previous: Option<PathBuf>,
@@ -57,13 +49,10 @@ pub async fn run(Args { source, previous, pause, live, window, unit }: Args, cx:
         window,
         unit_type: unit,
     };
-    let waiting = ProgressBar::new_spinner().with_message("Reading").with_finish(ProgressFinish::AndClear);
+    let waiting = render::progress("{spinner} Reading");
     waiting.enable_steady_tick(Duration::from_millis(200));
     let reply = cx.budgets().await?.inspect(request).await?.into_inner();
     drop(waiting);
     render::warn_all(&reply.warnings);
-    cx.show(&reply, |reply| {
-        let parts = [text::render(reply)].into_iter().chain(reply.unused.as_ref().map(unused::render));
-        parts.filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n")
-    })
+    cx.show(&reply, |it| render::paragraphs([text::render(it)].into_iter().chain(it.unused.iter().map(unused::render))))
 }

@@ -1,8 +1,6 @@
 //! What begins every call, for people.
 
-use forge_api::v1::{Preamble, PreamblePart};
-
-use crate::render::{BOLD, Table, count, paint, plain, usd};
+use crate::prelude::*;
 
 /// The agent's own tools are many, so only the dearest get a row.
 const TOOLS_LISTED: usize = 8;
@@ -20,10 +18,9 @@ pub fn render(preamble: &Preamble) -> String {
         week_cost_usd: rest.iter().filter_map(|tool| tool.week_cost_usd).reduce(|sum, cost| sum + cost),
         ..PreamblePart::default()
     });
-    let mut table = Table::new(["Part", ">Tokens", ">This week", ""]);
-    for part in others.iter().chain(listed).copied().chain(&rest) {
-        table.row([name(part), count(part.tokens), part.week_cost_usd.map_or("-".to_owned(), usd), usage(part)]);
-    }
+    let row = |part| cells![name(part), count(part.tokens), or_dash(part.week_cost_usd.map(usd)), usage(part)];
+    let table =
+        Table::of(["Part", ">Tokens", ">This week", ""], others.iter().chain(listed).copied().chain(&rest).map(row));
     let mut unused: Vec<_> = others.iter().chain(&tools).flat_map(|part| unused(part)).collect();
     if unused.is_empty() {
         return format!("{heading}\n{table}");

@@ -1,8 +1,7 @@
 //! An inspection, for people.
 
-use forge_api::v1::{CacheCause, CacheDiagnosis, CacheMiss, InspectReply};
-
-use crate::render::{BAD, BOLD, CAUTION, DIM, GOOD, Table, bar, count, local_time, paint, percent, plain, usd};
+use crate::prelude::*;
+use crate::render::bar;
 
 const BAR_WIDTH: usize = 20;
 /// Of a live conversation's misses, the latest are listed.

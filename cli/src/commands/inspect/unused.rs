@@ -1,8 +1,6 @@
 //! What is paid for and never used, for people.
 
-use forge_api::v1::{UnusedPart, UnusedParts};
-
-use crate::render::{BOLD, DIM, Table, count, line, paint, usd};
+use crate::prelude::*;
 
 /// The dearest of each kind get a row.
 const LISTED: usize = 15;

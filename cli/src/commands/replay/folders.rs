@@ -1,8 +1,8 @@
 //! Where the agents keep their transcripts. This is the caller's environment, which the daemon does not share.
 
-use std::{env, fs, path::PathBuf};
+use std::{env, fs};
 
-use anyhow::{Result, ensure};
+use crate::prelude::*;
 
 /// Each place with its agent's name, whether or not it exists. That of opencode is a database, or a folder of them.
 pub fn all() -> Result<Vec<(&'static str, PathBuf)>> {

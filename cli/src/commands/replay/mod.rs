@@ -1,20 +1,13 @@
 //! `replay`: what Forge would have saved on the user's own transcripts.
 
 pub mod folders;
-mod text;
-mod words;
 
-use std::{
-    path::{self, PathBuf},
-    process::ExitCode,
-};
+use std::path;
 
-use anyhow::{Context, Result, bail};
-use forge_api::v1::{ReplayRequest, ReplayResult, transcripts_client::TranscriptsClient};
-use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use crate::prelude::*;
+use crate::render::html;
 
-use crate::Cx;
-use crate::render::{self, html};
+const LISTED_PROBLEMS: usize = 10;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -50,32 +43,25 @@ pub async fn run(Args { paths, html, since, login, setup, all, model }: Args, cx
             absolute.to_str().with_context(|| format!("{} is not valid UTF-8; name its folder", path.display()))?;
         Ok(text.to_owned())
     });
-    let request = ReplayRequest {
-        scope: cx.scope(),
-        paths: paths.collect::<Result<_>>()?,
-        model: model.clone(),
-        since,
-        login,
-        setup,
-        html: html.is_some(),
-    };
+    let (paths, has_model) = (paths.collect::<Result<_>>()?, model.is_some());
+    let request = ReplayRequest { scope: cx.scope(), paths, model, since, login, setup, all, html: html.is_some() };
     let (result, page) = replay(request, cx).await?;
-    words::problems(&result).for_each(render::warn);
-    if model.is_some() && result.estimated_calls == 0 {
+    let (listed, more) = result.problems.split_at(result.problems.len().min(LISTED_PROBLEMS));
+    listed.iter().for_each(|problem| render::warn(format!("{}: {}", problem.file, problem.message)));
+    if !more.is_empty() {
+        render::warn(format!("--json lists {} with problems", plural(more.len() as u64, "more file")));
+    }
+    if has_model && result.estimated_calls == 0 {
         render::warn("--model changed nothing: transcripts are billed as the models that they name");
     }
-    if let Some(file) = html {
-        html::write(&file, &page)?;
-    }
-    cx.show(&result, |result| text::render(result, all))
+    html.map(|file| html::write(&file, &page)).transpose()?;
+    cx.show(&result, |result| render::document(&result.document))
 }
 
 /// Shows progress on a terminal until the result comes, with its page if one was asked for.
 async fn replay(request: ReplayRequest, cx: &Cx) -> Result<(ReplayResult, String)> {
-    let mut client = forge_api::roomy!(TranscriptsClient::new(cx.channel().await?));
-    let mut updates = client.replay(request).await?.into_inner();
-    let style = ProgressStyle::with_template("Replaying {bar:30} {bytes} of {total_bytes}, {eta} left")?;
-    let bar = ProgressBar::no_length().with_style(style).with_finish(ProgressFinish::AndClear);
+    let mut updates = cx.transcripts().await?.replay(request).await?.into_inner();
+    let bar = render::progress("Replaying {bar:30} {bytes} of {total_bytes}, {eta} left");
     while let Some(update) = updates.message().await? {
         if let Some(result) = update.result {
             return Ok((result, update.html.unwrap_or_default()));

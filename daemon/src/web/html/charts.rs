@@ -1,7 +1,9 @@
 //! The charts that the dashboard and the saved pages share. Most show a [`Pair`], under a [`Legend`].
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
+use forge_api::view::figures::usd;
 use forge_models::{Tokens, Usd};
 use jiff::civil::{DateTime, Time};
 use jiff::{Span, Unit};
@@ -9,7 +11,7 @@ use maud::{Markup, html};
 
 use super::figures::{percent, tokens};
 use super::plot::{Plot, Share, area, round_step};
-use super::{card, empty, folded, saving};
+use super::{card, empty, folded};
 
 const SHOWN_SHARES: usize = 12;
 const TICKS: i64 = 7;
@@ -98,12 +100,13 @@ fn bars(rows: impl Iterator<Item = [Markup; 3]>) -> Markup {
 }
 
 /// Two bars for each model that has a price.
-pub fn spend_by_model(legend: Legend, models: &[(&str, Option<Pair<Usd>>)]) -> Markup {
-    let priced = models.iter().filter_map(|(_, pair)| *pair);
-    let top = priced.map(|pair| pair.direct.max(pair.forge)).max().unwrap_or_default().dollars();
+pub fn spend_by_model(legend: Legend, mut models: Vec<(&str, Option<Pair<Usd>>)>) -> Markup {
+    let size = |pair: &Option<Pair<Usd>>| pair.map(|pair| pair.direct.max(pair.forge));
+    models.sort_by_key(|(_, pair)| Reverse(size(pair)));
+    let top = models.first().and_then(|(_, pair)| size(pair)).unwrap_or_default().dollars();
     let row = |&(model, pair): &(&str, Option<Pair<Usd>>)| match pair {
         Some(Pair { direct, forge }) => [
-            html! { (model) },
+            html! { @if model.is_empty() { "(none)" } (model) },
             html! { (bar("direct", direct.dollars() / top)) (bar("forge", forge.dollars() / top)) },
             html! { (direct) " → " (forge) },
         ],
@@ -114,31 +117,26 @@ pub fn spend_by_model(legend: Legend, models: &[(&str, Option<Pair<Usd>>)]) -> M
 }
 
 /// One bar for each amount, with its share of `whole`. An amount that is missing has no known price.
-pub fn shares(parts: Vec<(Markup, Option<Usd>)>, whole: Usd) -> Markup {
-    let top = parts.iter().filter_map(|(_, amount)| *amount).max().unwrap_or_default().dollars();
-    let row = |(label, amount): (Markup, Option<Usd>)| match amount {
-        Some(amount) => {
-            let share = (whole > Usd::ZERO).then(|| percent(amount.dollars() / whole.dollars()));
-            [label, bar("plain", amount.dollars() / top), html! { (amount) small { (share.unwrap_or_default()) } }]
-        }
-        None => [label, html! {}, html! { "unpriced" }],
+pub fn amounts(parts: &[(Markup, Option<f64>)], whole: f64, are_savings: bool) -> Markup {
+    let top = parts.iter().filter_map(|(_, dollars)| *dollars).map(f64::abs).fold(0.0, f64::max);
+    let row = |(label, dollars): &(Markup, Option<f64>)| {
+        let Some(dollars) = *dollars else { return [label.clone(), html! {}, html! { "unpriced" }] };
+        let (is_gain, is_loss) = (are_savings && dollars > 0.0, dollars < 0.0);
+        let class = if is_loss {
+            "loss"
+        } else if is_gain {
+            "forge"
+        } else {
+            "plain"
+        };
+        let figure = html! { span.gain[is_gain].loss[is_loss] { (usd(dollars)) } small { @if whole > 0.0 { (percent(dollars / whole)) } } };
+        [label.clone(), bar(class, dollars.abs() / top), figure]
     };
-    if parts.is_empty() {
-        empty("None.")
-    } else {
-        folded(&parts, SHOWN_SHARES, |parts| bars(parts.iter().cloned().map(row)))
+    match parts {
+        [] if are_savings => empty("Nothing yet. Savings come once a session has a history to shorten."),
+        [] => empty("None."),
+        _ => folded(parts, SHOWN_SHARES, |parts| bars(parts.iter().map(row))),
     }
-}
-
-/// One bar for each gain or loss that is not nothing.
-pub fn savings(parts: &[(&str, Usd)]) -> Markup {
-    let top = parts.iter().map(|(_, saved)| saved.dollars().abs()).fold(0.0, f64::max);
-    let row = |&(label, saved): &(&str, Usd)| {
-        let class = if saved < Usd::ZERO { "loss" } else { "forge" };
-        [html! { (label) }, bar(class, saved.dollars().abs() / top), saving(saved)]
-    };
-    let rows = parts.iter().filter(|(_, saved)| *saved != Usd::ZERO).map(row);
-    if top > 0.0 { bars(rows) } else { empty("Nothing yet. Savings come once a session has a history to shorten.") }
 }
 
 /// The prompt sizes of one conversation.

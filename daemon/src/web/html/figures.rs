@@ -1,45 +1,16 @@
 //! Numbers and times for people.
 
-use forge_models::{Tokens, Usd};
-use jiff::{SignedDuration, Timestamp, ZonedDateTime};
+pub use forge_api::view::figures::{duration, moment, or_dash, percent, plural};
+use forge_models::Tokens;
+use jiff::{Timestamp, ZonedDateTime};
 
-/// Stands for a figure that there is none of.
-pub const NONE: &str = "–";
-
-pub fn amount(cost: Option<Usd>) -> String {
-    cost.map_or("unpriced".to_owned(), |cost| cost.to_string())
-}
-
-/// From a share between 0 and 1.
-pub fn percent(share: f64) -> String {
-    format!("{:.0}%", share * 100.0)
-}
-
-/// `950`, `12k`, `4.5M`.
+/// Shorter than in a terminal: `950`, `12k`, `4.5M`.
 pub fn tokens(Tokens(count): Tokens) -> String {
     match count {
         0..1000 => count.to_string(),
         1000..10_000 => format!("{}k", (count as f64 / 100.0).round() / 10.0),
         10_000..999_500 => format!("{:.0}k", count as f64 / 1e3),
         _ => format!("{}M", (count as f64 / 1e5).round() / 10.0),
-    }
-}
-
-/// `40 s`, `12 min`, `2 h 5 min`, `3 days`.
-pub fn duration(length: SignedDuration) -> String {
-    match (length.as_hours(), length.as_mins() % 60) {
-        (..=0, ..=0) => format!("{} s", length.as_secs().max(0)),
-        (0, minutes) => format!("{minutes} min"),
-        (hours @ ..48, minutes) if minutes == 0 || hours >= 10 => format!("{hours} h"),
-        (hours @ ..48, minutes) => format!("{hours} h {minutes} min"),
-        (hours, _) => format!("{} days", hours / 24),
-    }
-}
-
-pub fn ago(at: Timestamp, now: &ZonedDateTime) -> String {
-    match now.timestamp().duration_since(at) {
-        length if length.as_mins() < 1 => "just now".to_owned(),
-        length => format!("{} ago", duration(length)),
     }
 }
 
@@ -69,7 +40,5 @@ mod tests {
     #[test]
     fn figures_are_short_at_every_size() {
         assert_eq!([950, 1500, 9990, 123_456, 999_999].map(Tokens).map(tokens), ["950", "1.5k", "10k", "123k", "1M"]);
-        let lengths = [-5, 40, 720, 3600, 7500, 40_000, 300_000].map(SignedDuration::from_secs);
-        assert_eq!(lengths.map(duration), ["0 s", "40 s", "12 min", "1 h", "2 h 5 min", "11 h", "3 days"]);
     }
 }

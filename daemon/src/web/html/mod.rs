@@ -3,13 +3,13 @@
 pub mod charts;
 pub mod figures;
 mod plot;
+mod sections;
 
 use forge_models::Usd;
-use maud::{DOCTYPE, Markup, PreEscaped, html};
+use maud::{DOCTYPE, Markup, html};
+pub use sections::{meter, plain_table, saved, section};
 
 pub const STYLE: &str = include_str!("style.css");
-/// A saved page needs nothing but its own style sheet, so the browser is told to refuse all else.
-const SAVED_POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'";
 
 pub fn document(title: &str, head: Markup, body: Markup) -> String {
     let page = html! {
@@ -28,33 +28,8 @@ pub fn document(title: &str, head: Markup, body: Markup) -> String {
     page.into_string().replace(|c: char| c.is_control() && c != '\n', " ") + "\n"
 }
 
-/// A page in one file, with no script.
-pub fn saved(title: &str, subtitle: &str, sections: Markup) -> String {
-    let head = html! {
-        meta http-equiv="Content-Security-Policy" content=(SAVED_POLICY);
-        style { (PreEscaped(STYLE)) }
-    };
-    document(title, head, html! { main { (heading(title, html! { (subtitle) })) (sections) } })
-}
-
 pub fn heading(title: &str, subtitle: Markup) -> Markup {
     html! { header { h1 { bdi { (title) } } p { (subtitle) } } }
-}
-
-/// A headline figure.
-pub fn tile(label: &str, value: &str, note: &str) -> Markup {
-    html! { div.tile { span { (label) } strong { (value) } small { (note) } } }
-}
-
-/// A headline figure in the colour of a gain or a loss.
-pub fn saving_tile(saved: Usd, note: &str) -> Markup {
-    html! {
-        div.tile {
-            span { "Estimated saving" @if saved < Usd::ZERO { " (a loss)" } }
-            strong { (saving(saved)) }
-            small { (note) }
-        }
-    }
 }
 
 pub fn saving(saved: Usd) -> Markup {
@@ -78,16 +53,14 @@ pub fn prose(message: &str) -> Markup {
     }
 }
 
-/// The first `labels` columns hold words, and the rest figures. On a narrow screen each row becomes a block.
-pub fn table<const N: usize>(headings: [&str; N], labels: usize, rows: impl Iterator<Item = [Markup; N]>) -> Markup {
+/// A heading that starts with `>` is that of figures. On a narrow screen each row becomes a block.
+pub fn table(headings: &[impl AsRef<str>], rows: impl Iterator<Item = impl IntoIterator<Item = Markup>>) -> Markup {
+    let columns =
+        || headings.iter().map(|text| (text.as_ref().trim_start_matches('>'), text.as_ref().starts_with('>')));
     html! {
         table {
-            thead { tr { @for (column, text) in headings.iter().enumerate() { th.figure[column >= labels] scope="col" { (text) } } } }
-            tbody {
-                @for row in rows {
-                    tr { @for (column, cell) in row.iter().enumerate() { td.figure[column >= labels] data-label=(headings[column]) { (cell) } } }
-                }
-            }
+            thead { tr { @for (text, is_figure) in columns() { th.figure[is_figure] scope="col" { (text) } } } }
+            tbody { @for row in rows { tr { @for ((text, is_figure), cell) in columns().zip(row) { td.figure[is_figure] data-label=(text) { (cell) } } } } }
         }
     }
 }
@@ -101,10 +74,6 @@ pub fn folded<T>(all: &[T], shown: usize, list: impl Fn(&[T]) -> Markup) -> Mark
 /// A cell, or any part, that is only text.
 pub fn text(text: impl ToString) -> Markup {
     html! { (text.to_string()) }
-}
-
-pub fn notes(notes: impl IntoIterator<Item = String>) -> Markup {
-    html! { footer { ul { @for note in notes { li { (prose(&note)) } } } } }
 }
 
 #[cfg(test)]

@@ -1,11 +1,9 @@
 //! The pages. A [`View`] is what an address of the dashboard asks for, and [`content`] renders it.
 
 mod limits;
-mod money;
 mod overview;
-pub mod replay;
-pub mod report;
 pub mod routing;
+pub mod saved;
 mod session;
 mod sessions;
 
@@ -14,29 +12,19 @@ use std::sync::Arc;
 use jiff::ZonedDateTime;
 use maud::{Markup, html};
 
-use super::Sources;
 use super::html::figures::short_name;
 use super::html::{document, heading, prose};
 use crate::clock;
 use crate::error::Error;
+use crate::forge::Forge;
 use crate::ledger::Ledger;
 
-/// The days that the figures cover, with today.
-#[derive(Clone, Copy, PartialEq)]
-struct Range {
-    key: &'static str,
-    label: &'static str,
-    days: Option<i64>,
-}
+/// The days that the figures cover, with today: a key for the address, a label, and how many.
+type Range = (&'static str, &'static str, Option<i64>);
 
-const RANGES: [Range; 4] = [
-    Range { key: "today", label: "Today", days: Some(1) },
-    Range { key: "7d", label: "7 days", days: Some(7) },
-    USUAL_RANGE,
-    ALL_TIME,
-];
-const USUAL_RANGE: Range = Range { key: "30d", label: "30 days", days: Some(30) };
-const ALL_TIME: Range = Range { key: "all", label: "All time", days: None };
+const USUAL_RANGE: Range = ("30d", "30 days", Some(30));
+const ALL_TIME: Range = ("all", "All time", None);
+const RANGES: [Range; 4] = [("today", "Today", Some(1)), ("7d", "7 days", Some(7)), USUAL_RANGE, ALL_TIME];
 
 #[derive(Clone)]
 pub struct View {
@@ -57,7 +45,7 @@ pub struct Content {
 
 /// What every part of one page is rendered from.
 pub struct Scene<'a> {
-    sources: &'a Sources,
+    forge: &'a Forge,
     view: &'a View,
     now: ZonedDateTime,
     ledgers: Vec<Arc<Ledger>>,
@@ -91,12 +79,12 @@ fn field(fields: &[u8], name: &str) -> Option<String> {
 impl View {
     pub fn of(token: &str, query: &str) -> Self {
         let [range, project, session] = ["range", "project", "session"].map(|name| field(query.as_bytes(), name));
-        let range = RANGES.into_iter().find(|known| Some(known.key) == range.as_deref());
+        let range = RANGES.into_iter().find(|(key, ..)| Some(*key) == range.as_deref());
         Self { base: format!("/{token}/"), range, project, session }
     }
 
     pub fn link(&self) -> String {
-        let range = self.range.map(|range| range.key);
+        let range = self.range.map(|(key, ..)| key);
         let fields = [("range", range), ("project", self.project.as_deref()), ("session", self.session.as_deref())];
         let given = fields.into_iter().filter_map(|(name, value)| Some((name, value?)));
         let query = form_urlencoded::Serializer::new(String::new()).extend_pairs(given).finish();
@@ -137,19 +125,13 @@ impl View {
 }
 
 /// It blocks.
-pub fn content(sources: &Sources, view: &View) -> Result<Content, Error> {
-    let ledgers = &sources.projects.ledgers;
-    let all = ledgers.all()?;
-    let known = |key| ledgers.with_key(key).ok_or_else(|| Error::NotFound("Forge knows no such project".into()));
-    let (now, ledger) = (clock::now().to_zoned_datetime(clock::zone()), view.project.as_deref().map(known));
-    let scene = Scene {
-        sources,
-        view,
-        now,
-        paths: all.iter().map(|ledger| ledger.path()).collect(),
-        ledgers: all,
-        ledger: ledger.transpose()?,
-    };
+pub fn content(forge: &Forge, view: &View) -> Result<Content, Error> {
+    let unknown = || Error::NotFound("Forge knows no such project".into());
+    let ledgers = forge.projects.ledgers.all()?;
+    let ledger =
+        view.project.as_deref().map(|key| forge.projects.ledgers.with_key(key).ok_or_else(unknown)).transpose()?;
+    let (now, paths) = (clock::now().to_zoned_datetime(clock::zone()), ledgers.iter().map(|it| it.path()).collect());
+    let scene = Scene { forge, view, now, ledgers, paths, ledger };
     match view.project.as_deref().zip(view.session.as_deref()) {
         Some(name) => session::content(&scene, name),
         None => overview::content(&scene),

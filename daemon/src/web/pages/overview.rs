@@ -1,23 +1,29 @@
 //! The dashboard's first page: all projects, or one of them.
 
+use std::collections::BTreeMap;
+
+use forge_api::view::Section;
+use forge_models::Usd;
 use jiff::Span;
-use jiff::civil::Date;
+use jiff::civil::{Date, DateTime};
 use maud::{Markup, html};
 
-use super::limits::Limits;
 use super::sessions::{self, Session};
-use super::{ALL_TIME, Content, RANGES, Range, Scene, USUAL_RANGE, View, money, routing};
+use super::{ALL_TIME, Content, RANGES, Range, Scene, USUAL_RANGE, View, limits, routing};
 use crate::error::Error;
-use crate::ledger::{By, Query, Sum};
-use crate::web::html::charts::{Legend, spend_over_time};
-use crate::web::html::{card, heading, notes, prose};
+use crate::ledger::{By, Query, Report, Row, Sum};
+use crate::views::report::{figures, levers, notes};
+use crate::web::html::charts::{Legend, Pair, amounts, spend_over_time};
+use crate::web::html::{card, heading, prose, section, text};
+
+const LISTED: usize = 500;
 
 pub fn content(scene: &Scene) -> Result<Content, Error> {
     let (view, today) = (scene.view, scene.now.date());
     let range = view.range.unwrap_or_else(|| if has_recent_spend(scene) { USUAL_RANGE } else { ALL_TIME });
     let since = first_day(range, today);
     let query = Query { project: scene.ledger.clone(), since, ..Query::default() };
-    let report = scene.sources.projects.ledgers.report(&query)?;
+    let report = scene.forge.projects.ledgers.report(&query)?;
     let (sessions, days) = (Session::all(scene, |call| view.shows(&call.project)), report.rows(By::Day));
     let projects = routing::projects(scene, &sessions, &report.rows(By::Project));
     let work = routing::work(&projects, None)?;
@@ -25,34 +31,56 @@ pub fn content(scene: &Scene) -> Result<Content, Error> {
 
     let path = scene.ledger.as_ref().map(|ledger| ledger.path());
     let title = path.as_deref().map_or("All projects", |path| scene.name(path));
-    let limits = Limits::of(scene, path.as_deref(), &sessions);
+    let limits = limits::all(scene, path.as_deref(), &sessions);
     let subtitle =
         html! { @if let Some(path) = &path { a href=(view.link_to(None, None)) { "All projects" } " › " (path) } };
-    let mut periods = money::periods(&days);
+    let mut periods = periods(&days);
     for day in since.into_iter().chain([today]) {
         periods.entry(day.into()).or_default();
     }
     let todays = days.iter().find(|day| day.name == today.to_string()).map(|day| day.sum).unwrap_or_default();
     let body = html! {
         div.spread { (heading(title, subtitle)) (ranges(view, range)) }
-        (limits.alerts())
+        (limits::alerts(&limits))
         @if let Some(freshness) = &report.freshness { p #freshness { small { (freshness) } } }
-        @if is_new { (welcome()) (limits.card()) } @else {
-            (money::tiles(&report.total, (since != Some(today)).then_some(&todays)))
+        @if is_new { (welcome()) (limits::card(&limits)) } @else {
+            (section(&figures(&report.total, (since != Some(today)).then_some(&todays))))
             (sessions::card(scene, &sessions))
-            div.columns { (limits.card()) (money::levers(&report.total)) }
+            div.columns { (limits::card(&limits)) (section(&levers(&report.total))) }
             @if since != Some(today) { (spend_over_time(Legend::METERED, &periods)) }
-            (money::whereabouts(&report, |path| scene.project(path)))
+            (whereabouts(scene, &report))
             (routing::turns(scene, &work, routing::LATEST_TURNS))
             (routing::learned(scene, &projects)?)
-            (notes(money::notes(&report.total)))
+            (section(&Section::Notes(notes(&report.total))))
         }
     };
     Ok(Content { title: title.to_owned(), body })
 }
 
-fn first_day(range: Range, today: Date) -> Option<Date> {
-    range.days.map(|days| today.saturating_sub(Span::new().days(days - 1)))
+pub fn pair(sum: &Sum) -> Option<Pair<Usd>> {
+    sum.priced_cost().map(|cost| Pair { direct: cost + sum.saved, forge: cost })
+}
+
+pub fn periods(days: &[Row]) -> BTreeMap<DateTime, Pair<Usd>> {
+    days.iter().filter_map(|day| Some((day.name.parse().ok()?, pair(&day.sum)?))).collect()
+}
+
+fn whereabouts(scene: &Scene, report: &Report) -> Markup {
+    let part = |by: By| {
+        let row = |Row { name, sum, .. }| match (&*name, sum.priced_cost().map(Usd::dollars)) {
+            ("", cost) => (text("(not known)"), cost),
+            (name, cost) => (if by == By::Project { scene.project(name) } else { text(name) }, cost),
+        };
+        let rows: Vec<_> = report.rows_up_to(by, LISTED).into_iter().map(row).collect();
+        html! { @if by != By::Machine || rows.len() > 1 { div { h3 { "By " (by) } (amounts(&rows, report.total.cost.dollars(), false)) } } }
+    };
+    let note = if report.total.subscription > Usd::ZERO { "Billed and subscription dollars together." } else { "" };
+    let parts = [By::Project, By::Model, By::Agent, By::Machine].map(part);
+    card("Where the money went", note, html! { div.thirds { @for part in parts { (part) } } })
+}
+
+fn first_day((.., days): Range, today: Date) -> Option<Date> {
+    days.map(|days| today.saturating_sub(Span::new().days(days - 1)))
 }
 
 /// By the ceilings' count, which is at hand without summing the ledger.
@@ -67,7 +95,7 @@ fn ranges(view: &View, shown: Range) -> Markup {
     html! {
         nav.choices aria-label="Period" {
             @for range in RANGES {
-                a href=(View { range: Some(range), ..view.clone() }.link()) aria-current=[(range == shown).then_some("true")] { (range.label) }
+                a href=(View { range: Some(range), ..view.clone() }.link()) aria-current=[(range == shown).then_some("true")] { (range.1) }
             }
         }
     }

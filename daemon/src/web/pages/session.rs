@@ -1,18 +1,19 @@
 //! One session's page: its figures, its context call by call, its turns, and a timeline that explains what happened.
 
+use forge_api::view::{Figure, Section};
 use forge_models::Usd;
 use maud::{Markup, html};
 
-use super::limits::Limits;
 use super::sessions::Session;
-use super::{Content, Scene, money, routing};
+use super::{Content, Scene, limits, routing};
 use crate::conversations::AgentName;
 use crate::error::Error;
+use crate::views::amount;
+use crate::views::report::{levers, named_levers};
 use crate::web::html::charts::{Legend, context_size};
-use crate::web::html::figures::{NONE, amount, time, tokens};
-use crate::web::html::{card, empty, folded, heading, prose, saving, saving_tile, tile};
+use crate::web::html::figures::{or_dash, plural, time, tokens};
+use crate::web::html::{card, empty, folded, heading, prose, saving, section};
 use crate::web::timeline::{Kind, Moment, moments};
-use crate::words::plural;
 
 const SHOWN_MOMENTS: usize = 10;
 const MOST_MOMENTS: usize = 300;
@@ -24,17 +25,12 @@ pub fn content(scene: &Scene, (project, name): (&str, &str)) -> Result<Content, 
         || Error::NotFound("None of the latest calls is this session's. `forgectl report` still has its cost".into());
     let session = Session::all(scene, |call| call.session() == (project, name)).pop().ok_or_else(gone)?;
     let (activity, sum, (cache, meaning)) = (&session.activity, &session.sum, session.cache(scene));
-    let projects = Vec::from_iter(scene.sources.projects.with_key(project));
+    let projects = Vec::from_iter(scene.forge.projects.with_key(project));
     let work = routing::work(&projects, Some(name))?;
-    let limits = Limits::of_session(scene, &session);
-    let given = projects.first().and_then(|project| {
+    let limits = limits::of_session(scene, &session);
+    let given = projects.first().cloned().and_then(|project| {
         let (session, agent_session) = (name.to_owned(), activity.last().agent_session.clone());
-        scene.sources.conversations.notes_given(&AgentName {
-            project: project.clone(),
-            session,
-            agent_session,
-            subagent: None,
-        })
+        scene.forge.conversations.notes_given(&AgentName { project, session, agent_session, subagent: None })
     });
 
     let (moments, mut series) = (moments(activity), activity.series());
@@ -48,21 +44,23 @@ pub fn content(scene: &Scene, (project, name): (&str, &str)) -> Result<Content, 
         a href=(scene.view.link_to(None, None)) { "All projects" } " › "
         (scene.project(&session.path)) " › " (session.about())
     };
-    let (context, means) = (activity.context(), activity.means());
+    let (per_turn, per_call) = activity.means().unzip();
     let hidden = activity.main().next_back().map(|call| call.removed_tokens).filter(|hidden| hidden.0 > 0);
-    let covered = if sum.subscription.dollars() > 0.0 { ", at list prices" } else { "" };
+    let hidden = hidden.map_or("tokens".into(), |hidden| format!("tokens, with {} masked", tokens(hidden)));
+    let covered = if sum.subscription > Usd::ZERO { ", at list prices" } else { "" };
+    let figures = Section::Figures(vec![
+        Figure::new("Cost", amount(sum.priced_cost()), format!("in {}{covered}", plural(sum.calls, "call"))),
+        Figure::saving(sum.saved.dollars(), "net of what it cost to save"),
+        Figure::new("Per turn", or_dash(per_turn), per_call.map(|call| format!("{call} a call")).unwrap_or_default()),
+        Figure::new("Context", or_dash(activity.context().map(tokens)), hidden),
+        Figure::new("Cache", cache, meaning),
+    ]);
     let body = html! {
         div.spread { (heading(&session.title, subtitle)) (session.state(scene)) }
-        (limits.alerts())
-        div.tiles {
-            (tile("Cost", &amount(sum.priced_cost()), &format!("in {}{covered}", plural(sum.calls, "call"))))
-            (saving_tile(sum.saved, "net of what it cost to save"))
-            (tile("Per turn", &means.map_or(NONE.into(), |(turn, _)| turn.to_string()), &means.map_or(String::new(), |(_, call)| format!("{call} a call"))))
-            (tile("Context", &context.map_or(NONE.into(), tokens), &hidden.map_or("tokens".into(), |hidden| format!("tokens, with {} masked", tokens(hidden)))))
-            (tile("Cache", cache, &meaning))
-        }
+        (limits::alerts(&limits))
+        (section(&figures))
         (context_size(Legend::METERED, CONTEXT_NOTE, &series))
-        div.columns.uneven { (timeline(scene, moments)) div.columns { @if !limits.is_empty() { (limits.card()) } (money::levers(sum)) } }
+        div.columns.uneven { (timeline(scene, moments)) div.columns { @if !limits.is_empty() { (limits::card(&limits)) } (section(&levers(sum))) } }
         @if let Some(given) = given { (notes(&given.text, &time(given.at, &scene.now))) }
         (routing::turns(scene, &work, SHOWN_TURNS))
     };
@@ -92,7 +90,7 @@ fn timeline(scene: &Scene, mut moments: Vec<Moment>) -> Markup {
                             strong { (title) } @if call.hints.subagent.is_some() { small { " in a sub-agent" } }
                             p { (prose(why)) }
                             @if matches!(kind, Kind::Mask | Kind::Other) {
-                                p { @for (lever, saved) in money::named_levers(call.saved_by) { @if saved != Usd::ZERO { span { (lever) ": " (saving(saved)) } } } }
+                                p { @for (lever, saved) in named_levers(call.saved_by) { @if saved != Usd::ZERO { span { (lever) ": " (saving(saved)) } } } }
                             }
                             @if !edits.is_empty() { details { summary { (plural(edits.len() as u64, "edit")) } ul { @for edit in edits { li { (edit) } } } } }
                         }
@@ -101,11 +99,6 @@ fn timeline(scene: &Scene, mut moments: Vec<Moment>) -> Markup {
             }
         }
     };
-    let body = match moments.is_empty() {
-        true => {
-            empty("Nothing yet. Masks, compactions, keep-alives and cache misses appear here, each with its reason.")
-        }
-        false => folded(&moments, SHOWN_MOMENTS, list),
-    };
-    card("Timeline", &note, body)
+    let none = "Nothing yet. Masks, compactions, keep-alives and cache misses appear here, each with its reason.";
+    card("Timeline", &note, if moments.is_empty() { empty(none) } else { folded(&moments, SHOWN_MOMENTS, list) })
 }

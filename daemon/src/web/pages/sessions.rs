@@ -9,8 +9,9 @@ use super::Scene;
 use crate::calls::Call;
 use crate::ledger::Sum;
 use crate::store::Titles;
+use crate::views::amount;
 use crate::web::activity::{Activity, Cache};
-use crate::web::html::figures::{NONE, ago, amount, duration, time, tokens};
+use crate::web::html::figures::{duration, moment, time, tokens};
 use crate::web::html::{self, empty, folded, saving, table, text};
 
 /// Beside all that are running.
@@ -30,11 +31,11 @@ pub struct Session {
 impl Session {
     /// The running ones first, each kind in the order in which they began, so that rows keep their places.
     pub fn all(scene: &Scene, wanted: impl Fn(&Call) -> bool) -> Vec<Self> {
-        let (sources, mut titles) = (scene.sources, HashMap::new());
-        let launched = sources.gateway.launched();
+        let (forge, mut titles) = (scene.forge, HashMap::new());
+        let launched = forge.gateway.launched();
         let session = |activity: Activity| {
             let (last, name) = (activity.last(), &activity.last().origin.session);
-            let ledger = sources.projects.ledgers.with_key(&last.project)?;
+            let ledger = forge.projects.ledgers.with_key(&last.project)?;
             let record = ledger.lock().ok()?.session(name);
             let is_running = activity.is_working()
                 || launched.iter().any(|launch| launch.session == *name)
@@ -50,7 +51,7 @@ impl Session {
             };
             Some(Self { activity, title, path: ledger.path(), sum: record.sum, is_running })
         };
-        let mut all: Vec<_> = Activity::all(&sources.calls, wanted).into_iter().filter_map(session).collect();
+        let mut all: Vec<_> = Activity::all(&forge.calls, wanted).into_iter().filter_map(session).collect();
         let mut alike = HashMap::<_, usize>::new();
         all.iter().for_each(|it| *alike.entry((it.title.clone(), it.path.clone())).or_default() += 1);
         for session in all.iter_mut().filter(|it| alike[&(it.title.clone(), it.path.clone())] > 1) {
@@ -77,7 +78,7 @@ impl Session {
     pub fn state(&self, scene: &Scene) -> Markup {
         html! {
             @if self.activity.is_working() { span.dot.forge { "working" } }
-            @else { span.dot.(if self.is_running { "plain" } else { "other" }) { (ago(self.activity.last().time, &scene.now)) } }
+            @else { span.dot.(if self.is_running { "plain" } else { "other" }) { (moment(self.activity.last().time, scene.now.timestamp())) } }
         }
     }
 
@@ -100,19 +101,17 @@ impl Session {
             },
             self.state(scene),
             html! { span.caution[cache == "Expired" && self.is_running] { (cache) } @if self.is_running { small { (meaning) } } },
-            html! { @if let Some(size) = activity.context() { (activity.series().spark()) (tokens(size)) } @else { (NONE) } },
-            html! { @if let Some((turn, call)) = activity.means() { (turn) small { (call) " a call" } } @else { (NONE) } },
+            html! { @if let Some(size) = activity.context() { (activity.series().spark()) (tokens(size)) } @else { "-" } },
+            html! { @if let Some((turn, call)) = activity.means() { (turn) small { (call) " a call" } } @else { "-" } },
             text(amount(self.sum.priced_cost())),
-            if self.sum.saved == Usd::ZERO { text(NONE) } else { saving(self.sum.saved) },
+            if self.sum.saved == Usd::ZERO { text("-") } else { saving(self.sum.saved) },
         ]
     }
 }
 
 pub fn card(scene: &Scene, sessions: &[Session]) -> Markup {
-    let list = |sessions: &[Session]| {
-        let headings = ["Session", "Last call", "Cache", "Context", "Per turn", "Cost", "Saved"];
-        table(headings, 3, sessions.iter().map(|session| session.row(scene)))
-    };
+    let headings = ["Session", "Last call", "Cache", ">Context", ">Per turn", ">Cost", ">Saved"];
+    let list = |sessions: &[Session]| table(&headings, sessions.iter().map(|session| session.row(scene)));
     let body = match sessions.iter().filter(|session| session.is_running).count() {
         _ if sessions.is_empty() => empty("None lately. An agent appears here with its first call."),
         running => folded(sessions, running.max(SHOWN), list),
