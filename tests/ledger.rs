@@ -340,3 +340,39 @@ fn only_a_url_that_the_agent_was_started_with_joins_a_database() {
     assert!(alone.contains("shares nothing"), "{alone}");
     assert!(joined.contains("127.0.0.1:1/own") && !joined.contains("strangers"), "{joined}");
 }
+
+#[test]
+fn an_export_carries_the_ceilings_and_replaces_none() {
+    let (old, new, other) = (sandbox!(), sandbox!(), sandbox!());
+    old.ok(&["budget", "set", "10", "--period", "week"]);
+    old.ok(&["budget", "set", "200", "--user", "--period", "month"]);
+    old.ok(&["budget", "set", "5", "--each-project", "--period", "day"]);
+    let (export, ceilings) = (old.ok(&["export"]), |forge: &Sandbox| {
+        let budget = forge.json(&["budget"]);
+        let all = [&budget].into_iter().chain(budget["others"].as_array().unwrap());
+        all.map(|one| json!([one["holder"], one["ceiling_usd"], one["period"]])).collect::<Vec<_>>()
+    });
+    for _ in 0..2 {
+        assert_eq!(new.feed(&["--json", "import", "--here"], export.as_bytes()).json()["warnings"], json!([]));
+        assert_eq!((ceilings(&new).len(), ceilings(&new)), (3, ceilings(&old)));
+    }
+
+    other.ok(&["budget", "set", "7"]);
+    let one_project = old.ok(&["export", "--project"]);
+    let warnings = other.feed(&["--json", "import", "--here"], one_project.as_bytes()).json()["warnings"].to_string();
+    assert!(warnings.contains("the export has $10.00"), "{warnings}");
+    assert_eq!(ceilings(&other), [json!(["project", 7.0, "total"])]);
+    let negative = export.replace("\"amount\":2", "\"amount\":-2");
+    assert!(other.feed(&["import", "--here"], negative.as_bytes()).failure().contains("a ceiling is negative"));
+}
+
+#[test]
+fn the_routing_savings_of_format_1_are_overstated_too() {
+    let forge = sandbox!();
+    let entry = json!({"at": "2026-01-01T00:00:00Z", "calls": 1, "routing_saved_nano_usd": 250_000_000});
+    let records = json!([{"project": {"path": "/old"}}, {"entry": {"id": "1", "entry": entry}}]);
+    let export = json!({"format": "forge-export", "version": 1, "records": records}).to_string();
+    forge.feed(&["import", "--here"], export.as_bytes()).ok();
+    let total = &forge.json(&["report"])["total"];
+    assert_eq!([&total["overstated_saved_usd"], &total["routing_saved_usd"]], [0.25, 0.0]);
+}

@@ -67,6 +67,15 @@ class Ceilings(TeamTest):
         sync(fresh, tokyo)
         self.assertEqual([tokyo("budget")["spent_usd"], total(tokyo)], [1, 6])
 
+    def test_a_ceiling_from_before_joining_is_named_and_then_shared_and_raised_as_one(self):
+        laptop, desk = self.machine(), self.machine("desk")
+        laptop("budget", "set", "200", "--user", "--period", "month")
+        self.assertIn("`forgectl budget set 200 --user` shares it", " ".join(laptop("sync", self.url)["warnings"]))
+        laptop("budget", "set", "300", "--user")
+        for forge in (laptop, desk):
+            self.assertEqual(forge("sync")["warnings"], [])
+            self.assertEqual([(it["ceiling_usd"], it["period"]) for it in forge("budget")["others"]], [(300, "month")])
+
     def test_a_projects_ceiling_counts_everyone_and_the_users_only_their_own(self):
         ann, bob = self.machine("ann"), self.teammate("bob")
         ann("budget", "set", "10")

@@ -159,12 +159,17 @@ class Homes(TeamTest):
     def test_a_database_that_was_restored_is_sent_what_it_lost(self):
         one, other = self.machine("one"), self.machine("other")
         spend(one, 1)
-        sync(one)
+        one("budget", "set", "100")
         backup = self.server.client("pg_dump", "--clean", "--schema=forge", database=self.database)
         spend(one, 2)
         spend(other, 4)
-        sync(one, other)
-        for forge in (one, other):
-            forge("stop")
+        one("budget", "set", "50")
+        other("budget", "set", "20", "--period", "month")
+        # This one stays behind, so what it sends again must give way.
+        one("stop")
+        other("budget", "set", "10")
+        other("stop")
         self.sql(backup)
+        other("sync")
         self.assert_totals(7, one, other)
+        self.assertEqual([forge("budget")["ceiling_usd"] for forge in (one, other)], [10, 10])

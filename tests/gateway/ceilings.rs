@@ -193,6 +193,8 @@ fn an_unpriced_model_counts_at_a_stated_guess_and_a_free_one_at_nothing() {
     let (_, refusal) = (0..20).filter_map(|_| call("acme-9")).find(|(status, _)| *status == 402).unwrap();
     assert!(refusal.contains("per million"), "{refusal}");
     assert_eq!((rig.spent(), rig.forge.json(&["budget"])["guessed_usd"].as_f64() > Some(0.05)), (0.0, true));
+    rig.forge.preferences("budget_ceiling: 0.01");
+    assert_eq!(["local-1", "acme-9"].map(|model| call(model).unwrap().0), [200, 402], "at a ceiling that is reached");
 }
 
 #[test]

@@ -7,13 +7,14 @@ use forge_routing::History;
 use serde::de::{self, DeserializeSeed, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize};
 
+use super::ceilings::Ceilings;
 use crate::error::Error;
 use crate::ledger::{Entry, Run, UnitRecord};
 
 pub const FORMAT: &str = "forge-export";
 pub const VERSION: u32 = 2;
 
-/// Each record belongs to the `Project` before it.
+/// Each record but the user's belongs to the `Project` before it.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Record {
@@ -23,6 +24,8 @@ pub enum Record {
     History(History),
     /// The latest finished runs, newest first.
     RecentRuns(Vec<Run>),
+    Ceilings(Ceilings),
+    UserCeilings(Ceilings),
     Unit(UnitRecord),
     Entry {
         id: String,

@@ -3,6 +3,7 @@
 use std::mem;
 use std::path::{Path, PathBuf};
 
+use super::ceilings::Ceilings;
 use super::document::{FORMAT, Record, VERSION};
 use crate::error::Error;
 use crate::ledger::Entry;
@@ -33,16 +34,22 @@ pub fn export(
         if piece.len() >= PIECE_BYTES { send(mem::take(&mut piece)) } else { Ok(()) }
     };
     for path in paths {
-        write_project(&projects.records(&path), &mut write)?;
+        write_project(projects, &path, &mut write)?;
+    }
+    if let Some(ceilings) = Ceilings::of(&projects.ceiling_folder(None)).filter(|_| only.is_none()) {
+        write(Record::UserCeilings(ceilings))?;
     }
     piece.extend_from_slice(b"\n]}\n");
     send(piece)
 }
 
 fn write_project(
-    Records { ledger, learning, .. }: &Records,
-    write: &mut impl FnMut(Record) -> Result<(), Error>,
+    projects: &Projects,
+    path: &Path,
+    mut write: impl FnMut(Record) -> Result<(), Error>,
 ) -> Result<(), Error> {
+    let Records { ledger, learning, .. } = projects.records(path);
+    let ceilings = Ceilings::of(&projects.ceiling_folder(Some(&ledger)));
     let (account, history, recent) = {
         let state = ledger.lock()?;
         let recent = state.recent_runs.iter().filter_map(|id| state.run(&ledger.store, id).transpose());
@@ -51,12 +58,13 @@ fn write_project(
     // A folder that Forge was merely asked about has nothing to move.
     let mut entries = ledger.store.scan::<Entry>(&ledger.keys.entries()).peekable();
     let mut units = ledger.store.scan(&ledger.keys.units()).peekable();
-    if entries.peek().is_none() && units.peek().is_none() && history.patterns.is_empty() {
+    if entries.peek().is_none() && units.peek().is_none() && history.patterns.is_empty() && ceilings.is_none() {
         return Ok(());
     }
     write(Record::Project { path: account.path.clone() })?;
     write(Record::History(history))?;
     write(Record::RecentRuns(recent))?;
+    ceilings.map(Record::Ceilings).map_or(Ok(()), &mut write)?;
     for row in units {
         write(Record::Unit(row?.1))?;
     }

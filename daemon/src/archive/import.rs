@@ -11,15 +11,15 @@ use forge_models::Usd;
 use parking_lot::Mutex;
 
 use super::document::{self, Record};
-use super::twins::Twins;
+use super::twins;
 use crate::clock;
 use crate::error::Error;
-use crate::ledger::{Entry, Ledger, State, UnitRecord};
+use crate::ledger::{Entry, Ledger, UnitRecord};
 use crate::projects::{Projects, Records};
 use crate::store::Batch;
 
-/// How many records are merged before other calls get the ledger.
-const RECORDS_AT_ONCE: usize = 1000;
+/// How many entries are merged before other calls get the ledger.
+const ENTRIES_AT_ONCE: usize = 1000;
 const MAX_ID_BYTES: usize = 64;
 
 #[derive(Default)]
@@ -40,26 +40,10 @@ pub fn import(projects: &Projects, mut file: &File, here: Option<&Path>) -> Resu
     // An import may hold two ledgers at once, which nothing else does.
     static ALONE: Mutex<()> = Mutex::new(());
     let _alone = ALONE.lock();
-    let mut merger = Merger { others: projects.ledgers.all()?, moves: here.is_some(), ..Merger::default() };
-    document::read(file, |record| {
-        if let Record::Project { path } = &record {
-            merger.flush()?;
-            let (old_path, path) = (Path::new(path), here.unwrap_or(Path::new(path)));
-            if !path.exists() {
-                let advice = "if it has moved, run `forgectl export --from OLD_PATH | forgectl import --here` in it";
-                merger.reply.warnings.push(format!("{} does not exist here; {advice}", path.display()));
-            }
-            merger.reply.projects.push(path.display().to_string());
-            let records = projects.records(path);
-            for old in merger.others.iter().filter(|old| Path::new(&old.path()) == old_path && !old_path.exists()) {
-                projects.hand_over_ceiling(old, &records.ledger).map_err(Error::unmet)?;
-            }
-            (merger.project, merger.twins) = (Some(records), Twins::default());
-        }
-        merger.records.push(record);
-        if merger.records.len() >= RECORDS_AT_ONCE { merger.flush() } else { Ok(()) }
-    })?;
-    merger.flush()?;
+    let (project, twins, entries, reply) = Default::default();
+    let mut merger = Merger { projects, here, others: projects.ledgers.all()?, project, twins, entries, reply };
+    document::read(file, |record| merger.take(record))?;
+    merger.book()?;
     Ok(merger.reply)
 }
 
@@ -73,6 +57,8 @@ fn check(file: &File) -> Result<usize, Error> {
                 return Ok(());
             }
             Record::Project { .. } => "a project's path is not absolute",
+            Record::Ceilings(it) | Record::UserCeilings(it) if it.is_negative() => "a ceiling is negative",
+            Record::UserCeilings(_) => return Ok(()),
             _ if projects == 0 => "a record comes before its project",
             Record::Entry { id, .. } if id.is_empty() || id.len() > MAX_ID_BYTES => "an entry has a bad id",
             Record::Entry { entry, .. }
@@ -87,101 +73,117 @@ fn check(file: &File) -> Result<usize, Error> {
     Ok(projects)
 }
 
-#[derive(Default)]
-struct Merger {
-    project: Option<Records>,
-    /// Every ledger that was there before, and those of them that hold some of this project's entries.
+struct Merger<'a> {
+    projects: &'a Projects,
+    /// With a folder to import into, an entry that another project holds is taken from it. Else it is left there.
+    here: Option<&'a Path>,
+    /// Every ledger that was there before.
     others: Vec<Arc<Ledger>>,
-    twins: Twins,
-    /// An entry that another project holds is taken from it. Else it is left there.
-    moves: bool,
-    records: Vec<Record>,
-    /// To book in one step: each with its id, and what it replaces.
-    entries: Vec<(String, Option<Entry>, Entry)>,
+    project: Option<Records>,
+    /// Those of the others that hold some of this project's entries.
+    twins: Vec<Arc<Ledger>>,
+    /// To book in one step, by their ids.
+    entries: Vec<(String, Entry)>,
     reply: Imported,
 }
 
-impl Merger {
-    fn flush(&mut self) -> Result<(), Error> {
-        let Some(Records { ledger, learning, .. }) = self.project.clone() else { return Ok(()) };
-        for twin in self.twins.find(&self.others, &ledger, &self.records)? {
-            let fate = if self.moves { "has moved here from" } else { "stays with" };
-            self.reply.warnings.push(format!("spend that was booked already {fate} {}, and counts once", twin.path()));
-        }
-        let twins = self.twins.ledgers();
-        let mut twins =
-            twins.iter().map(|twin| Ok((twin, twin.lock_to_change()?))).collect::<Result<Vec<_>, Error>>()?;
-        let (mut state, mut batch) = (ledger.lock_to_change()?, Batch::default());
-        let mut own = learning.lock()?;
-        let mut seen = HashSet::new();
-        let merged = mem::take(&mut self.records).into_iter().try_for_each(|record| match record {
-            Record::History(history) => {
+impl Merger<'_> {
+    fn take(&mut self, record: Record) -> Result<(), Error> {
+        let (mut batch, warnings) = (Batch::default(), &mut self.reply.warnings);
+        match (record, &self.project) {
+            (Record::Project { path }, _) => {
+                self.book()?;
+                let path = self.here.unwrap_or(Path::new(&path));
+                if !path.exists() {
+                    let advice =
+                        "if it has moved, run `forgectl export --from OLD_PATH | forgectl import --here` in it";
+                    self.reply.warnings.push(format!("{} does not exist here; {advice}", path.display()));
+                }
+                self.reply.projects.push(path.display().to_string());
+                (self.project, self.twins) = (Some(self.projects.records(path)), Vec::new());
+            }
+            (Record::UserCeilings(own), _) => {
+                warnings.extend(own.add_to(&self.projects.ceiling_folder(None), "yours")?)
+            }
+            (_, None) => {}
+            (Record::Ceilings(own), Some(Records { ledger, .. })) => {
+                warnings.extend(own.add_to(&self.projects.ceiling_folder(Some(ledger)), &ledger.path())?);
+            }
+            (Record::History(history), Some(Records { ledger, learning, .. })) => {
+                let mut own = learning.lock_to_change()?;
                 let mut merged = own.clone();
                 if let lost @ 1.. = merged.merge(history) {
-                    let path = &state.account.path;
-                    self.reply
-                        .warnings
-                        .push(format!("the log of ratings in {path} is full, so the {lost} oldest have left it"));
+                    warnings.push(format!(
+                        "the log of ratings in {} is full, so the {lost} oldest have left it",
+                        ledger.path()
+                    ));
                 }
                 learning.replace(&mut own, merged, &mut batch);
-                Ok(())
+                ledger.store.commit(batch);
             }
-            // The store does not show this batch's own entries yet.
-            Record::Entry { ref id, .. } if !seen.insert(id.clone()) => Ok(()),
-            Record::Entry { id, mut entry } => {
-                for (twin, its_state) in &mut twins {
-                    let Some(held) = Twins::copy_in(twin, &id, &entry)? else { continue };
-                    if !self.moves {
-                        self.reply.skipped += 1;
-                        return Ok(());
+            (Record::RecentRuns(runs), Some(Records { ledger, .. })) => {
+                let mut state = ledger.lock_to_change()?;
+                if state.recent_runs.is_empty() {
+                    for run in runs.into_iter().filter(|run| run.outcome.is_some()) {
+                        state.recent_runs.push_back(run.id.clone());
+                        state.save_run(&mut batch, run, clock::now());
                     }
-                    its_state.give_up(&mut batch, &id, &held);
-                    // It may have grown since the export.
-                    entry.sum = std::cmp::max_by_key(entry.sum, held.sum, |sum| (sum.calls, sum.cost));
+                    batch.put(ledger.keys.recent_runs(), &state.recent_runs);
+                    ledger.store.commit(batch);
                 }
-                self.merge(&ledger, &mut state, &mut batch, Record::Entry { id, entry })
             }
-            _ => self.merge(&ledger, &mut state, &mut batch, record),
-        });
-        let entries = mem::take(&mut self.entries);
-        state.rebook_all(&mut batch, entries.iter().map(|(id, old, new)| (id.as_str(), old.as_ref(), Some(new))));
-        let written = ledger.store.commit(batch);
-        drop((state, own, twins));
-        merged.and(written.wait().map_err(Error::from))
+            (Record::Unit(record), Some(Records { ledger, .. })) => {
+                let (_alone, key) = (ledger.lock_to_change()?, ledger.keys.unit(&record.unit));
+                if ledger.store.get::<UnitRecord>(&key)?.is_none() {
+                    ledger.store.write(|batch| _ = batch.put(key, &record));
+                }
+            }
+            (Record::Entry { id, entry }, _) => self.entries.push((id, *entry)),
+        }
+        if self.entries.len() >= ENTRIES_AT_ONCE { self.book() } else { Ok(()) }
     }
 
-    fn merge(&mut self, ledger: &Ledger, state: &mut State, batch: &mut Batch, record: Record) -> Result<(), Error> {
-        match record {
-            Record::Project { .. } | Record::History(_) => {}
-            Record::RecentRuns(runs) if state.recent_runs.is_empty() => {
-                for run in runs.into_iter().filter(|run| run.outcome.is_some()) {
-                    state.recent_runs.push_back(run.id.clone());
-                    state.save_run(batch, run, clock::now());
-                }
-                batch.put(ledger.keys.recent_runs(), &state.recent_runs);
-            }
-            Record::RecentRuns(_) => {}
-            Record::Unit(record) => {
-                let key = ledger.keys.unit(&record.unit);
-                if ledger.store.get::<UnitRecord>(&key)?.is_none() {
-                    batch.put(key, &record);
-                }
-            }
-            Record::Entry { id, entry } => {
-                let old: Option<Entry> = ledger.store.get(&ledger.keys.entries().with(&id))?;
-                // An entry only grows, so the larger of two versions is the later.
-                if old.as_ref().is_some_and(|old| {
-                    (old.duplicate, old.sum.calls, old.sum.cost, entry.earlier)
-                        >= (entry.duplicate, entry.sum.calls, entry.sum.cost, old.earlier)
-                }) {
-                    self.reply.skipped += 1;
-                } else {
-                    let written_off = entry.written_off || state.account.was_reset_since(entry.at, clock::now());
-                    self.entries.push((id, old, Entry { written_off, sum: entry.sum.bounded(), ..*entry }));
-                    self.reply.entries += 1;
-                }
+    /// Books the entries that have gathered, and waits until they and all before them are on the disk.
+    fn book(&mut self) -> Result<(), Error> {
+        let Some(Records { ledger, .. }) = &self.project else { return Ok(()) };
+        for other in &self.others {
+            let is_new = !self.twins.iter().chain([ledger]).any(|known| Arc::ptr_eq(known, other));
+            if is_new && twins::holds_some(other, &self.entries)? {
+                let fate = if self.here.is_some() { "has moved here from" } else { "stays with" };
+                self.reply
+                    .warnings
+                    .push(format!("spend that was booked already {fate} {}, and counts once", other.path()));
+                self.twins.push(Arc::clone(other));
             }
         }
-        Ok(())
+        let mut locked = self.twins.iter().map(|twin| twin.lock_to_change()).collect::<Result<Vec<_>, _>>()?;
+        let (mut state, mut batch) = (ledger.lock_to_change()?, Batch::default());
+        let (mut seen, mut taken, mut new) = (HashSet::new(), Vec::new(), Vec::new());
+        // The store does not show this batch's own entries yet.
+        for (id, mut entry) in mem::take(&mut self.entries).into_iter().filter(|(id, _)| seen.insert(id.clone())) {
+            let mut is_known = false;
+            for (place, twin) in self.twins.iter().enumerate() {
+                let Some(held) = twins::copy_in(twin, &id, &entry)? else { continue };
+                // It may have grown since the export.
+                entry.sum = std::cmp::max_by_key(entry.sum, held.sum, |sum| (sum.calls, sum.cost));
+                is_known = self.here.is_none();
+                taken.extend(self.here.map(|_| (place, id.clone(), held)));
+            }
+            let old: Option<Entry> = ledger.store.get(&ledger.keys.entries().with(&id))?;
+            // An entry only grows, so the larger of two versions is the later.
+            let version = |it: &Entry| (it.duplicate, it.sum.calls, it.sum.cost, !it.earlier);
+            if is_known || old.as_ref().is_some_and(|old| version(old) >= version(&entry)) {
+                self.reply.skipped += 1;
+            } else {
+                let written_off = entry.written_off || state.account.was_reset_since(entry.at, clock::now());
+                new.push((id, old, Entry { written_off, sum: entry.sum.bounded(), ..entry }));
+            }
+        }
+        self.reply.entries += new.len() as u64;
+        taken.iter().for_each(|(place, id, held)| locked[*place].give_up(&mut batch, id, held));
+        state.rebook_all(&mut batch, new.iter().map(|(id, old, new)| (id.as_str(), old.as_ref(), Some(new))));
+        let written = ledger.store.commit(batch);
+        drop((state, locked));
+        Ok(written.wait()?)
     }
 }

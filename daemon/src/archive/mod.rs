@@ -1,5 +1,6 @@
-//! History and ledger as one JSON document, written by [`export`] and read by [`import`] a record at a time.
+//! History, ledger and ceilings as one JSON document, written by [`export`] and read by [`import`] a record at a time.
 
+mod ceilings;
 mod document;
 mod export;
 mod import;

@@ -4,28 +4,26 @@
 
 use std::cmp::Reverse;
 use std::collections::VecDeque;
-use std::fs;
-use std::io::{self, Write};
-use std::path::{Path, PathBuf};
+use std::io;
+use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Once};
 
 use bytes::Bytes;
-use file_rotate::compression::Compression;
-use file_rotate::suffix::AppendCount;
-use file_rotate::{ContentLimit, FileRotate};
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use serde::Deserialize;
+use serde_json::value::RawValue;
 
 use super::Call;
 use super::call::Outcome;
+use crate::store::LineLog;
 
 const CALLS: usize = 4096;
 /// Beyond those, the last call of so many sessions is kept, so that a busy one does not push the others out.
 const SESSIONS: usize = 256;
 /// Of the file, and of its predecessor.
-const FILE_BYTES: usize = 4 << 20;
+const FILE_BYTES: u64 = 4 << 20;
 const CHANGES_PER_CALL: usize = 100;
 /// Over all projects. The last two requests are held whatever their size. Bodies that come and go fragment the heap,
 /// so each byte held costs about four.
@@ -40,8 +38,7 @@ struct Line {
 }
 
 pub struct Journal {
-    path: PathBuf,
-    file: Mutex<FileRotate<AppendCount>>,
+    log: LineLog,
     loaded: Once,
     changes: AtomicU64,
     /// The newest first.
@@ -52,15 +49,9 @@ pub struct Journal {
 
 impl Journal {
     pub fn new(path: &Path) -> Self {
-        let (calls, requests) = Default::default();
-        Self {
-            path: path.to_owned(),
-            file: Mutex::new(open(path)),
-            loaded: Once::new(),
-            changes: AtomicU64::new(0),
-            calls,
-            requests,
-        }
+        let log = LineLog { path: path.to_owned(), rotation: Some((FILE_BYTES, path.with_added_extension("1"))) };
+        let (changes, calls, requests) = Default::default();
+        Self { log, loaded: Once::new(), changes, calls, requests }
     }
 
     /// Adds a call, or replaces the one with its id.
@@ -71,7 +62,7 @@ impl Journal {
         }
         if call.outcome != Outcome::Pending {
             // The ledger is the record, so a disk that fails here fails no call.
-            let _ = write(&mut self.file.lock(), &call);
+            let _ = self.log.append(&[&call]);
         }
         let mut calls = self.calls.lock();
         // Ids grow with time, so a call that is here is among the newest.
@@ -121,41 +112,19 @@ impl Journal {
 
     fn retain(&self, stays: impl Fn(&str, Timestamp) -> bool) -> io::Result<()> {
         let line_stays =
-            |line: &&[u8]| serde_json::from_slice(line).is_ok_and(|Line { project, time }| stays(&project, time));
-        let kept = |path: &Path| {
-            let text = fs::read(path).unwrap_or_default();
-            let kept = text
-                .split(|byte| *byte == b'\n')
-                .filter(line_stays)
-                .flat_map(|line| [b"\n", line])
-                .collect::<Vec<_>>()
-                .concat();
-            (kept != text).then_some(kept)
-        };
-        // Calls wait only if there is something to delete.
-        for path in self.files().iter().filter(|path| kept(path).is_some()) {
-            let mut file = self.file.lock();
-            kept(path).map_or(Ok(()), |kept| fs::write(path, kept))?;
-            *file = open(&self.path);
-        }
+            |line: &str| serde_json::from_str(line).is_ok_and(|Line { project, time }| stays(&project, time));
+        self.log.rewrite(|lines: &mut Vec<Box<RawValue>>, _| lines.retain(|line| line_stays(line.get())))?;
         let mut calls = self.calls.lock();
         calls.retain(|call| stays(&call.project, call.time));
         self.requests.lock().retain(|(id, _)| calls.iter().any(|call| call.id == *id));
         Ok(())
     }
 
-    fn files(&self) -> [PathBuf; 2] {
-        [self.path.with_added_extension("1"), self.path.clone()]
-    }
-
-    /// A line that cannot be read is passed over.
     fn load(&self) {
         self.loaded.call_once(|| {
-            let text = self.files().map(|path| fs::read(path).unwrap_or_default()).concat();
-            let lines = text.rsplit(|byte| *byte == b'\n');
-            let earlier: Vec<Call> = lines.filter_map(|line| serde_json::from_slice(line).ok()).collect();
+            let earlier: Vec<Call> = self.log.read(|_| true).unwrap_or_default();
             let mut calls = self.calls.lock();
-            let mut all: Vec<_> = calls.drain(..).chain(earlier.into_iter().map(Arc::new)).collect();
+            let mut all: Vec<_> = calls.drain(..).chain(earlier.into_iter().rev().map(Arc::new)).collect();
             all.sort_by_cached_key(|call| Reverse(call.id.clone()));
             all.dedup_by(|one, other| one.id == other.id);
             calls.extend(all);
@@ -174,17 +143,6 @@ fn trim(calls: &mut VecDeque<Arc<Call>>) {
             calls.truncate(CALLS + SESSIONS);
         }
     }
-}
-
-fn open(path: &Path) -> FileRotate<AppendCount> {
-    FileRotate::new(path, AppendCount::new(1), ContentLimit::BytesSurpassed(FILE_BYTES), Compression::None, None)
-}
-
-/// Each line starts with its line break, so that a torn one spoils no other.
-fn write(file: &mut FileRotate<AppendCount>, call: &Call) -> io::Result<()> {
-    let mut line = b"\n".to_vec();
-    serde_json::to_writer(&mut line, call)?;
-    file.write_all(&line)
 }
 
 #[cfg(test)]

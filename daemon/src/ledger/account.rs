@@ -23,8 +23,6 @@ pub struct Account {
     pub subscription: Option<String>,
     pub logins: Logins,
     pub totals: Totals,
-    /// Of this project's calls, the latest first.
-    pub refusals: Vec<super::alerts::Refusal>,
 }
 
 impl Account {
@@ -44,7 +42,6 @@ impl Account {
 
     pub fn reset(&mut self, now: Timestamp) {
         (self.reset_at, self.resets) = (Some(now), self.resets + 1);
-        self.refusals.clear();
     }
 }
 

@@ -1,50 +1,41 @@
 //! Saying that a ceiling or a quota is nearly used up. An alert goes once to those who watch, and to the user's
 //! command. Which of them hold now follows from each [`Standing`].
 
-use std::collections::VecDeque;
 use std::process::Stdio;
 use std::sync::Arc;
 use std::time::Duration;
 
 use forge_config::Budget;
 use forge_models::Usd;
-use jiff::{SignedDuration, Timestamp};
-use parking_lot::Mutex;
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use tokio::io::AsyncWriteExt;
 
-use super::pool::{Ceiling, Pool, Shares};
-use super::{Holder, Ledger, Ledgers, Standing, State};
+use super::pool::{Pool, Shares};
+use super::{Ledger, Standing, State};
 use crate::clock;
 use crate::events::Kind;
-use crate::store::Batch;
+use crate::store::{Batch, Key};
 
 const PERCENTS: [u8; 3] = [75, 90, 100];
-const KEPT: usize = 20;
+const KEPT_REFUSALS: usize = 100;
 const COMMAND_PATIENCE: Duration = Duration::from_secs(30);
-/// Every project reloads the user's preferences within this time of a change.
-const ONE_RELOAD: SignedDuration = SignedDuration::from_secs(5);
 
-/// A call that a ceiling refused. Spend stops short of a ceiling, so its share alone does not show that.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Refusal {
-    /// The ceiling's project, launch and amount.
-    by: (Option<String>, Option<String>, Option<Usd>),
+/// The calls that ceilings refused, the latest first. Spend stops short of a ceiling, so its share does not show that.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Refusals(Vec<Refusal>);
+
+#[derive(Serialize, Deserialize)]
+struct Refusal {
+    by: CeilingName,
     counted: Usd,
     wanted: Usd,
     /// When the ceiling's period ends.
     until: Option<Timestamp>,
 }
 
-pub struct Alerts {
-    /// The latest that went to all projects.
-    shared: Mutex<VecDeque<(Timestamp, String)>>,
-    /// `alert_command`, from the user's own preferences.
-    pub command: Mutex<Option<String>>,
-    /// Held across a booking, so that of two projects only one sees a shared ceiling's threshold pass.
-    order: Mutex<()>,
-    pool: Arc<Pool>,
-}
+/// Its project, launch and amount.
+type CeilingName = (Option<String>, Option<u32>, Option<Usd>);
 
 /// The thresholds, in percent, that this share has reached.
 pub fn thresholds(used: f64) -> impl Iterator<Item = u8> {
@@ -52,29 +43,32 @@ pub fn thresholds(used: f64) -> impl Iterator<Item = u8> {
     PERCENTS.into_iter().filter(move |percent| used * 100.0 + 1e-9 >= f64::from(*percent))
 }
 
-impl Ceiling<'_> {
-    fn name(&self) -> (Option<String>, Option<String>, Option<Usd>) {
-        (self.project.map(Into::into), self.cap.as_ref().map(|cap| cap.owner.to_string()), self.limit.ceiling)
+impl Refusals {
+    pub fn key() -> Key {
+        Key::new("refusals")
     }
-}
 
-impl Shares {
     /// From a refusal until the ceiling changes or starts afresh, or as much as was refused has been spent after all.
-    pub(super) fn with_refusals(&self, ceiling: &Ceiling<'_>, standing: Standing) -> Standing {
-        let holds = |refusal: &Refusal| {
-            (refusal.counted..refusal.counted + refusal.wanted).contains(&standing.counted())
+    pub fn hold(&self, ceiling: &Standing) -> bool {
+        self.0.iter().any(|refusal| {
+            (refusal.counted..refusal.counted + refusal.wanted).contains(&ceiling.counted())
                 && refusal.by == ceiling.name()
                 && refusal.until.is_none_or(|until| clock::now() < until)
-        };
-        let has_refused = self.under(ceiling.project).flat_map(|share| &share.refusals).any(holds);
-        Standing {
-            refusing: ceiling.limit.enforcement.refuses() && (has_refused || standing.used() >= Some(1.0)),
-            ..standing
-        }
+        })
+    }
+
+    /// Forgets those of the ceilings that count a project, when it starts a new count.
+    pub fn reset(&mut self, batch: &mut Batch, project: &str) {
+        self.0.retain(|refusal| refusal.by.0.as_ref().is_some_and(|other| other != project));
+        batch.put(Self::key(), self);
     }
 }
 
 impl Standing {
+    fn name(&self) -> CeilingName {
+        (self.project.clone(), self.cap.as_ref().map(|cap| cap.owner), self.limit.ceiling)
+    }
+
     /// One message for each threshold that is reached.
     pub fn alerts(&self) -> Vec<String> {
         self.levels().into_iter().map(|(_, message)| message).collect()
@@ -94,33 +88,45 @@ impl Standing {
     }
 }
 
-/// The alerts of `after` that `before` did not have, each with whether it concerns all projects.
-fn passed(before: &[Standing], after: &[Standing]) -> Vec<(String, bool)> {
-    let new = |now: &Standing| {
-        let then = before.iter().find(|then| then.holder == now.holder);
-        let (had, is_shared) = (
-            then.and_then(|then| Some(then.levels().pop()?.0)),
-            matches!(now.holder, Holder::User | Holder::SharedUser),
-        );
-        now.levels()
-            .into_iter()
-            .filter(move |(level, _)| Some(*level) > had)
-            .map(move |(_, message)| (message, is_shared))
-    };
-    after.iter().flat_map(new).collect()
+impl Pool {
+    /// Makes a change, and sends and returns the alerts that it sets off among the ceilings that `look` gives. They go
+    /// to the project with the key `here`, else to the ceiling's.
+    pub fn alerting(
+        &self,
+        here: Option<&str>,
+        look: impl Fn(&Shares) -> Vec<Standing>,
+        change: impl FnOnce(),
+    ) -> Vec<String> {
+        let _in_order = self.alerting.lock();
+        let (before, mut sent) = (look(&self.lock()), Vec::new());
+        change();
+        let shares = self.lock();
+        for now in look(&shares) {
+            let then = before.iter().find(|then| (&then.holder, &then.project) == (&now.holder, &now.project));
+            let had = then.and_then(|then| Some(then.levels().pop()?.0));
+            for (_, message) in now.levels().into_iter().filter(|(level, _)| Some(*level) > had) {
+                shares.alert(Kind::BudgetAlert, &message, here.or(now.project.as_deref()), now.is_users());
+                sent.push(message);
+            }
+        }
+        sent
+    }
 }
 
-impl Ledgers {
-    /// Makes a change to the spend or the ceilings of any project, and sends the alerts that it sets off.
-    pub(super) fn alerting_all(&self, change: impl FnOnce()) {
-        let (ledgers, _in_order, before) = (self.all().unwrap_or_default(), self.alerts.order.lock(), self.standings());
-        change();
-        for (path, now) in self.standings() {
-            let then: Vec<_> = before.iter().filter(|then| then.0 == path).map(|then| then.1.clone()).collect();
-            let ledger = ledgers.iter().find(|ledger| path.is_empty() || ledger.path() == path);
-            for (message, is_shared) in passed(&then, &[now]) {
-                ledger.inspect(|ledger| ledger.alert(Kind::BudgetAlert, &message, is_shared));
-            }
+impl Shares {
+    /// `project` is the key of the one that it came from, if one.
+    pub(super) fn alert(&self, kind: Kind, message: &str, project: Option<&str>, is_for_all: bool) {
+        let opened = || self.by_project.values().filter(|share| share.budget.is_some());
+        let Some(here) = project.and_then(|key| self.by_project.get(key)).or_else(|| opened().next()) else { return };
+        let audience = if is_for_all { opened().collect() } else { vec![here] };
+        audience.iter().for_each(|share| share.events.send(kind, message.to_owned()));
+        if let Some(command) = self.alert_command.clone() {
+            let (message, project, events) = (message.to_owned(), here.path.clone(), Arc::clone(&here.events));
+            tokio::spawn(async move {
+                if let Err(failure) = run(&command, kind, &message, &project).await {
+                    events.notice(format!("alert_command {failure}; check it in your own preferences"));
+                }
+            });
         }
     }
 }
@@ -128,81 +134,24 @@ impl Ledgers {
 impl Ledger {
     /// Makes a change to the spend, and sends and returns the alerts that it sets off.
     pub fn alerting(&self, state: &mut State, budget: &Budget, change: impl FnOnce(&mut State)) -> Vec<String> {
-        self.alerting_in(None, state, budget, change)
+        self.alerting_in(None, budget, || change(state))
     }
 
-    pub(super) fn alerting_in(
-        &self,
-        session: Option<&str>,
-        state: &mut State,
-        budget: &Budget,
-        change: impl FnOnce(&mut State),
-    ) -> Vec<String> {
-        let _in_order = self.alerts.order.lock();
-        let before = state.spends(budget, session);
-        change(state);
-        let alerts = if before.is_empty() { Vec::new() } else { passed(&before, &state.spends(budget, session)) };
-        alerts.iter().for_each(|(message, is_shared)| self.alert(Kind::BudgetAlert, message, *is_shared));
-        alerts.into_iter().map(|(message, _)| message).collect()
+    pub(super) fn alerting_in(&self, session: Option<&str>, budget: &Budget, change: impl FnOnce()) -> Vec<String> {
+        let key = self.keys.project();
+        self.pool.alerting(Some(key), |shares| shares.ceilings(key, budget, session), change)
     }
 
-    /// Notes that the ceiling of this holder has refused a call.
-    pub(super) fn refused(&self, state: &mut State, budget: &Budget, session: &str, holder: &Holder, wanted: Usd) {
-        let shares = self.pool.lock();
-        let own =
-            state.ceilings(&shares, budget, Some(session)).into_iter().find(|(ceiling, _)| ceiling.holder == *holder);
-        let Some((ceiling, spend)) = own.filter(|(_, spend)| !spend.refusing) else { return };
-        let (by, counted) = (ceiling.name(), spend.counted());
-        let refusal = Refusal { by, counted, wanted, until: shares.complete(&ceiling, spend).pace.renews_at };
-        drop(shares);
-        let mut batch = Batch::default();
-        self.alerting_in(Some(session), state, budget, |state| {
-            state.account.refusals.insert(0, refusal);
-            state.account.refusals.truncate(KEPT);
-            state.save_account(&mut batch);
-        });
-        drop(self.store.commit(batch));
-    }
-
-    /// Sends the alerts that a change to the budget itself sets off.
-    pub fn alert_on_change(&self, old: &Budget, new: &Budget) {
-        let Ok(state) = self.lock() else { return };
-        let (_in_order, now) = (self.alerts.order.lock(), clock::now());
-        for (message, is_shared) in passed(&state.spends(old, None), &state.spends(new, None)) {
-            let is_this = |(at, sent): &(Timestamp, String)| *sent == message && now.duration_since(*at) < ONE_RELOAD;
-            if !(is_shared && self.alerts.shared.lock().iter().any(is_this)) {
-                self.alert(Kind::BudgetAlert, &message, is_shared);
-            }
-        }
-    }
-
-    pub(super) fn alert(&self, kind: Kind, message: &str, is_shared: bool) {
-        let Alerts { shared, command, pool, .. } = &*self.alerts;
-        let audience = match is_shared {
-            true => pool.lock().under(None).filter_map(|share| share.events.clone()).collect(),
-            false => vec![Arc::clone(&self.events)],
+    /// Notes that this ceiling has begun to refuse calls.
+    pub(super) fn refused(&self, ceiling: &Standing, wanted: Usd) {
+        let note = || {
+            let mut shares = self.pool.lock();
+            let until = shares.calendar.term(ceiling).map(|term| term.present.end);
+            shares.refusals.0.insert(0, Refusal { by: ceiling.name(), counted: ceiling.counted(), wanted, until });
+            shares.refusals.0.truncate(KEPT_REFUSALS);
+            self.store.write(|batch| _ = batch.put(Refusals::key(), &shares.refusals));
         };
-        audience.iter().for_each(|events| events.send(kind, message.to_owned()));
-        if let Some(command) = command.lock().clone() {
-            let (message, project, events) = (message.to_owned(), self.path(), Arc::clone(&self.events));
-            tokio::spawn(async move {
-                if let Err(failure) = run(&command, kind, &message, &project).await {
-                    events.notice(format!("alert_command {failure}; check it in your own preferences"));
-                }
-            });
-        }
-        if is_shared {
-            let mut shared = shared.lock();
-            shared.push_front((clock::now(), message.to_owned()));
-            shared.truncate(KEPT);
-        }
-    }
-}
-
-impl Alerts {
-    pub(super) fn new(pool: &Arc<Pool>) -> Self {
-        let (shared, command, order) = Default::default();
-        Self { shared, command, order, pool: Arc::clone(pool) }
+        self.pool.alerting(Some(self.keys.project()), |shares| vec![shares.counted(ceiling.clone())], note);
     }
 }
 

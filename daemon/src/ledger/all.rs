@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use parking_lot::Mutex;
 
 use super::pool::Pool;
-use super::{Account, Alerts, Count, Entry, Ledger, Quota, Standing, State, marks};
+use super::{Account, Count, Entry, Ledger, Quota, State, marks};
 use crate::clock;
 use crate::store::{Batch, Keys, Store, StoreError};
 
@@ -16,7 +16,6 @@ const MAX_MARKS: usize = 6;
 
 pub struct Ledgers {
     pub quota: Arc<Quota>,
-    pub alerts: Arc<Alerts>,
     pub(super) pool: Arc<Pool>,
     pub(super) store: Arc<Store>,
     /// By the project's folder in its main checkout.
@@ -27,16 +26,8 @@ pub struct Ledgers {
 
 impl Ledgers {
     pub fn new(store: &Arc<Store>) -> Self {
-        let pool = Arc::new(Pool::new(store));
-        Self {
-            quota: Arc::new(Quota::new(store)),
-            alerts: Arc::new(Alerts::new(&pool)),
-            pool,
-            store: Arc::clone(store),
-            by_path: Mutex::default(),
-            loading: Mutex::default(),
-            is_loaded: AtomicBool::new(false),
-        }
+        let (pool, by_path, loading, is_loaded) = Default::default();
+        Self { quota: Arc::new(Quota::new(store)), pool, store: Arc::clone(store), by_path, loading, is_loaded }
     }
 
     /// Whether [`Self::all`] has succeeded. Until then a ceiling on several projects misses some of them.
@@ -73,7 +64,8 @@ impl Ledgers {
         }
         let marks = marks::of(identity);
         let old_path = by_path.iter().find(|(_, ledger)| ledger.has_moved(&marks)).map(|(path, _)| path.clone());
-        let moved = old_path.and_then(|old| by_path.remove(&old)).inspect(|ledger| ledger.move_to(&path));
+        let moved = old_path.and_then(|old| by_path.remove(&old));
+        moved.iter().for_each(|ledger| ledger.change_account(|account| account.path = path.to_string()));
         let ledger = moved.unwrap_or_else(|| {
             // A project that has moved away keeps the key of its first path.
             let is_taken = |keys: &Keys| by_path.values().any(|ledger| ledger.keys.project() == keys.project());
@@ -97,27 +89,13 @@ impl Ledgers {
             if project.is_none_or(|project| is_under(project.keys.project())) {
                 state.account.reset(clock::now());
                 state.tabs.clear();
-                state.set_count(&mut batch, Count::default());
+                state.set_count(&mut batch, Count::default())?;
+                self.pool.lock().refusals.reset(&mut batch, ledger.keys.project());
                 state.save_account(&mut batch);
                 drop(self.store.commit(batch));
             }
         }
         self.store.commit(Batch::default()).wait()
-    }
-
-    /// The user's ceiling, with no folder, and then those of the projects that have been opened since the daemon started.
-    pub fn standings(&self) -> Vec<(String, Standing)> {
-        let shares = self.pool.lock();
-        let opened = || shares.by_project.iter().filter(|(_, share)| share.budget.is_some());
-        let user = (String::new(), None, opened().find_map(|(_, share)| share.budget.as_ref()));
-        let holders = opened().map(|(key, share)| (share.path.clone(), Some(key.as_str()), share.budget.as_ref()));
-        let mut all = Vec::new();
-        for (path, project, budget) in holders.chain([user]) {
-            let set = shares.set_on(project, budget).into_iter();
-            all.extend(set.map(|ceiling| (path.clone(), shares.complete(&ceiling, shares.spend(&ceiling)))));
-        }
-        all.sort_by(|a, b| a.0.cmp(&b.0));
-        all
     }
 }
 
@@ -135,9 +113,7 @@ impl Ledger {
         if let Some(state) = &mut *self.state.lock() {
             (state.tabs, state.sessions) = Default::default();
         }
-        let mut shares = self.pool.lock();
-        let share = shares.of(self.keys.project());
-        (share.budget, share.events) = (None, None);
+        self.pool.lock().of(self.keys.project()).budget = None;
     }
 
     /// Whether a folder with these marks is this project's, which is no longer where it was.
@@ -145,11 +121,6 @@ impl Ledger {
         let Ok(state) = self.lock() else { return false };
         let shared: Vec<_> = marks.iter().filter(|mark| state.account.marks.contains(mark)).collect();
         !shared.is_empty() && !marks::of(Path::new(&state.account.path)).iter().any(|mark| shared.contains(&mark))
-    }
-
-    fn move_to(&self, path: &str) {
-        *self.path.lock() = path.to_owned();
-        self.change_account(|account| account.path = path.to_owned());
     }
 
     /// Notes what the folder is known by, and the keys of the projects around it. It blocks.
@@ -167,13 +138,12 @@ impl Ledger {
     }
 
     fn change_account(&self, change: impl FnOnce(&mut Account)) {
-        let (Ok(mut state), mut batch) = (self.lock(), Batch::default()) else { return };
+        let Ok(mut state) = self.lock() else { return };
         let place = |account: &Account| (account.path.clone(), account.marks.clone(), account.within.clone());
         let before = place(&state.account);
         change(&mut state.account);
         if place(&state.account) != before {
-            state.save_account(&mut batch);
-            drop(self.store.commit(batch));
+            self.store.write(|batch| state.save_account(batch));
         }
     }
 }

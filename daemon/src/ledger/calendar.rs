@@ -1,5 +1,6 @@
 //! Budget periods, under a clock that may jump and a time zone that may change. The [`Calendar`] says what counts now.
 
+use std::cell::RefCell;
 use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
@@ -8,11 +9,11 @@ use forge_config::Period;
 use jiff::civil::Date;
 use jiff::tz::TimeZone;
 use jiff::{Timestamp, ToSpan};
-use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
+use super::Standing;
 use crate::clock;
-use crate::store::{Batch, Key, Keys, Store};
+use crate::store::{Key, Store, StoreError};
 
 /// A week starts on Monday.
 pub fn start_of(period: Period, day: Date) -> Date {
@@ -44,7 +45,6 @@ pub struct Term {
     pub present: Range<Timestamp>,
     /// Nobody can tell whether a clock that went back was wrong before or is wrong now. So the periods that it left count
     /// too, which frees nothing, but only until the one that it came to ends, which holds nothing back for long.
-    #[serde(default, rename = "left_behind")]
     left: Vec<Range<Timestamp>>,
 }
 
@@ -64,34 +64,31 @@ impl Term {
     }
 }
 
+#[derive(Default)]
 pub struct Calendar {
-    terms: Mutex<HashMap<Key, Term>>,
-    store: Arc<Store>,
+    /// By the kind of period and the time zone.
+    terms: RefCell<HashMap<String, Term>>,
+    /// `None` until it has been read, so that a term that is found meanwhile does not take the stored one's place.
+    store: Option<Arc<Store>>,
+}
+
+fn key() -> Key {
+    Key::new("terms")
 }
 
 impl Calendar {
-    pub fn new(store: &Arc<Store>) -> Self {
-        Self { terms: Mutex::default(), store: Arc::clone(store) }
+    pub fn load(store: &Arc<Store>) -> Result<Self, StoreError> {
+        Ok(Self { terms: store.get(&key())?.unwrap_or_default(), store: Some(Arc::clone(store)) })
     }
 
     /// With no zone, each period is in the one that the daemon had when it began. `None` is all time.
-    pub fn term(&self, period: Period, zone: Option<&TimeZone>) -> Option<Term> {
-        if period == Period::Total {
-            return None;
-        }
-        let key = Keys::terms().with(period.as_str()).with(zone.and_then(TimeZone::iana_name).unwrap_or_default());
-        let mut terms = self.terms.lock();
-        let before = terms.get(&key).map_or_else(|| self.store.get(&key), |term| Ok(Some(term.clone())));
-        let zone = zone.cloned().unwrap_or_else(|| clock::zone());
-        let term = Term::after(before.as_ref().ok().and_then(Option::as_ref), period, clock::now(), &zone)?;
-        // One that was found while the store could not be read must not take the stored one's place.
-        if let Ok(before) = before {
-            if before.as_ref() != Some(&term) {
-                let mut batch = Batch::default();
-                batch.put(key.clone(), &term);
-                drop(self.store.commit(batch));
-            }
-            terms.insert(key, term.clone());
+    pub fn term(&self, Standing { limit, zone, .. }: &Standing) -> Option<Term> {
+        let period = Some(limit.period).filter(|period| *period != Period::Total)?;
+        let name = format!("{period} {}", zone.as_ref().and_then(TimeZone::iana_name).unwrap_or_default());
+        let mut terms = self.terms.borrow_mut();
+        let term = Term::after(terms.get(&name), period, clock::now(), &zone.clone().unwrap_or_else(clock::zone))?;
+        if terms.insert(name, term.clone()).as_ref() != Some(&term) {
+            self.store.as_ref().map(|store| store.write(|batch| _ = batch.put(key(), &*terms)));
         }
         Some(term)
     }
@@ -118,7 +115,7 @@ mod tests {
     impl Spender {
         fn spend_a_dollar(&mut self, day: Date) {
             self.on(day);
-            self.0.add(utc(day, 10), Sum { cost: Usd::from_dollars(1.0), ..Sum::default() }, utc(day, 10));
+            self.0.add(utc(day, 10), Sum { cost: Usd::from_dollars(1.0), ..Sum::default() });
         }
 
         fn on(&mut self, today: Date) -> [f64; 3] {
@@ -143,7 +140,7 @@ mod tests {
         assert_eq!(spender.on(date(2026, 12, 31)), [1.0, 2.0, 3.0]);
         assert_eq!(spender.on(date(2027, 1, 1)), [0.0, 2.0, 0.0]);
         assert_eq!(spender.on(date(2027, 1, 4)), [0.0; 3]);
-        assert_eq!(spender.0.total.cost.dollars(), 4.0);
+        assert_eq!(spender.0.total().cost.dollars(), 4.0);
     }
 
     #[test]

@@ -7,7 +7,7 @@ use rustix::process::{Pid, test_kill_process};
 use serde::{Deserialize, Serialize};
 
 use super::{Entry, Launch, Sum};
-use crate::store::{Batch, Keys};
+use crate::store::{Batch, Key};
 
 /// An agent may outlive its launcher, so a cap goes only once it has also been idle for this long.
 const IDLE_FOR: SignedDuration = SignedDuration::from_hours(24);
@@ -42,6 +42,10 @@ impl Cap {
 }
 
 impl Caps {
+    pub fn key() -> Key {
+        Key::new("caps")
+    }
+
     /// The innermost first.
     pub fn on(&self, project: &str, session: &str) -> impl Iterator<Item = &Cap> {
         self.0.iter().rev().filter(move |cap| cap.holds(project, session) && (!cap.is_nested || cap.has_owner()))
@@ -53,7 +57,7 @@ impl Caps {
             (cap.spent, cap.used_at, is_capped) = (cap.spent + call.against_ceilings(), call.at, true);
         }
         if is_capped {
-            batch.put(Keys::caps(), self);
+            batch.put(Self::key(), self);
         }
     }
 
@@ -79,6 +83,6 @@ impl Caps {
             }
             (None, _) => {}
         }
-        batch.put(Keys::caps(), self);
+        batch.put(Self::key(), self);
     }
 }

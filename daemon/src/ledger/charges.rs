@@ -10,14 +10,15 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use tokio::sync::futures::Notified;
 
-use super::admission::Verdict;
+use super::admission::{Ruling, is_free};
 use super::count::quarter_of;
-use super::pool::Hold;
 use super::{Entry, Label, Ledger, State, Sum};
 use crate::clock;
 use crate::error::Error;
 use crate::store::{Batch, Commit};
 
+/// By a call's id, the entry to book if the call is never settled.
+pub(super) const UNSETTLED: &str = "unsettled";
 /// Past this many labels, calls start new entries.
 const MAX_TABS: usize = 1024;
 /// The agents that keep no `metrics.json`. Harnesses that keep one are built on pi.
@@ -107,7 +108,6 @@ pub struct Reservation {
     id: String,
     origin: Origin,
     estimate: Option<Charge>,
-    is_written: bool,
 }
 
 impl Ledger {
@@ -124,24 +124,18 @@ impl Ledger {
         let id = clock::new_id();
         match self.lock_to_change() {
             Ok(mut state) => {
-                let hold = Hold {
-                    expected: cost.likely,
-                    worst: cost.worst,
-                    run: origin.run.clone(),
-                    project: self.keys.project().to_owned(),
-                    session: origin.session.clone(),
-                    subscription: state.is_covered(origin, model),
-                };
-                let mut shares = self.pool.lock();
-                match state.judge(&shares, &budget, &hold, true) {
-                    Verdict::Refuse(why, holder) => {
+                let (hold, mut shares) = (state.hold(origin, model, cost.likely, cost.worst), self.pool.lock());
+                match shares.judge(&budget, &hold, true) {
+                    Ruling::NoRoom(full) if full.limit.refuses() => {
                         drop(shares);
-                        self.refused(&mut state, &budget, &origin.session, &holder, cost.likely);
-                        return Err(Error::OverBudget(why));
+                        if !full.refusing {
+                            self.refused(&full, cost.likely);
+                        }
+                        return Err(Error::OverBudget(full.refusal(cost.likely)));
                     }
-                    Verdict::Wait => return Ok(None),
-                    _ if !state.has_lease(&mut shares, &budget, &hold, false) => return Ok(None),
-                    Verdict::Go | Verdict::Warn(_) => shares.of(self.keys.project()).calls.insert(id.clone(), hold),
+                    Ruling::Wait => return Ok(None),
+                    _ if !self.has_lease(&mut shares, &budget, &hold, false) => return Ok(None),
+                    _ => shares.of(self.keys.project()).calls.insert(id.clone(), hold),
                 };
                 drop(shares);
                 if let Some(run) = origin.run.as_ref().and_then(|run| state.open_runs.get_mut(run)) {
@@ -149,11 +143,11 @@ impl Ledger {
                     state.publish();
                 }
             }
-            Err(failure) if self.can_refuse(&budget, &origin.session) => return Err(failure.into()),
+            Err(failure) if !is_free(model) && self.can_refuse(&budget, &origin.session) => return Err(failure.into()),
             Err(_) => {}
         }
         let (ledger, origin) = (Arc::clone(self), origin.clone());
-        Ok(Some(Reservation { ledger, budget, id, origin, estimate: None, is_written: false }))
+        Ok(Some(Reservation { ledger, budget, id, origin, estimate: None }))
     }
 
     /// Whether any ceiling on the session refuses work, as far as is known while the store is down.
@@ -178,9 +172,9 @@ impl Ledger {
         }
         let (mut state, session) = (self.state.lock(), entry.label.session.clone());
         match &mut *state {
-            Some(state) => drop(self.alerting_in(Some(&session), state, budget, |state| state.post(&mut batch, entry))),
+            Some(state) => drop(self.alerting_in(Some(&session), budget, || state.post(&mut batch, entry))),
             // Booked when the ledger can be read.
-            None => drop(batch.put(self.keys.unsettled_calls().with(call), &entry)),
+            None => drop(batch.put(self.keys.table(UNSETTLED).with(call), &entry)),
         }
         self.store.commit(batch)
     }
@@ -198,10 +192,7 @@ impl Reservation {
     pub fn write_ahead(&mut self, estimate: Charge) {
         let Ledger { state, keys, store, .. } = &*self.ledger;
         if state.lock().is_some() && store.failure().is_none() {
-            let mut batch = Batch::default();
-            batch.put(keys.unsettled_calls().with(&self.id), &estimate.entry(&self.origin));
-            drop(store.commit(batch));
-            self.is_written = true;
+            store.write(|batch| _ = batch.put(keys.table(UNSETTLED).with(&self.id), &estimate.entry(&self.origin)));
         }
         self.estimate = Some(estimate);
     }
@@ -213,13 +204,12 @@ impl Reservation {
 
     /// Books the call in place of the reservation, together with the caller's own writes. It counts at once.
     pub fn settle(mut self, charge: &Charge, batch: Batch) -> Commit {
-        self.estimate = None;
         self.book(charge, batch)
     }
 
-    fn book(&self, charge: &Charge, mut batch: Batch) -> Commit {
-        if self.is_written {
-            batch.delete(self.ledger.keys.unsettled_calls().with(&self.id));
+    fn book(&mut self, charge: &Charge, mut batch: Batch) -> Commit {
+        if self.estimate.take().is_some() {
+            batch.delete(self.ledger.keys.table(UNSETTLED).with(&self.id));
         }
         self.ledger.settle(&self.budget, &self.id, charge.entry(&self.origin), batch)
     }
@@ -228,7 +218,7 @@ impl Reservation {
 /// The room is freed only after the cost counts, so that no other call sees neither.
 impl Drop for Reservation {
     fn drop(&mut self) {
-        if let Some(estimate) = self.estimate.take() {
+        if let Some(estimate) = self.estimate.clone() {
             drop(self.book(&estimate, Batch::default()));
         }
         self.ledger.pool.lock().of(self.ledger.keys.project()).calls.remove(&self.id);

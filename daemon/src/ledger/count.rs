@@ -7,41 +7,36 @@ use std::ops::Range;
 use jiff::Timestamp;
 
 use super::Sum;
-use crate::store::{Batch, Keys, Store, StoreError};
+use crate::store::{Batch, Key, Store, StoreError};
 
 pub const QUARTER_SECONDS: i64 = 15 * 60;
 const QUARTERS_A_DAY: i64 = 96;
+/// The quarter that stands for all time, as in the shared ledger.
+const ALL_TIME: i64 = 0;
 /// A month, and some to spare for days that a wrong clock gave.
 pub const KEPT_DAYS: usize = 40;
 
 /// The number of the quarter of an hour that holds this moment.
 pub fn quarter_of(at: Timestamp) -> i64 {
-    at.as_second().div_euclid(QUARTER_SECONDS)
-}
-
-fn day_of(at: Timestamp) -> i64 {
-    quarter_of(at).div_euclid(QUARTERS_A_DAY)
+    at.as_second().div_euclid(QUARTER_SECONDS).max(ALL_TIME + 1)
 }
 
 #[derive(Default)]
 pub struct Count {
-    pub total: Sum,
     /// By the day in UTC, which is stored as one row, and then by the quarter.
     days: BTreeMap<i64, BTreeMap<i64, Sum>>,
     unsaved: BTreeSet<i64>,
 }
 
 impl Count {
-    pub(super) fn load(store: &Store, keys: &Keys) -> Result<Self, StoreError> {
-        let days = store.scan(&keys.counted_days()).map(|row| row.map(|(_, day)| day));
-        let total = store.get(&keys.counted())?.unwrap_or_default();
-        Ok(Self { total, days: days.collect::<Result<_, _>>()?, unsaved: BTreeSet::new() })
+    pub(super) fn load(store: &Store, rows: &Key) -> Result<Self, StoreError> {
+        let days = store.scan(rows).map(|row| row.map(|(_, day)| day));
+        Ok(Self { days: days.collect::<Result<_, _>>()?, unsaved: BTreeSet::new() })
     }
 
-    pub(super) fn save(&mut self, keys: &Keys, batch: &mut Batch) {
-        batch.put(keys.counted(), &self.total);
+    pub(super) fn save(&mut self, batch: &mut Batch, rows: &Key) {
         while let Some(day) = self.unsaved.pop_first() {
-            let key = keys.counted_days().with(day.to_string());
+            let key = rows.clone().with(day.to_string());
             match self.days.get(&day) {
                 Some(quarters) => batch.put(key, &(day, quarters)),
                 None => batch.delete(key),
@@ -49,37 +44,34 @@ impl Count {
         }
     }
 
-    pub(super) fn replaces(&mut self, old: &Self) {
-        self.unsaved.extend(old.days.keys());
+    pub fn total(&self) -> Sum {
+        self.days.get(&ALL_TIME).and_then(|day| day.get(&ALL_TIME)).copied().unwrap_or_default()
     }
 
     /// A negative sum takes spend back.
-    pub fn add(&mut self, at: Timestamp, sum: Sum, now: Timestamp) {
-        self.total += sum;
-        *self.days.entry(day_of(at)).or_default().entry(quarter_of(at)).or_default() += sum;
-        self.unsaved.insert(day_of(at));
+    pub fn add(&mut self, at: Timestamp, sum: Sum) {
+        *self.quarter_mut(ALL_TIME) += sum;
+        *self.quarter_mut(quarter_of(at)) += sum;
+    }
+
+    /// The oldest other day makes room for it.
+    pub(super) fn quarter_mut(&mut self, quarter: i64) -> &mut Sum {
+        let day = quarter / QUARTERS_A_DAY;
         if self.days.len() > KEPT_DAYS
-            && let Some(oldest) = self.days.keys().copied().find(|day| *day != day_of(now))
+            && !self.days.contains_key(&day)
+            && let Some(oldest) = self.days.keys().copied().find(|day| *day != ALL_TIME)
         {
             self.days.remove(&oldest);
             self.unsaved.insert(oldest);
         }
-    }
-
-    /// Replaces the spend of the quarter that starts then, or with none the total.
-    pub(super) fn set(&mut self, at: Option<Timestamp>, sum: Sum, now: Timestamp) {
-        let total = if at.is_some() { self.total } else { sum };
-        if let Some(at) = at {
-            let old = self.days.get(&day_of(at)).and_then(|day| day.get(&quarter_of(at))).copied();
-            self.add(at, sum - old.unwrap_or_default(), now);
-        }
-        self.total = total;
+        self.unsaved.insert(day);
+        self.days.entry(day).or_default().entry(quarter).or_default()
     }
 
     /// Each quarter's spend, with its start.
     pub fn during(&self, span: &Range<Timestamp>) -> impl Iterator<Item = (Timestamp, Sum)> + use<'_> {
         let quarters = quarter_of(span.start)..quarter_of(span.end);
-        let days = self.days.range(day_of(span.start)..=day_of(span.end));
+        let days = self.days.range(quarters.start / QUARTERS_A_DAY..=quarters.end / QUARTERS_A_DAY);
         days.flat_map(move |(_, day)| day.range(quarters.clone()))
             .map(|(quarter, sum)| (Timestamp::from_second(quarter * QUARTER_SECONDS).unwrap_or_default(), *sum))
     }

@@ -71,6 +71,9 @@ pub struct Entry {
     pub carried: Usd,
     /// Holds the place of work that another entry has booked.
     pub duplicate: bool,
+    /// What format 1 booked as saved by routing, which is part of [`Sum::overstated`].
+    #[serde(rename = "routing_saved_nano_usd", skip_serializing_if = "is_default")]
+    pub routing_overstated: Usd,
 }
 
 impl Entry {
@@ -79,10 +82,17 @@ impl Entry {
         Self { at, label, sum: Sum::single(usage, cost), ..Self::default() }
     }
 
+    /// What takes it back.
+    #[must_use]
+    pub fn negative(&self) -> Self {
+        Self { sum: -self.sum, carried: -self.carried, routing_overstated: -self.routing_overstated, ..self.clone() }
+    }
+
     /// What it adds to a report. What the other levers do not account for is masking's.
     pub fn whole(&self) -> Sum {
         let mut sum = self.sum.covered(self.label.subscription);
         sum.earlier = if self.earlier { sum.cost } else { Usd::ZERO };
+        sum.overstated += self.routing_overstated;
         sum.saved_by.masking += sum.saved - sum.saved_by.total();
         sum
     }
@@ -104,7 +114,7 @@ mod tests {
     fn an_entry_is_taken_back_by_its_negative() {
         let usage = Usage { input: Tokens(u64::MAX), output: Tokens(7), ..Usage::default() };
         let entry = Entry::single(Timestamp::MIN, Label { subscription: true, ..Label::default() }, usage, None);
-        let negative = Entry { sum: Sum::default() - entry.sum, ..entry.clone() };
+        let negative = entry.negative();
         assert!((entry.whole() + negative.whole()).is_zero());
         assert!((entry.against_ceilings() + negative.against_ceilings()).is_zero());
     }

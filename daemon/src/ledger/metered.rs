@@ -10,6 +10,8 @@ use serde::{Deserialize, Serialize};
 use super::{Entry, State};
 use crate::store::{Batch, Key, StoreError};
 
+/// By hour, minute and model.
+const METERED: &str = "metered";
 const KEPT_FOR: SignedDuration = SignedDuration::from_hours(30 * 24);
 /// A harness may round the time at which a unit ended.
 const END_SLACK: SignedDuration = SignedDuration::from_secs(2);
@@ -37,14 +39,14 @@ fn hour_of(at: Timestamp) -> i64 {
 
 impl State {
     fn hour_key(&self, hour: i64) -> Key {
-        self.keys.metered().with(format!("{hour:08}"))
+        self.keys.table(METERED).with(format!("{hour:08}"))
     }
 
     pub(super) fn note_metered(&self, batch: &mut Batch, call: &Entry) {
         let (at, model) = (call.at, &call.label.model);
         let key = self.hour_key(hour_of(at)).with(format!("{:02}", at.as_second() / 60 % 60)).with(model);
         let mut minute = self.store.get(&key).ok().flatten().unwrap_or_else(|| {
-            let oldest = self.store.scan::<Minute>(&self.keys.metered()).map_while(Result::ok);
+            let oldest = self.store.scan::<Minute>(&self.keys.table(METERED)).map_while(Result::ok);
             for (key, _) in oldest.take_while(|(_, minute)| at.duration_since(minute.last) > KEPT_FOR) {
                 batch.delete(key);
             }

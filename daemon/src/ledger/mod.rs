@@ -10,6 +10,7 @@ mod alerts;
 mod all;
 mod calendar;
 mod cap;
+mod ceilings;
 mod charges;
 mod count;
 mod entry;
@@ -34,18 +35,17 @@ use std::path::Path;
 use std::sync::Arc;
 
 pub use account::Account;
-pub use alerts::Alerts;
 pub use all::Ledgers;
 pub use charges::{Charge, Expected, Origin, Reservation, unpriced_warning};
 pub use count::{Count, KEPT_DAYS, QUARTER_SECONDS};
 pub use entry::{Entry, Label};
-use forge_config::{Budget, Limit};
+use forge_config::Budget;
 use jiff::Timestamp;
 use jiff::civil::Date;
 pub use metered::Claims;
 pub use once::{Change, Once, Telling};
 use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
-use pool::{Ceiling, Hold, Pool};
+use pool::{Hold, Pool, Shares};
 pub use quota::Quota;
 pub use report::{By, Query, Report, Row};
 pub use run::{Outcome, RecentCosts, Run, UnitRecord};
@@ -63,9 +63,7 @@ pub struct Ledger {
     pub store: Arc<Store>,
     pub events: Arc<Events>,
     pub quota: Arc<Quota>,
-    alerts: Arc<Alerts>,
     pool: Arc<Pool>,
-    path: Mutex<String>,
     /// `None` until the store has been read.
     state: Mutex<Option<State>>,
 }
@@ -95,21 +93,16 @@ fn is_default<T: Default + PartialEq>(value: &T) -> bool {
 
 impl Ledger {
     fn new(keys: Keys, path: &str, all: &Ledgers) -> Self {
-        Self {
-            keys,
-            store: Arc::clone(&all.store),
-            events: Arc::default(),
-            quota: Arc::clone(&all.quota),
-            alerts: Arc::clone(&all.alerts),
-            pool: Arc::clone(&all.pool),
-            path: Mutex::new(path.to_owned()),
-            state: Mutex::default(),
-        }
+        let mut shares = all.pool.lock();
+        let share = shares.of(keys.project());
+        path.clone_into(&mut share.path);
+        let (store, quota, pool) = (Arc::clone(&all.store), Arc::clone(&all.quota), Arc::clone(&all.pool));
+        Self { keys, store, events: Arc::clone(&share.events), quota, pool, state: Mutex::default() }
     }
 
     /// The project's folder in its main checkout.
     pub fn path(&self) -> String {
-        self.path.lock().clone()
+        self.pool.lock().of(self.keys.project()).path.clone()
     }
 
     /// Reads the ledger from the store on first use. Commit a change before letting go, so that changes land in order.
@@ -130,23 +123,25 @@ impl Ledger {
 
     /// Gives what a checkout's preferences say to alerts, and to the projects within this one. The main checkout's win.
     pub fn configure(&self, checkout: &Path, budget: Budget, alert_command: Option<String>) {
-        *self.alerts.command.lock() = alert_command;
-        let mut shares = self.pool.lock();
-        shares
-            .by_project
-            .values_mut()
-            .flat_map(|share| &mut share.budget)
-            .for_each(|other| (other.user, other.each) = (budget.user, budget.each));
-        let share = shares.of(self.keys.project());
-        if share.budget.is_none() || checkout == Path::new(&share.path) {
-            (share.budget, share.events) = (Some(budget), Some(Arc::clone(&self.events)));
-        }
+        let change = || {
+            let mut shares = self.pool.lock();
+            shares.alert_command = alert_command;
+            for other in shares.by_project.values_mut().flat_map(|share| &mut share.budget) {
+                (other.user, other.each) = (budget.user, budget.each);
+            }
+            let share = shares.of(self.keys.project());
+            if share.budget.is_none() || checkout == share.checkout || checkout == Path::new(&share.path) {
+                (share.budget, share.checkout) = (Some(budget), checkout.into());
+            }
+        };
+        let is_change = self.pool.lock().of(self.keys.project()).budget.is_some_and(|old| old != budget);
+        if is_change { drop(self.pool.alerting(None, Shares::all_ceilings, change)) } else { change() }
     }
 
     /// Whether anything from this day on counts against ceilings.
     pub fn has_spent_since(&self, day: Date) -> bool {
         let first = clock::zone().to_timestamp(day.into()).unwrap_or_default();
-        let all = Ceiling::new(Holder::User, Limit::default(), Some(self.keys.project()));
+        let all = Standing { project: Some(self.keys.project().into()), ..Standing::default() };
         self.pool.lock().counts(&all).iter().any(|count| count.during(&(first..Timestamp::MAX)).next().is_some())
     }
 
@@ -166,14 +161,13 @@ impl Ledger {
             sessions: HashMap::new(),
             open_sheet: Arc::default(),
         };
-        self.pool.lock().read_caps(store)?;
-        let count = Count::load(store, keys)?;
-        self.pool.lock().of(keys.project()).count = count;
-        self.load_shared()?;
+        let count = Count::load(store, &keys.table(totals::COUNT))?;
+        self.pool.loaded(store)?.of(keys.project()).count = count;
+        self.load_unsent();
         state.load_totals()?;
         state.publish();
         // Calls that a crash cut off, or that ended while the store could not be read.
-        for row in store.scan(&keys.unsettled_calls()) {
+        for row in store.scan(&keys.table(charges::UNSETTLED)) {
             let ((key, entry), mut batch) = (row?, Batch::default());
             state.post(&mut batch, entry);
             batch.delete(key);
@@ -190,44 +184,20 @@ impl State {
     }
 
     pub fn rebook_all<'a>(&mut self, batch: &mut Batch, all: impl IntoIterator<Item = Rebooking<'a>>) {
-        let (mut changes, mut counted) = (Vec::new(), Vec::new());
+        let mut changes = Vec::new();
         for (id, old, new) in all {
-            if let Some(old) = old {
-                if self.account.counts(old) {
-                    counted.push((old.at, Sum::default() - old.against_ceilings()));
-                }
-                changes.push((old, Sum::default() - old.whole()));
-            }
-            let Some(new) = new else {
-                self.note_change(batch, id, old, None);
-                batch.delete(self.keys.entries().with(id));
-                continue;
+            let new = new.map(|new| Entry { resets: Some(self.account.resets), ..new.clone() });
+            self.note_change(batch, id, old, new.as_ref());
+            match &new {
+                Some(new) => batch.put(self.keys.entries().with(id), new),
+                None => batch.delete(self.keys.entries().with(id)),
             };
-            let booked = Entry { resets: Some(self.account.resets), ..new.clone() };
-            if self.account.counts(&booked) {
-                counted.push((new.at, new.against_ceilings()));
-            }
-            changes.push((new, new.whole()));
-            self.note_change(batch, id, old, Some(&booked));
-            batch.put(self.keys.entries().with(id), &booked);
+            changes.extend(old.map(Entry::negative).into_iter().chain(new));
         }
         if !changes.is_empty() {
             self.add_to_totals(batch, &changes);
             self.save_account(batch);
-            let (mut shares, now) = (self.pool.lock(), clock::now());
-            let count = &mut shares.of(self.keys.project()).count;
-            counted.into_iter().for_each(|(at, sum)| count.add(at, sum, now));
-            count.save(&self.keys, batch);
         }
-    }
-
-    /// Puts another count in the place of the project's.
-    fn set_count(&self, batch: &mut Batch, mut count: Count) {
-        let mut shares = self.pool.lock();
-        let own = &mut shares.of(self.keys.project()).count;
-        count.replaces(own);
-        count.save(&self.keys, batch);
-        *own = count;
     }
 
     fn save_account(&self, batch: &mut Batch) {
@@ -243,7 +213,6 @@ impl State {
         share.path.clone_from(&account.path);
         share.within.clone_from(&account.within);
         share.reset_at = account.reset_at;
-        share.refusals.clone_from(&account.refusals);
         share.runs = self.open_runs.values().map(|run| (hold(run), run.lease_until)).collect();
     }
 

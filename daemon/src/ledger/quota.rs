@@ -12,9 +12,10 @@ use super::window::{Watched, Window};
 use super::{Ledger, Origin, State};
 use crate::clock;
 use crate::events::Kind;
-use crate::store::{Batch, Keys, Store};
+use crate::store::{Key, Store};
 use crate::upstream::{Plan, QuotaReport};
 
+const STORED: &str = "quota";
 /// A login that has not called for this long is forgotten.
 const KEPT_FOR: SignedDuration = SignedDuration::from_hours(40 * 24);
 /// A login's token is renewed every few hours, and each of its agents may hold another.
@@ -114,7 +115,7 @@ impl Quota {
     }
 
     fn lock(&self) -> MappedMutexGuard<'_, BTreeMap<String, Login>> {
-        let stored = || self.store.get(&Keys::quota()).ok().flatten().unwrap_or_default();
+        let stored = || self.store.get(&Key::new(STORED)).ok().flatten().unwrap_or_default();
         MutexGuard::map(self.logins.lock(), |logins| logins.get_or_insert_with(stored))
     }
 
@@ -143,9 +144,8 @@ impl Quota {
         let newest = |window: &Window| window.alerts().pop().filter(|alert| !before.contains(alert));
         let alerts = known.windows(id, None, now).iter().filter_map(newest).collect();
         let is_covered = if report.silent { known.covers(Some(model), now) } else { !report.overage };
-        let (has_plan, mut batch) = (!known.per_token, Batch::default());
-        batch.put(Keys::quota(), &*all);
-        drop(self.store.commit(batch));
+        let has_plan = !known.per_token;
+        self.store.write(|batch| _ = batch.put(Key::new(STORED), &*all));
         (alerts, has_plan, is_covered)
     }
 }
@@ -184,7 +184,9 @@ impl Ledger {
     pub fn answered(&self, origin: &Origin, model: &Model, report: Option<&QuotaReport>) -> bool {
         let recorded = report.map(|report| self.quota.record(report, origin.login.as_ref(), &model.name));
         let (alerts, has_plan, is_covered) = recorded.unwrap_or_default();
-        alerts.iter().for_each(|alert| self.alert(Kind::QuotaAlert, alert, true));
+        alerts
+            .iter()
+            .for_each(|alert| self.pool.lock().alert(Kind::QuotaAlert, alert, Some(self.keys.project()), true));
         if let Ok(mut state) = self.lock() {
             let id = report.filter(|_| has_plan).map(|report| report.subscription.clone());
             let login = report.map(QuotaReport::plan).or(Plan::of(model.vendor)).map(|plan| (plan, id.clone()));

@@ -10,17 +10,20 @@ use jiff::civil::Date;
 use rustc_hash::FxHashMap;
 
 use super::calendar::start_of;
-use super::sheet::{COLUMNS, Column, Line, Sheet};
+use super::sheet::{COLUMNS, Sheet};
 use super::{Ledger, Ledgers, Sum};
+use crate::clock;
 use crate::store::{StoreError, Titles};
 
 /// Past this many, the cheapest rows are summed in one.
 const MAX_ROWS: usize = 1000;
 /// Projects are summed on up to this many threads.
 const THREADS: usize = 4;
+/// What other machines' spend is listed under, where only this one's has names.
+const ELSEWHERE: &str = "(other machines)";
 
 forge_config::choice! {
-    /// What spend is grouped by.
+    /// What spend is grouped by. The order is that of a sheet's columns.
     By {
         Project = "project", Agent = "agent", Model = "model", Phase = "phase", Session = "session", Unit = "unit",
         Branch = "branch", Machine = "machine", Person = "person", Day = "day", Week = "week", Month = "month"
@@ -53,14 +56,12 @@ pub struct Report {
     pub total: Sum,
     /// How fresh other machines' figures are, in a sentence, if this one has joined a database.
     pub freshness: Option<String>,
-    projects: Vec<(Arc<Ledger>, Sum)>,
-    pub(super) columns: [Groups; COLUMNS],
-    /// By person, by machine and by project.
-    pub(super) places: [Groups; 3],
+    ledgers: Vec<Arc<Ledger>>,
+    columns: [Groups; COLUMNS],
 }
 
 #[derive(Default)]
-pub(super) struct Groups {
+struct Groups {
     places: FxHashMap<Box<str>, usize>,
     sums: Vec<Sum>,
 }
@@ -74,12 +75,12 @@ impl Groups {
         })
     }
 
-    pub(super) fn add(&mut self, name: &str, sum: Sum) {
+    fn add(&mut self, name: &str, sum: Sum) {
         let place = self.place(name);
         self.sums[place] += sum;
     }
 
-    pub(super) fn named(&self) -> impl Iterator<Item = (&str, &Sum)> {
+    fn named(&self) -> impl Iterator<Item = (&str, &Sum)> {
         let all = self.places.iter().map(|(name, place)| (&**name, &self.sums[*place]));
         all.filter(|(_, sum)| !sum.is_zero())
     }
@@ -88,79 +89,92 @@ impl Groups {
 impl Ledgers {
     /// It blocks.
     pub fn report(&self, query: &Query) -> Result<Report, StoreError> {
-        // Totals that cannot be read have been made again by the time that the error is returned.
-        let mut ledgers = match &query.project {
-            Some(project) => vec![Arc::clone(project)],
-            None => self.all()?,
-        };
+        let mut ledgers = query.project.clone().map_or_else(|| self.all(), |project| Ok(vec![project]))?;
         ledgers.sort_by_cached_key(|ledger| ledger.path());
-        let mut report = Report::of(&ledgers, query).or_else(|_| Report::of(&ledgers, query))?;
-        self.widen(&mut report, query)?;
-        Ok(report)
+        let (person, link) = (self.known()?.unwrap_or_default().person, self.link());
+        let machine = link.as_ref().map_or_else(crate::words::host_name, |link| link.machine.clone());
+        let here = || Report::of(&ledgers, [&machine, &person], query);
+        // Totals that cannot be read have been made again by the time that the error is returned.
+        let mut report = here().or_else(|_| here())?;
+        if let Some(everywhere) = self.shared_report(&machine, query)? {
+            report = report.within(everywhere);
+        }
+        Ok(Report { ledgers, freshness: link.map(|link| link.summary(clock::now())), ..report })
     }
 }
 
 impl Report {
-    fn of(ledgers: &[Arc<Ledger>], query: &Query) -> Result<Self, StoreError> {
-        let mut report = thread::scope(|scope| {
+    fn of(ledgers: &[Arc<Ledger>], [machine, person]: [&str; 2], query: &Query) -> Result<Self, StoreError> {
+        let sum_up = |some: &[Arc<Ledger>]| {
+            let mut report = Self::default();
+            for (ledger, path) in some.iter().map(|ledger| (ledger, ledger.path())) {
+                ledger.each_sheet(|sheet| {
+                    let mut sheet: Sheet<'_> = sheet;
+                    for (by, name) in [(By::Project, &*path), (By::Machine, machine), (By::Person, person)] {
+                        sheet.names[by as usize] = vec![name];
+                    }
+                    report.add(&sheet, query);
+                })?;
+            }
+            Ok::<_, StoreError>(report)
+        };
+        thread::scope(|scope| {
             let shares = ledgers.chunks(ledgers.len().div_ceil(THREADS).max(1));
-            let summing: Vec<_> = shares.map(|share| scope.spawn(move || Self::of_share(share, query))).collect();
+            let summing: Vec<_> = shares.map(|share| scope.spawn(move || sum_up(share))).collect();
             let mut parts = summing.into_iter().map(|part| part.join().unwrap_or_else(|why| panic::resume_unwind(why)));
             let first = parts.next().transpose()?.unwrap_or_default();
-            parts.try_fold(first, |whole, part| Ok::<_, StoreError>(whole.and(part?)))
-        })?;
-        report.total = report.projects.iter().map(|(_, own)| *own).sum();
-        report.projects.iter().for_each(|(ledger, own)| report.places[2].add(&ledger.path(), *own));
-        Ok(report)
+            parts.try_fold(first, |whole, part| Ok(whole.and(&part?)))
+        })
     }
 
-    fn of_share(ledgers: &[Arc<Ledger>], query: &Query) -> Result<Self, StoreError> {
-        let mut report = Self::default();
-        for ledger in ledgers {
-            let mut own = Sum::default();
-            ledger.each_sheet(|sheet| own += report.add(sheet, query))?;
-            report.projects.push((Arc::clone(ledger), own));
-        }
-        Ok(report)
-    }
-
-    fn and(mut self, other: Self) -> Self {
-        self.projects.extend(other.projects);
+    fn and(mut self, other: &Self) -> Self {
+        self.total += other.total;
         for (groups, more) in self.columns.iter_mut().zip(&other.columns) {
             more.named().for_each(|(name, sum)| groups.add(name, *sum));
         }
         self
     }
 
-    /// Returns the sum of the rows that the query takes.
-    fn add(&mut self, sheet: &Sheet<'_>, query: &Query) -> Sum {
+    /// The report of all machines, with this one's units and sessions, whose names are not shared.
+    fn within(mut self, mut all: Self) -> Self {
+        // An entry here may be another person's in the shared ledger, as a unit of a harness's file in git can.
+        let elsewhere = all.total - self.total;
+        for column in [By::Unit as usize, By::Session as usize] {
+            all.columns[column] = std::mem::take(&mut self.columns[column]);
+            if elsewhere.parts()[..9].iter().all(|part| *part >= 0) && elsewhere.calls > 0 {
+                all.columns[column].add(ELSEWHERE, elsewhere);
+            }
+        }
+        all
+    }
+
+    /// Adds the rows that the query takes.
+    pub(super) fn add(&mut self, sheet: &Sheet<'_>, query: &Query) {
         let [since, until] = [query.since, query.until].map(|day| day.map(|day| day.to_string()));
-        let in_range = |day: &&str| {
-            since.as_deref().is_none_or(|since| since <= *day) && until.as_deref().is_none_or(|until| *day <= until)
+        let path = query.project.as_ref().map(|ledger| ledger.path());
+        let between = |by: By, first: &Option<String>, last: &Option<String>| {
+            let is_in = |it: &&str| first.as_deref() <= Some(it) && last.as_deref().is_none_or(|last| *it <= last);
+            (by as usize, sheet.names[by as usize].iter().map(is_in).collect::<Vec<_>>())
         };
-        let days: Vec<bool> = sheet.names[Column::Day as usize].iter().map(in_range).collect();
-        let is_wanted = |name: &&str| query.session.as_deref().is_none_or(|session| session == *name);
-        let sessions: Vec<bool> = sheet.names[Column::Session as usize].iter().map(is_wanted).collect();
+        let session = between(By::Session, &query.session, &query.session);
+        let filters = [between(By::Day, &since, &until), between(By::Project, &path, &path), session];
+        let taken = sheet.rows.iter().filter(|(cell, _)| filters.iter().all(|(by, takes)| takes[cell[*by] as usize]));
+        let rows: Vec<_> = taken.map(|(cell, parts)| (cell, Sum::of_parts(*parts))).collect();
+        let total = rows.iter().map(|(_, sum)| *sum).sum();
 
-        let is_taken = |Line { cell, .. }: &&Line| {
-            days[cell[Column::Day as usize] as usize] && sessions[cell[Column::Session as usize] as usize]
-        };
-        let rows: Vec<_> = sheet.rows.iter().filter(is_taken).collect();
-        let total = rows.iter().map(|row| row.sum).sum();
-
+        self.total += total;
         for (column, (groups, names)) in self.columns.iter_mut().zip(&sheet.names).enumerate() {
             if let [only] = names[..] {
                 groups.add(only, total);
                 continue;
             }
             let mut places = vec![None; names.len()];
-            for Line { cell, sum } in &rows {
+            for (cell, sum) in &rows {
                 let index = cell[column] as usize;
                 let place = *places[index].get_or_insert_with(|| groups.place(names[index]));
                 groups.sums[place] += *sum;
             }
         }
-        total
     }
 
     /// Dates come oldest first, and all else dearest first. Past 1,000 of the latter, the rest are "(others)".
@@ -169,38 +183,26 @@ impl Report {
     }
 
     pub fn rows_up_to(&self, by: By, limit: usize) -> Vec<Row> {
-        let of = |column: Column| dearest(self.columns[column as usize].named().collect(), limit);
-        let titled = |mut rows: Vec<Row>| {
-            let mut untitled: FxHashMap<_, _> =
-                rows.iter_mut().map(|row| (row.name.as_str(), &mut row.title)).collect();
-            for (name, title) in
-                self.projects.iter().flat_map(|(ledger, _)| Titles::of(&ledger.store, &ledger.keys).all())
-            {
+        let mut rows = match by {
+            By::Day => return self.dated(|day| day.to_string()),
+            By::Week => return self.dated(|day| start_of(Period::Week, day).to_string()),
+            By::Month => return self.dated(|day| day.strftime("%Y-%m").to_string()),
+            _ => dearest(self.columns[by as usize].named().collect(), limit),
+        };
+        if matches!(by, By::Unit | By::Session) {
+            let mut untitled: FxHashMap<_, _> = rows.iter_mut().map(|row| (&*row.name, &mut row.title)).collect();
+            for (name, title) in self.ledgers.iter().flat_map(|ledger| Titles::of(&ledger.store, &ledger.keys).all()) {
                 if let Some(place) = untitled.remove(name.as_str()) {
                     *place = Some(title);
                 }
             }
-            rows
-        };
-        match by {
-            By::Person => dearest(self.places[0].named().collect(), limit),
-            By::Machine => dearest(self.places[1].named().collect(), limit),
-            By::Project => dearest(self.places[2].named().collect(), limit),
-            By::Agent => of(Column::Agent),
-            By::Model => of(Column::Model),
-            By::Branch => of(Column::Branch),
-            By::Phase => of(Column::Phase),
-            By::Unit => titled(of(Column::Unit)),
-            By::Session => titled(of(Column::Session)),
-            By::Day => self.dated(|day| day.to_string()),
-            By::Week => self.dated(|day| start_of(Period::Week, day).to_string()),
-            By::Month => self.dated(|day| day.strftime("%Y-%m").to_string()),
         }
+        rows
     }
 
     fn dated(&self, name_of: impl Fn(Date) -> String) -> Vec<Row> {
         let mut sums = BTreeMap::<String, Sum>::new();
-        for (day, sum) in self.columns[Column::Day as usize].named() {
+        for (day, sum) in self.columns[By::Day as usize].named() {
             *sums.entry(day.parse().map_or_else(|_| day.to_owned(), &name_of)).or_default() += *sum;
         }
         sums.into_iter().map(|(name, sum)| Row { name, title: None, sum }).collect()

@@ -8,6 +8,8 @@ use super::{Entry, Ledger, State, Sum};
 use crate::clock;
 use crate::store::{Batch, Commit, StoreError};
 
+/// Each [`SessionRecord`] by its name.
+pub(super) const SESSIONS: &str = "session";
 /// Past this many, records are read from the store again.
 const SESSIONS_IN_MEMORY: usize = 1024;
 
@@ -37,7 +39,7 @@ pub struct Launch {
 
 impl State {
     pub fn session(&self, name: &str) -> SessionRecord {
-        let stored = || self.store.get(&self.keys.session(name)).ok().flatten();
+        let stored = || self.store.get(&self.keys.table(SESSIONS).with(name)).ok().flatten();
         self.sessions.get(name).cloned().or_else(stored).unwrap_or_default()
     }
 
@@ -50,7 +52,7 @@ impl State {
     }
 
     pub(super) fn post_to_session(&mut self, batch: &mut Batch, call: &Entry) {
-        let key = self.keys.session(&call.label.session);
+        let key = self.keys.table(SESSIONS).with(&call.label.session);
         let record = self.session_mut(&call.label.session);
         record.sum += call.whole();
         batch.put(key, record);
@@ -65,7 +67,7 @@ impl Ledger {
         self.pool.lock().caps.launch(&mut batch, member, &launch, clock::now());
         let record = state.session_mut(session);
         (record.program, record.generated) = (Some(launch.program), launch.generated);
-        batch.put(self.keys.session(session), record);
+        batch.put(self.keys.table(SESSIONS).with(session), record);
         Ok(self.store.commit(batch))
     }
 }

@@ -4,10 +4,13 @@ use std::ops::Range;
 
 use forge_config::{Counts, Limit, Period, Setter};
 use forge_models::{Price, Tokens, Usd};
+use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp, ZonedDateTime};
 
 use super::Sum;
 use super::calendar::around;
+use super::cap::Cap;
+use super::pool::Hold;
 
 const DAY: SignedDuration = SignedDuration::from_hours(24);
 /// Today and the days before it that set the pace.
@@ -16,12 +19,13 @@ const PACE_DAYS: i32 = 7;
 const HORIZON_DAYS: f64 = 3650.0;
 
 /// Whose ceiling it is.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub enum Holder {
     Project(Setter),
     /// The project in this folder, whose repository holds the one that asked.
     Outer(String, Setter),
     /// Of all projects together.
+    #[default]
     User,
     /// The same, set on any of the machines that share a database.
     SharedUser,
@@ -30,10 +34,16 @@ pub enum Holder {
     OuterSession(u32),
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Standing {
     pub holder: Holder,
     pub limit: Limit,
+    /// The key of the project, which covers those within it. `None` is all projects.
+    pub(super) project: Option<String>,
+    /// It covers only this cap's sessions.
+    pub(super) cap: Option<Cap>,
+    /// That of its periods. `None` is the daemon's.
+    pub(super) zone: Option<TimeZone>,
     /// In this period, of what the ceiling counts and has a price.
     pub spent: Usd,
     /// What subscriptions covered in this period, at list prices. It is in `spent` unless only billed dollars count.
@@ -62,14 +72,27 @@ pub struct Pace {
 }
 
 impl Standing {
-    pub(super) fn new(holder: Holder, limit: Limit, sum: Sum) -> Self {
-        let (spent, unpriced) = match limit.counts {
+    /// With nothing counted yet.
+    pub(super) fn new(holder: Holder, limit: Limit, project: Option<&str>) -> Self {
+        Self { holder, limit, project: project.map(Into::into), ..Self::default() }
+    }
+
+    pub(super) fn set_spend(&mut self, sum: Sum) {
+        (self.spent, self.unpriced) = match self.limit.counts {
             Counts::All => (sum.cost, sum.unpriced),
             Counts::Billed => (sum.billed(), sum.unpriced - sum.subscription_unpriced),
         };
-        let (subscription, guessed) = (sum.subscription, sum.counted(limit.counts) - spent);
-        let (reserved, reset_at, pace, refusing) = Default::default();
-        Self { holder, limit, spent, subscription, unpriced, guessed, reserved, reset_at, pace, refusing }
+        (self.subscription, self.guessed) = (sum.subscription, sum.counted(self.limit.counts) - self.spent);
+    }
+
+    pub(super) fn is_users(&self) -> bool {
+        matches!(self.holder, Holder::User | Holder::SharedUser)
+    }
+
+    pub(super) fn applies_to(&self, hold: &Hold) -> bool {
+        !hold.is_free
+            && (self.limit.counts == Counts::All || !hold.subscription)
+            && self.cap.as_ref().is_none_or(|cap| cap.holds(&hold.project, &hold.session))
     }
 
     /// All that counts against the ceiling.
@@ -114,28 +137,25 @@ impl Standing {
         if guessed > Usd::ZERO {
             figures += &format!("; unpriced models count as {guessed} more, at {}", Price::GUESS_IN_WORDS);
         }
-        let (raise, reset) = match self.holder {
-            Holder::Project(Setter::EachProject | Setter::SharedEach) => (
-                "Raise project_budget_ceiling with `forgectl budget set USD --each-project`",
-                ", or run `forgectl budget reset`",
-            ),
-            Holder::Project(Setter::ProjectFile) => (
-                "Raise budget_ceiling in the project's preferences, as `forgectl budget set USD` does",
-                ", or run `forgectl budget reset`",
-            ),
-            Holder::Project(Setter::Command | Setter::Shared) => {
-                ("Raise budget_ceiling with `forgectl budget set USD`", ", or run `forgectl budget reset`")
+        let raise = match self.holder {
+            Holder::Project(Setter::EachProject | Setter::SharedEach) => {
+                "Raise project_budget_ceiling with `forgectl budget set USD --each-project`"
             }
-            Holder::Outer(..) => ("Raise budget_ceiling in that project", ", or run `forgectl budget reset` there"),
-            Holder::User | Holder::SharedUser => (
-                "Raise your own budget_ceiling with `forgectl budget set USD --user`",
-                ", or run `forgectl budget reset --all`",
-            ),
-            Holder::Session | Holder::OuterSession(_) => {
-                ("Start the agent again with a higher --budget, or with none", "")
+            Holder::Project(Setter::ProjectFile) => {
+                "Raise budget_ceiling in the project's preferences, as `forgectl budget set USD` does"
             }
+            Holder::Project(Setter::Command | Setter::Shared) => "Raise budget_ceiling with `forgectl budget set USD`",
+            Holder::Outer(..) => "Raise budget_ceiling in that project",
+            Holder::User | Holder::SharedUser => "Raise your own budget_ceiling with `forgectl budget set USD --user`",
+            Holder::Session | Holder::OuterSession(_) => "Start the agent again with a higher --budget, or with none",
         };
-        format!("{why} ({figures}). {raise}{}", if self.counted() > Usd::ZERO { reset } else { "" })
+        let reset = match self.holder {
+            _ if self.cap.is_some() || self.counted() <= Usd::ZERO => "",
+            Holder::Project(_) => ", or run `forgectl budget reset`",
+            Holder::Outer(..) => ", or run `forgectl budget reset` there",
+            _ => ", or run `forgectl budget reset --all`",
+        };
+        format!("{why} ({figures}). {raise}{reset}")
     }
 
     /// `during` gives the spend of a time, with the moment of each part.
@@ -178,7 +198,8 @@ mod tests {
         let now: ZonedDateTime = "2027-04-11T00:00[UTC]".parse().unwrap();
         let pace = |ceiling| {
             let limit = Limit { ceiling: Some(Usd::from_dollars(ceiling)), period: Period::Month, ..Limit::default() };
-            let mut standing = Standing::new(Holder::User, limit, dollars(50.0));
+            let mut standing = Standing::new(Holder::User, limit, None);
+            standing.set_spend(dollars(50.0));
             let recent = [("2027-04-07T09:00Z", 30.0), ("2027-04-09T09:00Z", 10.0)];
             let during = |_| recent.map(|(at, spent)| (at.parse().unwrap(), dollars(spent))).to_vec();
             standing.set_pace(during, around(Period::Month, now.timestamp(), now.time_zone()), &now);

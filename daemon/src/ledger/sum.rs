@@ -1,6 +1,6 @@
 //! [`Sum`]: the one type for what calls came to, be they an entry's, a session's, a ceiling's or a report's.
 
-use std::ops::{Add, AddAssign, Sub};
+use std::ops::{Add, AddAssign, Neg, Sub};
 use std::{array, iter};
 
 use forge_config::Counts;
@@ -45,7 +45,7 @@ pub struct Sum {
     #[serde(rename = "overstated_nano_usd", alias = "saved_nano_usd", skip_serializing_if = "is_default")]
     pub overstated: Usd,
     /// Against the user's own model and effort, retries charged. It is no part of `saved`.
-    #[serde(rename = "routing_saved_nano_usd", skip_serializing_if = "is_default")]
+    #[serde(rename = "net_routing_saved_nano_usd", skip_serializing_if = "is_default")]
     pub routing_saved: Usd,
     /// The tokens that `cost` leaves out, and the part of them that was on subscriptions.
     #[serde(skip_serializing_if = "is_default")]
@@ -157,17 +157,13 @@ impl Sum {
         ];
         (counts, money)
     }
-
-    fn combine(&mut self, mut other: Self, how: impl Fn(i64, i64) -> i64) {
-        let ((counts, money), (more_counts, more_money)) = (self.fields(), other.fields());
-        iter::zip(counts, more_counts).for_each(|(a, b)| *a = how(a.cast_signed(), b.cast_signed()).cast_unsigned());
-        iter::zip(money, more_money).for_each(|(a, b)| *a = Usd::from_nanos(how(a.nanos(), b.nanos())));
-    }
 }
 
 impl AddAssign for Sum {
-    fn add_assign(&mut self, other: Self) {
-        self.combine(other, i64::saturating_add);
+    fn add_assign(&mut self, mut other: Self) {
+        let ((counts, money), (more_counts, more_money)) = (self.fields(), other.fields());
+        iter::zip(counts, more_counts).for_each(|(a, b)| *a = a.cast_signed().saturating_add(b.cast_signed()) as u64);
+        iter::zip(money, more_money).for_each(|(a, b)| *a = Usd::from_nanos(a.nanos().saturating_add(b.nanos())));
     }
 }
 
@@ -180,12 +176,19 @@ impl Add for Sum {
     }
 }
 
+impl Neg for Sum {
+    type Output = Self;
+
+    fn neg(self) -> Self {
+        Self::of_parts(self.parts().map(i64::saturating_neg))
+    }
+}
+
 impl Sub for Sum {
     type Output = Self;
 
-    fn sub(mut self, other: Self) -> Self {
-        self.combine(other, i64::saturating_sub);
-        self
+    fn sub(self, other: Self) -> Self {
+        self + other.neg()
     }
 }
 
@@ -204,6 +207,6 @@ mod tests {
         let sum = Sum::of_parts(array::from_fn(|index| index as i64 + 1));
         assert_eq!(serde_json::from_value::<Sum>(serde_json::to_value(sum).unwrap()).unwrap(), sum);
         assert_eq!((sum + sum).parts(), array::from_fn(|index| 2 * (index as i64 + 1)));
-        assert!((Sum::of_parts((Sum::default() - sum).parts()) + sum).is_zero());
+        assert!((Sum::of_parts((-sum).parts()) + sum).is_zero());
     }
 }

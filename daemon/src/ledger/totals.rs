@@ -8,12 +8,13 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::sheet::{COLUMNS, Sheet};
+use super::sheet::Sheet;
 use super::{Count, Entry, Ledger, State, Sum};
-use crate::clock;
-use crate::store::{Batch, StoreError};
+use crate::store::{Batch, Key, StoreError};
 
-const FORMAT: u32 = 2;
+pub(super) const COUNT: &str = "count";
+const FORMAT: u32 = 3;
+const OPEN: &str = "open";
 const OPEN_ROWS: usize = 8;
 /// A sheet of this many rows never changes again.
 const FULL_ROWS: usize = 16_384;
@@ -30,44 +31,65 @@ pub struct Totals {
     open_rows: usize,
 }
 
-impl Totals {
-    fn new() -> Self {
-        Self { format: FORMAT, ..Self::default() }
-    }
-}
-
-fn names<'a>(entry: &'a Entry, day: &'a str) -> [&'a str; COLUMNS] {
-    let label = &entry.label;
-    [day, &label.agent, &label.model, &label.phase, &label.unit, &label.session, &label.branch]
-}
-
-/// The rows of a sheet with these sums added, each under its entry's names: how many, and packed.
-fn with_changes(sheet: Sheet<'_>, changes: &[(&Entry, Sum)]) -> (usize, Vec<u8>) {
-    let days: Vec<_> = changes.iter().map(|(entry, _)| entry.label.day.to_string()).collect();
-    let changes = changes.iter().zip(&days).map(|((entry, sum), day)| (names(entry, day), *sum));
-    let sheet = Sheet::of(sheet.into_rows().chain(changes));
+/// A sheet with these entries added: its number of rows, and packed. It names no project, machine or person.
+fn with_entries(sheet: Sheet<'_>, entries: &[Entry]) -> (usize, Arc<[u8]>) {
+    let days: Vec<_> = entries.iter().map(|entry| entry.label.day.to_string()).collect();
+    let rows = entries.iter().zip(&days).map(|(entry @ Entry { label: it, .. }, day)| {
+        (["", &it.agent, &it.model, &it.phase, &it.session, &it.unit, &it.branch, "", "", day], entry.whole())
+    });
+    let sheet = Sheet::of(sheet.into_rows().chain(rows));
     (sheet.rows.len(), sheet.pack())
 }
 
 impl State {
+    /// Sheets are packed, and not JSON.
+    fn sheet_key(&self, name: impl ToString) -> Key {
+        self.keys.table("sheet").with(name.to_string())
+    }
+
     pub(super) fn load_totals(&mut self) -> Result<(), StoreError> {
-        let open = self.store.get_bytes(&self.keys.open_sheet())?;
-        match open.filter(|open| self.account.totals.format == FORMAT && Sheet::unpack(open).is_ok()) {
-            Some(open) => self.open_sheet = open,
-            None => self.recount()?,
-        }
+        self.open_sheet = self.store.get_bytes(&self.sheet_key(OPEN))?.unwrap_or_default();
+        let is_sound = self.account.totals.format == FORMAT && Sheet::unpack(&self.open_sheet).is_ok();
+        if is_sound { Ok(()) } else { self.recount() }
+    }
+
+    /// Adds entries to the totals, and to the count against ceilings.
+    pub(super) fn add_to_totals(&mut self, batch: &mut Batch, entries: &[Entry]) {
+        self.set_open_sheet(batch, with_entries(Sheet::unpack(&self.open_sheet).unwrap_or_default(), entries));
+        self.account.totals.sum += entries.iter().map(Entry::whole).sum();
+        let mut shares = self.pool.lock();
+        let count = &mut shares.of(self.keys.project()).count;
+        self.count(count, entries);
+        count.save(batch, &self.keys.table(COUNT));
+    }
+
+    fn count(&self, count: &mut Count, entries: &[Entry]) {
+        entries
+            .iter()
+            .filter(|entry| self.account.counts(entry))
+            .for_each(|it| count.add(it.at, it.against_ceilings()));
+    }
+
+    /// Puts another count in the place of the project's.
+    pub(super) fn set_count(&self, batch: &mut Batch, mut count: Count) -> Result<(), StoreError> {
+        self.store.clear(batch, &self.keys.table(COUNT))?;
+        count.save(batch, &self.keys.table(COUNT));
+        self.pool.lock().of(self.keys.project()).count = count;
         Ok(())
     }
 
-    pub(super) fn add_to_totals(&mut self, batch: &mut Batch, changes: &[(&Entry, Sum)]) {
-        changes.iter().for_each(|(_, sum)| self.account.totals.sum += *sum);
-        let (rows, packed) = with_changes(Sheet::unpack(&self.open_sheet).unwrap_or_default(), changes);
-        self.set_open_sheet(batch, rows, packed);
+    fn set_open_sheet(&mut self, batch: &mut Batch, sheet: (usize, Arc<[u8]>)) {
+        (self.account.totals.open_rows, self.open_sheet) = sheet;
+        batch.put_bytes(self.sheet_key(OPEN), Arc::clone(&self.open_sheet));
     }
 
-    fn set_open_sheet(&mut self, batch: &mut Batch, rows: usize, packed: Vec<u8>) {
-        (self.account.totals.open_rows, self.open_sheet) = (rows, packed.into());
-        batch.put_bytes(self.keys.open_sheet(), Arc::clone(&self.open_sheet));
+    /// Puts these in the place of the stored sheets from `first` on, and of the open one.
+    fn replace_sheets(&mut self, batch: &mut Batch, first: usize, sheets: Vec<(usize, Arc<[u8]>)>) {
+        (first..self.account.totals.sheets.len()).for_each(|index| _ = batch.delete(self.sheet_key(index)));
+        self.account.totals.sheets.splice(first.., sheets.iter().map(|(rows, _)| *rows));
+        (first..).zip(sheets).for_each(|(index, (_, packed))| _ = batch.put_bytes(self.sheet_key(index), packed));
+        self.set_open_sheet(batch, (0, Sheet::default().pack()));
+        self.save_account(batch);
     }
 
     /// Stores the open sheet if it is full. It reads the store, so every earlier batch must have been committed.
@@ -86,51 +108,33 @@ impl State {
             return self.recount();
         };
         let merged = Sheet::of(parts.into_iter().flat_map(Sheet::into_rows));
-        for index in first + 1..sheets.len() {
-            batch.delete(self.keys.sheet(index));
-        }
-        batch.put_bytes(self.keys.sheet(first), merged.pack().into());
-        self.account.totals.sheets.splice(first.., [merged.rows.len()]);
-        self.set_open_sheet(batch, 0, Sheet::default().pack());
-        self.save_account(batch);
+        self.replace_sheets(batch, first, vec![(merged.rows.len(), merged.pack())]);
         Ok(())
     }
 
     /// The stored sheets from this one on, and the open one. One that is missing is empty, which does not unpack.
     fn sheets_from(&self, first: usize) -> Result<Vec<Arc<[u8]>>, StoreError> {
-        let stored =
-            (first..self.account.totals.sheets.len()).map(|index| self.store.get_bytes(&self.keys.sheet(index)));
+        let stored = (first..self.account.totals.sheets.len()).map(|at| self.store.get_bytes(&self.sheet_key(at)));
         stored.map(|sheet| Ok(sheet?.unwrap_or_default())).chain([Ok(Arc::clone(&self.open_sheet))]).collect()
     }
 
     /// Makes the totals, and the count against the ceiling, from the entries.
-    pub(super) fn recount(&mut self) -> Result<(), StoreError> {
-        let (store, now, mut batch) = (Arc::clone(&self.store), clock::now(), Batch::default());
+    fn recount(&mut self) -> Result<(), StoreError> {
+        let (store, mut batch) = (Arc::clone(&self.store), Batch::default());
         if self.account.totals.format < FORMAT {
             self.upgrade_sessions(&mut batch)?;
         }
-        let (mut totals, mut count) = (Totals::new(), Count::default());
+        let (mut sum, mut sheets, mut count) = (Sum::default(), Vec::new(), Count::default());
         let mut entries = store.scan::<Entry>(&self.keys.entries()).map(|row| row.map(|(_, entry)| entry)).peekable();
         while entries.peek().is_some() {
             let some = entries.by_ref().take(FULL_ROWS).collect::<Result<Vec<_>, _>>()?;
-            let changes: Vec<_> = some.iter().map(|entry| (entry, entry.whole())).collect();
-            for (entry, sum) in &changes {
-                totals.sum += *sum;
-                if self.account.counts(entry) {
-                    count.add(entry.at, entry.against_ceilings(), now);
-                }
-            }
-            let (rows, packed) = with_changes(Sheet::default(), &changes);
-            batch.put_bytes(self.keys.sheet(totals.sheets.len()), packed.into());
-            totals.sheets.push(rows);
+            sum += some.iter().map(Entry::whole).sum();
+            self.count(&mut count, &some);
+            sheets.push(with_entries(Sheet::default(), &some));
         }
-        for index in totals.sheets.len()..self.account.totals.sheets.len() {
-            batch.delete(self.keys.sheet(index));
-        }
-        self.account.totals = totals;
-        self.set_count(&mut batch, count);
-        self.set_open_sheet(&mut batch, 0, Sheet::default().pack());
-        self.save_account(&mut batch);
+        self.set_count(&mut batch, count)?;
+        (self.account.totals.format, self.account.totals.sum) = (FORMAT, sum);
+        self.replace_sheets(&mut batch, 0, sheets);
         drop(store.commit(batch));
         Ok(())
     }
@@ -138,17 +142,15 @@ impl State {
 
 impl Ledger {
     /// Shows each sheet as it was at one moment. Calls wait only while those that can still change are read.
-    pub(super) fn each_sheet(&self, mut show: impl FnMut(&Sheet<'_>)) -> Result<(), StoreError> {
-        let (full, rest) = {
-            let state = self.lock()?;
-            let full = state.account.totals.sheets.iter().rposition(|rows| *rows >= FULL_ROWS).map_or(0, |at| at + 1);
-            (full, state.sheets_from(full)?)
-        };
-        let full = (0..full).map(|index| Ok(self.store.get_bytes(&self.keys.sheet(index))?.unwrap_or_default()));
+    pub(super) fn each_sheet(&self, mut show: impl FnMut(Sheet<'_>)) -> Result<(), StoreError> {
+        let state = self.lock()?;
+        let full = state.account.totals.sheets.iter().rposition(|rows| *rows >= FULL_ROWS).map_or(0, |at| at + 1);
+        let (keys, rest): (Vec<_>, _) = ((0..full).map(|at| state.sheet_key(at)).collect(), state.sheets_from(full)?);
+        drop(state);
+        let full = keys.iter().map(|key| Ok(self.store.get_bytes(key)?.unwrap_or_default()));
         for packed in full.chain(rest.into_iter().map(Ok::<_, StoreError>)) {
-            let packed = packed?;
-            match Sheet::unpack(&packed) {
-                Ok(sheet) => show(&sheet),
+            match Sheet::unpack(&packed?) {
+                Ok(sheet) => show(sheet),
                 Err(damage) => return self.lock()?.recount().and(Err(damage)),
             }
         }

@@ -2,14 +2,14 @@
 //! leaves the sessions' records, which are rewritten in the batch that holds the new totals: a crash leaves a project
 //! in one format or the other.
 
-use forge_context::Levers;
 use forge_models::{Tokens, Usd};
 use serde::Deserialize;
 
-use super::cap::Cap;
+use super::cap::{Cap, Caps};
+use super::session::SESSIONS;
 use super::{SessionRecord, State, Sum};
 use crate::clock;
-use crate::store::{Batch, Keys, StoreError};
+use crate::store::{Batch, StoreError};
 
 #[derive(Deserialize)]
 struct OldSession {
@@ -35,12 +35,13 @@ struct OldCap {
 
 impl State {
     pub(super) fn upgrade_sessions(&self, batch: &mut Batch) -> Result<(), StoreError> {
-        for row in self.store.scan(&self.keys.sessions()) {
+        for row in self.store.scan(&self.keys.table(SESSIONS)) {
             let (key, OldSession { figures: Some(Figures { counts, money }), cap, rest }) = row? else { continue };
             let parts = [&counts[..], &[0], &money, &[0, 0]].concat();
             let old = Sum::of_parts(std::array::from_fn(|index| parts[index]));
-            let (saved, subscription_saved, saved_by) = (Usd::ZERO, Usd::ZERO, Levers::default());
-            let sum = Sum { overstated: old.saved, saved, subscription_saved, saved_by, ..old };
+            let (saved, subscription_saved, saved_by, routing_saved) = Default::default();
+            let overstated = old.saved + old.routing_saved;
+            let sum = Sum { overstated, saved, subscription_saved, saved_by, routing_saved, ..old };
             let tally = |(cost, guessed, unpriced)| Sum { cost, guessed, unpriced, ..Sum::default() };
             // Only a launch that is still running needs its cap.
             let cap = cap.map(|OldCap { amount, spent: [billed, covered], owner }| Cap {
@@ -54,7 +55,7 @@ impl State {
             if let Some(cap) = cap.filter(Cap::has_owner) {
                 let caps = &mut self.pool.lock().caps;
                 caps.0.push(cap);
-                batch.put(Keys::caps(), caps);
+                batch.put(Caps::key(), caps);
             }
             batch.put(key, &SessionRecord { sum, ..rest });
         }

@@ -13,7 +13,6 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
-use std::{fs, io};
 
 pub use ceiling::{NewCeiling, Whose};
 use forge_api::Home;
@@ -150,10 +149,9 @@ impl Projects {
         records.extract_if(|_, it| Arc::strong_count(&it.learning) == 1).for_each(|(_, it)| it.ledger.let_go());
     }
 
-    /// Gives a project the ceiling that `budget set` gave it in its old folder, unless it has one.
-    pub fn hand_over_ceiling(&self, old: &Ledger, new: &Ledger) -> io::Result<()> {
-        let [from, to] = [old, new].map(|ledger| project::ceiling_dir(&self.home, ledger.keys.project()));
-        if from.exists() && !to.exists() { fs::rename(from, to) } else { Ok(()) }
+    /// Where `budget set` keeps a project's ceiling, or with none the user's.
+    pub fn ceiling_folder(&self, project: Option<&Ledger>) -> PathBuf {
+        project.map_or(self.home.config_dir().into(), |ledger| project::ceiling_dir(&self.home, ledger.keys.project()))
     }
 
     async fn refreshed(&self, project: Arc<Project>) -> Result<Arc<Project>, Error> {
@@ -208,6 +206,8 @@ impl Projects {
 
 #[cfg(test)]
 mod tests {
+    use std::fs;
+
     use super::*;
 
     #[tokio::test(flavor = "multi_thread")]

@@ -190,7 +190,7 @@ impl Project {
         }
         command.reload(&self.ceiling_dir, store, || forge_config::read_user(&self.ceiling_dir));
         let layers = [user, project, command];
-        let (old_budget, settings) = (self.budget(), Arc::new(Settings::of(&layers, &self.prices)));
+        let settings = Arc::new(Settings::of(&layers, &self.prices));
         self.ledger.configure(self.root(), settings.preferences.budget, settings.preferences.alert_command.clone());
         *self.settings.lock() = settings;
 
@@ -203,9 +203,7 @@ impl Project {
                 }
             }
         }
-        if loaded.layers.replace(layers).is_some() {
-            self.ledger.alert_on_change(&old_budget, &self.budget());
-        }
+        loaded.layers = Some(layers);
     }
 
     /// Returns whether there is nothing left to do until the file changes.

@@ -6,12 +6,13 @@
 
 use std::collections::BTreeMap;
 use std::fs::{self, File, OpenOptions};
-use std::io::{self, Write};
+use std::io;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
 use super::StoreError;
 use super::disk::{Disk, damaged, io_error};
+use super::files::{replace, unless_missing};
 
 /// Raise this, with a migration, when older releases could no longer read what is written.
 const FORMAT: u32 = 2;
@@ -89,13 +90,10 @@ impl Folder {
         }
     }
 
-    /// A new one is whole before it has its name, so that neither a crash nor a full disk leaves it empty.
     fn open_seal(&self, name: &str, commits: u64, files: Fingerprint) -> io::Result<File> {
-        let (path, draft) = (self.dir.join(name), self.dir.join("new-seal"));
+        let path = self.dir.join(name);
         if self.read_seal(name).is_none() {
-            fs::write(&draft, seal_of(commits, files))?;
-            File::open(&draft)?.sync_all()?;
-            fs::rename(draft, &path)?;
+            replace(&path, &seal_of(commits, files))?;
         }
         OpenOptions::new().write(true).open(path)
     }
@@ -116,9 +114,7 @@ impl Folder {
         disk.sync()?;
         drop(disk);
         let publish = || {
-            let mut format = File::create(draft.join(FORMAT_FILE))?;
-            writeln!(format, "{FORMAT}")?;
-            format.sync_all()?;
+            replace(&draft.join(FORMAT_FILE), format!("{FORMAT}\n").as_bytes())?;
             for path in [draft.join(SLED_DIR), draft.clone()] {
                 File::open(path)?.sync_all()?;
             }
@@ -138,11 +134,8 @@ impl Folder {
     }
 
     fn format(&self) -> Result<u32, StoreError> {
-        let text = match fs::read(self.dir.join(FORMAT_FILE)) {
-            Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(self.io(&error)),
-            read => read.unwrap_or_default(),
-        };
-        match String::from_utf8_lossy(&text).trim().parse() {
+        let text = unless_missing(fs::read(self.dir.join(FORMAT_FILE))).map_err(|error| self.io(&error))?;
+        match String::from_utf8_lossy(&text.unwrap_or_default()).trim().parse() {
             Ok(found @ 1..=FORMAT) => Ok(found),
             Ok(found) if found > FORMAT => Err(StoreError::Newer { path: self.dir.clone(), found }),
             _ => Err(damaged(&self.dir, "its FORMAT file is missing or unreadable")),

@@ -16,21 +16,6 @@ impl Keys {
         Key::new("account")
     }
 
-    /// The budget periods that are under way, by their kind and time zone.
-    pub fn terms() -> Key {
-        Key::new("term")
-    }
-
-    /// The ceilings on launches.
-    pub fn caps() -> Key {
-        Key::new("caps")
-    }
-
-    /// Every subscription's windows.
-    pub fn quota() -> Key {
-        Key::new("quota")
-    }
-
     /// The key of the project that a folder was last seen to be a checkout of.
     pub fn checkout(root: &Path) -> Key {
         Key::new("checkout").with(root.to_string_lossy())
@@ -58,43 +43,6 @@ impl Keys {
     /// An `Entry` by its id.
     pub fn entries(&self) -> Key {
         self.table("entry")
-    }
-
-    /// A sheet of the running totals. These are packed, and not JSON.
-    pub fn sheet(&self, index: usize) -> Key {
-        self.table("sheet").with(index.to_string())
-    }
-
-    pub fn open_sheet(&self) -> Key {
-        self.table("sheet").with("open")
-    }
-
-    /// All that counts against ceilings, and the same by the day.
-    pub fn counted(&self) -> Key {
-        self.table("counted")
-    }
-
-    pub fn counted_days(&self) -> Key {
-        self.table("counted-day")
-    }
-
-    /// Every `SessionRecord`.
-    pub fn sessions(&self) -> Key {
-        self.table("session")
-    }
-
-    pub fn session(&self, name: &str) -> Key {
-        self.sessions().with(name)
-    }
-
-    /// What was metered outside any run, by hour, minute and model.
-    pub fn metered(&self) -> Key {
-        self.table("metered")
-    }
-
-    /// By a call's id, the `Entry` to book if the call is never settled.
-    pub fn unsettled_calls(&self) -> Key {
-        self.table("unsettled")
     }
 
     /// A `Run` that holds a lease, by its id.
@@ -158,6 +106,7 @@ impl Keys {
         self.table("history-file")
     }
 
+    /// For records that only one module reads, which names them itself.
     pub fn table(&self, name: &str) -> Key {
         Key::new(name).with(self.project())
     }

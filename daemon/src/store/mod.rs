@@ -5,8 +5,10 @@
 
 mod batch;
 mod disk;
+pub mod files;
 mod folder;
 mod keys;
+mod line_log;
 mod redo;
 mod table;
 mod titles;
@@ -25,6 +27,7 @@ use std::time::Duration;
 pub use batch::{Batch, Key};
 use disk::Disk;
 pub use keys::Keys;
+pub use line_log::LineLog;
 use parking_lot::{Condvar, Mutex, RwLock};
 use redo::Redo;
 use serde::de::DeserializeOwned;
@@ -61,6 +64,7 @@ pub enum StoreError {
 
 /// `None` deletes.
 type Value = Option<Arc<[u8]>>;
+type RawRow = (Key, Arc<[u8]>);
 type Waiter = oneshot::Sender<Result<(), StoreError>>;
 
 #[derive(Default)]
@@ -164,24 +168,25 @@ impl Store {
         &'a self,
         prefix: &Key,
     ) -> impl Iterator<Item = Result<(Key, T), StoreError>> + use<'a, T> {
-        self.scan_from(prefix, prefix.clone())
+        self.scan_bytes(prefix, prefix.clone()).map(|row| row.and_then(|(key, bytes)| Ok((key, decode(&bytes)?))))
     }
 
-    /// The same, from this key on.
-    pub fn scan_from<'a, T: DeserializeOwned>(
-        &'a self,
-        prefix: &Key,
-        first: Key,
-    ) -> impl Iterator<Item = Result<(Key, T), StoreError>> + use<'a, T> {
+    /// The same as they are stored, from this key on.
+    pub fn scan_bytes(&self, prefix: &Key, first: Key) -> impl Iterator<Item = Result<RawRow, StoreError>> + use<'_> {
         let (prefix, mut from) = (prefix.clone(), Some(first));
         let pages = std::iter::from_fn(move || {
             let page = self.page(&prefix, &from.take()?).map(|(rows, next)| {
                 from = next;
-                rows.into_iter().filter_map(|(key, value)| Some(decode(&value?).map(|value| (key, value)))).collect()
+                rows.into_iter().filter_map(|(key, value)| Some(Ok((key, value?)))).collect()
             });
             Some(page.unwrap_or_else(|error| vec![Err(error)]))
         });
         pages.flatten()
+    }
+
+    /// Has the batch delete all that is now at and below `prefix`.
+    pub fn clear(&self, batch: &mut Batch, prefix: &Key) -> Result<(), StoreError> {
+        self.scan_bytes(prefix, prefix.clone()).try_for_each(|row| row.map(|(key, _)| _ = batch.delete(key)))
     }
 
     /// Writes what is queued, and lets go of the files.

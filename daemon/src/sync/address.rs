@@ -36,7 +36,7 @@ const SOCKET_FOLDERS: &str = "/var/run/postgresql,/tmp";
 const FORM: &str = "write postgres://ROLE@HOST:PORT/DATABASE, with any of @ : / ? & % in a password as %40 and so on";
 
 /// By libpq's names.
-#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Address(BTreeMap<String, String>);
 
 impl Address {

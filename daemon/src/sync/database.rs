@@ -111,7 +111,9 @@ impl Database {
     }
 
     /// One statement, unnamed and in no transaction, so that a pooler may give each to another server.
-    pub fn exchange(&self, ask: &Ask, is_long: bool) -> Result<News, Failure> {
+    pub fn exchange(&self, ask: &Ask) -> Result<News, Failure> {
+        // All of the person's totals may be many.
+        let is_long = ask.days.as_ref().is_some_and(|days| days.own && days.since == 0);
         let [ask, entries] = [serde_json::to_string(ask), serde_json::to_string(&ask.entries)]
             .map(|json| json.expect("an exchange serialises to JSON"));
         let for_size = Duration::from_secs(((ask.len() + entries.len()) / BYTES_A_SECOND) as u64);

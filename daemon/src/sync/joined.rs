@@ -1,7 +1,6 @@
 //! Which database this machine has [`Joined`], and under what name.
 
 use std::collections::BTreeMap;
-use std::io::{self, Write};
 use std::path::Path;
 use std::{env, fs};
 
@@ -10,10 +9,11 @@ use serde::{Deserialize, Serialize};
 use super::Address;
 use crate::error::Error;
 use crate::ledger::shared::plain;
+use crate::store::files::{replace, unless_missing};
 use crate::words::host_name;
 
 /// What the user gave. It may hold a password, so it has a private file, which can be deleted, and not a row of the store.
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Joined {
     pub address: Address,
     pub machine: Option<String>,
@@ -28,10 +28,8 @@ impl Joined {
     /// The database that was joined by command, else that of the environment, which is never written down.
     pub fn given(file: &Path) -> Result<Option<Self>, String> {
         let unreadable = |cause: String| format!("cannot read {}: {cause}; join again", file.display());
-        match fs::read(file) {
-            Ok(json) => return serde_json::from_slice(&json).map_err(|_| unreadable("it is damaged".into())),
-            Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(unreadable(error.to_string())),
-            Err(_) => {}
+        if let Some(json) = unless_missing(fs::read(file)).map_err(|error| unreadable(error.to_string()))? {
+            return serde_json::from_slice(&json).map_err(|_| unreadable("it is damaged".into()));
         }
         let all =
             env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
@@ -44,12 +42,7 @@ impl Joined {
     }
 
     pub fn save(&self, file: &Path) -> Result<(), Error> {
-        let write = || {
-            let mut new = tempfile::NamedTempFile::new_in(file.parent().unwrap_or(file))?;
-            new.write_all(&serde_json::to_vec(self)?)?;
-            new.as_file().sync_all()?;
-            io::Result::Ok(new.persist(file)?)
-        };
-        write().map(drop).map_err(|error| Error::Unmet(format!("cannot write {}: {error}", file.display())))
+        let written = serde_json::to_vec(self).map_err(Into::into).and_then(|json| replace(file, &json));
+        written.map_err(|error| Error::Unmet(format!("cannot write {}: {error}", file.display())))
     }
 }

@@ -7,14 +7,14 @@ use jiff::civil::Date;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use crate::ledger::shared::{Claim, Line, Others, Rule};
+use crate::ledger::shared::{Claim, Known, Line, Others, Rule};
 
 #[derive(Default, Serialize)]
 pub struct Ask {
     pub version: usize,
     pub machine: String,
     /// Stands for this daemon's leases.
-    pub holder: String,
+    pub holder: u64,
     /// In seconds.
     pub now: i64,
     /// The last change that was heard of.
@@ -63,6 +63,15 @@ pub struct Order {
     pub set: Option<Rule>,
     /// One that is another person's is passed over, and not refused.
     pub optional: bool,
+}
+
+impl Order {
+    /// For a database that has lost changes, the ceilings that this person set. It takes those that are the later.
+    pub fn restoring(known: &Known) -> impl Iterator<Item = Self> {
+        let own =
+            known.rules.iter().filter(|(_, it)| known.seq == 0 && it.person == known.person && it.set_at.is_some());
+        own.map(|(scope, rule)| Self { scope: scope.clone(), set: Some(rule.clone()), optional: true })
+    }
 }
 
 #[derive(Serialize)]

@@ -24,9 +24,10 @@ pub use address::Address;
 use database::Failure;
 use forge_api::Home;
 use joined::Joined;
-use member::{Member, Occasion, Parts, TeamPage};
+use member::{Member, Occasion};
+use messages::Ask;
 pub use messages::Machine;
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
@@ -35,6 +36,7 @@ use crate::ledger::shared::{Known, Link};
 use crate::ledger::{Ledger, Query, Report};
 use crate::projects::Projects;
 use crate::store::Store;
+use crate::store::files::unless_missing;
 use crate::words::host_name;
 
 const EVERY: Duration = Duration::from_secs(2);
@@ -48,12 +50,15 @@ const LAST_CHANCE: Duration = Duration::from_secs(2);
 const SKEW_SECONDS: i64 = 5 * 60;
 
 pub struct Syncer {
-    parts: Parts,
+    projects: Arc<Projects>,
+    store: Arc<Store>,
     file: PathBuf,
+    /// Stands for this daemon's leases.
+    holder: u64,
+    /// Ends every wait for the network.
+    ended: CancellationToken,
     /// Held for the whole of an exchange.
     member: Mutex<Option<Member>>,
-    /// Why the URL that the daemon started with cannot be used.
-    fault: Mutex<Option<String>>,
 }
 
 pub struct State {
@@ -72,30 +77,29 @@ impl From<Failure> for Error {
 
 impl Syncer {
     pub fn new(home: &Home, store: &Arc<Store>, projects: &Arc<Projects>) -> Self {
-        let (projects, store) = (Arc::clone(projects), Arc::clone(store));
-        let (parts, file) =
-            (Parts { projects, store, ended: CancellationToken::new() }, home.data_dir().join("sync.json"));
-        Self { parts, file, member: Mutex::default(), fault: Mutex::default() }
+        let (projects, store, file) = (Arc::clone(projects), Arc::clone(store), home.data_dir().join("sync.json"));
+        let holder = getrandom::u64().unwrap_or_default();
+        Self { projects, store, file, holder, ended: CancellationToken::new(), member: Mutex::default() }
     }
 
     pub fn start(self: &Arc<Self>, shutdown: &CancellationToken, tasks: &TaskTracker) {
-        let ledgers = &self.parts.projects.ledgers;
+        let ledgers = &self.projects.ledgers;
         match Joined::given(&self.file) {
             Ok(Some(joined)) => {
                 ledgers.asking(&joined.machine());
-                *self.member.lock() = Some(Member::new(joined, &self.parts));
+                *self.member.lock() = Some(Member::new(joined));
             }
             // It had joined by the environment.
             Ok(None) if ledgers.known().is_ok_and(|known| known.is_some()) => {
-                tokio::task::block_in_place(|| drop(self.parts.forget(None)));
+                tokio::task::block_in_place(|| drop(self.projects.ledgers.forget(None)));
             }
             Ok(None) => {}
             Err(fault) => {
                 ledgers.asking(&host_name());
-                ledgers.answered(Some(self.fault.lock().insert(fault).clone()));
+                ledgers.answered(Some(fault));
             }
         }
-        let (stopped, ended) = (shutdown.clone().cancelled_owned(), self.parts.ended.clone());
+        let (stopped, ended) = (shutdown.clone().cancelled_owned(), self.ended.clone());
         tokio::spawn(async move {
             stopped.await;
             tokio::time::sleep(LAST_CHANCE).await;
@@ -105,11 +109,11 @@ impl Syncer {
     }
 
     async fn run(self: Arc<Self>, shutdown: CancellationToken) {
-        let (ledgers, mut pause) = (&self.parts.projects.ledgers, EVERY);
+        let (ledgers, mut pause) = (&self.projects.ledgers, EVERY);
         loop {
             let (syncer, is_last) = (Arc::clone(&self), shutdown.is_cancelled());
             let occasion = if is_last { Occasion::Last } else { Occasion::Routine };
-            let round = move || Ok(syncer.member.lock().as_mut().map(|member| member.exchange(occasion)).transpose());
+            let round = move || Ok(syncer.member.lock().as_mut().map(|it| syncer.exchange(it, occasion)).transpose());
             let done = if ledgers.link().is_some() { blocking(round).await } else { Ok(Ok(None)) };
             let done = done.unwrap_or_else(|panic| Err(Failure::Other(panic.to_string())));
             pause = if matches!(done, Err(Failure::Other(_))) { (pause * 2).min(LONGEST_PAUSE) } else { EVERY };
@@ -133,60 +137,67 @@ impl Syncer {
             return Ok(());
         }
         let machine = machine.or_else(|| old?.machine.clone());
-        let mut new = Member::new(Joined { address, machine }, &self.parts);
-        new.try_out()?;
+        let mut new = Member::new(Joined { address, machine });
+        self.send(&mut new, Ask::default())?;
         if keeps {
             new.joined.save(&self.file)?;
+            new.is_new = true;
         }
-        member.as_mut().map(|old| old.exchange(Occasion::Last));
-        self.parts.projects.ledgers.asking(&new.joined.machine());
-        (*member, *self.fault.lock()) = (Some(new), None);
-        self.parts.projects.ledgers.want();
+        member.as_mut().map(|old| self.exchange(old, Occasion::Last));
+        self.projects.ledgers.asking(&new.joined.machine());
+        *member = Some(new);
+        self.projects.ledgers.want();
         Ok(())
     }
 
     /// Sends what it can, and forgets the database and all that came from it but what routing learned. It blocks.
     pub fn leave(&self) -> Result<Vec<String>, Error> {
         let (mut member, mut warnings) = (self.member.lock(), Vec::new());
-        if let Some(Err(failure)) = member.as_mut().map(|member| member.exchange(Occasion::Last)) {
+        if let Some(Err(failure)) = member.as_mut().map(|member| self.exchange(member, Occasion::Last)) {
             warnings.push(format!("the latest spend was not sent, and will be if this machine joins again: {failure}"));
         }
-        if let Err(error) = fs::remove_file(&self.file).or_else(|it| if self.file.exists() { Err(it) } else { Ok(()) })
-        {
-            return Err(Error::Unmet(format!("cannot delete {}: {error}", self.file.display())));
-        }
-        (*member, *self.fault.lock()) = (None, None);
-        self.parts.forget(None)?;
+        let undeleted = |error| Error::Unmet(format!("cannot delete {}: {error}", self.file.display()));
+        unless_missing(fs::remove_file(&self.file)).map_err(undeleted)?;
+        *member = None;
+        self.projects.ledgers.forget(None)?;
         Ok(warnings)
     }
 
     /// Exchanges until nothing is left, and tells `progress` how many earlier calls have gone. It blocks.
     pub fn catch_up(&self, machine: Option<String>, progress: impl Fn(u64)) -> Result<Option<State>, Error> {
-        self.fault.lock().clone().map_or(Ok(()), |fault| Err(Error::Unmet(fault)))?;
         if let Some((member, machine)) = self.member.lock().as_mut().zip(machine) {
             member.joined.machine = Some(machine);
             self.file.exists().then(|| member.joined.save(&self.file)).transpose()?;
         }
+        let ledgers = &self.projects.ledgers;
         loop {
-            let Some(member) = &mut *self.member.lock() else { return Ok(None) };
-            if member.exchange(Occasion::Asked(&[]))? {
+            let mut held = self.member.lock();
+            let Some(member) = &mut *held else {
+                // The URL that the daemon started with may be of no use.
+                return ledgers.link().and_then(|link| link.failure).map_or(Ok(None), |fault| Err(Error::Unmet(fault)));
+            };
+            if self.exchange(member, Occasion::Asked(&[]))? {
                 progress(member.earlier_calls);
-                continue;
+            } else if std::mem::take(&mut member.is_new) {
+                drop(held);
+                self.read_team()?;
+            } else {
+                let (known, link) = (ledgers.known()?.unwrap_or_default(), ledgers.link().unwrap_or_default());
+                let mut warnings = [member.skipped.0.clone(), self.unshared_ceilings(&known)].concat();
+                if member.skew.abs() > SKEW_SECONDS {
+                    let (minutes, way) = (member.skew.abs() / 60, if member.skew > 0 { "behind" } else { "ahead of" });
+                    warnings
+                        .push(format!("this machine's clock is {minutes} minutes {way} the database's; set it right"));
+                }
+                let (database, machines) = (member.joined.address.to_string(), member.machines.clone());
+                return Ok(Some(State { database, known, link, machines, warnings }));
             }
-            let (ledgers, mut warnings) = (&self.parts.projects.ledgers, member.skipped.0.clone());
-            if member.skew.abs() > SKEW_SECONDS {
-                let (minutes, way) = (member.skew.abs() / 60, if member.skew > 0 { "behind" } else { "ahead of" });
-                warnings.push(format!("this machine's clock is {minutes} minutes {way} the database's; set it right"));
-            }
-            let (known, link) = (ledgers.known()?.unwrap_or_default(), ledgers.link().unwrap_or_default());
-            let (database, machines) = (member.joined.address.to_string(), member.machines.clone());
-            return Ok(Some(State { database, known, link, machines, warnings }));
         }
     }
 
     /// A report for a user who waits, and its warnings. The team's totals are fetched for it. It blocks.
     pub fn report(&self, here: &Ledger, query: &Query) -> Result<(Report, Vec<String>), Error> {
-        let (ledgers, advice) = (&self.parts.projects.ledgers, "join its database with `forgectl sync URL`");
+        let (ledgers, advice) = (&self.projects.ledgers, "join its database with `forgectl sync URL`");
         tokio::runtime::Handle::current().block_on(here.heard(true));
         let failure = match ledgers.link() {
             _ if !query.team => None,
@@ -196,16 +207,5 @@ impl Syncer {
         };
         let stale = |cause| format!("other people's figures are as of the last report --team, if any: {cause}");
         Ok((ledgers.report(query)?, failure.map(stale).into_iter().collect()))
-    }
-
-    /// A month at a time, so that leases are renewed meanwhile.
-    fn read_team(&self) -> Result<(), Failure> {
-        let mut page = Some(TeamPage::default());
-        while let Some(next) = page {
-            let mut member = self.member.lock();
-            page = member.as_mut().map(|member| member.read_team(next)).transpose()?.flatten();
-            MutexGuard::unlock_fair(member);
-        }
-        Ok(())
     }
 }

@@ -2,21 +2,27 @@
 
 use std::sync::Arc;
 
-use forge_config::Limit;
+use forge_config::{Limit, Setter};
 
 use super::Syncer;
 use super::member::Occasion;
 use super::messages::Order;
 use crate::clock;
 use crate::error::Error;
-use crate::ledger::Ledger;
 use crate::ledger::shared::{Known, Rule};
+use crate::ledger::{Holder, Ledger, Standing};
 use crate::projects::{NewCeiling, Project, Whose};
 
 impl Syncer {
     /// Returns the ceiling and the database, or `None` if it is this machine's alone to keep. It blocks.
     pub fn set_ceiling(&self, project: &Project, new: &NewCeiling) -> Result<Option<(Limit, String)>, Error> {
-        let mut limit = Limit::default();
+        let (budget, mut limit) = (project.budget(), Limit::default());
+        let local = match new.whose {
+            Whose::Project => budget.command,
+            Whose::User => budget.user,
+            Whose::EachProject => budget.each,
+        };
+        let local = local.ceiling.map(|_| local);
         let database = self.order(|known| {
             let scope = match new.whose {
                 Whose::Project => known.scope(Some(project.key())),
@@ -24,25 +30,37 @@ impl Syncer {
                 Whose::EachProject => Some(known.each()),
             };
             let order = |scope: String| {
-                let old = known.rules.get(&scope).filter(|old| old.amount.is_some()).cloned().unwrap_or_default();
-                let zone = clock::zone().iana_name().unwrap_or("UTC").to_owned();
-                limit = new.over(old.limit().0);
-                let rule = Rule {
-                    amount: new.amount,
-                    period: Some(limit.period.to_string()),
-                    zone: old.zone.or(Some(zone)),
-                    enforcement: Some(limit.enforcement.to_string()),
-                    counts: Some(limit.counts.to_string()),
-                    ..Rule::default()
-                };
-                Order { scope, set: Some(rule), optional: false }
+                let old = known.rules.get(&scope).filter(|old| old.amount.is_some());
+                limit = new.over(old.map(|old| old.limit().0).or(local).unwrap_or_default());
+                let here = clock::zone().iana_name().unwrap_or("UTC").to_owned();
+                let zone = old.and_then(|old| old.zone.clone()).or(Some(here));
+                Order { scope, set: Some(Rule { zone, ..Rule::of(limit) }), optional: false }
             };
             scope.map(order).into_iter().collect()
         })?;
-        if database.is_some() && new.whose == Whose::Project {
-            project.forget_ceiling()?;
+        // The same ceiling in this machine's files must not hold it to the old amount.
+        match new.whose {
+            _ if database.is_none() || local.is_none() => {}
+            Whose::Project => project.forget_ceiling()?,
+            _ => _ = project.set_ceiling(new)?,
         }
         Ok(database.map(|database| (limit, database)))
+    }
+
+    /// A warning for each ceiling that `budget set` would share, and that only this machine has.
+    pub(super) fn unshared_ceilings(&self, known: &Known) -> Vec<String> {
+        let ledgers = &self.projects.ledgers;
+        let warning = |(path, ceiling): (String, Standing)| {
+            let (flag, scope) = match ceiling.holder {
+                Holder::User => (" --user", known.scope(None)),
+                Holder::Project(Setter::Command) => ("", known.scope(Some(ledgers.of(path.as_ref()).keys.project()))),
+                _ => return None,
+            };
+            let (amount, place) = (ceiling.limit.ceiling?, if path.is_empty() { path } else { format!(" in {path}") });
+            let command = format!("`forgectl budget set {}{flag}`{place}", amount.dollars());
+            scope.map(|_| format!("the ceiling of {amount} binds only this machine; {command} shares it"))
+        };
+        ledgers.standings().into_iter().filter_map(warning).collect()
     }
 
     /// Starts a new shared count for a project and those within it, or with none for the person and all. It blocks.
@@ -51,7 +69,7 @@ impl Syncer {
         let is_under = |ledger: &&Arc<Ledger>| {
             key.is_none_or(|key| ledger.lock().is_ok_and(|state| state.account.within.iter().any(|outer| outer == key)))
         };
-        let all = self.parts.projects.ledgers.all()?;
+        let all = self.projects.ledgers.all()?;
         let inner = all.iter().filter(is_under).map(|ledger| (Some(ledger.keys.project()), true));
         let scopes: Vec<_> = inner.chain([(key, false)]).collect();
         let order = |known: &Known, (key, optional)| Some(Order { scope: known.scope(key)?, set: None, optional });
@@ -66,7 +84,7 @@ impl Syncer {
         };
         let orders = orders(&state.known);
         match self.member.lock().as_mut().filter(|_| !orders.is_empty()) {
-            Some(member) => Ok(member.exchange(Occasion::Asked(&orders)).map(|_| Some(state.database))?),
+            Some(member) => Ok(self.exchange(member, Occasion::Asked(&orders)).map(|_| Some(state.database))?),
             None => Ok(None),
         }
     }

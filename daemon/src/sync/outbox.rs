@@ -5,7 +5,7 @@ use std::collections::hash_map::Entry as Slot;
 use std::path::Path;
 use std::sync::Arc;
 
-use super::messages::{Placed, Row};
+use super::messages::Placed;
 use super::reading::Skipped;
 use super::remote;
 use crate::ledger::shared::{Change, Known, Line, Place, plain};
@@ -18,7 +18,7 @@ pub const PAGE: usize = 5000;
 #[derive(Default)]
 pub struct Outbox {
     /// The latest version of each, by its id.
-    lines: HashMap<String, Placed>,
+    pub lines: HashMap<String, Placed>,
     pub changes: Vec<(String, Key, Change)>,
     /// The calls in the earlier entries.
     pub earlier_calls: u64,
@@ -51,9 +51,8 @@ pub fn name(known: &mut Known, ledgers: &[Arc<Ledger>], again: bool, skipped: &m
                 "{path} is now {name}, which the ceiling on its old remote does not bind; set one again"
             ));
         }
-        known
-            .projects
-            .insert(key.into(), Place { name, has_remote: remote.is_some(), was, sent_until: Some(String::new()) });
+        let place = Place { name, has_remote: remote.is_some(), was, sent_until: Some(String::new()) };
+        known.projects.insert(key.into(), place);
     }
     Ok(())
 }
@@ -79,17 +78,10 @@ impl Outbox {
             }
 
             let (Some(mut last), entries) = (sent_until, ledger.keys.entries()) else { continue };
-            for row in ledger.store.scan_from::<Row>(&entries, entries.clone().with(&last).with("")).take(room) {
-                room -= 1;
-                let (id, row) = match row {
-                    Err(damage @ StoreError::Record(_)) => {
-                        skipped.note(damage.to_string());
-                        continue;
-                    }
-                    row => row?,
-                };
-                id.last_part().clone_into(&mut last);
-                if let Some(entry) = skipped.read::<Entry>("this machine's ledger", &row) {
+            for row in ledger.store.scan_bytes(&entries, entries.clone().with(&last).with("")).take(room) {
+                let (id, row) = row?;
+                (last, room) = (id.last_part().to_owned(), room - 1);
+                if let Some(entry) = skipped.parse::<Entry>("this machine's ledger", &String::from_utf8_lossy(&row)) {
                     outbox.earlier_calls += entry.sum.calls;
                     outbox.add(placed(Line::of(&last, &entry, account.counts(&entry))));
                 }
@@ -105,9 +97,5 @@ impl Outbox {
             Slot::Occupied(slot) if slot.get().line.version() >= placed.line.version() => {}
             slot => drop(slot.insert_entry(placed)),
         }
-    }
-
-    pub fn take_lines(&mut self) -> Vec<Placed> {
-        std::mem::take(&mut self.lines).into_values().collect()
     }
 }

@@ -2,14 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use jiff::Timestamp;
 use jiff::civil::Date;
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 
 use super::messages::{Quarter, Row, ScopeAsk, ScopeNews};
-use crate::ledger::shared::{Days, Heard, Known, Rule};
-use crate::ledger::{QUARTER_SECONDS, Sum};
+use crate::ledger::Sum;
+use crate::ledger::shared::{Heard, Known, Rule, put_day};
 use crate::store::Batch;
 
 /// What was passed over, for the user.
@@ -20,8 +19,12 @@ impl Skipped {
     const KEPT: usize = 10;
 
     pub fn read<T: DeserializeOwned>(&mut self, place: &str, row: &RawValue) -> Option<T> {
+        self.parse(place, row.get())
+    }
+
+    pub fn parse<T: DeserializeOwned>(&mut self, place: &str, row: &str) -> Option<T> {
         let unreadable = |error| self.note(format!("a row of {place} cannot be read, and was skipped: {error}"));
-        serde_json::from_str(row.get()).map_err(unreadable).ok()
+        serde_json::from_str(row).map_err(unreadable).ok()
     }
 
     pub fn note(&mut self, message: String) {
@@ -38,8 +41,7 @@ impl Skipped {
                 let sum = |(is_covered, cost, guessed, unpriced)| {
                     Sum { cost, guessed, unpriced, ..Sum::default() }.covered(is_covered)
                 };
-                let start = Timestamp::from_second(number.saturating_mul(QUARTER_SECONDS)).unwrap_or(Timestamp::MAX);
-                heard.counts.push((it.scope.clone(), (number > 0).then_some(start), parts.into_iter().map(sum).sum()));
+                heard.counts.push((it.scope.clone(), number, parts.into_iter().map(sum).sum()));
             }
             // A ceiling that cannot be read stays as it was.
             let read = |row: Row| self.read::<Rule>("forge.limits", &row).or(old_rules.get(&it.scope).cloned());
@@ -49,11 +51,11 @@ impl Skipped {
     }
 
     /// Returns the last.
-    pub fn take_days(&mut self, rows: &[(Row, Vec<Row>)], days: &mut Days, batch: &mut Batch) -> Option<Date> {
+    pub fn take_days(&mut self, rows: &[(Row, Vec<Row>)], is_own: bool, batch: &mut Batch) -> Option<Date> {
         let taken = rows.iter().filter_map(|(day, totals)| {
             let day = self.read("forge.totals", day)?;
             let totals: Vec<_> = totals.iter().filter_map(|row| self.read("forge.totals", row)).collect();
-            days.put(batch, day, &totals);
+            put_day(batch, is_own, day, &totals);
             Some(day)
         });
         taken.max()

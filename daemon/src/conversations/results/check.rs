@@ -2,8 +2,8 @@
 
 use std::cmp::Reverse;
 use std::collections::{HashMap, HashSet};
+use std::io;
 use std::time::{Duration, Instant};
-use std::{fs, io};
 
 use super::{Results, index, list, pack, unless_missing};
 
@@ -22,12 +22,12 @@ impl Results {
             if !indexes.contains_key(folder) {
                 // A result is written before its line.
                 let _no_one_adds = self.files.write();
-                indexes.insert(folder, index::read(folder)?.map(|origin| origin.reference).collect::<HashSet<_>>());
+                let listed = index::having(folder, &[""])?.into_iter().map(|origin| origin.reference);
+                indexes.insert(folder, listed.collect::<HashSet<_>>());
             }
             for reference in batch.iter().filter_map(|file| file.reference()) {
                 // It may have moved to another batch meanwhile.
-                if !sound.contains(&reference) && matches!(pack::read(folder, reference)?, pack::Found::Damaged) {
-                    self.deleting(|| unless_missing(fs::remove_file(folder.join(reference.to_string()))))?;
+                if !sound.contains(&reference) && self.read(folder, reference)? == pack::Found::Damaged {
                     damaged += 1;
                 } else {
                     unlisted += u64::from(!indexes[folder].contains(&reference));
@@ -37,23 +37,13 @@ impl Results {
                 break;
             }
         }
-        let root = self.root.display();
-        let findings = [
-            (
-                damaged,
-                format!(
-                    "{root} had damaged results ({damaged}), now deleted; a session that has them stores them again"
-                ),
-            ),
-            (
-                unlisted,
-                format!(
-                    "{} in {root} has lost lines ({unlisted}), so `recall` finds those results by reference but not by \
-                 path; `forgectl purge --all` starts anew",
-                    index::FILE
-                ),
-            ),
-        ];
-        Ok(findings.into_iter().filter(|(count, _)| *count > 0).map(|(_, finding)| finding).collect())
+        let (root, index) = (self.root.display(), index::FILE);
+        let deleted =
+            format!("{root} had damaged results ({damaged}), now deleted; a session that has them stores them again");
+        let lost = format!(
+            "{index} in {root} has lost lines ({unlisted}), so `recall` finds those results by reference but not by \
+             path; `forgectl purge --all` starts anew"
+        );
+        Ok([(damaged > 0).then_some(deleted), (unlisted > 0).then_some(lost)].into_iter().flatten().collect())
     }
 }

@@ -10,9 +10,9 @@ mod sweep;
 #[cfg(test)]
 mod tests;
 
-use std::fs::{self, DirBuilder, File};
+use std::fs::{self, File};
 use std::io;
-use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, SystemTime};
@@ -25,6 +25,7 @@ use pack::Found;
 use parking_lot::RwLock;
 
 use crate::clock;
+use crate::store::files::{create_folder, unless_missing};
 
 /// A file takes at least this much of the disk.
 const BLOCK_BYTES: u64 = 4096;
@@ -40,6 +41,7 @@ pub struct Purged {
     pub bytes: u64,
 }
 
+#[derive(Default)]
 pub struct Results {
     root: PathBuf,
     /// The files of conversations, which share the results' limits and are purged with them.
@@ -53,13 +55,7 @@ pub struct Results {
 
 impl Results {
     pub fn new(root: PathBuf, conversations: PathBuf) -> Self {
-        Self {
-            root,
-            conversations,
-            files: RwLock::default(),
-            bytes: AtomicU64::default(),
-            deletions: AtomicU64::default(),
-        }
+        Self { root, conversations, ..Self::default() }
     }
 
     /// Changes whenever results are deleted. While it stays the same, what was stored is still there.
@@ -79,7 +75,7 @@ impl Results {
         let _adding = self.files.read();
         let folder = self.root.join(project);
         if !folder.is_dir() {
-            DirBuilder::new().recursive(true).mode(0o700).create(&folder)?;
+            create_folder(&folder)?;
             folder.ancestors().skip(1).take(2).try_for_each(|parent| File::open(parent)?.sync_all())?;
         }
         let mut new = Vec::new();
@@ -91,7 +87,9 @@ impl Results {
             }
         }
         self.write(&folder, &new)?;
-        let added = index::append(&folder, results.iter().map(|result| Origin::new(result, owner, clock::now())))?;
+        let origins: Vec<_> = results.iter().map(|result| Origin::new(result, owner, clock::now())).collect();
+        let added = index::log(&folder).append(&origins)?;
+        File::open(folder.join(index::FILE))?.sync_data()?;
         self.bytes.fetch_add(added, Ordering::Relaxed);
         File::open(&folder)?.sync_all()
     }
@@ -129,20 +127,20 @@ impl Results {
 
     /// The calls of a project's results, the oldest first: all that have any of these values, and perhaps others.
     pub fn origins(&self, project: &str, values: &[&str]) -> io::Result<impl Iterator<Item = Origin> + use<>> {
-        index::having(&self.root.join(project), values)
+        index::having(&self.root.join(project), values).map(Vec::into_iter)
+    }
+
+    pub fn text(&self, project: &str, reference: Reference) -> io::Result<Option<String>> {
+        Ok(if let Found::Text(text) = self.read(&self.root.join(project), reference)? { Some(text) } else { None })
     }
 
     /// A file that no longer matches its hash is deleted, so that the next request stores it again.
-    pub fn text(&self, project: &str, reference: Reference) -> io::Result<Option<String>> {
-        let folder = self.root.join(project);
-        match pack::read(&folder, reference)? {
-            Found::Text(text) => return Ok(Some(text)),
-            Found::Missing => {}
-            Found::Damaged => {
-                self.deleting(|| unless_missing(fs::remove_file(folder.join(reference.to_string()))))?;
-            }
+    fn read(&self, folder: &Path, reference: Reference) -> io::Result<Found> {
+        let found = pack::read(folder, reference)?;
+        if found == Found::Damaged {
+            self.deleting(|| unless_missing(fs::remove_file(folder.join(reference.to_string()))))?;
         }
-        Ok(None)
+        Ok(found)
     }
 
     /// Counts a new file toward the cap.
@@ -213,11 +211,4 @@ pub fn room(limits: StoredResults) -> u64 {
 
 fn on_disk(bytes: u64) -> u64 {
     bytes.next_multiple_of(BLOCK_BYTES)
-}
-
-fn unless_missing<T>(result: io::Result<T>) -> io::Result<Option<T>> {
-    match result {
-        Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => Ok(None),
-        other => other.map(Some),
-    }
 }

@@ -35,6 +35,7 @@ pub(super) fn write(folder: &Path, results: &[(Reference, &str)]) -> io::Result<
     Ok(pack.as_file().metadata()?.len())
 }
 
+#[derive(PartialEq)]
 pub(super) enum Found {
     Text(String),
     Missing,

@@ -41,13 +41,12 @@ impl Results {
                 io::Result::Ok(())
             })?;
         }
-        let times = [now.checked_sub(limits.max_age), Some(now)].map(|time| time?.try_into().ok());
+        let oldest = now.checked_sub(limits.max_age).and_then(|time| time.try_into().ok()).unwrap_or(Timestamp::MIN);
         for folder in indexes.iter().filter_map(|index| index.path.parent()) {
             let _rewriting = self.files.write();
             let stored = fs::read_dir(folder).into_iter().flatten().flatten();
             let stored = stored.filter_map(|file| file.file_name().to_str()?.parse().ok()).collect();
-            total =
-                total.saturating_sub(index::retain(folder, &stored, times.map(|time| time.unwrap_or(Timestamp::MIN)))?);
+            total = total.saturating_sub(index::retain(folder, &stored, oldest)?);
         }
         self.bytes.fetch_add(total.wrapping_sub(counted), Ordering::Relaxed);
         Ok(())

@@ -17,7 +17,8 @@ use parking_lot::Mutex;
 pub use telling::Telling;
 use telling::Told;
 
-use super::{Entry, Ledger, Ledgers, State, Sum};
+use super::charges::UNSETTLED;
+use super::{Entry, Ledger, Ledgers};
 use crate::clock;
 use crate::store::{Batch, Key, Keys, Store, StoreError, Table};
 
@@ -64,12 +65,8 @@ fn unpaired(source: &str, prompt: Tokens) -> Key {
 impl Once {
     pub fn new(ledgers: &Arc<Ledgers>) -> Self {
         let plans = Table::new(&ledgers.store, "on-plan", PLANS, PLANS);
-        Self {
-            ledgers: Arc::clone(ledgers),
-            plans,
-            metering: Mutex::new(LruCache::new(SESSIONS)),
-            pairing: Mutex::default(),
-        }
+        let metering = Mutex::new(LruCache::new(SESSIONS));
+        Self { ledgers: Arc::clone(ledgers), plans, metering, pairing: Mutex::default() }
     }
 
     /// Where the places that are followed are stored.
@@ -95,7 +92,7 @@ impl Once {
         let (_alone, metered, mut batch) = (self.pairing.lock(), telling(), Batch::default());
         self.on_plan(&mut batch, &metered, Some(metered.origin.subscription));
         // A crash before the caller's booking must not lose the call.
-        let unsettled = ledger.keys.unsettled_calls().with(format!("{}-told", metered.call));
+        let unsettled = ledger.keys.table(UNSETTLED).with(format!("{}-told", metered.call));
         batch.put(unsettled.clone(), &metered.charges[0].entry(&metered.origin));
         booking.delete(unsettled);
         let mut candidates = Vec::new();
@@ -187,19 +184,19 @@ impl Once {
             new.written_off = state.account.was_reset_since(new.at, clock::now());
             changes.push((self.store().get::<Entry>(&ledger.keys.entries().with(&id))?, new, id));
         }
-        let mut change = |state: &mut State| {
+        let mut change = || {
             for (old, new, id) in &changes {
                 state.session_mut(&new.label.session).generated |= told.read.sessions.contains(&new.label.session);
                 if let Some(old) = old {
-                    state.post_to_session(&mut batch, &Entry { sum: Sum::default() - old.sum, ..old.clone() });
+                    state.post_to_session(&mut batch, &old.negative());
                 }
                 state.post_to_session(&mut batch, new);
                 state.rebook(&mut batch, id, old.as_ref(), Some(new));
             }
         };
         match budget {
-            Some(budget) => drop(ledger.alerting_in(Some(&told.read.origin.session), &mut state, budget, change)),
-            None => change(&mut state),
+            Some(budget) => drop(ledger.alerting_in(Some(&told.read.origin.session), budget, change)),
+            None => change(),
         }
         batch.put(told_key(identity), told);
         drop(self.store().commit(batch));

@@ -3,20 +3,18 @@
 use std::collections::HashMap;
 use std::time::Instant;
 
-use jiff::Timestamp;
-
-use super::{Change, Known, Lease, Link, Others, Shared, count_keys, line, totals};
-use crate::clock;
+use super::{Change, Known, Lease, Link, Others, Shared, count_rows, line, stored};
 use crate::ledger::count::quarter_of;
-use crate::ledger::{Count, Ledgers, Sum};
+use crate::ledger::pool::Shares;
+use crate::ledger::{Ledgers, Sum};
 use crate::store::{Batch, Key, StoreError};
 
 /// What one exchange brought.
 #[derive(Default)]
 pub struct Heard {
     pub known: Known,
-    /// By scope, the quarters of an hour whose spend has changed. `None` is all time.
-    pub counts: Vec<(String, Option<Timestamp>, Sum)>,
+    /// By scope, the quarters of an hour whose spend has changed. Quarter 0 is all time.
+    pub counts: Vec<(String, i64, Sum)>,
     pub others: HashMap<String, Others>,
     /// What the exchange delivered, by the project's key.
     pub sent: Vec<(String, Key, Change)>,
@@ -58,68 +56,48 @@ impl Ledgers {
     }
 
     pub fn known(&self) -> Result<Option<Known>, StoreError> {
-        let shared = &mut self.pool.lock().shared;
-        shared.load(&self.store)?;
-        Ok(shared.known.clone())
+        Ok(self.pool.loaded(&self.store)?.shared.known.clone())
     }
 
-    /// Forgets all that was heard. With a person, it starts afresh as theirs. With none, this machine leaves.
-    pub fn forget(&self, person: Option<&str>) -> Result<(), StoreError> {
-        let (_alone, mut batch) = (self.pool.hearing.write(), Batch::default());
-        totals::forget(&self.store, &mut batch)?;
-        let mut shares = self.pool.lock();
-        shares.shared.load(&self.store)?;
-        let old = std::mem::take(&mut shares.shared);
-        for (scope, old) in &old.counts {
-            let mut none = Count::default();
-            none.replaces(old);
-            none.save(&count_keys(scope), &mut batch);
-            batch.delete(count_keys(scope).counted());
-        }
-        let known = person.map(|person| Known { person: person.into(), ..Known::default() });
-        batch.put(Known::key(), &known);
-        let (link, unsent) = if known.is_some() { (old.link, old.unsent) } else { Default::default() };
-        shares.shared = Shared { is_loaded: true, known, link, unsent, ..Shared::default() };
-        drop(shares);
-        if person.is_none() {
+    /// Forgets all that was heard, and starts afresh from `known`. With none, this machine leaves.
+    pub fn forget(&self, known: Option<Known>) -> Result<(), StoreError> {
+        let (ledgers, _alone, mut batch) = (self.all()?, self.pool.hearing.write(), Batch::default());
+        self.store.clear(&mut batch, &stored())?;
+        let mut shares = self.pool.loaded(&self.store)?;
+        let Shared { link, unsent, .. } = std::mem::take(&mut shares.shared);
+        if known.is_some() {
+            batch.put(Known::key(), &known);
+            shares.shared = Shared { known, link, unsent, ..Shared::default() };
+            drop(shares);
+        } else {
+            drop(shares);
             // A change that is being made has been queued once its ledger can be locked.
-            self.all()?.iter().for_each(|ledger| drop(ledger.lock()));
-            for row in self.store.scan::<serde::de::IgnoredAny>(&line::journal()) {
-                batch.delete(row?.0);
-            }
-            batch.delete(Known::key());
+            ledgers.iter().for_each(|ledger| drop(ledger.lock()));
+            self.store.clear(&mut batch, &line::journal())?;
         }
         self.store.commit(batch).wait()
     }
 
     /// Takes in what an exchange brought, all at once, and sends the alerts that it sets off.
     pub fn hear(&self, Heard { known, counts, mut others, sent, mut batch }: Heard) -> Result<(), StoreError> {
-        let now = clock::now();
         let before = self.known()?.unwrap_or_default();
         let is_news = !(counts.is_empty() && sent.is_empty())
-            || (&before.rules, &before.projects) != (&known.rules, &known.projects);
+            || (&before.rules, &before.projects, before.days_seq) != (&known.rules, &known.projects, known.days_seq);
         // Hearing nothing new is written down once in each quarter of an hour.
         let is_due = before.heard_at.map(quarter_of) != known.heard_at.map(quarter_of);
         let apply = || {
             let (_alone, mut shares) = (self.pool.hearing.write(), self.pool.lock());
             let shared = &mut shares.shared;
-            for scope in known.rules.keys().filter(|scope| !before.rules.contains_key(*scope)) {
-                shared.counts.entry(scope.clone()).or_default();
-            }
-            for (scope, quarter, sum) in &counts {
-                shared.counts.entry(scope.clone()).or_default().set(*quarter, *sum, now);
-            }
-            for (scope, count) in
-                shared.counts.iter_mut().filter(|(scope, _)| counts.iter().any(|new| new.0 == **scope))
-            {
-                count.save(&count_keys(scope), &mut batch);
+            for (scope, quarter, sum) in counts {
+                *shared.counts.entry(scope).or_default().quarter_mut(quarter) = sum;
             }
             for (project, key, change) in sent {
                 let unsent = shared.unsent.entry(project).or_default();
-                change.counted().for_each(|(at, sum)| unsent.add(at, Sum::default() - sum, now));
+                change.counted().for_each(|(at, sum)| unsent.add(at, -sum));
                 batch.delete(key);
             }
             for scope in known.rules.keys() {
+                shared.counts.entry(scope.clone()).or_default().save(&mut batch, &count_rows(scope));
                 shared.leases.entry(scope.clone()).or_default().renew(others.remove(scope).unwrap_or_default());
             }
             if is_news || is_due || !batch.is_empty() {
@@ -130,7 +108,7 @@ impl Ledgers {
         };
         // What was reached before this machine joined is no alert.
         if is_news && before.seq > 0 {
-            self.alerting_all(apply)
+            drop(self.pool.alerting(None, Shares::all_ceilings, apply))
         } else {
             apply()
         }

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::clock;
 use crate::ledger::sum::Parts;
 use crate::ledger::{Count, Entry, Ledger, State, Sum};
-use crate::store::{Batch, Key, Keys, StoreError};
+use crate::store::{Batch, Key};
 
 /// Every machine that reads the same harness's file or transcript gives its entries these same ids.
 const COMMON_IDS: [&str; 2] = ["sf-", "call-"];
@@ -55,10 +55,6 @@ pub(super) fn journal() -> Key {
     Key::new("unsent")
 }
 
-fn journal_of(keys: &Keys) -> Key {
-    journal().with(keys.project())
-}
-
 impl Line {
     pub fn of(id: &str, entry: &Entry, counts: bool) -> Self {
         let (label, is_common) = (&entry.label, COMMON_IDS.iter().any(|start| id.starts_with(start)));
@@ -95,24 +91,23 @@ impl Line {
 }
 
 impl Change {
-    fn lines(&self) -> impl Iterator<Item = (&Line, impl Fn(Sum) -> Sum)> {
-        let signed = |is_old: bool| move |sum| if is_old { Sum::default() - sum } else { sum };
-        let old = self.old.iter().map(move |old| (old, signed(true)));
-        old.chain(self.new.iter().map(move |new| (new, signed(false))))
-    }
-
     /// What it adds to reports.
     pub(super) fn sums(&self) -> impl Iterator<Item = (&Line, Sum)> {
-        self.lines().map(|(line, signed)| (line, signed(Sum::of_parts(line.parts))))
+        self.net(|line| Some(Sum::of_parts(line.parts)))
     }
 
     /// What it adds to the count against ceilings.
     pub(super) fn counted(&self) -> impl Iterator<Item = (Timestamp, Sum)> {
-        self.lines().filter_map(|(line, signed)| {
+        let counted = self.net(|line| {
             let Sum { unpriced, guessed, .. } = Sum::of_parts(line.parts);
-            let sum = Sum { cost: line.counted?, unpriced, guessed, ..Sum::default() }.covered(line.subscription);
-            Some((Timestamp::from_second(line.at).ok()?, signed(sum)))
-        })
+            Some(Sum { cost: line.counted?, unpriced, guessed, ..Sum::default() }.covered(line.subscription))
+        });
+        counted.map(|(line, sum)| (Timestamp::from_second(line.at).unwrap_or_default(), sum))
+    }
+
+    fn net(&self, sum: fn(&Line) -> Option<Sum>) -> impl Iterator<Item = (&Line, Sum)> {
+        let old = self.old.as_ref().and_then(|old| Some((old, -sum(old)?)));
+        old.into_iter().chain(self.new.as_ref().and_then(|new| Some((new, sum(new)?))))
     }
 }
 
@@ -125,27 +120,20 @@ impl State {
         }
         let [old, new] = [old, new].map(|entry| entry.map(|entry| Line::of(id, entry, self.account.counts(entry))));
         let (change, unsent) = (Change { old, new }, shared.unsent.entry(self.keys.project().to_owned()).or_default());
-        change.counted().for_each(|(at, sum)| unsent.add(at, sum, clock::now()));
-        batch.put(journal_of(&self.keys).with(clock::new_id()), &change);
+        change.counted().for_each(|(at, sum)| unsent.add(at, sum));
+        batch.put(journal().with(self.keys.project()).with(clock::new_id()), &change);
     }
 }
 
 impl Ledger {
     /// The changes that are still to be sent. One that cannot be read is left out.
     pub fn unsent(&self) -> impl Iterator<Item = (Key, Change)> {
-        self.store.scan(&journal_of(&self.keys)).flatten()
+        self.store.scan(&journal().with(self.keys.project())).flatten()
     }
 
-    pub(in crate::ledger) fn load_shared(&self) -> Result<(), StoreError> {
-        let (mut unsent, now) = (Count::default(), clock::now());
-        for (_, change) in self.unsent() {
-            change.counted().for_each(|(at, sum)| unsent.add(at, sum, now));
-        }
-        let shared = &mut self.pool.lock().shared;
-        shared.load(&self.store)?;
-        if shared.known.is_some() {
-            shared.unsent.insert(self.keys.project().to_owned(), unsent);
-        }
-        Ok(())
+    pub(in crate::ledger) fn load_unsent(&self) {
+        let mut unsent = Count::default();
+        self.unsent().for_each(|(_, change)| change.counted().for_each(|(at, sum)| unsent.add(at, sum)));
+        self.pool.lock().shared.unsent.insert(self.keys.project().to_owned(), unsent);
     }
 }

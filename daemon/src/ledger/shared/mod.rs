@@ -21,11 +21,11 @@ use lease::Lease;
 pub use lease::{Claim, Others};
 pub use line::{Change, Line, plain};
 use serde::{Deserialize, Serialize};
-pub use totals::Days;
+pub use totals::put_day;
 
-use super::pool::{Ceiling, Shares};
-use super::{Count, Holder, Ledger};
-use crate::store::{Key, Keys, Store, StoreError};
+use super::pool::Shares;
+use super::{Count, Holder, Ledger, Standing};
+use crate::store::{Key, Store, StoreError};
 
 /// An exchange that has taken this long holds up no call.
 const PATIENCE: Duration = Duration::from_secs(5);
@@ -38,6 +38,8 @@ pub struct Known {
     /// The number of the last change that was heard of, and when that was.
     pub seq: i64,
     pub heard_at: Option<Timestamp>,
+    /// The last change that the person's totals hold. It is 0 until they have been read.
+    pub days_seq: i64,
     /// By the project's key.
     pub projects: BTreeMap<String, Place>,
     pub rules: BTreeMap<String, Rule>,
@@ -65,8 +67,9 @@ pub struct Rule {
     pub zone: Option<String>,
     pub enforcement: Option<String>,
     pub counts: Option<String>,
-    /// Who set it.
+    /// Who set it, and when by the database's clock.
     pub person: String,
+    pub set_at: Option<Timestamp>,
     pub reset_at: Option<Timestamp>,
 }
 
@@ -87,7 +90,6 @@ pub struct Link {
 
 #[derive(Default)]
 pub struct Shared {
-    is_loaded: bool,
     /// `None` unless this machine has joined.
     known: Option<Known>,
     link: Option<Link>,
@@ -97,13 +99,18 @@ pub struct Shared {
     unsent: HashMap<String, Count>,
 }
 
-fn count_keys(scope: &str) -> Keys {
-    Keys::named(&format!("shared {scope}"))
+/// All that was heard is stored under this, and forgotten together.
+pub fn stored() -> Key {
+    Key::new("shared")
+}
+
+fn count_rows(scope: &str) -> Key {
+    stored().with("count").with(scope)
 }
 
 impl Known {
     fn key() -> Key {
-        Key::new("shared")
+        stored().with("known")
     }
 
     /// A project's, or with none the person's.
@@ -117,12 +124,18 @@ impl Known {
         format!("each:{}", self.person)
     }
 
-    fn is_catching_up(&self) -> bool {
+    pub fn is_catching_up(&self) -> bool {
         self.projects.values().any(|place| place.sent_until.is_some())
     }
 }
 
 impl Rule {
+    pub fn of(limit: Limit) -> Self {
+        let [period, enforcement, counts] =
+            [limit.period.to_string(), limit.enforcement.to_string(), limit.counts.to_string()].map(Some);
+        Self { amount: limit.ceiling, period, enforcement, counts, ..Self::default() }
+    }
+
     /// A word from a later version reads as the default, so that the amount still binds.
     pub fn limit(&self) -> (Limit, Option<TimeZone>) {
         let usual = Limit::default();
@@ -165,19 +178,16 @@ impl Link {
 
 impl Shared {
     pub(super) fn load(&mut self, store: &Store) -> Result<(), StoreError> {
-        if !self.is_loaded {
-            self.known = store.get(&Known::key())?;
-            for scope in self.known.iter().flat_map(|known| known.rules.keys()) {
-                self.counts.insert(scope.clone(), Count::load(store, &count_keys(scope))?);
-            }
-            self.is_loaded = true;
+        self.known = store.get(&Known::key())?;
+        for scope in self.known.iter().flat_map(|known| known.rules.keys()) {
+            self.counts.insert(scope.clone(), Count::load(store, &count_rows(scope))?);
         }
         Ok(())
     }
 
     /// That of a ceiling which counts other machines' spend.
-    fn scope_of(&self, ceiling: &Ceiling<'_>) -> Option<String> {
-        self.known.as_ref().filter(|_| ceiling.cap.is_none())?.scope(ceiling.project)
+    fn scope_of(&self, ceiling: &Standing) -> Option<String> {
+        self.known.as_ref().filter(|_| ceiling.cap.is_none())?.scope(ceiling.project.as_deref())
     }
 
     /// Whether two projects here are clones of one repository.
@@ -193,13 +203,13 @@ impl Shared {
     }
 
     /// The ceilings that were set on a project, or with none on the person.
-    pub(super) fn ceilings<'a>(&self, project: Option<&'a str>) -> impl Iterator<Item = Ceiling<'a>> {
+    pub(super) fn ceilings(&self, project: Option<&str>) -> impl Iterator<Item = Standing> {
         let each = self.known.as_ref().filter(|_| project.is_some()).and_then(|known| known.rules.get(&known.each()));
         let own = if project.is_some() { Holder::Project(Setter::Shared) } else { Holder::SharedUser };
         let all = [(own, self.rule(project)), (Holder::Project(Setter::SharedEach), each)];
         all.into_iter().filter_map(move |(holder, rule)| {
             let (limit, zone) = rule.filter(|rule| rule.amount.is_some())?.limit();
-            Some(Ceiling { zone, ..Ceiling::new(holder, limit, project) })
+            Some(Standing { zone, ..Standing::new(holder, limit, project) })
         })
     }
 
@@ -212,11 +222,11 @@ impl Shared {
 
 impl Shares {
     /// The counts whose sum is the spend under a ceiling.
-    pub(super) fn counts<'a>(&'a self, ceiling: &Ceiling<'a>) -> Vec<&'a Count> {
+    pub(super) fn counts<'a>(&'a self, ceiling: &'a Standing) -> Vec<&'a Count> {
         let Shared { known, counts, unsent, .. } = &self.shared;
         let shared = self.shared.scope_of(ceiling).and_then(|scope| counts.get(&scope));
         let mut all: Vec<_> = shared.into_iter().collect();
-        for (key, share) in self.keyed_under(ceiling.project) {
+        for (key, share) in self.under(ceiling) {
             // Until a project's earlier entries have all been sent, some count twice, which frees nothing.
             let is_sent = known.as_ref().and_then(|known| known.projects.get(key)).map(|it| it.sent_until.is_none());
             all.extend(if shared.is_some() && is_sent == Some(true) { unsent.get(key) } else { Some(&share.count) });
@@ -231,23 +241,31 @@ impl Ledger {
     pub async fn heard(&self, is_reader: bool) {
         loop {
             let turn = self.pool.turn.notified();
-            {
-                let (mut shares, key) = (self.pool.lock(), self.keys.project());
-                let is_patient = |shares: &Shares| {
-                    is_reader
-                        || [Some(key), None].iter().any(|it| !shares.set_on(*it, shares.budget_of(key)).is_empty())
-                };
-                let has_tried = shares.shared.link.as_ref().is_none_or(|link| link.has_tried) || !is_patient(&shares);
-                let Shared { known, link: Some(link), .. } = &mut shares.shared else { return };
-                let is_known = known.as_ref().is_some_and(|known| known.projects.contains_key(key));
-                if link.is_down() || (is_known && has_tried) {
-                    return;
-                }
-                link.asked.get_or_insert_with(Instant::now);
+            if self.has_heard(is_reader) {
+                return;
             }
-            self.pool.wanted.notify_one();
             let _ = tokio::time::timeout(PATIENCE / 20, turn).await;
         }
+    }
+
+    fn has_heard(&self, is_reader: bool) -> bool {
+        let (mut shares, key) = (self.pool.lock(), self.keys.project());
+        let Some(link) = shares.shared.link().filter(|link| !link.is_down()) else { return true };
+        let budget = shares.of(key).budget;
+        let is_patient =
+            || is_reader || [Some(key), None].iter().any(|it| !shares.set_on(*it, budget.as_ref()).is_empty());
+        let is_known = shares.shared.known.as_ref().is_some_and(|known| known.projects.contains_key(key));
+        let has_heard = is_known && (link.has_tried || !is_patient());
+        if !has_heard {
+            self.ask(&mut shares);
+        }
+        has_heard
+    }
+
+    /// Asks for an exchange, and starts the time for which calls wait for it.
+    fn ask(&self, shares: &mut Shares) {
+        shares.shared.link.iter_mut().for_each(|link| _ = link.asked.get_or_insert_with(Instant::now));
+        self.pool.wanted.notify_one();
     }
 
     /// `None` unless this machine has joined.

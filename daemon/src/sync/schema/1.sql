@@ -76,6 +76,7 @@ create table forge.limits (
     zone text,
     enforcement text,
     counts text,
+    set_at timestamptz,
     reset_at timestamptz
 );
 
@@ -185,6 +186,7 @@ end $$;
 create function forge.carry_out(given jsonb, change bigint) returns void language plpgsql as $$
 declare
     its_scope text := given ->> 'scope';
+    was_set_at timestamptz := given #>> '{set,set_at}';
     setter text := (select person from limits where scope = its_scope and amount is not null);
 begin
     if its_scope not like 'project:%' then
@@ -203,10 +205,11 @@ begin
         update counts set cost = 0, guessed = 0, unpriced = 0, seq = change
         where scope = its_scope and (cost, guessed, unpriced) <> (0, 0, 0);
     else
-        update limits set (person, amount, period, zone, enforcement, counts) = (
-            select session_user, s.*
+        -- One that is sent again to a restored database has its time, and gives way to a later one.
+        update limits set (person, amount, period, zone, enforcement, counts, set_at) = (
+            select session_user, s.*, coalesce(was_set_at, clock_timestamp())
             from jsonb_to_record(given -> 'set') as s (amount bigint, period text, zone text, enforcement text, counts text)
-        ) where scope = its_scope;
+        ) where scope = its_scope and coalesce(set_at < was_set_at, true);
     end if;
 end $$;
 
