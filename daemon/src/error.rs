@@ -1,6 +1,5 @@
 //! What can go wrong in a call.
 
-use forge_harness::anchor::AnchorError;
 use forge_models::BadAmount;
 use forge_sf::{FileError, LocateError, UnitError};
 
@@ -59,24 +58,13 @@ impl From<FileError> for Error {
     }
 }
 
-impl From<AnchorError> for Error {
-    fn from(error: AnchorError) -> Self {
-        match error {
-            AnchorError::Phase(_) | AnchorError::NeedsSlice(..) | AnchorError::TooLarge => Self::invalid(error),
-            AnchorError::NoArtifact(_) => Self::NotFound(error.to_string()),
-            AnchorError::Invalid { .. } | AnchorError::Unowned { .. } | AnchorError::File(_) => Self::unmet(error),
-        }
-    }
-}
-
 impl From<forge_harness::Error> for Error {
     fn from(error: forge_harness::Error) -> Self {
         use forge_harness::Error::*;
         match error {
-            NeedsId { .. } | Subtasks(_) | Unit(_) => Self::invalid(error),
-            Missing { .. } => Self::NotFound(error.to_string()),
-            OverBudget { .. } | OverWindow { .. } | File(_) => Self::unmet(error),
-            Anchor(error) => error.into(),
+            Invalid(_) => Self::invalid(error),
+            Missing(message) => Self::NotFound(message),
+            OverBudget { .. } | OverWindow { .. } | File(_) | Unusable(_) => Self::unmet(error),
         }
     }
 }

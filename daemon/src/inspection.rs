@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use forge_context::Analyzer;
-use forge_context::inspect::{self, Advice, Breakdown, Cause, Decline, Diagnosis, Signals, Survey};
+use forge_context::inspect::{self, Advice, Breakdown, Cause, Diagnosis, Survey};
 use forge_models::{Model, Tokens};
 use forge_sf::UnitType;
 use forge_wire::{Format, Request};
@@ -67,7 +67,7 @@ pub fn inspect(
     let ((request, model), masked) = match subject {
         Subject::Given { request, .. } => (reader.read(request, reader.format)?, Tokens::ZERO),
         Subject::Live(latest, _) => {
-            let cause = "the daemon holds no recent call of this project or session; name a request's file, or start an agent with `forgectl run` first";
+            let cause = "the daemon holds no recent call of this project or session; name a request's file, or start an agent with `forgectl run`, whose requests Forge sees";
             let (call, body) = latest.as_ref().ok_or_else(|| Error::NotFound(cause.to_owned()))?;
             (reader.read(body, Some(call.endpoint.dialect))?, call.removed_tokens)
         }
@@ -94,7 +94,7 @@ pub fn inspect(
         format: request.format(),
         model: model.clone(),
         turns: request.turns(),
-        advice: inspect::advise(&breakdown, &Signals::new(&survey), decline(project, kind).as_ref()),
+        advice: inspect::advise(&survey, &breakdown, decline(project, kind), false),
         breakdown,
         preamble: match subject {
             Subject::Live(..) if week.calls > 0 => week,
@@ -112,13 +112,10 @@ pub fn advice(analyzer: &Analyzer, project: &Project, request: &Request<'_>, cal
     let (model, settings) = (settings.catalog.model(&call.model), conversations::settings(&settings.preferences));
     let survey = Survey::new(request, &model, &analyzer.read(request));
     let breakdown = Breakdown::new(&survey, &settings).after_masking(call.removed_tokens.0);
-    let rows = inspect::advise(&breakdown, &Signals::new(&survey), decline(project, None).as_ref()).into_iter();
-    let left =
-        rows.filter_map(|row| if settings.observation_masking { row.beyond_masking(&breakdown) } else { Some(row) });
-    left.map(|row| row.to_string()).collect()
+    let rows = inspect::advise(&survey, &breakdown, decline(project, None), settings.observation_masking);
+    rows.iter().map(ToString::to_string).collect()
 }
 
-fn decline(project: &Project, kind: Option<&UnitType>) -> Option<Decline> {
-    let steepest = project.learning.decline(kind)?;
-    Some(Decline { pattern: steepest.pattern, recent: steepest.recent, baseline: steepest.baseline })
+fn decline(project: &Project, kind: Option<&UnitType>) -> Option<(String, f64, f64)> {
+    project.learning.decline(kind).map(|steepest| (steepest.pattern, steepest.recent, steepest.baseline))
 }

@@ -7,7 +7,9 @@ mod home;
 mod port;
 pub mod view;
 
-pub use connect::{ConnectError, READY, connect, connect_if_running, daemon_program, installed_version, is_stuck, stop};
+pub use connect::{
+    ConnectError, READY, connect, connect_if_running, daemon_program, installed_version, is_stuck, stop,
+};
 pub use environment::users_environment;
 pub use home::{Home, HomeError, Instance};
 pub use port::{Lender, Loan, Proxies};

@@ -1,15 +1,18 @@
-//! Why a prompt or a partition could not be made.
+//! Why a prompt, an anchor or a partition could not be made.
 
-use crate::anchor::AnchorError;
 use forge_models::Tokens;
-use forge_sf::{FileError, UnitError, UnitType};
+use forge_sf::FileError;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    #[error("{kind} needs the id of a {what}, as in {example}")]
-    NeedsId { kind: UnitType, what: &'static str, example: &'static str },
-    #[error("{path} is missing or empty. Check the id, or {remedy}")]
-    Missing { path: String, remedy: &'static str },
+    /// The caller asked for what cannot be.
+    #[error("{0}")]
+    Invalid(String),
+    #[error("{0}")]
+    Missing(String),
+    /// A file that is there cannot be used.
+    #[error("{0}")]
+    Unusable(String),
     #[error(
         "the parts of the prompt that are never cut take {needed} tokens, over the budget of {budget}. \
          Raise the budget, or split the task"
@@ -20,12 +23,6 @@ pub enum Error {
          Split the task, or use a model with a larger window"
     )]
     OverWindow { needed: Tokens, window: Tokens },
-    #[error("{0}")]
-    Subtasks(String),
     #[error(transparent)]
     File(#[from] FileError),
-    #[error(transparent)]
-    Unit(#[from] UnitError),
-    #[error(transparent)]
-    Anchor(#[from] AnchorError),
 }

@@ -1,7 +1,7 @@
 //! What serves only harnesses: prompts, anchors, partitions and `compact`. An agent's own session needs none of it,
 //! and no step calls a model.
 //!
-//! The two main types are [`Builder`], which reads a project through [`Files`], and the [`Prompt`] that it gives.
+//! The two main types are [`Builder`], which reads a project's `.sf/`, and the [`Prompt`] that it gives.
 //! The result depends on nothing but the files and the [`Settings`]; a [`Cache`] only makes it quicker.
 //! [`anchor`] keeps what a phase hands on, [`partition`] splits work among sub-agents, and [`compact`] shortens a request.
 
@@ -21,7 +21,6 @@ pub use build::fit::{SMART_MIN_BYTES, SMART_SHARE};
 pub use cache::Cache;
 pub use error::Error;
 pub use forge_context::text::Query;
-pub use forge_sf::Files;
 pub use prompt::{Boundary, Layer, LeftOut, Omission, Prompt, Section, Step};
 pub use read::register::Register;
 pub use reduce::compact::compact;

@@ -1,6 +1,6 @@
 //! A finished prompt, and the account of what went into it.
 
-use forge_models::Tokens;
+use forge_models::{Tokens, choice};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Prompt {
@@ -14,15 +14,10 @@ pub struct Prompt {
     pub warnings: Vec<String>,
 }
 
-/// How widely a section is shared. Sections come in this order, so that units reuse each other's cached prefix.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Layer {
-    /// Instructions and templates.
-    Static,
-    Project,
-    Milestone,
-    Slice,
-    Unit,
+choice! {
+    /// How widely a section is shared. Sections come in this order, so that units reuse each other's cached prefix.
+    /// Instructions and templates are static.
+    Layer { Static = "static", Project = "project", Milestone = "milestone", Slice = "slice", Unit = "unit" }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -42,14 +37,15 @@ pub struct Section {
     pub dropped: Vec<String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Step {
-    Excerpt,
-    Compact,
-    Selected,
-    Distilled,
-    Compressed,
-    Truncated,
+choice! {
+    Step {
+        Excerpt = "excerpt",
+        Compact = "compact",
+        Selected = "selected",
+        Distilled = "distilled",
+        Compressed = "compressed",
+        Truncated = "truncated",
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -60,13 +56,9 @@ pub struct LeftOut {
     pub reason: Omission,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Omission {
-    /// It belongs to a higher inline level.
-    Level,
-    Budget,
-    /// It changes after every unit, and would break the cache.
-    Volatile,
+choice! {
+    /// A file belongs to a higher inline level, finds no room, or changes after every unit and would break the cache.
+    Omission { Level = "level", Budget = "budget", Volatile = "volatile" }
 }
 
 /// The end of a layer: a place for a cache breakpoint.
@@ -89,40 +81,5 @@ impl Prompt {
             Boundary { layer: sections[0].layer, offset: sections[sections.len() - 1].range.end, tokens }
         };
         layers.map(boundary).collect()
-    }
-}
-
-impl Layer {
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Static => "static",
-            Self::Project => "project",
-            Self::Milestone => "milestone",
-            Self::Slice => "slice",
-            Self::Unit => "unit",
-        }
-    }
-}
-
-impl Step {
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Excerpt => "excerpt",
-            Self::Compact => "compact",
-            Self::Selected => "selected",
-            Self::Distilled => "distilled",
-            Self::Compressed => "compressed",
-            Self::Truncated => "truncated",
-        }
-    }
-}
-
-impl Omission {
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Level => "level",
-            Self::Budget => "budget",
-            Self::Volatile => "volatile",
-        }
     }
 }

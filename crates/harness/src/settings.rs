@@ -5,7 +5,7 @@ use forge_models::{Model, Tokens};
 
 use crate::reduce::abridge::PARSED_BYTES;
 
-const MAX_BYTES_PER_TOKEN: usize = 10;
+pub(crate) const MAX_BYTES_PER_TOKEN: usize = 10;
 const MINIMAL_BUDGET: Tokens = Tokens(8_000);
 const STANDARD_BUDGET: Tokens = Tokens(16_000);
 /// At the full level the budget is this share of the window, and the window is taken as at most `LARGEST_WINDOW`.

@@ -6,9 +6,8 @@ use crate::milestone::NESTED;
 use crate::phases::FLAT;
 use crate::sf_dir::names_in;
 
-pub const SF_FOLDER: &str = ".sf";
 /// The names under which the folder is found. A new one gets the first.
-pub const FOLDERS: [&str; 2] = [SF_FOLDER, ".gsd"];
+pub const FOLDERS: [&str; 2] = [".sf", ".gsd"];
 
 /// The folders that a project may use. `~/.gsd/` is the harness's own home, and no project's.
 pub(crate) fn candidates(root: &Path) -> Vec<PathBuf> {

@@ -4,7 +4,6 @@
 //! [`Milestone`] gives the paths of its artifacts in either layout; an [`Outline`] splits one into sections. Only
 //! `locate` and `SfDir` do I/O: every parser takes text.
 
-mod files;
 mod folder;
 mod locate;
 pub mod markdown;
@@ -16,11 +15,10 @@ mod sf_dir;
 pub mod sf_history;
 mod unit;
 
-pub use files::Files;
-pub use folder::{FOLDERS, SF_FOLDER};
+pub use folder::FOLDERS;
 pub use locate::{LocateError, Location, branch, locate, locate_outer};
 pub use markdown::{Outline, Section};
 pub use milestone::{LAYOUTS, Milestone, TaskFile, natural_order};
 pub use plan::{Defect, TaskPlan, entries};
-pub use sf_dir::{FileError, MAX_ARTIFACT_BYTES, SfDir, Stamp, decode, names_in, read_text};
+pub use sf_dir::{FileError, MAX_ARTIFACT_BYTES, SfDir, decode, names_in, read_text};
 pub use unit::{Phase, Tag, Unit, UnitError, UnitId, UnitType, shortened};

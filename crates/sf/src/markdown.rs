@@ -2,11 +2,20 @@
 
 use std::ops::Range;
 
-use pulldown_cmark::{Event, Options, Parser, Tag, TagEnd};
+use pulldown_cmark::{Event, Options, Parser, Tag};
 
 /// The parser for every artifact. Give it a body without frontmatter.
 pub fn parser(body: &str) -> Parser<'_> {
     Parser::new_ext(body, Options::ENABLE_TABLES | Options::ENABLE_TASKLISTS)
+}
+
+/// The parser's events, each with its place in `body` and the number of elements that are open before it.
+pub fn events(body: &str) -> impl Iterator<Item = (Event<'_>, Range<usize>, usize)> {
+    parser(body).into_offset_iter().scan(0, |depth, (event, range)| {
+        let open = *depth;
+        *depth = open + usize::from(matches!(event, Event::Start(_))) - usize::from(matches!(event, Event::End(_)));
+        Some((event, range, open))
+    })
 }
 
 /// Whether the first line that is not blank is `---`.
@@ -42,6 +51,8 @@ pub struct Section {
     pub body_start: usize,
     /// Where the next heading of any level starts.
     pub own_end: usize,
+    /// The index of the section that it is part of.
+    pub parent: Option<usize>,
 }
 
 impl Section {
@@ -74,41 +85,21 @@ impl<'a> Outline<'a> {
     }
 
     fn new(text: &'a str, frontmatter: Option<&'a str>, body_start: usize) -> Self {
-        let body = &text[body_start..];
         let mut sections: Vec<Section> = Vec::new();
-        let mut open: Vec<usize> = Vec::new();
-        let (mut depth, mut in_heading) = (0usize, false);
-        for (event, range) in parser(body).into_offset_iter() {
-            match event {
-                Event::Start(Tag::Heading { level, .. }) if depth == 0 => {
-                    let (level, start) = (level as u8, body_start + range.start);
-                    while let Some(closed) = open.pop_if(|index| sections[*index].level >= level) {
-                        sections[closed].range.end = start;
+        for (event, range, depth) in events(&text[body_start..]) {
+            let (start, end) = (body_start + range.start, body_start + range.end);
+            match (event, sections.last_mut().filter(|section| start < section.body_start)) {
+                (Event::Start(Tag::Heading { level, .. }), _) if depth == 0 => {
+                    let (level, mut parent) = (level as u8, sections.len().checked_sub(1));
+                    sections.last_mut().into_iter().for_each(|previous| previous.own_end = start);
+                    while let Some(closed) = parent.filter(|index| sections[*index].level >= level) {
+                        (sections[closed].range.end, parent) = (start, sections[closed].parent);
                     }
-                    if let Some(previous) = sections.last_mut() {
-                        previous.own_end = start;
-                    }
-                    open.push(sections.len());
-                    sections.push(Section {
-                        level,
-                        title: String::new(),
-                        range: start..text.len(),
-                        body_start: body_start + range.end,
-                        own_end: text.len(),
-                    });
-                    (depth, in_heading) = (1, true);
+                    let (range, own_end) = (start..text.len(), text.len());
+                    sections.push(Section { level, title: String::new(), range, body_start: end, own_end, parent });
                 }
-                Event::Start(_) => depth += 1,
-                Event::End(end) => {
-                    depth -= 1;
-                    in_heading &= !matches!(end, TagEnd::Heading(_));
-                }
-                Event::Text(words) | Event::Code(words) if in_heading => {
-                    sections.last_mut().into_iter().for_each(|section| section.title.push_str(&words));
-                }
-                Event::SoftBreak if in_heading => {
-                    sections.last_mut().into_iter().for_each(|section| section.title.push(' '))
-                }
+                (Event::Text(words) | Event::Code(words), Some(heading)) => heading.title.push_str(&words),
+                (Event::SoftBreak, Some(heading)) => heading.title.push(' '),
                 _ => {}
             }
         }
@@ -129,23 +120,14 @@ impl<'a> Outline<'a> {
     pub fn content(&self, section: &Section) -> &'a str {
         &self.text[section.body_start..section.range.end]
     }
-}
 
-/// The source of each top-level list item in `body`, marker and nested lines included.
-pub fn list_items(body: &str) -> Vec<&str> {
-    let mut items = Vec::new();
-    let mut depth = 0usize;
-    for (event, range) in parser(body).into_offset_iter() {
-        match event {
-            Event::Start(Tag::Item) => {
-                if depth == 0 {
-                    items.push(body[range].trim());
-                }
-                depth += 1;
-            }
-            Event::End(TagEnd::Item) => depth -= 1,
-            _ => {}
-        }
+    /// The text between a heading and the next of any level.
+    pub fn own(&self, section: &Section) -> &'a str {
+        &self.text[section.body_start..section.own_end]
     }
-    items
+
+    /// The indices of the sections within one, at any depth.
+    pub fn below(&self, section: usize) -> Range<usize> {
+        section + 1..self.sections.partition_point(|other| other.range.start < self.sections[section].range.end)
+    }
 }

@@ -11,10 +11,6 @@ use serde_json::value::RawValue;
 pub const FILE: &str = "metrics.json";
 const MAX_SKIPPED_SHOWN: usize = 20;
 
-#[derive(Debug, thiserror::Error)]
-#[error("{FILE} was not imported: {0}. Repair or remove it")]
-pub struct MetricsError(#[from] serde_json::Error);
-
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Metrics {
     /// One for each type, id and start. SF appends a unit again as it goes on, so the last entry holds.
@@ -71,10 +67,10 @@ struct Counts {
     cache_write: Option<u64>,
 }
 
-pub fn parse(text: &str) -> Result<Metrics, MetricsError> {
-    let mut metrics = Metrics::default();
-    let mut places = HashMap::new();
-    for (number, raw) in (1..).zip(serde_json::from_str::<File<'_>>(text)?.units) {
+pub fn parse(text: &str) -> Result<Metrics, String> {
+    let broken = |error| format!("{FILE} was not imported: {error}. Repair or remove it");
+    let (mut metrics, mut places) = (Metrics::default(), HashMap::new());
+    for (number, raw) in (1..).zip(serde_json::from_str::<File<'_>>(text).map_err(broken)?.units) {
         match unit(raw) {
             Ok(unit) => {
                 let key = (unit.kind.clone(), unit.id.clone(), unit.started_at);
@@ -84,11 +80,9 @@ pub fn parse(text: &str) -> Result<Metrics, MetricsError> {
                     None => metrics.units.push(unit),
                 }
             }
-            Err(why) if metrics.skipped.len() < MAX_SKIPPED_SHOWN => {
-                metrics.skipped.push(format!("{FILE}: unit {number} was not imported: {why}"));
-            }
-            Err(_) => {}
+            Err(why) => metrics.skipped.push(format!("{FILE}: unit {number} was not imported: {why}")),
         }
+        metrics.skipped.truncate(MAX_SKIPPED_SHOWN);
     }
     Ok(metrics)
 }

@@ -10,15 +10,15 @@ use regex::Regex;
 
 use crate::markdown::split_frontmatter;
 use crate::phases::{self, Phases};
-use crate::{FileError, Files, UnitId};
+use crate::{FileError, SfDir, UnitId};
 
 pub(crate) const NESTED: &str = "milestones";
 /// The folder that each layout keeps its milestones in.
 pub const LAYOUTS: [&str; 2] = [NESTED, phases::FLAT];
 
 pub struct Milestone<'a> {
-    files: &'a dyn Files,
-    id: UnitId,
+    pub sf: &'a SfDir,
+    pub id: UnitId,
     flat: Option<Phases>,
 }
 
@@ -33,24 +33,15 @@ pub struct TaskFile {
 
 impl<'a> Milestone<'a> {
     /// The milestone that `id` is or is part of. It need not exist.
-    pub fn of(files: &'a dyn Files, id: &UnitId) -> Result<Self, FileError> {
+    pub fn of(sf: &'a SfDir, id: &UnitId) -> Result<Self, FileError> {
         let id = id.milestone_id();
-        Ok(Self { flat: Phases::of(files, &id)?, files, id })
+        Ok(Self { flat: Phases::of(sf, &id)?, sf, id })
     }
 
     /// The ids of all milestones that have a folder.
-    pub fn all(files: &dyn Files) -> Result<BTreeSet<UnitId>, FileError> {
-        let nested = files.list(NESTED)?.into_iter().filter_map(|name| name.parse().ok());
-        Ok(nested.chain(phases::milestones(files)?).collect())
-    }
-
-    /// The folders that hold milestones, and the folder of each, whether or not it has anchors yet.
-    pub fn folders(files: &dyn Files) -> Vec<String> {
-        let with_children = |top: &str| {
-            let names = files.list(top).unwrap_or_default();
-            names.iter().map(|name| format!("{top}/{name}")).chain([top.to_owned()]).collect::<Vec<_>>()
-        };
-        LAYOUTS.into_iter().flat_map(with_children).collect()
+    pub fn all(sf: &SfDir) -> Result<BTreeSet<UnitId>, FileError> {
+        let nested = sf.list(NESTED)?.into_iter().filter_map(|name| name.parse().ok());
+        Ok(nested.chain(phases::milestones(sf)?).collect())
     }
 
     /// Whether it is in the `phases/` layout, where a task's plan is its entry in the slice's.
@@ -63,20 +54,25 @@ impl<'a> Milestone<'a> {
         self.flat.as_ref().map_or_else(|| id.artifact(kind), |flat| flat.artifact(id, kind))
     }
 
+    /// That artifact's text.
+    pub fn read(&self, id: &UnitId, kind: &str) -> Result<Option<String>, FileError> {
+        self.sf.read(&self.artifact(id, kind))
+    }
+
     /// The path that is missing, if nothing has been written for this milestone or slice.
     pub fn missing(&self, id: &UnitId) -> Result<Option<String>, FileError> {
-        Ok(match (&self.flat, id.slice()) {
-            (None, _) => (!self.files.exists(&id.folder())?).then(|| id.folder()),
-            (Some(flat), None) => (!self.files.exists(flat.folder())?).then(|| flat.folder().to_owned()),
-            (Some(flat), Some(slice)) => (!flat.slices().contains(slice)).then(|| flat.artifact(id, "PLAN")),
-        })
+        if let Some((flat, slice)) = self.flat.as_ref().zip(id.slice()) {
+            return Ok((!flat.slices().iter().any(|name| name == slice)).then(|| flat.artifact(id, "PLAN")));
+        }
+        let folder = self.flat.as_ref().map_or_else(|| id.folder(), |flat| flat.folder.clone());
+        Ok((!self.sf.has(&folder)?).then_some(folder))
     }
 
     /// The names of the slices that have files.
     pub fn slices(&self) -> Result<Vec<String>, FileError> {
         match &self.flat {
-            Some(flat) => Ok(flat.slices().into_iter().collect()),
-            None => self.files.list(&format!("{}/slices", self.id.folder())),
+            Some(flat) => Ok(flat.slices()),
+            None => self.sf.list(&format!("{}/slices", self.id.folder())),
         }
     }
 
@@ -84,7 +80,7 @@ impl<'a> Milestone<'a> {
     pub fn anchors(&self) -> String {
         let nested = format!("{}/anchors", self.id.folder());
         match &self.flat {
-            Some(flat) if !matches!(self.files.exists(&nested), Ok(true)) => flat.find("anchors"),
+            Some(flat) if !matches!(self.sf.has(&nested), Ok(true)) => flat.find("anchors"),
             _ => nested,
         }
     }
@@ -103,7 +99,7 @@ impl<'a> Milestone<'a> {
         let mut found: Vec<_> = match &self.flat {
             None => {
                 let folder = format!("{}/tasks", slice.folder());
-                self.files.list(&folder)?.iter().filter_map(|name| file(&format!("{folder}/{name}"), "")).collect()
+                self.sf.list(&folder)?.iter().filter_map(|name| file(&format!("{folder}/{name}"), "")).collect()
             }
             Some(flat) => {
                 let prefix = format!("{}-", name.to_ascii_uppercase());
@@ -119,7 +115,7 @@ impl<'a> Milestone<'a> {
     }
 
     fn has_parent(&self, path: &str, slice: &str) -> bool {
-        let text = self.files.read(path).ok().flatten().unwrap_or_default();
+        let text = self.sf.read(path).ok().flatten().unwrap_or_default();
         let mut fields = split_frontmatter(&text).0.unwrap_or_default().lines().filter_map(|line| line.split_once(':'));
         let parent = fields.find(|(key, _)| key.trim_end().eq_ignore_ascii_case("parent"));
         parent.is_some_and(|(_, value)| value.split(['/', '"', '\'', ' ']).any(|word| word.eq_ignore_ascii_case(slice)))

@@ -9,7 +9,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use crate::milestone::NESTED;
-use crate::{FileError, Files, UnitId};
+use crate::{FileError, SfDir, UnitId};
 
 pub(crate) const FLAT: &str = "phases";
 
@@ -24,36 +24,35 @@ fn names(text: &str) -> impl Iterator<Item = Name> {
     MILESTONE.captures_iter(text).filter_map(name)
 }
 
+fn dashed(suffix: Option<&String>) -> String {
+    suffix.map_or_else(String::new, |suffix| format!("-{suffix}"))
+}
+
 fn number_of(folder: &str) -> Option<u32> {
     folder.split('-').next()?.parse().ok()
 }
 
-fn has_word(folder: &str, word: &str) -> bool {
-    folder.split('-').any(|other| other.eq_ignore_ascii_case(word))
-}
-
-/// The suffix of each folder's milestone, as far as a roadmap or `known` names it. All have the same `number`.
-fn suffixes(files: &dyn Files, number: u32, folders: &[&String], known: Option<&String>) -> Vec<Option<String>> {
-    let read = |path: &str| files.read(path).ok().flatten().unwrap_or_default();
-    let titled = |folder: &&String| {
+/// The folders with a number, each with its milestone's suffix as far as a roadmap or `known` names it.
+fn numbered<'a>(sf: &SfDir, all: &'a [String], (number, known): Name) -> Vec<(&'a String, Option<String>)> {
+    let read = |path: &str| sf.read(path).ok().flatten().unwrap_or_default();
+    let titled = |folder: &String| {
         let roadmap = read(&format!("{FLAT}/{folder}/{number:02}-ROADMAP.md"));
         names(roadmap.lines().find(|line| line.starts_with('#'))?).next().filter(|name| name.0 == number)?.1
     };
-    let titled: Vec<_> = folders.iter().map(titled).collect();
+    let folders = all.iter().filter(|folder| number_of(folder) == Some(number));
+    let folders: Vec<_> = folders.map(|folder| (folder, titled(folder))).collect();
     let listed: BTreeSet<_> =
         names(&read("ROADMAP.md")).filter(|name| name.0 == number).flat_map(|name| name.1).collect();
-    let known: Vec<_> = titled.iter().flatten().chain(&listed).chain(known).cloned().collect();
-    let named = |folder: &str| known.iter().find(|suffix| has_word(folder, suffix)).cloned();
-    folders.iter().zip(titled).map(|(folder, titled)| titled.or_else(|| named(folder))).collect()
+    let known: Vec<_> = folders.iter().flat_map(|(_, titled)| titled.clone()).chain(listed).chain(known).collect();
+    let named = |folder: &str| known.iter().find(|it| folder.split('-').any(|word| word.eq_ignore_ascii_case(it)));
+    folders.into_iter().map(|(folder, titled)| (folder, titled.or_else(|| named(folder).cloned()))).collect()
 }
 
-pub(crate) fn milestones(files: &dyn Files) -> Result<Vec<UnitId>, FileError> {
-    let (folders, mut ids) = (files.list(FLAT)?, Vec::new());
+pub(crate) fn milestones(sf: &SfDir) -> Result<Vec<UnitId>, FileError> {
+    let (folders, mut ids) = (sf.list(FLAT)?, Vec::new());
     for number in folders.iter().filter_map(|folder| number_of(folder)).collect::<BTreeSet<_>>() {
-        let folders: Vec<_> = folders.iter().filter(|folder| number_of(folder) == Some(number)).collect();
-        for suffix in suffixes(files, number, &folders, None) {
-            ids.extend(format!("M{number:03}{}", suffix.map_or(String::new(), |suffix| format!("-{suffix}"))).parse());
-        }
+        let suffixes = numbered(sf, &folders, (number, None)).into_iter().map(|(_, suffix)| dashed(suffix.as_ref()));
+        ids.extend(suffixes.flat_map(|suffix| format!("M{number:03}{suffix}").parse()));
     }
     Ok(ids)
 }
@@ -62,48 +61,39 @@ pub(crate) fn milestones(files: &dyn Files) -> Result<Vec<UnitId>, FileError> {
 pub(crate) struct Phases {
     /// What its files' names start with.
     prefix: String,
-    /// Never empty. A milestone that is yet to be written has the folder that its id gives.
-    folders: Vec<String>,
-    /// What those folders and their `tasks/` hold.
+    /// The first of its folders. A milestone that is yet to be written has the one that its id gives.
+    pub folder: String,
+    /// What its folders and their `tasks/` hold.
     pub paths: Vec<String>,
 }
 
 impl Phases {
     /// `None` for a milestone that belongs under `milestones/`.
-    pub fn of(files: &dyn Files, id: &UnitId) -> Result<Option<Self>, FileError> {
-        let all = files.list(FLAT)?;
-        if all.is_empty() && (!files.exists(FLAT)? || files.exists(NESTED)?) {
+    pub fn of(sf: &SfDir, id: &UnitId) -> Result<Option<Self>, FileError> {
+        let all = sf.list(FLAT)?;
+        if all.is_empty() && (!sf.has(FLAT)? || sf.has(NESTED)?) {
             return Ok(None);
         }
-        let (prefix, mut folders) = match names(id.as_str()).next() {
-            Some(name) => (format!("{:02}", name.0), own_folders(files, &all, name)),
-            None => (id.to_string(), all.into_iter().filter(|folder| folder == id.as_str()).collect()),
-        };
-        if folders.is_empty() {
-            if files.exists(&id.folder())? {
-                return Ok(None);
+        let (prefix, unwritten, folders) = match names(id.as_str()).next() {
+            Some((number, suffix)) => {
+                let unwritten = format!("{number:02}{}-m{number:03}", dashed(suffix.as_ref()));
+                (format!("{number:02}"), unwritten, own_folders(sf, &all, (number, suffix)))
             }
-            folders.push(match names(id.as_str()).next() {
-                Some((number, Some(suffix))) => format!("{prefix}-{suffix}-m{number:03}"),
-                Some((number, None)) => format!("{prefix}-m{number:03}"),
-                None => id.to_string(),
-            });
+            None => (id.to_string(), id.to_string(), all.iter().filter(|folder| *folder == id.as_str()).collect()),
+        };
+        if folders.is_empty() && sf.has(&id.folder())? {
+            return Ok(None);
         }
-        let folders: Vec<_> = folders.iter().map(|folder| format!("{FLAT}/{folder}")).collect();
         let mut paths = Vec::new();
-        for folder in folders.iter().flat_map(|folder| [folder.clone(), format!("{folder}/tasks")]) {
-            paths.extend(files.list(&folder)?.iter().map(|name| format!("{folder}/{name}")));
+        for folder in folders.iter().flat_map(|folder| [format!("{FLAT}/{folder}"), format!("{FLAT}/{folder}/tasks")]) {
+            paths.extend(sf.list(&folder)?.iter().map(|name| format!("{folder}/{name}")));
         }
-        Ok(Some(Self { prefix, folders, paths }))
-    }
-
-    pub fn folder(&self) -> &str {
-        &self.folders[0]
+        Ok(Some(Self { prefix, folder: format!("{FLAT}/{}", folders.first().unwrap_or(&&unwritten)), paths }))
     }
 
     /// The path of the file with this name in any of the folders, else its path in the first.
     pub fn find(&self, name: &str) -> String {
-        self.beside(name).map_or_else(|| format!("{}/{name}", self.folder()), |(path, _)| path.clone())
+        self.beside(name).map_or_else(|| format!("{}/{name}", self.folder), |(path, _)| path.clone())
     }
 
     /// The path of the file with this name, and its folder.
@@ -127,7 +117,7 @@ impl Phases {
         }
     }
 
-    pub fn slices(&self) -> BTreeSet<String> {
+    pub fn slices(&self) -> Vec<String> {
         let slice = |path: &String| {
             let (name, _kind) =
                 path.rsplit('/').next()?.strip_prefix(&self.prefix)?.strip_prefix('-')?.split_once('-')?;
@@ -136,16 +126,14 @@ impl Phases {
                 Err(_) => name.contains(|c: char| c.is_ascii_digit()).then(|| name.to_owned()),
             }
         };
-        self.paths.iter().filter_map(slice).collect()
+        Vec::from_iter(self.paths.iter().filter_map(slice).collect::<BTreeSet<_>>())
     }
 }
 
 /// An id with no suffix takes the folders with its number that are no other milestone's or, failing those, the one
 /// milestone's that has the number.
-fn own_folders(files: &dyn Files, all: &[String], (number, suffix): Name) -> Vec<String> {
-    let folders: Vec<_> = all.iter().filter(|folder| number_of(folder) == Some(number)).collect();
-    let suffixes = suffixes(files, number, &folders, suffix.as_ref());
-    let is_only_one = suffix.is_none() && suffixes.windows(2).all(|pair| pair[0] == pair[1]);
-    let own = folders.into_iter().zip(suffixes).filter(|(_, other)| is_only_one || *other == suffix);
-    own.map(|(folder, _)| folder.clone()).collect()
+fn own_folders<'a>(sf: &SfDir, all: &'a [String], name: Name) -> Vec<&'a String> {
+    let folders = numbered(sf, all, name.clone());
+    let is_only_one = name.1.is_none() && folders.windows(2).all(|pair| pair[0].1 == pair[1].1);
+    folders.into_iter().filter(|(_, suffix)| is_only_one || *suffix == name.1).map(|(folder, _)| folder).collect()
 }

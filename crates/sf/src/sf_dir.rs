@@ -29,13 +29,6 @@ impl FileError {
     }
 }
 
-/// What tells a cache that a file has changed.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Stamp {
-    pub len: u64,
-    pub modified: Option<SystemTime>,
-}
-
 /// A project's `.sf/` or `.gsd/`, which need not exist. Either may appear at any time, so each call looks.
 ///
 /// Paths are relative to it and use `/`. A name is found in another letter case when the exact one is missing.
@@ -93,11 +86,17 @@ impl SfDir {
         self.resolve(relative)?.map_or(Ok(None), |path| read_text(&path, limit))
     }
 
-    /// The file's size and time, or `None` if it is missing.
-    pub fn stamp(&self, relative: &str) -> Result<Option<Stamp>, FileError> {
-        let Some(path) = self.resolve(relative)? else { return Ok(None) };
-        let metadata = path.metadata().map_err(FileError::io(&path))?;
-        Ok(Some(Stamp { len: metadata.len(), modified: metadata.modified().ok() }))
+    /// The path by which a user or an agent in the project's root finds a file.
+    pub fn shown(&self, relative: &str) -> String {
+        format!("{}/{relative}", self.name())
+    }
+
+    pub fn has(&self, relative: &str) -> Result<bool, FileError> {
+        Ok(self.resolve(relative)?.is_some())
+    }
+
+    pub fn modified(&self, relative: &str) -> Option<SystemTime> {
+        self.resolve(relative).ok()??.metadata().ok()?.modified().ok()
     }
 
     /// The sorted names in a folder (`""` for `.sf/` itself); none if it is missing.
@@ -207,10 +206,8 @@ pub fn decode(bytes: &[u8]) -> String {
 }
 
 pub fn names_in(folder: &Path) -> io::Result<Vec<String>> {
-    let mut names = Vec::new();
-    for entry in fs::read_dir(folder)? {
-        names.extend(entry?.file_name().into_string());
-    }
+    let entries = fs::read_dir(folder)?.collect::<io::Result<Vec<_>>>()?;
+    let mut names: Vec<_> = entries.iter().filter_map(|entry| entry.file_name().into_string().ok()).collect();
     names.sort_unstable();
     Ok(names)
 }

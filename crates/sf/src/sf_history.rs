@@ -13,18 +13,6 @@ pub const VERSION: u32 = 1;
 const MAX_PATTERNS: usize = 10_000;
 const MAX_PATTERN_BYTES: usize = 256;
 
-#[derive(Debug, thiserror::Error)]
-pub enum SfHistoryError {
-    #[error("{FILE} does not parse: {0}")]
-    Syntax(#[from] serde_json::Error),
-    #[error("{FILE} has version {0}, and this Forge reads version {VERSION}")]
-    Version(u32),
-    #[error("{FILE} is over the limit of {MAX_PATTERNS} patterns")]
-    TooManyPatterns,
-    #[error("{FILE} has a pattern that is not a unit type or `type:tag`: {0:?}")]
-    Pattern(String),
-}
-
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", expecting = "an object with `version` and `patterns`")]
 pub struct SfHistory {
@@ -56,18 +44,17 @@ pub struct SfFeedback {
 }
 
 impl SfHistory {
-    pub fn parse(text: &str) -> Result<Self, SfHistoryError> {
-        let history: Self = serde_json::from_str(text)?;
-        if history.version != VERSION {
-            return Err(SfHistoryError::Version(history.version));
-        }
-        if history.patterns.len() > MAX_PATTERNS {
-            return Err(SfHistoryError::TooManyPatterns);
-        }
+    pub fn parse(text: &str) -> Result<Self, String> {
+        let history: Self = serde_json::from_str(text).map_err(|error| format!("{FILE} does not parse: {error}"))?;
         let is_odd = |pattern: &&String| pattern.len() > MAX_PATTERN_BYTES || pattern.contains(char::is_control);
-        match history.patterns.keys().find(is_odd) {
-            Some(pattern) => Err(SfHistoryError::Pattern(shortened(pattern))),
-            None => Ok(history),
+        if history.version != VERSION {
+            Err(format!("{FILE} has version {}, and this Forge reads version {VERSION}", history.version))
+        } else if history.patterns.len() > MAX_PATTERNS {
+            Err(format!("{FILE} is over the limit of {MAX_PATTERNS} patterns"))
+        } else if let Some(pattern) = history.patterns.keys().find(is_odd) {
+            Err(format!("{FILE} has a pattern that is not a unit type or `type:tag`: {:?}", shortened(pattern)))
+        } else {
+            Ok(history)
         }
     }
 

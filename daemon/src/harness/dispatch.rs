@@ -48,7 +48,7 @@ impl<'a> Dispatcher<'a> {
             Some(id) => forge_harness::Settings::for_model(prompts, &self.settings.catalog.model(id)),
             None => forge_harness::Settings::new(prompts),
         };
-        Builder { files: self.project.sf(), cache: self.cache, settings }
+        Builder { sf: self.project.sf(), cache: self.cache, settings }
     }
 
     /// Builds for the model that routing chooses. If what cannot be cut is too large for it, routing chooses again.

@@ -6,7 +6,7 @@ use forge_harness::compact::SummariserCall;
 use forge_models::{Model, Usage, Usd};
 use forge_wire::Format;
 use forge_wire::response::{Reader, Report};
-use http::header::{AUTHORIZATION, CONTENT_TYPE};
+use http::header::CONTENT_TYPE;
 use http::{HeaderMap, HeaderValue, Method, StatusCode};
 use http_body_util::{BodyExt, Limited};
 
@@ -24,15 +24,9 @@ pub struct Summariser {
     pub flight: Flight,
 }
 
-pub(super) struct Answer {
-    /// Or why there are none.
-    pub notes: Result<String, String>,
-    /// What was booked, if the provider took the call and the model has a price.
-    pub cost: Option<Usd>,
-}
-
 impl Summariser {
-    pub(super) async fn ask(mut self, call: SummariserCall) -> Answer {
+    /// The notes or why there are none, and what was booked if the provider took the call and the model has a price.
+    pub(super) async fn ask(mut self, call: SummariserCall) -> (Result<String, String>, Option<Usd>) {
         let late = |_| Err(format!("the summariser did not answer in {} seconds", TIMEOUT.as_secs()));
         let body = tokio::time::timeout(TIMEOUT, self.send(&call)).await.unwrap_or_else(late);
         let report = body.as_ref().map_or_else(|_| Report::default(), |body| Reader::read(call.format, body));
@@ -43,7 +37,7 @@ impl Summariser {
         }
         let notes =
             body.and_then(|body| call.notes(&body).ok_or_else(|| "the summariser's answer held no text".to_owned()));
-        Answer { notes, cost: self.flight.call.charge.as_ref().and_then(|charge| charge.cost) }
+        (notes, self.flight.call.charge.as_ref().and_then(|charge| charge.cost))
     }
 
     async fn send(&mut self, call: &SummariserCall) -> Result<Vec<u8>, String> {
@@ -71,19 +65,13 @@ impl Summariser {
     }
 
     fn headers(&self, format: Format) -> Result<HeaderMap, &'static str> {
-        let is_anthropic = format == Format::Anthropic;
         let mut headers = HeaderMap::from_iter([(CONTENT_TYPE, HeaderValue::from_static("application/json"))]);
-        if is_anthropic {
+        let (name, scheme) = if format == Format::Anthropic { ("x-api-key", "") } else { ("authorization", "Bearer ") };
+        if format == Format::Anthropic {
             headers.insert("anthropic-version", HeaderValue::from_static(ANTHROPIC_VERSION));
         }
-        if let Some(key) = &self.key {
-            let (name, value) = if is_anthropic {
-                ("x-api-key", key.clone())
-            } else {
-                (AUTHORIZATION.as_str(), format!("Bearer {key}"))
-            };
-            let mut value =
-                HeaderValue::try_from(value).map_err(|_| "the summariser's key holds a control character")?;
+        if let Some(value) = self.key.as_ref().map(|key| HeaderValue::try_from(format!("{scheme}{key}"))) {
+            let mut value = value.map_err(|_| "the summariser's key holds a control character")?;
             value.set_sensitive(true);
             headers.insert(name, value);
         }

@@ -73,7 +73,7 @@ impl budgets_server::Budgets for Api {
                 tokens: breakdown.total(),
                 window: breakdown.window,
                 fullness: breakdown.fullness(),
-                compaction: breakdown.pressure().name().to_owned(),
+                compaction: breakdown.pressure().to_string(),
                 categories: Category::ALL.map(|category| category_use(breakdown, category)).into(),
                 reserved_buffer: breakdown.buffer(),
                 advice: found.advice.into_iter().map(advice_row).collect(),
@@ -144,17 +144,16 @@ impl budgets_server::Budgets for Api {
 fn category_use(breakdown: &Breakdown, category: Category) -> v1::CategoryUse {
     let (tokens, budget) = (breakdown.tokens(category), breakdown.limit(category));
     let over_budget = budget.is_some_and(|budget| tokens > budget);
-    v1::CategoryUse { name: category.name().to_owned(), tokens, share: breakdown.share(category), budget, over_budget }
+    v1::CategoryUse { name: category.to_string(), tokens, share: breakdown.share(category), budget, over_budget }
 }
 
-fn advice_row(advice: inspect::Advice) -> v1::Advice {
-    let [first, then] =
-        [advice.first, advice.then].map(|actions| actions.iter().map(|action| action.name().to_owned()).collect());
-    v1::Advice { finding: advice.finding.name().to_owned(), detail: advice.detail, first, then }
+fn advice_row(inspect::Advice { finding, detail, first, then }: inspect::Advice) -> v1::Advice {
+    let [first, then] = [first, then].map(|actions| actions.into_iter().map(String::from).collect());
+    v1::Advice { finding: finding.to_owned(), detail, first, then }
 }
 
 fn cause(Cause { kind, detail }: Cause) -> v1::CacheCause {
-    v1::CacheCause { kind: kind.name().to_owned(), detail, fix: kind.fix().to_owned() }
+    v1::CacheCause { kind: kind.to_string(), detail, fix: kind.fix().to_owned() }
 }
 
 pub fn miss(Miss { causes, tokens, cost }: Miss, at: Option<jiff::Timestamp>) -> v1::CacheMiss {

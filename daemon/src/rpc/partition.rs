@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use forge_api::v1;
 use forge_harness::Cache;
-use forge_harness::partition::{DEFAULT_STARTUP_TOKENS, Report, Subtask, Work};
+use forge_harness::partition::{Conflict, DEFAULT_STARTUP_TOKENS, Report, Subtask, Work};
 use forge_models::Tokens;
 use forge_sf::SfDir;
 
@@ -49,7 +49,7 @@ pub(super) fn plan(
     builder.settings.window = request.window_tokens.map_or(builder.settings.window, |window| Tokens(window.into()));
     let plan = builder
         .partition(&work, request.startup_tokens.map_or(DEFAULT_STARTUP_TOKENS, |tokens| Tokens(tokens.into())))?;
-    let (figures, mut warnings, mut groups) = (plan.arithmetic, BTreeSet::from_iter(alone.warnings), Vec::new());
+    let (mut warnings, mut groups) = (BTreeSet::from_iter(alone.warnings), Vec::new());
     for group in &plan.groups {
         let files: BTreeSet<_> = group.subtasks.iter().flat_map(|subtask| &subtask.writes).cloned().collect();
         let mut reply = v1::PartitionGroup {
@@ -57,20 +57,17 @@ pub(super) fn plan(
             subtasks: group.subtasks.iter().map(|subtask| subtask.id.clone()).collect(),
             files: files.into_iter().collect(),
             estimate_tokens: count(group.tokens),
-            model: None,
-            prompt: None,
-            effort: None,
+            ..Default::default()
         };
         if plan.split {
-            let needed = figures.startup + group.tokens;
+            let needed = plan.startup + group.tokens;
             let ask = Ask { prompt_tokens: Some(needed), ..ask("subagent")? };
             let (Routed { decision, .. }, prompt) =
                 dispatcher.dispatch(ask, |builder| builder.group_prompt(&work, group))?;
             if needed > dispatcher.builder(decision.model.as_deref()).settings.window {
-                warnings.insert(format!(
-                    "group {} may outgrow its model's context window; divide its subtasks further",
-                    group.id
-                ));
+                let id = &group.id;
+                warnings
+                    .insert(format!("group {id} may outgrow its model's context window; divide its subtasks further"));
             }
             warnings.extend(prompt.warnings);
             reply.effort = super::routing::effort(decision.effort);
@@ -81,12 +78,12 @@ pub(super) fn plan(
     Ok(v1::Partition {
         split: plan.split,
         reasons: plan.reasons,
-        estimate_tokens: count(figures.estimate),
-        window_tokens: count(figures.window),
-        threshold_tokens: count(figures.threshold),
-        startup_tokens: count(figures.startup),
-        saving_tokens: count(figures.saving),
-        overhead_tokens: count(figures.overhead),
+        estimate_tokens: count(plan.estimate),
+        window_tokens: count(plan.window),
+        threshold_tokens: count(plan.threshold),
+        startup_tokens: count(plan.startup),
+        saving_tokens: count(plan.saving),
+        overhead_tokens: count(plan.overhead),
         groups,
         warnings: warnings.into_iter().collect(),
     })
@@ -99,31 +96,20 @@ pub(super) fn merge(
 ) -> Result<v1::MergedPartition, Error> {
     let work = work(project.sf(), &request.slice_id, request.subtasks)?;
     let dispatcher = Dispatcher::new(cache, project, request.profile.as_deref(), request.budget_tokens)?;
-    let mut warnings = dispatcher.settings.errors.clone();
-    if work.is_none() {
-        if request.reports.is_empty() {
-            return Err(Error::invalid("there is nothing to merge; name a slice, as in M001/S01, or give the reports"));
-        }
-        warnings.push(
-            "neither a slice nor subtasks were given, so a part that never reported cannot be noticed".to_owned(),
-        );
+    if work.is_none() && request.reports.is_empty() {
+        return Err(Error::invalid("there is nothing to merge; name a slice, as in M001/S01, or give the reports"));
     }
-    let reports = request.reports.into_iter().map(|v1::PartReport { id, failed, files, text }| Report {
-        id,
-        failed,
-        files,
-        text,
-    });
-    let merged = dispatcher.builder(None).merge(&work.unwrap_or_default(), reports.collect())?;
+    let unchecked = "neither a slice nor subtasks were given, so a part that never reported cannot be noticed";
+    let warnings = dispatcher.settings.errors.iter().cloned().chain(work.is_none().then(|| unchecked.into())).collect();
+    let report = |v1::PartReport { id, failed, files, text }| Report { id, failed, files, text };
+    let reports = request.reports.into_iter().map(report).collect();
+    let merged = dispatcher.builder(None).merge(&work.unwrap_or_default(), reports)?;
+    let conflict = |Conflict { path, parts }| v1::FileConflict { path, parts };
     Ok(v1::MergedPartition {
         complete: merged.is_complete(),
         missing: merged.missing,
         failed: merged.failed,
-        conflicts: merged
-            .conflicts
-            .into_iter()
-            .map(|conflict| v1::FileConflict { path: conflict.path, parts: conflict.parts })
-            .collect(),
+        conflicts: merged.conflicts.into_iter().map(conflict).collect(),
         text: merged.text,
         tokens: count(merged.tokens),
         budget_tokens: count(merged.budget),

@@ -1,10 +1,10 @@
 //! `forge.v1.Prompts`.
 
 use forge_api::v1::{self, prompts_server};
-use forge_harness::anchor::{self, Anchor, Found, StoredAnchor};
+use forge_harness::anchor::{self, Anchor};
 use forge_harness::{Cache, Section};
 use forge_models::Tokens;
-use forge_sf::UnitId;
+use forge_sf::SfDir;
 use tonic::Request;
 
 use super::{Api, Reply, partition, routing};
@@ -24,10 +24,10 @@ impl prompts_server::Prompts for Api {
     async fn list_anchors(&self, request: Request<v1::ListAnchorsRequest>) -> Reply<v1::Anchors> {
         let v1::ListAnchorsRequest { scope, unit_id, phase } = request.into_inner();
         self.in_project(scope, move |_, project, _| {
-            let phase = (!phase.is_empty()).then(|| phase.parse()).transpose()?;
+            let phase = (!phase.is_empty()).then(|| phase.parse()).transpose().map_err(Error::invalid)?;
             let id = (!unit_id.is_empty()).then(|| unit_id.parse()).transpose()?;
             let (found, warnings) = anchor::list(project.sf(), id, phase)?;
-            Ok(v1::Anchors { anchors: found.into_iter().map(anchor).collect(), warnings })
+            Ok(v1::Anchors { anchors: found.into_iter().map(|found| anchor(project.sf(), found)).collect(), warnings })
         })
         .await
     }
@@ -35,8 +35,8 @@ impl prompts_server::Prompts for Api {
     async fn write_anchor(&self, request: Request<v1::WriteAnchorRequest>) -> Reply<v1::Anchor> {
         let request = request.into_inner();
         self.in_project(request.scope, move |_, project, _| {
-            let (phase, id) = (request.phase.parse()?, request.unit_id.parse()?);
-            Ok(anchor(anchor::write(project.sf(), phase, &id, handoff(request.handoff), clock::now())?))
+            let (phase, id) = (request.phase.parse().map_err(Error::invalid)?, request.unit_id.parse()?);
+            Ok(anchor(project.sf(), anchor::write(project.sf(), phase, &id, handoff(request.handoff), clock::now())?))
         })
         .await
     }
@@ -63,14 +63,14 @@ fn build(cache: &Cache, project: &Project, request: v1::BuildPromptRequest) -> R
     let needs_window_tokens = routed.prompt_tokens.map(count);
     let decision = routing::decision(routed);
     let boundaries = prompt.boundaries().into_iter().map(|boundary| v1::CacheBoundary {
-        layer: boundary.layer.as_str().to_owned(),
+        layer: boundary.layer.to_string(),
         offset: boundary.offset as u32,
         tokens: count(boundary.tokens),
     });
     let left_out = prompt.left_out.into_iter().map(|file| v1::LeftOutFile {
         name: file.name,
         path: file.path,
-        reason: file.reason.as_str().to_owned(),
+        reason: file.reason.to_string(),
     });
     let preferences = &dispatcher.settings.preferences;
     Ok(v1::Prompt {
@@ -99,12 +99,12 @@ pub fn section(section: Section) -> v1::PromptSection {
     v1::PromptSection {
         name: section.name,
         path: section.path,
-        layer: section.layer.as_str().to_owned(),
+        layer: section.layer.to_string(),
         start: section.range.start as u32,
         end: section.range.end as u32,
         tokens: count(section.tokens),
         source_tokens: count(section.source_tokens),
-        steps: section.steps.iter().map(|step| step.as_str().to_owned()).collect(),
+        steps: section.steps.iter().map(|step| step.to_string()).collect(),
         dropped: section.dropped,
     }
 }
@@ -118,17 +118,8 @@ pub fn handoff(given: Option<v1::Handoff>) -> Anchor {
     Anchor { intent, decisions, blockers, next_steps, ..Anchor::default() }
 }
 
-pub fn anchor(Found { phase, id, stored: StoredAnchor { path, anchor } }: Found) -> v1::Anchor {
-    let slice = anchor.slice(&id.milestone_id()).filter(|_| phase.is_per_slice());
-    v1::Anchor {
-        phase: phase.to_string(),
-        milestone_id: id.milestone().to_owned(),
-        slice_id: slice.as_ref().and_then(UnitId::slice).map(str::to_owned),
-        generated_at: anchor.generated_at,
-        intent: anchor.intent,
-        decisions: anchor.decisions,
-        blockers: anchor.blockers,
-        next_steps: anchor.next_steps,
-        path,
-    }
+fn anchor(sf: &SfDir, anchor: Anchor) -> v1::Anchor {
+    let Anchor { phase, milestone_id, slice_id, generated_at, intent, decisions, blockers, next_steps, path } = anchor;
+    let path = sf.shown(&path);
+    v1::Anchor { phase, milestone_id, slice_id, generated_at, intent, decisions, blockers, next_steps, path }
 }

@@ -95,7 +95,7 @@ impl Routing for Api {
                 cost_usd: run.cost().map(Usd::dollars),
                 metered: run.metered.is_some(),
                 already_finished: already,
-                anchor: anchor.map(|found| prompts::anchor(found).path),
+                anchor,
                 budget: Some(ledger::budget(&*project.ledger.lock()?, &project.budget())),
                 model: run.model,
                 run: run.id,

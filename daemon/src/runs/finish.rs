@@ -1,6 +1,6 @@
 //! Booking a run and learning from it.
 
-use forge_harness::anchor::{self, Anchor, Found};
+use forge_harness::anchor::{self, Anchor};
 use forge_models::{Usage, Usd};
 use jiff::Timestamp;
 
@@ -31,7 +31,8 @@ pub struct Claim {
 pub struct Finished {
     pub run: Run,
     pub already: bool,
-    pub anchor: Option<Found>,
+    /// The path of the anchor that was written.
+    pub anchor: Option<String>,
     /// After a failure, or a check that could not run: the next try, or why there is none.
     pub retry: Option<Result<Retry, String>>,
     pub warnings: Vec<String>,

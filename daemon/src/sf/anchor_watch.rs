@@ -1,10 +1,10 @@
 //! Noticing changes to phase anchors. Prompts read anchors afresh, so only `watch` and `status` need this.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use forge_harness::anchor::Anchor;
-use forge_sf::{Files, Milestone, SfDir};
+use forge_sf::{LAYOUTS, SfDir};
 use parking_lot::Mutex;
 
 use crate::events::{Events, Kind};
@@ -12,54 +12,37 @@ use crate::events::{Events, Kind};
 /// By path from the project's root.
 type Found = BTreeMap<String, Result<Anchor, String>>;
 
-#[derive(Default)]
-pub struct AnchorWatch(Mutex<Anchors>);
-
-#[derive(Default)]
-struct Anchors {
-    followers: usize,
-    found: Found,
-}
-
 /// While one of these lives, changes to the project's anchors become events.
-pub struct Following(Arc<AnchorWatch>);
+pub type Following = Arc<Mutex<Found>>;
 
-impl Drop for Following {
-    fn drop(&mut self) {
-        self.0.0.lock().followers -= 1;
-    }
-}
+#[derive(Default)]
+pub struct AnchorWatch(Mutex<Weak<Mutex<Found>>>);
 
 impl AnchorWatch {
-    pub fn follow(self: &Arc<Self>, sf: &SfDir) -> Following {
-        let mut anchors = self.0.lock();
-        if anchors.followers == 0 {
-            anchors.found = read_all(sf);
-        }
-        anchors.followers += 1;
-        Following(Arc::clone(self))
+    pub fn follow(&self, sf: &SfDir) -> Following {
+        let mut followed = self.0.lock();
+        let following = followed.upgrade().unwrap_or_else(|| Arc::new(Mutex::new(read_all(sf))));
+        *followed = Arc::downgrade(&following);
+        following
     }
 
     pub fn is_followed(&self) -> bool {
-        self.0.lock().followers > 0
+        self.0.lock().strong_count() > 0
     }
 
     pub fn reload(&self, sf: &SfDir, events: &Events) {
-        let mut anchors = self.0.lock();
-        if anchors.followers == 0 {
-            return;
-        }
-        let found = read_all(sf);
-        for (path, anchor) in found.iter().filter(|(path, anchor)| anchors.found.get(*path) != Some(anchor)) {
+        let Some(following) = self.0.lock().upgrade() else { return };
+        let (mut known, found) = (following.lock(), read_all(sf));
+        for (path, anchor) in found.iter().filter(|(path, anchor)| known.get(*path) != Some(anchor)) {
             match anchor {
                 Ok(_) => events.send(Kind::Anchor, format!("reloaded the anchor {path}")),
                 Err(error) => events.send(Kind::AnchorError, error.clone()),
             }
         }
-        for path in anchors.found.keys().filter(|path| !found.contains_key(*path)) {
+        for path in known.keys().filter(|path| !found.contains_key(*path)) {
             events.send(Kind::Anchor, format!("the anchor {path} is gone"));
         }
-        anchors.found = found;
+        *known = found;
     }
 }
 
@@ -69,20 +52,20 @@ pub fn errors(sf: &SfDir) -> impl Iterator<Item = String> {
 
 /// The folders in which anchors can appear, and those above them.
 pub fn folders(sf: &SfDir) -> impl Iterator<Item = String> {
-    Milestone::folders(sf).into_iter().flat_map(|folder| [format!("{folder}/anchors"), folder])
+    let milestones = LAYOUTS.into_iter().flat_map(|top| within(sf, top.to_owned()));
+    milestones.flat_map(|folder| [format!("{folder}/anchors"), folder]).chain(LAYOUTS.map(String::from))
 }
 
 pub fn files(sf: &SfDir) -> impl Iterator<Item = String> {
-    folders(sf).filter(|folder| folder.ends_with("/anchors")).flat_map(|folder| {
-        let names = sf.list(&folder).unwrap_or_default().into_iter().filter(|name| name.ends_with(".json"));
-        names.map(move |name| format!("{folder}/{name}"))
-    })
+    let anchors = folders(sf).filter(|folder| folder.ends_with("/anchors"));
+    anchors.flat_map(|folder| within(sf, folder)).filter(|path| path.ends_with(".json"))
+}
+
+fn within(sf: &SfDir, folder: String) -> impl Iterator<Item = String> {
+    sf.list(&folder).unwrap_or_default().into_iter().map(move |name| format!("{folder}/{name}"))
 }
 
 fn read_all(sf: &SfDir) -> Found {
-    let read = |path: String| {
-        let found = Anchor::read(sf, &path).transpose()?;
-        Some((sf.shown(&path), found.map(|stored| stored.anchor).map_err(|error| error.to_string())))
-    };
-    files(sf).filter_map(read).collect()
+    let read = |path: &str| Anchor::read(sf, path).map_err(|error| error.to_string()).transpose();
+    files(sf).filter_map(|path| Some((sf.shown(&path), read(&path)?))).collect()
 }

@@ -2,7 +2,9 @@
 
 use std::fmt;
 
-use super::{Breakdown, Category, Pressure, Signals};
+use super::Category::{self, MessageHistory, RetrievedDocuments, SystemPrompt, ToolDefinitions, ToolOutputs};
+use super::signals::{repetition, unused_fetches};
+use super::{Breakdown, Pressure, Survey};
 
 /// Shares mean little in a request smaller than this.
 const WORTH_ADVICE_TOKENS: u64 = 1_000;
@@ -11,186 +13,93 @@ const DOMINANT_SHARE: f64 = 0.5;
 /// A request is mixed when two categories take this much and none dominates.
 const NOTABLE_SHARE: f64 = 0.1;
 
-/// A pattern of work that succeeds less often than it did.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Decline {
-    pub pattern: String,
-    pub recent: f64,
-    pub baseline: f64,
-}
-
 /// A row of the advice table.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Finding {
-    SuccessFalling,
-    DebuggingNearLimit,
-    ToolOutputs,
-    RetrievedDocuments,
-    History,
-    OverThreshold,
-    Repetition,
-    UnusedFetches,
-    PreambleOverCap,
-    Mixed,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Action {
-    Mask,
-    MaskResolved,
-    Compact,
-    SelectAndSummarise,
-    PartitionIfIndependent,
-    PartitionNewWork,
-    FixCache,
-    NarrowRetrieval,
-    Shorten,
-    Audit,
-}
-
-impl Finding {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::SuccessFalling => "success_rate_falling",
-            Self::DebuggingNearLimit => "debugging_near_limit",
-            Self::ToolOutputs => "tool_outputs",
-            Self::RetrievedDocuments => "retrieved_documents",
-            Self::History => "message_history",
-            Self::OverThreshold => "over_threshold",
-            Self::Repetition => "repetition",
-            Self::UnusedFetches => "unused_fetches",
-            Self::PreambleOverCap => "over_cap",
-            Self::Mixed => "mixed",
-        }
-    }
-
-    /// What to do first, and what to do if that is not enough.
-    fn remedy(self) -> (&'static [Action], &'static [Action]) {
-        use Action::*;
-        match self {
-            Self::SuccessFalling => (&[Audit], &[]),
-            Self::DebuggingNearLimit => (&[MaskResolved], &[]),
-            Self::ToolOutputs => (&[Mask], &[Compact]),
-            Self::RetrievedDocuments => (&[SelectAndSummarise], &[PartitionIfIndependent]),
-            Self::History | Self::OverThreshold => (&[Compact], &[PartitionNewWork]),
-            Self::Repetition | Self::UnusedFetches => (&[Mask, Compact], &[NarrowRetrieval]),
-            Self::PreambleOverCap => (&[Shorten], &[]),
-            Self::Mixed => (&[FixCache], &[Mask, Compact]),
-        }
-    }
-}
-
-impl Action {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Mask => "mask",
-            Self::MaskResolved => "mask resolved output only",
-            Self::Compact => "compact",
-            Self::SelectAndSummarise => "select and summarise",
-            Self::PartitionIfIndependent => "partition, if independent",
-            Self::PartitionNewWork => "partition new work",
-            Self::FixCache => "fix the cache",
-            Self::NarrowRetrieval => "narrow retrieval",
-            Self::Shorten => "shorten it",
-            Self::Audit => "audit before cutting more",
-        }
-    }
-}
-
 #[derive(Clone, Debug, PartialEq)]
 pub struct Advice {
-    pub finding: Finding,
+    pub finding: &'static str,
     /// What was seen, with its figures.
     pub detail: String,
-    pub first: Vec<Action>,
-    pub then: Vec<Action>,
-}
-
-impl Advice {
-    /// What is left for the caller when masking is already at work.
-    pub fn beyond_masking(mut self, breakdown: &Breakdown) -> Option<Self> {
-        // Masking and cache care come first for these, and wait only until they pay.
-        let in_hand = self.finding == Finding::Mixed
-            || (self.finding == Finding::ToolOutputs && over_budget(breakdown, Category::ToolOutputs).is_none());
-        if in_hand && breakdown.pressure() == Pressure::Low {
-            return None;
-        }
-        for actions in [&mut self.first, &mut self.then] {
-            actions.retain(|action| !matches!(action, Action::Mask | Action::MaskResolved));
-        }
-        if self.first.is_empty() {
-            self.first = std::mem::take(&mut self.then);
-        }
-        (!self.first.is_empty()).then_some(self)
-    }
+    /// What to do first, and what to do if that is not enough.
+    pub first: Vec<&'static str>,
+    pub then: Vec<&'static str>,
 }
 
 impl fmt::Display for Advice {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let list = |actions: &[Action]| actions.iter().map(|action| action.name()).collect::<Vec<_>>().join(", ");
-        write!(f, "{}: {}", self.detail, list(&self.first))?;
-        if self.then.is_empty() { Ok(()) } else { write!(f, "; then {}", list(&self.then)) }
+        write!(f, "{}: {}", self.detail, self.first.join(", "))?;
+        if self.then.is_empty() { Ok(()) } else { write!(f, "; then {}", self.then.join(", ")) }
     }
 }
 
-pub fn advise(breakdown: &Breakdown, signals: &Signals, decline: Option<&Decline>) -> Vec<Advice> {
-    let pressure = breakdown.pressure();
-    let full = format!("the context is {} full", percent(breakdown.fullness()));
-    // What an open investigation may still need is not cut until there is no choice.
-    let holding = signals.debugging && pressure != Pressure::Low;
-    let may_compact = !holding || pressure == Pressure::Due;
-    let heavy = [Category::ToolOutputs, Category::RetrievedDocuments, Category::MessageHistory]
-        .map(|category| too_large(breakdown, category));
-    let mixed = heavy.iter().all(Option::is_none).then(|| mixed(breakdown)).flatten();
-    let [outputs, documents, history] = heavy;
-    let over_cap = |category| over_budget(breakdown, category);
-    let rows = [
-        (Finding::SuccessFalling, decline.map(Decline::to_string)),
-        (Finding::DebuggingNearLimit, holding.then(|| format!("{full} and an error is still open"))),
-        (Finding::ToolOutputs, outputs.filter(|_| !holding)),
-        (Finding::RetrievedDocuments, documents),
-        (Finding::History, history.filter(|_| may_compact)),
-        (
-            Finding::OverThreshold,
-            (pressure != Pressure::Low && may_compact).then(|| format!("{full}, so compaction is {}", pressure.name())),
-        ),
-        (Finding::Repetition, signals.repetition.clone()),
-        (Finding::UnusedFetches, signals.unused_fetches.clone()),
-        (Finding::PreambleOverCap, over_cap(Category::SystemPrompt)),
-        (Finding::PreambleOverCap, over_cap(Category::ToolDefinitions)),
-        (Finding::Mixed, mixed.filter(|_| !holding)),
-    ];
-    let advice = |(finding, detail): (Finding, Option<String>)| {
-        let (first, then) = finding.remedy();
-        Some(Advice { finding, detail: detail?, first: first.to_vec(), then: then.to_vec() })
+/// `decline` is a pattern of work that succeeds less often than it did, with its rate now and before. Where Forge
+/// `masks`, the advice is only what that leaves for the caller to do.
+pub fn advise(
+    survey: &Survey<'_>,
+    breakdown: &Breakdown,
+    decline: Option<(String, f64, f64)>,
+    masks: bool,
+) -> Vec<Advice> {
+    let mut rows = Vec::new();
+    let mut row = |finding, detail: Option<String>, first: &[&'static str], then: &[&'static str]| {
+        let left = |actions: &[&'static str]| {
+            Vec::from_iter(actions.iter().copied().filter(|it| !(masks && it.starts_with("mask"))))
+        };
+        let mut steps = [first, then].map(left).into_iter().filter(|actions| !actions.is_empty());
+        if let Some((detail, first)) = detail.zip(steps.next()) {
+            rows.push(Advice { finding, detail, first, then: steps.next().unwrap_or_default() });
+        }
     };
-    rows.into_iter().filter_map(advice).collect()
+    let (pressure, full) = (breakdown.pressure(), format!("the context is {} full", percent(breakdown.fullness())));
+    // What an open investigation may still need is not cut until there is no choice.
+    let holding = survey.debugging() && pressure != Pressure::Low;
+    let may_compact = !holding || pressure == Pressure::Due;
+    // Masking and cache care come first for tool outputs and for a mixed request, and wait only until they pay.
+    let in_hand = masks && pressure == Pressure::Low;
+    let heavy = [ToolOutputs, RetrievedDocuments, MessageHistory].map(|category| too_large(breakdown, category));
+    let is_mixed = heavy.iter().all(Option::is_none) && is_mixed(breakdown) && !holding && !in_hand;
+    let [outputs, documents, history] = heavy;
+    let outputs = if in_hand { over_budget(breakdown, ToolOutputs) } else { outputs.filter(|_| !holding) };
+    let falling = decline.map(|(pattern, now, before)| {
+        format!("{pattern} now succeeds {} of the time, down from {}", percent(now), percent(before))
+    });
+    let open_error = holding.then(|| format!("{full} and an error is still open"));
+    let due = (pressure != Pressure::Low && may_compact).then(|| format!("{full}, so compaction is {pressure}"));
+    let mixed = is_mixed.then(|| "no one part of the conversation dominates".to_owned());
+
+    row("success_rate_falling", falling, &["audit before cutting more"], &[]);
+    row("debugging_near_limit", open_error, &["mask resolved output only"], &[]);
+    row("tool_outputs", outputs, &["mask"], &["compact"]);
+    row("retrieved_documents", documents, &["select and summarise"], &["partition, if independent"]);
+    row("message_history", history.filter(|_| may_compact), &["compact"], &["partition new work"]);
+    row("over_threshold", due, &["compact"], &["partition new work"]);
+    row("repetition", repetition(survey), &["mask", "compact"], &["narrow retrieval"]);
+    row("unused_fetches", unused_fetches(survey), &["mask", "compact"], &["narrow retrieval"]);
+    row("over_cap", over_budget(breakdown, SystemPrompt), &["shorten it"], &[]);
+    row("over_cap", over_budget(breakdown, ToolDefinitions), &["shorten it"], &[]);
+    row("mixed", mixed, &["fix the cache"], &["mask", "compact"]);
+    rows
 }
 
-impl fmt::Display for Decline {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (recent, baseline) = (percent(self.recent), percent(self.baseline));
-        write!(f, "{} now succeeds {recent} of the time, down from {baseline}", self.pattern)
-    }
+fn label(category: Category) -> String {
+    category.as_str().replace('_', " ")
 }
 
 fn over_budget(breakdown: &Breakdown, category: Category) -> Option<String> {
     let (tokens, limit) = (breakdown.tokens(category), breakdown.limit(category)?);
-    (tokens > limit).then(|| format!("{}, {tokens} tokens against a budget of {limit}", category.label()))
+    (tokens > limit).then(|| format!("{}, {tokens} tokens against a budget of {limit}", label(category)))
 }
 
 fn too_large(breakdown: &Breakdown, category: Category) -> Option<String> {
     let share = breakdown.share(category);
     let dominates = share > DOMINANT_SHARE && breakdown.total() >= WORTH_ADVICE_TOKENS;
     over_budget(breakdown, category)
-        .or_else(|| dominates.then(|| format!("{}, {} of the request", category.label(), percent(share))))
+        .or_else(|| dominates.then(|| format!("{}, {} of the request", label(category), percent(share))))
 }
 
-fn mixed(breakdown: &Breakdown) -> Option<String> {
+fn is_mixed(breakdown: &Breakdown) -> bool {
     let notable = Category::ALL.into_iter().filter(|category| breakdown.share(*category) >= NOTABLE_SHARE);
-    let grows = notable.clone().any(|category| !category.is_preamble());
-    (grows && notable.count() >= 2 && breakdown.total() >= WORTH_ADVICE_TOKENS)
-        .then(|| "no one part of the conversation dominates".to_owned())
+    let grows = notable.clone().any(|category| category > ToolDefinitions);
+    grows && notable.count() >= 2 && breakdown.total() >= WORTH_ADVICE_TOKENS
 }
 
 fn percent(share: f64) -> String {

@@ -1,28 +1,47 @@
 //! A request's tokens by category, against the budgets and the window.
 
-use super::budgets::part;
-use super::{Budgets, Category, Survey};
+use forge_config::ContextBudgets as Budgets;
+use forge_models::choice;
+use forge_wire::{Kind, Role};
+
+use super::{Survey, documents};
 use crate::Settings;
 
 /// Compaction is due when the context is this full, whatever the threshold at which it is advised.
 const DUE_FULLNESS: f64 = 0.8;
 
-/// How badly a request needs compacting.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Pressure {
-    Low,
-    Advised,
-    Due,
+choice! {
+    /// How badly a request needs compacting.
+    Pressure { Low = "not needed", Advised = "advised", Due = "due" }
 }
 
-impl Pressure {
-    pub fn name(self) -> &'static str {
+choice! {
+    /// A part of a request, by its key under `context_management.budgets`. The first two do not grow with the conversation.
+    Category {
+        SystemPrompt = "system_prompt",
+        ToolDefinitions = "tool_definitions",
+        RetrievedDocuments = "retrieved_documents",
+        MessageHistory = "message_history",
+        ToolOutputs = "tool_outputs",
+    }
+}
+
+impl Category {
+    /// The tokens that it may take, when the system prompt and tools take `preamble`. `None` is no cap.
+    pub fn limit(self, budgets: &Budgets, window: u64, preamble: u64) -> Option<u64> {
+        let left = window.saturating_sub(preamble);
         match self {
-            Self::Low => "not needed",
-            Self::Advised => "advised",
-            Self::Due => "due",
+            Self::SystemPrompt => budgets.system_prompt.map(|share| part(window, share)),
+            Self::ToolDefinitions => budgets.tool_definitions.map(|share| part(window, share)),
+            Self::RetrievedDocuments => Some(part(left, budgets.retrieved_documents)),
+            Self::MessageHistory => Some(part(left, budgets.message_history)),
+            Self::ToolOutputs => Some(part(left, budgets.tool_outputs)),
         }
     }
+}
+
+fn part(tokens: u64, share: f64) -> u64 {
+    (tokens as f64 * share).round() as u64
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -38,8 +57,17 @@ impl Breakdown {
     pub fn new(survey: &Survey<'_>, settings: &Settings) -> Self {
         let mut tokens = [0; 5];
         for part in &survey.parts {
-            let quoted = part.quoted_tokens();
-            tokens[part.category() as usize] += part.tokens - quoted;
+            let category = match (part.block.kind, part.block.role) {
+                (Kind::ToolDefinition, _) => Category::ToolDefinitions,
+                (_, Role::System) => Category::SystemPrompt,
+                (Kind::ToolResult, _) => Category::ToolOutputs,
+                (Kind::Document, _) => Category::RetrievedDocuments,
+                _ => Category::MessageHistory,
+            };
+            let quotes = if part.is(Role::User, Kind::Text) { documents::tagged(&part.text) } else { Vec::new() };
+            let quoted =
+                part.tokens * quotes.iter().map(|it| it.len() as u64).sum::<u64>() / part.text.len().max(1) as u64;
+            tokens[category as usize] += part.tokens - quoted;
             tokens[Category::RetrievedDocuments as usize] += quoted;
         }
         let window = survey.model.window_or_assumed().0;

@@ -7,7 +7,7 @@ use forge_models::{Tokens, Usage};
 use forge_wire::{Role, Ttl};
 
 use super::changes::changes;
-use super::{Cause, Earlier, Miss, Survey, classify};
+use super::{Earlier, Miss, Survey, classify};
 use crate::cache::{Cache, Matching};
 
 /// The share of the prompt that a healthy conversation reads from the cache.
@@ -27,7 +27,8 @@ pub fn diagnose(before: &Survey<'_>, after: &Survey<'_>, pause: Duration) -> Dia
     let (matching, mut cache) = (Matching::of(conversation, before.model), Cache::default());
     cache.send(conversation, matching, &matching.stored_at(conversation, &conversation.breakpoints), 0);
     cache.age(conversation, pause.as_secs(), 0);
-    let lost = match changes(before, after).into_iter().map(|(at, _)| at).min() {
+    let (places, edits): (Vec<_>, _) = changes(before, after).into_iter().unzip();
+    let lost = match places.first().copied() {
         _ if (&before.model.name, &before.model.provider) != (&after.model.name, &after.model.provider) => 0,
         Some(at) => cache.reach_before(matching, at),
         None => cache.reach(),
@@ -36,7 +37,7 @@ pub fn diagnose(before: &Survey<'_>, after: &Survey<'_>, pause: Duration) -> Dia
     let usage = expected(after, if read < before.model.min_cacheable { Tokens::ZERO } else { read });
     let lifetime = Some(matching.lifetime(&conversation.breakpoints));
     let earlier = Earlier { model: before.model, usage: expected(before, Tokens::ZERO), gap: pause, lifetime };
-    Diagnosis { miss: classify(&earlier, after.model, &usage, || Some(edits(before, after))), usage }
+    Diagnosis { miss: classify(&earlier, after.model, &usage, || Some(edits)), usage }
 }
 
 /// The bill for a request of which so much is read from the cache.
@@ -52,24 +53,13 @@ fn expected(survey: &Survey<'_>, cache_read: Tokens) -> Usage {
     Usage { input: Tokens(survey.tokens()) - usage.prompt(), ..usage }
 }
 
-/// What changed in the part of the prompt that `before` had cached, in the cache's order.
-pub fn edits(before: &Survey<'_>, after: &Survey<'_>) -> Vec<Cause> {
-    let mut found = changes(before, after);
-    found.sort_by_key(|(at, _)| *at);
-    found.into_iter().map(|(_, cause)| cause).collect()
-}
-
 /// Whether `after` is a later request of the conversation that `before` belongs to, whatever was edited between them.
 pub fn continues(before: &Survey<'_>, after: &Survey<'_>) -> bool {
     let later: HashSet<u64> = after.parts.iter().map(|part| part.facts.digest).collect();
-    let said = |role| {
-        before.parts.iter().filter(move |part| part.block.role == role).map(|part| later.contains(&part.facts.digest))
-    };
+    let said = |role| before.parts.iter().filter(move |part| part.block.role == role);
+    let kept = |role| said(role).filter(|part| later.contains(&part.facts.digest)).count();
     match before.request.turns() {
-        0 => after.request.turns() <= 1 && said(Role::User).all(|kept| kept),
-        turns => {
-            turns <= after.request.turns()
-                && 2 * said(Role::Assistant).filter(|kept| *kept).count() > said(Role::Assistant).count()
-        }
+        0 => after.request.turns() <= 1 && kept(Role::User) == said(Role::User).count(),
+        turns => turns <= after.request.turns() && 2 * kept(Role::Assistant) > said(Role::Assistant).count(),
     }
 }

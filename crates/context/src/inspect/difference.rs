@@ -5,6 +5,10 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
+use super::Cause;
+use super::CauseKind::{self, Id, Timestamp, Whitespace};
+use crate::text::pattern;
+
 /// How much text is quoted on each side of a change.
 const QUOTE_BYTES: usize = 30;
 
@@ -16,77 +20,72 @@ static TIMESTAMP: LazyLock<Regex> = LazyLock::new(|| {
         r"\d{{4}}[-/]\d\d?[-/]\d\d?|\d\d?/\d\d?/\d{{4}}|\d{{4}}(?u:年)\d\d?(?u:月)\d\d?(?u:日)|{day}(?:{month} +\d\d?(?:,? \d{{4}})?|\d\d? {month} \d{{4}})\b"
     );
     let unix = r"1[6-9]\d{8}(?:\d{3}|\.\d+)?\b";
-    Regex::new(&format!(r"(?-u)\b(?:\d{{8}}T\d{{6}}Z?|(?:{date})(?:[T ]{time})?|{time}|{unix})"))
-        .expect("a fixed pattern")
+    pattern(&format!(r"(?-u)\b(?:\d{{8}}T\d{{6}}Z?|(?:{date})(?:[T ]{time})?|{time}|{unix})"))
 });
 static ID: LazyLock<Regex> = LazyLock::new(|| {
     let uuid = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}";
     let labelled = r#"(?:[a-z]*[ _-]?id|nonce|session|request|trace|cch)"?(?:[:=#] ?| )"?[\w-]*\d[\w-]*"#;
     let opaque = r"[a-f]*\d[0-9a-f]{6,}|[a-z]+[_-][a-z]*\d[a-z0-9]{5,}";
-    Regex::new(&format!(r"(?i-u)\b(?:{uuid}|{labelled}|{opaque})\b")).expect("a fixed pattern")
+    pattern(&format!(r"(?i-u)\b(?:{uuid}|{labelled}|{opaque})\b"))
 });
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Difference {
-    Timestamp,
-    Id,
-    Whitespace,
-    Wording,
+fn cause(kind: CauseKind, rest: String) -> Cause {
+    let what = match kind {
+        Timestamp => "a timestamp",
+        Id => "an id",
+        Whitespace => "whitespace",
+        _ => "an edit",
+    };
+    Cause::new(kind, format!("{what} in {rest}"))
 }
 
-/// Each way in which two unequal texts differ, with an example.
-pub(super) fn differences(before: &str, after: &str) -> Vec<(Difference, String)> {
-    let mut found = Vec::new();
-    let (mut old, mut new) = (before.to_owned(), after.to_owned());
-    for (kind, pattern) in [(Difference::Timestamp, &*TIMESTAMP), (Difference::Id, &*ID)] {
-        match (only_in(pattern, &old, &new), only_in(pattern, &new, &old)) {
-            (Some(was), Some(is)) => found.push((kind, format!("{was:?} became {is:?}"))),
-            (None, Some(is)) => found.push((kind, format!("{is:?} is new"))),
-            _ => continue,
-        }
+/// Each way in which two unequal texts at `place` differ, with an example. Other wording is of the kind `edited`.
+pub(super) fn differences(before: &str, after: &str, place: &str, edited: CauseKind) -> Vec<Cause> {
+    let (mut found, mut old, mut new) = (Vec::new(), before.to_owned(), after.to_owned());
+    for (kind, pattern) in [(Timestamp, &*TIMESTAMP), (Id, &*ID)] {
+        let Some(is) = only_in(pattern, &new, &old) else { continue };
+        let example =
+            only_in(pattern, &old, &new).map_or(format!("{is:?} is new"), |was| format!("{was:?} became {is:?}"));
+        found.push((kind, example));
         (old, new) = (pattern.replace_all(&old, "*").into_owned(), pattern.replace_all(&new, "*").into_owned());
     }
     let visible = |text| str::chars(text).filter(|c| !c.is_whitespace());
     if old != new {
-        let kind = if visible(&old).eq(visible(&new)) { Difference::Whitespace } else { Difference::Wording };
-        found.push((kind, first_change(&old, &new)));
+        found.push((if visible(&old).eq(visible(&new)) { Whitespace } else { edited }, first_change(&old, &new)));
+    } else if found.is_empty() {
+        found.push((edited, first_change(before, after)));
     }
-    if found.is_empty() {
-        found.push((Difference::Wording, first_change(before, after)));
-    }
-    found
+    found.into_iter().map(|(kind, example)| cause(kind, format!("{place}: {example}"))).collect()
 }
 
-/// The first text in `text` that is likely to differ on the next request: a date or time, and a UUID.
-pub(super) fn volatile(text: &str) -> impl Iterator<Item = (Difference, &str)> {
+/// What in a system prompt is likely to differ on the next request: a date or time, and a UUID.
+pub(super) fn volatile(text: &str) -> impl Iterator<Item = Cause> {
     let timestamps = TIMESTAMP.find_iter(text).map(|found| found.as_str());
     let stamp = timestamps.filter(|stamp| stamp.len() >= "01/2/2026".len()).max_by_key(|stamp| stamp.len());
     let id = ID.find_iter(text).map(|found| found.as_str()).find(|id| id.matches('-').count() >= 4);
-    stamp.map(|stamp| (Difference::Timestamp, stamp)).into_iter().chain(id.map(|id| (Difference::Id, id)))
+    let risk = |kind, text| cause(kind, format!("the system prompt, {text:?}, breaks the cache if it changes"));
+    [stamp.map(|stamp| risk(Timestamp, stamp)), id.map(|id| risk(Id, id))].into_iter().flatten()
 }
 
-fn only_in(pattern: &Regex, text: &str, other: &str) -> Option<String> {
+fn only_in<'t>(pattern: &Regex, text: &'t str, other: &str) -> Option<&'t str> {
     let known: HashSet<&str> = pattern.find_iter(other).map(|found| found.as_str()).collect();
-    pattern.find_iter(text).map(|found| found.as_str()).find(|found| !known.contains(found)).map(str::to_owned)
+    pattern.find_iter(text).map(|found| found.as_str()).find(|found| !known.contains(found))
 }
 
 fn first_change(before: &str, after: &str) -> String {
     let shared = before.bytes().zip(after.bytes()).take_while(|(a, b)| a == b).count();
-    let around = |text: &str| {
-        text[text.floor_char_boundary(shared.saturating_sub(QUOTE_BYTES))
-            ..text.floor_char_boundary(shared + QUOTE_BYTES)]
-            .to_owned()
-    };
+    let (from, to) = (shared.saturating_sub(QUOTE_BYTES), shared + QUOTE_BYTES);
+    let around = |text: &str| text[text.floor_char_boundary(from)..text.floor_char_boundary(to)].to_owned();
     format!("{:?} became {:?}", around(before), around(after))
 }
 
 #[cfg(test)]
 mod tests {
-    use super::{Difference::*, *};
+    use super::{CauseKind::EditedMessage as Wording, *};
 
-    fn kinds(before: &str, after: &str) -> Vec<Difference> {
+    fn kinds(before: &str, after: &str) -> Vec<CauseKind> {
         let frame = |text| format!("You are an agent, built 2024-01-05.\n{text}\nBe brief.");
-        differences(&frame(before), &frame(after)).into_iter().map(|(kind, _)| kind).collect()
+        differences(&frame(before), &frame(after), "it", Wording).into_iter().map(|cause| cause.kind).collect()
     }
 
     #[test]

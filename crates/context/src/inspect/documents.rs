@@ -6,14 +6,16 @@ use std::sync::LazyLock;
 use forge_wire::Json;
 use regex::Regex;
 
+use crate::text::pattern;
+
 /// The tags in which harnesses wrap retrieved text inside a user's message.
 static TAG: LazyLock<Regex> = LazyLock::new(|| {
     let names = "documents?|doc|retrieved(?:[_-][a-z]+)?|search[_-]results?|file(?:[_-]contents?)?|attachment";
-    Regex::new(&format!(r"(?i-u)<(/?)({names})(?u:\s[^<>]*)?>")).expect("a fixed pattern")
+    pattern(&format!(r"(?i-u)<(/?)({names})(?u:\s[^<>]*)?>"))
 });
 /// A tag that names a plan or a file of rules holds instructions, which are never cut.
 static INSTRUCTIONS: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"(?i-u)\b(?:plan|agents|claude|skill|instructions)\.md\b").expect("a fixed pattern"));
+    LazyLock::new(|| pattern(r"(?i-u)\b(?:plan|agents|claude|skill|instructions)\.md\b"));
 
 /// What lies inside each innermost pair of document tags.
 pub fn tagged(text: &str) -> Vec<Range<usize>> {

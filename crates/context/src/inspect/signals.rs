@@ -22,28 +22,15 @@ const GRACE_TURNS: u32 = 3;
 /// Fetching is wasteful when at least this many fetches, and this share of them, went unused.
 const UNUSED_FETCHES: (usize, f64) = (6, 0.8);
 
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Signals {
-    pub debugging: bool,
-    /// Each says what was seen.
-    pub repetition: Option<String>,
-    pub unused_fetches: Option<String>,
-}
-
-impl Signals {
-    pub fn new(survey: &Survey<'_>) -> Self {
-        Self { debugging: survey.debugging(), repetition: repetition(survey), unused_fetches: unused_fetches(survey) }
-    }
-}
-
-fn repetition<'r>(survey: &Survey<'r>) -> Option<String> {
+/// Says what was seen, if the agent is in a loop.
+pub(super) fn repetition<'r>(survey: &Survey<'r>) -> Option<String> {
     let mut counts = HashMap::new();
     let repeated = survey.recent(RECENT_TURNS).iter().filter_map(|part| {
         let call = &survey.call(part).facts;
         let key = if part.is(Role::Assistant, Kind::Text) && part.text.len() >= REPLY_BYTES {
             (part.facts.digest, Vec::new())
         } else if part.call.is_some() && !POLLING_TOOLS.iter().any(|word| call.tool.to_lowercase().contains(word)) {
-            (call.signature, outcome(part))
+            (call.signature, result_lines(part))
         } else {
             return None;
         };
@@ -57,12 +44,12 @@ fn repetition<'r>(survey: &Survey<'r>) -> Option<String> {
 }
 
 /// A result's lines, but for those in which its runner times and numbers the call.
-fn outcome<'p>(result: &'p Part<'_>) -> Vec<&'p str> {
+fn result_lines<'p>(result: &'p Part<'_>) -> Vec<&'p str> {
     result.text.lines().filter(|line| !["Chunk ID", "Wall time"].iter().any(|start| line.starts_with(start))).collect()
 }
 
 /// A fetch is used when a later reply quotes a line or a name of it, or comes back to its file.
-fn unused_fetches(survey: &Survey<'_>) -> Option<String> {
+pub(super) fn unused_fetches(survey: &Survey<'_>) -> Option<String> {
     let (mut terms, mut paths) = (HashSet::<u32>::new(), HashMap::new());
     let (mut fetches, mut unused, mut tokens) = (0, 0, 0);
     for part in survey.recent(RECENT_TURNS).iter().rev() {

@@ -8,7 +8,7 @@ use forge_models::{Model, count_tokens};
 use forge_wire::{Block, Kind, Request, Role};
 use serde_json::Value;
 
-use super::{Category, documents};
+use super::documents;
 use crate::conversation::{Analyzer, Conversation, Facts, Preamble};
 use crate::text::one_line;
 
@@ -41,22 +41,6 @@ pub struct Part<'r> {
 }
 
 impl Part<'_> {
-    pub fn category(&self) -> Category {
-        match (self.block.kind, self.block.role) {
-            (Kind::ToolDefinition, _) => Category::ToolDefinitions,
-            (_, Role::System) => Category::SystemPrompt,
-            (Kind::ToolResult, _) => Category::ToolOutputs,
-            (Kind::Document, _) => Category::RetrievedDocuments,
-            _ => Category::MessageHistory,
-        }
-    }
-
-    /// How many of its tokens are documents quoted in a user's message.
-    pub fn quoted_tokens(&self) -> u64 {
-        let documents = if self.is(Role::User, Kind::Text) { documents::tagged(&self.text) } else { Vec::new() };
-        self.tokens * documents.iter().map(|range| range.len() as u64).sum::<u64>() / self.text.len().max(1) as u64
-    }
-
     pub fn names_path(&self) -> bool {
         self.facts.path.is_some()
     }
@@ -74,12 +58,10 @@ impl<'r> Survey<'r> {
     /// Puts all of the text through the tokenizer.
     pub fn counted(request: &'r Request<'r>, model: &'r Model) -> Self {
         let mut survey = Self::new(request, model, &Analyzer::default().read(request));
-        let is_all_text = |part: &&mut Part<'_>| {
-            let opaque = matches!(part.block.kind, Kind::Thinking | Kind::Other);
-            !opaque && !part.text.is_empty() && request.attachments(part.block) == 0
-        };
-        for part in survey.parts.iter_mut().filter(is_all_text) {
-            part.tokens = FRAMING_TOKENS + count_tokens(&part.text).times(model.token_ratio).0;
+        for part in survey.parts.iter_mut().filter(|part| !matches!(part.block.kind, Kind::Thinking | Kind::Other)) {
+            if !part.text.is_empty() && request.attachments(part.block) == 0 {
+                part.tokens = FRAMING_TOKENS + count_tokens(&part.text).times(model.token_ratio).0;
+            }
         }
         survey
     }

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::{CUT, pattern};
+use super::{CUT, best_first, pattern};
 
 /// A longer line is minified code or data, and its start says enough.
 const LINE_BYTES: usize = 240;
@@ -77,11 +77,9 @@ pub fn findings(output: &str, room: usize, with_stack_traces: bool) -> String {
 
 /// The best pieces that fit, each once, in their own order and with the gaps marked. `None` rules a piece out.
 pub fn best(pieces: Vec<(String, Option<f64>)>, mut room: usize) -> String {
-    let mut ranked: Vec<(usize, f64)> =
-        pieces.iter().enumerate().filter_map(|(at, piece)| Some((at, piece.1?))).collect();
-    ranked.sort_by(|a, b| b.1.total_cmp(&a.1));
+    let scores: Vec<_> = pieces.iter().map(|(_, score)| score.unwrap_or(f64::NEG_INFINITY)).collect();
     let (mut seen, mut chosen) = (HashSet::new(), vec![false; pieces.len()]);
-    for (at, _) in ranked {
+    for at in best_first(&scores, f64::NEG_INFINITY) {
         let text = pieces[at].0.as_str();
         let opens_a_gap = at == 0 || !chosen[at - 1];
         let size = text.len() + 1 + if opens_a_gap { CUT.len() + 1 } else { 0 };

@@ -8,7 +8,7 @@ mod ranking;
 mod reference;
 mod signs;
 mod stub;
-pub mod terms;
+mod terms;
 mod to_do;
 mod touched;
 mod trim;
@@ -17,7 +17,7 @@ pub use evidence::{Term, evidence};
 pub use findings::{best, clip, findings};
 pub use handover::{PRIORITIES, quoted};
 pub(crate) use key_points::KeyPoints;
-pub use ranking::{Match, Query, Ranking};
+pub use ranking::{Match, Query, Ranking, best_first};
 pub use reference::{BadReference, Reference};
 pub use signs::{
     asks_for_summary, holds_user_words, is_recall_command, is_recall_tool, looks_like_error, says_unchanged,

@@ -1,13 +1,16 @@
 //! Comparing texts with a query, by TF-IDF. A [`Ranking`] keeps each text's terms and not the text.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::hash::{BuildHasher, RandomState};
 use std::sync::OnceLock;
 
-use super::terms::{Terms, each_term, is_exact, terms};
+use super::terms::{each_term, is_exact};
 
 /// How much more a path or id counts than a word.
 const EXACT_WEIGHT: f64 = 3.0;
+
+/// A number for each term. The order is fixed, so sums over it are too.
+type Terms = BTreeMap<String, f64>;
 
 /// What is looked for: texts, each with a weight.
 #[derive(Debug, Default)]
@@ -35,7 +38,9 @@ impl Query {
         self.terms.get_or_init(|| {
             let mut weights = Terms::new();
             for (text, weight) in &self.texts {
-                for (term, count) in terms(text) {
+                let mut counts = Terms::new();
+                each_term(text, &mut |term| *counts.entry(term.to_owned()).or_default() += 1.0);
+                for (term, count) in counts {
                     let boost = if is_exact(&term) { EXACT_WEIGHT } else { 1.0 };
                     *weights.entry(term).or_default() += weight * boost * (1.0 + count.ln());
                 }
@@ -125,4 +130,11 @@ impl Ranking {
     pub fn bytes(&self) -> usize {
         self.terms.len() * 5 + self.spread.len() * 40
     }
+}
+
+/// The indices of the scores that are above `floor`, from the highest. Of equal ones the earlier comes first.
+pub fn best_first(scores: &[f64], floor: f64) -> Vec<usize> {
+    let mut ranked: Vec<_> = (0..scores.len()).filter(|index| scores[*index] > floor).collect();
+    ranked.sort_by(|a, b| scores[*b].total_cmp(&scores[*a]));
+    ranked
 }

@@ -1,18 +1,7 @@
 //! The terms by which texts are compared.
 
-use std::collections::BTreeMap;
-
 /// Longer runs are hashes or encoded data.
 const MAX_TERM_BYTES: usize = 200;
-
-/// How often each term occurs. The order is fixed, so sums over it are too.
-pub type Terms = BTreeMap<String, f64>;
-
-pub fn terms(text: &str) -> Terms {
-    let mut terms = Terms::new();
-    each_term(text, &mut |term| *terms.entry(term.to_owned()).or_default() += 1.0);
-    terms
-}
 
 /// Words and their camel-case parts; whole paths, file names and ids; and pairs of Chinese, Japanese or Korean characters.
 pub fn each_term(text: &str, each: &mut impl FnMut(&str)) {

@@ -1,5 +1,5 @@
 use forge_context::Settings;
-use forge_context::inspect::{Advice, Breakdown, Category, Decline, Finding, Pressure, Signals, Survey, advise};
+use forge_context::inspect::{Advice, Breakdown, Category, Pressure, Survey, advise};
 use forge_models::Tokens;
 use forge_wire::{Format, Request};
 use serde_json::{Value, json};
@@ -7,20 +7,25 @@ use serde_json::{Value, json};
 use crate::script::{PLAIN, Script, lines, model};
 
 /// With a window that the request fills to `fullness`.
-fn inspect(request: &Value, fullness: f64, settings: &Settings) -> (Breakdown, Signals) {
+fn survey<T>(request: &Value, fullness: f64, settings: &Settings, ask: impl FnOnce(&Survey<'_>, Breakdown) -> T) -> T {
     let (body, mut model) = (request.to_string(), model(PLAIN));
     let request = Request::parse(body.as_bytes(), None).unwrap();
     model.window = Some(Tokens(Survey::counted(&request, &model).tokens()).times(1.0 / fullness));
     let survey = Survey::counted(&request, &model);
-    (Breakdown::new(&survey, settings), Signals::new(&survey))
+    ask(&survey, Breakdown::new(&survey, settings))
+}
+
+fn inspect(request: &Value, fullness: f64, settings: &Settings) -> (Breakdown, Vec<Advice>) {
+    survey(request, fullness, settings, |survey, breakdown| {
+        (breakdown.clone(), advise(survey, &breakdown, None, false))
+    })
 }
 
 fn advice(script: &Script, fullness: f64) -> Vec<Advice> {
-    let (breakdown, signals) = inspect(&script.json(Format::Anthropic), fullness, &Settings::default());
-    advise(&breakdown, &signals, None)
+    inspect(&script.json(Format::Anthropic), fullness, &Settings::default()).1
 }
 
-fn remedy(script: &Script, fullness: f64, finding: Finding) -> Option<String> {
+fn remedy(script: &Script, fullness: f64, finding: &str) -> Option<String> {
     let found = advice(script, fullness).into_iter().find(|advice| advice.finding == finding)?;
     Some(found.to_string().rsplit_once(": ").unwrap().1.to_owned())
 }
@@ -53,19 +58,18 @@ fn budgets_divide_what_the_preamble_leaves() {
 
     let mut capped = Settings::default();
     capped.budgets.system_prompt = Some(0.1);
-    let (breakdown, signals) = inspect(&script.json(Format::Anthropic), 0.5, &capped);
-    assert_eq!(advise(&breakdown, &signals, None)[0].finding, Finding::PreambleOverCap);
+    assert_eq!(inspect(&script.json(Format::Anthropic), 0.5, &capped).1[0].finding, "over_cap");
 }
 
 #[test]
 fn the_part_that_dominates_decides_the_advice() {
     let go = || Script::new("Go.");
-    assert_eq!(remedy(&go().reads(3, 100), 0.1, Finding::ToolOutputs).unwrap(), "mask; then compact");
-    assert_eq!(remedy(&go().writes(3, 100), 0.1, Finding::History).unwrap(), "compact; then partition new work");
-    let documents = remedy(&documented(), 0.1, Finding::RetrievedDocuments);
+    assert_eq!(remedy(&go().reads(3, 100), 0.1, "tool_outputs").unwrap(), "mask; then compact");
+    assert_eq!(remedy(&go().writes(3, 100), 0.1, "message_history").unwrap(), "compact; then partition new work");
+    let documents = remedy(&documented(), 0.1, "retrieved_documents");
     assert_eq!(documents.unwrap(), "select and summarise; then partition, if independent");
     let mixed = documented().reads(4, 50).writes(4, 50);
-    assert_eq!(remedy(&mixed, 0.1, Finding::Mixed).unwrap(), "fix the cache; then mask, compact");
+    assert_eq!(remedy(&mixed, 0.1, "mixed").unwrap(), "fix the cache; then mask, compact");
     assert_eq!(advice(&go().reads(1, 3), 0.01), []);
 }
 
@@ -87,9 +91,9 @@ fn near_the_limit_an_open_error_spares_everything_but_resolved_output() {
     let script = Script::new("Go.").reads(3, 100).call("Bash", json!({"command": "make"}), "Exit code 2\nboom");
     let findings =
         |script: &Script, fullness| advice(script, fullness).iter().map(|row| row.finding).collect::<Vec<_>>();
-    assert_eq!(findings(&script, 0.75), [Finding::DebuggingNearLimit]);
-    assert_eq!(findings(&script, 0.9), [Finding::DebuggingNearLimit, Finding::OverThreshold]);
-    assert_eq!(findings(&script.reads(3, 1), 0.75), [Finding::ToolOutputs, Finding::OverThreshold]);
+    assert_eq!(findings(&script, 0.75), ["debugging_near_limit"]);
+    assert_eq!(findings(&script, 0.9), ["debugging_near_limit", "over_threshold"]);
+    assert_eq!(findings(&script.reads(3, 1), 0.75), ["tool_outputs", "over_threshold"]);
 }
 
 #[test]
@@ -99,23 +103,22 @@ fn the_same_call_with_the_same_result_is_a_loop_and_a_changing_result_is_not() {
             .iter()
             .fold(Script::new("Go."), |script, output| script.call("Bash", json!({"command": "make"}), output))
     };
-    assert_eq!(remedy(&run(["a"; 3]), 0.1, Finding::Repetition).unwrap(), "mask, compact; then narrow retrieval");
-    assert_eq!(remedy(&run(["a", "b", "c"]), 0.1, Finding::Repetition), None);
+    assert_eq!(remedy(&run(["a"; 3]), 0.1, "repetition").unwrap(), "mask, compact; then narrow retrieval");
+    assert_eq!(remedy(&run(["a", "b", "c"]), 0.1, "repetition"), None);
 }
 
 #[test]
 fn results_that_no_reply_draws_on_are_unused() {
     let script = Script::new("Go.").reads(10, 60);
-    assert!(remedy(&script, 0.1, Finding::UnusedFetches).is_some());
+    assert!(remedy(&script, 0.1, "unused_fetches").is_some());
     let quotes: String = (1..6).map(|n| lines(&format!("r{n}"), 1)).collect();
-    assert!(remedy(&script.say(&quotes).user("Go on."), 0.1, Finding::UnusedFetches).is_none());
+    assert!(remedy(&script.say(&quotes).user("Go on."), 0.1, "unused_fetches").is_none());
 }
 
 #[test]
 fn a_falling_success_rate_comes_before_any_cut() {
-    let (breakdown, signals) = inspect(&Script::new("Go.").reads(3, 100).json(Format::Sf), 0.1, &Settings::default());
-    let decline = Decline { pattern: "execute-task".into(), recent: 0.5, baseline: 0.9 };
-    let rows = advise(&breakdown, &signals, Some(&decline));
+    let (request, decline) = (Script::new("Go.").reads(3, 100).json(Format::Sf), ("execute-task".into(), 0.5, 0.9));
+    let rows = survey(&request, 0.1, &Settings::default(), |survey, it| advise(survey, &it, Some(decline), false));
     assert_eq!(
         rows[0].to_string(),
         "execute-task now succeeds 50% of the time, down from 90%: audit before cutting more"
@@ -125,11 +128,9 @@ fn a_falling_success_rate_comes_before_any_cut() {
 #[test]
 fn masking_leaves_to_the_caller_only_what_it_cannot_bring_within_budget() {
     let left = |fullness, masked| {
-        let (breakdown, signals) =
-            inspect(&Script::new("Go.").reads(3, 100).json(Format::Sf), fullness, &Settings::default());
-        let breakdown = breakdown.after_masking(masked);
-        let rows = advise(&breakdown, &signals, None).into_iter().filter_map(|row| row.beyond_masking(&breakdown));
-        rows.map(|row| row.to_string()).collect::<String>()
+        let advise = |survey: &Survey<'_>, it: Breakdown| advise(survey, &it.after_masking(masked), None, true);
+        let rows = survey(&Script::new("Go.").reads(3, 100).json(Format::Sf), fullness, &Settings::default(), advise);
+        rows.iter().map(|row| row.to_string()).collect::<String>()
     };
     assert!(left(0.5, 0).ends_with(": compact"));
     assert_eq!((left(0.5, 2000), left(0.1, 0)), (String::new(), String::new()));

@@ -71,7 +71,7 @@ impl Project {
     /// With the profile's defaults alone.
     pub fn builder<'a>(&'a self, cache: &'a Cache, profile: Profile) -> Builder<'a> {
         let prompts = Resolved::with_profile(&Layer::default(), &Layer::default(), profile).preferences.prompts;
-        Builder { files: &self.sf, cache, settings: Settings::new(prompts) }
+        Builder { sf: &self.sf, cache, settings: Settings::new(prompts) }
     }
 }
 

@@ -1,18 +1,20 @@
-//! Making an anchor from what a phase wrote, and putting one into words.
+//! Making an anchor from what a phase wrote.
 
-use std::collections::HashSet;
 use std::sync::LazyLock;
 
-use crate::anchor::{Anchor, AnchorPhase};
-use forge_sf::markdown::{list_items, parser};
-use forge_sf::{Milestone, Outline, UnitId};
+use forge_sf::markdown::events;
+use forge_sf::{Milestone, Outline, SfDir, UnitId};
+use itertools::Itertools;
 use pulldown_cmark::{Event, Tag};
 use regex::Regex;
 
+use super::{Anchor, AnchorPhase};
+use crate::Error;
 use crate::read::roadmap::Roadmap;
-use crate::read::{clip, field, is_placeholder, item_text, one_line, pattern, plain_spaces, slice_plan, table};
-use crate::reduce::abridge::{PARSED_BYTES, abridge};
-use crate::{Error, Files, Query};
+use crate::read::{
+    clip, field, is_placeholder, item_text, list_items, one_line, pattern, plain_spaces, slice_plan, table,
+};
+use crate::reduce::abridge::parsable;
 
 /// An anchor is a reminder of the artifact, not a copy of it.
 const MAX_POINTS: usize = 6;
@@ -37,19 +39,14 @@ static INTENT: LazyLock<Regex> = pattern!(r"(?i)^(?:goal|vision|summary|overview
 
 /// The anchor that a phase's own work gives for a milestone or slice, or `None` if it left no artifact.
 /// Its phase, ids and time are unset.
-pub fn from_artifact(files: &dyn Files, phase: AnchorPhase, id: &UnitId) -> Result<Option<Anchor>, Error> {
-    let subject = phase.subject(id)?;
-    let milestone = Milestone::of(files, id)?;
-    let read =
-        |path: &str| files.read(path).map(|text| text.map(|text| abridge(text, &Query::default(), PARSED_BYTES)));
-    let Some(artifact) = read(&milestone.artifact(&subject, phase.kind()))? else { return Ok(None) };
-    let mut anchor = derive(phase, &plain_spaces(&artifact));
+pub fn from_artifact(sf: &SfDir, phase: AnchorPhase, id: &UnitId) -> Result<Option<Anchor>, Error> {
+    let (subject, milestone) = (phase.subject(id)?, Milestone::of(sf, id)?);
+    let Some(artifact) = milestone.read(&subject, phase.kind())? else { return Ok(None) };
+    let mut anchor = derive(phase, &plain_spaces(&parsable(artifact)));
     if phase == AnchorPhase::PlanSlice && anchor.next_steps.is_empty() {
         for file in milestone.task_files(&subject, "PLAN")?.into_iter().take(MAX_STEPS) {
-            let plan = read(&file.path)?.unwrap_or_default();
-            anchor
-                .next_steps
-                .push(Outline::parse(&plan).sections.first().map_or(file.task, |title| brief(&title.title)));
+            let plan = parsable(sf.read(&file.path)?.unwrap_or_default());
+            anchor.next_steps.push(Outline::parse(&plan).sections.first().map_or(file.task, |it| brief(&it.title)));
         }
     }
     Ok(Some(anchor))
@@ -59,11 +56,9 @@ fn derive(phase: AnchorPhase, artifact: &str) -> Anchor {
     let outline = Outline::parse(artifact);
     let labelled = |names: &[&str]| names.iter().find_map(|name| field(outline.body(), name));
     let listed: Vec<String> = match phase {
-        AnchorPhase::PlanMilestone => Roadmap::parse(artifact)
-            .slices
-            .iter()
-            .map(|slice| described(&slice.id, &slice.title, &slice.outcome))
-            .collect(),
+        AnchorPhase::PlanMilestone => {
+            Roadmap::parse(artifact).slices.iter().map(|it| described(&it.id, &it.title, &it.outcome)).collect()
+        }
         AnchorPhase::PlanSlice => {
             slice_plan::tasks(artifact).iter().map(|task| described(&task.id, &task.title, "")).collect()
         }
@@ -85,35 +80,6 @@ fn derive(phase: AnchorPhase, artifact: &str) -> Anchor {
     }
 }
 
-/// The anchor with each field that the caller gave in place of the artifact's.
-pub fn overlay(given: Anchor, derived: Anchor) -> Anchor {
-    let either = |given: Vec<String>, derived| if given.is_empty() { derived } else { given };
-    Anchor {
-        intent: if given.intent.trim().is_empty() { derived.intent } else { given.intent },
-        decisions: either(given.decisions, derived.decisions),
-        blockers: either(given.blockers, derived.blockers),
-        next_steps: either(given.next_steps, derived.next_steps),
-        ..given
-    }
-}
-
-/// The anchor as a prompt holds it: without its time, which would break the cache.
-pub(crate) fn render(phase: AnchorPhase, anchor: &Anchor) -> String {
-    let lists = [
-        ("Decisions", &anchor.decisions),
-        ("Blockers and risks", &anchor.blockers),
-        ("Next steps", &anchor.next_steps),
-    ];
-    let lists = lists.iter().filter(|(_, items)| !items.is_empty()).map(|(title, items)| {
-        items.iter().fold(format!("## {title}\n"), |text, item| text + "- " + &one_line(item) + "\n")
-    });
-    format!(
-        "{}\n{}",
-        format!("Handed over by {phase}: {}", one_line(&anchor.intent)).trim_end(),
-        lists.collect::<String>()
-    )
-}
-
 /// Some plans repeat the id as the title.
 fn described(id: &str, title: &str, otherwise: &str) -> String {
     let words = [title, otherwise].into_iter().find(|words| !words.is_empty() && *words != id);
@@ -129,9 +95,9 @@ fn points(outline: &Outline<'_>, headings: &Regex) -> Vec<String> {
             continue;
         }
         covered = section.range.end;
-        points.extend(statements(&outline.text[section.body_start..section.own_end]));
-        for below in outline.sections[index + 1..].iter().take_while(|below| below.range.start < covered) {
-            let opening = statements(&outline.text[below.body_start..below.own_end]).into_iter().next();
+        points.extend(statements(outline.own(section)));
+        for below in &outline.sections[outline.below(index)] {
+            let opening = statements(outline.own(below)).into_iter().next();
             points.push(opening.map_or_else(|| below.title.clone(), |opening| format!("{}: {opening}", below.title)));
         }
     }
@@ -139,30 +105,15 @@ fn points(outline: &Outline<'_>, headings: &Regex) -> Vec<String> {
 }
 
 fn statements(text: &str) -> Vec<String> {
-    let (mut statements, mut depth) = (Vec::new(), 0usize);
-    for (event, range) in parser(text).into_offset_iter() {
-        let source = &text[range];
-        match (&event, depth) {
-            (Event::Start(Tag::Paragraph | Tag::BlockQuote(_)), 0) => {
-                statements.push(one_line(source.trim_start_matches('>')))
-            }
-            (Event::Start(Tag::List(_)), 0) => {
-                statements.extend(
-                    list_items(source).iter().map(|item| item_text(item.split("```").next().unwrap_or_default())),
-                );
-            }
-            (Event::Start(Tag::Table(_)), 0) => {
-                statements.extend(table::rows(source).iter().map(|row| row.cells.join("; ")))
-            }
-            _ => {}
-        }
-        match event {
-            Event::Start(_) => depth += 1,
-            Event::End(_) => depth -= 1,
-            _ => {}
-        }
-    }
-    statements
+    let before_code = |item: &str| item_text(item.split("```").next().unwrap_or_default());
+    let blocks = events(text).filter(|(.., depth)| *depth == 0).map(|(event, range, _)| (event, &text[range]));
+    let statements = blocks.flat_map(|(event, source)| match event {
+        Event::Start(Tag::Paragraph | Tag::BlockQuote(_)) => vec![one_line(source.trim_start_matches('>'))],
+        Event::Start(Tag::List(_)) => list_items(source).map(before_code).collect(),
+        Event::Start(Tag::Table(_)) => table::rows(source).iter().map(|row| row.cells.join("; ")).collect(),
+        _ => Vec::new(),
+    });
+    statements.collect()
 }
 
 /// Whole sentences where they fit.
@@ -179,18 +130,11 @@ fn brief(point: &str) -> String {
 /// Briefly, without repeats, placeholders, or lines that only introduce a list.
 fn tidy(points: Vec<String>, most: usize) -> Vec<String> {
     const LONGEST_INTRODUCTION: usize = 60;
-    let mut seen = HashSet::new();
     let says_something = |point: &String| {
         let is_denial = ["None.", "None —", "None -"].iter().any(|denial| point.starts_with(denial));
         !(is_placeholder(point) || is_denial || point.ends_with([':', '：']) && point.len() <= LONGEST_INTRODUCTION)
     };
-    points
-        .iter()
-        .map(|point| brief(point))
-        .filter(says_something)
-        .filter(|point| seen.insert(point.clone()))
-        .take(most)
-        .collect()
+    points.iter().map(|point| brief(point)).filter(says_something).unique().take(most).collect()
 }
 
 #[cfg(test)]
@@ -203,7 +147,7 @@ mod tests {
             1. Keep jobs in sled.\n2. Retry with backoff.\n\n## Landscape\n\n### Build Order\n\n- Store\n- Worker\n\n\
             ## Open Risks\n\n- The disk may fill.\n\n## Open Questions\n\nNone.\n";
         let anchor = derive(AnchorPhase::ResearchSlice, research);
-        insta::assert_snapshot!(render(AnchorPhase::ResearchSlice, &anchor), @r"
+        insta::assert_snapshot!(anchor.render(AnchorPhase::ResearchSlice), @r"
         Handed over by research-slice: The queue is in memory.
         ## Decisions
         - Keep jobs in sled.
@@ -229,7 +173,7 @@ mod tests {
     #[test]
     fn the_callers_fields_win_one_by_one() {
         let derived = derive(AnchorPhase::PlanMilestone, "**Vision:** Ship\n\n- [ ] **S01: Store** `depends:[]`\n");
-        let anchor = overlay(Anchor { intent: "Mine".into(), ..Anchor::default() }, derived);
+        let anchor = Anchor { intent: "Mine".into(), ..Anchor::default() }.or(Some(derived));
         assert_eq!((anchor.intent.as_str(), anchor.next_steps), ("Mine", vec!["S01: Store".to_owned()]));
     }
 }

@@ -1,77 +1,42 @@
-//! Anchors: what one phase hands to the phases after it.
+//! An anchor's file.
 //!
 //! SF keeps one file per milestone and phase, so the slices of a milestone share `plan-slice.json`. That file
 //! holds the newest anchor and names its slice; the anchor that it displaces moves to `plan-slice.<slice>.json`.
 
-use std::fmt;
-use std::str::FromStr;
-
-use forge_sf::{FileError, Files, Milestone, SfDir, UnitId, UnitType, shortened};
+use forge_sf::{Milestone, SfDir, UnitId};
+use jiff::Timestamp;
+use parking_lot::Mutex;
 use serde::{Deserialize, Deserializer, Serialize};
 
-#[derive(Debug, thiserror::Error)]
-pub enum AnchorError {
-    #[error("{0:?} has no anchor. Use research-milestone, plan-milestone, research-slice or plan-slice")]
-    Phase(String),
-    #[error("a {0} anchor belongs to one slice. Name it, as in {1}/S01")]
-    NeedsSlice(AnchorPhase, UnitId),
-    #[error("{path} is not a valid anchor: {source}. Correct the file, or delete it")]
-    Invalid { path: String, source: serde_json::Error },
-    #[error("{path} does not say which slice it is for, so it was not used. Add a field such as \"sliceId\": \"S01\"")]
-    Unowned { path: String },
-    #[error("an anchor can hold at most {} KiB. Leave the detail in the artifact", super::MAX_HANDOFF_BYTES >> 10)]
-    TooLarge,
-    #[error("{0} does not exist. Check the id, or give the anchor's fields")]
-    NoArtifact(String),
-    #[error(transparent)]
-    File(#[from] FileError),
-}
+use crate::Error;
+use crate::read::one_line;
 
-/// The unit types that leave an anchor, in the order in which they run.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum AnchorPhase {
-    ResearchMilestone,
-    PlanMilestone,
-    ResearchSlice,
-    PlanSlice,
+/// An anchor goes into every later prompt, so it must stay a note.
+const MAX_KIB: usize = 256;
+
+forge_models::choice! {
+    /// The unit types that leave an anchor, in the order in which they run.
+    AnchorPhase "a phase that has an anchor" {
+        ResearchMilestone = "research-milestone",
+        PlanMilestone = "plan-milestone",
+        ResearchSlice = "research-slice",
+        PlanSlice = "plan-slice",
+    }
 }
 
 impl AnchorPhase {
-    pub const ALL: [Self; 4] = [Self::ResearchMilestone, Self::PlanMilestone, Self::ResearchSlice, Self::PlanSlice];
-
-    pub fn of(kind: &UnitType) -> Option<Self> {
-        kind.as_str().parse().ok()
-    }
-
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::ResearchMilestone => "research-milestone",
-            Self::PlanMilestone => "plan-milestone",
-            Self::ResearchSlice => "research-slice",
-            Self::PlanSlice => "plan-slice",
-        }
-    }
-
     pub fn is_per_slice(self) -> bool {
-        matches!(self, Self::ResearchSlice | Self::PlanSlice)
+        self >= Self::ResearchSlice
     }
 
     /// The milestone or slice of `id` that this phase works on.
-    pub fn subject(self, id: &UnitId) -> Result<UnitId, AnchorError> {
-        if self.is_per_slice() {
-            id.slice_id().ok_or_else(|| AnchorError::NeedsSlice(self, id.clone()))
-        } else {
-            Ok(id.milestone_id())
-        }
-    }
-
-    /// The file that the phase produces for the milestone or slice of `id`.
-    pub fn artifact(self, files: &dyn Files, id: &UnitId) -> Result<String, AnchorError> {
-        Ok(Milestone::of(files, id)?.artifact(&self.subject(id)?, self.kind()))
+    pub(super) fn subject(self, id: &UnitId) -> Result<UnitId, Error> {
+        let unnamed = || Error::Invalid(format!("a {self} anchor belongs to one slice. Name it, as in {id}/S01"));
+        if self.is_per_slice() { id.slice_id().ok_or_else(unnamed) } else { Ok(id.milestone_id()) }
     }
 
     /// The kind of artifact that the phase produces for its subject.
-    pub fn kind(self) -> &'static str {
+    pub(super) fn kind(self) -> &'static str {
         match self {
             Self::ResearchMilestone | Self::ResearchSlice => "RESEARCH",
             Self::PlanMilestone => "ROADMAP",
@@ -79,35 +44,9 @@ impl AnchorPhase {
         }
     }
 
-    /// Where the phase's newest anchor in this milestone is.
-    pub fn newest(self, milestone: &Milestone) -> String {
-        format!("{}/{self}.json", milestone.anchors())
-    }
-
-    /// The slices of a milestone that have a displaced anchor of this phase.
-    pub fn displaced_slices(self, sf: &SfDir, milestone: &UnitId) -> Result<Vec<UnitId>, FileError> {
-        let slice =
-            |name: &String| milestone.child(name.strip_prefix(&format!("{self}."))?.strip_suffix(".json")?).ok();
-        Ok(sf.list(&Milestone::of(sf, milestone)?.anchors())?.iter().filter_map(slice).collect())
-    }
-
-    fn displaced(self, milestone: &Milestone, slice: &str) -> String {
-        format!("{}/{self}.{slice}.json", milestone.anchors())
-    }
-}
-
-impl FromStr for AnchorPhase {
-    type Err = AnchorError;
-
-    fn from_str(text: &str) -> Result<Self, AnchorError> {
-        let named = Self::ALL.into_iter().find(|phase| phase.as_str().eq_ignore_ascii_case(text.trim()));
-        named.ok_or_else(|| AnchorError::Phase(shortened(text)))
-    }
-}
-
-impl fmt::Display for AnchorPhase {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(self.as_str())
+    /// Where a slice's displaced anchor is, or the newest.
+    fn path(self, milestone: &Milestone, slice: Option<&str>) -> String {
+        format!("{}/{self}{}.json", milestone.anchors(), slice.map(|slice| format!(".{slice}")).unwrap_or_default())
     }
 }
 
@@ -128,34 +67,60 @@ pub struct Anchor {
     pub blockers: Vec<String>,
     #[serde(deserialize_with = "null_as_empty", alias = "next_steps", alias = "nextsteps", alias = "NextSteps")]
     pub next_steps: Vec<String>,
+    /// Of its file, relative to `.sf/`.
+    #[serde(skip)]
+    pub path: String,
 }
 
 fn null_as_empty<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(field: D) -> Result<T, D::Error> {
     Option::deserialize(field).map(Option::unwrap_or_default)
 }
 
-/// An anchor and the file that holds it, relative to `.sf/`.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct StoredAnchor {
-    pub path: String,
-    pub anchor: Anchor,
-}
+type Found = Result<Option<Anchor>, Error>;
 
 impl Anchor {
-    /// `path` only names the file in an error.
-    pub fn parse(path: &str, text: &str) -> Result<Self, AnchorError> {
-        serde_json::from_str(text).map_err(|source| AnchorError::Invalid { path: path.to_owned(), source })
-    }
-
     /// Whether it says no more than that the phase is over, as SF's own anchors do.
     pub fn is_blank(&self) -> bool {
-        let stock_intent =
-            matches!(self.intent.split_whitespace().collect::<Vec<_>>()[..], [] | ["Completed", _, "for", _]);
-        stock_intent && self.decisions.is_empty() && self.blockers.is_empty() && self.next_steps.is_empty()
+        matches!(self.intent.split_whitespace().collect::<Vec<_>>()[..], [] | ["Completed", _, "for", _])
+            && self.lists().next().is_none()
+    }
+
+    /// Those that are not empty, with their titles.
+    fn lists(&self) -> impl Iterator<Item = (&str, &Vec<String>)> {
+        let titles = ["Decisions", "Blockers and risks", "Next steps"].into_iter();
+        titles.zip([&self.decisions, &self.blockers, &self.next_steps]).filter(|(_, items)| !items.is_empty())
+    }
+
+    pub(super) fn checked(self) -> Result<Self, Error> {
+        let bytes: usize = self.lists().flat_map(|(_, items)| items).map(|item| item.len() + 1).sum();
+        let refusal = format!("an anchor can hold at most {MAX_KIB} KiB. Leave the detail in the artifact");
+        if self.intent.len() + bytes > MAX_KIB << 10 { Err(Error::Invalid(refusal)) } else { Ok(self) }
+    }
+
+    /// With each field that it leaves empty taken from `other`.
+    pub(super) fn or(self, other: Option<Self>) -> Self {
+        let other = other.unwrap_or_default();
+        let either = |own: Vec<String>, other| if own.is_empty() { other } else { own };
+        Self {
+            intent: if self.intent.trim().is_empty() { other.intent } else { self.intent },
+            decisions: either(self.decisions, other.decisions),
+            blockers: either(self.blockers, other.blockers),
+            next_steps: either(self.next_steps, other.next_steps),
+            ..self
+        }
+    }
+
+    /// As a prompt holds it: without its time, which would break the cache.
+    pub(crate) fn render(&self, phase: AnchorPhase) -> String {
+        let mut text = format!("Handed over by {phase}: {}", one_line(&self.intent)).trim_end().to_owned() + "\n";
+        for (title, items) in self.lists() {
+            text += &items.iter().fold(format!("## {title}\n"), |list, item| list + "- " + &one_line(item) + "\n");
+        }
+        text
     }
 
     /// The slice that it is for: `sliceId`, else the one id such as `M001/S02` that its intent names.
-    pub fn slice(&self, milestone: &UnitId) -> Option<UnitId> {
+    fn slice(&self, milestone: &UnitId) -> Option<UnitId> {
         if let Some(name) = self.slice_id.as_deref().filter(|name| !name.trim().is_empty()) {
             return milestone.child(name.trim().rsplit('/').next()?).ok();
         }
@@ -165,62 +130,77 @@ impl Anchor {
         named.all(|other| other == slice).then_some(slice)
     }
 
-    /// The anchor in one file, whichever slice it is for.
-    pub fn read(files: &dyn Files, path: &str) -> Result<Option<StoredAnchor>, AnchorError> {
-        let Some(text) = files.read(path)? else { return Ok(None) };
-        Ok(Some(StoredAnchor { anchor: Self::parse(&files.shown(path), &text)?, path: path.to_owned() }))
+    /// The anchor in one file, as it is written there.
+    pub fn read(sf: &SfDir, path: &str) -> Found {
+        let invalid =
+            |error| format!("{} is not a valid anchor: {error}. Correct the file, or delete it", sf.shown(path));
+        let anchor = sf.read(path)?.map(|text| serde_json::from_str(&text)).transpose();
+        Ok(anchor.map_err(invalid).map_err(Error::Unusable)?.map(|anchor| Self { path: path.to_owned(), ..anchor }))
+    }
+
+    /// A slice's displaced anchor or the newest, with the phase and the ids that it is really of.
+    fn stored(milestone: &Milestone, phase: AnchorPhase, slice: Option<&str>) -> Found {
+        let Some(anchor) = Self::read(milestone.sf, &phase.path(milestone, slice))? else { return Ok(None) };
+        let subject = anchor.slice(&milestone.id).filter(|_| phase.is_per_slice());
+        Ok(Some(anchor.of(phase, subject.as_ref().unwrap_or(&milestone.id))))
+    }
+
+    fn of(self, phase: AnchorPhase, subject: &UnitId) -> Self {
+        let (milestone_id, slice_id) = (subject.milestone().to_owned(), subject.slice().map(str::to_owned));
+        Self { phase: phase.to_string(), milestone_id, slice_id, ..self }
     }
 
     /// The phase's anchor for the milestone or slice of `id`. It is never another slice's.
-    pub fn load(files: &dyn Files, phase: AnchorPhase, id: &UnitId) -> Result<Option<StoredAnchor>, AnchorError> {
-        Self::find(files, &Milestone::of(files, id)?, phase, id)
+    pub(crate) fn find(milestone: &Milestone, phase: AnchorPhase, id: &UnitId) -> Found {
+        let (subject, newest) = (phase.subject(id)?, Self::stored(milestone, phase, None));
+        let is_own = matches!(&newest, Ok(Some(found)) if found.slice_id.as_deref() == subject.slice());
+        if is_own || !phase.is_per_slice() {
+            return newest;
+        }
+        match (Self::stored(milestone, phase, subject.slice())?, newest) {
+            (None, Ok(Some(found))) if found.slice_id.is_none() && !found.is_blank() => Err(Error::Unusable(format!(
+                "{} does not say which slice it is for, so it was not used. Add a field such as \"sliceId\": \"S01\"",
+                milestone.sf.shown(&found.path)
+            ))),
+            (None, Err(error)) => Err(error),
+            (displaced, _) => Ok(displaced),
+        }
     }
 
-    /// As [`Anchor::load`], in a milestone that has been found.
-    pub fn find(
-        files: &dyn Files,
-        milestone: &Milestone,
-        phase: AnchorPhase,
-        id: &UnitId,
-    ) -> Result<Option<StoredAnchor>, AnchorError> {
-        let subject = phase.subject(id)?;
-        let newest = Self::read(files, &phase.newest(milestone));
-        let Some(slice) = subject.slice() else { return newest };
-        let owner = |found: &StoredAnchor| found.anchor.slice(&id.milestone_id());
-        match newest {
-            Ok(Some(found)) if owner(&found).as_ref() == Some(&subject) => Ok(Some(found)),
-            newest => match (Self::read(files, &phase.displaced(milestone, slice))?, newest) {
-                (Some(displaced), _) => Ok(Some(displaced)),
-                (None, Ok(Some(found))) if owner(&found).is_none() && !found.anchor.is_blank() => {
-                    Err(AnchorError::Unowned { path: files.shown(&found.path) })
-                }
-                (None, newest) => newest.map(|_| None),
-            },
-        }
+    /// The displaced anchors that are still in force, and then the newest.
+    pub(super) fn of_each_slice(milestone: &Milestone, phase: AnchorPhase) -> Result<Vec<Found>, Error> {
+        let (newest, names) = (Self::stored(milestone, phase, None), milestone.sf.list(&milestone.anchors())?);
+        let current = newest.as_ref().ok().and_then(|newest| newest.as_ref()?.slice_id.clone());
+        let slices = names.iter().filter_map(|name| name.strip_prefix(&format!("{phase}."))?.strip_suffix(".json"));
+        let displaced = slices.flat_map(|name| milestone.id.child(name)).filter(|id| id.slice() != current.as_deref());
+        Ok(displaced.map(|slice| Self::find(milestone, phase, &slice)).chain([newest]).collect())
     }
 
     /// Writes it as the phase's anchor for the milestone or slice of `id`, keeping whatever it displaces.
-    /// Callers take turns: two saves at once could each displace the same anchor.
-    pub fn save(mut self, sf: &SfDir, phase: AnchorPhase, id: &UnitId) -> Result<StoredAnchor, AnchorError> {
-        let subject = phase.subject(id)?;
-        let milestone = Milestone::of(sf, id)?;
-        let path = phase.newest(&milestone);
-        self.phase = phase.to_string();
-        self.milestone_id = id.milestone().to_owned();
-        self.slice_id = subject.slice().map(str::to_owned);
+    pub(super) fn save(
+        self,
+        milestone: &Milestone,
+        phase: AnchorPhase,
+        id: &UnitId,
+        now: Timestamp,
+    ) -> Result<Self, Error> {
+        /// Two saves at once could each displace the same anchor.
+        static SAVING: Mutex<()> = Mutex::new(());
+        let (_alone, sf, subject, path) =
+            (SAVING.lock(), milestone.sf, phase.subject(id)?, phase.path(milestone, None));
         if phase.is_per_slice()
             && let Some(text) = sf.read(&path)?
         {
-            let owner = Self::parse(&path, &text).ok().and_then(|previous| previous.slice(&id.milestone_id()));
-            match owner.as_ref().and_then(UnitId::slice) {
-                Some(slice) if Some(slice) == subject.slice() => {}
-                Some(slice) => sf.write(&phase.displaced(&milestone, slice), &text)?,
+            match Self::stored(milestone, phase, None).ok().and_then(|previous| previous?.slice_id) {
+                Some(slice) if Some(&*slice) == subject.slice() => {}
+                Some(slice) => sf.write(&phase.path(milestone, Some(&slice)), &text)?,
                 None => sf.write(&format!("{path}.bak"), &text)?,
             }
         }
-        let text = serde_json::to_string_pretty(&self).expect("an anchor is only strings");
-        sf.write(&path, &(text + "\n"))?;
-        Ok(StoredAnchor { path, anchor: self })
+        let stock = Self { intent: format!("Completed {phase} for {subject}"), ..Self::default() };
+        let anchor = Self { generated_at: format!("{now:.3}"), path, ..self.or(Some(stock)).of(phase, &subject) };
+        sf.write(&anchor.path, &(serde_json::to_string_pretty(&anchor).expect("an anchor is only strings") + "\n"))?;
+        Ok(anchor)
     }
 }
 
@@ -240,15 +220,23 @@ mod tests {
         (folder, sf)
     }
 
+    fn load(sf: &SfDir, phase: AnchorPhase, id: &UnitId) -> Found {
+        Anchor::find(&Milestone::of(sf, id)?, phase, id)
+    }
+
+    fn save(anchor: Anchor, sf: &SfDir, id: &UnitId) -> Anchor {
+        anchor.save(&Milestone::of(sf, id).unwrap(), PLAN, id, Timestamp::UNIX_EPOCH).unwrap()
+    }
+
     fn intent_of(sf: &SfDir, unit: &str) -> Option<String> {
-        Anchor::load(sf, PLAN, &id(unit)).unwrap().map(|found| found.anchor.intent)
+        load(sf, PLAN, &id(unit)).unwrap().map(|found| found.intent)
     }
 
     #[test]
     fn each_slice_keeps_its_own_anchor() {
         let (_folder, sf) = project();
         for (slice, intent) in [("M001/S01", "first"), ("M001/S02", "second"), ("M001/S01", "first again")] {
-            Anchor { intent: intent.into(), ..Anchor::default() }.save(&sf, PLAN, &id(slice)).unwrap();
+            save(Anchor { intent: intent.into(), ..Anchor::default() }, &sf, &id(slice));
         }
         assert_eq!(intent_of(&sf, "M001/S01/T03").as_deref(), Some("first again"));
         assert_eq!(intent_of(&sf, "M001/S02").as_deref(), Some("second"));
@@ -261,7 +249,7 @@ mod tests {
         let text =
             r#"{"phase": "plan-slice", "intent": "Completed plan-slice for M008-g7jk8d/S04", "decisions": null}"#;
         sf.write("milestones/M008-g7jk8d/anchors/plan-slice.json", &format!("\u{feff}{text}\r\n")).unwrap();
-        assert!(Anchor::load(&sf, PLAN, &id("M008-g7jk8d/S04")).unwrap().unwrap().anchor.is_blank());
+        assert!(load(&sf, PLAN, &id("M008-g7jk8d/S04")).unwrap().unwrap().is_blank());
         assert_eq!(intent_of(&sf, "M008-g7jk8d/S01"), None);
     }
 
@@ -270,8 +258,8 @@ mod tests {
         let (_folder, sf) = project();
         let (path, text) = ("milestones/M001/anchors/plan-slice.json", r#"{"decisions": ["use sled"]}"#);
         sf.write(path, text).unwrap();
-        assert!(Anchor::load(&sf, PLAN, &id("M001/S01")).unwrap_err().to_string().contains("sliceId"));
-        Anchor::default().save(&sf, PLAN, &id("M001/S01")).unwrap();
+        assert!(load(&sf, PLAN, &id("M001/S01")).unwrap_err().to_string().contains("sliceId"));
+        save(Anchor::default(), &sf, &id("M001/S01"));
         assert_eq!(sf.read(&format!("{path}.bak")).unwrap().as_deref(), Some(text));
     }
 
@@ -282,16 +270,18 @@ mod tests {
         std::fs::create_dir(folder.path().join(".gsd")).unwrap();
         sf.write("phases/01-shop/01-ROADMAP.md", "# M001: Shop").unwrap();
         for (slice, path) in [("M001/S01", "phases/01-shop"), ("M002/S01", "phases/02-m002")] {
-            let stored = Anchor::default().save(&sf, AnchorPhase::PlanSlice, &id(slice)).unwrap();
+            let stored = save(Anchor::default(), &sf, &id(slice));
             assert_eq!(stored.path, format!("{path}/anchors/plan-slice.json"));
-            assert_eq!(Anchor::load(&sf, AnchorPhase::PlanSlice, &id(slice)).unwrap(), Some(stored));
+            assert_eq!(load(&sf, AnchorPhase::PlanSlice, &id(slice)).unwrap(), Some(stored));
         }
         assert_eq!(sf.list("").unwrap(), ["phases"]);
     }
 
     #[test]
     fn a_broken_anchor_names_its_file_and_line() {
-        let message = Anchor::parse(".sf/a.json", "{\n\"decisions\": \"one\"\n}").unwrap_err().to_string();
+        let (_folder, sf) = project();
+        sf.write("a.json", "{\n\"decisions\": \"one\"\n}").unwrap();
+        let message = Anchor::read(&sf, "a.json").unwrap_err().to_string();
         assert!(message.contains(".sf/a.json") && message.contains("line 2"), "{message}");
     }
 }

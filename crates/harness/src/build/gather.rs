@@ -1,294 +1,241 @@
 //! Finding and reading the files that a recipe asks for. Nothing that later work produced is ever looked for.
 
 use std::collections::HashSet;
-use std::sync::{Arc, LazyLock};
+use std::iter::repeat;
+use std::sync::LazyLock;
 
-use crate::anchor::Anchor;
-use forge_config::{InlineLevel, is_file_name};
-use forge_sf::{FileError, Milestone, UnitId, UnitType};
+use forge_config::{InlineLevel, Selection, is_file_name};
+use forge_sf::{Milestone, UnitId};
 use regex::Regex;
 
 use super::part::{Part, Role, trimmed};
-use super::recipe::{Input, Recipe};
-use super::tasks::task_plan;
-use crate::cache::{Cache, Text};
-use crate::read::register::Register;
+use super::place::Place;
+use super::recipe::{CORE, DEPENDENCIES, Input, ROADMAP, Recipe, Source, TASKS, built_in};
+use crate::anchor::{Anchor, AnchorPhase};
 use crate::read::roadmap::Roadmap;
 use crate::read::summary::Summary;
-use crate::read::{natural_order, pattern, slice_plan};
-use crate::{Error, Files, Layer, LeftOut, Omission, Step};
-use forge_context::text::Query;
+use crate::read::{clip, pattern, plain_spaces, slice_plan};
+use crate::reduce::abridge::{PARSED_BYTES, abridge};
+use crate::{Builder, Error, Layer, LeftOut, Omission, Query, Step};
 
 /// More files of one kind than this could not each get a useful share of any budget, so the older ones are not read.
 const MAX_FILES_OF_A_KIND: usize = 100;
-const PROJECT: &str = "PROJECT.md";
-const STATE: &str = "STATE.md";
+/// How much the slice or milestone around a unit counts in its query, against 1 for its own plan.
+const SURROUNDINGS_WEIGHT: f64 = 0.5;
+/// Decisions and requirements name the slice that they arose in or belong to.
+const OWN_ID_WEIGHT: f64 = 4.0;
+const MAX_TITLE_BYTES: usize = 120;
 
-/// A file that an input stands for.
-struct Wanted {
-    name: &'static str,
-    path: String,
-    layer: Layer,
-    role: Role,
-}
-
-pub(super) struct Gatherer<'a> {
-    pub files: &'a dyn Files,
-    pub cache: &'a Cache,
-    pub recipe: &'a Recipe,
-    pub roadmap: &'a Roadmap<'a>,
-    /// The unit's, if it has an id.
-    pub milestone: Option<&'a Milestone<'a>>,
-    pub level: InlineLevel,
-    pub parsed_bytes: usize,
-    pub parts: Vec<Part>,
-    /// The texts of the huge project files and research among `parts`, which are abridged once the query is known.
-    pub huge: Vec<(usize, String)>,
+/// What a prompt is made from, before any budget.
+#[derive(Default)]
+pub(super) struct Draft<'a> {
+    /// Instructions and templates first.
+    pub parts: Vec<Part<'a>>,
+    /// The unit's own plans and its assignment, which end the prompt and are never changed.
+    pub ending: Vec<Part<'a>>,
     pub left_out: Vec<LeftOut>,
     pub warnings: Vec<String>,
+    pub query: Query,
 }
 
-impl Gatherer<'_> {
-    pub fn gather(&mut self, kind: &UnitType) -> Result<(), Error> {
-        let built_in = match (kind.as_str(), self.milestone.is_some_and(Milestone::is_flat)) {
-            ("plan-slice", true) => include_str!("../../templates/units/plan-slice-flat.md"),
-            ("replan-slice", true) => include_str!("../../templates/units/replan-slice-flat.md"),
-            _ => self.recipe.instructions,
-        };
-        let instructions = self.template("instructions", kind.as_str(), built_in);
-        self.parts.push(Part { tag: None, ..instructions });
-        let inputs = self.recipe.inputs();
-        let has_roadmap = inputs.iter().any(|(input, level)| *input == Input::Roadmap && *level <= self.level);
-        for (input, level) in inputs {
-            let included = level <= self.level;
-            match (input, self.recipe.id.as_ref().zip(self.milestone)) {
-                (Input::Template(template), _) if included => {
-                    let part = self.template(&format!("{} template", template.name), template.name, template.text);
-                    self.parts.push(part);
-                }
-                (Input::TaskPlan, Some((id, milestone))) => {
-                    self.parts.push(task_plan(self.files, milestone, self.cache, id)?);
-                }
-                (Input::RoadmapExcerpt, Some((id, _))) if included && !has_roadmap => self.excerpt(id),
-                (Input::RoadmapExcerpt, _) if included => {}
-                _ => self.files_of(input, included),
-            }
-        }
-        self.anchors();
-        let present: HashSet<_> = self.parts.iter().filter_map(|part| part.path.as_ref()).collect();
-        self.left_out.retain(|left_out| !present.contains(&left_out.path));
-        Ok(())
-    }
-
-    /// A dependency can be in another milestone.
-    fn artifact(&self, id: &UnitId, kind: &str) -> String {
-        let own = self.milestone.filter(|_| self.recipe.id.as_ref().map(UnitId::milestone) == Some(id.milestone()));
-        let other = || Milestone::of(self.files, id).ok().map(|milestone| milestone.artifact(id, kind));
-        own.map(|milestone| milestone.artifact(id, kind)).or_else(other).unwrap_or_else(|| id.artifact(kind))
-    }
-
+impl Draft<'_> {
     /// A file that cannot be read costs the prompt that file, and the caller is told.
-    fn or_warn<T: Default>(&mut self, result: Result<T, FileError>) -> T {
-        result.unwrap_or_else(|error| {
-            self.warnings.push(error.to_string());
-            T::default()
-        })
+    fn or_warn<T: Default>(&mut self, result: Result<T, impl ToString>) -> T {
+        result.map_err(|error| self.warnings.push(error.to_string())).unwrap_or_default()
     }
+}
 
-    fn template(&mut self, name: &str, file: &str, built_in: &str) -> Part {
-        let path = format!("templates/{file}.md");
-        let own = self.or_warn(self.files.read(&path));
-        let part =
-            |role, text: &str| Part::new(name, Layer::Static, role, self.cache.text(trimmed(text))).tagged("template");
-        match own {
-            Some(text) => part(Role::Plan, "")
-                .holding(text, &Query::default(), self.parsed_bytes, self.cache)
-                .at(self.files.shown(&path)),
-            None if name == "instructions" => part(Role::Fixed, built_in),
-            None => part(Role::Plan, built_in),
-        }
-    }
+impl<'a> Builder<'a> {
+    pub(super) fn draft(&self, recipe: &Recipe) -> Result<Draft<'a>, Error> {
+        let (mut draft, id) = (Draft::default(), recipe.unit.id.as_ref());
+        let milestone = id.map(|id| Milestone::of(self.sf, id)).transpose()?;
+        let text = milestone.as_ref().and_then(|it| draft.or_warn(it.read(&it.id, "ROADMAP"))).unwrap_or_default();
+        let slice = id.and_then(UnitId::slice).unwrap_or_default();
+        let text = plain_spaces(&abridge(&text, &Query::default().with(slice, 1.0), PARSED_BYTES).unwrap_or(text));
+        let place = id.zip(milestone).map(|(id, milestone)| Place { id, milestone, roadmap: Roadmap::parse(&text) });
 
-    fn excerpt(&mut self, id: &UnitId) {
-        let text = self.cache.text(trimmed(&self.roadmap.excerpt(id.slice().unwrap_or_default())));
-        let path = self.artifact(&id.milestone_id(), "ROADMAP");
-        let part = Part::new("roadmap", Layer::Slice, Role::Document, text).at(self.files.shown(&path));
-        self.parts.push(Part { steps: vec![Step::Excerpt], ..part });
-    }
+        let flat = place.as_ref().filter(|place| place.milestone.is_flat());
+        let instructions = flat.and_then(|_| built_in(&format!("{}-flat", recipe.instructions)));
+        let own = self.template(&mut draft, "instructions", recipe.unit.kind.as_str());
+        let usual = instructions.or(built_in(&recipe.instructions)).unwrap_or_default();
+        let instructions = own.unwrap_or_else(|| self.part("instructions", Layer::Static, Role::Fixed, trimmed(usual)));
+        draft.parts.push(Part { tag: None, ..instructions });
 
-    fn files_of(&mut self, input: Input, included: bool) {
-        let wanted = self.wanted(input);
-        let latest_only = input == Input::EarlierSummaries && self.level == InlineLevel::Minimal;
-        let quota = if !included {
-            0
-        } else if latest_only {
-            1
-        } else {
-            MAX_FILES_OF_A_KIND
-        };
-        let first_read = wanted.len().saturating_sub(quota);
-        for (index, Wanted { name, path, layer, role }) in wanted.into_iter().enumerate() {
-            let volatile = path.eq_ignore_ascii_case(STATE);
-            if index < first_read || volatile {
-                let reason = if quota == MAX_FILES_OF_A_KIND { Omission::Budget } else { Omission::Level };
-                let reason = if volatile { Omission::Volatile } else { reason };
-                self.left_out.push(LeftOut { name: name.to_owned(), path: self.files.shown(&path), reason });
-            } else if let Some(text) = self.or_warn(self.files.read(&path)) {
-                let role = match role {
-                    _ if self.recipe.lead() != Some(input) => role,
-                    _ if input == Input::MilestoneContext => Role::Lead,
-                    _ => Role::Plan,
-                };
-                let layer = if latest_only { Layer::Unit } else { layer };
-                let mut part = Part::new(name, layer, role, self.cache.text(String::new())).at(self.files.shown(&path));
-                if text.len() > self.parsed_bytes && role.is_narrowed() {
-                    self.huge.push((self.parts.len(), text));
-                } else {
-                    part = part.holding(text, &Query::default(), self.parsed_bytes, self.cache);
-                    part.text = self.steady(input, &part);
+        let is_included = |level: &InlineLevel| *level <= self.settings.prompts.inline_level;
+        let has_roadmap = recipe.inputs.iter().any(|(input, level)| *input == ROADMAP && is_included(level));
+        for (input, level) in &recipe.inputs {
+            match (input.source, &place) {
+                (Source::TaskPlan, Some(place)) => draft.ending.push(self.task_plan(place)?),
+                (Source::Template, _) if is_included(level) => {
+                    let (name, usual) = (format!("{} template", input.name), built_in(input.name).unwrap_or_default());
+                    let own = self.template(&mut draft, &name, input.name);
+                    let part = own.unwrap_or_else(|| self.part(&name, input.layer, input.role, trimmed(usual)));
+                    draft.parts.push(Part { tag: Some("template"), ..part });
                 }
-                self.parts.push(part);
+                (Source::RoadmapExcerpt, Some(_)) if has_roadmap => {}
+                (Source::RoadmapExcerpt, Some(Place { milestone, roadmap, .. })) if is_included(level) => {
+                    let part = self.part(input.name, Layer::Slice, input.role, trimmed(&roadmap.excerpt(slice)));
+                    let path = self.sf.shown(&milestone.artifact(&milestone.id, "ROADMAP"));
+                    draft.parts.push(Part { steps: vec![Step::Excerpt], ..part.at(path) });
+                }
+                _ => self.files(&mut draft, *input, place.as_ref(), is_included(level), recipe.lead == Some(*input)),
             }
         }
+        let assignment = match &place {
+            Some(place) => self.situate(&mut draft, recipe, place)?,
+            None => format!("Your unit: {}\n", recipe.unit),
+        };
+        draft.ending.push(self.part("assignment", Layer::Unit, Role::Fixed, assignment));
+
+        let sought = Some(&draft.query).filter(|_| self.settings.prompts.selection == Selection::Smart);
+        for part in draft.parts.iter_mut().filter(|part| part.role.is_narrowed()) {
+            part.abridge(sought.unwrap_or(&Query::default()), self.settings.parsed_bytes());
+            steady(part);
+        }
+        let present: HashSet<_> = draft.parts.iter().filter_map(|part| part.path.as_ref()).collect();
+        draft.left_out.retain(|file| !present.contains(&file.path));
+        draft.parts.retain(|part| !part.text.body.trim().is_empty());
+        Ok(draft)
     }
 
-    /// The text without what changes from run to run and tells the unit nothing.
-    fn steady(&self, input: Input, part: &Part) -> Arc<Text> {
-        static STAMP: LazyLock<Regex> =
-            pattern!(r"(?m)^(?:Generated: [0-9]{4}-[0-9]{2}-[0-9]{2}T.*|<!-- \S+-meta \{.*-->)\n");
-        let rewrite = |recipe, make: fn(&str) -> String| {
-            self.cache.derive(&part.source, recipe, || Text::new(trimmed(&make(&part.source.body))))
+    /// Adds what comes of the unit's place, its anchors and its query. Returns the last words of the prompt: which
+    /// unit this is, and where its results go.
+    fn situate(&self, draft: &mut Draft<'a>, recipe: &Recipe, place: &Place<'_>) -> Result<String, Error> {
+        let (Place { id, milestone, roadmap }, name) = (place, place.id.slice().unwrap_or_default());
+        for phase in recipe.anchors {
+            let found = draft.or_warn(Anchor::find(milestone, *phase, id));
+            let Some(anchor) = found.filter(|anchor| !anchor.is_blank()) else { continue };
+            let layer = if phase.is_per_slice() { Layer::Slice } else { Layer::Milestone };
+            // At the minimal level a unit gets only the latest anchor of its milestone and of its slice.
+            let is_minimal = self.settings.prompts.inline_level == InlineLevel::Minimal;
+            let superseded = draft.parts.pop_if(|it| is_minimal && it.tag == Some("anchor") && it.layer == layer);
+            draft.left_out.extend(superseded.and_then(|earlier| earlier.left_out(Omission::Level)));
+            let part = self.part(&format!("{phase} anchor"), layer, Role::Document, anchor.render(*phase));
+            draft.parts.push(Part { tag: Some("anchor"), ..part.at(self.sf.shown(&anchor.path)) });
+        }
+        let slice = roadmap.slice(name);
+        if (id.task().is_none() && slice.is_none())
+            && let Some(path) = milestone.missing(id)?.map(|path| self.sf.shown(&path))
+        {
+            if id.slice().is_some() || recipe.anchors.contains(&AnchorPhase::PlanMilestone) {
+                return Err(missing(&path, "milestone"));
+            }
+            draft.warnings.push(format!("{path} does not exist, so the prompt has nothing about {id}"));
+        }
+
+        // A unit is about its own plan or brief, and to a lesser degree about the plans and results around it.
+        let query = Query::default().with(id.slice_id().as_ref().unwrap_or(id).as_str(), OWN_ID_WEIGHT);
+        let query = query.with(roadmap.excerpt(name), if id.task().is_some() { SURROUNDINGS_WEIGHT } else { 1.0 });
+        let near = draft.parts.iter().chain(&draft.ending).filter(|part| part.layer > Layer::Project);
+        draft.query = near.fold(query, |query, part| match part.role {
+            Role::Fixed | Role::Plan | Role::Lead => query.with(&part.text.body, 1.0),
+            Role::Document => query.with(&part.text.body, SURROUNDINGS_WEIGHT),
+            Role::Summary if part.layer == Layer::Unit => query.with(&part.text.body, SURROUNDINGS_WEIGHT / 2.0),
+            _ => query,
+        });
+
+        let title = slice.filter(|_| draft.ending.is_empty()).and_then(|slice| slice.own_title());
+        let title = title.map(|title| format!(" ({})", clip(title, MAX_TITLE_BYTES))).unwrap_or_default();
+        let paths: Vec<_> = recipe.outputs.iter().map(|kind| self.sf.shown(&milestone.artifact(id, kind))).collect();
+        let write = if paths.is_empty() { String::new() } else { format!("Write {}\n", paths.join(" and ")) };
+        Ok(format!("Your unit: {}{title}\n{write}", recipe.unit))
+    }
+
+    /// A huge file that smart selection narrows is abridged later, once the query is known.
+    fn file(&self, draft: &mut Draft, name: &str, layer: Layer, role: Role, path: &str) -> Option<Part<'a>> {
+        let text = trimmed(&draft.or_warn(self.sf.read(path))?);
+        let mut part = self.part(name, layer, role, text).at(self.sf.shown(path));
+        if !role.is_narrowed() {
+            part.abridge(&Query::default(), self.settings.parsed_bytes());
+            steady(&mut part);
+        }
+        Some(part)
+    }
+
+    /// The project's own version of a template.
+    fn template(&self, draft: &mut Draft, name: &str, file: &str) -> Option<Part<'a>> {
+        self.file(draft, name, Layer::Static, Role::Plan, &format!("templates/{file}.md"))
+    }
+
+    /// A task's own plan, verbatim. A task that has no file of its own has its entry in the slice's plan.
+    fn task_plan(&self, Place { id, milestone, .. }: &Place<'_>) -> Result<Part<'a>, Error> {
+        let path = |id| self.sf.shown(&milestone.artifact(id, "PLAN"));
+        let part = |text: String, id| {
+            let text = if text.ends_with('\n') { text } else { text + "\n" };
+            self.part("task plan", Layer::Unit, Role::Fixed, text).at(path(id))
         };
-        match (input, part.role) {
-            (_, Role::Summary) => rewrite("summary", |text| Summary::parse(text).whole()),
-            (Input::SlicePlan, Role::Document) => rewrite("no ticks", slice_plan::without_ticks),
-            (Input::OtherRootFiles, _) => rewrite("no stamp", |text| STAMP.replace_all(text, "").into_owned()),
-            _ => Arc::clone(&part.source),
+        if let Some(text) = milestone.read(id, "PLAN")?.filter(|text| !text.trim().is_empty()) {
+            return Ok(part(text, id));
+        }
+        let slice = &id.slice_id().unwrap_or_else(|| id.milestone_id());
+        let entries = slice_plan::tasks(&milestone.read(slice, "PLAN")?.unwrap_or_default());
+        match entries.iter().find(|entry| id.task().is_some_and(|task| task.eq_ignore_ascii_case(&entry.id))) {
+            Some(it) => Ok(Part { steps: vec![Step::Excerpt], ..part(slice_plan::without_ticks(&it.text), slice) }),
+            None if milestone.is_flat() => Err(missing(&format!("the entry of {id} in {}", path(slice)), "slice")),
+            None => Err(missing(&path(id), "slice")),
+        }
+    }
+
+    /// Reads as many of an input's files as the level has room for, and names the rest.
+    fn files(&self, draft: &mut Draft<'a>, input: Input, place: Option<&Place>, included: bool, leads: bool) {
+        let inputs = if input.source == Source::Earlier { vec![DEPENDENCIES, TASKS] } else { vec![input] };
+        let found: Vec<_> = inputs.iter().flat_map(|it| repeat(it).zip(self.paths(draft, *it, place))).collect();
+        let latest_only = input.source == Source::Earlier && self.settings.prompts.inline_level == InlineLevel::Minimal;
+        let (quota, reason) = match included {
+            true if !latest_only => (MAX_FILES_OF_A_KIND, Omission::Budget),
+            _ => (usize::from(included), Omission::Level),
+        };
+        for (index, (Input { name, layer, role, source, .. }, path)) in found.iter().enumerate() {
+            let reason = if path.eq_ignore_ascii_case("STATE.md") { Omission::Volatile } else { reason };
+            if index + quota < found.len() || reason == Omission::Volatile {
+                let name = if *source == Source::Template { "template" } else { name }.to_string();
+                draft.left_out.push(LeftOut { name, path: self.sf.shown(path), reason });
+            } else {
+                let lead = if *source == Source::Context { Role::Lead } else { Role::Plan };
+                let (layer, role) = (if latest_only { Layer::Unit } else { *layer }, if leads { lead } else { *role });
+                let part = self.file(draft, name, layer, role, path);
+                draft.parts.extend(part);
+            }
         }
     }
 
     /// The files that exist for an input, oldest first.
-    fn wanted(&mut self, input: Input) -> Vec<Wanted> {
-        let milestone = self.recipe.id.as_ref().map(UnitId::milestone_id);
-        let slice = self.recipe.id.as_ref().and_then(UnitId::slice_id);
-        let of = |id: &Option<UnitId>, kind| Vec::from_iter(id.as_ref().map(|id| self.artifact(id, kind)));
-        let (name, layer, role, paths) = match input {
-            Input::Template(template) => {
-                ("template", Layer::Static, Role::Plan, vec![format!("templates/{}.md", template.name)])
+    fn paths(&self, draft: &mut Draft, input: Input, place: Option<&Place>) -> Vec<String> {
+        let mut paths = match (input.source, place) {
+            (Source::Template, _) => vec![format!("templates/{}.md", input.name)],
+            (Source::Root(name), _) => vec![name.to_owned()],
+            (Source::OtherRootFiles, _) => {
+                draft.or_warn(self.sf.list("")).into_iter().filter(|it| is_other(it)).collect()
             }
-            Input::Project => ("project", Layer::Project, Role::Reference, vec![PROJECT.to_owned()]),
-            Input::Register(register) => {
-                let name = if register == Register::Decisions { "decisions" } else { "requirements" };
-                (name, Layer::Project, Role::Register(register), vec![register.file().to_owned()])
-            }
-            Input::OtherRootFiles => ("root file", Layer::Project, Role::Reference, self.other_root_files()),
-            Input::MilestoneContext => {
-                let is_final =
-                    of(&milestone, "CONTEXT").iter().any(|path| !matches!(self.files.exists(path), Ok(false)));
-                (
-                    "milestone context",
-                    Layer::Milestone,
-                    Role::Document,
-                    of(&milestone, if is_final { "CONTEXT" } else { "CONTEXT-DRAFT" }),
-                )
-            }
-            Input::MilestoneResearch => {
-                ("milestone research", Layer::Milestone, Role::Background, of(&milestone, "RESEARCH"))
-            }
-            Input::Roadmap | Input::RoadmapExcerpt => {
-                ("roadmap", Layer::Milestone, Role::Document, of(&milestone, "ROADMAP"))
-            }
-            Input::SliceContext => ("slice context", Layer::Slice, Role::Document, of(&slice, "CONTEXT")),
-            Input::SliceResearch => ("slice research", Layer::Slice, Role::Background, of(&slice, "RESEARCH")),
-            Input::SlicePlan => ("slice plan", Layer::Slice, Role::Document, of(&slice, "PLAN")),
-            Input::Uat => ("acceptance test", Layer::Slice, Role::Document, of(&slice, "UAT")),
-            Input::DependencySummaries => {
-                let dependencies = slice.iter().flat_map(|slice| self.roadmap.dependencies(slice));
-                (
-                    "dependency summary",
-                    Layer::Slice,
-                    Role::Summary,
-                    dependencies.map(|id| self.artifact(&id, "SUMMARY")).collect(),
-                )
-            }
-            Input::SliceSummaries => ("slice summary", Layer::Slice, Role::Summary, self.of_each_slice("SUMMARY")),
-            Input::SliceAssessments => {
-                ("slice assessment", Layer::Slice, Role::Document, self.of_each_slice("ASSESSMENT"))
-            }
-            Input::LastSliceSummary if slice.is_none() => {
-                return Vec::from_iter(self.wanted(Input::SliceSummaries).pop());
-            }
-            Input::LastSliceSummary => ("slice summary", Layer::Slice, Role::Summary, of(&slice, "SUMMARY")),
-            Input::TaskSummaries => return self.task_summaries(),
-            Input::EarlierSummaries => {
-                return self.wanted(Input::DependencySummaries).into_iter().chain(self.task_summaries()).collect();
-            }
-            Input::TaskPlan => return Vec::new(),
+            (_, Some(place)) => draft.or_warn(place.paths(input)),
+            (_, None) => Vec::new(),
         };
-        let existing = paths.into_iter().filter(|path| self.or_warn(self.files.exists(path)));
-        existing.map(|path| Wanted { name, path, layer, role }).collect()
+        paths.retain(|path| draft.or_warn(self.sf.has(path)));
+        paths.split_off(if input.source == Source::LastSlice { paths.len().saturating_sub(1) } else { 0 })
     }
+}
 
-    fn other_root_files(&mut self) -> Vec<String> {
-        let has_own_input = |name: &str| {
-            [PROJECT, Register::Decisions.file(), Register::Requirements.file()]
-                .iter()
-                .any(|own| own.eq_ignore_ascii_case(name))
-        };
-        let is_document = |name: &str| {
-            name.to_lowercase().ends_with(".md") && !name.starts_with('.') && !name.contains(char::is_control)
-        };
-        let names = self.or_warn(self.files.list(""));
-        names.into_iter().filter(|name| is_document(name) && !has_own_input(name) && !is_file_name(name)).collect()
-    }
+/// Whether a root file is a document that has no input of its own.
+fn is_other(name: &str) -> bool {
+    let is_core = CORE.iter().any(|it| matches!(it.source, Source::Root(own) if own.eq_ignore_ascii_case(name)));
+    let is_document =
+        name.to_lowercase().ends_with(".md") && !name.starts_with('.') && !name.contains(char::is_control);
+    is_document && !is_core && !is_file_name(name)
+}
 
-    /// In the roadmap's order if it lists every slice, else by number.
-    fn of_each_slice(&mut self, kind: &str) -> Vec<String> {
-        let Some(milestone) = self.recipe.id.as_ref().map(UnitId::milestone_id) else { return Vec::new() };
-        let listed: HashSet<_> = self.roadmap.slices.iter().map(|slice| slice.id.as_str()).collect();
-        let mut unlisted = self.or_warn(self.milestone.map_or(Ok(Vec::new()), Milestone::slices));
-        unlisted.retain(|name| {
-            name.contains(|c: char| c.is_ascii_digit()) && !listed.contains(name.to_uppercase().as_str())
-        });
-        let mut names: Vec<_> = self.roadmap.slices.iter().map(|slice| &slice.id).chain(&unlisted).collect();
-        if !unlisted.is_empty() {
-            names.sort_by_cached_key(|name| natural_order(name));
-        }
-        names.into_iter().filter_map(|name| Some(self.artifact(&milestone.child(name).ok()?, kind))).collect()
-    }
+/// Takes out what changes from run to run and tells the unit nothing.
+fn steady(part: &mut Part) {
+    static STAMP: LazyLock<Regex> =
+        pattern!(r"(?m)^(?:Generated: [0-9]{4}-[0-9]{2}-[0-9]{2}T.*|<!-- \S+-meta \{.*-->)\n");
+    let steady = match (part.name.as_str(), part.role) {
+        (_, Role::Summary) => part.rewritten("summary", |text| Some(Summary::parse(text).whole())),
+        ("slice plan", Role::Document) => part.rewritten("no ticks", |text| Some(slice_plan::without_ticks(text))),
+        ("root file", _) => part.rewritten("no stamp", |text| Some(STAMP.replace_all(text, "").into_owned())),
+        _ => None,
+    };
+    part.text = steady.unwrap_or_else(|| part.text.clone());
+}
 
-    /// For a task, those before it. For a slice, all.
-    fn task_summaries(&mut self) -> Vec<Wanted> {
-        let Some((id, milestone)) = self.recipe.id.as_ref().zip(self.milestone) else { return Vec::new() };
-        let found = self.or_warn(milestone.task_files(id, "SUMMARY"));
-        let own = id.task().map(natural_order);
-        let earlier = found.into_iter().filter(|file| own.as_ref().is_none_or(|own| file.last < *own));
-        earlier
-            .map(|file| Wanted { name: "task summary", path: file.path, layer: Layer::Unit, role: Role::Summary })
-            .collect()
-    }
-
-    /// At the minimal level a unit gets only the latest anchor of its milestone and of its slice.
-    fn anchors(&mut self) {
-        let Some((id, milestone)) = self.recipe.id.as_ref().zip(self.milestone) else { return };
-        let mut found: Vec<Part> = Vec::new();
-        for phase in self.recipe.anchors {
-            match Anchor::find(self.files, milestone, *phase, id) {
-                Ok(Some(stored)) if !stored.anchor.is_blank() => {
-                    let layer = if phase.is_per_slice() { Layer::Slice } else { Layer::Milestone };
-                    let text = self.cache.text(crate::anchor::render(*phase, &stored.anchor));
-                    let part = Part::new(&format!("{phase} anchor"), layer, Role::Document, text)
-                        .tagged("anchor")
-                        .at(self.files.shown(&stored.path));
-                    let superseded =
-                        found.pop_if(|earlier| self.level == InlineLevel::Minimal && earlier.layer == layer);
-                    self.left_out.extend(superseded.and_then(|earlier| earlier.left_out(Omission::Level)));
-                    found.push(part);
-                }
-                Ok(_) => {}
-                Err(error) => self.warnings.push(error.to_string()),
-            }
-        }
-        self.parts.extend(found);
-    }
+fn missing(path: &str, unplanned: &str) -> Error {
+    Error::Missing(format!("{path} is missing or empty. Check the id, or plan the {unplanned} first"))
 }

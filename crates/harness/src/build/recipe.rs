@@ -1,254 +1,183 @@
 //! What each type of unit is told, and what it is given at each inline level.
 
-use crate::anchor::AnchorPhase;
 use forge_config::InlineLevel;
 use forge_sf::{Unit, UnitId};
+use itertools::Itertools;
 
-use crate::Error;
-use crate::read::register::Register;
+use super::part::Role::{self, Background, Document, Fixed, Plan, Reference, Summary};
+use crate::Layer::{self, Milestone, Project, Slice, Static};
+use crate::anchor::AnchorPhase;
+use crate::{Error, Register};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Template {
-    /// `.sf/templates/<name>.md` overrides it.
-    pub name: &'static str,
-    pub text: &'static str,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Input {
-    Template(Template),
-    Project,
-    Register(Register),
+/// Where an input's files are.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) enum Source {
+    /// `.sf/templates/<name>.md` overrides the built-in one.
+    Template,
+    Root(&'static str),
     /// The Markdown files at the top of `.sf/` that have no input of their own.
     OtherRootFiles,
-    MilestoneContext,
-    MilestoneResearch,
-    Roadmap,
+    /// An artifact of the milestone or of the slice, as the input's layer says.
+    Own(&'static str),
+    /// The milestone's, or its draft.
+    Context,
     RoadmapExcerpt,
-    SliceContext,
-    SliceResearch,
-    SlicePlan,
-    Uat,
-    /// Of the slices that this one depends on.
-    DependencySummaries,
-    SliceSummaries,
-    SliceAssessments,
-    /// Of the slice named, else of the last that has one.
-    LastSliceSummary,
-    TaskSummaries,
-    /// Of the slice's earlier tasks and of its dependencies. At the minimal level, only the latest.
-    EarlierSummaries,
+    /// The summaries of the slices that this one depends on.
+    Dependencies,
+    EachSlice(&'static str),
+    /// The summary of the slice named, else of the last that has one.
+    LastSlice,
+    /// The summaries of a slice's tasks, or of those before a task.
+    Tasks,
+    /// Those of [`DEPENDENCIES`] and [`TASKS`]. At the minimal level, only the latest.
+    Earlier,
     TaskPlan,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Subject {
-    Milestone,
-    /// A milestone, or the slice of it that was just completed.
-    MilestoneOrSlice,
-    Slice,
-    Task,
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) struct Input {
+    /// Within a layer, what changes least comes first.
+    rank: u8,
+    pub name: &'static str,
+    pub layer: Layer,
+    pub role: Role,
+    pub source: Source,
+}
+
+const fn input(rank: u8, name: &'static str, layer: Layer, role: Role, source: Source) -> Input {
+    Input { rank, name, layer, role, source }
+}
+
+const fn template(name: &'static str) -> Input {
+    input(0, name, Static, Plan, Source::Template)
+}
+
+const fn register(rank: u8, name: &'static str, register: Register) -> Input {
+    input(rank, name, Project, Role::Register(register), Source::Root(register.file()))
+}
+
+const PROJECT: Input = input(0, "project", Project, Reference, Source::Root("PROJECT.md"));
+const REQUIREMENTS: Input = register(1, "requirements", Register::Requirements);
+const DECISIONS: Input = register(2, "decisions", Register::Decisions);
+const ROOT_FILES: Input = input(3, "root file", Project, Reference, Source::OtherRootFiles);
+const CONTEXT: Input = input(0, "milestone context", Milestone, Document, Source::Context);
+const RESEARCH: Input = input(1, "milestone research", Milestone, Background, Source::Own("RESEARCH"));
+pub(super) const ROADMAP: Input = input(2, "roadmap", Milestone, Document, Source::Own("ROADMAP"));
+const EXCERPT: Input = input(2, "roadmap", Milestone, Document, Source::RoadmapExcerpt);
+const SLICE_CONTEXT: Input = input(3, "slice context", Slice, Document, Source::Own("CONTEXT"));
+pub(super) const DEPENDENCIES: Input = input(4, "dependency summary", Slice, Summary, Source::Dependencies);
+const EARLIER: Input = input(4, "", Slice, Summary, Source::Earlier);
+const SLICES: Input = input(4, "slice summary", Slice, Summary, Source::EachSlice("SUMMARY"));
+const LAST_SLICE: Input = input(4, "slice summary", Slice, Summary, Source::LastSlice);
+const SLICE_RESEARCH: Input = input(5, "slice research", Slice, Background, Source::Own("RESEARCH"));
+const ASSESSMENTS: Input = input(5, "slice assessment", Slice, Document, Source::EachSlice("ASSESSMENT"));
+const PLAN: Input = input(6, "slice plan", Slice, Document, Source::Own("PLAN"));
+const UAT: Input = input(6, "acceptance test", Slice, Document, Source::Own("UAT"));
+pub(super) const TASKS: Input = input(7, "task summary", Layer::Unit, Summary, Source::Tasks);
+const TASK_PLAN: Input = input(7, "task plan", Layer::Unit, Fixed, Source::TaskPlan);
+pub(super) const CORE: [Input; 3] = [PROJECT, REQUIREMENTS, DECISIONS];
+
+/// The text of a template, or of a unit type's instructions, by its name in this crate's `templates/`.
+pub(super) fn built_in(name: &str) -> Option<&'static str> {
+    macro_rules! among {
+        ($($file:literal)+) => {
+            match name { $($file => Some(include_str!(concat!("../../templates/", $file, ".md"))),)+ _ => None }
+        };
+    }
+    among! {
+        "decisions" "plan" "research" "roadmap" "secrets-manifest" "task-plan" "uat" "units/discuss-milestone"
+        "units/research-milestone" "units/plan-milestone" "units/discuss-slice" "units/research-slice"
+        "units/plan-slice" "units/plan-slice-flat" "units/execute-task" "units/replan-slice" "units/replan-slice-flat"
+        "units/complete-slice" "units/run-uat" "units/reassess-roadmap" "units/validate-milestone"
+        "units/complete-milestone" "units/subagent" "units/other"
+    }
 }
 
 pub(super) struct Recipe {
-    pub instructions: &'static str,
-    /// What the minimal level has, what standard adds, and what full adds.
-    levels: [&'static [Input]; 3],
+    /// Its id is cut to the depth at which it works.
+    pub unit: Unit,
+    /// The name of its built-in instructions.
+    pub instructions: String,
+    /// Each input once, in the order of the prompt, with the lowest level that has it.
+    pub inputs: Vec<(Input, InlineLevel)>,
+    /// The input that the unit is chiefly about.
+    pub lead: Option<Input>,
     /// The anchors of the phases before this one come with it.
     pub anchors: &'static [AnchorPhase],
     /// The kinds of artifact that the unit writes.
     pub outputs: &'static [&'static str],
-    /// The id, cut to the depth at which the unit works.
-    pub id: Option<UnitId>,
 }
-
-macro_rules! template {
-    ($name:literal) => {
-        Input::Template(self::Template { name: $name, text: include_str!(concat!("../../templates/", $name, ".md")) })
-    };
-}
-
-macro_rules! instructions {
-    ($name:literal) => {
-        include_str!(concat!("../../templates/units/", $name, ".md"))
-    };
-}
-
-const DECISIONS: Input = Input::Register(Register::Decisions);
-const REQUIREMENTS: Input = Input::Register(Register::Requirements);
 
 impl Recipe {
     pub fn of(unit: &Unit) -> Result<Self, Error> {
-        use Input::*;
-        const CORE: &[Input] = &[Project, REQUIREMENTS, DECISIONS];
-        const ROOT: &[Input] = &[Project, REQUIREMENTS, DECISIONS, OtherRootFiles];
-        const EARLIER: &[AnchorPhase] = &AnchorPhase::ALL;
-        let recipe = |subject, instructions, levels, anchors: usize, outputs| {
-            Ok(Self { instructions, levels, anchors: &EARLIER[..anchors], outputs, id: Some(id_of(unit, subject)?) })
+        let (kind, id) = (unit.kind.as_str(), unit.id.as_ref());
+        let is_task = id.is_some_and(|id| id.task().is_some());
+        let subject = |found: Option<UnitId>, what, example| {
+            found.ok_or_else(|| Error::Invalid(format!("{kind} needs the id of a {what}, as in {example}")))
         };
-        match unit.kind.as_str() {
-            "execute-task" => {
-                let standard = &[SlicePlan, RoadmapExcerpt, template!("decisions")];
-                recipe(
-                    Subject::Task,
-                    instructions!("execute-task"),
-                    [&[TaskPlan, EarlierSummaries], standard, ROOT],
-                    4,
-                    &["SUMMARY"],
-                )
-            }
-            "discuss-milestone" => recipe(
-                Subject::Milestone,
-                instructions!("discuss-milestone"),
-                [&[MilestoneContext], CORE, ROOT],
-                0,
-                &["CONTEXT"],
-            ),
-            "research-milestone" => {
-                let full = &[OtherRootFiles, template!("research")];
-                recipe(
-                    Subject::Milestone,
-                    instructions!("research-milestone"),
-                    [&[MilestoneContext], CORE, full],
-                    0,
-                    &["RESEARCH"],
-                )
-            }
+        let milestone = subject(id.map(UnitId::milestone_id), "milestone", "M001");
+        let slice = subject(id.and_then(UnitId::slice_id), "slice", "M001/S01");
+        let either = subject(id.and_then(UnitId::slice_id).or(id.cloned()), "milestone or slice", "M001/S01");
+        let task = subject(id.filter(|_| is_task).cloned(), "task", "M001/S01/T01");
+        let recipe = |id: Result<UnitId, Error>, anchors, outputs, levels: [&[Input]; 3]| {
+            Ok(Self { outputs, ..Self::new(Unit { id: Some(id?), ..unit.clone() }, kind, anchors, levels) })
+        };
+        let other =
+            |anchors, minimal, standard| Ok(Self::new(unit.clone(), "other", anchors, [minimal, standard, &[]]));
+        match kind {
+            "discuss-milestone" => recipe(milestone, 0, &["CONTEXT"], [&[CONTEXT], &CORE, &[]]),
+            "research-milestone" => recipe(milestone, 0, &["RESEARCH"], [&[CONTEXT], &CORE, &[template("research")]]),
             "plan-milestone" => {
-                let full =
-                    &[template!("roadmap"), template!("decisions"), template!("secrets-manifest"), OtherRootFiles];
-                let minimal = &[MilestoneContext, MilestoneResearch];
-                recipe(Subject::Milestone, instructions!("plan-milestone"), [minimal, CORE, full], 1, &["ROADMAP"])
+                let full = ["roadmap", "decisions", "secrets-manifest"].map(template);
+                recipe(milestone, 1, &["ROADMAP"], [&[CONTEXT, RESEARCH], &CORE, &full])
             }
             "discuss-slice" => {
-                let levels: [&[Input]; 3] =
-                    [&[RoadmapExcerpt, SliceContext], &[MilestoneContext, DependencySummaries], ROOT];
-                recipe(Subject::Slice, instructions!("discuss-slice"), levels, 2, &["CONTEXT"])
+                recipe(slice, 2, &["CONTEXT"], [&[EXCERPT, SLICE_CONTEXT], &[CONTEXT, DEPENDENCIES], &[]])
             }
             "research-slice" => {
-                let minimal = &[RoadmapExcerpt, SliceContext, DependencySummaries];
-                let full = &[Project, OtherRootFiles, Roadmap, MilestoneResearch, template!("research")];
-                let levels: [&[Input]; 3] = [minimal, &[MilestoneContext, REQUIREMENTS, DECISIONS], full];
-                recipe(Subject::Slice, instructions!("research-slice"), levels, 2, &["RESEARCH"])
+                let (minimal, full) =
+                    ([EXCERPT, SLICE_CONTEXT, DEPENDENCIES], [ROADMAP, RESEARCH, template("research")]);
+                recipe(slice, 2, &["RESEARCH"], [&minimal, &[CONTEXT, REQUIREMENTS, DECISIONS], &full])
             }
             "plan-slice" => {
-                let minimal = &[RoadmapExcerpt, SliceContext, SliceResearch, DependencySummaries];
-                let full =
-                    &[Project, OtherRootFiles, Roadmap, MilestoneContext, template!("plan"), template!("task-plan")];
-                recipe(
-                    Subject::Slice,
-                    instructions!("plan-slice"),
-                    [minimal, &[REQUIREMENTS, DECISIONS], full],
-                    3,
-                    &["PLAN"],
-                )
+                let minimal = [EXCERPT, SLICE_CONTEXT, SLICE_RESEARCH, DEPENDENCIES];
+                let full = [ROADMAP, CONTEXT, template("plan"), template("task-plan")];
+                recipe(slice, 3, &["PLAN"], [&minimal, &[REQUIREMENTS, DECISIONS], &full])
+            }
+            "execute-task" => {
+                recipe(task, 4, &["SUMMARY"], [&[TASK_PLAN, EARLIER], &[PLAN, EXCERPT, template("decisions")], &[]])
             }
             "replan-slice" => {
-                let full = &[Project, REQUIREMENTS, OtherRootFiles, SliceResearch, template!("task-plan")];
-                let levels: [&[Input]; 3] = [&[SlicePlan, TaskSummaries], &[RoadmapExcerpt, DECISIONS], full];
-                recipe(Subject::Slice, instructions!("replan-slice"), levels, 4, &["REPLAN"])
+                let full = [SLICE_RESEARCH, template("task-plan")];
+                recipe(slice, 4, &["REPLAN"], [&[PLAN, TASKS], &[EXCERPT, DECISIONS], &full])
             }
             "complete-slice" => {
-                let levels: [&[Input]; 3] = [&[SlicePlan, TaskSummaries], &[REQUIREMENTS, template!("uat")], ROOT];
-                recipe(Subject::Slice, instructions!("complete-slice"), levels, 4, &["SUMMARY", "UAT"])
+                recipe(slice, 4, &["SUMMARY", "UAT"], [&[PLAN, TASKS], &[REQUIREMENTS, template("uat")], &[]])
             }
-            "run-uat" => recipe(
-                Subject::Slice,
-                instructions!("run-uat"),
-                [&[Uat], &[LastSliceSummary, Project], ROOT],
-                0,
-                &["ASSESSMENT"],
-            ),
-            "reassess-roadmap" => {
-                let levels: [&[Input]; 3] = [&[Roadmap, LastSliceSummary], CORE, ROOT];
-                recipe(Subject::MilestoneOrSlice, instructions!("reassess-roadmap"), levels, 2, &["ASSESSMENT"])
-            }
-            "validate-milestone" => {
-                let levels: [&[Input]; 3] = [&[Roadmap, SliceSummaries], CORE, &[OtherRootFiles, SliceAssessments]];
-                recipe(Subject::Milestone, instructions!("validate-milestone"), levels, 2, &["VALIDATION"])
-            }
-            "complete-milestone" => recipe(
-                Subject::Milestone,
-                instructions!("complete-milestone"),
-                [&[Roadmap, SliceSummaries], CORE, ROOT],
-                2,
-                &["SUMMARY"],
-            ),
-            _ => {
-                let (minimal, standard, anchors): (&[Input], &[Input], _) = match &unit.id {
-                    Some(id) if id.task().is_some() => (&[TaskPlan], &[SlicePlan, RoadmapExcerpt], 4),
-                    Some(id) if id.slice().is_some() => (&[SlicePlan], &[RoadmapExcerpt, REQUIREMENTS], 4),
-                    Some(_) => (&[Roadmap], CORE, 2),
-                    None => (&[], CORE, 0),
-                };
-                let (instructions, anchors) = (instructions!("other"), &EARLIER[..anchors]);
-                Ok(Self { instructions, levels: [minimal, standard, ROOT], anchors, outputs: &[], id: unit.id.clone() })
-            }
+            "run-uat" => recipe(slice, 0, &["ASSESSMENT"], [&[UAT], &[LAST_SLICE, PROJECT], &[]]),
+            "reassess-roadmap" => recipe(either, 2, &["ASSESSMENT"], [&[ROADMAP, LAST_SLICE], &CORE, &[]]),
+            "validate-milestone" => recipe(milestone, 2, &["VALIDATION"], [&[ROADMAP, SLICES], &CORE, &[ASSESSMENTS]]),
+            "complete-milestone" => recipe(milestone, 2, &["SUMMARY"], [&[ROADMAP, SLICES], &CORE, &[]]),
+            _ if is_task => other(4, &[TASK_PLAN], &[PLAN, EXCERPT]),
+            _ if slice.is_ok() => other(4, &[PLAN], &[EXCERPT, REQUIREMENTS]),
+            _ => other(2, &[ROADMAP], &CORE),
         }
     }
 
     /// What all sub-agents of one partition are told: a task's context, without any task of its own.
-    pub fn for_parts(slice: Option<UnitId>) -> Self {
-        use Input::*;
-        const FULL: &[Input] = &[Project, REQUIREMENTS, DECISIONS, OtherRootFiles];
-        let (standard, anchors): (&[Input], &[AnchorPhase]) =
-            if slice.is_some() { (&[SlicePlan, RoadmapExcerpt], &AnchorPhase::ALL) } else { (&[], &[]) };
-        Self {
-            instructions: instructions!("subagent"),
-            levels: [&[], standard, FULL],
-            anchors,
-            outputs: &[],
-            id: slice,
-        }
+    pub fn for_parts(id: Option<UnitId>) -> Self {
+        let kind = "subagent".parse().expect("a valid type");
+        Self::new(Unit { kind, id }, "subagent", 4, [&[], &[PLAN, EXCERPT], &[]])
     }
 
-    /// Each input once, in the order of the prompt, with the lowest level that has it.
-    pub fn inputs(&self) -> Vec<(Input, InlineLevel)> {
-        let mut inputs: Vec<(Input, InlineLevel)> = Vec::new();
-        for (level, added) in
-            [InlineLevel::Minimal, InlineLevel::Standard, InlineLevel::Full].into_iter().zip(self.levels)
-        {
-            for input in added {
-                if !inputs.iter().any(|(listed, _)| listed == input) {
-                    inputs.push((*input, level));
-                }
-            }
-        }
-        inputs.sort_by_key(|(input, _)| input.rank());
-        inputs
+    /// From what the minimal level has, what standard adds, and what full adds besides all root files.
+    fn new(unit: Unit, instructions: &str, anchors: usize, [minimal, standard, full]: [&[Input]; 3]) -> Self {
+        let full = [&CORE[..], &[ROOT_FILES], full].concat();
+        let levels = [minimal, standard, &full];
+        let inputs =
+            levels.iter().zip(InlineLevel::ALL).flat_map(|(added, level)| added.iter().map(move |it| (*it, level)));
+        let inputs = inputs.unique_by(|(input, _)| *input).sorted_by_key(|(input, _)| input.rank).collect();
+        let (instructions, anchors) = (format!("units/{instructions}"), &AnchorPhase::ALL[..anchors]);
+        Self { unit, instructions, inputs, lead: minimal.first().copied(), anchors, outputs: &[] }
     }
-
-    /// The input that the unit is chiefly about.
-    pub fn lead(&self) -> Option<Input> {
-        self.levels[0].first().copied()
-    }
-}
-
-impl Input {
-    /// Within a layer, what changes least comes first.
-    fn rank(self) -> u8 {
-        match self {
-            Self::Template(_) | Self::Project | Self::MilestoneContext => 0,
-            Self::Register(Register::Requirements) | Self::MilestoneResearch => 1,
-            Self::Register(Register::Decisions) | Self::Roadmap | Self::RoadmapExcerpt => 2,
-            Self::OtherRootFiles | Self::SliceContext => 3,
-            Self::DependencySummaries | Self::EarlierSummaries | Self::SliceSummaries | Self::LastSliceSummary => 4,
-            Self::SliceResearch | Self::SliceAssessments => 5,
-            Self::SlicePlan | Self::Uat => 6,
-            Self::TaskSummaries | Self::TaskPlan => 7,
-        }
-    }
-}
-
-fn id_of(unit: &Unit, subject: Subject) -> Result<UnitId, Error> {
-    let id = unit.id.as_ref();
-    let (found, what, example) = match subject {
-        Subject::Milestone => (id.map(UnitId::milestone_id), "milestone", "M001"),
-        Subject::MilestoneOrSlice => {
-            (id.map(|id| id.slice_id().unwrap_or_else(|| id.clone())), "milestone or slice", "M001/S01")
-        }
-        Subject::Slice => (id.and_then(UnitId::slice_id), "slice", "M001/S01"),
-        Subject::Task => (id.filter(|id| id.task().is_some()).cloned(), "task", "M001/S01/T01"),
-    };
-    found.ok_or_else(|| Error::NeedsId { kind: unit.kind.clone(), what, example })
 }

@@ -1,10 +1,8 @@
 //! What every stage of one compaction needs to know.
 
 use std::collections::HashMap;
-use std::iter::Sum;
-use std::ops::{Add, Sub};
 
-use forge_wire::Kind;
+use forge_wire::{Kind, Role};
 
 use super::summary;
 use forge_context::Settings;
@@ -12,74 +10,32 @@ use forge_context::inspect::{Part, Survey};
 use forge_context::text::{Touched, touched};
 
 /// Providers' tokenizers differ from ours and from each other, so progress is measured in two ways.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Default, derive_more::Add, derive_more::Sub)]
 pub(super) struct Size {
     pub tokens: i64,
     pub bytes: i64,
 }
 
+/// What a token of an image or a PDF is taken to weigh.
+const BYTES_PER_TOKEN: i64 = 3;
+const FRAMING_BYTES: i64 = 16;
+const LEEWAY: f64 = 0.045;
+
 impl Size {
-    /// What a token of an image or a PDF is taken to weigh.
-    const BYTES_PER_TOKEN: i64 = 3;
-    const FRAMING_BYTES: i64 = 16;
-    const LEEWAY: f64 = 0.045;
-
     pub fn of(part: &Part<'_>) -> Self {
-        let tokens = part.tokens as i64;
-        let bytes = if part.text.is_empty() { tokens * Self::BYTES_PER_TOKEN } else { Self::bytes(&part.text) };
-        Self { tokens, bytes }
+        let (tokens, bytes) = (part.tokens as i64, part.text.len() as i64);
+        Self { tokens, bytes: if bytes == 0 { tokens * BYTES_PER_TOKEN } else { bytes + FRAMING_BYTES } }
     }
 
-    pub fn of_text(survey: &Survey<'_>, text: &str) -> Self {
-        Self { tokens: survey.count(text) as i64, bytes: Self::bytes(text) }
-    }
-
-    fn bytes(text: &str) -> i64 {
-        text.len() as i64 + Self::FRAMING_BYTES
-    }
-
-    /// Its fraction of `whole`: between the two measures, but never far above the lesser.
-    pub fn share_of(self, whole: Self) -> f64 {
-        let (by_tokens, by_bytes) = self.shares_of(whole);
-        f64::midpoint(by_tokens, by_bytes).min(self.least_share_of(whole) + Self::LEEWAY)
-    }
-
-    pub fn least_share_of(self, whole: Self) -> f64 {
-        let (by_tokens, by_bytes) = self.shares_of(whole);
-        by_tokens.min(by_bytes)
-    }
-
-    fn shares_of(self, whole: Self) -> (f64, f64) {
-        (self.tokens as f64 / whole.tokens.max(1) as f64, self.bytes as f64 / whole.bytes.max(1) as f64)
-    }
-}
-
-impl Add for Size {
-    type Output = Self;
-
-    fn add(self, other: Self) -> Self {
-        Self { tokens: self.tokens + other.tokens, bytes: self.bytes + other.bytes }
-    }
-}
-
-impl Sub for Size {
-    type Output = Self;
-
-    fn sub(self, other: Self) -> Self {
-        Self { tokens: self.tokens - other.tokens, bytes: self.bytes - other.bytes }
-    }
-}
-
-impl Sum for Size {
-    fn sum<I: Iterator<Item = Self>>(sizes: I) -> Self {
-        sizes.fold(Self::default(), Add::add)
+    pub fn plus(self, more: impl Iterator<Item = Self>) -> Self {
+        more.fold(self, |sum, size| sum + size)
     }
 }
 
 pub(super) struct Job<'a> {
     pub survey: &'a Survey<'a>,
     pub settings: &'a Settings,
-    pub whole: Size,
+    whole: Size,
     pub debugging: bool,
     /// For each part.
     pub touched: Vec<Touched>,
@@ -96,11 +52,22 @@ impl<'a> Job<'a> {
         Self {
             survey,
             settings,
-            whole: survey.parts.iter().map(Size::of).sum(),
+            whole: Size::default().plus(survey.parts.iter().map(Size::of)),
             debugging: survey.debugging(),
             touched: survey.parts.iter().map(files).collect(),
             turns_before: survey.parts.iter().find_map(summary::earlier).map_or(0, |(turns, _)| turns),
         }
+    }
+
+    pub fn size(&self, text: &str) -> Size {
+        Size { tokens: self.survey.count(text) as i64, bytes: text.len() as i64 + FRAMING_BYTES }
+    }
+
+    /// Its fraction of the request: the lesser of the two measures, and one between them that is never far above that.
+    pub fn shares(&self, Size { tokens, bytes }: Size) -> (f64, f64) {
+        let (tokens, bytes) =
+            (tokens as f64 / self.whole.tokens.max(1) as f64, bytes as f64 / self.whole.bytes.max(1) as f64);
+        (tokens.min(bytes), tokens.midpoint(bytes).min(tokens.min(bytes) + LEEWAY))
     }
 
     /// Counted from the start of the conversation, across compactions.
@@ -112,6 +79,12 @@ impl<'a> Job<'a> {
     pub fn is_protected(&self, part: &Part<'a>) -> bool {
         let output = part.facts.output.as_ref();
         output.is_some_and(|output| output.user_words || self.settings.keeps(&self.survey.call(part).facts.tool))
+    }
+
+    /// An image, a document or an unknown part of a user's message.
+    pub fn is_attachment(&self, Part { block, .. }: &Part<'_>) -> bool {
+        let inside = block.message.is_some_and(|index| self.survey.request.messages()[index].span != block.span);
+        inside && block.role == Role::User && block.kind != Kind::Text
     }
 
     /// The parts at which the history can be cut: each opens a reply, and parts no call from its result.

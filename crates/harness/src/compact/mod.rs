@@ -3,7 +3,6 @@
 //! [`compact`] needs no model. To use one, ask it for a [`SummariserCall`], make that call, and compact again with the
 //! notes that came back. The caller stores the [`Original`]s before it lets the new request go.
 
-mod extract;
 mod job;
 mod plan;
 mod progress;
@@ -17,19 +16,17 @@ use forge_wire::{Kind, Request, Splice, quote};
 use job::Job;
 use plan::{AIM, Plan};
 pub use summariser::SummariserCall;
-use summary::Summary;
 
 use forge_context::inspect::{Breakdown, Survey};
 use forge_context::{Original, Reference, Settings};
 
 /// Who writes the part of the summary that tells what happened.
-#[derive(Clone, Copy, Debug)]
-pub enum Author<'a> {
+pub enum Author {
     Extract,
     /// Extract, and also prepare the call that would have this model write it.
-    Ask(&'a Model),
+    Ask(Box<Model>),
     /// What that call answered.
-    Notes(&'a str),
+    Notes(String),
 }
 
 #[derive(Clone, Debug, Default)]
@@ -71,7 +68,7 @@ pub fn compact(
     request: &Request<'_>,
     model: &Model,
     settings: &Settings,
-    author: Author<'_>,
+    author: &Author,
 ) -> Result<Compaction, CompactError> {
     if request.hides_history() {
         return Err(CompactError::HiddenHistory);
@@ -95,22 +92,18 @@ pub fn compact(
     Ok(done)
 }
 
-fn apply(job: &Job<'_>, plan: &Plan, author: Author<'_>) -> Result<Compaction, CompactError> {
+fn apply(job: &Job<'_>, plan: &Plan, author: &Author) -> Result<Compaction, CompactError> {
     let (survey, request) = (job.survey, job.survey.request);
     let (end, mut splice) = (plan.cut.unwrap_or(0), Splice::new(request));
     let mut done = Compaction { results: plan.results.len(), documents: plan.documents.len(), ..Compaction::default() };
     let kept_from = plan.cut.and_then(|cut| survey.parts[cut].block.message).unwrap_or(0);
     if plan.cut.is_some() {
         let (span, record) = (&survey.parts[..end], record::full(job, end));
-        let notes = if let Author::Notes(notes) = author { Some(notes) } else { None };
-        let text = Summary { job, end, documents: &plan.documents, record: Reference::of(&record), notes }.render();
-        let attachments =
-            span.iter().enumerate().filter(|(_, part)| plan::is_attachment(job, part)).map(|(index, part)| {
-                plan.documents
-                    .get(&index)
-                    .and_then(|short| short.json.as_deref())
-                    .unwrap_or(request.json(part.block).raw())
-            });
+        let notes = if let Author::Notes(notes) = author { Some(notes.as_str()) } else { None };
+        let text = job.summary(end, &plan.documents, Reference::of(&record), notes);
+        let attachments = span.iter().enumerate().filter(|(_, part)| job.is_attachment(part)).map(|(index, part)| {
+            plan.documents.get(&index).and_then(|it| it.json.as_deref()).unwrap_or(request.json(part.block).raw())
+        });
         splice.summarise(kept_from, &text, &attachments.collect::<Vec<_>>());
         let long_results = span.iter().filter(|part| record::stored_apart(job, part));
         done.originals.extend(long_results.map(|part| record::original_result(survey, part)));
@@ -145,13 +138,13 @@ fn warnings(reduction: f64, left: &Breakdown) -> Vec<String> {
     let (removed, mut warnings) = (percent(reduction), Vec::new());
     if reduction > AIM.1 {
         warnings.push(format!(
-            "{removed} was removed, beyond the aim of {}, because a turn goes whole; check that the summary holds what the work needs",
+            "{removed} was removed, beyond the aim of {}, because a reply goes whole, with its results; check that the summary holds what the work needs",
             percent(AIM.1)
         ));
     } else if reduction < AIM.0 {
         warnings.push(format!(
             "{removed} was removed, short of the aim of {}: the system prompt, the tools, the user's words and the \
-             latest turns are kept; `forgectl inspect` shows what each takes",
+             latest replies are kept; `forgectl inspect` shows what each takes",
             percent(AIM.0)
         ));
     }

@@ -3,11 +3,10 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use forge_wire::{Kind, Role};
+use forge_wire::Kind;
 
 use super::job::{Job, Size};
 use super::shorten::{self, Shortened};
-use super::summary::Summary;
 use forge_context::inspect::{Breakdown, DEBUGGING_TURNS, Part, Pressure};
 use forge_context::text::Reference;
 
@@ -46,40 +45,25 @@ pub(super) fn plan(job: &Job<'_>) -> Plan {
         results: parts.filter_map(|(index, part)| Some((index, shorten::result(job, part, 0)?))).collect(),
     };
     let usual = job.settings.observation_mask_turns;
-    let narrow = usual.min(DEBUGGING_TURNS);
-    let reaches_aim = |plan: &Plan| plan.saved.least_share_of(job.whole) >= AIM.0 + MARGIN;
-    let mut gentlest = Plan::default();
-    for recent in [usual, narrow] {
-        if gentlest.saved.share_of(job.whole) < ENOUGH {
-            gentlest = planner.sparing(recent);
-        }
+    let least = |plan: &Plan| job.shares(plan.saved).0;
+    let mut gentlest = planner.sparing(usual);
+    if job.shares(gentlest.saved).1 < ENOUGH {
+        gentlest = planner.sparing(usual.min(DEBUGGING_TURNS));
     }
-    if reaches_aim(&gentlest) {
+    if least(&gentlest) >= AIM.0 + MARGIN {
         return gentlest;
     }
     let due = Breakdown::new(job.survey, job.settings).pressure() == Pressure::Due;
     let mut hardest = planner.sparing(1);
     let newest = job.survey.recent(1);
     let unread: u64 = newest.iter().filter(|part| part.block.kind == Kind::ToolResult).map(|part| part.tokens).sum();
-    if !reaches_aim(&hardest) && (due || unread > UNREAD_TOKENS) {
+    if least(&hardest) < AIM.0 + MARGIN && (due || unread > UNREAD_TOKENS) {
         let before = hardest.results.len();
         planner.shorten(&mut hardest, job.survey.parts.len() - newest.len()..job.survey.parts.len());
         hardest.cuts_unread = hardest.results.len() > before;
     }
     // Out of reach, the aim does not justify giving up the last few turns.
-    if due || hardest.saved.least_share_of(job.whole) >= AIM.0 { hardest } else { gentlest }
-}
-
-/// Whether a part outlives the turn that holds it: in its own place, or attached to the summary.
-pub(super) fn survives(job: &Job<'_>, part: &Part<'_>) -> bool {
-    let request = job.survey.request;
-    part.block.message.is_none_or(|index| request.stands_alone(&request.messages()[index])) || is_attachment(job, part)
-}
-
-/// An image, a document or an unknown part of a user's message.
-pub(super) fn is_attachment(job: &Job<'_>, part: &Part<'_>) -> bool {
-    let inside = part.block.message.is_some_and(|index| job.survey.request.messages()[index].span != part.block.span);
-    inside && part.block.role == Role::User && part.block.kind != Kind::Text
+    if due || least(&hardest) >= AIM.0 { hardest } else { gentlest }
 }
 
 struct Planner<'a> {
@@ -94,8 +78,8 @@ impl Planner<'_> {
     fn sparing(&self, recent: u32) -> Plan {
         let survey = self.job.survey;
         let old = survey.parts.len() - survey.recent(recent).len();
-        let results_after = |cut: Option<usize>| self.results.range(cut.unwrap_or(0)..old);
-        let at_most = |cut| self.summarising(cut) + results_after(cut).map(|(_, short)| short.saved).sum();
+        let results_after = |cut: Option<usize>| self.results.range(cut.unwrap_or(0)..old).map(|(_, it)| it.saved);
+        let at_most = |cut| self.summarising(cut).plus(results_after(cut));
         let mut plan = Plan::default();
         if !self.reaches(at_most(None)) {
             let cuts = &self.cuts[..self.cuts.partition_point(|cut| *cut <= old)];
@@ -108,7 +92,7 @@ impl Planner<'_> {
         self.shorten(&mut plan, kept_from..old);
         if !self.reaches(plan.saved) {
             plan.documents = self.documents(plan.saved);
-            plan.saved = plan.saved + plan.documents.values().map(|short| short.saved).sum();
+            plan.saved = plan.saved.plus(plan.documents.values().map(|short| short.saved));
         }
         plan
     }
@@ -126,24 +110,26 @@ impl Planner<'_> {
     }
 
     fn reaches(&self, saved: Size) -> bool {
-        saved.share_of(self.job.whole) >= STOP
+        self.job.shares(saved).1 >= STOP
     }
 
     /// What a summary of the parts before `cut` saves, with the thinking that the provider would no longer accept.
     fn summarising(&self, cut: Option<usize>) -> Size {
-        let (job, end) = (self.job, cut.unwrap_or(0));
-        let (span, rest) = job.survey.parts.split_at(end);
+        let (job, request, (span, rest)) =
+            (self.job, self.job.survey.request, self.job.survey.parts.split_at(cut.unwrap_or(0)));
         let unsigned = rest.iter().filter(|part| job.survey.model.binds_thinking && part.block.kind == Kind::Thinking);
-        let gone: Size = span.iter().filter(|part| !survives(job, part)).chain(unsigned).map(Size::of).sum();
-        let summary = Summary { job, end, documents: &Edits::new(), record: Reference::of(""), notes: None };
-        gone - cut.map_or(Size::default(), |_| Size::of_text(job.survey, &summary.render()))
+        // Some parts outlive the reply that holds them: in their own place, or attached to the summary.
+        let stays =
+            |part: &Part| part.block.message.is_none_or(|index| request.stands_alone(&request.messages()[index]));
+        let gone = span.iter().filter(|part| !stays(part) && !job.is_attachment(part)).chain(unsigned);
+        let summary = cut.map(|end| job.size(&job.summary(end, &Edits::new(), Reference::of(""), None)));
+        Size::default().plus(gone.map(Size::of)) - summary.unwrap_or_default()
     }
 
     /// The result that crosses the goal keeps whatever the goal does not need.
     fn just_enough(&self, saved: Size, index: usize, shortest: &Shortened) -> Shortened {
-        let whole = self.job.whole;
-        let excess = (saved + shortest.saved).share_of(whole) - STOP;
-        let spare = excess / shortest.saved.share_of(whole) * shortest.saved.bytes as f64;
+        let excess = self.job.shares(saved + shortest.saved).1 - STOP;
+        let spare = excess / self.job.shares(shortest.saved).1 * shortest.saved.bytes as f64;
         let tries = [0.95, 0.8, 0.5].into_iter().filter(|_| excess > 0.0).map(|share| (spare * share) as usize);
         let mut roomier = tries.filter_map(|spare| shorten::result(self.job, &self.job.survey.parts[index], spare));
         roomier.find(|short| self.reaches(saved + short.saved)).unwrap_or_else(|| shortest.clone())
@@ -160,7 +146,7 @@ impl Planner<'_> {
         for _ in 0..if best.is_empty() { 0 } else { HALVINGS } {
             let share = f64::midpoint(low, high);
             let edits = keeping(share);
-            if self.reaches(saved + edits.values().map(|short| short.saved).sum()) {
+            if self.reaches(saved.plus(edits.values().map(|short| short.saved))) {
                 (best, low) = (edits, share);
             } else {
                 high = share;

@@ -4,10 +4,11 @@ use std::collections::HashSet;
 use std::sync::LazyLock;
 
 use forge_wire::{Kind, Role};
+use itertools::Itertools;
 use regex::Regex;
 
-use super::extract::sentences;
 use super::job::Job;
+use super::shorten::sentences;
 use super::summary::stands_alone;
 use forge_context::inspect::Part;
 use forge_context::text::{findings, keeps_list, one_line, pattern, quoted, to_do};
@@ -31,60 +32,40 @@ static IN_HAND: LazyLock<Regex> =
 /// How Codex heads the output of a command that an earlier call started.
 static COMMAND: LazyLock<Regex> = LazyLock::new(|| pattern(r#"^Command: (?:\S+ -l?c ['"])?(.*)"#));
 
-pub(super) struct Progress<'a> {
-    pub job: &'a Job<'a>,
-    pub end: usize,
-}
-
-impl<'a> Progress<'a> {
+impl<'a> Job<'a> {
     /// The last failure of each kind of call that has not succeeded since, even after the span.
-    pub fn open_errors(&self) -> Vec<String> {
-        let survey = self.job.survey;
-        let (mut met, mut lines) = (HashSet::new(), Vec::new());
-        for (index, part) in
-            survey.parts.iter().enumerate().rev().filter(|(_, part)| part.block.kind == Kind::ToolResult)
-        {
+    pub fn open_errors(&self, end: usize) -> Vec<String> {
+        let (survey, mut met) = (self.survey, HashSet::new());
+        let now = survey.parts.get(end).map_or(survey.request.turns(), |next| next.block.turn);
+        let results = survey.parts.iter().enumerate().rev().filter(|(_, part)| part.block.kind == Kind::ToolResult);
+        let open = results.filter(|(index, part)| {
             let kind = self.kind_of_call(part);
-            let slip = part.text.contains("<tool_use_error>")
-                || kind.split(' ').next().is_some_and(|first| LOOKING.contains(&first));
-            let stale = slip
-                && part.block.turn + SLIP_TURNS
-                    < survey.parts.get(self.end).map_or(survey.request.turns(), |next| next.block.turn);
-            if met.insert(kind) && part.failed() && index < self.end && !stale && !self.job.is_protected(part) {
-                let said = one_line(&findings(&part.text, ERROR_BYTES, self.job.debugging), ERROR_BYTES);
-                lines.push(quoted(&format!("- Turn {}, {}: {said}", self.job.turn(part), survey.describe(part))));
-            }
-            if lines.len() == OPEN_ERRORS {
-                break;
-            }
-        }
-        lines.reverse();
-        lines
+            let only_looks = kind.split(' ').next().is_some_and(|first| LOOKING.contains(&first));
+            let stale = (only_looks || part.text.contains("<tool_use_error>")) && part.block.turn + SLIP_TURNS < now;
+            met.insert(kind) && part.failed() && *index < end && !stale && !self.is_protected(part)
+        });
+        let lines = open.take(OPEN_ERRORS).collect_vec().into_iter().rev().map(|(_, part)| {
+            let said = one_line(&findings(&part.text, ERROR_BYTES, self.debugging), ERROR_BYTES);
+            quoted(&format!("- Turn {}, {}: {said}", self.turn(part), survey.describe(part)))
+        });
+        lines.collect()
     }
 
     /// `go test ./a` and `cd x && go test -run B` are the same kind of call, and so are two edits of one file.
     fn kind_of_call(&self, result: &Part<'a>) -> String {
-        let call = &self.job.survey.call(result).facts;
+        let call = &self.survey.call(result).facts;
         let tool = call.tool.to_lowercase();
-        if self.job.survey.call(result).names_path() || LOOKING.contains(&tool.as_str()) {
+        if self.survey.call(result).names_path() || LOOKING.contains(&tool.as_str()) {
             return format!("{tool} {}", call.subject);
         }
-        let script = COMMAND
-            .captures(&result.text)
-            .and_then(|found| found.get(1))
-            .map_or(&*call.subject, |found| found.as_str());
+        let script = COMMAND.captures(&result.text).and_then(|it| it.get(1)).map_or(&*call.subject, |it| it.as_str());
         let mut commands = script.split(['&', ';', '|']).map(str::trim);
         let command = commands.find(|command| !command.is_empty() && !command.starts_with("cd ")).unwrap_or(&tool);
-        command
-            .split_whitespace()
-            .filter(|word| *word != "env" && !word.contains('='))
-            .take(2)
-            .collect::<Vec<_>>()
-            .join(" ")
+        command.split_whitespace().filter(|word| *word != "env" && !word.contains('=')).take(2).join(" ")
     }
 
-    pub fn next_steps(&self) -> Vec<String> {
-        let span = &self.job.survey.parts[..self.end];
+    pub fn next_steps(&self, end: usize) -> Vec<String> {
+        let (survey, span) = (self.survey, &self.survey.parts[..end]);
         let last_turn = span.last().map_or(0, |part| part.block.turn);
         let mut stated = Vec::new();
         for part in span.iter().filter(|part| part.is(Role::Assistant, Kind::Text)) {
@@ -93,13 +74,12 @@ impl<'a> Progress<'a> {
                     || (part.block.turn == last_turn && IN_HAND.is_match(sentence))
             };
             let said = sentences(&part.text).filter(looks_ahead);
-            stated.extend(said.map(|sentence| format!("Said at turn {}: {sentence}", self.job.turn(part))));
+            stated.extend(said.map(|sentence| format!("Said at turn {}: {sentence}", self.turn(part))));
         }
-        let survey = self.job.survey;
         let done = span.iter().filter(|part| part.block.kind == Kind::ToolResult && !part.failed());
         let listing = done.map(|part| (&*survey.call(part).facts.tool, part)).filter(|(tool, _)| keeps_list(tool));
         let open = to_do(listing.map(|(tool, part)| (tool, survey.input(part), part.text.to_string())));
-        let steps = open.into_iter().chain(stated.drain(stated.len().saturating_sub(STATED_STEPS)..));
+        let steps = open.into_iter().chain(stated.into_iter().tail(STATED_STEPS));
         steps.map(|step| format!("- {}", quoted(&one_line(&step, STEP_CHARS)))).collect()
     }
 }

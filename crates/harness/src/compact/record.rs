@@ -1,7 +1,5 @@
 //! A span of turns as plain text: in full to be recalled, and abridged for a summariser model.
 
-use std::borrow::Cow;
-
 use forge_wire::{Kind, Role};
 
 use super::job::Job;
@@ -29,25 +27,19 @@ pub(super) fn full<'a>(job: &Job<'a>, end: usize) -> String {
 }
 
 pub(super) fn stored_apart(job: &Job<'_>, part: &Part<'_>) -> bool {
-    part.facts
-        .output
-        .as_ref()
-        .is_some_and(|output| output.replaceable && output.chars > job.settings.tool_result_max_chars)
+    part.facts.output.as_ref().is_some_and(|it| it.replaceable && it.chars > job.settings.tool_result_max_chars)
 }
 
 /// The same span within `room` bytes. Calls and results give way first, then the oldest turns.
 pub(super) fn abridged<'a>(job: &Job<'a>, end: usize, room: usize) -> String {
     let parts: Vec<_> = span(job, end).filter(|part| part.block.kind != Kind::Thinking).collect();
     let each = (room / parts.len().max(1)).clamp(ENTRY_BYTES.1, ENTRY_BYTES.0);
-    let entries = parts.iter().map(|part| {
-        let text = match part.block.kind {
-            Kind::ToolResult if part.text.len() > each && !job.is_protected(part) => {
-                findings(&part.text, each, job.debugging).into()
-            }
-            Kind::ToolCall | Kind::Other | Kind::Document => clip(&part.text, each).into(),
-            _ => Cow::Borrowed(&*part.text),
-        };
-        entry(job, part, &text)
+    let entries = parts.iter().map(|part| match part.block.kind {
+        Kind::ToolResult if part.text.len() > each && !job.is_protected(part) => {
+            entry(job, part, &findings(&part.text, each, job.debugging))
+        }
+        Kind::ToolCall | Kind::Other | Kind::Document => entry(job, part, &clip(&part.text, each)),
+        _ => entry(job, part, &part.text),
     });
     let text: String = entries.collect();
     text[text.ceil_char_boundary(text.len().saturating_sub(room))..].to_owned()

@@ -38,10 +38,8 @@ impl SummariserCall {
         );
         let span = record::abridged(job, end, model.window_or_assumed().0 as usize * BYTES_PER_WINDOW_TOKEN);
         let user = json!({"role": "user", "content": format!("<record>\n{span}</record>\n\nWrite the notes now.")});
-        let (format, body) = if model.vendor == Vendor::Anthropic
-            && model.provider == "anthropic"
-            && !model.id.contains('/')
-        {
+        let is_claude = model.vendor == Vendor::Anthropic && model.provider == "anthropic" && !model.id.contains('/');
+        let (format, body) = if is_claude {
             let body =
                 json!({"model": model.id, "max_tokens": MAX_OUTPUT_TOKENS, "system": instructions, "messages": [user]});
             (Format::Anthropic, body)

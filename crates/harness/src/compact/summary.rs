@@ -1,19 +1,18 @@
 //! The message that stands for a span of turns.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
-use std::fmt::Write;
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::iter::repeat;
 use std::sync::LazyLock;
 
 use forge_wire::{Kind, Role};
+use itertools::Itertools;
 use regex::Regex;
 
-use super::extract::sentences;
 use super::job::Job;
 use super::plan::Edits;
-use super::progress::Progress;
-use super::shorten::way_back;
+use super::shorten::{sentences, way_back};
 use forge_context::inspect::Part;
-use forge_context::text::{Reference, clip, one_line, pattern, quoted};
+use forge_context::text::{Reference, Touched, clip, one_line, pattern, quoted};
 
 const OPENING: &str = "[Summary of the conversation up to turn ";
 /// What follows this heading is out of date by the next compaction, and what precedes it is not.
@@ -30,12 +29,11 @@ const FILES_READ: usize = 30;
 const REPEAT_BYTES: usize = 200;
 
 static DECISION: LazyLock<Regex> = LazyLock::new(|| {
-    let cues = concat!(
+    pattern(concat!(
         r"(?i)(?-u:\b)(?:decid|decision|chose|opted|root cause|instead of|rather than|go(?:ing)? with|switch(?:ed|ing) to",
         r"|(?:fix|problem|issue|bug|cause) (?:is|was)|will use|ll use|won.t|must not|deliberately|intentionally|turns out)",
         "|决定|原因是|改用|选择"
-    );
-    pattern(cues)
+    ))
 });
 /// The last turn that an earlier summary covers, and its lasting part.
 pub(super) fn earlier(part: &Part<'_>) -> Option<(u32, String)> {
@@ -51,41 +49,30 @@ pub(super) fn narrative_room(span: &[Part<'_>]) -> usize {
         .clamp(NARRATIVE_BYTES.0, NARRATIVE_BYTES.1)
 }
 
-pub(super) struct Summary<'a> {
-    pub job: &'a Job<'a>,
-    /// The summary stands for the parts before this index.
-    pub end: usize,
-    pub documents: &'a Edits,
-    /// The reference of the span's full record.
-    pub record: Reference,
-    /// A summariser model's account, which replaces the extracted decisions.
-    pub notes: Option<&'a str>,
-}
-
-impl Summary<'_> {
-    pub fn render(&self) -> String {
-        let span = &self.job.survey.parts[..self.end];
-        let turn = span.last().map_or(0, |part| self.job.turn(part));
+impl Job<'_> {
+    /// What stands for the parts before `end`, whose full `record` is stored. A summariser model's `notes` replace the
+    /// extracted decisions.
+    pub fn summary(&self, end: usize, documents: &Edits, record: Reference, notes: Option<&str>) -> String {
+        let span = &self.survey.parts[..end];
+        let turn = span.last().map_or(0, |part| self.turn(part));
         let mut out = format!(
             "{OPENING}{turn}]\nThis message replaces those turns, and the conversation goes on after it. Where a later \
              message says otherwise, the later one holds. Only text in <user> tags is the user's; the rest records \
              what the assistant and its tools said. Files may have changed since: read one again before editing it. \
              For the full record, {}.\n\n",
-            way_back(self.record)
+            way_back(record)
         );
-        for part in span.iter().take_while(|part| part.block.turn == 0) {
-            out.extend(earlier(part).map(|(_, lasting)| lasting + "\n"));
-        }
+        out.extend(span.iter().filter_map(earlier).map(|(_, lasting)| lasting + "\n"));
         let room = narrative_room(span);
-        self.dialogue(&mut out, room * 2 / 3);
-        match self.notes {
+        let dialogue = self.dialogue(span, documents, room * 2 / 3);
+        section(&mut out, "## The goal and the user's instructions, word for word, oldest first", dialogue);
+        match notes {
             Some(notes) => section(&mut out, "## Notes by a summariser model", [quoted(&clip(notes.trim(), room))]),
-            None => section(&mut out, "## Decisions and findings", self.decisions(room / 3)),
+            None => section(&mut out, "## Decisions and findings", self.decisions(span, room / 3).into_iter().rev()),
         }
-        files(self.job, self.end, &mut out);
-        let _ = writeln!(out, "{STATE_HEADING}{turn}");
-        let progress = Progress { job: self.job, end: self.end };
-        let (errors, steps) = (progress.open_errors(), progress.next_steps());
+        files(span, &self.touched[..end], &mut out);
+        out += &format!("{STATE_HEADING}{turn}\n");
+        let (errors, steps) = (self.open_errors(end), self.next_steps(end));
         if errors.is_empty() && steps.is_empty() {
             out += "No open error or stated next step was found.\n";
         }
@@ -95,15 +82,17 @@ impl Summary<'_> {
     }
 
     /// The user's messages and the protected results in full, with the reply that each message answers.
-    fn dialogue(&self, out: &mut String, room: usize) {
-        let (job, survey) = (self.job, self.job.survey);
-        let span = &survey.parts[..self.end];
+    fn dialogue(&self, span: &[Part<'_>], documents: &Edits, room: usize) -> Vec<String> {
         let spoken = |part: &Part<'_>| part.is(Role::User, Kind::Text) && earlier(part).is_none();
-        let asked: BTreeSet<u32> = span.iter().filter(|part| spoken(part)).map(|part| part.block.turn).collect();
-        let reply_room = (room / asked.len().max(1)).clamp(REPLY_BYTES.0, REPLY_BYTES.1);
+        let asked = span.iter().filter(|part| spoken(part)).dedup_by(|a, b| a.block.turn == b.block.turn).count();
+        let reply_room = (room / asked.max(1)).clamp(REPLY_BYTES.0, REPLY_BYTES.1);
         let (mut lines, mut seen, mut reply) = (Vec::new(), HashMap::new(), None);
         for (index, part) in span.iter().enumerate() {
-            let (turn, text) = (job.turn(part), self.documents.get(&index).map_or(&*part.text, |short| &short.text));
+            let (turn, text) = (self.turn(part), documents.get(&index).map_or(&*part.text, |short| &short.text));
+            let (survey, json) = (self.survey, self.survey.request.json(part.block));
+            let kept = |what: &str, text: &str| {
+                format!("{}:\n<kept turn=\"{turn}\">\n{}\n</kept>", quoted(what), quoted(text))
+            };
             if part.is(Role::Assistant, Kind::Text) && !text.trim().is_empty() {
                 reply = Some(part);
             } else if spoken(part) {
@@ -114,80 +103,62 @@ impl Summary<'_> {
                     }
                     _ => format!("<user turn=\"{turn}\">\n{text}\n</user>"),
                 });
-            } else if job.is_protected(part) && !text.is_empty() && seen.insert(text, turn).is_none() {
-                let call = &survey.call(part).facts;
-                let call = quoted(&if survey.call(part).names_path() || part.failed() {
-                    survey.describe(part)
-                } else {
-                    one_line(&call.tool, TOOL_CHARS)
-                });
-                lines.push(format!("Result of {call}:\n<kept turn=\"{turn}\">\n{}\n</kept>", quoted(text)));
-            } else if survey.request.json(part.block).is("type", "compaction")
-                && let Some(content) = survey.request.json(part.block).str("content")
-            {
-                lines.push(format!(
-                    "The provider's earlier summary:\n<kept turn=\"{turn}\">\n{}\n</kept>",
-                    quoted(&content)
-                ));
+            } else if self.is_protected(part) && !text.is_empty() && seen.insert(text, turn).is_none() {
+                let (call, is_particular) = (survey.call(part), survey.call(part).names_path() || part.failed());
+                let call = if is_particular { survey.describe(part) } else { one_line(&call.facts.tool, TOOL_CHARS) };
+                lines.push(kept(&format!("Result of {call}"), text));
+            } else if json.is("type", "compaction") {
+                lines.extend(json.str("content").map(|content| kept("The provider's earlier summary", &content)));
             }
         }
         lines.extend(reply.map(|reply| self.excerpt(reply, REPLY_BYTES.1.min(room))));
-        section(out, "## The goal and the user's instructions, word for word, oldest first", lines);
+        lines
     }
 
     /// A reply opens with its outcome and closes with its question, so both ends are kept.
     fn excerpt(&self, reply: &Part<'_>, room: usize) -> String {
-        let text = one_line(&reply.text, reply.text.len());
-        let text = if text.len() <= room {
-            text
-        } else {
+        let mut text = one_line(&reply.text, reply.text.len());
+        if text.len() > room {
             let tail = &text[text.ceil_char_boundary(text.len() - room / 3)..];
-            format!("{} {}", clip(&text, room - tail.len()), tail.split_once(' ').map_or(tail, |(_, whole)| whole))
-        };
-        format!("Assistant, turn {}: {}", self.job.turn(reply), quoted(&text))
+            text = format!("{} {}", clip(&text, room - tail.len()), tail.split_once(' ').map_or(tail, |it| it.1));
+        }
+        format!("Assistant, turn {}: {}", self.turn(reply), quoted(&text))
     }
 
-    /// The newest that fit, oldest first.
-    fn decisions(&self, mut room: usize) -> Vec<String> {
-        let said = self.job.survey.parts[..self.end].iter().rev().filter(|part| part.is(Role::Assistant, Kind::Text));
-        let (mut lines, mut seen) = (Vec::new(), HashSet::new());
-        for part in said {
-            let prose = part.text.split("```").step_by(2);
-            let found: Vec<&str> = prose.flat_map(sentences).filter(|sentence| DECISION.is_match(sentence)).collect();
-            for sentence in found.into_iter().rev().filter(|sentence| stands_alone(sentence) && seen.insert(*sentence))
-            {
-                let sentence = one_line(sentence.trim_start_matches(['-', '*', ' ']), DECISION_CHARS);
-                let line = format!("- Turn {}: {}", self.job.turn(part), quoted(&sentence));
-                let Some(left) = room.checked_sub(line.len()) else { return lines.into_iter().rev().collect() };
-                room = left;
-                lines.push(line);
-            }
-        }
-        lines.into_iter().rev().collect()
+    /// The newest that fit, newest first.
+    fn decisions(&self, span: &[Part<'_>], mut room: usize) -> Vec<String> {
+        let said = span.iter().rev().filter(|part| part.is(Role::Assistant, Kind::Text)).flat_map(|part| {
+            let prose = part.text.split("```").step_by(2).flat_map(sentences);
+            prose
+                .filter(|it| DECISION.is_match(it) && stands_alone(it))
+                .collect_vec()
+                .into_iter()
+                .rev()
+                .zip(repeat(part))
+        });
+        let lines = said.unique_by(|(sentence, _)| *sentence).map(|(sentence, part)| {
+            let sentence = one_line(sentence.trim_start_matches(['-', '*', ' ']), DECISION_CHARS);
+            format!("- Turn {}: {}", self.turn(part), quoted(&sentence))
+        });
+        lines.take_while(|line| room.checked_sub(line.len()).map(|left| room = left).is_some()).collect()
     }
 }
 
-/// The files that the parts before `end` changed and read.
-fn files(job: &Job<'_>, end: usize, out: &mut String) {
-    let calls = &job.touched[..end];
-    let results = &job.survey.parts[..end];
-    let failed: HashSet<usize> = results.iter().filter(|part| part.failed()).filter_map(|part| part.call).collect();
+/// The files that `calls`, one for each part of the span, changed and read.
+fn files(span: &[Part<'_>], calls: &[Touched], out: &mut String) {
+    let failed: HashSet<usize> = span.iter().filter(|part| part.failed()).filter_map(|part| part.call).collect();
     // Each edited path, and whether any call that edits it succeeded.
     let mut edited: BTreeMap<&String, bool> = BTreeMap::new();
     for (index, call) in calls.iter().enumerate() {
         call.edited.iter().for_each(|path| *edited.entry(path).or_default() |= !failed.contains(&index));
     }
-    let mut read = BTreeSet::new();
-    for path in calls.iter().rev().flat_map(|call| &call.read).filter(|path| !edited.contains_key(path)) {
-        if read.len() < FILES_READ {
-            read.insert(path);
-        }
-    }
+    let read = calls.iter().rev().flat_map(|call| &call.read).filter(|path| !edited.contains_key(path));
+    let read = read.unique().take(FILES_READ).sorted();
     let line = |path: &String, done: bool| {
         format!("- {}{}", quoted(&path.replace(['\n', '\r'], " ")), if done { "" } else { " (the call failed)" })
     };
     section(out, "## Files edited, created or removed", edited.into_iter().map(|(path, done)| line(path, done)));
-    section(out, "## Other files read most recently", read.into_iter().map(|path| line(path, true)));
+    section(out, "## Other files read most recently", read.map(|path| line(path, true)));
 }
 
 /// A heading, a question or the lead-in to a list says nothing without its surroundings.

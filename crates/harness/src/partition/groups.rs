@@ -1,6 +1,8 @@
 //! Which subtasks must stay together.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
+
+use itertools::Itertools;
 
 use super::work::{Subtask, key};
 
@@ -27,11 +29,8 @@ pub(super) fn independent<'a>(subtasks: &[&'a Subtask]) -> Vec<Vec<&'a Subtask>>
             sets.join_all(index, covered.get_mut(&place));
         }
     }
-    let mut groups = BTreeMap::<usize, Vec<&Subtask>>::new();
-    for (index, subtask) in subtasks.iter().enumerate() {
-        groups.entry(sets.first(index)).or_default().push(subtask);
-    }
-    groups.into_values().collect()
+    let groups = subtasks.iter().enumerate().map(|(index, subtask)| (sets.first(index), *subtask)).into_group_map();
+    groups.into_iter().sorted_by_key(|(first, _)| *first).map(|(_, members)| members).collect()
 }
 
 /// A path as it is compared: in lower case, since some file systems ignore case, and cut before any wildcard.

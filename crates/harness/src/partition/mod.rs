@@ -9,5 +9,5 @@ mod plan;
 mod work;
 
 pub use merge::{Conflict, Merged, Report};
-pub use plan::{Arithmetic, DEFAULT_STARTUP_TOKENS, Group, Plan};
+pub use plan::{DEFAULT_STARTUP_TOKENS, Group, Plan};
 pub use work::{Subtask, Work};

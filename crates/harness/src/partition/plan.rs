@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use forge_models::Tokens;
 use forge_sf::Milestone;
+use itertools::Itertools;
 
 use super::groups::independent;
 use super::work::{Subtask, Work};
@@ -24,18 +25,13 @@ const EDIT_TOKENS: Tokens = Tokens(1_500);
 const MAX_FILE_TOKENS: Tokens = Tokens(100_000);
 const BYTES_PER_TOKEN: u64 = 4;
 
+/// Its sizes are in the model's own tokens.
 #[derive(Clone, Debug)]
 pub struct Plan {
     pub split: bool,
     /// Why not, or why.
     pub reasons: Vec<String>,
-    pub arithmetic: Arithmetic,
     pub groups: Vec<Group>,
-}
-
-/// In the model's own tokens.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Arithmetic {
     /// The context of one agent that does everything.
     pub estimate: Tokens,
     pub window: Tokens,
@@ -61,59 +57,57 @@ impl Builder<'_> {
     /// Plans the unfinished work, or all of it again if none is left. `preamble` is what any agent starts with.
     pub fn partition(&self, work: &Work, preamble: Tokens) -> Result<Plan, Error> {
         let open: Vec<_> = work.subtasks.iter().filter(|subtask| !work.finished.contains(&subtask.id)).collect();
+        let (all, finished) = (work.subtasks.len(), work.subtasks.len() - open.len());
         let subtasks = if open.is_empty() { work.subtasks.iter().collect() } else { open };
         let group = |members: Vec<&Subtask>| Group {
-            id: members.iter().map(|subtask| subtask.id.as_str()).collect::<Vec<_>>().join("+"),
+            id: members.iter().map(|subtask| &subtask.id).join("+"),
             tokens: self.estimate(&members),
             subtasks: members.into_iter().cloned().collect(),
         };
         let sets = independent(&subtasks);
-        let groups: Vec<_> =
-            sets.chunks(sets.len().div_ceil(MAX_GROUPS).max(1)).map(|sets| group(sets.concat())).collect();
+        let groups = sets.chunks(sets.len().div_ceil(MAX_GROUPS).max(1)).map(|sets| group(sets.concat())).collect_vec();
         let shared = self.build_for_parts(work.slice.as_ref(), Vec::new())?.tokens.times(self.settings.token_ratio);
         let (startup, together, window) = (preamble + shared, self.estimate(&subtasks), self.settings.window);
-        let apart = groups.iter().map(|group| group.tokens);
-        let arithmetic = Arithmetic {
-            estimate: startup + together,
-            window,
-            threshold: window.times(WINDOW_SHARE),
-            startup,
-            saving: together - apart.clone().max().unwrap_or_default(),
-            overhead: startup.times(groups.len() as f64 + 1.0) + (apart.sum::<Tokens>() - together),
-        };
-        let conditions = conditions(&arithmetic, groups.len());
-        let split = conditions.iter().all(|(holds, _)| *holds);
-        let mut reasons: Vec<_> =
-            conditions.into_iter().filter(|(holds, _)| *holds == split).map(|(_, reason)| reason).collect();
-        if subtasks.len() < work.subtasks.len() {
-            reasons.push(format!(
-                "finished tasks are left out: {} of {}",
-                work.subtasks.len() - subtasks.len(),
-                work.subtasks.len()
-            ));
-        } else if subtasks.iter().all(|subtask| work.finished.contains(&subtask.id)) {
+        let (estimate, threshold, count) = (startup + together, window.times(WINDOW_SHARE), groups.len());
+        let saving = together - groups.iter().map(|group| group.tokens).max().unwrap_or_default();
+        let overhead =
+            startup.times(count as f64 + 1.0) + (groups.iter().map(|it| it.tokens).sum::<Tokens>() - together);
+
+        let holds = [estimate > threshold, count >= MIN_GROUPS, saving > overhead];
+        let [size, _, gain] = holds.map(|holds| if holds { "exceeds" } else { "does not exceed" });
+        let conditions = [
+            format!(
+                "the estimate of {estimate} tokens {size} {:.0}% of the {window}-token window",
+                WINDOW_SHARE * 100.0
+            ),
+            format!(
+                "independent groups, with no shared output file or dependency: {count}; a split needs {MIN_GROUPS}"
+            ),
+            format!("the saving of {saving} tokens {gain} the {overhead} that starting the agents takes"),
+        ];
+        let split = !holds.contains(&false);
+        let mut reasons = conditions.into_iter().zip(holds).filter(|it| it.1 == split).map(|it| it.0).collect_vec();
+        if finished == all {
             reasons.push("every task is finished, so this is the plan for doing them all again".to_owned());
+        } else if finished > 0 {
+            reasons.push(format!("finished tasks are left out: {finished} of {all}"));
         }
-        Ok(Plan { split, reasons, arithmetic, groups })
+        Ok(Plan { split, reasons, groups, estimate, window, threshold, startup, saving, overhead })
     }
 
     /// The prompt of the sub-agent that gets `group`. Groups share everything before their subtasks.
     pub fn group_prompt(&self, work: &Work, group: &Group) -> Result<Prompt, Error> {
-        let milestone = work.slice.as_ref().map(|slice| Milestone::of(self.files, slice)).transpose()?;
-        let part = |subtask: &Subtask| {
-            let source = work.sources.get(&subtask.id);
-            let summary = work
-                .slice
-                .as_ref()
-                .and_then(|slice| slice.child(&subtask.id).ok())
-                .zip(milestone.as_ref())
-                .map(|(task, milestone)| self.files.shown(&milestone.artifact(&task, "SUMMARY")));
-            let lists = [("After", &subtask.depends), ("Reads", &subtask.reads), ("Changes", &subtask.writes)];
-            let lists = lists.iter().filter(|(_, items)| source.is_none() && !items.is_empty());
-            let lines = lists.map(|(label, items)| format!("{label}: {}\n", items.join(", ")));
-            let details: String = lines.chain(summary.map(|path| format!("Write your report to {path}\n"))).collect();
-            let text = self.cache.text(format!("{}\n\n{details}", subtask.text.trim_end()));
-            Part::new(&subtask.id, Layer::Unit, Role::Fixed, text).tagged("subtask")
+        let milestone = work.slice.as_ref().map(|slice| Milestone::of(self.sf, slice)).transpose()?;
+        let part = |Subtask { id, text, writes, reads, depends, .. }: &Subtask| {
+            let task = work.slice.as_ref().and_then(|slice| slice.child(id).ok());
+            let lists =
+                [("After", depends), ("Reads", reads), ("Changes", writes)].into_iter().filter(|it| !it.1.is_empty());
+            let details = match milestone.as_ref().zip(task) {
+                Some((it, task)) => format!("Write your report to {}\n", self.sf.shown(&it.artifact(&task, "SUMMARY"))),
+                None => lists.map(|(label, items)| format!("{label}: {}\n", items.join(", "))).collect(),
+            };
+            let text = format!("{}\n\n{details}", text.trim_end());
+            Part { tag: Some("subtask"), ..self.part(id, Layer::Unit, Role::Fixed, text) }
         };
         self.build_for_parts(work.slice.as_ref(), group.subtasks.iter().map(part).collect())
     }
@@ -123,41 +117,18 @@ impl Builder<'_> {
         let unsized_ones = subtasks.iter().filter(|subtask| subtask.tokens.is_none());
         let paths: BTreeSet<_> =
             unsized_ones.clone().flat_map(|subtask| subtask.reads.iter().chain(&subtask.writes)).collect();
-        let files = paths.into_iter().filter_map(|path| self.files.source_bytes(path.trim()));
+        let files = paths.into_iter().filter_map(|path| self.source_bytes(path.trim()));
         let files = files.map(|bytes| Tokens(bytes / BYTES_PER_TOKEN).min(MAX_FILE_TOKENS));
-        let doing = unsized_ones.map(|subtask| {
-            self.cache.text(subtask.text.clone()).tokens()
-                + WORKING_TOKENS
-                + EDIT_TOKENS.times(subtask.writes.len() as f64)
-        });
+        let edits = |subtask: &Subtask| EDIT_TOKENS.times(subtask.writes.len() as f64);
+        let doing = unsized_ones.map(|it| self.cache.text(it.text.clone()).tokens() + WORKING_TOKENS + edits(it));
         let given: Tokens = subtasks.iter().filter_map(|subtask| subtask.tokens).sum();
         given + files.chain(doing).sum::<Tokens>().times(self.settings.token_ratio)
     }
-}
 
-/// Whether each condition for a split holds, and the same in words.
-fn conditions(arithmetic: &Arithmetic, groups: usize) -> [(bool, String); 3] {
-    let Arithmetic { estimate, window, threshold, saving, overhead, .. } = *arithmetic;
-    let (is_large, is_divisible, pays) = (estimate > threshold, groups >= MIN_GROUPS, saving > overhead);
-    let exceeds = |holds| if holds { "exceeds" } else { "does not exceed" };
-    let percent = WINDOW_SHARE * 100.0;
-    [
-        (
-            is_large,
-            format!(
-                "the estimate of {estimate} tokens {} {percent:.0}% of the {window}-token window",
-                exceeds(is_large)
-            ),
-        ),
-        (
-            is_divisible,
-            format!(
-                "independent groups, with no shared output file or dependency: {groups}; a split needs {MIN_GROUPS}"
-            ),
-        ),
-        (
-            pays,
-            format!("the saving of {saving} tokens {} the {overhead} that starting the agents takes", exceeds(pays)),
-        ),
-    ]
+    /// The size of one of the project's own files, by its path from the project's root.
+    fn source_bytes(&self, path: &str) -> Option<u64> {
+        let root = self.sf.project_root().canonicalize().ok()?;
+        let file = root.join(path).canonicalize().ok().filter(|file| file.starts_with(&root))?;
+        file.metadata().ok().filter(|metadata| metadata.is_file()).map(|metadata| metadata.len())
+    }
 }

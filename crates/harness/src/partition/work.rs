@@ -4,12 +4,13 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::LazyLock;
 
 use forge_models::Tokens;
-use forge_sf::{Milestone, Outline, TaskPlan, UnitId};
+use forge_sf::{Milestone, Outline, SfDir, TaskPlan, UnitId, natural_order};
+use itertools::Itertools;
 use regex::Regex;
 
-use crate::read::{field, natural_order, pattern, slice_plan};
+use crate::Error;
+use crate::read::{field, pattern, slice_plan};
 use crate::reduce::abridge::PARSED_BYTES;
-use crate::{Error, Files};
 
 const MAX_SUBTASKS: usize = 20_000;
 
@@ -31,23 +32,20 @@ pub struct Subtask {
 pub struct Work {
     pub(super) slice: Option<UnitId>,
     pub(super) subtasks: Vec<Subtask>,
-    /// The file that each task's text is from, relative to `.sf/`.
-    pub(super) sources: HashMap<String, String>,
     pub(super) finished: HashSet<String>,
 }
 
 impl Work {
     /// A subtask without an id gets its number in the list.
     pub fn of_subtasks(mut subtasks: Vec<Subtask>) -> Result<Self, Error> {
-        let refuse = |message| Err(Error::Subtasks(message));
+        let refuse = |message| Err(Error::Invalid(message));
         if subtasks.is_empty() || subtasks.len() > MAX_SUBTASKS {
             return refuse(format!("there are {} subtasks. Give from 1 to {MAX_SUBTASKS}", subtasks.len()));
         }
         let mut ids = HashSet::new();
         for (index, subtask) in subtasks.iter_mut().enumerate() {
-            subtask.id = Some(subtask.id.trim())
-                .filter(|id| !id.is_empty())
-                .map_or_else(|| (index + 1).to_string(), str::to_owned);
+            let id = subtask.id.trim();
+            subtask.id = if id.is_empty() { (index + 1).to_string() } else { id.to_owned() };
             if subtask.id.contains('+') || subtask.id.contains(char::is_control) {
                 return refuse(format!("the id {:?} holds a + or a control character. Choose another", subtask.id));
             }
@@ -55,54 +53,46 @@ impl Work {
                 return refuse(format!("two subtasks have the id {:?}. Give each its own", subtask.id));
             }
         }
-        for subtask in &subtasks {
-            if let Some(unknown) = subtask.depends.iter().find(|id| !ids.contains(&key(id))) {
-                return refuse(format!(
-                    "{:?} depends on {unknown:?}, which is not in the list. Add it, or drop the dependency",
-                    subtask.id
-                ));
+        for Subtask { id, depends, .. } in &subtasks {
+            if let Some(unknown) = depends.iter().find(|id| !ids.contains(&key(id))) {
+                let advice = "Add it, or drop the dependency";
+                return refuse(format!("{id:?} depends on {unknown:?}, which is not in the list. {advice}"));
             }
         }
         Ok(Self { subtasks, ..Self::default() })
     }
 
     /// The tasks of the slice that `id` names.
-    pub fn of_slice(files: &dyn Files, id: &UnitId) -> Result<Self, Error> {
-        let needs_slice = || Error::Subtasks(format!("{id} is not a slice. Name one, as in {}/S01", id.milestone()));
+    pub fn of_slice(sf: &SfDir, id: &UnitId) -> Result<Self, Error> {
+        let needs_slice = || Error::Invalid(format!("{id} is not a slice. Name one, as in {}/S01", id.milestone()));
         let slice = id.slice_id().filter(|_| id.task().is_none()).ok_or_else(needs_slice)?;
-        let milestone = Milestone::of(files, id)?;
-        let plan_path = milestone.artifact(&slice, "PLAN");
-        let entries = slice_plan::tasks(&files.read(&plan_path)?.unwrap_or_default());
-        let entries: HashMap<_, _> = entries.into_iter().map(|entry| (entry.id.clone(), entry)).collect();
-        let plans: HashMap<_, _> =
-            milestone.task_files(id, "PLAN")?.into_iter().map(|file| (file.task, file.path)).collect();
-        let mut names: Vec<_> = entries.keys().chain(plans.keys()).collect::<BTreeSet<_>>().into_iter().collect();
-        names.sort_by_cached_key(|name| natural_order(name));
-        if names.is_empty() {
-            return Err(Error::Subtasks(format!(
-                "{} lists no tasks. Check the id, or plan the slice first",
-                files.shown(&plan_path)
-            )));
-        }
-        let mut work = Self { slice: Some(slice), ..Self::default() };
-        work.finished.extend(milestone.task_files(id, "SUMMARY")?.into_iter().map(|file| file.task));
-        work.finished.extend(entries.values().filter(|entry| entry.ticked).map(|entry| entry.id.clone()));
-        for name in names {
-            let entry = entries.get(name).map_or("", |entry| &entry.text);
-            let own = plans.get(name).map_or(Ok(None), |path| files.read(path))?;
-            work.sources.insert(name.clone(), plans.get(name).filter(|_| own.is_some()).unwrap_or(&plan_path).clone());
+        let milestone = Milestone::of(sf, id)?;
+        let entries = slice_plan::tasks(&milestone.read(&slice, "PLAN")?.unwrap_or_default());
+        let summarised = milestone.task_files(id, "SUMMARY")?.into_iter().map(|file| file.task);
+        let finished = entries.iter().filter(|it| it.ticked).map(|entry| entry.id.clone()).chain(summarised).collect();
+        let entries: HashMap<_, _> = entries.into_iter().map(|entry| (entry.id, entry.text)).collect();
+        let plans: HashMap<_, _> = milestone.task_files(id, "PLAN")?.into_iter().map(|it| (it.task, it.path)).collect();
+        let mut subtasks: Vec<Subtask> = Vec::new();
+        for name in entries.keys().chain(plans.keys()).unique().sorted_by_cached_key(|name| natural_order(name)) {
+            let entry = entries.get(name).map_or("", String::as_str);
+            let own = plans.get(name).map_or(Ok(None), |path| sf.read(path))?;
             let mut subtask = from_plan(name, own.unwrap_or_else(|| entry.to_owned()), entry);
             // Nothing shows that a task with no known files is independent of the one before it.
-            subtask.depends.extend(
-                work.subtasks
-                    .last()
-                    .filter(|last| subtask.writes.is_empty() || last.writes.is_empty())
-                    .map(|last| last.id.clone()),
-            );
-            work.subtasks.push(subtask);
+            let last = subtasks.last().filter(|last| subtask.writes.is_empty() || last.writes.is_empty());
+            subtask.depends.extend(last.map(|last| last.id.clone()));
+            subtasks.push(subtask);
         }
-        Ok(work)
+        if subtasks.is_empty() {
+            let plan = sf.shown(&milestone.artifact(&slice, "PLAN"));
+            return Err(Error::Invalid(format!("{plan} lists no tasks. Check the id, or plan the slice first")));
+        }
+        Ok(Self { slice: Some(slice), subtasks, finished })
     }
+}
+
+/// The paths in a Markdown list of files.
+pub(super) fn listed_paths(list: &str) -> BTreeSet<String> {
+    TaskPlan::parse(&format!("## Files\n\n{list}")).files
 }
 
 /// Ids are compared without regard to case or surrounding space.
@@ -121,20 +111,17 @@ fn from_plan(name: &str, text: String, entry: &str) -> Subtask {
     let named = |text: &str| -> Vec<String> {
         TASK.captures_iter(text).filter(|found| found.get(1).is_none()).map(|found| key(&found[2])).collect()
     };
-    let paths = |list: &str| TaskPlan::parse(&format!("## Files\n\n{list}")).files;
     let outline = Outline::parse(&text[..text.floor_char_boundary(PARSED_BYTES)]);
     let mut writes = TaskPlan::parse(&text).files;
     writes.extend(
-        field(entry, "Files").iter().flat_map(|list| list.split(',')).flat_map(|path| paths(&format!("- {path}"))),
+        field(entry, "Files").iter().flat_map(|it| it.split(',')).flat_map(|it| listed_paths(&format!("- {it}"))),
     );
-    let mut reads = outline.find("Inputs").map(|section| paths(outline.content(section))).unwrap_or_default();
+    let mut reads = outline.find("Inputs").map(|section| listed_paths(outline.content(section))).unwrap_or_default();
     reads.extend(FILE.find_iter(&text).map(|path| path.as_str().to_owned()));
     let mut depends = BTreeSet::new();
     for source in [text.as_str(), entry] {
         let numbered = NUMBERED.captures_iter(source).map(|found| format!("T{:0>2}", &found[1]));
-        depends.extend(
-            named(source).into_iter().chain(numbered).filter(|other| natural_order(other) < natural_order(name)),
-        );
+        depends.extend(named(source).into_iter().chain(numbered).filter(|it| natural_order(it) < natural_order(name)));
         depends.extend(DECLARED.captures_iter(source).flat_map(|found| named(&found[1])));
     }
     let (writes, reads, depends) = (Vec::from_iter(writes), Vec::from_iter(reads), Vec::from_iter(depends));

@@ -4,7 +4,8 @@ use std::collections::HashSet;
 use std::ops::Range;
 
 use forge_sf::Outline;
-use forge_sf::markdown::parser;
+use forge_sf::markdown::events;
+use itertools::Itertools;
 use pulldown_cmark::{Event, Tag};
 
 /// A longer paragraph or list item is split into lines, and then sentences.
@@ -19,45 +20,65 @@ pub(crate) struct Chunk {
     head: Option<Range<usize>>,
 }
 
-/// The chunks, table heads and headings cover the whole text.
+/// The chunks, table heads and headings cover the whole text. Those that are kept never take more than the room given.
 pub(crate) struct Chunked<'a> {
     pub outline: Outline<'a>,
-    pub parents: Vec<Option<usize>>,
     pub chunks: Vec<Chunk>,
+    pub kept: Vec<bool>,
+    /// The headings and table heads without which the kept chunks make no sense.
+    frames: HashSet<Range<usize>>,
+    pub room: usize,
 }
 
 impl<'a> Chunked<'a> {
-    pub fn parse(text: &'a str) -> Self {
+    pub fn parse(text: &'a str, room: usize) -> Self {
         let outline = Outline::parse(text);
-        let mut parents: Vec<Option<usize>> = Vec::new();
-        let mut chunks = Vec::new();
-        if outline.body_start > 0 {
-            chunks.push(Chunk { range: 0..outline.body_start, section: None, head: None });
-        }
+        let frontmatter = Chunk { range: 0..outline.body_start, section: None, head: None };
+        let mut chunks = Vec::from_iter(outline.frontmatter.map(|_| frontmatter));
         let first_heading = outline.sections.first().map_or(text.len(), |section| section.range.start);
         split(text, outline.body_start..first_heading, None, &mut chunks);
         for (index, section) in outline.sections.iter().enumerate() {
-            let mut above = std::iter::successors(index.checked_sub(1), |above| parents[*above]);
-            let parent = above.find(|above| outline.sections[*above].level < section.level);
-            parents.push(parent);
             let before = chunks.len();
             split(text, section.body_start..section.own_end, Some(index), &mut chunks);
             if chunks.len() == before && section.own_end == section.range.end {
                 chunks.push(Chunk { range: section.body_start..section.own_end, section: Some(index), head: None });
             }
         }
-        Self { outline, parents, chunks }
+        Self { outline, kept: vec![false; chunks.len()], chunks, frames: HashSet::new(), room }
     }
 
-    pub fn text(&self, chunk: &Chunk) -> &'a str {
-        &self.outline.text[chunk.range.clone()]
+    /// Keeps all of these chunks if they fit, else none.
+    pub fn take(&mut self, indices: Range<usize>) -> bool {
+        let (Outline { text, sections, .. }, mut frames, mut cost) = (&self.outline, HashSet::new(), 0);
+        // A piece that stops in mid-line needs a line end after it.
+        let size = |range: Range<usize>| range.len() + usize::from(!text[..range.end].ends_with('\n'));
+        for chunk in indices.clone().filter(|index| !self.kept[*index]).map(|index| &self.chunks[index]) {
+            let above = std::iter::successors(chunk.section, |index| sections[*index].parent);
+            let frame = above.map(|at| sections[at].range.start..sections[at].body_start).chain(chunk.head.clone());
+            let new = frame.filter(|range| !self.frames.contains(range) && frames.insert(range.clone()));
+            cost += new.chain([chunk.range.clone()]).map(size).sum::<usize>();
+            if cost > self.room {
+                return false;
+            }
+        }
+        self.room -= cost;
+        self.frames.extend(frames);
+        self.kept[indices].fill(true);
+        true
     }
 
-    /// The headings and table head without which a chunk makes no sense.
-    fn frame(&self, chunk: &Chunk) -> impl Iterator<Item = Range<usize>> {
-        let sections = std::iter::successors(chunk.section, |section| self.parents[*section]);
-        let headings = sections.map(|index| &self.outline.sections[index]);
-        headings.map(|section| section.range.start..section.body_start).chain(chunk.head.clone())
+    /// The kept text in its original order.
+    pub fn render(&self) -> String {
+        let kept = self.chunks.iter().zip(&self.kept).filter(|(_, kept)| **kept).map(|(chunk, _)| &chunk.range);
+        let (mut text, mut end) = (String::new(), 0);
+        for range in kept.chain(&self.frames).sorted_by_key(|range| (range.start, range.end)) {
+            if range.start != end && !text.is_empty() && !text.ends_with('\n') {
+                text.push('\n');
+            }
+            text.push_str(&self.outline.text[range.clone()]);
+            end = range.end;
+        }
+        text
     }
 }
 
@@ -72,8 +93,8 @@ enum Block {
 fn split(text: &str, within: Range<usize>, section: Option<usize>, chunks: &mut Vec<Chunk>) {
     let source = &text[within.clone()];
     let mut starts: Vec<(usize, Block)> = Vec::new();
-    let (mut depth, mut fence_end) = (0usize, 0);
-    for (event, range) in parser(source).into_offset_iter() {
+    let mut fence_end = 0;
+    for (event, range, depth) in events(source) {
         let block = match (&event, depth) {
             (Event::Start(Tag::Table(_)), 0) => Some(Block::Head),
             (Event::Start(Tag::TableRow), 1) => Some(Block::Row),
@@ -90,11 +111,6 @@ fn split(text: &str, within: Range<usize>, section: Option<usize>, chunks: &mut 
             starts.pop_if(|(start, _)| *start == line_start);
             starts.push((if starts.is_empty() { 0 } else { line_start }, block));
             fence_end = if block == Block::Code { range.end } else { fence_end };
-        }
-        match event {
-            Event::Start(_) => depth += 1,
-            Event::End(_) => depth -= 1,
-            _ => {}
         }
     }
     if starts.is_empty() && !source.trim().is_empty() {
@@ -128,58 +144,4 @@ fn pieces(text: &str, mut rest: Range<usize>) -> impl Iterator<Item = Range<usiz
         rest.start = piece.end;
         Some(piece).filter(|piece| !piece.is_empty())
     })
-}
-
-/// The chunks chosen so far, which with their headings never take more than the room given.
-pub(crate) struct Choice<'a> {
-    document: &'a Chunked<'a>,
-    pub kept: Vec<bool>,
-    frames: HashSet<Range<usize>>,
-    pub room: usize,
-}
-
-impl<'a> Choice<'a> {
-    pub fn new(document: &'a Chunked<'a>, room: usize) -> Self {
-        Self { document, kept: vec![false; document.chunks.len()], frames: HashSet::new(), room }
-    }
-
-    /// Keeps all of these chunks if they fit, else none.
-    pub fn take(&mut self, indices: Range<usize>) -> bool {
-        let mut frames = HashSet::new();
-        let mut cost = 0;
-        for index in indices.clone().filter(|index| !self.kept[*index]) {
-            let chunk = &self.document.chunks[index];
-            let new =
-                self.document.frame(chunk).filter(|frame| !self.frames.contains(frame) && frames.insert(frame.clone()));
-            cost += new.chain([chunk.range.clone()]).map(|range| self.cost(&range)).sum::<usize>();
-            if cost > self.room {
-                return false;
-            }
-        }
-        self.room -= cost;
-        self.frames.extend(frames);
-        self.kept[indices].fill(true);
-        true
-    }
-
-    /// A piece that stops in mid-line needs a line end after it.
-    fn cost(&self, range: &Range<usize>) -> usize {
-        range.len() + usize::from(!self.document.outline.text[..range.end].ends_with('\n'))
-    }
-
-    /// The chosen text in its original order.
-    pub fn render(&self) -> String {
-        let kept = self.document.chunks.iter().zip(&self.kept).filter(|(_, kept)| **kept);
-        let mut ranges: Vec<_> = kept.map(|(chunk, _)| &chunk.range).chain(&self.frames).collect();
-        ranges.sort_unstable_by_key(|range| (range.start, range.end));
-        let (mut text, mut end) = (String::new(), 0);
-        for range in ranges {
-            if range.start != end && !text.is_empty() && !text.ends_with('\n') {
-                text.push('\n');
-            }
-            text.push_str(&self.document.outline.text[range.clone()]);
-            end = range.end;
-        }
-        text
-    }
 }

@@ -7,18 +7,42 @@ pub(crate) mod slice_plan;
 pub(crate) mod summary;
 pub(crate) mod table;
 
+use std::ops::Range;
 use std::sync::LazyLock;
 
-pub(crate) use forge_sf::natural_order;
+use forge_sf::markdown::events;
+use pulldown_cmark::{Event, Tag};
 use regex::Regex;
 
 /// A pattern that is compiled on first use.
 macro_rules! pattern {
     ($source:expr) => {
-        std::sync::LazyLock::new(|| regex::Regex::new($source).expect("the pattern is valid"))
+        std::sync::LazyLock::new(|| forge_context::text::pattern($source))
     };
 }
 pub(crate) use pattern;
+
+/// The source of each list item that is in no other, marker and nested lines included.
+pub(crate) fn list_items(body: &str) -> impl Iterator<Item = &str> {
+    let mut end = 0;
+    events(body).filter_map(move |(event, range, _)| {
+        let is_outermost = matches!(event, Event::Start(Tag::Item)) && range.end > end;
+        end = if is_outermost { range.end } else { end };
+        is_outermost.then(|| body[range].trim())
+    })
+}
+
+/// The text with each range replaced. They come in its order, and one that starts inside another is skipped.
+pub(crate) fn edited(text: &str, edits: impl IntoIterator<Item = (Range<usize>, impl AsRef<str>)>) -> String {
+    let (mut edited, mut copied) = (String::with_capacity(text.len()), 0);
+    for (range, replacement) in edits {
+        if range.start >= copied {
+            edited.extend([&text[copied..range.start], replacement.as_ref()]);
+            copied = range.end;
+        }
+    }
+    edited + &text[copied..]
+}
 
 /// A list item's text on one line, without its marker and tick box.
 pub(crate) fn item_text(item: &str) -> String {
@@ -88,6 +112,11 @@ mod tests {
             assert_eq!(field(&text, "Goal").as_deref(), Some("ship it"), "{text}");
         }
         assert_eq!(field("**Goal:** TBD", "Goal"), None);
+    }
+
+    #[test]
+    fn list_items_keep_their_nested_lines() {
+        assert_eq!(Vec::from_iter(list_items("- a\n  - b\n- c\n")), ["- a\n  - b", "- c"]);
     }
 
     #[test]

@@ -5,13 +5,13 @@ use std::ops::Range;
 use std::sync::LazyLock;
 
 use forge_sf::Outline;
-use forge_sf::markdown::{list_items, parser};
+use forge_sf::markdown::events;
 use pulldown_cmark::{Event, Tag};
 use regex::Regex;
 
-use super::{field, is_placeholder, item_text, one_line, pattern, plain_spaces, table};
+use super::{field, is_placeholder, item_text, list_items, one_line, pattern, plain_spaces, table};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Register {
     Decisions,
     Requirements,
@@ -35,7 +35,7 @@ pub(crate) struct Entry {
 }
 
 impl Register {
-    pub fn file(self) -> &'static str {
+    pub const fn file(self) -> &'static str {
         match self {
             Self::Decisions => "DECISIONS.md",
             Self::Requirements => "REQUIREMENTS.md",
@@ -84,12 +84,9 @@ impl Register {
     fn under_headings(self, outline: &Outline<'_>) -> (Vec<Entry>, Vec<Range<usize>>) {
         let (mut entries, mut spans) = (Vec::new(), Vec::new());
         for (index, section) in outline.sections.iter().enumerate() {
-            let below = outline.sections[index + 1..].iter().take_while(|below| below.range.start < section.range.end);
-            let end = below
-                .clone()
-                .find(|below| leading_id(&below.title).is_some())
-                .map_or(section.range.end, |next| next.range.start);
-            let own = &outline.text[section.body_start..section.own_end];
+            let (own, below) = (outline.own(section), outline.sections[outline.below(index)].iter());
+            let next_entry = below.clone().find(|below| leading_id(&below.title).is_some());
+            let end = next_entry.map_or(section.range.end, |next| next.range.start);
             let stated = self.statement_names().iter().find_map(|name| {
                 let subsection = || below.clone().find(|below| below.range.end <= end && below.is(name));
                 field(own, name).or_else(|| {
@@ -97,14 +94,10 @@ impl Register {
                 })
             });
             let heading = outline.text[section.range.start..section.body_start].lines().next().unwrap_or_default();
+            let is_unnumbered = || stated.is_some() && list_items(own).all(|item| self.in_item(item, 0).is_none());
             let (id, topic) = match leading_id(heading.trim_matches(['#', ' '])) {
                 Some(found) => found,
-                None if self == Self::Decisions
-                    && stated.is_some()
-                    && list_items(own).iter().all(|item| self.in_item(item, 0).is_none()) =>
-                {
-                    (String::new(), section.title.clone())
-                }
+                None if self == Self::Decisions && is_unnumbered() => (String::new(), section.title.clone()),
                 None => continue,
             };
             let opening = || {
@@ -112,14 +105,10 @@ impl Register {
             };
             let explained =
                 || ["Notes", "Validation"].iter().filter(|_| topic.is_empty()).find_map(|name| field(own, name));
-            let struck = heading.contains("~~");
+            let status = if heading.contains("~~") { Some("superseded".into()) } else { field(own, "Status") };
             entries.push(Entry {
                 statement: stated.or_else(opening).or_else(explained).unwrap_or_default(),
-                status: if struck {
-                    "superseded".into()
-                } else {
-                    field(own, "Status").unwrap_or_default().to_lowercase()
-                },
+                status: status.unwrap_or_default().to_lowercase(),
                 owner: field(own, "Primary owning slice"),
                 source: outline.text[section.range.start..end].to_owned(),
                 at: section.range.start,
@@ -168,8 +157,7 @@ impl Register {
 /// The stretches of paragraphs from each line that starts with an id up to the next.
 fn paragraphs(text: &str) -> Vec<Range<usize>> {
     let mut found = Vec::new();
-    for (_, range) in parser(text).into_offset_iter().filter(|(event, _)| matches!(event, Event::Start(Tag::Paragraph)))
-    {
+    for (_, range, _) in events(text).filter(|(event, ..)| matches!(event, Event::Start(Tag::Paragraph))) {
         let (mut at, mut open) = (range.start, None);
         for line in text[range.clone()].split_inclusive('\n') {
             if leading_id(line.trim_end()).is_some() {
@@ -196,8 +184,8 @@ fn leading_id(line: &str) -> Option<(String, String)> {
 /// The status that a heading such as `## Out of Scope` gives to the entries under it.
 fn status_above(outline: &Outline<'_>, at: usize) -> String {
     const STATUSES: [&str; 6] = ["active", "validated", "deferred", "out of scope", "superseded", "rejected"];
-    const HEADINGS_SEARCHED: usize = 1000;
-    let above = &outline.sections[..outline.sections.partition_point(|section| section.range.start <= at)];
-    let mut enclosing = above.iter().rev().take(HEADINGS_SEARCHED).filter(|section| section.range.contains(&at));
-    enclosing.find_map(|section| STATUSES.into_iter().find(|status| section.is(status))).unwrap_or_default().to_owned()
+    let nearest = outline.sections.partition_point(|section| section.range.start <= at).checked_sub(1);
+    let enclosing = std::iter::successors(nearest, |index| outline.sections[*index].parent);
+    let mut named = enclosing.filter_map(|index| STATUSES.into_iter().find(|it| outline.sections[index].is(it)));
+    named.next().unwrap_or_default().to_owned()
 }

@@ -1,20 +1,18 @@
 //! A milestone's roadmap: its slices, as a checklist or a table, and what each depends on.
 
-use std::collections::HashSet;
 use std::sync::LazyLock;
 
-use forge_sf::markdown::list_items;
 use forge_sf::{Outline, UnitId};
+use itertools::Itertools;
 use regex::Regex;
 
-use super::{field, is_placeholder, item_text, one_line, pattern, table};
+use super::{field, is_placeholder, item_text, list_items, one_line, pattern, table};
 
 /// No slice is taken to depend on more than this many.
 const MAX_DEPENDENCIES: usize = 5000;
 
 static SLICE: LazyLock<Regex> = pattern!(r"(?i)^[*`\[\s]*(S[0-9]+[a-z]?)(?-u:\b)[*`\]]*\s*[:：—–.-]?\s*(.*)$");
 
-#[derive(Debug, PartialEq, Eq)]
 pub(crate) struct Slice {
     pub id: String,
     pub title: String,
@@ -30,30 +28,20 @@ pub(crate) struct Roadmap<'a> {
 
 impl<'a> Roadmap<'a> {
     pub fn parse(text: &'a str) -> Self {
+        static ENTRY: LazyLock<Regex> = pattern!(r"(?i)^\S+\s+\[[ x]\]|depends\s*:\s*\[");
         let outline = Outline::parse(text);
-        let (ticked, plain): (Vec<_>, Vec<_>) = list_items(outline.body()).into_iter().partition(|item| is_entry(item));
+        let (ticked, plain): (Vec<_>, Vec<_>) = list_items(outline.body()).partition(|item| ENTRY.is_match(item));
         let rows = table::rows(outline.body());
         let mut slices: Vec<_> = ticked.into_iter().filter_map(from_item).collect();
         slices.extend(rows.iter().filter(|row| row.get(&["depend", "依赖"]).is_some()).filter_map(from_row));
         if slices.is_empty() {
             slices.extend(rows.iter().filter_map(from_row).chain(plain.into_iter().filter_map(from_item)));
         }
-        let mut seen = HashSet::new();
-        slices.retain(|slice| seen.insert(slice.id.clone()));
-        Self { outline, slices }
+        Self { outline, slices: slices.into_iter().unique_by(|slice| slice.id.clone()).collect() }
     }
 
     pub fn slice(&self, name: &str) -> Option<&Slice> {
         self.slices.iter().find(|slice| slice.id.eq_ignore_ascii_case(name))
-    }
-
-    pub fn title(&self) -> Option<&str> {
-        self.outline.sections.first().filter(|section| section.level == 1).map(|section| section.title.as_str())
-    }
-
-    pub fn vision(&self) -> Option<String> {
-        let section = self.outline.find("Vision").map(|section| one_line(self.outline.content(section)));
-        section.or_else(|| field(self.outline.body(), "Vision")).filter(|vision| !is_placeholder(vision))
     }
 
     /// The slices that `id` is declared to depend on, in the order written.
@@ -77,23 +65,21 @@ impl<'a> Roadmap<'a> {
                 names.extend(rest.map(|number| format!("{milestone}/S{number:0width$}")));
             }
         }
-        let mut seen = HashSet::from([id.slice_id()]);
-        names.iter().filter_map(|name| name.parse().ok()).filter(|id: &UnitId| seen.insert(Some(id.clone()))).collect()
+        names
+            .iter()
+            .flat_map(|name| name.parse())
+            .filter(|other| Some(other) != id.slice_id().as_ref())
+            .unique()
+            .collect()
     }
 
     /// What one slice needs of the roadmap. It holds no progress marks, so it does not change as work is done.
     pub fn excerpt(&self, name: &str) -> String {
-        let mut lines: Vec<String> =
-            self.title().map(|title| format!("# {title}")).into_iter().chain(self.vision()).collect();
-        if let Some(slice) = self.slice(name) {
-            let details = [("Depends on", &slice.depends), ("After this", &slice.outcome)];
-            let details = details.iter().filter(|(_, value)| !is_placeholder(value));
-            lines.push(
-                details.fold(format!("Slice {}", slice.label()), |text, (label, value)| {
-                    format!("{text}\n{label}: {value}")
-                }),
-            );
-        }
+        let outline = &self.outline;
+        let title = outline.sections.first().filter(|first| first.level == 1).map(|first| format!("# {}", first.title));
+        let vision = outline.find("Vision").map(|section| one_line(outline.content(section)));
+        let vision = vision.or_else(|| field(outline.body(), "Vision")).filter(|vision| !is_placeholder(vision));
+        let mut lines: Vec<_> = title.into_iter().chain(vision).chain(self.slice(name).map(Slice::described)).collect();
         let mut covered = 0;
         for section in self.outline.sections.iter().filter(|section| section.level > 1) {
             let mut words = section.title.split(|c: char| !c.is_ascii_alphanumeric());
@@ -107,19 +93,17 @@ impl<'a> Roadmap<'a> {
 }
 
 impl Slice {
-    /// Its id and, if it has one of its own, its title.
-    pub fn label(&self) -> String {
-        if self.title.is_empty() || self.title == self.id {
-            self.id.clone()
-        } else {
-            format!("{}: {}", self.id, self.title)
-        }
+    /// Its title, if that is more than its id.
+    pub fn own_title(&self) -> Option<&str> {
+        Some(&*self.title).filter(|title| !title.is_empty() && *title != self.id)
     }
-}
 
-fn is_entry(item: &str) -> bool {
-    static ENTRY: LazyLock<Regex> = pattern!(r"(?i)^\S+\s+\[[ x]\]|depends\s*:\s*\[");
-    ENTRY.is_match(item)
+    fn described(&self) -> String {
+        let title = self.own_title().map(|title| format!(": {title}")).unwrap_or_default();
+        let details = [("Depends on", &self.depends), ("After this", &self.outcome)];
+        let details = details.iter().filter(|(_, value)| !is_placeholder(value));
+        details.fold(format!("Slice {}{title}", self.id), |text, (label, value)| format!("{text}\n{label}: {value}"))
+    }
 }
 
 fn from_item(item: &str) -> Option<Slice> {

@@ -1,14 +1,15 @@
 //! The tasks that a slice's plan lists.
 
-use std::collections::HashSet;
+use std::ops::Range;
 use std::sync::LazyLock;
 
-use forge_sf::markdown::{list_items, parser};
+use forge_sf::markdown::events;
 use forge_sf::{Outline, entries};
+use itertools::Itertools;
 use pulldown_cmark::Event;
 use regex::Regex;
 
-use super::{item_text, one_line, pattern, plain_spaces, table};
+use super::{edited, item_text, list_items, one_line, pattern, plain_spaces, table};
 use crate::reduce::abridge::PARSED_BYTES;
 
 pub(crate) struct TaskEntry {
@@ -28,9 +29,7 @@ pub(crate) fn tasks(plan: &str) -> Vec<TaskEntry> {
     if tasks.is_empty() {
         tasks.extend(pieces(plan).filter(|piece| ANY_TASK.is_match(piece)).flat_map(listed));
     }
-    let mut seen = HashSet::new();
-    tasks.retain(|task| seen.insert(task.id.clone()));
-    tasks
+    tasks.into_iter().unique_by(|task| task.id.clone()).collect()
 }
 
 /// The text in pieces that are small enough to parse, each ending before a top-level item if it can.
@@ -50,7 +49,7 @@ fn listed(plan: &str) -> Vec<TaskEntry> {
     let outline = Outline::parse(plan);
     let from_item = |item: &str| entry(&item_text(item.lines().next()?), item, TICKED.is_match(item));
     let below_heading = outline.find("Tasks").map_or(outline.body(), |section| &plan[section.body_start..]);
-    let mut tasks: Vec<_> = list_items(below_heading).into_iter().filter_map(from_item).collect();
+    let mut tasks: Vec<_> = list_items(below_heading).filter_map(from_item).collect();
     if tasks.is_empty() {
         let sections = outline.sections.iter();
         tasks.extend(sections.filter_map(|section| entry(&section.title, &plan[section.range.clone()], false)));
@@ -72,12 +71,8 @@ fn entry(line: &str, text: &str, ticked: bool) -> Option<TaskEntry> {
 
 /// The plan without its tick boxes, which change after every task and would break the cache for the next.
 pub(crate) fn without_ticks(plan: &str) -> String {
-    let (plan, mut text, mut copied) = (&entries::as_markdown(plan), String::new(), 0);
-    for (event, range) in parser(plan).into_offset_iter() {
-        if matches!(event, Event::TaskListMarker(_)) {
-            text.push_str(&plan[copied..range.start]);
-            copied = range.end + usize::from(plan[range.end..].starts_with(' '));
-        }
-    }
-    text + &plan[copied..]
+    let plan = entries::as_markdown(plan);
+    let with_space = |tick: Range<usize>| tick.start..tick.end + usize::from(plan[tick.end..].starts_with(' '));
+    let ticks = events(&plan).filter(|(event, ..)| matches!(event, Event::TaskListMarker(_)));
+    edited(&plan, ticks.map(|(_, tick, _)| (with_space(tick), "")))
 }

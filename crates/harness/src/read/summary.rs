@@ -6,6 +6,7 @@
 use std::sync::LazyLock;
 
 use forge_sf::Outline;
+use itertools::Itertools;
 use regex::Regex;
 
 use super::{is_placeholder, pattern};
@@ -47,10 +48,8 @@ impl<'a> Summary<'a> {
 
     /// The essentials without the prose, at most `items` of each. A summary that has none has only its prose to give.
     pub fn distilled(&self, items: usize) -> Option<String> {
-        ESSENTIALS
-            .iter()
-            .any(|key| !self.values(key).is_empty())
-            .then(|| self.render(ESSENTIALS.into_iter(), items, ""))
+        let has_any = ESSENTIALS.iter().any(|key| !self.values(key).is_empty());
+        has_any.then(|| self.render(ESSENTIALS.into_iter(), items, ""))
     }
 
     fn render<'k>(&self, keys: impl Iterator<Item = &'k str>, items: usize, prose: &str) -> String {
@@ -62,8 +61,7 @@ impl<'a> Summary<'a> {
             }
             values => format!("{key}:\n- {}", values.join("\n- ")),
         });
-        let blocks: Vec<_> = [self.title.to_owned()].into_iter().chain(fields).chain([prose.to_owned()]).collect();
-        blocks.into_iter().filter(|block| !block.is_empty()).collect::<Vec<_>>().join("\n\n")
+        [self.title.to_owned()].into_iter().chain(fields).chain([prose.into()]).filter(|it| !it.is_empty()).join("\n\n")
     }
 }
 
@@ -81,11 +79,7 @@ fn fields(frontmatter: &str) -> Vec<(String, Vec<String>)> {
                 fields.push((key, Vec::new()));
             }
             let value = found.get(2).map_or("", |value| value.as_str().trim());
-            fields[current].1.push(if matches!(value, "|" | ">" | "|-" | ">-") {
-                String::new()
-            } else {
-                value.to_owned()
-            });
+            fields[current].1.push(if matches!(value, "|" | ">" | "|-" | ">-") { "" } else { value }.to_owned());
             continue;
         }
         if fields.is_empty() {

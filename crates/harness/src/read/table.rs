@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use forge_sf::markdown::parser;
+use forge_sf::markdown::events;
 use pulldown_cmark::{Event, Tag};
 
 pub(crate) struct Row<'a> {
@@ -15,10 +15,8 @@ pub(crate) struct Row<'a> {
 impl<'a> Row<'a> {
     /// The cell under the first of these headings that the table has. A heading matches by its start, in any case.
     pub fn get(&self, headings: &[&str]) -> Option<&'a str> {
-        let column = |name: &&str| {
-            let matches = |cell: &&str| cell.trim_matches('*').to_lowercase().starts_with(name);
-            self.head.iter().rposition(matches)
-        };
+        let column =
+            |name: &&str| self.head.iter().rposition(|cell| cell.trim_matches('*').to_lowercase().starts_with(name));
         self.cells.get(headings.iter().find_map(column)?).copied()
     }
 }
@@ -27,7 +25,7 @@ impl<'a> Row<'a> {
 pub(crate) fn rows(text: &str) -> Vec<Row<'_>> {
     let mut rows = Vec::new();
     let mut head: Rc<[&str]> = Rc::new([]);
-    for (event, range) in parser(text).into_offset_iter() {
+    for (event, range, _) in events(text) {
         let source = &text[range.clone()];
         let row = |line| Row { at: range.start, cells: cells(line, head.len()), head: Rc::clone(&head) };
         match event {
@@ -48,17 +46,12 @@ fn cells(row: &str, columns: usize) -> Vec<&str> {
     let row = row.strip_prefix('|').unwrap_or(row);
     let row = row.strip_suffix('|').unwrap_or(row);
     let split = |spare_code: bool| {
-        let (mut cells, mut start, mut in_code, mut previous) = (Vec::new(), 0, false, ' ');
-        for (at, c) in row.char_indices() {
+        let (mut in_code, mut previous) = (false, ' ');
+        let is_bar = |c| {
             in_code ^= spare_code && c == '`';
-            if c == '|' && previous != '\\' && !in_code {
-                cells.push(row[start..at].trim());
-                start = at + 1;
-            }
-            previous = c;
-        }
-        cells.push(row[start..].trim());
-        cells
+            std::mem::replace(&mut previous, c) != '\\' && c == '|' && !in_code
+        };
+        row.split(is_bar).map(str::trim).collect::<Vec<_>>()
     };
     let plain = split(false);
     if plain.len() <= columns {

@@ -6,9 +6,9 @@
 
 use std::ops::Range;
 
-use aho_corasick::{AhoCorasick, MatchKind};
-
-use forge_context::text::Query;
+use aho_corasick::{AhoCorasick, MatchKind, PatternID};
+use forge_context::text::{Query, best_first};
+use itertools::Itertools;
 
 /// A document of up to this size is never abridged.
 pub(crate) const PARSED_BYTES: usize = 1 << 20;
@@ -22,14 +22,16 @@ struct Stretch {
     opens_section: bool,
 }
 
-/// At most `bytes` of the text, in its order, and a line that says so. A shorter text is returned as it is.
-pub(crate) fn abridge(text: String, query: &Query, bytes: usize) -> String {
-    if text.len() <= bytes {
-        return text;
-    }
-    let stretches = stretches(&text);
+/// The text, abridged with no query if it is huge.
+pub(crate) fn parsable(text: String) -> String {
+    abridge(&text, &Query::default(), PARSED_BYTES).unwrap_or(text)
+}
+
+/// At most `bytes` of the text, in its order, and a line that says so. `None` if it has no more than that.
+pub(crate) fn abridge(text: &str, query: &Query, bytes: usize) -> Option<String> {
+    let stretches = (text.len() > bytes).then(|| stretches(text))?;
     let (mut kept, mut room) = (vec![false; stretches.len()], bytes);
-    for index in most_relevant(&text, &stretches, query) {
+    for index in most_relevant(text, &stretches, query) {
         if room >= bytes / 2 + stretches[index].range.len() {
             (kept[index], room) = (true, room - stretches[index].range.len());
         }
@@ -46,7 +48,7 @@ pub(crate) fn abridge(text: String, query: &Query, bytes: usize) -> String {
     }
     let kept = stretches.into_iter().zip(kept).filter(|(_, kept)| *kept);
     let abridged: String = kept.map(|(stretch, _)| &text[stretch.range]).collect();
-    format!("{}\n\n[Abridged: the whole file has {} KiB]\n", abridged.trim_end(), text.len() >> 10)
+    Some(format!("{}\n\n[Abridged: the whole file has {} KiB]\n", abridged.trim_end(), text.len() >> 10))
 }
 
 fn stretches(text: &str) -> Vec<Stretch> {
@@ -79,23 +81,12 @@ fn most_relevant(text: &str, stretches: &[Stretch], query: &Query) -> Vec<usize>
     let finder =
         AhoCorasick::builder().ascii_case_insensitive(true).match_kind(MatchKind::LeftmostLongest).build(terms);
     let Some(finder) = finder.ok().filter(|_| !weights.is_empty()) else { return Vec::new() };
-    let terms_in = |stretch: &Stretch| {
-        let mut found: Vec<_> = finder.find_iter(&text[stretch.range.clone()]).map(|found| found.pattern()).collect();
-        found.sort_unstable();
-        found.dedup();
-        found.into_boxed_slice()
-    };
-    let found: Vec<_> = stretches.iter().map(terms_in).collect();
-    let mut holders = vec![0.0; weights.len()];
+    let terms_in = |it: &Stretch| finder.find_iter(&text[it.range.clone()]).map(|term| term.pattern()).sorted().dedup();
+    let found: Vec<Box<[_]>> = stretches.iter().map(|stretch| terms_in(stretch).collect()).collect();
+    let mut holders = vec![0.0f64; weights.len()];
     found.iter().flatten().for_each(|term| holders[*term] += 1.0);
-    let rarity = |holders: f64| (stretches.len() as f64 / holders).ln();
-    let scores: Vec<f64> = found
-        .iter()
-        .map(|terms| terms.iter().map(|term| weights[*term] * rarity(holders[*term]).powi(2)).sum())
-        .collect();
-    let mut ranked: Vec<_> = (0..scores.len()).filter(|index| scores[*index] > 0.0).collect();
-    ranked.sort_by(|a, b| scores[*b].total_cmp(&scores[*a]));
-    ranked
+    let worth = |term: &PatternID| weights[*term] * (stretches.len() as f64 / holders[*term]).ln().powi(2);
+    best_first(&found.iter().map(|terms| terms.iter().map(worth).sum()).collect_vec(), 0.0)
 }
 
 #[cfg(test)]
@@ -106,7 +97,7 @@ mod tests {
     fn keeps_the_start_the_later_sections_and_what_the_query_names() {
         let items = "- a queue\n".repeat(20_000);
         let text = format!("# Notes\n\n{items}- Retries back off.\n{items}## Last\n\n```\n# code\n```\n");
-        let abridged = abridge(text, &Query::default().with("retries in the queue", 1.0), 20_000);
+        let abridged = abridge(&text, &Query::default().with("retries in the queue", 1.0), 20_000).unwrap();
         assert!(abridged.len() < 20_100 && abridged.starts_with("# Notes\n\n- a queue\n"));
         assert!(abridged.contains("\n- Retries back off.\n"));
         assert!(abridged.ends_with("\n## Last\n\n```\n# code\n```\n\n[Abridged: the whole file has 390 KiB]\n"));
@@ -114,7 +105,7 @@ mod tests {
 
     #[test]
     fn one_endless_line_keeps_its_start() {
-        let abridged = abridge("重构".repeat(50_000), &Query::default(), 20_000);
+        let abridged = abridge(&"重构".repeat(50_000), &Query::default(), 20_000).unwrap();
         assert!((8_000..20_000).contains(&abridged.len()), "{}", abridged.len());
     }
 }

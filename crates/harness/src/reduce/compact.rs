@@ -14,16 +14,10 @@ const TARGET_SHARE: f64 = 0.47;
 /// A choice this long is clear without its question.
 const SELF_EXPLANATORY_BYTES: usize = 60;
 /// Lengths to which lines are cut, one after another, when the form must shrink further.
-const CLIP_BYTES: [usize; 7] = [400, 300, 220, 160, 120, 90, 60];
+const CLIP_BYTES: [usize; 8] = [usize::MAX, 400, 300, 220, 160, 120, 90, 60];
 
-/// How much a line says.
-#[derive(Clone, Copy)]
-enum Detail {
-    Both,
-    /// The topic only where the statement needs it.
-    Lean,
-    Clipped(usize),
-}
+/// How much a line says: the topic only where its statement is shorter than the first size, and each cut to the second.
+type Detail = (usize, usize);
 
 /// The compact form of a register, or `None` if it has no entries.
 ///
@@ -40,7 +34,7 @@ pub fn compact(register: Register, text: &str) -> Option<String> {
 pub(crate) fn forms(register: Register, text: &str) -> impl Iterator<Item = String> {
     let entries = register.entries(text);
     let successors = successors(&entries);
-    let details = [Detail::Both, Detail::Lean].into_iter().chain(CLIP_BYTES.map(Detail::Clipped));
+    let details = [(usize::MAX, usize::MAX)].into_iter().chain(CLIP_BYTES.map(|bytes| (SELF_EXPLANATORY_BYTES, bytes)));
     details.map_while(move |detail| {
         (!entries.is_empty()).then(|| match register {
             Register::Decisions => decisions(&entries, &successors, detail),
@@ -52,12 +46,10 @@ pub(crate) fn forms(register: Register, text: &str) -> impl Iterator<Item = Stri
 /// For each id that some entry says it supersedes, that entry's id.
 fn successors(entries: &[Entry]) -> HashMap<String, String> {
     static SUPERSEDES: LazyLock<Regex> = pattern!(r"(?i)(?:supersedes|replaces|reverses)\s+([A-Z]+-?[0-9]+)");
-    let mut successors = HashMap::new();
-    for entry in entries.iter().filter(|entry| !entry.id.is_empty()) {
-        successors
-            .extend(SUPERSEDES.captures_iter(&entry.source).map(|found| (found[1].to_uppercase(), entry.id.clone())));
-    }
-    successors
+    let named = entries.iter().filter(|entry| !entry.id.is_empty());
+    named
+        .flat_map(|it| SUPERSEDES.captures_iter(&it.source).map(|old| (old[1].to_uppercase(), it.id.clone())))
+        .collect()
 }
 
 fn decisions(entries: &[Entry], successors: &HashMap<String, String>, detail: Detail) -> String {
@@ -82,7 +74,7 @@ fn requirements(entries: &[Entry], detail: Detail) -> String {
         let status = entry.status.replace(['-', '_'], " ");
         let settled = SETTLED.iter().position(|name| status.starts_with(name));
         let line = match (settled, &entry.owner) {
-            (Some(_), _) if !entry.topic.is_empty() => line(entry, "", &shorten(&entry.topic, detail)),
+            (Some(_), _) if !entry.topic.is_empty() => line(entry, "", &clip(&entry.topic, detail.1)),
             (None, Some(owner)) => line(entry, &format!(" ({owner})"), &wording(entry, detail)),
             _ => line(entry, "", &wording(entry, detail)),
         };
@@ -92,22 +84,13 @@ fn requirements(entries: &[Entry], detail: Detail) -> String {
     named.map(|(status, lines)| format!("## {status}\n{lines}")).collect()
 }
 
-fn wording(entry: &Entry, detail: Detail) -> String {
-    let Entry { topic, statement, .. } = entry;
-    let stands_alone = !matches!(detail, Detail::Both) && statement.len() >= SELF_EXPLANATORY_BYTES;
+fn wording(Entry { topic, statement, .. }: &Entry, (self_explanatory, bytes): Detail) -> String {
     if statement.is_empty() {
-        shorten(topic, detail)
-    } else if stands_alone || statement.starts_with(topic.trim_end_matches(['.', '…'])) {
-        shorten(statement, detail)
+        clip(topic, bytes)
+    } else if statement.len() >= self_explanatory || statement.starts_with(topic.trim_end_matches(['.', '…'])) {
+        clip(statement, bytes)
     } else {
-        format!("{} → {}", shorten(topic, detail), shorten(statement, detail))
-    }
-}
-
-fn shorten(text: &str, detail: Detail) -> String {
-    match detail {
-        Detail::Clipped(bytes) => clip(text, bytes),
-        Detail::Both | Detail::Lean => text.to_owned(),
+        format!("{} → {}", clip(topic, bytes), clip(statement, bytes))
     }
 }
 

@@ -5,11 +5,11 @@ use std::ops::Range;
 use std::sync::LazyLock;
 
 use forge_sf::Outline;
-use forge_sf::markdown::parser;
+use forge_sf::markdown::{events, split_frontmatter};
 use pulldown_cmark::{Event, Tag};
 use regex::{Captures, Regex};
 
-use crate::read::{is_placeholder, pattern};
+use crate::read::{edited, is_placeholder, pattern};
 
 /// A shorter paragraph or item that comes again is more likely a fact about something else.
 const MIN_REPEAT_BYTES: usize = 60;
@@ -46,28 +46,19 @@ type Edit = (Range<usize>, String);
 
 /// Removes spare whitespace, wordy phrases, repeats and boilerplate. Code, paths, numbers and negations stay as they are.
 pub fn compress(text: &str) -> String {
-    let text = apply(text, empty_sections(text));
-    let text = apply(&text, repeats_and_boilerplate(&text));
-    let mut shorter = String::with_capacity(text.len());
-    let mut copied = 0;
-    for range in verbatim(&text).into_iter().chain(std::iter::once(text.len()..text.len())) {
-        shorter.push_str(&tighten(&text[copied..range.start]));
-        shorter.push_str(&text[range.clone()]);
-        copied = range.end;
-    }
-    shorter
-}
-
-/// Edits come in the order of the text; one inside another is skipped.
-fn apply(text: &str, edits: Vec<Edit>) -> String {
-    let (mut edited, mut copied) = (String::with_capacity(text.len()), 0);
-    for (range, replacement) in edits {
-        if range.start >= copied {
-            edited.extend([&text[copied..range.start], &replacement]);
+    let text = edited(text, empty_sections(text));
+    let (frontmatter, body) = text.split_at(text.len() - split_frontmatter(&text).1.len());
+    let body = edited(body, repeats_and_boilerplate(body));
+    let (mut shorter, mut copied) = (frontmatter.to_owned(), 0);
+    for (event, range, _) in events(&body) {
+        let is_link = matches!(event, Event::Start(Tag::Link { .. } | Tag::Image { .. }));
+        let is_code = matches!(event, Event::Code(_) | Event::Start(Tag::CodeBlock(_) | Tag::HtmlBlock));
+        if (is_link || is_code) && range.start >= copied {
+            shorter.extend([&tighten(&body[copied..range.start]), &body[range.clone()]]);
             copied = range.end;
         }
     }
-    edited + &text[copied..]
+    shorter + &tighten(&body[copied..])
 }
 
 /// Puts a section that only says "None." on one line, and removes one that says nothing.
@@ -89,11 +80,8 @@ fn empty_sections(text: &str) -> Vec<Edit> {
 }
 
 fn repeats_and_boilerplate(text: &str) -> Vec<Edit> {
-    let body_start = Outline::parse(text).body_start;
-    let (mut paragraphs, mut items) = (HashSet::new(), HashSet::new());
-    let (mut edits, mut depth) = (Vec::new(), 0usize);
-    for (event, range) in parser(&text[body_start..]).into_offset_iter() {
-        let range = body_start + range.start..body_start + range.end;
+    let (mut paragraphs, mut items, mut edits) = (HashSet::new(), HashSet::new(), Vec::new());
+    for (event, range, depth) in events(text) {
         let source = text[range.clone()].trim();
         let spare = match (&event, depth) {
             (Event::Rule, 0) => true,
@@ -117,11 +105,6 @@ fn repeats_and_boilerplate(text: &str) -> Vec<Edit> {
             let blank_after = if text[range.clone()].ends_with("\n\n") { "\n" } else { "" };
             edits.push((range, blank_after.to_owned()));
         }
-        match event {
-            Event::Start(_) => depth += 1,
-            Event::End(_) => depth -= 1,
-            _ => {}
-        }
     }
     edits
 }
@@ -133,35 +116,17 @@ fn holds_facts(text: &str) -> bool {
     FACT.is_match(text)
 }
 
-/// Frontmatter, code and links, in order.
-fn verbatim(text: &str) -> Vec<Range<usize>> {
-    let body_start = Outline::parse(text).body_start;
-    let mut ranges = Vec::from_iter(std::iter::once(0..body_start));
-    for (event, range) in parser(&text[body_start..]).into_offset_iter() {
-        let is_verbatim = matches!(
-            event,
-            Event::Code(_) | Event::Start(Tag::CodeBlock(_) | Tag::HtmlBlock | Tag::Link { .. } | Tag::Image { .. })
-        );
-        if is_verbatim && ranges.last().is_some_and(|last| last.end <= body_start + range.start) {
-            ranges.push(body_start + range.start..body_start + range.end);
-        }
-    }
-    ranges
-}
-
 fn tighten(prose: &str) -> String {
     // Quoted text is matched so that it is passed over: it may be a message that some program prints.
-    static PHRASE: LazyLock<Regex> = LazyLock::new(|| {
-        let phrases = WORDY.map(|(wordy, _)| wordy).join("|");
-        Regex::new(&format!(r#""[^"\n]*"|(^|[\s(])((?i-u){phrases}) "#)).expect("the phrases are plain words")
-    });
-    static SPACES: LazyLock<[(Regex, &str); 4]> = LazyLock::new(|| {
-        [(r"[ \t]+\n", "\n"), (r"(\S)[ \t]{2,}", "$1 "), (r"\n{3,}", "\n\n"), (r"(\| ?:?)-{4,}", "$1---")]
-            .map(|(source, replacement)| (Regex::new(source).expect("the pattern is valid"), replacement))
-    });
-    let spaced = SPACES
-        .iter()
-        .fold(prose.to_owned(), |text, (pattern, replacement)| pattern.replace_all(&text, *replacement).into_owned());
+    static PHRASE: LazyLock<Regex> =
+        pattern!(&format!(r#""[^"\n]*"|(^|[\s(])((?i-u){}) "#, WORDY.map(|(wordy, _)| wordy).join("|")));
+    static SPACES: [(LazyLock<Regex>, &str); 4] = [
+        (pattern!(r"[ \t]+\n"), "\n"),
+        (pattern!(r"(\S)[ \t]{2,}"), "$1 "),
+        (pattern!(r"\n{3,}"), "\n\n"),
+        (pattern!(r"(\| ?:?)-{4,}"), "$1---"),
+    ];
+    let spaced = SPACES.iter().fold(prose.to_owned(), |text, (spare, less)| spare.replace_all(&text, *less).into());
     let plain = |found: &Captures<'_>| {
         let Some(phrase) = found.get(2).map(|phrase| phrase.as_str()) else { return found[0].to_owned() };
         let short =

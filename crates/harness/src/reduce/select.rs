@@ -1,8 +1,8 @@
 //! Choosing the chunks of a document that bear on a unit, by TF-IDF.
 
-use forge_context::text::{Match, Query, Ranking};
+use forge_context::text::{Match, Query, Ranking, best_first};
 
-use crate::read::chunks::{Choice, Chunked};
+use crate::read::chunks::Chunked;
 
 /// How much of its section's score a chunk gets, so that the lines of one entry tend to stay together.
 const SECTION_WEIGHT: f64 = 0.5;
@@ -11,23 +11,19 @@ const RELEVANCE_FLOOR: f64 = 0.02;
 
 /// The most relevant chunks that fit in `bytes`, in their order and under their headings. `None` if none is relevant.
 pub fn select(text: &str, query: &Query, bytes: usize) -> Option<String> {
-    let document = Chunked::parse(text);
+    let mut document = Chunked::parse(text, bytes);
     let scores = scores(&document, query);
-    let floor = scores.iter().copied().fold(0.0, f64::max) * RELEVANCE_FLOOR;
-    let mut ranked: Vec<_> = (0..scores.len()).filter(|chunk| scores[*chunk] > floor).collect();
-    ranked.sort_by(|a, b| scores[*b].total_cmp(&scores[*a]));
-    let mut choice = Choice::new(&document, bytes);
-    for chunk in ranked {
-        choice.take(chunk..chunk + 1);
+    for chunk in best_first(&scores, scores.iter().copied().fold(0.0, f64::max) * RELEVANCE_FLOOR) {
+        document.take(chunk..chunk + 1);
     }
-    choice.kept.contains(&true).then(|| choice.render())
+    document.kept.contains(&true).then(|| document.render())
 }
 
 /// Each chunk's similarity to the query, with its heading, plus a share of its section's.
 fn scores(document: &Chunked<'_>, query: &Query) -> Vec<f64> {
     let mut ranking = Ranking::default();
     document.outline.sections.iter().for_each(|section| ranking.add([section.title.as_str()]));
-    document.chunks.iter().for_each(|chunk| ranking.add([document.text(chunk)]));
+    document.chunks.iter().for_each(|chunk| ranking.add([&document.outline.text[chunk.range.clone()]]));
     let mut headings = ranking.matches(query);
     let chunks = headings.split_off(document.outline.sections.len());
     let placed = || document.chunks.iter().map(|chunk| chunk.section).zip(&chunks);

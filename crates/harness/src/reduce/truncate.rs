@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::read::chunks::{Choice, Chunked};
+use crate::read::chunks::Chunked;
 
 #[derive(Debug, PartialEq, Eq)]
 pub struct Truncated {
@@ -16,76 +16,54 @@ pub struct Truncated {
 /// A section that does not fit gives way to its subsections. Text with no deeper heading is cut, between
 /// paragraphs, items or rows, only if it could never fit or if half the room would otherwise go unused.
 pub fn truncate(text: &str, bytes: usize) -> Truncated {
-    let document = Chunked::parse(text);
-    let sections = &document.outline.sections;
-    let mut children = vec![Vec::new(); sections.len() + 1];
-    for (index, parent) in document.parents.iter().enumerate() {
-        children[parent.map_or(0, |parent| parent + 1)].push(index);
-    }
-    let mut cutter = Cutter { document: &document, children: &children, choice: Choice::new(&document, bytes), bytes };
-    cutter.fill(None);
-    let mut dropped = Vec::new();
-    cutter.name_dropped(None, &mut dropped);
-    Truncated { text: cutter.choice.render(), dropped }
+    let (mut document, mut dropped) = (Chunked::parse(text, bytes), Vec::new());
+    document.fill(None, bytes);
+    document.name_dropped(None, &mut dropped);
+    Truncated { text: document.render(), dropped }
 }
 
-struct Cutter<'a> {
-    document: &'a Chunked<'a>,
-    /// The top sections, then each section's subsections.
-    children: &'a [Vec<usize>],
-    choice: Choice<'a>,
-    bytes: usize,
-}
-
-impl<'a> Cutter<'a> {
-    fn subsections(&self, section: Option<usize>) -> &'a [usize] {
-        &self.children[section.map_or(0, |section| section + 1)]
+/// The section `None` is the whole document.
+impl Chunked<'_> {
+    fn subsections(&self, section: Option<usize>) -> Vec<usize> {
+        let below = section.map_or(0..self.outline.sections.len(), |section| self.outline.below(section));
+        below.filter(|index| self.outline.sections[*index].parent == section).collect()
     }
 
     /// The chunks directly under a heading, or above the first.
     fn own(&self, section: Option<usize>) -> Range<usize> {
-        let chunks = &self.document.chunks;
-        chunks.partition_point(|chunk| chunk.section < section)
-            ..chunks.partition_point(|chunk| chunk.section <= section)
+        let start = self.chunks.partition_point(|chunk| chunk.section < section);
+        start..self.chunks.partition_point(|chunk| chunk.section <= section)
     }
 
     fn whole(&self, section: usize) -> Range<usize> {
-        let last =
-            std::iter::successors(Some(section), |section| self.subsections(Some(*section)).last().copied()).last();
-        self.own(Some(section)).start..self.own(last).end
+        self.own(Some(section)).start..self.own(Some(self.outline.below(section).end)).start
     }
 
-    fn fill(&mut self, section: Option<usize>) {
-        let own = self.own(section);
-        let is_worth_cutting = self.choice.room > self.bytes / if self.size(&own) > self.bytes { 8 } else { 2 };
-        if !self.choice.take(own.clone()) && is_worth_cutting {
+    fn fill(&mut self, section: Option<usize>, bytes: usize) {
+        let (mut own, mut subsections) = (self.own(section), self.subsections(section));
+        let size: usize = self.chunks[own.clone()].iter().map(|chunk| chunk.range.len()).sum();
+        let is_worth_cutting = self.room > bytes / if size > bytes { 8 } else { 2 };
+        if !self.take(own.clone()) && is_worth_cutting {
             // The subsections still get their turn.
-            let spared = if self.subsections(section).is_empty() { 0 } else { self.choice.room / 4 };
-            self.choice.room -= spared;
-            let _ = own.into_iter().all(|chunk| self.choice.take(chunk..chunk + 1));
-            self.choice.room += spared;
+            let spared = if subsections.is_empty() { 0 } else { self.room / 4 };
+            self.room -= spared;
+            let _ = own.all(|chunk| self.take(chunk..chunk + 1));
+            self.room += spared;
         }
-        let subsections = self.subsections(section).iter().copied();
-        let too_large: Vec<_> = subsections.filter(|subsection| !self.choice.take(self.whole(*subsection))).collect();
-        for subsection in too_large {
-            self.fill(Some(subsection));
-        }
-    }
-
-    fn size(&self, chunks: &Range<usize>) -> usize {
-        self.document.chunks[chunks.clone()].iter().map(|chunk| chunk.range.len()).sum()
+        subsections.retain(|subsection| !self.take(self.whole(*subsection)));
+        subsections.into_iter().for_each(|too_large| self.fill(Some(too_large), bytes));
     }
 
     fn name_dropped(&self, section: Option<usize>, names: &mut Vec<String>) {
-        let title = |section: usize| self.document.outline.sections[section].title.clone();
-        if self.choice.kept[self.own(section)].contains(&false) {
+        let title = |section: usize| self.outline.sections[section].title.clone();
+        if self.kept[self.own(section)].contains(&false) {
             names.push(format!("rest of {}", section.map_or_else(|| "the opening text".to_owned(), title)));
         }
         for subsection in self.subsections(section) {
-            if self.choice.kept[self.whole(*subsection)].contains(&true) {
-                self.name_dropped(Some(*subsection), names);
+            if self.kept[self.whole(subsection)].contains(&true) {
+                self.name_dropped(Some(subsection), names);
             } else {
-                names.push(title(*subsection));
+                names.push(title(subsection));
             }
         }
     }

@@ -9,10 +9,10 @@ use serde_json::{Value, json};
 
 use crate::script::{BINDING, PLAIN, Script, lines, model};
 
-fn run(request: &Value, id: &str, author: Author<'_>) -> (Compaction, Value) {
+fn run(request: &Value, id: &str, author: Author) -> (Compaction, Value) {
     let body = request.to_string();
     let done =
-        compact(&Request::parse(body.as_bytes(), None).unwrap(), &model(id), &Settings::default(), author).unwrap();
+        compact(&Request::parse(body.as_bytes(), None).unwrap(), &model(id), &Settings::default(), &author).unwrap();
     let after = done.body.as_ref().map_or(request.clone(), |body| serde_json::from_slice(body).unwrap());
     (done, after)
 }
@@ -182,12 +182,12 @@ fn tool_output_cannot_pass_for_the_user() {
 #[test]
 fn a_summariser_sees_only_the_span_and_cannot_lose_the_users_words() {
     let request = session().user("And then bump the version.").json(Format::Anthropic);
-    let call = run(&request, PLAIN, Author::Ask(&model("claude-haiku-4-5"))).0.call.unwrap();
+    let call = run(&request, PLAIN, Author::Ask(model("claude-haiku-4-5").into())).0.call.unwrap();
     assert!(
         call.body.contains("Port the parser") && !call.body.contains("careful engineer") && !call.body.contains("bump")
     );
     let notes = call.notes(br#"{"content": [{"type": "text", "text": "The lexer is ported."}]}"#).unwrap();
-    let summary = run(&request, PLAIN, Author::Notes(&notes)).0.summary.unwrap();
+    let summary = run(&request, PLAIN, Author::Notes(notes)).0.summary.unwrap();
     assert!(summary.contains("The lexer is ported.") && summary.contains("Never touch vendor/."));
 }
 
@@ -197,7 +197,7 @@ fn what_cannot_shrink_is_left_alone_with_the_reason() {
     assert!(done.body.is_none() && done.originals.is_empty() && done.warnings[0].contains("short of the aim"));
     let hidden = Request::parse(br#"{"previous_response_id": "r", "input": "Go."}"#, None).unwrap();
     assert_eq!(
-        compact(&hidden, &model(PLAIN), &Settings::default(), Author::Extract).err(),
+        compact(&hidden, &model(PLAIN), &Settings::default(), &Author::Extract).err(),
         Some(CompactError::HiddenHistory)
     );
 }

@@ -1,11 +1,13 @@
 //! A small project in which every unit has already run, so that any leak of later work would show.
 
+use std::cell::RefCell;
 use std::collections::BTreeMap;
+use std::fs;
 
 use forge_config::{Layer, Profile, Resolved};
 use forge_harness::{Builder, Cache, Error, Prompt, Section, Settings};
 use forge_models::Tokens;
-use forge_sf::{Unit, UnitId};
+use forge_sf::{SfDir, Unit, UnitId};
 
 pub const PROFILES: [Profile; 3] = [Profile::Budget, Profile::Balanced, Profile::Quality];
 
@@ -53,11 +55,18 @@ const REQUIREMENTS: &str = "\
 pub struct Project {
     pub files: BTreeMap<String, String>,
     cache: Cache,
+    /// The files as they are in `folder`.
+    saved: RefCell<BTreeMap<String, String>>,
+    folder: tempfile::TempDir,
+    sf: SfDir,
 }
 
 impl Project {
     pub fn new() -> Self {
-        let mut project = Self { files: BTreeMap::new(), cache: Cache::default() };
+        let folder = tempfile::tempdir().unwrap();
+        let sf = SfDir::new(folder.path());
+        let mut project =
+            Self { files: BTreeMap::new(), cache: Cache::default(), saved: RefCell::default(), folder, sf };
         project.write("PROJECT.md", "# Queue\n\nA job queue for small teams.\n");
         project.write("DECISIONS.md", DECISIONS).write("REQUIREMENTS.md", REQUIREMENTS);
         project
@@ -100,14 +109,28 @@ impl Project {
         self.files.remove(&id(unit).artifact(kind)).expect("the file exists");
     }
 
+    /// The folder, brought up to date with `files`. A source file's path starts with `../`.
+    pub fn sf(&self) -> &SfDir {
+        let (saved, top) = (self.saved.replace(self.files.clone()), self.folder.path().join(".sf"));
+        if saved != self.files {
+            let _ = fs::remove_dir_all(&top);
+            fs::create_dir(&top).unwrap();
+            for (path, text) in &self.files {
+                fs::create_dir_all(top.join(path).parent().unwrap()).unwrap();
+                fs::write(top.join(path), text).unwrap();
+            }
+        }
+        &self.sf
+    }
+
     pub fn builder(&self, settings: Settings) -> Builder<'_> {
-        Builder { files: &self.files, cache: &self.cache, settings }
+        Builder { sf: self.sf(), cache: &self.cache, settings }
     }
 
     /// `unit` is a type and an id, with a space between.
     pub fn try_build(&self, unit: &str, settings: Settings) -> Result<Prompt, Error> {
         let (kind, id) = unit.split_once(' ').unwrap_or((unit, ""));
-        self.builder(settings).build(&Unit::parse(kind, Some(id))?)
+        self.builder(settings).build(&Unit::parse(kind, Some(id)).unwrap())
     }
 
     pub fn build(&self, unit: &str, profile: Profile) -> Prompt {

@@ -1,4 +1,4 @@
-//! Whole prompts and partitions, from a project held in memory, and compacting made-up conversations.
+//! Whole prompts and partitions, from a made-up project, and compacting made-up conversations.
 
 mod budgets;
 mod compact;

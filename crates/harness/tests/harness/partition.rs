@@ -32,7 +32,7 @@ fn group_ids(plan: &Plan) -> Vec<&str> {
 fn a_split_needs_size_independence_and_a_saving() {
     let plan = |subtasks| plan(&Project::new(), &Work::of_subtasks(subtasks).unwrap());
     let split = plan(three(50_000));
-    let figures = split.arithmetic;
+    let figures = &split;
     assert!(split.split);
     assert_eq!(
         (figures.threshold, figures.saving, figures.overhead),
@@ -87,7 +87,7 @@ fn slice() -> Project {
 #[test]
 fn a_slice_is_grouped_by_its_plans_and_each_group_gets_only_its_own() {
     let project = slice();
-    let work = Work::of_slice(&project.files, &id("M001/S09")).unwrap();
+    let work = Work::of_slice(project.sf(), &id("M001/S09")).unwrap();
     let plan = plan(&project, &work);
     assert!(plan.split);
     assert_eq!(group_ids(&plan), ["T01+T02", "T03+T04", "T05", "T06"]);
@@ -101,7 +101,7 @@ fn a_slice_is_grouped_by_its_plans_and_each_group_gets_only_its_own() {
 fn finished_tasks_are_not_handed_out_again() {
     let mut project = slice();
     project.artifact("M001/S09/T01", "SUMMARY", "Done.");
-    let work = Work::of_slice(&project.files, &id("M001/S09")).unwrap();
+    let work = Work::of_slice(project.sf(), &id("M001/S09")).unwrap();
     assert_eq!(group_ids(&plan(&project, &work)), ["T02", "T03+T04", "T05", "T06"]);
 }
 
@@ -113,7 +113,7 @@ fn merging_a_slice_finds_missing_and_failed_parts_and_conflicts_between_groups()
         project.artifact(&format!("M001/S09/{task}"), "SUMMARY", changed(file));
     }
     project.artifact("M001/S09/T04", "SUMMARY", "---\nverification_result: failed\n---\nStuck.");
-    let work = Work::of_slice(&project.files, &id("M001/S09")).unwrap();
+    let work = Work::of_slice(project.sf(), &id("M001/S09")).unwrap();
     let merged = project.builder(settings(Profile::Balanced)).merge(&work, Vec::new()).unwrap();
     assert_eq!(
         (merged.is_complete(), merged.missing, merged.failed),

@@ -54,6 +54,6 @@ fn a_task_gets_its_whole_entry_and_ticking_it_keeps_the_shared_prefix() {
 
 #[test]
 fn the_anchor_of_a_plan_lists_its_entries() {
-    let anchor = from_artifact(&flat().files, AnchorPhase::PlanSlice, &id("M001/S02")).unwrap().unwrap();
+    let anchor = from_artifact(flat().sf(), AnchorPhase::PlanSlice, &id("M001/S02")).unwrap().unwrap();
     assert_eq!(anchor.next_steps, ["T01: Schema", "T02: Claim", "T03: Retry"]);
 }

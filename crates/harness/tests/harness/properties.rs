@@ -122,10 +122,10 @@ proptest! {
             project.artifact(unit, kind, &text);
         }
         for phase in &AnchorPhase::ALL[1..] {
-            let anchor = from_artifact(&project.files, *phase, &id("M001/S01")).unwrap().unwrap();
+            let anchor = from_artifact(project.sf(), *phase, &id("M001/S01")).unwrap().unwrap();
             prop_assert!(anchor.decisions.len() <= 6 && anchor.decisions.iter().all(|point| !point.contains('\n')));
         }
-        let work = Work::of_slice(&project.files, &id("M001/S01")).unwrap();
+        let work = Work::of_slice(project.sf(), &id("M001/S01")).unwrap();
         let merged = project.builder(settings(PROFILES[0])).merge(&work, Vec::new()).unwrap();
         prop_assert!(merged.tokens <= merged.budget);
     }

@@ -54,10 +54,10 @@ impl TaskPlan {
         let id = unit.id.as_ref().filter(|_| unit.kind.is_task());
         let Some((id, slice, task)) = id.and_then(|id| Some((id, id.slice_id()?, id.task()?))) else { return Ok(None) };
         let milestone = Milestone::of(sf, id)?;
-        if let Some(text) = sf.read(&milestone.artifact(id, "PLAN"))? {
+        if let Some(text) = milestone.read(id, "PLAN")? {
             return Ok(Some(Self::parse(&text)));
         }
-        let plan = sf.read(&milestone.artifact(&slice, "PLAN"))?.unwrap_or_default();
+        let plan = milestone.read(&slice, "PLAN")?.unwrap_or_default();
         let entry = entries::entries(&plan).find(|entry| entry.id.eq_ignore_ascii_case(task));
         Ok(entry.map(|entry| Self::parse(&entry.as_plan())))
     }
@@ -77,19 +77,15 @@ impl TaskPlan {
         if !scan.has_content {
             return defective(Defect::Empty);
         }
-        if !scan.has_structure {
+        if scan.outline.sections.is_empty() {
             return defective(Defect::NoStructure);
         }
         let files = scan.files();
+        let description = scan.description().lines().map(|line| line.trim_end().chars().count() + 1);
         Self {
             defect: None,
             steps: scan.steps(),
-            description_chars: scan
-                .description()
-                .lines()
-                .map(|line| line.trim_end().chars().count() + 1)
-                .sum::<usize>()
-                .saturating_sub(1),
+            description_chars: description.sum::<usize>().saturating_sub(1),
             code_blocks: scan.code_blocks,
             signal_words: signal_words(body),
             tags: files.iter().filter_map(|path| paths::tag(path)).collect(),

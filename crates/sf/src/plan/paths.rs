@@ -14,10 +14,6 @@ fn among(list: &str, word: &str) -> bool {
     list.split_whitespace().any(|known| known.eq_ignore_ascii_case(word))
 }
 
-fn extension(name: &str) -> Option<&str> {
-    name.rsplit_once('.').map(|(_, extension)| extension)
-}
-
 /// The paths in some text. A name with a folder but no known extension counts only when it is all of the text.
 pub fn within(text: &str) -> Vec<String> {
     let is_separator = |c: char| c.is_whitespace() || ",;`\"'（），、：；。—".contains(c);
@@ -46,7 +42,7 @@ pub fn tag(path: &str) -> Option<Tag> {
     let path = path.to_lowercase();
     let (folders, name) = path.rsplit_once('/').unwrap_or(("", &path));
     let in_folder = |list| folders.split('/').any(|folder| among(list, folder));
-    let has_extension = |list| extension(name).is_some_and(|extension| among(list, extension));
+    let has_extension = |list| name.rsplit_once('.').is_some_and(|(_, extension)| among(list, extension));
     let has_word = |list| name.split(['.', '_', '-']).any(|word| among(list, word));
     let is_java_test = ["test.java", "tests.java", "test.kt", "tests.cs"].iter().any(|ending| name.ends_with(ending));
 

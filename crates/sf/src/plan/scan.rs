@@ -38,89 +38,69 @@ impl Part {
     }
 }
 
-struct Item {
-    start: usize,
-    is_top_level: bool,
-    is_numbered: bool,
-}
-
 pub struct Scan<'a> {
-    outline: Outline<'a>,
-    /// The bytes below each heading that names a part, or failing those each label. Those of one part never overlap.
-    parts: Vec<(Part, Range<usize>)>,
-    items: Vec<Item>,
+    pub outline: Outline<'a>,
+    /// For each part, the bytes below the headings that name it, or failing those the labels. They never overlap.
+    parts: [Vec<Range<usize>>; 3],
+    /// Where each item that is in no other starts.
+    top_items: Vec<usize>,
+    numbered_items: usize,
     code_spans: Vec<Range<usize>>,
     pub code_blocks: usize,
     /// There is more than a title.
     pub has_content: bool,
-    pub has_structure: bool,
 }
 
 impl<'a> Scan<'a> {
     pub fn of(body: &'a str) -> Self {
-        let outline = Outline::of_body(body);
-        let mut parts: Vec<(Part, Range<usize>)> = Vec::new();
-        let mut ends = [0; 3];
-        for section in &outline.sections {
-            if let Some(part) = Part::named(&section.title).filter(|part| ends[*part as usize] <= section.range.start) {
-                ends[part as usize] = section.range.end;
-                parts.push((part, section.body_start..section.range.end));
+        let (outline, mut parts) = (Outline::of_body(body), <[Vec<Range<usize>>; 3]>::default());
+        for (section, part) in outline.sections.iter().filter_map(|it| Some((it, Part::named(&it.title)? as usize))) {
+            if parts[part].last().is_none_or(|last| last.end <= section.range.start) {
+                parts[part].push(section.body_start..section.range.end);
             }
         }
-
-        let (mut items, mut code_spans, mut code_blocks) = (Vec::new(), Vec::new(), 0);
-        let mut lists = Vec::new();
-        let (mut in_heading, mut has_content) = (false, false);
-        for (event, range) in markdown::parser(body).into_offset_iter() {
-            has_content |= !in_heading && matches!(event, Event::Text(_) | Event::Code(_));
+        let is_headed = parts.each_ref().map(|ranges| !ranges.is_empty());
+        let (mut top_items, mut numbered_items, mut code_spans, mut code_blocks) = (Vec::new(), 0, Vec::new(), 0);
+        let (mut lists, mut heading_end, mut has_content) = (Vec::new(), 0, false);
+        for (event, range, _) in markdown::events(body) {
+            has_content |= range.start >= heading_end && matches!(event, Event::Text(_) | Event::Code(_));
             match event {
-                Event::Start(Tag::Heading { .. }) => in_heading = true,
-                Event::End(TagEnd::Heading(_)) => in_heading = false,
+                Event::Start(Tag::Heading { .. }) => heading_end = range.end,
                 Event::Start(Tag::List(first_number)) => {
                     let labelled = lists.is_empty().then(|| Part::labelling(&body[..range.start])).flatten();
-                    parts.extend(labelled.filter(|part| ends[*part as usize] == 0).map(|part| (part, range)));
+                    if let Some(part) = labelled.filter(|part| !is_headed[*part as usize]) {
+                        parts[part as usize].push(range);
+                    }
                     lists.push(first_number.is_some());
                 }
                 Event::End(TagEnd::List(_)) => drop(lists.pop()),
                 Event::Start(Tag::Item) => {
-                    items.push(Item {
-                        start: range.start,
-                        is_top_level: lists.len() == 1,
-                        is_numbered: lists.last() == Some(&true),
-                    });
+                    top_items.extend((lists.len() == 1).then_some(range.start));
+                    numbered_items += usize::from(lists.last() == Some(&true));
                 }
                 Event::Start(Tag::CodeBlock(CodeBlockKind::Fenced(_))) => code_blocks += 1,
                 Event::Code(_) => code_spans.push(range),
                 _ => {}
             }
         }
-        let has_structure = !outline.sections.is_empty();
-        Self { outline, parts, items, code_spans, code_blocks, has_content, has_structure }
-    }
-
-    fn ranges(&self, part: Part) -> Vec<Range<usize>> {
-        self.parts.iter().filter(|(other, _)| *other == part).map(|(_, range)| range.clone()).collect()
+        Self { outline, parts, top_items, numbered_items, code_spans, code_blocks, has_content }
     }
 
     /// Top-level items under `Steps`, or its subheadings if they are the steps. Else the numbered items.
     pub fn steps(&self) -> usize {
-        let ranges = self.ranges(Part::Steps);
+        let ranges = &self.parts[Part::Steps as usize];
         let is_under_steps = |at: usize| {
             ranges.get(ranges.partition_point(|range| range.end <= at)).is_some_and(|range| range.contains(&at))
         };
-        let top_level = || self.items.iter().filter(|item| item.is_top_level);
-        let listed = top_level().filter(|item| is_under_steps(item.start)).count();
+        let listed = self.top_items.iter().filter(|start| is_under_steps(**start)).count();
         let headed = self.outline.sections.iter().filter(|section| is_under_steps(section.range.start)).count();
-        match listed.max(headed) {
-            0 => self.items.iter().filter(|item| item.is_numbered).count(),
-            steps => steps,
-        }
+        if listed + headed == 0 { self.numbered_items } else { listed.max(headed) }
     }
 
     /// The paths under `Expected Output` or `Files`, else those in code spans.
     pub fn files(&self) -> BTreeSet<String> {
         let text = self.outline.text;
-        let lines = self.ranges(Part::Files).into_iter().flat_map(|range| text[range].lines());
+        let lines = self.parts[Part::Files as usize].iter().flat_map(|range| text[range.clone()].lines());
         let listed: BTreeSet<_> = lines.flat_map(listed_paths).collect();
         if !listed.is_empty() {
             return listed;
@@ -131,16 +111,14 @@ impl<'a> Scan<'a> {
     /// `Description`, else the text between the title and the first section.
     pub fn description(&self) -> &'a str {
         let text = self.outline.text;
-        let is_title = |first: &&Section| {
+        let is_title = |first: &Section| {
             Part::named(&first.title).is_none() && (first.level == 1 || text[..first.range.start].trim().is_empty())
         };
-        let range = self.ranges(Part::Description).into_iter().next().unwrap_or_else(|| {
-            let first = self.outline.sections.first();
-            match first.filter(is_title) {
-                Some(title) => title.body_start..title.own_end,
-                None => 0..first.map_or(text.len(), |section| section.range.start),
-            }
-        });
+        let range = match (self.parts[Part::Description as usize].first(), self.outline.sections.first()) {
+            (Some(range), _) => range.clone(),
+            (None, Some(title)) if is_title(title) => title.body_start..title.own_end,
+            (None, first) => 0..first.map_or(text.len(), |section| section.range.start),
+        };
         text[range].trim()
     }
 }

@@ -1,8 +1,7 @@
-use std::collections::BTreeMap;
 use std::fs;
 use std::path::Path;
 
-use forge_sf::{Files, Milestone, SfDir, TaskPlan, Unit, UnitId, locate};
+use forge_sf::{Milestone, SfDir, TaskPlan, Unit, UnitId, locate};
 
 fn write(root: &Path, path: &str, text: &str) {
     fs::create_dir_all(root.join(path).parent().unwrap()).unwrap();
@@ -13,11 +12,14 @@ fn id(text: &str) -> UnitId {
     text.parse().unwrap()
 }
 
-fn project(files: &[(&str, &str)]) -> BTreeMap<String, String> {
-    files.iter().map(|(path, text)| (path.to_string(), text.to_string())).collect()
+fn project(files: &[(&str, &str)]) -> (tempfile::TempDir, SfDir) {
+    let folder = tempfile::tempdir().unwrap();
+    files.iter().for_each(|(path, text)| write(&folder.path().join(".sf"), path, text));
+    let sf = SfDir::new(folder.path());
+    (folder, sf)
 }
 
-fn artifact(files: &dyn Files, unit: &str, kind: &str) -> String {
+fn artifact(files: &SfDir, unit: &str, kind: &str) -> String {
     Milestone::of(files, &id(unit)).unwrap().artifact(&id(unit), kind)
 }
 
@@ -52,7 +54,7 @@ fn with_both_folders_neither_plans_nor_preferences_are_hidden() {
 
 #[test]
 fn a_milestone_is_found_by_its_number_and_suffix() {
-    let files = project(&[
+    let (_folder, files) = project(&[
         ("ROADMAP.md", "- **M004-b7m2zz: Refunds**"),
         ("phases/04-b7m2zz-refunds/04-01-PLAN.md", ""),
         ("phases/04-basket-totals/04-ROADMAP.md", "# M004: Totals"),
@@ -80,7 +82,7 @@ fn a_milestone_is_found_by_its_number_and_suffix() {
 
 #[test]
 fn a_task_file_with_no_slice_in_its_name_goes_only_to_the_slice_that_it_names() {
-    let files = project(&[
+    let (_folder, files) = project(&[
         ("phases/01-shop/S01-T02-SUMMARY.md", ""),
         ("phases/01-shop/T01-PLAN.md", "---\nparent: S02\n---\n"),
         ("phases/01-shop/T02-SUMMARY.md", "---\nparent: S01\n---\n"),

@@ -35,9 +35,9 @@ fn one_bad_unit_loses_no_other() {
 
 #[test]
 fn a_broken_file_is_named_with_its_line() {
-    assert!(metrics::parse("{\n\"units\": [").unwrap_err().to_string().contains("line 2"));
-    assert!(SfHistory::parse("{\n<<<<<<< HEAD").unwrap_err().to_string().contains("line 2"));
-    assert!(SfHistory::parse(r#"{"version": 2, "patterns": {}}"#).unwrap_err().to_string().contains("version 2"));
+    assert!(metrics::parse("{\n\"units\": [").unwrap_err().contains("line 2"));
+    assert!(SfHistory::parse("{\n<<<<<<< HEAD").unwrap_err().contains("line 2"));
+    assert!(SfHistory::parse(r#"{"version": 2, "patterns": {}}"#).unwrap_err().contains("version 2"));
 }
 
 #[test]

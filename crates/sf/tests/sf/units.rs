@@ -1,4 +1,4 @@
-use forge_sf::markdown::{list_items, split_frontmatter};
+use forge_sf::markdown::split_frontmatter;
 use forge_sf::{Outline, Phase, Tag, UnitId, UnitType};
 
 #[test]
@@ -55,9 +55,4 @@ fn an_outline_nests_sections_and_skips_code() {
 #[test]
 fn frontmatter_that_is_never_closed_is_body() {
     assert_eq!(split_frontmatter("---\na: 1\n"), (None, "---\na: 1\n"));
-}
-
-#[test]
-fn list_items_keep_their_nested_lines() {
-    assert_eq!(list_items("- a\n  - b\n- c\n"), ["- a\n  - b", "- c"]);
 }
