@@ -50,6 +50,12 @@ impl Cx {
         Ok(Self { home: Home::from_env()?, dir, session: session.unwrap_or_default(), json, channel: OnceCell::new() })
     }
 
+    /// Not yet connected, for use after a wait in which the daemon may have gone.
+    pub fn anew(&self) -> Self {
+        let (home, dir, session) = (self.home.clone(), self.dir.clone(), self.session.clone());
+        Self { home, dir, session, json: self.json, channel: OnceCell::new() }
+    }
+
     /// As a request's field takes it.
     pub fn scope(&self) -> Option<Scope> {
         Some(Scope { dir: self.dir.clone(), session: self.session.clone() })

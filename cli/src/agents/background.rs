@@ -5,18 +5,15 @@ use std::fs;
 use std::net::TcpListener;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::process::CommandExt;
-use std::path::PathBuf;
 use std::process::{Command, ExitCode, Stdio};
 use std::time::Duration;
 
-use anyhow::Result;
-use forge_api::Lender;
 use tempfile::TempDir;
 
+use super::Invocation;
 use super::known::claude;
 use super::port::Port;
-use super::{Invocation, network};
-use crate::Cx;
+use crate::prelude::*;
 
 const PATROL: Duration = Duration::from_secs(2);
 /// A job that has not stirred for this long is given up.
@@ -56,9 +53,7 @@ impl Left {
         anyhow::ensure!(self.is_needed(), "no job of Claude Code's uses {}", self.folder.display());
         let _hang_ups = tokio::signal::unix::signal(tokio::signal::unix::SignalKind::hangup())?;
         let listener = TcpListener::from(std::io::stdin().as_fd().try_clone_to_owned()?);
-        listener.local_addr()?;
-        let proxies = network::take_proxies(&mut Invocation::in_dir(&cx.dir));
-        let port = Port { home: &cx.home, listener, lender: Lender { scope: cx.scope().unwrap_or_default(), proxies } };
+        let port = Port::new(cx, listener, &mut Invocation::in_dir(&cx.dir))?;
         let needed = async {
             // A job's record is missing for a moment when it is written anew.
             let mut misses = 0;

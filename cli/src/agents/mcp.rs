@@ -4,12 +4,7 @@ use std::collections::BTreeSet;
 use std::env;
 use std::os::unix::process::parent_id;
 
-use anyhow::{Context, Result};
-use forge_api::v1::ledger_client::LedgerClient;
-use forge_api::v1::masking_client::MaskingClient;
-use forge_api::v1::routing_client::RoutingClient;
-use forge_api::v1::{GetBudgetRequest, RateRequest, RecallRequest, RouteRequest, Scope};
-use forge_api::{Home, VERSION, roomy};
+use forge_api::VERSION;
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation, ListToolsResult,
     PaginatedRequestParams, ServerCapabilities, ServerConfig, Tool, ToolAnnotations, object,
@@ -21,7 +16,7 @@ use serde_json::{Value, json};
 
 use super::Invocation;
 use super::known::{claude, read_json};
-use crate::{Cx, render};
+use crate::prelude::*;
 
 /// Lines shown around each match of a pattern.
 const CONTEXT_LINES: u32 = 2;
@@ -107,22 +102,21 @@ struct Arguments {
 
 pub async fn serve(tools: &[Offer], cx: &Cx) -> Result<()> {
     let offers = tools.iter().copied().chain([Offer::Recall]).collect();
-    let server = Server { offers, scope: cx.scope(), home: cx.home.clone() };
+    let server = Server { offers, cx: cx.anew() };
     server.serve(rmcp::transport::stdio()).await.context("no MCP client spoke on standard input")?.waiting().await?;
     Ok(())
 }
 
 struct Server {
     offers: BTreeSet<Offer>,
-    scope: Option<Scope>,
-    home: Home,
+    cx: Cx,
 }
 
 impl Server {
     /// `thread` is the id that Codex sends with each call.
     async fn call(&self, offer: Offer, input: Value, thread: Option<&str>) -> Result<String> {
         // Each call connects anew, since the agent may outlive a daemon.
-        let (channel, scope) = (forge_api::connect(&self.home).await?, self.scope.clone());
+        let (cx, scope) = (self.cx.anew(), self.cx.scope());
         let given: Arguments = serde_json::from_value(input)?;
         Ok(match offer {
             Offer::Recall => {
@@ -138,7 +132,7 @@ impl Server {
                     agent_session: thread.map(Into::into).or_else(claudes_session).or(asker.agent_session),
                     ..asker
                 };
-                let reply = roomy!(MaskingClient::new(channel)).recall(request).await?.into_inner();
+                let reply = cx.masking().await?.recall(request).await?.into_inner();
                 match reply.matches {
                     Some(0) => format!("None of its {} lines matches.", reply.total_lines),
                     _ => reply.text,
@@ -149,15 +143,14 @@ impl Server {
                 let unit_type = unit_type.context("missing field `unit_type`")?;
                 let (unit_id, tags) = (unit_id.unwrap_or_default(), tags.unwrap_or_default());
                 let request = RouteRequest { scope, unit_type, unit_id, tags, model, effort, ..Default::default() };
-                serde_json::to_string(RoutingClient::new(channel).route(request).await?.get_ref())?
+                serde_json::to_string(cx.routing().await?.route(request).await?.get_ref())?
             }
             Offer::Rate => {
                 let request = RateRequest { scope, rating: given.rating.unwrap_or_default(), ..Default::default() };
-                RoutingClient::new(channel).rate(request).await?.into_inner().summary
+                cx.routing().await?.rate(request).await?.into_inner().summary
             }
             Offer::Budget => {
-                let budget = LedgerClient::new(channel).get_budget(GetBudgetRequest { scope }).await?;
-                serde_json::to_string(budget.get_ref())?
+                serde_json::to_string(cx.ledger().await?.get_budget(GetBudgetRequest { scope }).await?.get_ref())?
             }
         })
     }

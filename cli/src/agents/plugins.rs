@@ -1,13 +1,11 @@
 //! The agents' plugins, as `setup` installs them and `run` lends them. Their sources are in `plugins/`.
 
-use std::path::{Path, PathBuf};
-
-use anyhow::Result;
 use serde_json::json;
 
-use super::link::{Link, Upstreams, with_version};
+use super::link::{Link, with_version};
 use super::mcp::Offer;
 use super::{Invocation, quote};
+use crate::prelude::*;
 
 /// Each file below a folder of `plugins/`, with its text.
 macro_rules! sources {
@@ -49,14 +47,13 @@ pub fn script(agent: &str) -> Vec<(String, String)> {
 /// Both agents can change provider at any time, and derive its URL from catalogs, logins and several files. So the
 /// plugin takes each call where the agent was about to send it, and asks for a gateway URL for that upstream.
 pub fn lend_script(line: &mut Invocation, link: &Link<'_>) -> Result<PathBuf> {
-    let mut gateway = link.args("gateway");
-    gateway.push("--json".into());
-    gateway.extend(link.observe.then(|| "--observe".into()));
-    gateway.extend(link.run.map(|run| format!("--run={run}")));
-    let upstreams = Upstreams { openai: link.upstreams.openai.as_deref().map(with_version), ..link.upstreams.clone() };
-    let launch =
-        json!({"gateway": gateway, "upstreams": upstreams, "observe": link.observe, "unit": link.run.is_some()});
+    let OpenGatewayRequest { anthropic, openai, gemini, observe, run, .. } = &link.asked;
+    let mut gateway = [link.args("gateway"), vec!["--json".into()]].concat();
+    gateway.extend(observe.then(|| "--observe".into()));
+    gateway.extend(run.iter().map(|run| format!("--run={run}")));
+    let upstreams = json!({"anthropic": anthropic, "openai": openai.as_deref().map(with_version), "gemini": gemini});
+    let launch = json!({"gateway": gateway, "upstreams": upstreams, "observe": observe, "unit": run.is_some()});
     line.set_var("FORGE_RUN_LAUNCH", launch.to_string());
     script(line.name()).iter().try_for_each(|(name, source)| link.write(name, source).map(drop))?;
-    Ok(link.scratch.join("forge.ts"))
+    Ok(link.scratch.path().join("forge.ts"))
 }

@@ -1,17 +1,17 @@
 //! The [`Port`] that one launch's agent calls. It is this process's from start to end, whatever becomes of the daemon.
 
 use std::convert::Infallible;
-use std::net::{Ipv4Addr, TcpListener};
+use std::net::TcpListener;
 use std::os::fd::OwnedFd;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
 use forge_api::{Home, Lender, Loan};
 use serde_json::json;
 use tokio::io::AsyncWriteExt;
 use tokio::net::TcpStream;
 
-use crate::render;
+use super::{Invocation, network};
+use crate::prelude::*;
 
 /// Long enough for a daemon to finish stopping, or to replace a deleted socket.
 const LOAN_PATIENCE: Duration = Duration::from_secs(2);
@@ -20,16 +20,17 @@ const LOAN_PAUSE: Duration = Duration::from_millis(50);
 const REFUSAL_TIME: Duration = Duration::from_secs(2);
 
 pub struct Port<'a> {
-    pub home: &'a Home,
+    home: &'a Home,
     pub listener: TcpListener,
     pub lender: Lender,
 }
 
 impl<'a> Port<'a> {
-    pub fn open(home: &'a Home, lender: Lender) -> Result<Self> {
-        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).context("cannot listen on 127.0.0.1")?;
-        listener.set_nonblocking(true)?;
-        Ok(Self { home, listener, lender })
+    /// It takes the agent's proxies, for the daemon to use.
+    pub fn new(cx: &'a Cx, listener: TcpListener, line: &mut Invocation) -> Result<Self> {
+        listener.local_addr().and(listener.set_nonblocking(true))?;
+        let lender = Lender { scope: cx.scope().unwrap_or_default(), proxies: network::take_proxies(line) };
+        Ok(Self { home: &cx.home, listener, lender })
     }
 
     /// To the daemon, which is started if none runs.

@@ -1,22 +1,14 @@
 //! Launching agents through the gateway, under one session name.
 
-use std::fs::Permissions;
-use std::os::unix::fs::PermissionsExt;
-
-use anyhow::{Context, Result, ensure};
-use forge_api::v1::gateway_client::GatewayClient;
-use forge_api::v1::sessions_client::SessionsClient;
-use forge_api::v1::{BeginSessionRequest, GetSessionSummaryRequest, OpenGatewayRequest, Scope, SessionSummary};
-use forge_api::{Channel, Lender};
+use std::net::TcpListener;
 
 use super::known::{self, Direct};
 use super::link::{Link, Upstreams};
 use super::port::Port;
 use super::process::{self, Exit, Supervisor};
 use super::{Invocation, UNMETERED, background, network, say, steering};
-use crate::{Cx, render};
+use crate::prelude::*;
 
-const ANTHROPIC: &str = "https://api.anthropic.com";
 /// The pids of the `forgectl run` that an agent is under, so that one which it starts stays under their budgets.
 const OUTER_PIDS: &str = "FORGE_LAUNCHERS";
 
@@ -32,10 +24,11 @@ pub struct Options {
     budget: Option<f64>,
 }
 
-pub struct Session<'a> {
-    pub cx: &'a Cx,
-    pub scope: Scope,
+pub struct Session {
+    /// It has the session's name.
+    pub cx: Cx,
     pub supervisor: Supervisor,
+    is_unnamed: bool,
     options: Options,
 }
 
@@ -49,24 +42,19 @@ pub struct Assignment<'a> {
 /// The summary is absent if the gateway was not involved, or the daemon cannot tell.
 pub type Ended = (Exit, Option<SessionSummary>);
 
-impl<'a> Session<'a> {
-    pub fn new(cx: &'a Cx, line: &Invocation, options: Options) -> Result<Self> {
-        let session = match cx.session.as_str() {
-            "" => format!("{}-{:08x}", line.name(), getrandom::u32().map_err(|error| anyhow::anyhow!("{error}"))?),
-            named => named.to_owned(),
-        };
-        Ok(Self { cx, scope: Scope { dir: cx.dir.clone(), session }, supervisor: Supervisor::new()?, options })
-    }
-
-    /// A new connection, since the daemon may have died while a child ran.
-    pub async fn channel(&self) -> Result<Channel> {
-        Ok(forge_api::connect(&self.cx.home).await?)
+impl Session {
+    pub fn new(cx: &Cx, line: &Invocation, options: Options) -> Result<Self> {
+        let (mut cx, is_unnamed) = (cx.anew(), cx.session.is_empty());
+        if is_unnamed {
+            cx.session = format!("{}-{:08x}", line.name(), getrandom::u32().map_err(|error| anyhow::anyhow!(error))?);
+        }
+        Ok(Self { cx, supervisor: Supervisor::new()?, is_unnamed, options })
     }
 
     pub async fn launch(&mut self, mut line: Invocation, unit: Option<Assignment<'_>>) -> Result<Ended> {
         let (outer, pid) = (line.var(OUTER_PIDS).unwrap_or_default().to_owned(), std::process::id());
         line.set_var(OUTER_PIDS, format!("{outer} {pid}").trim_start());
-        line.set_var("FORGE_SESSION", &self.scope.session);
+        line.set_var("FORGE_SESSION", &self.cx.session);
         if line.var("FORGE_HOME").is_some() {
             // The agent may work in another folder than a relative path was meant for.
             line.set_var("FORGE_HOME", self.cx.home.data_dir());
@@ -75,60 +63,38 @@ impl<'a> Session<'a> {
             return Ok((self.run(&line, unit).await?, None));
         };
 
-        let (cx, scope, Options { observe, budget, .. }) = (self.cx, Some(self.scope.clone()), &self.options);
-        let scratch =
-            tempfile::Builder::new().prefix("forge-run-").permissions(Permissions::from_mode(0o700)).tempdir();
-        let scratch = scratch.context("cannot make a temporary folder; set TMPDIR to a writable one")?;
-        let port =
-            Port::open(&cx.home, Lender { scope: self.scope.clone(), proxies: network::take_proxies(&mut line) })?;
-        let (loan, run) = (port.lend().await?, unit.map(|unit| unit.run));
-        let request = OpenGatewayRequest {
-            scope: scope.clone(),
-            anthropic: upstreams.anthropic.clone(),
-            openai: upstreams.openai.clone(),
-            gemini: upstreams.gemini.clone(),
-            observe: *observe,
-            run: run.map(Into::into),
-            authorities: network::authorities(&line),
-            lent_port: Some(port.listener.local_addr()?.port().into()),
-        };
-        let gateway = GatewayClient::new(cx.channel().await?).open_gateway(request).await?.into_inner();
-
-        let forgectl = std::env::current_exe()?;
-        let link = Link {
-            url: &gateway.url,
-            upstreams: &upstreams,
-            reaches_anthropic: gateway.anthropic.trim_end_matches('/') == ANTHROPIC,
-            observe: *observe,
-            run,
-            forgectl: forgectl.to_str().context("the path of forgectl is not valid UTF-8; move it")?,
-            scope: &self.scope,
-            scratch: scratch.path(),
-        };
-        line.set_var("FORGE_RUN_FORGECTL", link.forgectl);
+        let (cx, listener) = (&self.cx.anew(), TcpListener::bind("127.0.0.1:0").context("cannot listen on 127.0.0.1")?);
+        let port = Port::new(cx, listener, &mut line)?;
+        let (loan, Upstreams { anthropic, openai, gemini }) = (port.lend().await?, upstreams);
+        let (observe, run) = (self.options.observe, unit.map(|unit| unit.run.into()));
+        let (authorities, lent_port) = (network::authorities(&line), Some(port.listener.local_addr()?.port().into()));
+        let asked =
+            OpenGatewayRequest { scope: cx.scope(), anthropic, openai, gemini, observe, run, authorities, lent_port };
+        let link = Link::open(cx, asked).await?;
+        line.set_var("FORGE_RUN_FORGECTL", &link.forgectl);
         line.set_var("FORGE_RUN_DIR", &cx.dir);
         known::recognise(&line).wire(&mut line, &link)?;
-        let attendance = steering::compaction(&mut line, &link, cx).await?;
-        steering::effort(&mut line, &link, cx.channel().await?).await;
+        let attendance = steering::compaction(&mut line, &link).await?;
+        steering::effort(&mut line, &link).await;
 
         let request = BeginSessionRequest {
-            scope: scope.clone(),
+            scope: cx.scope(),
             program: line.name().into(),
-            generated_name: cx.session.is_empty(),
-            budget_usd: *budget,
+            generated_name: self.is_unnamed,
+            budget_usd: self.options.budget,
             pid,
             outer_pids: outer.split(' ').filter_map(|pid| pid.parse().ok()).collect(),
         };
-        let mark = SessionsClient::new(self.channel().await?).begin_session(request).await?.into_inner().mark;
+        let mark = cx.sessions().await?.begin_session(request).await?.into_inner().mark;
         let exit = tokio::select! {
             exit = self.run(&line, unit) => exit?,
             never = port.keep_served(loan) => match never {},
         };
         drop(attendance);
-        if let Err(error) = background::leave(&line, scratch, &port) {
+        if let Err(error) = background::leave(&line, link.scratch, &port) {
             say(format_args!("the session in the background has lost its gateway: {}", render::describe(&error)));
         }
-        Ok((exit, if exit.has_run { self.summary(GetSessionSummaryRequest { scope, mark }).await } else { None }))
+        Ok((exit, if exit.has_run { self.summary(mark).await } else { None }))
     }
 
     /// `None` if the agent is started as it is.
@@ -158,8 +124,9 @@ impl<'a> Session<'a> {
         self.supervisor.run(command).await
     }
 
-    async fn summary(&self, request: GetSessionSummaryRequest) -> Option<SessionSummary> {
-        let ask = async { anyhow::Ok(SessionsClient::new(self.channel().await?).get_session_summary(request).await?) };
+    async fn summary(&self, mark: Vec<u8>) -> Option<SessionSummary> {
+        let (cx, request) = (self.cx.anew(), GetSessionSummaryRequest { scope: self.cx.scope(), mark });
+        let ask = async { anyhow::Ok(cx.sessions().await?.get_session_summary(request).await?) };
         let explain = |error: &_| say(format_args!("cannot tell what was spent: {}", render::describe(error)));
         Some(ask.await.inspect_err(explain).ok()?.into_inner())
     }

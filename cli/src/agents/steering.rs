@@ -3,10 +3,6 @@
 use std::convert::Infallible;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
-use forge_api::v1::compactions_client::CompactionsClient;
-use forge_api::v1::routing_client::RoutingClient;
-use forge_api::v1::{AttendRequest, Attendance, ChooseTurnRequest, Decision, TurnMeans};
 use forge_api::{Channel, Home};
 use tokio::task::JoinSet;
 use tonic::Streaming;
@@ -14,8 +10,7 @@ use tonic::Streaming;
 use super::known::{self, codex};
 use super::link::Link;
 use super::{Invocation, say};
-use crate::Cx;
-use crate::render::choice_name;
+use crate::prelude::*;
 
 /// Not empty if the effort stands for the whole launch. It is for plugins and `forgectl hook turn`.
 pub const KEEPS_EFFORT: &str = "FORGE_RUN_KEEPS_EFFORT";
@@ -23,22 +18,22 @@ const UUID_CHARS: usize = 36;
 const RETURN_PAUSE: Duration = Duration::from_millis(250);
 
 /// Gives Codex the sizes at which to compact. The daemon knows that the agent runs for as long as the result is kept.
-pub async fn compaction(line: &mut Invocation, link: &Link<'_>, cx: &Cx) -> Result<JoinSet<Infallible>> {
+pub async fn compaction(line: &mut Invocation, link: &Link<'_>) -> Result<JoinSet<Infallible>> {
     let mut request = match line.name() {
-        name if link.observe || name == "gemini" => return Ok(JoinSet::new()),
+        name if link.asked.observe || name == "gemini" => return Ok(JoinSet::new()),
         "codex" => codex::threshold::request(line, false)?,
         name => AttendRequest { program: name.into(), ..AttendRequest::default() },
     };
-    request.scope = Some(link.scope.clone());
-    let stream = attend(cx.channel().await?, &mut request).await?;
+    request.scope = link.cx.scope();
+    let stream = attend(link.cx.channel().await?, &mut request).await?;
     request.told.iter().flat_map(|told| &told.notice).for_each(say);
     codex::threshold::settings(&request).into_iter().for_each(|(key, value)| codex::set(line, key, value));
-    Ok(JoinSet::from_iter([stay(stream, cx.home.clone(), request)]))
+    Ok(JoinSet::from_iter([stay(stream, link.cx.home.clone(), request)]))
 }
 
 /// What the daemon first tells is kept in the request.
 pub async fn attend(daemon: Channel, request: &mut AttendRequest) -> Result<Streaming<Attendance>> {
-    let mut stream = CompactionsClient::new(daemon).attend(request.clone()).await?.into_inner();
+    let mut stream = compactions_client::CompactionsClient::new(daemon).attend(request.clone()).await?.into_inner();
     let told = stream.message().await?.context("forged stopped as the agent was starting; start it again")?;
     request.told.get_or_insert(told);
     Ok(stream)
@@ -56,14 +51,14 @@ async fn stay(mut stream: Streaming<Attendance>, home: Home, mut request: Attend
 }
 
 /// Gives an agent that has no plugin the effort that routing chooses. With `None`, it starts on its own choice.
-pub async fn effort(line: &mut Invocation, link: &Link<'_>, daemon: Channel) -> Option<()> {
-    let (agent, is_chosen) = (known::recognise(line), link.observe || link.run.is_some());
+pub async fn effort(line: &mut Invocation, link: &Link<'_>) -> Option<()> {
+    let (agent, is_chosen) = (known::recognise(line), link.asked.observe || link.asked.run.is_some());
     let keeps_effort = is_chosen || agent.given_effort(line).is_some();
     line.set_var(KEEPS_EFFORT, if keeps_effort { "1" } else { "" });
     let turn = agent.first_turn(line).filter(|_| !is_chosen)?;
     let choose = async |turn| {
-        let request = ChooseTurnRequest { scope: Some(link.scope.clone()), ..turn };
-        Some(RoutingClient::new(daemon.clone()).choose_turn(request).await.ok()?.into_inner()).filter(|it| it.routed)
+        let request = ChooseTurnRequest { scope: link.cx.scope(), ..turn };
+        Some(link.cx.routing().await.ok()?.choose_turn(request).await.ok()?.into_inner()).filter(|it| it.routed)
     };
     // Finding the agent's own choice may mean starting it, so first see whether turns are routed at all.
     choose(ChooseTurnRequest::default()).await?;

@@ -3,17 +3,12 @@
 use std::io::{Read, Seek};
 use std::process::Stdio;
 
-use anyhow::{Context, Result};
-use forge_api::roomy;
-use forge_api::v1::prompts_client::PromptsClient;
-use forge_api::v1::routing_client::RoutingClient;
-use forge_api::v1::{self, Check, Decision, FinishReply, FinishRequest, Prompt, SessionSummary, StartRequest};
 use serde_json::{Value, json};
 
 use super::session::{Assignment, Session};
 use super::{Invocation, known, say, summary};
-use crate::render::{choice_name, unit_name};
-use crate::{OVER_BUDGET, render};
+use crate::OVER_BUDGET;
+use crate::prelude::*;
 
 /// How much of a check's output the daemon is sent, from its end.
 const OUTPUT_BYTES: u64 = 64 << 10;
@@ -52,25 +47,24 @@ struct Attempt {
     traffic: Option<SessionSummary>,
 }
 
-struct Unit<'a> {
+struct Unit {
     asked: StartRequest,
     verify: Option<String>,
     line: Invocation,
-    session: Session<'a>,
+    session: Session,
     /// Each try so far, for `--json`.
     attempts: Vec<Value>,
 }
 
-pub async fn run(args: Args, mut line: Invocation, session: Session<'_>) -> Result<u8> {
-    let (cx, agent) = (session.cx, known::recognise(&line));
+pub async fn run(args: Args, mut line: Invocation, session: Session) -> Result<u8> {
+    let (cx, agent) = (session.cx.anew(), known::recognise(&line));
     // The prompt's paths start at the project's root.
     if line.program.as_encoded_bytes().contains(&b'/') {
         line.program = line.dir.join(&line.program).into();
     }
-    line.dir =
-        cx.daemon().await?.get_status(v1::GetStatusRequest { scope: cx.scope() }).await?.into_inner().project.into();
+    line.dir = cx.daemon().await?.get_status(GetStatusRequest { scope: cx.scope() }).await?.into_inner().project.into();
     let asked = StartRequest {
-        scope: Some(session.scope.clone()),
+        scope: cx.scope(),
         unit_type: args.unit[0].clone(),
         unit_id: args.unit.get(1).cloned().unwrap_or_default(),
         tags: args.tags,
@@ -88,7 +82,7 @@ pub async fn run(args: Args, mut line: Invocation, session: Session<'_>) -> Resu
     Ok(code)
 }
 
-impl Unit<'_> {
+impl Unit {
     /// Makes each try that the daemon offers, until one passes.
     async fn climb(&mut self) -> Result<u8> {
         let (name, mut prompt) = (unit_name(&self.asked.unit_type, &self.asked.unit_id), self.prompt().await?);
@@ -102,7 +96,7 @@ impl Unit<'_> {
         }
         loop {
             let request = StartRequest { prompt_tokens: prompt.needs_window_tokens, ..self.asked.clone() };
-            let decision = RoutingClient::new(self.session.channel().await?).start(request).await?.into_inner();
+            let decision = self.session.cx.anew().routing().await?.start(request).await?.into_inner();
             let Decision { tier, model, effort, warnings, .. } = &decision;
             render::warn_all(warnings);
             say(format_args!("{name}: {tier} on {}", choice_name(model.as_deref(), effort.as_deref())));
@@ -128,9 +122,8 @@ impl Unit<'_> {
 
     async fn prompt(&self) -> Result<Prompt> {
         let StartRequest { scope, unit_type, unit_id, tags, model, effort, checked, .. } = self.asked.clone();
-        let ask =
-            v1::BuildPromptRequest { scope, unit_type, unit_id, tags, model, effort, checked, ..Default::default() };
-        Ok(roomy!(PromptsClient::new(self.session.channel().await?)).build_prompt(ask).await?.into_inner())
+        let ask = BuildPromptRequest { scope, unit_type, unit_id, tags, model, effort, checked, ..Default::default() };
+        Ok(self.session.cx.anew().prompts().await?.build_prompt(ask).await?.into_inner())
     }
 
     async fn attempt(&mut self, decision: &Decision, prompt: &str) -> Result<Attempt> {
@@ -181,7 +174,7 @@ impl Unit<'_> {
         let abandoned = attempt.abandoned.is_some();
         let ok = attempt.code == 0 && check.is_none() && !abandoned;
         let request = FinishRequest { scope, run, ok, check, abandoned, ..Default::default() };
-        let reply = RoutingClient::new(self.session.channel().await?).finish(request).await?.into_inner();
+        let reply = self.session.cx.anew().routing().await?.finish(request).await?.into_inner();
         render::warn_all(&reply.warnings);
         let outcome = match (reply.ok, reply.abandoned) {
             (_, true) => "abandoned",

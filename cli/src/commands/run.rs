@@ -2,15 +2,11 @@
 
 use std::ffi::OsString;
 use std::os::unix::process::CommandExt;
-use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
-
-use crate::Cx;
 use crate::agents::invocation::Invocation;
 use crate::agents::session::{Options, Session};
 use crate::agents::{summary, unit};
-use crate::render::{self, plain};
+use crate::prelude::*;
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  forgectl run -- claude\n  \

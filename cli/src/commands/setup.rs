@@ -1,19 +1,15 @@
 //! `setup`: showing what would change, asking, and doing or undoing it.
 
 use std::io::{self, Write};
-use std::process::ExitCode;
 
-use anyhow::{Result, ensure};
 use forge_api::v1::following_client::FollowingClient;
-use forge_api::v1::{AttendRequest, FollowingRequest, Scope};
 
 use super::replay::folders;
-use crate::Cx;
 use crate::agents::invocation::Invocation;
 use crate::agents::known::codex::threshold;
 use crate::agents::setup::{self, Choices, NO_AGENT, Plan};
 use crate::agents::steering;
-use crate::render::{self, BOLD, CAUTION, paint, plain};
+use crate::prelude::*;
 
 const OFFER: &str = "Routing starts each turn with effort at most `high`, and moves it as you rate turns.";
 

@@ -46,11 +46,11 @@ impl Agent for Gemini {
         let config = Config::load(line);
         let (variable, _) = config.api()?;
         // With no login selected and nobody to ask, it would take a base URL for a kind of login, and refuse it.
-        let is_headless = line.has(&["-p", "--prompt"]) || !std::io::stdin().is_terminal() || link.run.is_some();
+        let is_headless = line.has(&["-p", "--prompt"]) || !std::io::stdin().is_terminal() || link.asked.run.is_some();
         if variable == BASE_URL && is_headless && config.get(SELECTED_LOGIN).is_none() {
             line.set_var("GEMINI_CLI_AUTH_OVERRIDE", KEY_LOGIN);
         }
-        line.set_var(variable, link.url);
+        line.set_var(variable, &link.gateway.url);
         Ok(())
     }
 

@@ -10,13 +10,10 @@ mod other;
 pub mod pi;
 
 use std::fmt;
-use std::path::Path;
-
-use anyhow::Result;
-use forge_api::v1::ChooseTurnRequest;
 
 use super::Invocation;
 use super::link::{Link, Upstreams};
+use crate::prelude::*;
 
 const MODEL: [&str; 2] = ["-m", "--model"];
 /// Agents have other words too, such as `auto` and `off`. Those are left to them.

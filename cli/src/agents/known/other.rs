@@ -26,12 +26,12 @@ impl Agent for Other {
     }
 
     fn wire(&self, line: &mut Invocation, link: &Link<'_>) -> Result<()> {
-        line.set_var(ANTHROPIC, link.url);
+        line.set_var(ANTHROPIC, &link.gateway.url);
         line.set_var(OPENAI, link.openai_base());
         line.set_var(OPENAI_OLD, link.openai_base());
         // Unasked, it would change the login of a Gemini CLI that the command starts.
-        if link.upstreams.gemini.is_some() {
-            line.set_var(gemini::BASE_URL, link.url);
+        if link.asked.gemini.is_some() {
+            line.set_var(gemini::BASE_URL, &link.gateway.url);
         }
         Ok(())
     }

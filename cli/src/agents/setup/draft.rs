@@ -2,16 +2,14 @@
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
-use forge_api::v1::AttendRequest;
 use serde::Serialize;
 
 use super::edit::{Edit, Made};
 use super::record::{self, Record, real};
 use super::{FOLDER, launchers};
 use crate::agents::{Invocation, plugins};
+use crate::prelude::*;
 
 /// Tells a file of Forge's in an agent's folder from one of the user's.
 pub const MARK: &str = "Written by `forgectl setup`, which replaces it, and removes it with `--undo`.";

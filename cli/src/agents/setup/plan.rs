@@ -1,15 +1,11 @@
 //! Drafting what `setup` does or undoes for the user's agents. What it would do tells their [`Standing`].
 
-use std::path::{Path, PathBuf};
-
-use anyhow::Result;
-
 use super::draft::{Content, Lack, is_ours};
 use super::edit::Made;
 use super::{Choices, Draft, Edit, Need, PLUGIN, Plan};
-use crate::Cx;
 use crate::agents::known::{claude, codex, opencode, pi};
 use crate::agents::{Invocation, quote};
+use crate::prelude::*;
 
 pub const NO_AGENT: &str = "found none of claude, codex, opencode and pi; install one, and run `forgectl setup`";
 pub const HOOKS: &str = "ceilings and notes";

@@ -3,15 +3,11 @@
 mod agents;
 
 use std::os::unix::fs::PermissionsExt;
-use std::process::ExitCode;
 
-use anyhow::Result;
 use forge_api::VERSION;
-use forge_api::v1::{CheckResultsRequest, DaemonStatus};
 use serde::Serialize;
 
-use crate::Cx;
-use crate::render::{self, BAD, CAUTION, GOOD, paint, plain};
+use crate::prelude::*;
 
 /// Below this the store and the masked results may soon have no room.
 const LOW_DISK_MIB: u64 = 200;

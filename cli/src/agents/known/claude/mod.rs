@@ -5,15 +5,12 @@ pub mod install;
 mod settings;
 
 use std::ffi::OsString;
-use std::path::PathBuf;
-
-use anyhow::{Result, bail, ensure};
-use forge_api::v1::ChooseTurnRequest;
 
 use self::hosts::Host;
 use self::settings::{Layer, Owner, Settings};
 use super::{Agent, Direct, Invocation, Link, Upstreams, projects_upstream};
 use crate::agents::{plugins, say};
+use crate::prelude::*;
 
 /// Routing's ceiling when the user chose no model. The real default depends on the plan, so a unit that is routed to
 /// this one is left on the default.
@@ -89,16 +86,17 @@ impl Agent for Claude {
                 "behind the gateway Claude Code does not fetch an organisation's remote policy, and has no Remote Control",
             );
         }
-        let mut ours: Vec<_> = host.variables().iter().copied().zip([link.url, ""]).collect();
+        let mut ours: Vec<_> = host.variables().iter().copied().zip([&link.gateway.url, ""]).collect();
         ours.extend([
             ("CLAUDE_CODE_GATEWAY_HINT_HEADERS", "1"),
-            ("FORGE_SESSION", &link.scope.session),
-            ("FORGE_RUN_DIR", &link.scope.dir),
-            ("FORGE_RUN_OBSERVE", if link.observe { "1" } else { "" }),
+            ("FORGE_SESSION", &link.cx.session),
+            ("FORGE_RUN_DIR", &link.cx.dir),
+            ("FORGE_RUN_OBSERVE", if link.asked.observe { "1" } else { "" }),
         ]);
         // Behind a base URL it may stop deferring tools, and streams a tool's input only when it is whole.
+        let reaches_anthropic = link.gateway.anthropic.trim_end_matches('/') == "https://api.anthropic.com";
         let restored = [("ENABLE_TOOL_SEARCH", "true"), ("CLAUDE_CODE_ENABLE_FINE_GRAINED_TOOL_STREAMING", "1")];
-        ours.extend(restored.into_iter().filter(|(name, _)| link.reaches_anthropic && settings.var(name).is_none()));
+        ours.extend(restored.into_iter().filter(|(name, _)| reaches_anthropic && settings.var(name).is_none()));
 
         // Settings beat the environment, and go along to the background. A file keeps the URL and the user's secrets out
         // of the process list.
@@ -111,7 +109,7 @@ impl Agent for Claude {
         line.prepend([OsString::from("--settings"), link.write("settings.json", &own.to_string())?.into()]);
 
         match settings.forbids_lending() {
-            _ if link.observe => {}
+            _ if link.asked.observe => {}
             Some(path) => say(format_args!(
                 "{} forbids --plugin-dir, so recall, notes and timed compaction need `forgectl setup`",
                 path.display()
@@ -121,7 +119,7 @@ impl Agent for Claude {
                 for (path, content) in plugins::claude(link.forgectl.as_ref()) {
                     link.write(&format!("plugin/{path}"), &content)?;
                 }
-                line.prepend([OsString::from("--plugin-dir"), link.scratch.join("plugin").into()]);
+                line.prepend([OsString::from("--plugin-dir"), link.scratch.path().join("plugin").into()]);
             }
         }
         Ok(())

@@ -4,10 +4,6 @@ mod config;
 pub mod install;
 pub mod threshold;
 
-use std::path::PathBuf;
-
-use anyhow::{Result, bail, ensure};
-use forge_api::v1::ChooseTurnRequest;
 use serde_json::{Value, json};
 
 pub use self::config::set;
@@ -15,6 +11,7 @@ use self::config::{BUILT_IN, Config, MANAGED, ask, is_projects};
 use super::{Agent, Direct, Invocation, Link, MODEL, Upstreams, read_json};
 use crate::agents::link::with_version;
 use crate::agents::say;
+use crate::prelude::*;
 
 const EFFORT: &str = "model_reasoning_effort";
 /// Codex keeps the features that only ChatGPT's backend has if its base URL ends as that backend's does.
@@ -64,8 +61,8 @@ impl Agent for Codex {
             name if name.contains(['.', '=']) => set(line, "model_providers", json!({name: {"base_url": url}})),
             _ => set(line, &config.base_url_key().join("."), url.into()),
         }
-        if !link.observe {
-            let mut server = server(link.forgectl, &link.args("mcp"));
+        if !link.asked.observe {
+            let mut server = server(&link.forgectl, &link.args("mcp"));
             // Else the model would have to search for the tool.
             server["omit_tools_from"] = json!(["deferred"]);
             set(line, "mcp_servers.forge", server);
