@@ -83,6 +83,13 @@ fn inspect_goes_by_the_preferences() {
 }
 
 #[test]
+fn having_no_history_to_inspect_is_no_error() {
+    let sandbox = sandbox!();
+    assert!(sandbox.ok(&["inspect"]).contains("forgectl setup"));
+    assert_eq!(sandbox.json(&["inspect"])["categories"], json!([]));
+}
+
+#[test]
 fn a_live_conversation_is_diagnosed_from_reported_usage() {
     let sandbox = sandbox!();
     assert!(sandbox.fails(&["inspect", "--live"]).contains("no recent call"));

@@ -11,7 +11,8 @@ import time
 
 from browser import Browser
 from playwright.sync_api import expect
-from rig.forge import write
+from rig.forge import Forge, write
+from rig.postgres import Postgres, clone
 from scene import OPUS, ROUTING, SONNET, Agent, Plugin, gateway, past_month
 
 
@@ -195,6 +196,23 @@ class Truth(Browser):
             self.assertEqual(widths, sorted(widths, reverse=True))
             self.look_at(page, "many")
             run.communicate(b"\n")
+
+    def test_each_machine_that_shares_a_database_has_its_bar_on_the_dashboard_and_its_row_in_a_saved_report(self):
+        server = self.enterContext(Postgres("fsync=off"))
+        url, desk = server.url(server.database()), self.enterContext(Forge())
+        for forge, name, cost in (desk, "<b>desk", "3"), (self.forge, "laptop", "1"):
+            clone(forge)("sync", url, "--machine", name)
+            forge("finish", forge("start", "execute-task")["run"], "--ok", "--cost", cost)
+            forge("sync")
+        page = self.open()
+        bars = page.locator("h3:text-is('By machine') + .bars")
+        expect(bars).to_have_text(re.compile(r"<b>desk\$3\.0075%laptop\$1\.0025%"))
+        self.assertEqual([bar.get_attribute("width") for bar in bars.locator("rect").all()], ["100.00%", "33.33%"])
+        self.look_at(page, "machines")
+        self.forge("report", "--html", saved := self.forge.root / "report.html")
+        page.goto(saved.as_uri())
+        expect(card(page, "Spend by machine").locator("tbody tr")).to_contain_text(["<b>desk$3.00", "laptop$1.00"])
+        self.look_at(page, "saved-report")
 
     def test_it_says_that_the_daemon_is_stuck_wherever_the_page_is_scrolled_to(self):
         past_month(self.forge, [self.forge.project])

@@ -9,28 +9,17 @@ use crate::Arguments;
 const JOBS: [(&str, &[&str]); 6] = [
     ("Every day", &["setup", "report", "budget", "quota", "rate", "ui"]),
     ("Try it", &["replay", "run"]),
-    ("Look closer", &["explain", "recall", "history", "prices", "prefs", "init", "watch"]),
+    ("Look closer", &["explain", "inspect", "recall", "history", "prices", "prefs", "init", "watch"]),
     ("Look after it", &["doctor", "status", "stop", "purge", "export", "import", "sync", "completions"]),
     ("Connect another tool", &["gateway", "mcp", "statusline"]),
-    (
-        "Drive it from a harness",
-        &["route", "start", "finish", "prompt", "anchor", "partition", "optimize", "inspect", "compact"],
-    ),
+    ("Drive it from a harness", &["route", "start", "finish", "prompt", "anchor", "partition", "optimize", "compact"]),
 ];
-const NO_JOB: &str = "Other";
 
 const END: &str =
     "`forgectl` alone shows today's spend and what to do next. `forgectl COMMAND --help` explains one command.";
 
-/// Every command that is not hidden, under its job.
-fn by_job(forgectl: &Command) -> Vec<(&'static str, Vec<&Command>)> {
-    let named = |names: &[&str]| names.iter().filter_map(|name| forgectl.find_subcommand(name)).collect();
-    let has_job = |command: &Command| JOBS.iter().any(|(_, names)| names.contains(&command.get_name()));
-    let rest = forgectl.get_subcommands().filter(|command| !command.is_hide_set() && !has_job(command)).collect();
-    let mut jobs: Vec<(_, Vec<_>)> = JOBS.iter().map(|(job, names)| (*job, named(names))).collect();
-    jobs.push((NO_JOB, rest));
-    jobs.retain(|(_, commands)| !commands.is_empty());
-    jobs
+fn by_job(forgectl: &Command) -> [(&'static str, Vec<&Command>); 6] {
+    JOBS.map(|(job, names)| (job, names.iter().filter_map(|name| forgectl.find_subcommand(name)).collect()))
 }
 
 pub fn grouped(forgectl: Command) -> Command {
@@ -93,7 +82,8 @@ mod tests {
     #[test]
     fn every_command_has_a_job() {
         let forgectl = Arguments::command();
-        let left_out = by_job(&forgectl).into_iter().filter(|(job, _)| *job == NO_JOB).flat_map(|(_, rest)| rest);
+        let has_job = |command: &Command| JOBS.iter().any(|(_, names)| names.contains(&command.get_name()));
+        let left_out = forgectl.get_subcommands().filter(|command| !command.is_hide_set() && !has_job(command));
         assert_eq!(left_out.map(Command::get_name).collect::<Vec<_>>(), [""; 0], "add these to JOBS");
     }
 }

@@ -9,6 +9,6 @@ pub use forge_api::v1::*;
 pub use forge_api::view::figures::{LIST_PRICES, count, or_dash, percent, plural, usd};
 
 pub(crate) use crate::render::{
-    self, BAD, BOLD, CAUTION, DIM, GOOD, Table, choice_name, line, local_time, paint, plain, unit_name,
+    self, BAD, BOLD, CAUTION, DIM, GOOD, choice_name, line, local_time, paint, plain, unit_name,
 };
 pub(crate) use crate::{Cx, input};

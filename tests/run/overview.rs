@@ -37,3 +37,11 @@ fn the_next_step_is_to_mend_a_fault_or_else_to_set_up() {
     sandbox.preferences("budget_ceiling: -1");
     assert!(says().contains("`forgectl doctor`"));
 }
+
+#[test]
+fn it_shows_a_ceiling_once_there_is_one() {
+    let sandbox = fake::sandbox();
+    assert!(!sandbox.ok(&[]).contains("Ceiling"));
+    sandbox.ok(&["budget", "set", "200", "--user", "--period", "month"]);
+    assert!(sandbox.ok(&[]).contains("$0.00 of $200.00 spent this month (0%), in all your projects"));
+}

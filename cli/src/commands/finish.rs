@@ -49,16 +49,14 @@ struct Counts {
     cache_write_long: Option<u64>,
 }
 
-pub async fn run(
-    Args { run, ok, abandoned, cost: cost_usd, model, tokens, handoff, .. }: Args,
-    cx: &Cx,
-) -> Result<ExitCode> {
-    let tokens = tokens.map(|Counts { input, output, cache_read, cache_write, cache_write_long }| {
+pub async fn run(args: Args, cx: &Cx) -> Result<ExitCode> {
+    let Args { ok, abandoned, cost: cost_usd, model, .. } = args;
+    let tokens = args.tokens.map(|Counts { input, output, cache_read, cache_write, cache_write_long }| {
         let [input, output, cache_read, cache_write, cache_write_long] =
             [input, output, cache_read, cache_write, cache_write_long].map(Option::unwrap_or_default);
         TokenCounts { input, output, cache_read, cache_write, cache_write_long }
     });
-    let (scope, run, handoff) = (cx.scope(), run.unwrap_or_default(), handoff.map(Handoff::from));
+    let (scope, run, handoff) = (cx.scope(), args.run.unwrap_or_default(), args.handoff.map(Handoff::from));
     let request = FinishRequest { scope, run, ok, abandoned, check: None, cost_usd, model, tokens, handoff };
     let reply = cx.routing().await?.finish(request).await?.into_inner();
     render::warn_all(&reply.warnings);

@@ -80,7 +80,7 @@ pub enum Command {
     Status,
     /// Stop the daemon, once no call is under way
     Stop,
-    /// Delete this project's hidden results, titles and record of recent calls
+    /// Delete this project's hidden results, notes, titles and record of recent calls
     Purge(purge::Args),
     /// Write the ledger and routing history of every project as JSON
     Export(export::Args),

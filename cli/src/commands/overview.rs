@@ -55,7 +55,7 @@ fn render(Overview { today, sessions, next }: &Overview, ceiling: Option<Budget>
     rows.extend(ceiling.map(|budget| ("Ceiling", render::document(&budget.document))));
     let running = if sessions.is_empty() { "no session".into() } else { plural(sessions.len() as u64, "session") };
     rows.push(("Running", running));
-    let table = Table::of(["Session", "Project", "Model", ">Calls", ">Spent"], sessions.iter().map(session));
+    let table = render::table(&["Session", "Project", "Model", ">Calls", ">Spent"], sessions.iter().map(session));
     let help = paint(DIM, "`forgectl --help` lists the commands.");
     render::paragraphs([render::fields(rows), table, format!("{} {}.\n{help}", paint(BOLD, "Next:"), plain(next))])
 }

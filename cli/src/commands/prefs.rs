@@ -38,5 +38,5 @@ fn render_preferences(reply: &EffectivePreferences) -> String {
         other => cells![setting.key, setting.source, or_dash((!other.is_null()).then_some(other))],
     };
     let files = render::fields([("user", plain(&reply.user_file)), ("project", plain(&reply.project_file))]);
-    format!("{}\n{files}", Table::of(["Key", "From", "Value"], reply.settings.iter().map(row)))
+    format!("{}\n{files}", render::table(&["Key", "From", "Value"], reply.settings.iter().map(row)))
 }

@@ -70,7 +70,7 @@ fn table(models: &[ModelPrice]) -> String {
         let source = format!("{} {}", it.source.as_deref().unwrap_or("unpriced"), it.date());
         cells![it.model, input, output, read, write, or_dash(it.window.map(count)), source.trim_end()]
     };
-    Table::of(["Model", ">Input", ">Output", ">Read", ">Write", ">Window", "Source"], models.iter().map(row))
+    render::table(&["Model", ">Input", ">Output", ">Read", ">Write", ">Window", "Source"], models.iter().map(row))
 }
 
 /// With cents, and up to two more places if it needs them.

@@ -11,16 +11,15 @@ pub struct Args {
 
 pub async fn run(Args { all }: Args, cx: &Cx) -> Result<ExitCode> {
     let reply = cx.masking().await?.purge(PurgeRequest { scope: cx.scope(), all }).await?.into_inner();
-    cx.show(&reply, |reply| match reply.results {
-        0 if all => "No project had stored results. Titles and the record of recent calls are deleted.".into(),
-        0 => "This project had no stored results. Its titles and its record of recent calls are deleted; \
-              `forgectl purge --all` reaches every project."
-            .into(),
-        results => format!(
-            "Deleted {} stored results ({} KB), the titles and the record of recent calls. A conversation that goes \
-             on stores its masked results again.",
-            count(results),
-            reply.bytes.div_ceil(1000)
-        ),
+    cx.show(&reply, |PurgeReply { results, bytes }| {
+        let (results, size) = (plural(*results, "stored result"), bytes.div_ceil(1000));
+        let (whose, reach) = match all {
+            true => ("every project's", ""),
+            false => ("this project's", " `forgectl purge --all` reaches every project."),
+        };
+        format!(
+            "Deleted {results} ({size} KB), and {whose} notes, search index, titles and record of recent calls.\n\
+             A conversation that goes on stores what it needs again.{reach}"
+        )
     })
 }

@@ -1,6 +1,5 @@
 //! `recall`: printing a hidden text, or searching conversations.
 
-use std::io::{self, IsTerminal};
 use std::str::FromStr;
 
 use crate::agents::mcp::recall_request;
@@ -39,9 +38,8 @@ impl FromStr for Lines {
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let (first, last) = text.split_once("..").or(text.split_once(['-', ':', ',', '–'])).unwrap_or((text, text));
         let end = |number: &str| Some(number.trim()).filter(|number| !number.is_empty()).map(str::parse).transpose();
-        end(first)
-            .and_then(|first| Ok(Self(first, end(last)?)))
-            .map_err(|_| "write a line or a range, such as 12 or 10-40")
+        let unreadable = |_| "write a line or a range, such as 12 or 10-40";
+        Ok(Self(end(first).map_err(unreadable)?, end(last).map_err(unreadable)?))
     }
 }
 
@@ -56,14 +54,10 @@ pub async fn run(
     let request =
         RecallRequest { reference, query, first_line, last_line, pattern, context, agent_session, subagent, ..asker };
     let reply = cx.masking().await?.recall(request).await?.into_inner();
-    if cx.json {
-        render::json(&reply)?;
-    } else if reply.matches == Some(0) {
-        render::note(format!("No line matches; the result has {} lines.", count(reply.total_lines)));
-    } else if io::stdout().is_terminal() {
-        render::print(&plain(reply.text.replace("\r\n", "\n")))?;
-    } else {
-        render::raw(reply.text.as_bytes())?;
+    match reply.matches {
+        _ if cx.json => render::json(&reply)?,
+        Some(0) => render::note(format!("No line matches; the result has {} lines.", count(reply.total_lines))),
+        _ => render::print_text(&reply.text)?,
     }
     Ok(ExitCode::SUCCESS)
 }

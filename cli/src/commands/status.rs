@@ -29,5 +29,5 @@ fn render_status(status: &DaemonStatus) -> String {
         cells![run.run, unit, run.tier, model, run.session, usd(run.reserved_usd), local_time(&run.started_at)]
     };
     let headings = ["Open run", "Unit", "Tier", "Model", "Session", ">Reserved", "Started"];
-    render::paragraphs([render::fields(fields), Table::of(headings, status.open_runs.iter().map(row))])
+    render::paragraphs([render::fields(fields), render::table(&headings, status.open_runs.iter().map(row))])
 }

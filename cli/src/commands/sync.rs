@@ -65,5 +65,5 @@ fn render_state(state: &SyncState) -> String {
         ("Project", line(state.project.as_deref().unwrap_or(alone))),
     ];
     let machines = state.machines.iter().map(|machine| cells![machine.name, local_time(&machine.seen_at)]);
-    format!("{}\n{}", render::fields(fields), Table::of(["Your machines", "Last seen"], machines))
+    format!("{}\n{}", render::fields(fields), render::table(&["Your machines", "Last seen"], machines))
 }

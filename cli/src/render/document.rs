@@ -1,6 +1,6 @@
 //! A document that the daemon has worded, laid out for a terminal.
 
-use forge_api::view::{self, Amounts, Document, Figure, Meter, Section};
+use forge_api::view::{Amounts, Document, Figure, Meter, Section, Table};
 
 use super::{bar, fields, gauge};
 use crate::prelude::*;
@@ -41,14 +41,14 @@ fn figure(Figure { label, value, note, sign }: &Figure) -> (&str, String) {
     (label, paint(style, value) + &if note.is_empty() { String::new() } else { line(format!(" ({note})")) })
 }
 
-fn table(view::Table { mut headings, mut rows, more, clips, .. }: view::Table) -> String {
+fn table(Table { mut headings, mut rows, more, clips, .. }: Table) -> String {
     if clips {
         headings[0] = format!("{:NAME_CHARS$}", headings[0]);
         for row in rows.iter_mut().filter(|row| row[0].chars().count() > NAME_CHARS) {
             row[0] = row[0].chars().take(NAME_CHARS - 1).chain(['…']).collect();
         }
     }
-    Table::of(headings.iter().map(String::as_str), rows) + &more.unwrap_or_default()
+    render::table(&headings, rows) + &more.unwrap_or_default()
 }
 
 fn amounts(Amounts { title, parts, whole, are_savings }: Amounts) -> String {
@@ -57,7 +57,7 @@ fn amounts(Amounts { title, parts, whole, are_savings }: Amounts) -> String {
         cells![name, usd(dollars), or_dash((whole > 0.0).then(|| percent(dollars / whole))), bar]
     };
     let headings = [&*title, if are_savings { ">Saved" } else { ">Cost" }, ">Share", ""];
-    table(view::Table { clips: true, ..view::Table::new(&headings, parts.into_iter().map(row)) })
+    table(Table { clips: true, ..Table::new(&headings, parts.into_iter().map(row)) })
 }
 
 fn meter(Meter { name, figure, detail, used, reserved, facts }: Meter) -> String {

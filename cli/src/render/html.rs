@@ -7,17 +7,13 @@ pub fn check_target(file: &Path) -> Result<()> {
     let is_page =
         file.extension().is_some_and(|ending| ["html", "htm"].iter().any(|page| ending.eq_ignore_ascii_case(page)));
     let holds_data = file.metadata().is_ok_and(|metadata| metadata.is_file() && metadata.len() > 0);
-    ensure!(
-        is_page || !holds_data,
-        "{} exists and is not a page; give --html a name that ends in .html",
-        file.display()
-    );
+    let name = file.display();
+    ensure!(is_page || !holds_data, "{name} exists and is not a page; give --html a name that ends in .html");
     Ok(())
 }
 
 pub fn write(file: &Path, page: &str) -> Result<()> {
     check_target(file)?;
-    ensure!(!page.is_empty(), "the running forged cannot render this page; run `forgectl stop` and try again");
     std::fs::write(file, page).with_context(|| format!("cannot write {}", file.display()))?;
     render::note(format!("Wrote {}", plain(file.display())));
     Ok(())

@@ -14,7 +14,7 @@ pub use figures::{bar, gauge, local_time, time_until};
 pub use forge_api::view::figures::{LIST_PRICES, count, percent, usd};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde::Serialize;
-pub use table::Table;
+pub use table::table;
 
 pub const BOLD: Style = Style::new().bold();
 pub const DIM: Style = Style::new().dimmed();
@@ -50,7 +50,7 @@ pub fn raw(bytes: &[u8]) -> io::Result<()> {
 
 /// A program gets the exact bytes, and a terminal none that it would obey.
 pub fn print_text(text: &str) -> io::Result<()> {
-    if io::stdout().is_terminal() { print(&plain(text)) } else { raw(text.as_bytes()) }
+    if io::stdout().is_terminal() { print(&plain(text.replace("\r\n", "\n"))) } else { raw(text.as_bytes()) }
 }
 
 pub fn json(value: &impl Serialize) -> io::Result<()> {

@@ -9,6 +9,8 @@ use jiff::Timestamp;
 use super::those;
 use crate::ledger::{Holder, Standing, Window};
 
+const NO_CEILING: &str = "`forgectl budget set 25` caps this project, and with --user all of them together.";
+
 /// The first of `all` is the project's own. If that `inherits` the user's ceiling, it is shown as having none.
 pub fn budget(all: &[Standing], inherits: bool, now: Timestamp) -> Document {
     let part = |(place, standing): (usize, &Standing)| {
@@ -28,9 +30,7 @@ pub fn budget(all: &[Standing], inherits: bool, now: Timestamp) -> Document {
         if all.len() > 1 {
             meter.name = whose(&standing.holder);
         } else if meter.used.is_none() {
-            meter
-                .facts
-                .push("`forgectl budget set 25` caps this project, and with --user all of them together.".into());
+            meter.facts.push(NO_CEILING.into());
         }
         Section::Meter(meter)
     };

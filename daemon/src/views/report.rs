@@ -86,7 +86,7 @@ pub fn named_levers(by: Levers) -> [(&'static str, Usd); 4] {
 
 pub fn levers(sum: &Sum) -> Section {
     let parts = named_levers(sum.saved_by).into_iter().chain([("Routing, on top of these", sum.routing_saved)]);
-    amounts("What each lever saved", parts, sum.cost + sum.saved, true)
+    amounts("What each lever saved (estimates)", parts, sum.cost + sum.saved, true)
 }
 
 /// The latest days, or the dearest of anything else. There is no table of spend that has no such name.

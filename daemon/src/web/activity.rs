@@ -6,8 +6,8 @@ use std::sync::Arc;
 use forge_models::{Tokens, Usd};
 use jiff::{SignedDuration, Timestamp};
 
-use super::html::charts::{Pair, Series};
 use crate::calls::{Call, Calls, Outcome};
+use crate::web::html::*;
 
 /// An agent that Forge did not start is taken to be gone after this much silence.
 const SILENCE: SignedDuration = SignedDuration::from_mins(30);

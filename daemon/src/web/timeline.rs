@@ -4,34 +4,17 @@ use forge_context::inspect::CauseKind;
 use forge_models::Usd;
 
 use super::activity::{Activity, cost, prompt};
-use super::html::figures::{plural, tokens};
 use crate::calls::{Call, Outcome};
 use crate::views::amount;
+use crate::web::html::*;
 
 /// The kinds of change that hide a result.
 const HIDING: [&str; 4] = ["mask", "pointer", "trim", "clear"];
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Kind {
-    Mask,
-    Compaction,
-    KeepAlive,
-    Miss,
-    Refusal,
-    Other,
-}
-
-impl Kind {
-    /// Its class in the style sheet.
-    pub fn class(self) -> &'static str {
-        match self {
-            Self::Mask => "mask",
-            Self::Compaction => "compaction",
-            Self::KeepAlive => "keep-alive",
-            Self::Miss => "miss",
-            Self::Refusal => "refusal",
-            Self::Other => "other",
-        }
+forge_models::choice! {
+    /// Each word is a class of the style sheet.
+    Kind {
+        Mask = "mask", Compaction = "compaction", KeepAlive = "keep-alive", Miss = "miss", Refusal = "refusal", Other = "other"
     }
 }
 
@@ -80,12 +63,8 @@ fn upkeep(call: &Call) -> Option<Found> {
     call.hints.compaction.then(|| (Kind::Compaction, format!("Compacted {size} tokens"), why))
 }
 
-fn hidden(call: &Call) -> u64 {
-    call.changes.iter().filter(|change| HIDING.contains(&&*change.kind)).count() as u64
-}
-
 fn masks(call: &Call) -> Option<Found> {
-    let hidden = hidden(call);
+    let hidden = call.changes.iter().filter(|change| HIDING.contains(&&*change.kind)).count() as u64;
     let rewrite = Some(call.saved_by.masking).filter(|saved| *saved < Usd::ZERO);
     let rewrite = rewrite.map_or(String::new(), |loss| format!(" Rewriting the cache cost {} more, once.", -loss));
     let (reasons, removed) = (call.reasons.join(" "), tokens(call.removed_tokens));

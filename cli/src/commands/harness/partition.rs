@@ -12,7 +12,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use crate::Cx;
-use crate::render::{self, BAD, BOLD, GOOD, Table, count, paint, plain};
+use crate::render::{self, BAD, BOLD, GOOD, count, paint, plain};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -148,11 +148,11 @@ fn describe(partition: &Partition) -> String {
             format!("{}, at {} to start an agent", tokens(partition.overhead_tokens), tokens(partition.startup_tokens)),
         ),
     ]);
-    let mut table = Table::new(["group", ">tokens", ">files", "model"]);
-    for group in &partition.groups {
-        let model = group.model.as_deref().unwrap_or(if partition.split { "the session's" } else { "" });
-        table.row([group.id.as_str(), &tokens(group.estimate_tokens), &group.files.len().to_string(), model]);
-    }
+    let unnamed = if partition.split { "the session's" } else { "" };
+    let rows = partition.groups.iter().map(|it| {
+        forge_api::cells![it.id, tokens(it.estimate_tokens), it.files.len(), it.model.as_deref().unwrap_or(unnamed)]
+    });
+    let table = render::table(&["group", ">tokens", ">files", "model"], rows);
     let hint = if partition.split { "\n--json gives each group's prompt." } else { "" };
     format!("{}\n{reasons}\n{arithmetic}\n{table}{hint}", paint(BOLD, verdict))
 }
@@ -167,5 +167,5 @@ fn verdict(merged: &MergedPartition) -> String {
     let state = if merged.complete { paint(GOOD, "every part finished") } else { paint(BAD, "incomplete") };
     let size = format!("{} of {}", count(merged.tokens.into()), count(merged.budget_tokens.into()));
     let fields = render::fields([("merge", state), ("tokens", size)].into_iter().chain(lists).chain(conflicts));
-    format!("{}\n{fields}", super::prompt::sections(&merged.sections))
+    format!("{}\n{fields}", super::prompt::sections(&merged.sections, []))
 }

@@ -3,10 +3,11 @@
 use std::process::ExitCode;
 
 use anyhow::Result;
+use forge_api::cells;
 use forge_api::v1::{BuildPromptRequest, Prompt, PromptSection};
 
 use crate::Cx;
-use crate::render::{self, Table, choice_name, count, plain};
+use crate::render::{self, choice_name, count, plain};
 
 /// The table lists no more files that were left out; `--json` has them all.
 const MAX_LEFT_OUT_ROWS: usize = 20;
@@ -69,13 +70,11 @@ pub async fn run(arguments: Args, cx: &Cx) -> Result<ExitCode> {
 }
 
 fn account(prompt: &Prompt) -> String {
-    let mut table = sections(&prompt.sections);
-    for file in prompt.left_out.iter().take(MAX_LEFT_OUT_ROWS) {
-        table.row([file.name.as_str(), "", "", "", &format!("left out ({})", file.reason), &file.path]);
-    }
-    if prompt.left_out.len() > MAX_LEFT_OUT_ROWS {
-        table.row([format!("{} more", prompt.left_out.len() - MAX_LEFT_OUT_ROWS).as_str(), "", "", "", "left out", ""]);
-    }
+    let (listed, more) = prompt.left_out.split_at(prompt.left_out.len().min(MAX_LEFT_OUT_ROWS));
+    let listed =
+        listed.iter().map(|file| cells![file.name, "", "", "", format!("left out ({})", file.reason), file.path]);
+    let more = (!more.is_empty()).then(|| cells![format!("{} more", more.len()), "", "", "", "left out", ""]);
+    let table = sections(&prompt.sections, listed.chain(more));
     let model = choice_name(prompt.model.as_deref(), prompt.effort.as_deref());
     let skipped = if prompt.skip { "; the preferences skip this unit" } else { "" };
     let shared = prompt.cache_boundaries.last().map_or(0, |boundary| boundary.tokens);
@@ -88,22 +87,14 @@ fn account(prompt: &Prompt) -> String {
     format!("{table}\n{fields}")
 }
 
-pub(super) fn sections(sections: &[PromptSection]) -> Table {
-    let mut table = Table::new(["section", "layer", ">tokens", ">whole", "form", "file"]);
-    for section in sections {
-        let whole =
-            if section.source_tokens > section.tokens { count(section.source_tokens.into()) } else { String::new() };
-        let dropped =
-            if section.dropped.is_empty() { String::new() } else { format!(" ({} dropped)", section.dropped.len()) };
-        let form = section.steps.join(", ") + &dropped;
-        table.row([
-            &section.name,
-            &section.layer,
-            &count(section.tokens.into()),
-            &whole,
-            &form,
-            &section.path.clone().unwrap_or_default(),
-        ]);
-    }
-    table
+pub(super) fn sections(sections: &[PromptSection], rows_below: impl IntoIterator<Item = Vec<String>>) -> String {
+    let row = |it: &PromptSection| {
+        let whole = if it.source_tokens > it.tokens { count(it.source_tokens.into()) } else { String::new() };
+        let dropped = if it.dropped.is_empty() { String::new() } else { format!(" ({} dropped)", it.dropped.len()) };
+        cells![it.name, it.layer, count(it.tokens.into()), whole, it.steps.join(", ") + &dropped, it.path()]
+    };
+    render::table(
+        &["section", "layer", ">tokens", ">whole", "form", "file"],
+        sections.iter().map(row).chain(rows_below),
+    )
 }

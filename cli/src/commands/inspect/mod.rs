@@ -10,6 +10,9 @@ use std::time::Duration;
 use super::replay::folders;
 use crate::prelude::*;
 
+const NO_HISTORY: &str = "There is no call to inspect yet. After `forgectl setup`, use your agent as usual and ask again.\n\
+    `forgectl inspect FILE` inspects one request.";
+
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
@@ -33,14 +36,14 @@ pub struct Args {
 
 pub async fn run(Args { source, previous, pause, live, window, unit }: Args, cx: &Cx) -> Result<ExitCode> {
     let is_unnamed = source.file.is_none() && previous.is_none();
-    let given = (!(live || is_unnamed && io::stdin().is_terminal()))
-        .then(|| input::request(source.file.as_deref()))
-        .transpose()?;
-    let given = given.filter(|request| !(is_unnamed && request.is_empty()));
-    let transcripts = if given.is_none() && !live { folders::usual().unwrap_or_default() } else { Vec::new() };
+    let is_read = !(live || is_unnamed && io::stdin().is_terminal());
+    let given = is_read.then(|| input::request(source.file.as_deref())).transpose()?;
+    let request = given.filter(|request| !(is_unnamed && request.is_empty()));
+    let is_of_history = request.is_none() && !live;
+    let transcripts = if is_of_history { folders::usual().unwrap_or_default() } else { Vec::new() };
     let request = InspectRequest {
         scope: cx.scope(),
-        request: given,
+        request,
         transcripts: transcripts.iter().map(|path| path.display().to_string()).collect(),
         previous: previous.map(|file| input::request(Some(&file))).transpose()?,
         pause_seconds: pause,
@@ -51,8 +54,12 @@ pub async fn run(Args { source, previous, pause, live, window, unit }: Args, cx:
     };
     let waiting = render::progress("{spinner} Reading");
     waiting.enable_steady_tick(Duration::from_millis(200));
-    let reply = cx.budgets().await?.inspect(request).await?.into_inner();
+    let reply = cx.budgets().await?.inspect(request).await;
     drop(waiting);
+    if is_of_history && reply.as_ref().is_err_and(|status| status.code() == tonic::Code::NotFound) {
+        return cx.show(&InspectReply::default(), |_| NO_HISTORY.into());
+    }
+    let reply = reply?.into_inner();
     render::warn_all(&reply.warnings);
-    cx.show(&reply, |it| render::paragraphs([text::render(it)].into_iter().chain(it.unused.iter().map(unused::render))))
+    cx.show(&reply, text::render)
 }

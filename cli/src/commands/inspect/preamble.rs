@@ -19,8 +19,10 @@ pub fn render(preamble: &Preamble) -> String {
         ..PreamblePart::default()
     });
     let row = |part| cells![name(part), count(part.tokens), or_dash(part.week_cost_usd.map(usd)), usage(part)];
-    let table =
-        Table::of(["Part", ">Tokens", ">This week", ""], others.iter().chain(listed).copied().chain(&rest).map(row));
+    let table = render::table(
+        &["Part", ">Tokens", ">This week", ""],
+        others.iter().chain(listed).copied().chain(&rest).map(row),
+    );
     let mut unused: Vec<_> = others.iter().chain(&tools).flat_map(|part| unused(part)).collect();
     if unused.is_empty() {
         return format!("{heading}\n{table}");

@@ -9,41 +9,45 @@ const MISSES_SHOWN: usize = 5;
 
 pub fn render(reply: &InspectReply) -> String {
     let preamble = reply.preamble.as_ref().filter(|preamble| !preamble.parts.is_empty()).map(super::preamble::render);
+    let unused = reply.unused.as_ref().map(super::unused::render);
+    let cache = reply.cache.iter().flat_map(cache).collect::<Vec<_>>().join("\n");
     if reply.categories.is_empty() {
-        return preamble.into_iter().chain(reply.cache.iter().flat_map(cache)).collect::<Vec<_>>().join("\n");
+        return render::paragraphs([preamble, Some(cache), unused].into_iter().flatten());
     }
     let urgency = match reply.compaction.as_str() {
         "due" => BAD,
         "advised" => CAUTION,
         _ => GOOD,
     };
-    let mut lines = vec![format!(
-        "{} tokens, {} of the {} window{}. Compaction is {}.\n",
-        paint(BOLD, count(reply.tokens)),
-        percent(reply.fullness),
-        count(reply.window),
-        reply.model.as_ref().map(|model| format!(" of {}", plain(model))).unwrap_or_default(),
-        paint(urgency, &reply.compaction),
-    )];
-    let mut table = Table::new(["Part", ">Tokens", ">Share", "", ">Budget", ""]);
-    for part in &reply.categories {
-        let budget = part.budget.map(count).unwrap_or_default();
-        let over = if part.over_budget { "over" } else { "" }.to_owned();
-        let share = bar(part.share, 0.0, BAR_WIDTH);
-        table.row([part.name.replace('_', " "), count(part.tokens), percent(part.share), share, budget, over]);
-    }
-    table.row(["reserved buffer", "", "", "", &count(reply.reserved_buffer), ""]);
-    lines.push(table.to_string());
-    lines.extend(preamble);
-    lines.push(paint(BOLD, "Advice"));
-    for advice in &reply.advice {
-        let then = if advice.then.is_empty() { String::new() } else { format!("; then {}", advice.then.join(", ")) };
-        lines.push(format!("  {}: {}{}", plain(&advice.detail), paint(BOLD, advice.first.join(", ")), plain(then)));
-    }
-    lines.extend(reply.advice.is_empty().then(|| "  Nothing to do.".to_owned()));
-    lines.push(format!("\n{}", paint(BOLD, "Cache")));
-    lines.extend(reply.cache.iter().flat_map(cache));
-    lines.join("\n")
+    let (tokens, fullness, window) = (paint(BOLD, count(reply.tokens)), percent(reply.fullness), count(reply.window));
+    let model = reply.model.as_ref().map(|model| format!(" of {}", plain(model))).unwrap_or_default();
+    let compaction = paint(urgency, &reply.compaction);
+    let size = format!("{tokens} tokens, {fullness} of the {window} window{model}. Compaction is {compaction}.");
+    let row = |it: &CategoryUse| {
+        let (budget, over) = (it.budget.map(count).unwrap_or_default(), if it.over_budget { "over" } else { "" });
+        let bar = bar(it.share, 0.0, BAR_WIDTH);
+        cells![it.name.replace('_', " "), count(it.tokens), percent(it.share), bar, budget, over]
+    };
+    let rows = reply.categories.iter().map(row).chain([cells![
+        "reserved buffer",
+        "",
+        "",
+        "",
+        count(reply.reserved_buffer),
+        ""
+    ]]);
+    let table = render::table(&["Part", ">Tokens", ">Share", "", ">Budget", ""], rows);
+    let step = |Advice { detail, first, then, .. }: &Advice| {
+        let then = if then.is_empty() { String::new() } else { format!("; then {}", then.join(", ")) };
+        format!("\n  {}: {}{}", plain(detail), paint(BOLD, first.join(", ")), plain(then))
+    };
+    let advice = if reply.advice.is_empty() {
+        "\n  Nothing to do.".into()
+    } else {
+        reply.advice.iter().map(step).collect::<String>()
+    };
+    let (advice, cache) = (paint(BOLD, "Advice") + &advice, paint(BOLD, "Cache") + "\n" + &cache);
+    render::paragraphs([size, table, preamble.unwrap_or_default(), advice, cache, unused.unwrap_or_default()])
 }
 
 fn cache(cache: &CacheDiagnosis) -> Vec<String> {

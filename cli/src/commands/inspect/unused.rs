@@ -24,16 +24,14 @@ pub fn render(month: &UnusedParts) -> String {
 }
 
 fn table(parts: &[&UnusedPart]) -> Option<String> {
-    let (listed, rest) = parts.split_at(parts.len().min(LISTED));
-    let mut table = Table::new(["Part", ">Sessions", ">A month", "To turn it off"]);
-    for part in listed {
+    let row = |part: &&UnusedPart| {
         let name = format!("{} {}", part.kind.replace("mcp", "MCP").replace('_', " "), part.name);
         let setting = format!("{}: {}", part.place, part.setting.replace('\n', ", "));
-        table.row([line(name), count(part.sessions), usd(part.month_usd), line(setting)]);
-    }
-    if !rest.is_empty() {
-        let name = format!("{} more, which --json lists", rest.len());
-        table.row([name, String::new(), usd(rest.iter().map(|part| part.month_usd).sum()), String::new()]);
-    }
-    (!parts.is_empty()).then(|| table.to_string())
+        cells![name, count(part.sessions), usd(part.month_usd), setting]
+    };
+    let (listed, rest) = parts.split_at(parts.len().min(LISTED));
+    let cost = usd(rest.iter().map(|part| part.month_usd).sum());
+    let rest = (!rest.is_empty()).then(|| cells![format!("{} more, which --json lists", rest.len()), "", cost, ""]);
+    let rows = listed.iter().map(row).chain(rest);
+    (!parts.is_empty()).then(|| render::table(&["Part", ">Sessions", ">A month", "To turn it off"], rows))
 }

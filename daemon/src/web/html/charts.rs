@@ -122,15 +122,9 @@ pub fn amounts(parts: &[(Markup, Option<f64>)], whole: f64, are_savings: bool) -
     let row = |(label, dollars): &(Markup, Option<f64>)| {
         let Some(dollars) = *dollars else { return [label.clone(), html! {}, html! { "unpriced" }] };
         let (is_gain, is_loss) = (are_savings && dollars > 0.0, dollars < 0.0);
-        let class = if is_loss {
-            "loss"
-        } else if is_gain {
-            "forge"
-        } else {
-            "plain"
-        };
+        let gain_or_cost = if is_gain { "forge" } else { "plain" };
         let figure = html! { span.gain[is_gain].loss[is_loss] { (usd(dollars)) } small { @if whole > 0.0 { (percent(dollars / whole)) } } };
-        [label.clone(), bar(class, dollars.abs() / top), figure]
+        [label.clone(), bar(if is_loss { "loss" } else { gain_or_cost }, dollars.abs() / top), figure]
     };
     match parts {
         [] if are_savings => empty("Nothing yet. Savings come once a session has a history to shorten."),

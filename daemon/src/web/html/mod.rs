@@ -1,19 +1,21 @@
 //! The parts that every page is made of. Templates escape all text, and nothing here loads anything from outside.
 
-pub mod charts;
-pub mod figures;
+mod charts;
+mod figures;
 mod plot;
 mod sections;
 
+pub use charts::*;
+pub use figures::*;
 use forge_models::Usd;
-use maud::{DOCTYPE, Markup, html};
-pub use sections::{meter, plain_table, saved, section};
+pub use maud::{Markup, html};
+pub use sections::*;
 
 pub const STYLE: &str = include_str!("style.css");
 
 pub fn document(title: &str, head: Markup, body: Markup) -> String {
     let page = html! {
-        (DOCTYPE)
+        (maud::DOCTYPE)
         html lang="en" {
             head {
                 meta charset="utf-8";

@@ -31,23 +31,23 @@ pub fn section(section: &Section) -> Markup {
         Section::Text(text) => empty(text),
         Section::Figures(figures) => html! { div.tiles { @for figure in figures { (tile(figure)) } } },
         Section::Table(Table { rows, .. }) if rows.is_empty() => html! {},
-        Section::Table(it) => card(
-            &it.title,
-            "",
-            html! { (plain_table(it, &it.rows)) p.note { (it.more.as_deref().unwrap_or_default()) } },
-        ),
+        Section::Table(it @ Table { title, rows, more, .. }) => {
+            card(title, "", html! { (plain_table(it, rows)) @if let Some(more) = more { p.note { (more) } } })
+        }
         Section::Amounts(Amounts { title, parts, whole, are_savings }) => {
             let parts: Vec<_> = parts.iter().map(|(name, dollars)| (text(name), Some(*dollars))).collect();
             card(title, "", charts::amounts(&parts, *whole, *are_savings))
         }
         Section::Meter(it) => meter(it, &text(&it.name), false),
-        Section::Advice(title, steps) => card(
-            title,
-            "",
-            html! { ol.steps { @for (text, worth) in steps { li { (prose(text)) " " strong { (worth) } } } } },
-        ),
+        Section::Advice(title, all) => {
+            steps(title, all.iter().map(|(text, worth)| html! { (prose(text)) " " strong { (worth) } }))
+        }
         Section::Notes(notes) => html! { footer { ul { @for note in notes { li { (prose(note)) } } } } },
     }
+}
+
+pub fn steps(title: &str, steps: impl IntoIterator<Item = Markup>) -> Markup {
+    card(title, "", html! { ol.steps { @for step in steps { li { (step) } } } })
 }
 
 fn tile(Figure { label, value, note, sign }: &Figure) -> Markup {

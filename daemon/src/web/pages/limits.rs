@@ -3,14 +3,13 @@
 use forge_api::view::Meter;
 use forge_config::{Counts, Enforcement};
 use forge_models::Usd;
-use maud::{Markup, html};
 
 use super::Scene;
 use super::sessions::Session;
 use crate::clock;
 use crate::ledger::{Holder, Standing};
 use crate::views::limits::{ceiling, period, window};
-use crate::web::html::{self, empty, folded, meter, text};
+use crate::web::html::*;
 
 /// Beside all that have an alert.
 const SHOWN: usize = 12;
@@ -37,7 +36,8 @@ pub fn all(scene: &Scene, project: Option<&str>, sessions: &[Session]) -> Vec<Li
         }
     }
     all.extend(sessions.iter().filter(|session| session.is_running).flat_map(|session| of_session(scene, session)));
-    all.sort_by(|a, b| b.is_refusing.cmp(&a.is_refusing).then(b.used().total_cmp(&a.used())));
+    let urgency = |limit: &Limit| (limit.is_refusing, limit.meter.used);
+    all.sort_by(|a, b| urgency(b).partial_cmp(&urgency(a)).unwrap_or(std::cmp::Ordering::Equal));
     all
 }
 
@@ -55,19 +55,11 @@ pub fn of_session(scene: &Scene, session: &Session) -> Vec<Limit> {
 /// A card has no room for a meter's detail, so the parts of it that change what the figure means become facts.
 fn of(name: Markup, standing: &Standing) -> Limit {
     let (mut meter, Standing { limit, subscription, .. }) = (ceiling(standing, false, clock::now()), standing);
-    meter.facts.extend(match limit.counts {
-        Counts::Billed => Some("Only billed dollars count.".to_owned()),
-        Counts::All => (*subscription > Usd::ZERO).then(|| format!("Subscriptions covered {subscription} of it.")),
-    });
+    let is_counted = *subscription > Usd::ZERO && limit.counts == Counts::All;
+    meter.facts.extend(is_counted.then(|| format!("Subscriptions covered {subscription} of it.")));
     meter.facts.extend((limit.enforcement == Enforcement::Warn).then(|| "It only warns.".to_owned()));
     meter.figure = format!("{} of {}", standing.counted(), limit.ceiling.unwrap_or_default());
     Limit { name, meter, is_refusing: standing.refusing, alert: standing.alerts().pop() }
-}
-
-impl Limit {
-    fn used(&self) -> f64 {
-        self.meter.used.unwrap_or_default()
-    }
 }
 
 pub fn alerts(limits: &[Limit]) -> Markup {
@@ -79,11 +71,11 @@ pub fn alerts(limits: &[Limit]) -> Markup {
     }
 }
 
-pub fn card(limits: &[Limit]) -> Markup {
+pub fn listed(limits: &[Limit]) -> Markup {
     let shown = limits.iter().filter(|limit| limit.alert.is_some()).count().max(SHOWN);
     let list =
         |some: &[Limit]| html! { div.limits { @for it in some { (meter(&it.meter, &it.name, it.is_refusing)) } } };
     let none = "No ceiling is set. `forgectl budget set 50 --period month` sets one. A subscription's quota appears here \
                 with its first call.";
-    html::card("Ceilings and quota", "", if limits.is_empty() { empty(none) } else { folded(limits, shown, list) })
+    card("Ceilings and quota", "", if limits.is_empty() { empty(none) } else { folded(limits, shown, list) })
 }

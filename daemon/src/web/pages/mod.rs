@@ -10,14 +10,12 @@ mod sessions;
 use std::sync::Arc;
 
 use jiff::ZonedDateTime;
-use maud::{Markup, html};
 
-use super::html::figures::short_name;
-use super::html::{document, heading, prose};
 use crate::clock;
 use crate::error::Error;
 use crate::forge::Forge;
 use crate::ledger::Ledger;
+use crate::web::html::*;
 
 /// The days that the figures cover, with today: a key for the address, a label, and how many.
 type Range = (&'static str, &'static str, Option<i64>);

@@ -6,15 +6,13 @@ use forge_api::view::Section;
 use forge_models::Usd;
 use jiff::Span;
 use jiff::civil::{Date, DateTime};
-use maud::{Markup, html};
 
-use super::sessions::{self, Session};
-use super::{ALL_TIME, Content, RANGES, Range, Scene, USUAL_RANGE, View, limits, routing};
+use super::sessions::Session;
+use super::{ALL_TIME, Content, RANGES, Range, Scene, USUAL_RANGE, View, limits, routing, sessions};
 use crate::error::Error;
 use crate::ledger::{By, Query, Report, Row, Sum};
 use crate::views::report::{figures, levers, notes};
-use crate::web::html::charts::{Legend, Pair, amounts, spend_over_time};
-use crate::web::html::{card, heading, prose, section, text};
+use crate::web::html::*;
 
 const LISTED: usize = 500;
 
@@ -43,10 +41,10 @@ pub fn content(scene: &Scene) -> Result<Content, Error> {
         div.spread { (heading(title, subtitle)) (ranges(view, range)) }
         (limits::alerts(&limits))
         @if let Some(freshness) = &report.freshness { p #freshness { small { (freshness) } } }
-        @if is_new { (welcome()) (limits::card(&limits)) } @else {
+        @if is_new { (welcome()) (limits::listed(&limits)) } @else {
             (section(&figures(&report.total, (since != Some(today)).then_some(&todays))))
-            (sessions::card(scene, &sessions))
-            div.columns { (limits::card(&limits)) (section(&levers(&report.total))) }
+            (sessions::listed(scene, &sessions))
+            div.columns { (limits::listed(&limits)) (section(&levers(&report.total))) }
             @if since != Some(today) { (spend_over_time(Legend::METERED, &periods)) }
             (whereabouts(scene, &report))
             (routing::turns(scene, &work, routing::LATEST_TURNS))
@@ -102,11 +100,11 @@ fn ranges(view: &View, shown: Range) -> Markup {
 }
 
 fn welcome() -> Markup {
-    let steps = [
+    let all = [
         "Run `forgectl setup` once. After that, a plain `claude`, `codex`, `opencode` or `pi` goes through Forge. To try \
          it without changing anything, start an agent with `forgectl run -- claude`.",
         "Work as you always do. The session appears here with its first call, and so does what it costs and saves.",
         "Meanwhile, `forgectl replay` shows what Forge would have saved on the sessions that you have had already.",
     ];
-    card("No calls to show yet", "", html! { ol.steps { @for step in steps { li { (prose(step)) } } } })
+    steps("No calls to show yet", all.map(prose))
 }

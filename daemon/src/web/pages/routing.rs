@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use forge_api::view::Table;
 use forge_routing::Rating;
-use maud::{Markup, html};
 
 use super::sessions::Session;
 use super::{Scene, field};
@@ -16,8 +15,7 @@ use crate::projects::Project;
 use crate::runs::{self, Past, Target, history};
 use crate::views::amount;
 use crate::views::history::{by_model, by_tier, ran_on};
-use crate::web::html::figures::moment;
-use crate::web::html::{card, empty, folded, plain_table, table, text};
+use crate::web::html::*;
 
 pub const LATEST_TURNS: usize = 5;
 const MOST_TURNS: usize = 50;

@@ -4,15 +4,13 @@ use std::cmp::Reverse;
 
 use forge_api::view::Section;
 use forge_replay::{Conversation, Totals};
-use maud::html;
 
 use super::overview::{pair, periods};
 use crate::calls::{Call, Calls};
 use crate::ledger::{By, Query, Report};
 use crate::replay::{Job, Replayed};
 use crate::web::activity::Activity;
-use crate::web::html::charts::{Legend, Pair, Series, context_size, spend_by_model, spend_over_time};
-use crate::web::html::saved;
+use crate::web::html::*;
 use crate::{clock, views};
 
 const REPORT_ROWS: usize = 25;

@@ -2,7 +2,6 @@
 
 use forge_api::view::{Figure, Section};
 use forge_models::Usd;
-use maud::{Markup, html};
 
 use super::sessions::Session;
 use super::{Content, Scene, limits, routing};
@@ -10,9 +9,7 @@ use crate::conversations::AgentName;
 use crate::error::Error;
 use crate::views::amount;
 use crate::views::report::{levers, named_levers};
-use crate::web::html::charts::{Legend, context_size};
-use crate::web::html::figures::{or_dash, plural, time, tokens};
-use crate::web::html::{card, empty, folded, heading, prose, saving, section};
+use crate::web::html::*;
 use crate::web::timeline::{Kind, Moment, moments};
 
 const SHOWN_MOMENTS: usize = 10;
@@ -37,7 +34,7 @@ pub fn content(scene: &Scene, (project, name): (&str, &str)) -> Result<Content, 
     let ids: Vec<_> = activity.main().map(|call| (call.time, &call.id)).collect();
     let place = |moment: &Moment| ids.partition_point(|id| *id <= (moment.call.time, &moment.call.id)).max(1) as u64;
     let marked = moments.iter().filter(|moment| moment.kind != Kind::Other && moment.call.hints.subagent.is_none());
-    series.marks = marked.map(|moment| (place(moment), moment.kind.class(), moment.title.clone())).collect();
+    series.marks = marked.map(|moment| (place(moment), moment.kind.as_str(), moment.title.clone())).collect();
     let series = Vec::from_iter((!ids.is_empty()).then_some(series));
 
     let subtitle = html! {
@@ -60,7 +57,7 @@ pub fn content(scene: &Scene, (project, name): (&str, &str)) -> Result<Content, 
         (limits::alerts(&limits))
         (section(&figures))
         (context_size(Legend::METERED, CONTEXT_NOTE, &series))
-        div.columns.uneven { (timeline(scene, moments)) div.columns { @if !limits.is_empty() { (limits::card(&limits)) } (section(&levers(sum))) } }
+        div.columns.uneven { (timeline(scene, moments)) div.columns { @if !limits.is_empty() { (limits::listed(&limits)) } (section(&levers(sum))) } }
         @if let Some(given) = given { (notes(&given.text, &time(given.at, &scene.now))) }
         (routing::turns(scene, &work, SHOWN_TURNS))
     };
@@ -84,9 +81,9 @@ fn timeline(scene: &Scene, mut moments: Vec<Moment>) -> Markup {
         html! {
             ol.timeline {
                 @for Moment { call, kind, title, why, edits } in moments {
-                    li id={ (kind.class()) "-" (call.id) } {
+                    li id={ (kind) "-" (call.id) } {
                         time datetime=(call.time) { (time(call.time, &scene.now)) }
-                        div.(kind.class()) {
+                        div.(kind) {
                             strong { (title) } @if call.hints.subagent.is_some() { small { " in a sub-agent" } }
                             p { (prose(why)) }
                             @if matches!(kind, Kind::Mask | Kind::Other) {

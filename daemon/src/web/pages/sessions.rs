@@ -3,7 +3,6 @@
 use std::collections::HashMap;
 
 use forge_models::Usd;
-use maud::{Markup, html};
 
 use super::Scene;
 use crate::calls::Call;
@@ -11,8 +10,7 @@ use crate::ledger::Sum;
 use crate::store::Titles;
 use crate::views::amount;
 use crate::web::activity::{Activity, Cache};
-use crate::web::html::figures::{duration, moment, time, tokens};
-use crate::web::html::{self, empty, folded, saving, table, text};
+use crate::web::html::*;
 
 /// Beside all that are running.
 const SHOWN: usize = 20;
@@ -109,12 +107,12 @@ impl Session {
     }
 }
 
-pub fn card(scene: &Scene, sessions: &[Session]) -> Markup {
+pub fn listed(scene: &Scene, sessions: &[Session]) -> Markup {
     let headings = ["Session", "Last call", "Cache", ">Context", ">Per turn", ">Cost", ">Saved"];
     let list = |sessions: &[Session]| table(&headings, sessions.iter().map(|session| session.row(scene)));
     let body = match sessions.iter().filter(|session| session.is_running).count() {
         _ if sessions.is_empty() => empty("None lately. An agent appears here with its first call."),
         running => folded(sessions, running.max(SHOWN), list),
     };
-    html::card("Sessions", "", body)
+    card("Sessions", "", body)
 }
