@@ -199,7 +199,7 @@ fn doctor_says_which_way_is_in_force_and_what_is_missing() {
     assert!(user.doctor().contains("run `forgectl setup`"));
     user.setup(&["--yes"], "");
     let said = user.doctor();
-    assert!(said.contains("claude    its plugin is installed, but no session"), "{said}");
+    assert!(said.contains("claude    its plugin is installed; no session"), "{said}");
     assert!(said.contains("only once you trust them"), "{said}");
     let report = json!({"agent": "claude", "agent_session": "s", "next": {"model": fake::MODEL}});
     user.0.feed(&["hook", "plugin"], report.to_string().as_bytes()).ok();

@@ -5,13 +5,12 @@ use std::fs;
 use std::net::TcpListener;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::process::CommandExt;
-use std::process::{Command, ExitCode, Stdio};
+use std::process::{Command, Stdio};
 use std::time::Duration;
-
-use tempfile::TempDir;
 
 use super::Invocation;
 use super::known::claude;
+use super::link::Link;
 use super::port::Port;
 use crate::prelude::*;
 
@@ -28,13 +27,12 @@ pub struct Left {
 }
 
 /// Once the agent has exited: if a job needs them, hands the files and the port to a process that stays.
-pub fn leave(line: &Invocation, scratch: TempDir, port: &Port<'_>) -> Result<()> {
-    let left = Left { folder: scratch.path().into(), jobs: claude::folder(line).join("jobs") };
+pub fn leave(line: &Invocation, link: Link<'_>, port: &Port<'_>) -> Result<()> {
+    let left = Left { folder: link.scratch.path().into(), jobs: claude::folder(line).join("jobs") };
     if left.is_needed() {
-        let (scope, mut keeper) = (&port.lender.scope, Command::new(std::env::current_exe()?));
-        keeper.args(["-C", &scope.dir, &format!("--session={}", scope.session), "hook", "keep"]);
-        keeper.args([scratch.keep(), left.jobs]).stdin(OwnedFd::from(port.listener.try_clone()?));
-        keeper.stdout(Stdio::null()).stderr(Stdio::null()).process_group(0).spawn()?;
+        let mut keeper = Command::new(&link.forgectl);
+        keeper.args(link.args("hook")).arg("keep").args([link.scratch.keep(), left.jobs]).process_group(0);
+        keeper.stdin(OwnedFd::from(port.listener.try_clone()?)).stdout(Stdio::null()).stderr(Stdio::null()).spawn()?;
     }
     Ok(())
 }
@@ -50,7 +48,7 @@ impl Left {
 
     /// The port comes as standard input.
     pub async fn keep(self, cx: &Cx) -> Result<ExitCode> {
-        anyhow::ensure!(self.is_needed(), "no job of Claude Code's uses {}", self.folder.display());
+        ensure!(self.is_needed(), "no job of Claude Code's uses {}", self.folder.display());
         let _hang_ups = tokio::signal::unix::signal(tokio::signal::unix::SignalKind::hangup())?;
         let listener = TcpListener::from(std::io::stdin().as_fd().try_clone_to_owned()?);
         let port = Port::new(cx, listener, &mut Invocation::in_dir(&cx.dir))?;

@@ -5,7 +5,7 @@ use std::net::TcpListener;
 use std::os::fd::OwnedFd;
 use std::time::{Duration, Instant};
 
-use forge_api::{Home, Lender, Loan};
+use forge_api::{Lender, Loan};
 use serde_json::json;
 use tokio::io::AsyncWriteExt;
 use tokio::net::TcpStream;
@@ -20,9 +20,9 @@ const LOAN_PAUSE: Duration = Duration::from_millis(50);
 const REFUSAL_TIME: Duration = Duration::from_secs(2);
 
 pub struct Port<'a> {
-    home: &'a Home,
+    cx: &'a Cx,
     pub listener: TcpListener,
-    pub lender: Lender,
+    lender: Lender,
 }
 
 impl<'a> Port<'a> {
@@ -30,16 +30,17 @@ impl<'a> Port<'a> {
     pub fn new(cx: &'a Cx, listener: TcpListener, line: &mut Invocation) -> Result<Self> {
         listener.local_addr().and(listener.set_nonblocking(true))?;
         let lender = Lender { scope: cx.scope().unwrap_or_default(), proxies: network::take_proxies(line) };
-        Ok(Self { home: &cx.home, listener, lender })
+        Ok(Self { cx, listener, lender })
     }
 
     /// To the daemon, which is started if none runs.
     pub async fn lend(&self) -> Result<Loan> {
         let mut first_try = None;
         loop {
-            forge_api::connect(self.home).await?;
-            let loan = Loan::give(self.home, &self.listener, &self.lender).await;
-            if loan.is_ok() || first_try.get_or_insert_with(Instant::now).elapsed() > LOAN_PATIENCE {
+            forge_api::connect(&self.cx.home).await?;
+            let first_try = first_try.get_or_insert_with(Instant::now);
+            let loan = Loan::give(&self.cx.home, &self.listener, &self.lender).await;
+            if loan.is_ok() || first_try.elapsed() > LOAN_PATIENCE {
                 return loan.context("forged did not take the agent's port; run `forgectl stop`, and try again");
             }
             tokio::time::sleep(LOAN_PAUSE).await;

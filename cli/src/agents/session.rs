@@ -91,7 +91,7 @@ impl Session {
             never = port.keep_served(loan) => match never {},
         };
         drop(attendance);
-        if let Err(error) = background::leave(&line, link.scratch, &port) {
+        if let Err(error) = background::leave(&line, link, &port) {
             say(format_args!("the session in the background has lost its gateway: {}", render::describe(&error)));
         }
         Ok((exit, if exit.has_run { self.summary(mark).await } else { None }))

@@ -2,8 +2,6 @@
 
 use std::io::{self, Write};
 
-use forge_api::v1::following_client::FollowingClient;
-
 use super::replay::folders;
 use crate::agents::invocation::Invocation;
 use crate::agents::known::codex::threshold;
@@ -70,11 +68,10 @@ async fn apply(cx: &Cx, choices: &Choices) -> Result<Plan> {
     let mut plan = setup::set_up(cx, choices)?.0.commit()?;
     let least_tokens = choices.codex.as_ref().and_then(|asked| asked.told.as_ref()?.turn_end_tokens);
     let follow = async {
-        let mut following = FollowingClient::new(cx.channel().await?);
         for (agent, place) in folders::all()?.into_iter().filter(|(agent, _)| plan.agents.contains(agent)) {
-            let (paths, threshold_tokens) =
-                (vec![place.display().to_string()], least_tokens.filter(|_| agent == "codex"));
-            following.start_following(FollowingRequest { agent: agent.into(), paths, threshold_tokens }).await?;
+            let (agent, paths) = (agent.to_owned(), vec![place.display().to_string()]);
+            let threshold_tokens = least_tokens.filter(|_| agent == "codex");
+            cx.following().await?.start_following(FollowingRequest { agent, paths, threshold_tokens }).await?;
         }
         Ok(())
     };
@@ -89,7 +86,7 @@ async fn undo(cx: &Cx) -> Result<ExitCode> {
     let stop_following = async {
         for (agent, _) in folders::all()?.into_iter().filter(|_| cx.home.data_dir().exists()) {
             let request = FollowingRequest { agent: agent.into(), ..Default::default() };
-            FollowingClient::new(cx.channel().await?).stop_following(request).await?;
+            cx.following().await?.stop_following(request).await?;
         }
         Ok(())
     };

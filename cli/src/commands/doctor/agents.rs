@@ -1,15 +1,12 @@
 //! For each agent: which way is in force, what is missing and why.
 
-use anyhow::Result;
-use forge_api::v1::following_client::FollowingClient;
-use forge_api::v1::plugins_client::PluginsClient;
-use forge_api::v1::{self, FollowedPlace, ListFollowedRequest, ListWaysRequest};
+use forge_api::v1;
 use jiff::{SignedDuration, Timestamp};
 
 use super::{Diagnosis, Health};
 use crate::agents::known::claude::install::WITHOUT_MOD;
 use crate::agents::setup::{NO_AGENT, Standing, Way, standing};
-use crate::{Cx, render};
+use crate::prelude::*;
 
 /// A call comes no later than this after its plugin or hook was heard.
 const SILENCE: SignedDuration = SignedDuration::from_mins(30);
@@ -32,10 +29,8 @@ pub async fn check(found: &mut Diagnosis, cx: &Cx, has_daemon: bool) {
         }
         let is_heard = last.plugin_at.is_some() || last.hook_at.is_some();
         let (health, words) = match standing.way {
-            Way::Plugin if !is_heard => (Health::Ok, "its plugin is installed, but no session is known to have run it"),
-            Way::Hooks if !is_heard => {
-                (Health::Ok, "its hooks are installed, but no session is known to have run them")
-            }
+            Way::Plugin if !is_heard => (Health::Ok, "its plugin is installed; no session is known to have run it"),
+            Way::Hooks if !is_heard => (Health::Ok, "its hooks are installed; no session is known to have run them"),
             Way::Plugin => (Health::Ok, "by its plugin: each call is metered, and a ceiling stops the next"),
             Way::Hooks => (Health::Ok, "by hooks and transcripts: a ceiling stops the next prompt or tool call"),
             Way::Transcripts => (Health::Warning, "by transcripts alone: spend is booked afterwards"),
@@ -58,8 +53,8 @@ pub async fn check(found: &mut Diagnosis, cx: &Cx, has_daemon: bool) {
 
 /// What the daemon has seen of the agents.
 async fn seen(cx: &Cx) -> Result<(Vec<FollowedPlace>, Vec<v1::Way>)> {
-    let places = FollowingClient::new(cx.channel().await?).list_followed(ListFollowedRequest {}).await?;
-    let ways = PluginsClient::new(cx.channel().await?).list_ways(ListWaysRequest {}).await?;
+    let places = cx.following().await?.list_followed(ListFollowedRequest {}).await?;
+    let ways = cx.plugins().await?.list_ways(ListWaysRequest {}).await?;
     Ok((places.into_inner().places, ways.into_inner().ways))
 }
 
@@ -72,8 +67,8 @@ fn as_seen(Standing { agent, way, missing }: &mut Standing, places: &[&FollowedP
     missing.extend(places.is_empty().then(|| "its transcripts are not followed; run `forgectl setup`".into()));
     for FollowedPlace { path, problem, damaged_lines, .. } in places {
         missing.extend(problem.iter().map(|problem| format!("{path}: {problem}")));
-        missing
-            .extend((*damaged_lines > 0).then(|| format!("{damaged_lines} unreadable lines in {path} are not booked")));
+        let damage = format!("{damaged_lines} unreadable lines in {path} are not booked");
+        missing.extend((*damaged_lines > 0).then_some(damage));
     }
     let (by_plugin, by_hook) = (time(&last.plugin_at), time(&last.hook_at));
     let last_call = places.iter().filter_map(|place| time(&place.last_call)).max();

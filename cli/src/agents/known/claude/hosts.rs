@@ -1,6 +1,6 @@
 //! Who serves Claude Code its models. Each [`Host`] speaks Messages, and has its own variable for the base URL.
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
 use super::settings::Settings;
 use crate::agents::known::Direct;
@@ -8,6 +8,7 @@ use crate::agents::known::Direct;
 const FOUNDRY_RESOURCE: &str = "ANTHROPIC_FOUNDRY_RESOURCE";
 /// The gateway sends each call on to the host of the location that its path names.
 const VERTEX: &str = "https://aiplatform.googleapis.com/v1";
+const MANTLE_KEY: &str = "AWS_BEARER_TOKEN_BEDROCK";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Host {
@@ -37,14 +38,19 @@ impl Host {
         }
     }
 
-    /// Where its calls go with no base URL set. `None` is the gateway's default.
-    pub fn usual(self, settings: &Settings) -> Result<Option<String>> {
+    /// `None` is the gateway's default.
+    pub fn upstream(self, settings: &Settings, chosen: Option<String>) -> Result<Option<String>> {
+        let signs = settings.var(MANTLE_KEY).is_none() && !settings.is_on("CLAUDE_CODE_SKIP_MANTLE_AUTH");
+        let why = format!("without {MANTLE_KEY}, Claude Code signs each request for Amazon Bedrock's own host");
+        ensure!(self != Self::Mantle || !signs, Direct(why));
         let is_label = |text: &String| text.chars().all(|c| c.is_ascii_alphanumeric() || c == '-');
         let label = |name| {
             let why = Direct(format!("{name} does not say where Claude Code's models are"));
             settings.var(name).filter(is_label).context(why)
         };
+        let named = chosen.or_else(|| settings.var(self.variables()[0]));
         Ok(Some(match self {
+            _ if named.is_some() => return Ok(named),
             Self::Anthropic => return Ok(None),
             Self::Vertex => VERTEX.into(),
             Self::Foundry => format!("https://{}.services.ai.azure.com/anthropic", label(FOUNDRY_RESOURCE)?),
@@ -64,7 +70,7 @@ mod tests {
     fn upstream(vars: &[(&str, &str)]) -> Option<Option<String>> {
         let env = vars.iter().map(|(name, value)| (name.into(), value.into())).collect();
         let settings = Settings { line: Invocation { env, ..Invocation::default() }, layers: Vec::new() };
-        Host::of(&settings).usual(&settings).ok()
+        Host::of(&settings).upstream(&settings, None).ok()
     }
 
     #[test]
@@ -72,7 +78,7 @@ mod tests {
         let foundry = |name| upstream(&[("CLAUDE_CODE_USE_FOUNDRY", "1"), (FOUNDRY_RESOURCE, name)]);
         assert_eq!(foundry("ours").unwrap().unwrap(), "https://ours.services.ai.azure.com/anthropic");
         assert!(foundry("example.com/x").is_none());
-        let mantle = upstream(&[("CLAUDE_CODE_USE_MANTLE", "1"), ("AWS_REGION", "eu-west-1")]);
+        let mantle = upstream(&[("CLAUDE_CODE_USE_MANTLE", "1"), (MANTLE_KEY, "k"), ("AWS_REGION", "eu-west-1")]);
         assert_eq!(mantle.unwrap().unwrap(), "https://bedrock-mantle.eu-west-1.api.aws/anthropic");
         assert_eq!(upstream(&[("CLAUDE_CODE_USE_VERTEX", "true")]).unwrap().unwrap(), VERTEX);
         assert_eq!(upstream(&[("CLAUDE_CODE_USE_VERTEX", "0")]), Some(None));

@@ -17,7 +17,6 @@ use crate::prelude::*;
 const STRONGEST_DEFAULT: &str = "opus";
 /// In the settings, it beats anything on the command line.
 const EFFORT: &str = "CLAUDE_CODE_EFFORT_LEVEL";
-const MANTLE_KEY: &str = "AWS_BEARER_TOKEN_BEDROCK";
 
 /// Variables that select a login whose requests are signed, or sent somewhere other than the base URL.
 const FOREIGN_LOGINS: [(&str, &str); 6] = [
@@ -58,24 +57,13 @@ impl Agent for Claude {
         }
         let host = Host::of(&settings);
         for name in host.variables() {
-            let (Some(Layer { owner, path, .. }), value) = (settings.source(name), settings.var(name)) else {
-                continue;
-            };
+            let Some(Layer { owner, path, .. }) = settings.source(name) else { continue };
+            let value = settings.var(name);
             ensure!(*owner != Owner::Managed, Direct(format!("{} fixes {name}", path.display())));
             let is_own = *owner == Owner::User || chosen.anthropic.is_some() || value == settings.own_var(name);
             ensure!(is_own, projects_upstream(path, name, &value.unwrap_or_default(), "--anthropic"));
         }
-        if host == Host::Mantle && settings.var(MANTLE_KEY).is_none() && !settings.is_on("CLAUDE_CODE_SKIP_MANTLE_AUTH")
-        {
-            bail!(Direct(format!(
-                "without {MANTLE_KEY}, Claude Code signs each request for Amazon Bedrock's own host"
-            )));
-        }
-        let named = chosen.anthropic.clone().or_else(|| settings.var(host.variables()[0]));
-        Ok(Upstreams {
-            anthropic: if named.is_some() { named } else { host.usual(&settings)? },
-            ..Upstreams::default()
-        })
+        Ok(Upstreams { anthropic: host.upstream(&settings, chosen.anthropic.clone())?, ..Upstreams::default() })
     }
 
     fn wire(&self, line: &mut Invocation, link: &Link<'_>) -> Result<()> {
