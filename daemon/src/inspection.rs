@@ -117,5 +117,5 @@ pub fn advice(analyzer: &Analyzer, project: &Project, request: &Request<'_>, cal
 }
 
 fn decline(project: &Project, kind: Option<&UnitType>) -> Option<(String, f64, f64)> {
-    project.learning.decline(kind).map(|steepest| (steepest.pattern, steepest.recent, steepest.baseline))
+    project.learning.lock().ok()?.decline(kind).map(|steepest| (steepest.pattern, steepest.recent, steepest.baseline))
 }

@@ -2,7 +2,8 @@
 
 crate::choice! {
     /// How much model a unit of work needs.
-    Tier "a tier" { Light = "light", Standard = "standard", Heavy = "heavy" }
+    #[derive(Default)]
+    Tier "a tier" { Light = "light", #[default] Standard = "standard", Heavy = "heavy" }
 }
 
 crate::choice! {

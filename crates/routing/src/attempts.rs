@@ -4,7 +4,7 @@ use forge_models::Tier;
 use serde::{Deserialize, Serialize};
 
 use crate::measured::TRIES;
-use crate::{Choice, Finished};
+use crate::{Choice, Work};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
@@ -21,10 +21,10 @@ pub struct Attempts {
 impl Attempts {
     /// With one more finished run.
     #[must_use]
-    pub fn after(mut self, run: &Finished) -> Self {
-        let last_failed = (!run.success).then_some(run.tier);
-        self.failed.extend(run.choice.clone());
-        self.failed.drain(..self.failed.len().saturating_sub(if run.success { 0 } else { TRIES }));
+    pub fn after(mut self, run: &Work, success: bool) -> Self {
+        let last_failed = (!success).then_some(run.tier);
+        self.failed.extend(run.choice());
+        self.failed.drain(..self.failed.len().saturating_sub(if success { 0 } else { TRIES }));
         Self { last_failed, highest_failed: self.highest_failed.max(last_failed), failed: self.failed }
     }
 }

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Choice, Rating};
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Decision {
     pub tier: Tier,
     /// `None` leaves the session on its own model.
@@ -70,6 +70,11 @@ impl Basis {
 }
 
 impl Decision {
+    /// With nothing else filled in.
+    pub(crate) fn of(choice: Choice, fallbacks: Vec<Choice>, reasons: Vec<String>) -> Self {
+        Self { model: Some(choice.model), effort: choice.effort, fallbacks, reasons, ..Self::default() }
+    }
+
     pub fn choice(&self) -> Option<Choice> {
         Some(Choice { model: self.model.clone()?, effort: self.effort })
     }

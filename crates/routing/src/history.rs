@@ -1,17 +1,15 @@
 //! A project's outcomes and ratings, and the ways they change.
-//!
-//! A [`History`] takes each run that has [`Finished`], and says what has [`Changed`] and needs storing.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use forge_models::{Tier, Usd};
-use forge_sf::{Tag, TaskPlan, Unit, UnitType};
+use forge_sf::{Tag, TaskPlan, UnitType};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::learn::Evidence;
-use crate::window::{Outcome, Rating, Subject, WINDOW_LIMIT, Window};
-use crate::{Basis, Choice, SessionId, Vote};
+use crate::window::{Rating, Sample, Subject, WINDOW_LIMIT, Window};
+use crate::{Choice, Vote, Work};
 
 /// The ratings that the feedback log keeps.
 pub const FEEDBACK_LIMIT: usize = 200;
@@ -43,41 +41,11 @@ pub struct Feedback {
     pub turn: Option<Vote>,
 }
 
-/// A run that has ended.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Finished {
-    pub run: String,
-    pub unit: Unit,
-    /// Those of its decision.
-    pub tags: Vec<Tag>,
-    pub tier: Tier,
-    pub success: bool,
-    /// `None` is unpriced.
-    pub cost: Option<Usd>,
-    pub choice: Option<Choice>,
-    pub session: SessionId,
-    pub basis: Basis,
-}
-
-/// The parts of a [`History`] that need storing again.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Changed {
-    pub patterns: Vec<String>,
-    pub feedback: bool,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Rated {
-    pub changed: Changed,
-    /// What the rating means for the tier of the next such unit, in a sentence.
-    pub effect: String,
-}
-
 pub(crate) fn tag_pattern(kind: &UnitType, tag: &Tag) -> String {
     format!("{kind}:{tag}")
 }
 
-impl Finished {
+impl Work {
     fn patterns(&self) -> BTreeSet<String> {
         let kind = &self.unit.kind;
         self.tags.iter().map(|tag| tag_pattern(kind, tag)).chain([kind.to_string()]).collect()
@@ -85,66 +53,54 @@ impl Finished {
 }
 
 impl History {
-    /// Adds a run to its patterns. A run that is there already keeps its place and its rating.
-    pub fn record(&mut self, finished: &Finished) -> Changed {
-        let Finished { tier, success, cost, .. } = *finished;
-        let patterns: Vec<_> = finished.patterns().into_iter().collect();
-        for pattern in &patterns {
-            let window = self.patterns.entry(pattern.clone()).or_default();
-            match window.of_run(&finished.run) {
-                Some(outcome) => (outcome.tier, outcome.success, outcome.cost) = (tier, success, cost),
-                None => window.push(Outcome {
-                    run: Some(finished.run.clone()),
+    /// Adds work that has ended to its patterns. If it is there already, it keeps its place and its rating.
+    pub fn record(&mut self, work: &Work, success: bool, cost: Option<Usd>) {
+        for pattern in work.patterns() {
+            let window = self.patterns.entry(pattern).or_default();
+            match window.of_run(&work.id) {
+                Some(outcome) => (outcome.tier, outcome.success, outcome.cost) = (work.tier, success, cost),
+                None => window.push(Sample {
+                    run: Some(work.id.clone()),
+                    tier: work.tier,
+                    success,
                     cost,
-                    choice: finished.choice.clone(),
-                    after: finished.basis.after.clone(),
-                    checked: finished.basis.checked,
-                    ..Outcome::new(tier, success)
+                    choice: work.choice(),
+                    after: work.basis.after.clone(),
+                    checked: work.basis.checked,
+                    ..Sample::default()
                 }),
             }
         }
-        Changed { patterns, feedback: false }
     }
 
-    /// Rates a run, replacing any earlier rating of it. `None` takes the rating back.
-    pub fn rate(
-        &mut self,
-        finished: &Finished,
-        plan: Option<&TaskPlan>,
-        rating: Option<Rating>,
-        now: Timestamp,
-    ) -> Rated {
-        let Finished { run, unit, tags, tier, .. } = finished;
-        let subject = Subject::of(unit, plan);
+    /// Rates work, replacing any earlier rating of it. `None` takes the rating back. Returns what that means for the
+    /// tier of the next such unit, in a sentence.
+    pub fn rate(&mut self, work: &Work, plan: Option<&TaskPlan>, rating: Option<Rating>, now: Timestamp) -> String {
+        let Work { id, unit, tags, tier, .. } = work;
+        let (subject, mut is_in_window) = (Subject::of(unit, plan), false);
         let before = Evidence::new(self, &unit.kind, tags, subject.as_ref()).tier_lesson(*tier).0;
-        let mut patterns = Vec::new();
-        for pattern in finished.patterns() {
-            if let Some(outcome) = self.patterns.get_mut(&pattern).and_then(|window| window.of_run(run)) {
-                (outcome.rating, outcome.subject) = (rating, rating.and(subject.clone()));
-                patterns.push(pattern);
+        for pattern in work.patterns() {
+            if let Some(outcome) = self.patterns.get_mut(&pattern).and_then(|window| window.of_run(id)) {
+                (outcome.rating, outcome.subject, is_in_window) = (rating, rating.and(subject.clone()), true);
             }
         }
-        self.feedback.retain(|earlier| earlier.run != *run);
+        self.feedback.retain(|earlier| earlier.run != *id);
         if let Some(rating) = rating {
-            let vote = |step| Vote { session: finished.session.clone(), tags: tags.clone(), step };
             self.log(Feedback {
-                run: run.clone(),
+                run: id.clone(),
                 unit_type: unit.kind.to_string(),
                 unit_id: unit.id.as_ref().map(ToString::to_string).unwrap_or_default(),
                 tier: *tier,
                 rating,
                 at: now,
-                choice: finished.choice.clone(),
-                turn: finished.basis.step.map(vote),
+                choice: work.choice(),
+                turn: work.basis.step.map(|step| Vote { session: work.session.clone(), tags: tags.clone(), step }),
             });
         }
-
-        let effect = if patterns.is_empty() {
-            format!("Nothing changes: that run is not among the last {WINDOW_LIMIT} outcomes in the history.")
-        } else {
-            Evidence::new(self, &unit.kind, tags, subject.as_ref()).effect_of(rating, *tier, before)
-        };
-        Rated { changed: Changed { patterns, feedback: true }, effect }
+        if !is_in_window {
+            return format!("Nothing changes: that run is not among the last {WINDOW_LIMIT} outcomes in the history.");
+        }
+        Evidence::new(self, &unit.kind, tags, subject.as_ref()).effect_of(rating, *tier, before)
     }
 
     pub fn rating_of(&self, run: &str) -> Option<Rating> {

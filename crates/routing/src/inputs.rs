@@ -48,30 +48,7 @@ pub struct Quota {
     pub used: f64,
 }
 
-static FIRST_TRY: Attempts = Attempts { last_failed: None, highest_failed: None, failed: Vec::new() };
-
-impl<'a> Inputs<'a> {
-    /// A unit of which nothing else is known.
-    pub fn new(unit: &'a Unit, preferences: &'a Preferences, catalog: &'a Catalog, history: &'a History) -> Self {
-        Self {
-            unit,
-            plan: Ok(None),
-            tags: &[],
-            session_model: None,
-            session_effort: None,
-            checked: false,
-            attempts: &FIRST_TRY,
-            turn: None,
-            budget_used: None,
-            quota: None,
-            prompt_tokens: None,
-            preferences,
-            catalog,
-            history,
-            elsewhere: &[],
-        }
-    }
-
+impl Inputs<'_> {
     /// The model that the unit would run on without routing.
     pub fn own_model(&self) -> Option<Model> {
         Chooser::new(self, self.tags).own().map(|own| self.catalog.model(&own.model))

@@ -7,8 +7,8 @@ use forge_sf::{Tag, UnitType};
 
 use crate::history::{History, tag_pattern};
 use crate::percent;
-use crate::tally::{MOVE_ABOVE_PERCENT, Rung, Tally};
-use crate::window::{Outcome, Rating, Subject, WINDOW_LIMIT, Window};
+use crate::tally::{MIN_PRICED, MOVE_ABOVE_PERCENT, Rung, Tally};
+use crate::window::{Rating, Sample, Subject, WINDOW_LIMIT, Window};
 
 /// This many reported failures in a type's window show that something checks such units.
 const FAILURES_OF_A_CHECK: usize = 2;
@@ -44,9 +44,9 @@ impl<'a> Evidence<'a> {
     }
 
     /// A window's worth of outcomes, oldest first: those that share a tag, then the type's, then other projects'.
-    pub fn nearest<'b>(&'b self, elsewhere: &'b [Window]) -> Vec<&'b Outcome> {
+    pub fn nearest<'b>(&'b self, elsewhere: &'b [Window]) -> Vec<&'b Sample> {
         let own = self.by_tag.iter().chain(&self.by_type).map(|(_, window)| &**window);
-        let mut nearest: Vec<&Outcome> = Vec::new();
+        let mut nearest: Vec<&Sample> = Vec::new();
         for outcome in own.chain(elsewhere).flat_map(|window| window.outcomes.iter().rev()) {
             if nearest.len() == WINDOW_LIMIT {
                 break;
@@ -78,10 +78,10 @@ impl<'a> Evidence<'a> {
 
     /// How `rung` costs more per success than the one above, if it does.
     fn dearer<R: Rung>(&self, rung: &R, above: &R) -> Option<String> {
-        let is_priced = |window: &Window| [rung, above].iter().all(|side| window.tally(*side).has_enough_prices());
+        let is_priced = |window: &Window| [rung, above].iter().all(|side| window.tally(*side).priced >= MIN_PRICED);
         self.most_specific(is_priced).into_iter().find_map(|(pattern, window)| {
-            let there = window.tally(above).cost_per_success()?;
-            let here = window.tally(rung).cost_per_success();
+            let there = window.tally(above).cost_per_success?;
+            let here = window.tally(rung).cost_per_success;
             let shown = here.map_or("no success".to_owned(), |here| here.to_string());
             here.is_none_or(|here| here > there)
                 .then(|| format!("{rung} costs more per success than {above} for {pattern} ({shown} against {there})"))

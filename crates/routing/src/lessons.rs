@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::window::Outcome;
+use crate::window::Sample;
 use crate::{FEEDBACK_LIMIT, Feedback, History, WINDOW_LIMIT};
 
 const VEILED: char = '#';
@@ -15,17 +15,13 @@ pub struct Lesson {
     pub pattern: String,
     pub run: String,
     /// `None` takes it back.
-    pub body: Option<Body>,
+    body: Option<Piece>,
 }
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(transparent)]
-pub struct Body(Piece);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(untagged)]
 enum Piece {
-    Outcome(Outcome),
+    Sample(Sample),
     Rating(Feedback),
 }
 
@@ -45,7 +41,7 @@ pub fn without_path(model: &str) -> &str {
 impl Piece {
     fn veiled(mut self) -> Self {
         let choices: Vec<_> = match &mut self {
-            Self::Outcome(Outcome { subject, choice, after, .. }) => {
+            Self::Sample(Sample { subject, choice, after, .. }) => {
                 subject.iter_mut().for_each(|it| it.files = it.files.iter().map(|file| veil(file)).collect());
                 choice.iter_mut().chain(after).collect()
             }
@@ -65,8 +61,10 @@ impl History {
     /// By pattern and run. What was imported from SF's file has no run, and stays on its machine.
     fn pieces(&self) -> BTreeMap<(&str, &str), Piece> {
         let outcomes = self.patterns.iter().flat_map(|(pattern, window)| {
-            let keyed = |one: &'_ Outcome| Piece::Outcome(one.clone());
-            window.outcomes.iter().filter_map(move |one| Some(((pattern.as_str(), one.run.as_deref()?), keyed(one))))
+            window
+                .outcomes
+                .iter()
+                .filter_map(|one| Some(((&**pattern, one.run.as_deref()?), Piece::Sample(one.clone()))))
         });
         let ratings = self.feedback.iter().filter(|one| !one.run.is_empty());
         outcomes.chain(ratings.map(|one| (("", one.run.as_str()), Piece::Rating(one.clone())))).collect()
@@ -81,8 +79,7 @@ impl History {
         };
         let changed = now.iter().filter(|(key, piece)| before.get(key) != Some(piece));
         let gone = before.keys().filter(|key| !now.contains_key(key) && !is_full(key.0));
-        let all =
-            changed.map(|(key, piece)| (key, Some(Body(piece.clone().veiled())))).chain(gone.map(|key| (key, None)));
+        let all = changed.map(|(key, piece)| (key, Some(piece.clone().veiled()))).chain(gone.map(|key| (key, None)));
         all.map(|(key, body)| (Lesson { pattern: key.0.into(), run: key.1.into(), body }, before.contains_key(key)))
             .collect()
     }
@@ -101,10 +98,10 @@ impl History {
         }
         merged.feedback.extend(self.feedback.iter().filter(|one| one.run.is_empty()).cloned());
         for Lesson { pattern, run, body } in &lessons {
-            let Some(Body(theirs)) = body else { continue };
+            let Some(theirs) = body else { continue };
             let same = own.remove(&(pattern, run)).filter(|own| own.clone().veiled() == *theirs);
             match same.unwrap_or_else(|| theirs.clone()) {
-                Piece::Outcome(outcome) => merged.patterns.entry(pattern.clone()).or_default().push(outcome),
+                Piece::Sample(outcome) => merged.patterns.entry(pattern.clone()).or_default().push(outcome),
                 Piece::Rating(rating) => merged.log(rating),
             }
         }
@@ -120,13 +117,13 @@ mod tests {
 
     use super::*;
     use crate::window::Subject;
-    use crate::{Basis, Finished, Rating, SessionId};
+    use crate::{Basis, Rating, SessionId, Work};
 
-    fn run(number: usize) -> Finished {
+    fn run(number: usize) -> Work {
         let unit = Unit::parse("execute-task", Some("M001/S01/T01")).unwrap();
         let (session, basis) = (SessionId::named("secret-name"), Basis { step: Some(0), ..Basis::default() });
-        let (run, tier) = (format!("{number:04}"), Tier::Light);
-        Finished { run, unit, tags: Vec::new(), tier, success: true, cost: None, choice: None, session, basis }
+        let (id, tier) = (format!("{number:04}"), Tier::Light);
+        Work { id, unit, tags: Vec::new(), tier, model: None, effort: None, session, basis }
     }
 
     fn sent(history: &History, base: &History) -> Vec<Lesson> {
@@ -137,7 +134,7 @@ mod tests {
     fn no_path_or_name_is_sent_and_a_rating_still_finds_work_on_the_same_file() {
         let plan = |file: &str| TaskPlan { files: [file.to_owned()].into_iter().collect(), ..TaskPlan::default() };
         let mut here = History::default();
-        here.record(&run(1));
+        here.record(&run(1), true, None);
         here.rate(&run(1), Some(&plan("secret.rs")), Some(Rating::Under), Timestamp::UNIX_EPOCH);
         let json = serde_json::to_string(&sent(&here, &History::default())).unwrap();
         assert!(!json.contains("secret"), "{json}");
@@ -154,9 +151,9 @@ mod tests {
     #[test]
     fn what_is_cleared_is_taken_back_and_what_leaves_a_full_window_is_not() {
         let mut base = History::default();
-        (0..WINDOW_LIMIT).for_each(|number| drop(base.record(&run(number))));
+        (0..WINDOW_LIMIT).for_each(|number| base.record(&run(number), true, None));
         let mut later = base.clone();
-        later.record(&run(99));
+        later.record(&run(99), true, None);
         assert_eq!(sent(&later, &base).iter().map(|one| one.run.as_str()).collect::<Vec<_>>(), ["0099"]);
         assert_eq!(sent(&History::default(), &base).iter().filter(|one| one.body.is_none()).count(), WINDOW_LIMIT);
     }

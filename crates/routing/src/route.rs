@@ -6,19 +6,16 @@ use forge_models::Tier;
 
 use crate::learn::Evidence;
 use crate::measured::{Measure, TRIES, usual};
-use crate::model::{Chooser, Chosen};
+use crate::model::Chooser;
 use crate::window::Subject;
 use crate::{Basis, Decision, Inputs, TURN, TurnInputs, classify};
 
 pub fn route(inputs: &Inputs<'_>) -> Decision {
-    if inputs.turn.is_none() && inputs.unit.kind.as_str() == TURN {
-        return route(&Inputs { turn: Some(&TurnInputs::default()), ..*inputs });
-    }
     let (kind, routing, plan) = (&inputs.unit.kind, &inputs.preferences.routing, inputs.plan.ok().flatten());
     let plan_tags = plan.into_iter().flat_map(|plan| &plan.tags);
     let tags: Vec<_> = plan_tags.chain(inputs.tags).cloned().collect::<BTreeSet<_>>().into_iter().collect();
     let chooser = Chooser::new(inputs, &tags);
-    if let Some(turn) = inputs.turn {
+    if let Some(turn) = inputs.turn.or((kind.as_str() == TURN).then_some(&TurnInputs::default())) {
         return turn.decide(inputs, &chooser, tags);
     }
 
@@ -29,51 +26,43 @@ pub fn route(inputs: &Inputs<'_>) -> Decision {
         steps.go_to(tier, reason);
     }
     let evidence = Evidence::new(inputs.history, kind, &tags, Subject::of(inputs.unit, plan).as_ref());
-    let measure = routing.enabled.then(|| Measure::new(inputs, chooser.offers(), &evidence, steps.tier)).flatten();
+    let measure = routing.enabled.then(|| Measure::new(inputs, chooser.candidates(), &evidence, steps.tier)).flatten();
     let measured = measure.as_ref().filter(|_| routing.is_measured());
     let goes_by_tier =
         measured.is_none_or(|measure| steps.tier == Tier::Light && (by_type == Tier::Light || measure.is_checked()));
-    if routing.enabled && goes_by_tier {
-        steps.learn(&evidence);
-    }
     if routing.enabled {
+        if goes_by_tier {
+            steps.learn(&evidence);
+        }
         steps.retry(inputs);
-    }
-    if routing.enabled && measured.is_none() {
-        steps.press(inputs, &evidence);
+        if measured.is_none() {
+            steps.press(inputs, &evidence);
+        }
     }
 
     let Steps { tier, lowered_from_heavy, mut reasons } = steps;
     let chosen = match measured {
         Some(measure) if !(goes_by_tier && tier == Tier::Light) => {
             let (choice, reasons) = measure.choose();
-            Chosen { fallbacks: chooser.fallbacks(&choice), choice: Some(choice), reasons }
+            Decision::of(choice.clone(), chooser.fallbacks(&choice), reasons)
         }
         Some(_) => Chooser::new(&Inputs { session_effort: inputs.session_effort.map(usual), ..*inputs }, &tags)
             .routed(tier, lowered_from_heavy),
         None if routing.enabled => chooser.routed(tier, lowered_from_heavy),
         None => chooser.unrouted(tier),
     };
-    let Chosen { choice, fallbacks, reasons: of_choice } = chosen;
-    reasons.extend(of_choice);
-    let skipped_by = skipped_by(inputs);
-    reasons.extend(skipped_by.map(|key| format!("this unit is skipped. To run it, set `phases.{key}: false`")));
+    let (choice, skipped_by) = (chosen.choice(), skipped_by(inputs));
     let (expected, in_words) = measured.zip(choice.as_ref()).map(|(measure, choice)| measure.expect(choice)).unzip();
+    reasons.extend(chosen.reasons);
+    reasons.extend(skipped_by.map(|key| format!("this unit is skipped. To run it, set `phases.{key}: false`")));
     reasons.extend(in_words);
 
     let ratios = measure.as_ref().zip(choice.as_ref()).and_then(|(measure, choice)| measure.own_cost_ratios(choice));
     let (own_cost_ratio, effort_cost_ratio) = ratios.unzip();
-    let basis = Basis {
-        own: measure.as_ref().map(|measure| measure.own().clone()).or_else(|| chooser.own()),
-        own_cost_ratio,
-        effort_cost_ratio,
-        checked: inputs.checked,
-        after: inputs.attempts.failed.clone(),
-        step: None,
-    };
-    let (model, effort) = choice.map_or((None, chooser.top_effort()), |choice| (Some(choice.model), choice.effort));
-    let (skip, routed) = (skipped_by.is_some(), routing.enabled);
-    Decision { tier, model, effort, fallbacks, skip, tags, reasons, routed, expected, change: None, basis }
+    let own = measure.as_ref().map(|measure| measure.own().clone()).or_else(|| chooser.own());
+    let (checked, after) = (inputs.checked, inputs.attempts.failed.clone());
+    let basis = Basis { own, own_cost_ratio, effort_cost_ratio, checked, after, step: None };
+    Decision { tier, skip: skipped_by.is_some(), tags, reasons, routed: routing.enabled, expected, basis, ..chosen }
 }
 
 /// The next try of a unit whose last run failed, or why it gets none.
@@ -144,13 +133,9 @@ impl Steps {
             _ => return,
         };
         let failed = inputs.attempts.highest_failed.filter(|failed| *failed >= lower);
-        match failed
-            .map(|failed| format!("this unit has failed at {failed}"))
-            .or_else(|| evidence.objection(&Tier::ALL, lower as usize))
-        {
-            Some(objection) => {
-                self.reasons.push(format!("{spent}, but budget pressure leaves it at {}: {objection}", self.tier))
-            }
+        let failed = failed.map(|failed| format!("this unit has failed at {failed}"));
+        match failed.or_else(|| evidence.objection(&Tier::ALL, lower as usize)) {
+            Some(why) => self.reasons.push(format!("{spent}, but budget pressure leaves it at {}: {why}", self.tier)),
             None => self.go_to(lower, format!("budget pressure lowers it to {lower}: {spent}")),
         }
     }

@@ -6,8 +6,8 @@ use forge_models::Tier;
 use forge_sf::sf_history::{Counts, SfFeedback, SfHistory, VERSION};
 use jiff::Timestamp;
 
-use crate::history::{Changed, FEEDBACK_LIMIT, Feedback, History};
-use crate::window::{Outcome, WINDOW_LIMIT, Window};
+use crate::history::{FEEDBACK_LIMIT, Feedback, History};
+use crate::window::{Sample, WINDOW_LIMIT, Window};
 
 impl History {
     pub fn export(&self, now: Timestamp) -> SfHistory {
@@ -23,24 +23,17 @@ impl History {
     /// Adds what the file counts beyond this history, so a file that Forge wrote itself adds nothing.
     ///
     /// Its ratings go to the log alone, since SF has already folded them into its counts.
-    pub fn import(&mut self, file: &SfHistory) -> Changed {
-        let mut changed = Changed::default();
+    pub fn import(&mut self, file: &SfHistory) {
         for (pattern, tiers) in &file.patterns {
             let pattern = pattern.trim().to_lowercase();
-            let outcomes = missing_outcomes(self.patterns.get(&pattern).unwrap_or(&Window::default()), tiers);
-            if !outcomes.is_empty() {
-                let window = self.patterns.entry(pattern.clone()).or_default();
-                outcomes.into_iter().for_each(|outcome| window.push(outcome));
-                changed.patterns.push(pattern);
+            for outcome in missing_outcomes(self.patterns.get(&pattern).unwrap_or(&Window::default()), tiers) {
+                self.patterns.entry(pattern.clone()).or_default().push(outcome);
             }
         }
         let known: Vec<_> = self.feedback.iter().map(exported).collect();
         let latest = &file.feedback[file.feedback.len().saturating_sub(FEEDBACK_LIMIT)..];
-        for feedback in latest.iter().filter_map(imported).filter(|feedback| !known.contains(&exported(feedback))) {
-            self.log(feedback);
-            changed.feedback = true;
-        }
-        changed
+        let new = latest.iter().filter_map(imported).filter(|feedback| !known.contains(&exported(feedback)));
+        new.for_each(|feedback| self.log(feedback));
     }
 }
 
@@ -51,7 +44,7 @@ fn counts(window: &Window, tier: Tier) -> Counts {
 }
 
 /// Counts have no order, so each kind of outcome is spread evenly. At most a window's worth, in proportion.
-fn missing_outcomes(window: &Window, tiers: &BTreeMap<Tier, Counts>) -> Vec<Outcome> {
+fn missing_outcomes(window: &Window, tiers: &BTreeMap<Tier, Counts>) -> Vec<Sample> {
     let mut kinds = Vec::new();
     for (&tier, theirs) in tiers {
         let ours = counts(window, tier);
@@ -64,7 +57,7 @@ fn missing_outcomes(window: &Window, tiers: &BTreeMap<Tier, Counts>) -> Vec<Outc
         kinds.iter_mut().for_each(|(_, _, count, owed)| *owed += *count);
         let (tier, success, _, owed) = kinds.iter_mut().max_by_key(|(.., owed)| *owed)?;
         *owed -= total;
-        Some(Outcome::new(*tier, *success))
+        Some(Sample { tier: *tier, success: *success, ..Sample::default() })
     };
     (0..total.min(WINDOW_LIMIT as i64)).filter_map(next).collect()
 }

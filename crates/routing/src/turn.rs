@@ -3,10 +3,9 @@
 //! Nothing checks such work, so only ratings and budget pressure move it from where it starts. A session's model never
 //! changes: its summaries and its resumes would run on the other one, with a cold cache.
 
-use forge_models::Tier;
 use forge_sf::Tag;
 
-use crate::measured::{Candidate, Steps, candidates, cost_ratios};
+use crate::measured::{Candidate, Steps, cost_ratios};
 use crate::model::Chooser;
 use crate::votes::{agreed, votes, wish};
 use crate::{Basis, Choice, Decision, Inputs, Rating, SessionId};
@@ -48,37 +47,25 @@ pub struct Last {
 
 impl TurnInputs {
     pub(crate) fn decide(&self, inputs: &Inputs<'_>, chooser: &Chooser<'_>, tags: Vec<Tag>) -> Decision {
-        let (routed, candidates) = (inputs.preferences.routing.is_measured(), candidates(&chooser.offers()));
-        let mut decision = Decision {
-            tier: Tier::Standard,
-            model: None,
-            effort: inputs.session_effort,
-            fallbacks: Vec::new(),
-            skip: false,
-            tags,
-            reasons: Vec::new(),
-            routed,
-            expected: None,
-            change: None,
-            basis: Basis::default(),
-        };
+        let (routed, candidates) = (inputs.preferences.routing.is_measured(), chooser.candidates());
         let Some(own) = candidates.last() else {
-            decision.reasons.push("no model is known, so the session's stays. To name it, pass --model".to_owned());
-            return decision;
+            let reasons = vec!["no model is known, so the session's stays. To name it, pass --model".to_owned()];
+            return Decision { effort: inputs.session_effort, tags, reasons, routed, ..Decision::default() };
         };
-        let steps = Steps::new(&candidates);
-        let (top, reasons) = (steps.steps.len() - 1, &mut decision.reasons);
+        let (steps, mut reasons, mut change) = (Steps::new(&candidates), Vec::new(), None);
+        let top = steps.steps.len() - 1;
         let at = match &self.running_on {
             Some(choice) => place(inputs, &steps, choice).unwrap_or(top),
             None if routed => {
                 let from = self.last.as_ref().and_then(|last| place(inputs, &steps, &last.choice));
                 let from = from.filter(|from| steps.steps[*from].model == own.model);
-                let (wanted, why) = self.step(inputs, &steps, &decision.tags, reasons);
-                let at = from.and_then(|from| self.held(inputs, &steps, from, wanted, reasons)).unwrap_or(wanted);
-                let was = &steps.steps[from.unwrap_or(top)].choice;
-                decision.change = (steps.steps[at].choice != *was && !self.keeps_effort).then(|| {
-                    format!("{}, in place of {}: {why}", steps.steps[at].choice, was.beside(&steps.steps[at].choice))
-                });
+                let (wanted, why) = self.step(inputs, &steps, &tags, &mut reasons);
+                let loss = from.filter(|from| *from != wanted).and_then(|_| self.loss(inputs, Some(wanted) < from));
+                reasons.extend(loss.map(|loss| format!("{} would {loss}", steps.steps[wanted].choice)));
+                let at = loss.and(from).unwrap_or(wanted);
+                let (was, now) = (&steps.steps[from.unwrap_or(top)].choice, &steps.steps[at].choice);
+                let was = (now != was && !self.keeps_effort).then(|| was.beside(now));
+                change = was.map(|was| format!("{now}, in place of {was}: {why}"));
                 at
             }
             None => {
@@ -86,14 +73,20 @@ impl TurnInputs {
                 top
             }
         };
-        let chosen = steps.steps[at];
+        let chosen @ Candidate { choice, .. } = steps.steps[at];
         let (own_cost_ratio, effort_cost_ratio) =
             (routed && at != top).then(|| cost_ratios(own, chosen, own.cost / chosen.cost)).unzip();
         let (own, step) = (Some(own.choice.clone()), Some(at as i8 - steps.start as i8));
-        decision.basis = Basis { own, own_cost_ratio, effort_cost_ratio, step, ..Basis::default() };
-        decision.fallbacks = chooser.fallbacks(&chosen.choice);
-        decision.tier = inputs.catalog.model(&chosen.choice.model).class.unwrap_or(Tier::Standard);
-        Decision { model: Some(chosen.choice.model.clone()), effort: chosen.choice.effort, ..decision }
+        let basis = Basis { own, own_cost_ratio, effort_cost_ratio, step, ..Basis::default() };
+        let tier = inputs.catalog.model(&choice.model).class.unwrap_or_default();
+        Decision {
+            tier,
+            tags,
+            routed,
+            change,
+            basis,
+            ..Decision::of(choice.clone(), chooser.fallbacks(choice), reasons)
+        }
     }
 
     /// The step that is wanted, and the reason that settled it.
@@ -146,26 +139,19 @@ impl TurnInputs {
         (at, why)
     }
 
-    /// The step that the session is on, if it would lose by going to `wanted`. A rewrite of the cache is worth a wish
-    /// for more effort. Nothing is worth the model's reasoning but the user's own pick, which Forge does not make.
-    fn held(
-        &self,
-        inputs: &Inputs<'_>,
-        steps: &Steps<'_>,
-        from: usize,
-        wanted: usize,
-        reasons: &mut Vec<String>,
-    ) -> Option<usize> {
-        let last = self.last.as_ref().filter(|last| last.is_kept && from != wanted && !self.keeps_effort)?;
-        let (model, wanted_choice) = (inputs.catalog.model(&last.choice.model), &steps.steps[wanted].choice);
-        let loss = match model.drops_reasoning {
-            _ if model.effort_keeps_cache && last.appends_effort => return None,
-            true => "drop the model's reasoning, so it waits for a compaction",
-            false if last.is_warm && wanted < from => "rewrite the cache, so it waits for a compaction or a long pause",
-            false => return None,
-        };
-        reasons.push(format!("{wanted_choice} would {loss}"));
-        Some(from)
+    /// What the session would lose by changing its effort now. A rewrite of the cache is worth a wish for more effort.
+    /// Nothing is worth the model's reasoning but the user's own pick, which Forge does not make.
+    fn loss(&self, inputs: &Inputs<'_>, is_lower: bool) -> Option<&'static str> {
+        let last = self.last.as_ref().filter(|last| last.is_kept && !self.keeps_effort)?;
+        let model = inputs.catalog.model(&last.choice.model);
+        match model.drops_reasoning {
+            _ if model.effort_keeps_cache && last.appends_effort => None,
+            true => Some("drop the model's reasoning, so it waits for a compaction"),
+            false if last.is_warm && is_lower => {
+                Some("rewrite the cache, so it waits for a compaction or a long pause")
+            }
+            false => None,
+        }
     }
 }
 

@@ -4,41 +4,10 @@
 use forge_sf::Tag;
 use serde::{Deserialize, Serialize};
 
-use crate::{Inputs, Rating, WINDOW_LIMIT};
+use crate::{Inputs, Rating, SessionId, WINDOW_LIMIT};
 
 /// The sessions that must agree to move the others.
 const AGREEING: usize = 2;
-
-/// An agent's session. Resuming it may change its name, and clearing its history changes the agent's id.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct SessionId {
-    /// Forge's name for it. It may be empty.
-    pub name: String,
-    /// The agent's own id for it.
-    pub agent: Option<String>,
-}
-
-impl SessionId {
-    pub fn named(name: &str) -> Self {
-        Self { name: name.to_owned(), agent: None }
-    }
-
-    /// Its name in the ledger. One that has none goes by its agent's id.
-    pub fn booked_as(&self) -> &str {
-        self.agent.as_deref().filter(|_| self.name.is_empty()).unwrap_or(&self.name)
-    }
-
-    pub fn is_known(&self) -> bool {
-        !self.name.is_empty() || self.agent.is_some()
-    }
-
-    pub fn is_same(&self, other: &Self) -> bool {
-        self == other
-            || (!self.name.is_empty() && self.name == other.name)
-            || (self.agent.is_some() && self.agent == other.agent)
-    }
-}
 
 /// Whose turn a rating is of, and where that turn stood.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -42,21 +42,22 @@ impl Subject {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Outcome {
+/// One outcome, as a pattern keeps it.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Sample {
     /// An imported outcome has none.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub run: Option<String>,
     pub tier: Tier,
     pub success: bool,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub cost: Option<Usd>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub rating: Option<Rating>,
     /// Of a rated outcome.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub subject: Option<Subject>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub choice: Option<Choice>,
     /// The choices that had failed its unit before.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -66,13 +67,7 @@ pub(crate) struct Outcome {
     pub checked: bool,
 }
 
-impl Outcome {
-    /// One of which nothing else is known.
-    pub fn new(tier: Tier, success: bool) -> Self {
-        let (run, cost, rating, subject, choice) = Default::default();
-        Self { run, tier, success, cost, rating, subject, choice, after: Vec::new(), checked: false }
-    }
-
+impl Sample {
     /// It finished, and the user did not find it wanting.
     pub fn was_good(&self) -> bool {
         self.success && self.rating != Some(Rating::Under)
@@ -83,7 +78,7 @@ impl Outcome {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Window {
-    pub(crate) outcomes: VecDeque<Outcome>,
+    pub(crate) outcomes: VecDeque<Sample>,
 }
 
 impl Window {
@@ -101,12 +96,12 @@ impl Window {
         self.outcomes.iter().rev().find_map(|outcome| outcome.run.as_deref())
     }
 
-    pub(crate) fn push(&mut self, outcome: Outcome) {
+    pub(crate) fn push(&mut self, outcome: Sample) {
         self.outcomes.push_back(outcome);
         self.outcomes.drain(..self.outcomes.len().saturating_sub(WINDOW_LIMIT));
     }
 
-    pub(crate) fn of_run(&mut self, run: &str) -> Option<&mut Outcome> {
+    pub(crate) fn of_run(&mut self, run: &str) -> Option<&mut Sample> {
         self.outcomes.iter_mut().find(|outcome| outcome.run.as_deref() == Some(run))
     }
 

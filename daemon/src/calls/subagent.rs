@@ -91,7 +91,7 @@ fn choose(
     let prompt = request.blocks().iter().filter(|block| !matches!(block.kind, Kind::Image | Kind::Document));
     let prompt_tokens = forge_context::estimate_tokens(prompt.map(|block| block.span.len()).sum());
     // Where the agent sets the effort, that goes down before the model does.
-    let offer = project.learning.turns.offered(&taker.session, taker.subagent.as_deref());
+    let offer = project.learning.turns.offered(taker);
     let own = offer.map_or_else(|| Choice { model: asked.id.clone(), effort: None }, |offer| offer.own);
     let ask = taker.ask(project, Some(own), Steering::default(), String::new());
     let routed = runs::route(project, settings, &Ask { prompt_tokens: Some(prompt_tokens), ..ask }).decision.model?;

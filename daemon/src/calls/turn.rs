@@ -20,12 +20,10 @@ const BARE: &str = "bare";
 impl Flight {
     pub(super) fn taker(&self) -> Taker {
         let session = SessionId { name: self.session.name.clone(), agent: self.session.agent_id.clone() };
-        let subagent = self.call.hints.subagent.clone();
-        let announced = || self.project.learning.turns.offered(&session, Some(subagent.as_deref()?))?.kind;
-        let kind = subagent
-            .as_ref()
-            .and_then(|_| announced().or_else(|| Taker::kind(self.call.hints.subagent_kind.as_deref()?)));
-        Taker { session, subagent, kind }
+        let taker = Taker { session, subagent: self.call.hints.subagent.clone(), kind: None };
+        let announced = || self.project.learning.turns.offered(&taker)?.taker.kind;
+        let kind = || announced().or_else(|| Taker::kind(self.call.hints.subagent_kind.as_deref()?));
+        Taker { kind: taker.subagent.is_some().then(kind).flatten(), ..taker }
     }
 
     /// Books the call to its turn, which it may begin. The agent asked for `asked`, and gets `model`.
@@ -34,8 +32,7 @@ impl Flight {
             return;
         }
         let (taker, turns) = (self.taker(), &self.project.learning.turns);
-        let is_takers = |turn: &Turn| turn.session == taker.session && turn.subagent == taker.subagent;
-        let current = turns.find(is_takers);
+        let current = turns.current(&taker);
         // Only a reply that asks for a tool shows that the work goes on, and this call may be refused.
         if self.call.is_main && taker.subagent.is_none() {
             turns.rest(&taker.session);
@@ -46,7 +43,7 @@ impl Flight {
                 let running = Choice { model: model.id.clone(), effort: request.effort() };
                 Some(turns::open(&self.project, taker, prompt, &words, &asked.id, running))
             }
-            _ => current.map(|turn| turn.unit),
+            _ => current.map(|turn| turn.work.unit),
         };
     }
 
@@ -54,8 +51,7 @@ impl Flight {
     /// or failing both, after a reply that asked for no tool.
     pub(crate) fn join_unseen_turn(&mut self, model: &Model, effort: Option<Effort>) {
         let (taker, turns, hints) = (self.taker(), &self.project.learning.turns, &self.call.hints);
-        let current = turns.find(|turn| turn.session == taker.session && turn.subagent == taker.subagent);
-        let offer = turns.offered(&taker.session, taker.subagent.as_deref());
+        let (current, offer) = (turns.current(&taker), turns.offered(&taker));
         let is_new = current.as_ref().is_none_or(|turn| match &hints.prompt {
             _ if taker.subagent.is_some() => false,
             Some(prompt) => *prompt != turn.prompt,
@@ -66,16 +62,10 @@ impl Flight {
             _ if self.call.origin.run.is_some() => return,
             true => {
                 let running = Choice { model: model.id.clone(), effort: effort.or_else(|| offer?.chosen.effort) };
-                Some(turns::open(
-                    &self.project,
-                    taker,
-                    hints.prompt.clone().unwrap_or_default(),
-                    "",
-                    &model.id,
-                    running,
-                ))
+                let prompt = hints.prompt.clone().unwrap_or_default();
+                Some(turns::open(&self.project, taker, prompt, "", &model.id, running))
             }
-            false => current.map(|turn| turn.unit),
+            false => current.map(|turn| turn.work.unit),
         };
     }
 
@@ -90,7 +80,7 @@ impl Flight {
             return None;
         }
         let by_history = || {
-            let offer = self.project.learning.turns.offered(&taker.session, None);
+            let offer = self.project.learning.turns.offered(taker);
             let block = match offer.zip(current).is_some_and(|(offer, turn)| offer.at > turn.active) {
                 true => prompt_of(request).or(request.blocks().last())?,
                 // Unless the agent has announced a prompt, text after a tool's result is part of the work.

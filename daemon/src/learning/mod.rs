@@ -7,11 +7,11 @@ mod turns;
 use std::cmp::Reverse;
 use std::sync::Arc;
 
-use forge_routing::{Changed, Decline, History, Window};
+use forge_routing::{History, Window};
 use forge_sf::UnitType;
 use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
 use serde::de::IgnoredAny;
-pub use turns::{Cached, Means, Offer, Steering, Turn, Turns};
+pub use turns::{Cached, Means, Offer, Steering, Taker, Turn, Turns};
 
 use crate::store::{Batch, Keys, Store, StoreError};
 
@@ -45,24 +45,25 @@ impl Learning {
         self.store.failure().map_or_else(|| self.lock(), Err)
     }
 
-    /// Queues the parts of the history that a change touched.
-    pub fn save(&self, history: &History, changed: &Changed, batch: &mut Batch) {
-        for pattern in &changed.patterns {
-            let key = self.keys.patterns().with(pattern);
-            match history.patterns.get(pattern) {
-                Some(window) => batch.put(key, window),
-                None => batch.delete(key),
-            };
+    /// Changes the locked history, and queues the parts of it that are now different.
+    pub fn change<T>(&self, history: &mut History, batch: &mut Batch, change: impl FnOnce(&mut History) -> T) -> T {
+        let (old, result) = (history.clone(), change(history));
+        for (pattern, window) in
+            history.patterns.iter().filter(|(pattern, new)| old.patterns.get(*pattern) != Some(new))
+        {
+            batch.put(self.keys.patterns().with(pattern), window);
         }
-        if changed.feedback {
+        for gone in old.patterns.keys().filter(|pattern| !history.patterns.contains_key(*pattern)) {
+            batch.delete(self.keys.patterns().with(gone));
+        }
+        if old.feedback != history.feedback {
             batch.put(self.keys.feedback(), &history.feedback);
         }
+        result
     }
 
     pub fn replace(&self, history: &mut History, new: History, batch: &mut Batch) {
-        let old = std::mem::replace(history, new);
-        let patterns = old.patterns.into_keys().chain(history.patterns.keys().cloned()).collect();
-        self.save(history, &Changed { patterns, feedback: true }, batch);
+        self.change(history, batch, |history| *history = new);
     }
 
     /// What the user's other projects have learned of a type, the latest to learn first.
@@ -73,17 +74,5 @@ impl Learning {
         let mut windows: Vec<Window> = others.filter_map(|(account, _)| window(account.last_part())).collect();
         windows.sort_by_cached_key(|window| Reverse(window.last_run().map(str::to_owned)));
         windows
-    }
-
-    /// The steepest fall in success, of one unit type or of any.
-    pub fn decline(&self, kind: Option<&UnitType>) -> Option<Decline> {
-        let history = self.lock().ok()?;
-        let declines = history.patterns.keys().filter_map(|pattern| {
-            let (its_kind, tag) =
-                pattern.split_once(':').map_or((pattern.as_str(), None), |(kind, tag)| (kind, tag.parse().ok()));
-            let its_kind = its_kind.parse().ok().filter(|its_kind| kind.is_none_or(|kind| kind == its_kind))?;
-            history.decline(&its_kind, tag.as_slice())
-        });
-        declines.max_by(|a, b| (a.baseline - a.recent).total_cmp(&(b.baseline - b.recent)))
     }
 }

@@ -4,33 +4,30 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use forge_models::{Tier, Tokens, Usd};
-use forge_routing::{Basis, Choice, Finished, SessionId};
+use derive_more::Deref;
+use forge_models::{Tokens, Usd};
+use forge_routing::{Choice, SessionId, Work};
 use forge_sf::{Tag, Unit};
 use jiff::Timestamp;
 use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
 use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
 
 use crate::store::{Batch, Keys, Store};
 
 const TURNS: usize = 500;
 const OFFERS: usize = 256;
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, Deref)]
 pub struct Turn {
-    pub id: String,
-    /// Its id is the end of the turn's, which is short enough to type.
-    pub unit: Unit,
-    /// A sub-agent's kind.
-    pub tags: Vec<Tag>,
-    pub session: SessionId,
+    /// Its unit's id is the end of its own, which is short enough to type.
+    #[deref]
+    #[serde(flatten)]
+    pub work: Work,
     /// The agent's id for the sub-agent.
     pub subagent: Option<String>,
     /// Tells its prompt from the session's next. It holds none of the words.
     pub prompt: String,
-    pub choice: Choice,
-    pub tier: Tier,
-    pub basis: Basis,
     pub steering: Steering,
     pub started: Timestamp,
     /// When its latest call began or ended.
@@ -80,11 +77,19 @@ pub enum Means {
     EachTurn,
 }
 
+/// Whose turn it is.
+#[derive(Clone, Debug, Default)]
+pub struct Taker {
+    pub session: SessionId,
+    /// The agent's id for a sub-agent.
+    pub subagent: Option<String>,
+    /// A sub-agent's kind.
+    pub kind: Option<Tag>,
+}
+
 #[derive(Clone, Debug)]
 pub struct Offer {
-    pub session: SessionId,
-    pub subagent: Option<String>,
-    pub kind: Option<Tag>,
+    pub taker: Taker,
     /// What the agent would use without Forge.
     pub own: Choice,
     pub chosen: Choice,
@@ -104,18 +109,16 @@ pub struct Turns {
 }
 
 impl Turn {
-    pub fn finished(&self) -> Finished {
-        Finished {
-            run: self.id.clone(),
-            unit: self.unit.clone(),
-            tags: self.tags.clone(),
-            tier: self.tier,
-            success: true,
-            cost: self.cost,
-            choice: Some(self.choice.clone()),
-            session: self.session.clone(),
-            basis: self.basis.clone(),
+    /// Store 1 has its model and effort under `choice`.
+    fn read(mut stored: Map<String, Value>) -> Option<Self> {
+        if let Some(Value::Object(choice)) = stored.remove("choice") {
+            stored.extend(choice);
         }
+        serde_json::from_value(stored.into()).ok()
+    }
+
+    pub fn taker(&self) -> Taker {
+        Taker { session: self.session.clone(), subagent: self.subagent.clone(), kind: self.tags.first().cloned() }
     }
 
     /// Whether it is of the session's own conversation, in whichever launch.
@@ -131,11 +134,11 @@ impl Turns {
     }
 
     /// Newest first. `None` while the store cannot be read. A record that is damaged is left out.
-    pub fn lock(&self) -> Option<MappedMutexGuard<'_, VecDeque<Turn>>> {
+    fn lock(&self) -> Option<MappedMutexGuard<'_, VecDeque<Turn>>> {
         let mut turns = self.turns.lock();
         if turns.is_none() && self.store.failure().is_none() {
             let stored: Vec<_> = self.store.scan(&self.keys.turns()).flatten().collect();
-            *turns = Some(stored.into_iter().rev().map(|(_, turn)| turn).collect());
+            *turns = Some(stored.into_iter().rev().filter_map(|(_, turn)| Turn::read(turn)).collect());
         }
         MutexGuard::try_map(turns, Option::as_mut).ok()
     }
@@ -148,6 +151,11 @@ impl Turns {
     /// The newest that passes a test.
     pub fn find(&self, test: impl Fn(&Turn) -> bool) -> Option<Turn> {
         self.lock()?.iter().find(|turn| test(turn)).cloned()
+    }
+
+    /// The taker's latest in this launch.
+    pub fn current(&self, taker: &Taker) -> Option<Turn> {
+        self.find(|turn| turn.session == taker.session && turn.subagent == taker.subagent)
     }
 
     /// Adds a turn. It is stored with its first call's booking.
@@ -172,7 +180,7 @@ impl Turns {
         batch.put(self.keys.turns().with(&turn.id), turn);
         let kept = turns.len().min(TURNS);
         for old in turns.drain(kept..) {
-            batch.delete(self.keys.turns().with(old.id));
+            batch.delete(self.keys.turns().with(&old.id));
         }
         Some(changed)
     }
@@ -185,19 +193,48 @@ impl Turns {
 
     pub fn clear(&self, batch: &mut Batch) {
         for turn in self.lock().map(|mut turns| std::mem::take(&mut *turns)).unwrap_or_default() {
-            batch.delete(self.keys.turns().with(turn.id));
+            batch.delete(self.keys.turns().with(&turn.id));
         }
     }
 
     pub fn offer(&self, offer: Offer) {
-        let mut offers = self.offers.lock();
-        offers.retain(|earlier| (&earlier.session, &earlier.subagent) != (&offer.session, &offer.subagent));
+        let (mut offers, Taker { session, subagent, .. }) = (self.offers.lock(), &offer.taker);
+        offers.retain(|earlier| (&earlier.taker.session, &earlier.taker.subagent) != (session, subagent));
         offers.push_front(offer);
         offers.truncate(OFFERS);
     }
 
-    pub fn offered(&self, session: &SessionId, subagent: Option<&str>) -> Option<Offer> {
-        let offers = self.offers.lock();
-        offers.iter().find(|offer| offer.session.is_same(session) && offer.subagent.as_deref() == subagent).cloned()
+    pub fn offered(&self, to: &Taker) -> Option<Offer> {
+        let is_to = |offer: &&Offer| offer.taker.session.is_same(&to.session) && offer.taker.subagent == to.subagent;
+        self.offers.lock().iter().find(is_to).cloned()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::ledger::Run;
+
+    #[test]
+    fn a_turn_and_a_run_of_store_1_give_the_same_work() {
+        let (unit, at) = (json!({"type": "turn", "id": "a1"}), "2027-01-01T00:00:00Z");
+        let turn = json!({
+            "id": "1", "unit": unit, "tags": [], "session": {"name": "editor", "agent": null}, "subagent": null,
+            "prompt": "0 ab", "choice": {"model": "m", "effort": "high"}, "tier": "heavy", "basis": {"step": 0},
+            "steering": Steering::default(), "started": at, "active": at, "is_working": false, "calls": 2,
+            "cost": 5, "cached": null,
+        });
+        let run = json!({
+            "id": "1", "unit": unit, "tags": [], "tier": "heavy", "model": "m", "effort": "high", "session": "editor",
+            "session_model": null, "routed": true, "reserved": 0, "started_at": at, "lease_until": at,
+            "metered": null, "outcome": null, "basis": {"step": 0},
+        });
+        let read = |turn: Value| Turn::read(serde_json::from_value(turn).unwrap()).unwrap();
+        let (turn, run) = (read(turn), serde_json::from_value::<Run>(run).unwrap());
+        assert_eq!((turn.choice(), turn.cost), (Some(Choice::parse("m@high")), Some(Usd::from_nanos(5))));
+        assert_eq!(turn.work, run.work);
+        assert_eq!(read(json!(turn)).work, run.work);
     }
 }

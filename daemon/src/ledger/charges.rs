@@ -266,7 +266,7 @@ impl State {
         let Ok(Some(mut run)) = self.run(&self.store, &call.label.run) else { return };
         call.label.set_unit(&run.unit);
         if call.label.session.is_empty() {
-            call.label.session.clone_from(&run.session);
+            call.label.session.clone_from(&run.session.name);
         }
         if call.sum.calls > 0 {
             *run.metered.get_or_insert_default() += call.sum;

@@ -48,7 +48,7 @@ use parking_lot::{MappedMutexGuard, Mutex, MutexGuard};
 use pool::{Hold, Pool, Shares};
 pub use quota::Quota;
 pub use report::{By, Query, Report, Row};
-pub use run::{Outcome, RecentCosts, Run, UnitRecord};
+pub use run::{Ending, RecentCosts, Run, UnitRecord};
 pub use session::{Launch, SessionRecord};
 pub use standing::{Holder, Standing};
 pub use sum::Sum;
@@ -207,7 +207,8 @@ impl State {
 
     /// Shows the other projects where this one is, and what its runs hold.
     fn publish(&self) {
-        let hold = |run: &Run| Hold { run: Some(run.id.clone()), ..self.run_hold(run.still_reserved(), &run.session) };
+        let hold =
+            |run: &Run| Hold { run: Some(run.id.clone()), ..self.run_hold(run.still_reserved(), &run.session.name) };
         let (mut shares, account) = (self.pool.lock(), &self.account);
         let share = shares.of(self.keys.project());
         share.path.clone_from(&account.path);

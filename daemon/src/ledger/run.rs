@@ -1,9 +1,10 @@
 //! A run: one attempt at a unit, from `start` to `finish`.
 
+use derive_more::Deref;
 use forge_config::Counts;
-use forge_models::{Effort, Tier, Tokens, Usd};
-use forge_routing::{Attempts, Basis, Choice, Finished, SessionId};
-use forge_sf::{Tag, Unit};
+use forge_models::{Effort, Tokens, Usd};
+use forge_routing::{Attempts, Work};
+use forge_sf::Unit;
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
@@ -16,15 +17,15 @@ const LEASE: SignedDuration = SignedDuration::from_hours(2);
 const MAX_SPANS: usize = 32;
 const RECENT_COSTS: usize = 50;
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, Deref)]
 pub struct Run {
-    pub id: String,
-    pub unit: Unit,
-    pub tags: Vec<Tag>,
-    pub tier: Tier,
-    pub model: Option<String>,
-    pub session: String,
+    #[deref]
+    #[serde(flatten)]
+    pub work: Work,
     pub session_model: Option<String>,
+    pub session_effort: Option<Effort>,
+    /// What its model's context window had to hold.
+    pub prompt_tokens: Option<Tokens>,
     /// Routing was on, so its outcome is learned from.
     pub routed: bool,
     pub reserved: Usd,
@@ -32,20 +33,11 @@ pub struct Run {
     pub lease_until: Timestamp,
     /// The sum of the calls that Forge metered for it.
     pub metered: Option<Sum>,
-    pub outcome: Option<Outcome>,
-    #[serde(default)]
-    pub effort: Option<Effort>,
-    #[serde(default)]
-    pub session_effort: Option<Effort>,
-    /// What its model's context window had to hold.
-    #[serde(default)]
-    pub prompt_tokens: Option<Tokens>,
-    #[serde(default)]
-    pub basis: Basis,
+    pub outcome: Option<Ending>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Outcome {
+pub struct Ending {
     pub ok: bool,
     /// It ended for a reason that says nothing of its model.
     pub abandoned: bool,
@@ -71,24 +63,9 @@ impl Run {
         self.booked()?.priced_cost()
     }
 
-    /// As routing sees it, once it has ended.
-    pub fn finished(&self) -> Option<Finished> {
-        Some(Finished {
-            success: self.outcome.as_ref()?.ok,
-            run: self.id.clone(),
-            unit: self.unit.clone(),
-            tags: self.tags.clone(),
-            tier: self.tier,
-            cost: self.cost(),
-            choice: self.model.clone().map(|model| Choice { model, effort: self.effort }),
-            session: SessionId::named(&self.session),
-            basis: self.basis.clone(),
-        })
-    }
-
-    /// What the history learns from it: nothing if routing was off, or it was abandoned.
-    pub fn lesson(&self) -> Option<Finished> {
-        self.outcome.as_ref().filter(|outcome| self.routed && !outcome.abandoned).and_then(|_| self.finished())
+    /// Whether it succeeded, if the history learns from it: not with routing off, nor if it was abandoned.
+    pub fn lesson(&self) -> Option<bool> {
+        self.outcome.as_ref().filter(|ending| self.routed && !ending.abandoned).map(|ending| ending.ok)
     }
 }
 
@@ -145,6 +122,11 @@ impl State {
             Some(run) => Ok(Some(run.clone())),
             None => store.get(&self.keys.closed_runs().with(id)),
         }
+    }
+
+    /// The one that the session finished last.
+    pub fn last_run(&self, store: &Store, session: &str) -> Result<Option<Run>, StoreError> {
+        store.get::<String>(&self.keys.last_run(session))?.map_or(Ok(None), |id| self.run(store, &id))
     }
 
     /// Files the run as open if it is unfinished and holds a lease, else as closed. A closed run can still be finished.

@@ -88,7 +88,7 @@ fn open_run(run: &Run) -> OpenRun {
         unit_id: id_of(&run.unit),
         tier: run.tier.to_string(),
         model: run.model.clone(),
-        session: run.session.clone(),
+        session: run.session.name.clone(),
         reserved_usd: run.still_reserved().dollars(),
         started_at: run.started_at.to_string(),
     }

@@ -1,8 +1,8 @@
 //! The reply of `Routing.GetHistory`.
 
 use forge_api::v1::{ChoiceRecord, Feedback, History, PastRun, Window};
-use forge_models::Usd;
-use forge_routing::{ChoiceView, Rating, TierView};
+use forge_models::{Tier, Usd};
+use forge_routing::{Choice, Rating, Tally};
 
 use super::routing::{effort, id_of, model_and_effort};
 use crate::error::Error;
@@ -26,26 +26,26 @@ pub fn history(project: &Project) -> Result<History, Error> {
     Ok(reply)
 }
 
-fn window(pattern: &str, view: TierView) -> Window {
+fn window(pattern: &str, (tier, view): (Tier, Tally)) -> Window {
     Window {
         pattern: pattern.to_owned(),
-        tier: view.tier.to_string(),
+        tier: tier.to_string(),
         successes: view.successes,
         failures: view.failures,
         rated_over: view.over,
         rated_under: view.under,
-        failure_rate: view.failure_rate,
+        failure_rate: view.failure_rate(),
         cost_per_success_usd: view.cost_per_success.map(Usd::dollars),
     }
 }
 
-fn choice_record(pattern: &str, view: ChoiceView) -> ChoiceRecord {
+fn choice_record(pattern: &str, (choice, view): (Choice, Tally)) -> ChoiceRecord {
     ChoiceRecord {
         pattern: pattern.to_owned(),
-        model: view.choice.model,
-        effort: effort(view.choice.effort),
-        tries: view.tries,
-        successes: view.successes,
+        model: choice.model,
+        effort: effort(choice.effort),
+        tries: view.tries(),
+        successes: view.good,
         rated_over: view.over,
         rated_under: view.under,
         cost_per_success_usd: view.cost_per_success.map(Usd::dollars),
@@ -67,18 +67,17 @@ fn feedback(entry: &forge_routing::Feedback) -> Feedback {
 }
 
 fn past_run(past: Past) -> PastRun {
-    let (unchecked, run) = (past.is_turn(), past.run);
-    let (model, effort) = model_and_effort(run.choice);
+    let (unchecked, run) = (past.is_turn(), past.work);
     PastRun {
-        run: run.run,
+        run: run.id,
         unit_type: run.unit.kind.to_string(),
         unit_id: id_of(&run.unit),
         tier: run.tier.to_string(),
-        model,
-        effort,
-        ok: run.success && !(unchecked && past.rating == Some(Rating::Under)),
+        effort: effort(run.effort.filter(|_| run.model.is_some())),
+        model: run.model,
+        ok: past.success && !(unchecked && past.rating == Some(Rating::Under)),
         abandoned: past.abandoned,
-        cost_usd: run.cost.map(Usd::dollars),
+        cost_usd: past.cost.map(Usd::dollars),
         finished_at: past.ended.to_string(),
         title: past.title,
         rating: past.rating.map(|rating| rating.to_string()),

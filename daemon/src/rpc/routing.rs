@@ -37,7 +37,7 @@ impl Routing for Api {
         self.in_project(scope, move |_, project, session| {
             let ask = turns::in_session(project, &session, ask);
             let (routed, run) = runs::start(project, session, &ask, reserve)?;
-            let (run, reserved_usd) = run.map(|run| (run.id, run.reserved.dollars())).unzip();
+            let (run, reserved_usd) = run.map(|run| (run.work.id, run.reserved.dollars())).unzip();
             Ok(Decision { run, reserved_usd, ..decision(routed) })
         })
         .await
@@ -97,8 +97,8 @@ impl Routing for Api {
                 already_finished: already,
                 anchor,
                 budget: Some(ledger::budget(&*project.ledger.lock()?, &project.budget())),
-                model: run.model,
-                run: run.id,
+                model: run.work.model,
+                run: run.work.id,
                 warnings,
             })
         })
@@ -112,12 +112,12 @@ impl Routing for Api {
             let target = Target { id: id.trim().to_owned(), session: SessionId { name, agent: agent_session } };
             let is_launched = |name: &str| forge.gateway.is_launched(name);
             let Rated { past, next, what, effect } = runs::rate(project, &target, rating, is_launched)?;
-            let (model, effort) = model_and_effort(past.run.choice);
+            let (model, effort) = model_and_effort(past.choice());
             Ok(RateReply {
-                unit_type: past.run.unit.kind.to_string(),
-                unit_id: id_of(&past.run.unit),
-                tier: past.run.tier.to_string(),
-                run: past.run.run,
+                unit_type: past.unit.kind.to_string(),
+                unit_id: id_of(&past.unit),
+                tier: past.tier.to_string(),
+                run: past.work.id,
                 model,
                 effort,
                 title: past.title,

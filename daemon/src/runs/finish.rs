@@ -9,7 +9,7 @@ use super::{prune, saving};
 use crate::clock;
 use crate::error::Error;
 use crate::events::Kind;
-use crate::ledger::{Entry, Label, Outcome, RecentCosts, Run, State, Sum, UnitRecord, unpriced_warning};
+use crate::ledger::{Ending, Entry, Label, RecentCosts, Run, State, Sum, UnitRecord, unpriced_warning};
 use crate::projects::Project;
 use crate::store::{Batch, Commit};
 
@@ -65,7 +65,7 @@ pub fn finish(project: &Project, session: &str, id: &str, mut claim: Claim) -> R
     let run = &done.run;
     if let Some(past) = run.lesson().and_then(|_| super::Past::of_run(run)) {
         project.history_file.update();
-        saving::book(project, &past.run, saving::of(project, &past, None));
+        saving::book(project, run, saving::of(project, &past, None));
     }
     project.catch_up_on_metrics();
     if claim.ok {
@@ -74,13 +74,13 @@ pub fn finish(project: &Project, session: &str, id: &str, mut claim: Claim) -> R
             Err(error) => done.warnings.push(format!("no anchor was written: {error}")),
         }
     }
-    let verdict = match (claim.ok, claim.abandoned) {
+    let ending = match (claim.ok, claim.abandoned) {
         (_, true) => "was abandoned",
         (true, _) => "succeeded",
         _ => "failed",
     };
     let cost = run.cost().map(|cost| format!(", for {cost}")).unwrap_or_default();
-    project.events.send(Kind::UnitFinished, format!("{} {verdict} at {}{cost}", run.unit, run.tier));
+    project.events.send(Kind::UnitFinished, format!("{} {ending} at {}{cost}", run.unit, run.tier));
     Ok(done)
 }
 
@@ -95,23 +95,19 @@ fn close(project: &Project, session: &str, id: &str, claim: &Claim) -> Result<(F
         let record = ledger.store.get(&ledger.keys.unit(&run.unit))?;
         let mut costs: RecentCosts = ledger.store.get(&ledger.keys.recent_costs(&run.unit.kind))?.unwrap_or_default();
         if claim.model.is_some() && claim.model != run.model {
-            (run.model, run.basis.own_cost_ratio) = (claim.model.clone(), None);
+            (run.work.model, run.work.basis.own_cost_ratio) = (claim.model.clone(), None);
         }
         let reported = if run.metered.is_none() { reported(project, &run, claim, now) } else { None };
         if let Some(entry) = &reported {
             let book = |state: &mut State| state.rebook(&mut batch, &run.id, None, Some(entry));
             warnings = ledger.alerting(&mut state, &settings.preferences.budget, book);
-            if entry.sum.priced_cost().is_none() {
-                warnings.push(match entry.label.model.as_str() {
-                    "" => {
-                        "no model is known for this run, so its tokens are unpriced; pass --model or --cost".to_owned()
-                    }
-                    model => unpriced_warning(model),
-                });
-            }
+            warnings.extend(entry.sum.priced_cost().is_none().then(|| match entry.label.model.as_str() {
+                "" => "no model is known for this run, so its tokens are unpriced; pass --model or --cost".to_owned(),
+                model => unpriced_warning(model),
+            }));
         }
         let reported = reported.map(|entry| entry.sum);
-        run.outcome = Some(Outcome { ok: claim.ok, abandoned: claim.abandoned, at: now, reported });
+        run.outcome = Some(Ending { ok: claim.ok, abandoned: claim.abandoned, at: now, reported });
 
         let mut record: UnitRecord = record.unwrap_or_else(|| UnitRecord::new(&run.unit));
         if run.booked().is_some() {
@@ -121,18 +117,17 @@ fn close(project: &Project, session: &str, id: &str, claim: &Claim) -> Result<(F
             costs.add(cost);
             batch.put(ledger.keys.recent_costs(&run.unit.kind), &costs);
         }
-        if let Some(lesson) = run.lesson() {
-            let changed = history.record(&lesson);
-            project.learning.save(&history, &changed, &mut batch);
+        if let Some(success) = run.lesson() {
+            project.learning.change(&mut history, &mut batch, |history| history.record(&run, success, run.cost()));
             // Units with no id are not retries of each other.
             if run.unit.id.is_some() {
-                record.attempts = record.attempts.after(&lesson);
+                record.attempts = record.attempts.after(&run, success);
             }
         }
         state.recent_runs.push_front(run.id.clone());
         state.recent_runs.truncate(RECENT_RUNS);
         batch.put(ledger.keys.unit(&run.unit), &record).put(ledger.keys.recent_runs(), &state.recent_runs);
-        batch.put(ledger.keys.last_run(&run.session), &run.id).put(ledger.keys.last_run(session), &run.id);
+        batch.put(ledger.keys.last_run(&run.session.name), &run.id).put(ledger.keys.last_run(session), &run.id);
         state.save_run(&mut batch, run.clone(), now);
         prune::closed_runs(&ledger.store, &ledger.keys, &state.recent_runs, now, &mut batch);
     }
@@ -149,7 +144,7 @@ fn find(project: &Project, state: &State, session: &str, id: &str, claim: &Claim
             || Error::NotFound(format!("this project has no run {id:.40}; `forgectl status` lists the open ones"));
         return state.run(&ledger.store, id)?.ok_or_else(unknown);
     }
-    let mut open: Vec<&Run> = state.open_runs.values().filter(|run| run.session == session).collect();
+    let mut open: Vec<&Run> = state.open_runs.values().filter(|run| run.session.name == session).collect();
     let now = clock::now();
     if open.iter().any(|run| run.lease_until > now) {
         open.retain(|run| run.lease_until > now);
@@ -157,18 +152,9 @@ fn find(project: &Project, state: &State, session: &str, id: &str, claim: &Claim
     match open[..] {
         [run] => Ok(run.clone()),
         [] => {
-            let last: Option<String> = ledger.store.get(&ledger.keys.last_run(session))?;
-            let none = || {
-                Error::NotFound(
-                    "this session has no open run; open one with `forgectl start`, or name one from `forgectl status`"
-                        .into(),
-                )
-            };
-            last.map(|id| state.run(&ledger.store, &id))
-                .transpose()?
-                .flatten()
-                .filter(|run| claim.repeats(run))
-                .ok_or_else(none)
+            let none =
+                "this session has no open run; open one with `forgectl start`, or name one from `forgectl status`";
+            state.last_run(&ledger.store, session)?.filter(|run| claim.repeats(run)).ok_or(Error::NotFound(none.into()))
         }
         [.., newest] => Err(Error::Unmet(format!(
             "this session has {} open runs, so name one: the newest is {} ({}), and `forgectl status` lists them all",
@@ -187,7 +173,7 @@ fn reported(project: &Project, run: &Run, claim: &Claim, now: Timestamp) -> Opti
     let usage = claim.usage.unwrap_or_default();
     let cost = claim.cost.or_else(|| Some(project.settings().catalog.model(model).price?.base_cost(&usage)));
     let (day, branch) = (clock::day_of(now), project.branch().unwrap_or_default());
-    let mut label = Label { run: run.id.clone(), branch, ..Label::new(day, &run.session, model) };
+    let mut label = Label { run: run.id.clone(), branch, ..Label::new(day, &run.session.name, model) };
     label.set_unit(&run.unit);
     Some(Entry::single(now, label, usage, cost))
 }

@@ -2,14 +2,13 @@
 
 use std::cmp::Reverse;
 
-use forge_routing::{Attempts, History, PatternView, SessionId};
+use forge_routing::{Attempts, History, PatternView, Work};
 
 use super::Past;
 use crate::error::Error;
-use crate::learning::Turn;
 use crate::ledger::UnitRecord;
 use crate::projects::Project;
-use crate::store::{Batch, Titles};
+use crate::store::Batch;
 
 /// The turns and sub-agents' runs that are listed. Older ones can still be rated by their id.
 const RECENT_TURNS: usize = 50;
@@ -20,22 +19,19 @@ pub fn recent(project: &Project, session: Option<&str>) -> Result<Vec<Past>, Err
     let runs = state.recent_runs.iter().filter_map(|id| state.run(&ledger.store, id).transpose());
     let mut all: Vec<_> = runs.collect::<Result<Vec<_>, _>>()?.iter().filter_map(Past::of_run).collect();
     drop(state);
-    let is_wanted = |id: &SessionId| session.is_none_or(|name| id.booked_as() == name);
-    all.retain(|past| is_wanted(&past.run.session));
-    let turns = project.learning.turns.latest().into_iter().filter(|turn| is_wanted(&turn.session));
+    let is_wanted = |work: &Work| session.is_none_or(|name| work.session.booked_as() == name);
+    all.retain(|past| is_wanted(past));
+    let turns = project.learning.turns.latest().into_iter().filter(|turn| is_wanted(turn));
     all.extend(turns.take(RECENT_TURNS).map(Past::of_turn));
     all.sort_by_key(|past| Reverse(past.ended));
-    let (mut titles, history) = (Titles::of(&ledger.store, &ledger.keys).all(), project.learning.lock()?);
-    for past in &mut all {
-        (past.title, past.rating) = (titles.remove(&past.run.unit.to_string()), history.rating_of(&past.run.run));
-    }
+    Past::label(project, &mut all)?;
     Ok(all)
 }
 
 /// What each pattern has seen of each tier, and of each model and effort.
 pub fn patterns(project: &Project) -> Result<Vec<PatternView>, Error> {
     let (turns, history) = (project.learning.turns.latest(), project.learning.lock()?);
-    Ok([history.view(), history.view_of_turns(turns.iter().rev().map(Turn::finished))].concat())
+    Ok([history.view(), history.view_of_turns(turns.iter().rev().map(|turn| (&turn.work, turn.cost)))].concat())
 }
 
 /// Forgets outcomes, turns, ratings and which units failed. The ledger stays.

@@ -3,8 +3,8 @@
 use std::collections::VecDeque;
 
 use jiff::{SignedDuration, Timestamp};
-use serde::Deserialize;
 
+use crate::ledger::Run;
 use crate::store::{Batch, Keys, Store};
 
 /// How long after its last activity a closed run can still be finished, rated or booked to.
@@ -12,20 +12,13 @@ const KEPT_FOR: SignedDuration = SignedDuration::from_hours(30 * 24);
 /// Each finish closes one run and looks at this many, so a backlog shrinks and no finish is slow.
 const AT_A_TIME: usize = 32;
 
-/// The part of a `Run` that matters here.
-#[derive(Deserialize)]
-struct Closed {
-    id: String,
-    session: String,
-    lease_until: Timestamp,
-}
-
 /// Queues the deletion of the oldest closed runs, but for those in `recent`.
 pub(super) fn closed_runs(store: &Store, keys: &Keys, recent: &VecDeque<String>, now: Timestamp, batch: &mut Batch) {
-    let oldest = store.scan::<Closed>(&keys.closed_runs()).take(AT_A_TIME).flatten();
+    let oldest = store.scan::<Run>(&keys.closed_runs()).take(AT_A_TIME).flatten();
     for (key, run) in oldest.filter(|(_, run)| run.lease_until + KEPT_FOR < now && !recent.contains(&run.id)) {
-        if store.get(&keys.last_run(&run.session)).is_ok_and(|last| last == Some(run.id)) {
-            batch.delete(keys.last_run(&run.session));
+        let pointer = keys.last_run(&run.session.name);
+        if store.get(&pointer).is_ok_and(|last| last == Some(run.work.id)) {
+            batch.delete(pointer);
         }
         batch.delete(key);
     }
@@ -43,7 +36,11 @@ mod tests {
         let (store, keys) = (Store::open(dir.path().join("store")).unwrap(), Keys::of(dir.path()));
         let (then, mut batch) = (Timestamp::UNIX_EPOCH, Batch::default());
         for (id, lease_until) in [("old", then), ("listed", then), ("young", then + KEPT_FOR)] {
-            batch.put(keys.closed_runs().with(id), &json!({"id": id, "session": id, "lease_until": lease_until}));
+            let run = json!({
+                "id": id, "session": id, "lease_until": lease_until, "started_at": then, "unit": {"type": "run-uat"},
+                "tags": [], "tier": "light", "routed": true, "reserved": 0,
+            });
+            batch.put(keys.closed_runs().with(id), &run);
             batch.put(keys.last_run(id), &id);
         }
         store.commit(std::mem::take(&mut batch)).wait().unwrap();

@@ -1,6 +1,6 @@
 //! Rating a unit or a turn, and saying what that changes.
 
-use forge_routing::{Attempts, Decision, Inputs, Rating, SessionId, TURN_ON, TurnInputs};
+use forge_routing::{Attempts, Decision, History, Inputs, Rating, SessionId, TURN_ON, TurnInputs};
 use forge_sf::TaskPlan;
 
 use super::decide::consult;
@@ -40,15 +40,15 @@ pub fn rate(
     check(project, &past, rating)?;
     let ask = past.next(project);
     let outlook = || [first_try(project, &ask), first_try(project, &in_new_session(&ask))];
-    let (before, plan) = (outlook(), TaskPlan::load(project.sf(), &past.run.unit).ok().flatten());
+    let (before, plan) = (outlook(), TaskPlan::load(project.sf(), &past.unit).ok().flatten());
 
     let (mut history, mut batch) = (project.learning.lock_to_change()?, Batch::default());
-    let rated = history.rate(&past.run, plan.as_ref(), rating, clock::now());
-    project.learning.save(&history, &rated.changed, &mut batch);
+    let rate = |history: &mut History| history.rate(&past, plan.as_ref(), rating, clock::now());
+    let on_tiers = project.learning.change(&mut history, &mut batch, rate);
     let written = project.ledger.store.commit(batch);
     drop(history);
     written.wait()?;
-    saving::book(project, &past.run, saving::of(project, &past, rating) - saving::of(project, &past, past.rating));
+    saving::book(project, &past, saving::of(project, &past, rating) - saving::of(project, &past, past.rating));
 
     let after = outlook();
     let effect = match &past.source {
@@ -62,11 +62,11 @@ pub fn rate(
         Source::Run(_) => {
             project.history_file.update();
             let is_measured = after[0].model.is_some() && project.settings().preferences.routing.is_measured();
-            let what = format!("{} units like this one", past.run.unit.kind);
-            if is_measured { after[0].change_from(&before[0], rating, &what) } else { rated.effect }
+            let what = format!("{} units like this one", past.unit.kind);
+            if is_measured { after[0].change_from(&before[0], rating, &what) } else { on_tiers }
         }
     };
-    let on = past.run.choice.as_ref().map_or_else(|| format!("at {}", past.run.tier), |choice| format!("on {choice}"));
+    let on = past.choice().map_or_else(|| format!("at {}", past.tier), |choice| format!("on {choice}"));
     let what = match rating {
         Some(rating) => format!("Rated {} `{rating}`. It ran {on}.", past.name()),
         None => format!("Took back the rating of {}. It ran {on}.", past.name()),
@@ -79,7 +79,7 @@ fn last_rated(project: &Project, target: &Target) -> Result<Past, Error> {
     let runs: Vec<_> = project.learning.lock()?.feedback.iter().rev().map(|entry| entry.run.clone()).collect();
     let find = |id| Target { id, ..Target::default() }.find(project, &|_| false).ok();
     let mut rated = runs.into_iter().filter(|run| !run.is_empty()).filter_map(find);
-    let is_meant = |past: &Past| !target.session.is_known() || past.run.session.is_same(&target.session);
+    let is_meant = |past: &Past| !target.session.is_known() || past.session.is_same(&target.session);
     rated.find(is_meant).ok_or_else(|| {
         let place = if target.session.is_known() { "session" } else { "project" };
         Error::NotFound(format!("this {place} has no rating to take back; `forgectl history` lists the ratings"))
@@ -92,7 +92,7 @@ pub fn is_routed(project: &Project, past: &Past) -> bool {
 }
 
 fn check(project: &Project, past: &Past, rating: Option<Rating>) -> Result<(), Error> {
-    let unit = &past.run.unit;
+    let unit = &past.unit;
     Err(Error::Unmet(match &past.source {
         _ if rating.is_none() && past.rating.is_none() => format!("{unit} has no rating to take back"),
         _ if rating.is_none() => return Ok(()),

@@ -1,7 +1,7 @@
 //! Routing's estimated saving. Work that went below the user's own choice and failed, or was rated `under`, is all loss.
 
 use forge_models::{Model, Tokens, Usage, Usd};
-use forge_routing::{Finished, Rating};
+use forge_routing::{Rating, Work};
 
 use super::Past;
 use super::past::Source;
@@ -18,32 +18,23 @@ pub fn by_output(model: &Model, usage: &Usage, cost: Usd, earlier: Tokens) -> Us
 }
 
 pub(super) fn of(project: &Project, past: &Past, rating: Option<Rating>) -> Usd {
-    let (work, cost) = (&past.run, past.run.cost.unwrap_or_default());
+    let cost = past.cost.unwrap_or_default();
     let by_output = match &past.source {
         Source::Turn(turn) => turn.by_output,
         // Its calls are known only together, so its output is taken to have been sent again once.
-        Source::Run(run) => run.booked().map_or(Usd::ZERO, |calls| {
-            by_output(
-                &project.settings().catalog.model(run.model.as_deref().unwrap_or_default()),
-                &calls.usage,
-                cost,
-                calls.usage.output,
-            )
-        }),
+        Source::Run(run) => {
+            let model = project.settings().catalog.model(run.model.as_deref().unwrap_or_default());
+            run.booked().map_or(Usd::ZERO, |calls| by_output(&model, &calls.usage, cost, calls.usage.output))
+        }
     };
-    work.basis.saving(cost, by_output, work.success && rating != Some(Rating::Under))
+    past.basis.saving(cost, by_output, past.success && rating != Some(Rating::Under))
 }
 
 /// Adds to the saving that the ledger has for this work.
-pub(super) fn book(project: &Project, work: &Finished, routing_saved: Usd) {
+pub(super) fn book(project: &Project, work: &Work, routing_saved: Usd) {
     if routing_saved != Usd::ZERO {
-        let origin = Origin {
-            session: work.session.booked_as().to_owned(),
-            unit: Some(work.unit.clone()),
-            branch: project.branch(),
-            ..Origin::default()
-        };
-        let model = work.choice.as_ref().map(|choice| choice.model.clone()).unwrap_or_default();
+        let (session, model) = (work.session.booked_as().to_owned(), work.model.clone().unwrap_or_default());
+        let origin = Origin { session, unit: Some(work.unit.clone()), branch: project.branch(), ..Origin::default() };
         let charge = Charge { model, routing_saved, cost: Some(Usd::ZERO), ..Charge::default() };
         drop(project.ledger.book(&project.budget(), &origin, &charge, Batch::default()));
     }

@@ -1,6 +1,7 @@
 //! Opening a run.
 
 use forge_models::Usd;
+use forge_routing::{SessionId, Work};
 use forge_sf::TaskPlan;
 
 use super::decide::{Ask, Routed, decide};
@@ -32,23 +33,16 @@ pub fn start(
     routed.warnings.extend(state.admit(&settings.budget_in_force()?, reserved, Some(&session))?);
     let now = clock::now();
     let mut run = Run {
-        id: clock::new_id(),
-        unit: ask.unit.clone(),
-        tags: decision.tags.clone(),
-        tier: decision.tier,
-        model: decision.model.clone(),
-        session,
+        work: Work::new(clock::new_id(), ask.unit.clone(), SessionId::named(&session), decision.clone()),
         session_model: ask.session_model.clone(),
+        session_effort: ask.session_effort,
+        prompt_tokens: ask.prompt_tokens,
         routed: decision.routed,
         reserved,
         started_at: now,
         lease_until: now,
         metered: None,
         outcome: None,
-        effort: decision.effort,
-        session_effort: ask.session_effort,
-        prompt_tokens: ask.prompt_tokens,
-        basis: decision.basis.clone(),
     };
     run.renew(now);
 

@@ -2,18 +2,19 @@
 //! then show is booked as the turn ([`open`]).
 
 use forge_models::{Catalog, Model, Tokens, Usd};
-use forge_routing::{Basis, Choice, Last, SessionId, TURN, TurnInputs};
+use forge_routing::{Choice, Last, SessionId, TURN, TurnInputs, Work};
 use forge_sf::{Tag, Unit};
 use jiff::SignedDuration;
 
 use super::decide::consult;
 use super::{Ask, Routed, route};
 use crate::clock;
+pub use crate::learning::Taker;
 use crate::learning::{Means, Offer, Steering, Turn};
 use crate::projects::Project;
 use crate::store::Titles;
 
-pub const SUBAGENT: &str = "subagent";
+const SUBAGENT: &str = "subagent";
 /// The end of a turn's id that names its unit.
 const SHORT_ID: usize = 8;
 const TITLE_CHARS: usize = 72;
@@ -21,25 +22,7 @@ const TITLE_CHARS: usize = 72;
 const SHORT_CACHE: SignedDuration = SignedDuration::from_mins(5);
 const LONG_CACHE: SignedDuration = SignedDuration::from_hours(1);
 
-/// Whose turn it is.
-#[derive(Clone)]
-pub struct Taker {
-    pub session: SessionId,
-    /// The agent's id for a sub-agent.
-    pub subagent: Option<String>,
-    /// A sub-agent's kind.
-    pub kind: Option<Tag>,
-}
-
 impl Taker {
-    pub fn of(turn: &Turn) -> Self {
-        Self { session: turn.session.clone(), subagent: turn.subagent.clone(), kind: turn.tags.first().cloned() }
-    }
-
-    pub fn main(session: SessionId) -> Self {
-        Self { session, subagent: None, kind: None }
-    }
-
     /// A kind such as `my-plugin:Code Review` as a tag.
     pub fn kind(name: &str) -> Option<Tag> {
         name.replace([':', ' '], "-").parse().ok()
@@ -52,19 +35,14 @@ impl Taker {
     /// The question for routing about its next turn. `own` is what the agent would use without Forge.
     pub fn ask(&self, project: &Project, own: Option<Choice>, steering: Steering, prompt: String) -> Ask {
         let is_earlier = |turn: &Turn| turn.calls > 0 && turn.is_main_of(&self.session);
-        let earlier =
-            (self.subagent.is_none() && self.session.is_known()).then(|| project.learning.turns.find(is_earlier));
-        let earlier = earlier.flatten();
+        let has_past = self.subagent.is_none() && self.session.is_known();
+        let earlier = has_past.then(|| project.learning.turns.find(is_earlier)).flatten();
         let cached = earlier.as_ref().and_then(|last| last.cached);
-        let is_warm = cached
-            .is_some_and(|cached| clock::now() < cached.at + if cached.lasts_long { LONG_CACHE } else { SHORT_CACHE });
-        let last = earlier.filter(|_| steering.means != Means::Never).map(|last| Last {
-            choice: last.choice,
-            is_kept: cached.is_some(),
-            is_warm,
-            appends_effort: steering.effort_keeps_cache,
-        });
-        let Steering { keeps_model, keeps_effort, .. } = steering;
+        let is_warm =
+            cached.is_some_and(|it| clock::now() < it.at + if it.lasts_long { LONG_CACHE } else { SHORT_CACHE });
+        let Steering { means, keeps_model, keeps_effort, effort_keeps_cache: appends_effort } = steering;
+        let last = earlier.filter(|_| means != Means::Never).and_then(|last| last.choice());
+        let last = last.map(|choice| Last { choice, is_kept: cached.is_some(), is_warm, appends_effort });
         let session = self.session.clone();
         // Under `strategy: tiers`, a sub-agent is a unit like any other.
         let routing = &project.settings().preferences.routing;
@@ -82,14 +60,11 @@ pub fn in_session(project: &Project, session: &str, ask: Ask) -> Ask {
     if ask.unit.kind.as_str() != TURN {
         return ask;
     }
-    let taker = Taker::main(SessionId::named(session));
+    let taker = Taker { session: SessionId::named(session), ..Taker::default() };
     let last = project.learning.turns.find(|turn| taker.session.is_known() && turn.is_main_of(&taker.session));
     let steering = last.as_ref().map(|last| last.steering).unwrap_or_default();
-    let taker = last.as_ref().map_or(taker, Taker::of);
-    let own = match ask.session_model {
-        Some(model) => Some(Choice { model, effort: None }),
-        None => last.and_then(|last| last.basis.own),
-    };
+    let taker = last.as_ref().map_or(taker, Turn::taker);
+    let own = ask.session_model.map(|model| Choice { model, effort: None }).or_else(|| last?.work.basis.own);
     let next = taker.ask(project, own, steering, String::new());
     Ask { unit: ask.unit, session_effort: ask.session_effort.or(next.session_effort), ..next }
 }
@@ -97,7 +72,7 @@ pub fn in_session(project: &Project, session: &str, ask: Ask) -> Ask {
 /// The agent's id for the latest session on this model, which an agent takes up when it is told to resume the last.
 pub fn last_session_on(project: &Project, model: &str) -> Option<String> {
     let is_on = |turn: &Turn| turn.basis.own.as_ref().is_some_and(|own| own.model == model);
-    project.learning.turns.find(|turn| turn.subagent.is_none() && is_on(turn))?.session.agent
+    project.learning.turns.find(|turn| turn.subagent.is_none() && is_on(turn))?.work.session.agent
 }
 
 /// Decides, and remembers what the agent was told so that its calls can be read against that.
@@ -115,12 +90,8 @@ pub fn choose(
     let own = own.map(|own| with_usual_effort(project, own, steering));
     let mut ask = taker.ask(project, own.clone(), steering, prompt);
     if let Some((turn, choice)) = ask.turn.as_mut().zip(own.clone()).filter(|_| resumes && taker.subagent.is_none()) {
-        turn.last.get_or_insert(Last {
-            choice,
-            is_kept: true,
-            is_warm: false,
-            appends_effort: steering.effort_keeps_cache,
-        });
+        let appends_effort = steering.effort_keeps_cache;
+        turn.last.get_or_insert(Last { choice, is_kept: true, is_warm: false, appends_effort });
     }
     let mut routed = route(project, &settings, &ask);
     let Some(own) = own else { return routed };
@@ -140,8 +111,7 @@ pub fn choose(
     }
     if steering.means != Means::Never {
         let chosen = decision.choice().filter(|_| decision.routed).unwrap_or_else(|| own.clone());
-        let (Taker { session, subagent, kind }, at) = (taker, clock::now());
-        project.learning.turns.offer(Offer { session, subagent, kind, own, chosen, steering, title, at });
+        project.learning.turns.offer(Offer { taker, own, chosen, steering, title, at: clock::now() });
     }
     routed
 }
@@ -168,19 +138,21 @@ fn with_usual_effort(project: &Project, said: Choice, steering: Steering) -> Cho
         is_default && turn.subagent.is_none() && turn.basis.own.as_ref().is_some_and(is_said)
     };
     let is_unknown = steering.means == Means::Never && said.effort.is_none();
-    is_unknown.then(|| project.learning.turns.find(is_usual)?.basis.own).flatten().unwrap_or(said)
+    is_unknown.then(|| project.learning.turns.find(is_usual)?.work.basis.own).flatten().unwrap_or(said)
 }
 
 /// Begins a turn on `running`. The agent asked for the model `asked`, which the gateway may change for a sub-agent.
 pub fn open(project: &Project, taker: Taker, prompt: String, words: &str, asked: &str, running: Choice) -> Unit {
     let (ledger, turns, settings) = (&project.ledger, &project.learning.turns, project.settings());
     let last = turns.find(|turn| turn.is_main_of(&taker.session));
-    let offer = turns.offered(&taker.session, taker.subagent.as_deref());
+    let offer = turns.offered(&taker);
     let title = title(words).or_else(|| offer.as_ref()?.title.clone());
     let told = match offer {
         Some(offer) => Some((offer.own, offer.chosen, offer.steering)),
         // The daemon has restarted since, or nothing asks.
-        None if taker.subagent.is_none() => last.clone().and_then(|t| Some((t.basis.own?, t.choice, t.steering))),
+        None if taker.subagent.is_none() => {
+            last.as_ref().and_then(|t| Some((t.basis.own.clone()?, t.choice()?, t.steering)))
+        }
         None => None,
     };
     let (own, steering) = match told {
@@ -201,8 +173,9 @@ pub fn open(project: &Project, taker: Taker, prompt: String, words: &str, asked:
 
     let mut ask = Ask::new(taker.unit(None), taker.kind.iter().cloned().collect(), Some(own));
     ask.turn = Some(TurnInputs { running_on: Some(running.clone()), ..TurnInputs::default() });
-    let decision = consult(project, &ask, forge_routing::route);
-    let own_cost_ratio = decision.basis.own_cost_ratio.filter(|_| steering.means != Means::Never);
+    let mut decision = consult(project, &ask, forge_routing::route);
+    (decision.model, decision.effort) = (Some(running.model), running.effort);
+    decision.basis.own_cost_ratio.take_if(|_| steering.means == Means::Never);
     let (id, now) = (clock::new_id(), clock::now());
     let unit = taker.unit(Some(&id[id.len() - SHORT_ID..]));
     let is_first = last.as_ref().is_none_or(|last| last.session.name != taker.session.name);
@@ -218,16 +191,10 @@ pub fn open(project: &Project, taker: Taker, prompt: String, words: &str, asked:
         let _ = [unit.to_string()].into_iter().chain(session).try_for_each(|name| titles.add(&name, &title));
     }
     turns.open(Turn {
-        id,
-        unit: unit.clone(),
-        tags: decision.tags,
+        work: Work::new(id, unit.clone(), taker.session, decision),
         cached: last.and_then(|last| last.cached).filter(|_| taker.subagent.is_none()),
-        session: taker.session,
         subagent: taker.subagent,
         prompt,
-        choice: running,
-        tier: decision.tier,
-        basis: Basis { own_cost_ratio, ..decision.basis },
         steering,
         started: now,
         active: now,

@@ -134,7 +134,7 @@ impl Sessions {
         Ok(StatusLine {
             subscription: is_in_spend || traffic.on_plan || sum.subscription > Usd::ZERO,
             model: traffic.model,
-            effort: turn.and_then(|turn| turn.choice.effort),
+            effort: turn.and_then(|turn| turn.effort),
             sum: (sum.calls > 0 || traffic.calls > 0).then_some(sum),
             alerts: alerts.filter_map(|mut reached| reached.pop()).collect(),
             standing,

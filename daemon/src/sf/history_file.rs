@@ -86,8 +86,7 @@ impl HistoryFile {
         let file = parse(text)?;
         let mut history = self.learning.lock_to_change()?;
         let mut batch = self.remember(text)?;
-        let changed = history.import(&file);
-        self.learning.save(&history, &changed, &mut batch);
+        self.learning.change(&mut history, &mut batch, |history| history.import(&file));
         let written = self.learning.store.commit(batch);
         drop(history);
         Ok(written.wait()?)

@@ -3,7 +3,8 @@
 use forge_api::cells;
 use forge_api::view::figures::{date_and_time, or_dash, percent};
 use forge_api::view::{Document, Section, Table};
-use forge_routing::{Choice, ChoiceView, Feedback, PatternView, TierView};
+use forge_models::Tier;
+use forge_routing::{Choice, Feedback, PatternView, Tally};
 
 use crate::runs::Past;
 
@@ -32,15 +33,15 @@ pub fn ran_on(choice: &Option<Choice>, tier: impl ToString) -> String {
 }
 
 fn run(past: &Past) -> Vec<String> {
-    let (run, title) = (&past.run, past.title.as_deref().unwrap_or_default());
+    let title = past.title.as_deref().unwrap_or_default();
     let outcome = match past.rating {
         Some(rating) => &format!("rated {rating}"),
         None if past.is_turn() => "unrated",
         None if past.abandoned => "abandoned",
-        None if run.success => "ok",
+        None if past.success => "ok",
         None => "failed",
     };
-    cells![date_and_time(past.ended), run.unit, ran_on(&run.choice, run.tier), outcome, or_dash(run.cost), title]
+    cells![date_and_time(past.ended), past.unit, ran_on(&past.choice(), past.tier), outcome, or_dash(past.cost), title]
 }
 
 fn votes(over: u32, under: u32) -> String {
@@ -48,24 +49,24 @@ fn votes(over: u32, under: u32) -> String {
 }
 
 pub fn by_model(patterns: &[PatternView]) -> Table {
-    let row = |of: &PatternView, it: &ChoiceView| {
+    let row = |of: &PatternView, (choice, it): &(Choice, Tally)| {
         // Nothing checks a turn, so it has no tiers, and only a rating says how it went.
-        let success = match (of.tiers.is_empty(), it.successes + it.under) {
+        let success = match (of.tiers.is_empty(), it.good + it.under) {
             (true, 0) => "unrated".to_owned(),
-            (true, rated) => format!("{} of {rated} rated", it.successes),
-            (false, _) => percent(f64::from(it.successes) / f64::from(it.tries.max(1))),
+            (true, rated) => format!("{} of {rated} rated", it.good),
+            (false, _) => percent(f64::from(it.good) / f64::from(it.tries().max(1))),
         };
         let [per_try, per_success] = [it.cost_per_try, it.cost_per_success].map(or_dash);
-        cells![of.pattern, it.choice, it.tries, success, votes(it.over, it.under), per_try, per_success]
+        cells![of.pattern, choice, it.tries(), success, votes(it.over, it.under), per_try, per_success]
     };
     let rows = patterns.iter().flat_map(|of| of.choices.iter().map(move |it| row(of, it)));
     Table::new(&["Pattern", "Model", ">Tries", ">Success", ">Ratings", ">Per try", ">Per success"], rows)
 }
 
 pub fn by_tier(patterns: &[PatternView]) -> Table {
-    let row = |of: &PatternView, it: &TierView| {
-        let (rate, cost) = (percent(it.failure_rate), or_dash(it.cost_per_success));
-        cells![of.pattern, it.tier, it.successes, it.failures, votes(it.over, it.under), rate, cost]
+    let row = |of: &PatternView, (tier, it): &(Tier, Tally)| {
+        let (rate, cost) = (percent(it.failure_rate()), or_dash(it.cost_per_success));
+        cells![of.pattern, tier, it.successes, it.failures, votes(it.over, it.under), rate, cost]
     };
     let rows = patterns.iter().flat_map(|of| of.tiers.iter().map(move |it| row(of, it)));
     Table::new(&["Pattern", "Tier", ">Ok", ">Failed", ">Ratings", ">Failure rate", ">Per success"], rows)

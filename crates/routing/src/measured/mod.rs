@@ -13,12 +13,11 @@ use forge_models::{Tier, Usd};
 
 use self::ability::Abilities;
 use self::plan::Planner;
-pub(crate) use self::priors::{Candidate, candidates, cost_ratios};
+pub(crate) use self::priors::{Candidate, cost_ratios};
 pub(crate) use self::steps::{Steps, usual};
 use crate::learn::Evidence;
-use crate::model::Offer;
 use crate::tally::RATING_WEIGHT;
-use crate::window::Outcome;
+use crate::window::Sample;
 use crate::{Choice, Expected, Inputs, Rating, percent};
 
 /// The tries that a unit is planned to have.
@@ -54,11 +53,16 @@ pub(crate) struct Measure<'a> {
 
 impl<'a> Measure<'a> {
     /// `None` if there is no model to start from.
-    pub fn new(inputs: &'a Inputs<'a>, offers: Vec<Offer>, evidence: &'a Evidence<'a>, tier: Tier) -> Option<Self> {
-        let candidates = Some(candidates(&offers)).filter(|candidates| !candidates.is_empty())?;
+    pub fn new(
+        inputs: &'a Inputs<'a>,
+        candidates: Vec<Candidate>,
+        evidence: &'a Evidence<'a>,
+        tier: Tier,
+    ) -> Option<Self> {
+        candidates.last()?;
         let place = |choice: &Choice| candidates.iter().position(|candidate| candidate.choice == *choice);
         let reports_failures = evidence.reports_failures();
-        let as_try = |outcome: &Outcome| {
+        let as_try = |outcome: &Sample| {
             let (under, over) = (outcome.rating == Some(Rating::Under), outcome.rating == Some(Rating::Over));
             Some(Try {
                 choice: place(outcome.choice.as_ref()?)?,
@@ -196,13 +200,7 @@ impl<'a> Measure<'a> {
         let missed = f64::from(RATING_WEIGHT) * self.weight(|one| one.under && one.success);
         let missed = (missed / (missed + self.weight(|one| !one.success) + 2.0)).max(LEAST_MISSED);
         let abilities = Abilities::new(&self.candidates, &self.tries, self.tier);
-        Planner::new(
-            &self.candidates,
-            &abilities,
-            &self.costs,
-            missed,
-            self.inputs.preferences.routing.escalate_on_failure,
-        )
+        Planner::new(self, &abilities, missed)
     }
 
     fn tolerance(&self) -> f64 {

@@ -1,9 +1,9 @@
 //! The tries with the least expected cost for each unit solved, among those that solve nearly as many as the ceiling.
 
-use super::TRIES;
 use super::ability::{Abilities, DIFFICULTY, FAILED_BEFORE, below, density};
 use super::cost::RETRY_COST;
 use super::priors::Candidate;
+use super::{Measure, TRIES};
 
 /// Difficulty is summed over this many points, this many standard deviations apart.
 const POINTS: usize = 11;
@@ -56,13 +56,8 @@ fn points() -> ByDifficulty {
 }
 
 impl<'a> Planner<'a> {
-    pub fn new(
-        candidates: &'a [Candidate],
-        abilities: &Abilities,
-        costs: &'a [f64],
-        missed: f64,
-        escalates: bool,
-    ) -> Self {
+    pub fn new(Measure { candidates, costs, inputs, .. }: &'a Measure<'_>, abilities: &Abilities, missed: f64) -> Self {
+        let escalates = inputs.preferences.routing.escalate_on_failure;
         let chances = |choice| {
             let ability = abilities.of(candidates, choice);
             [ability, ability - FAILED_BEFORE].map(|ability| points().map(|point| below(ability - point * DIFFICULTY)))

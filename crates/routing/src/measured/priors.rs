@@ -7,7 +7,6 @@ use serde::Deserialize;
 
 use crate::Choice;
 use crate::capability::blend;
-use crate::model::Offer;
 
 /// The efforts that the priors have figures for.
 const LEVELS: [Effort; 5] = [Effort::Low, Effort::Medium, Effort::High, Effort::XHigh, Effort::Max];
@@ -43,7 +42,7 @@ struct ByEffort {
 
 pub(crate) struct Candidate {
     pub choice: Choice,
-    /// Which of the offers it comes from. The last is the ceiling's.
+    /// Which of the models it is an effort of. The last is the ceiling's.
     pub model: usize,
     /// Steps of effort above `high`.
     pub level: i32,
@@ -61,20 +60,15 @@ pub(crate) fn cost_ratios(own: &Candidate, chosen: &Candidate, ratio: f64) -> (f
     (ratio, if own.model == chosen.model { ratio } else { (own.cost_by_effort / chosen.cost_by_effort).max(1.0) })
 }
 
-/// Each offer at each effort that it may have, least first. The last is the ceiling.
-pub(crate) fn candidates(offers: &[Offer]) -> Vec<Candidate> {
-    let Some(own) = offers.last() else { return Vec::new() };
-    let mut candidates = Vec::new();
-    for (index, Offer { model, effort: top, is_fixed }) in offers.iter().enumerate() {
-        let levels = if model.family.is_none() && model.efforts.is_empty() { COMMON } else { model.efforts };
-        let lower = levels.iter().copied().filter(|effort| !is_fixed && Some(*effort) < *top);
-        candidates.extend(lower.map(Some).chain([*top]).map(|effort| Candidate::new(model, effort, &own.model, index)));
-    }
-    candidates
-}
-
 impl Candidate {
-    pub fn new(model: &Model, effort: Option<Effort>, own: &Model, index: usize) -> Self {
+    /// A model at each effort up to `top`, least first, or at `top` alone if that is fixed. `own` is the ceiling's.
+    pub fn each(model: &Model, top: Option<Effort>, is_fixed: bool, own: &Model, index: usize) -> Vec<Self> {
+        let levels = if model.family.is_none() && model.efforts.is_empty() { COMMON } else { model.efforts };
+        let lower = levels.iter().copied().map(Some).filter(|effort| !is_fixed && *effort < top);
+        lower.chain([top]).map(|effort| Self::new(model, effort, own, index)).collect()
+    }
+
+    fn new(model: &Model, effort: Option<Effort>, own: &Model, index: usize) -> Self {
         let row_of = |model: &Model| {
             PRIORS.family.iter().find(|row| row.names.iter().any(|name| Some(name.as_str()) == model.family))
         };

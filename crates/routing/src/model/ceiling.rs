@@ -12,15 +12,14 @@ impl Chooser<'_> {
         std::iter::successors(self.inputs.unit.kind.phase(), |phase| phase.fallback())
     }
 
-    /// The phase's model, else the session's.
-    pub(super) fn ceiling(&self) -> Option<Pick> {
+    pub(super) fn find_ceiling(&self) -> Option<Pick> {
         let of_session = || self.best(self.session.iter().cloned().collect(), "the session's own".to_owned(), false);
         let pick = self.phases().find_map(|phase| self.model_of(phase)).or_else(of_session)?;
         Some(Pick { fallbacks: self.phase_fallbacks(), ..pick })
     }
 
     /// The phase's effort, else the session's.
-    pub fn top_effort(&self) -> Option<Effort> {
+    pub(super) fn top_effort(&self) -> Option<Effort> {
         self.phases().find_map(|phase| self.effort_of(phase)).or(self.inputs.session_effort)
     }
 

@@ -7,89 +7,62 @@ use forge_sf::Phase;
 use super::{Chooser, Pick, is_above};
 use crate::Choice;
 
-/// The pick for `tier`, and what was passed over on the way to it. `None` leaves the session's model.
-pub(super) fn climb(
-    chooser: &Chooser<'_>,
-    ceiling: Option<&Pick>,
-    tier: Tier,
-    lowered_from_heavy: bool,
-) -> (Option<Pick>, Vec<String>) {
-    // What the user wrote beats what a profile supplies, so a profile's class does not hold a written model down.
-    let limit = ceiling.filter(|ceiling| ceiling.is_written).map(|ceiling| &ceiling.model).or(chooser.session.as_ref());
-    let ladder = Ladder { chooser, ceiling, limit, lowered_from_heavy };
-    let mut notes = [const { Vec::new() }; 3];
-    let mut rungs = Tier::ALL.map(|tier| ladder.rung(tier, &mut notes[tier as usize]));
-    level(&mut rungs);
-    (rungs[tier as usize].take(), std::mem::take(&mut notes[tier as usize]))
-}
-
-/// Where a lower tier has the stronger model, a written one holds against a class, and otherwise the stronger does.
-fn level(rungs: &mut [Option<Pick>; 3]) {
-    let (light, standard, heavy) = (Tier::Light as usize, Tier::Standard as usize, Tier::Heavy as usize);
-    for (low, high) in [(standard, heavy), (light, heavy), (light, standard)] {
-        if let (Some(lower), Some(higher)) = (&rungs[low], &rungs[high])
-            && is_above(&lower.model, &higher.model)
-            && higher.is_written
-            && !lower.is_written
-        {
-            rungs[low] = Some(Pick {
-                origin: format!("{}, since a lower tier gets no stronger model", higher.origin),
-                ..higher.clone()
-            });
+impl Chooser<'_> {
+    /// The pick for each tier, and what was passed over on the way to it. `None` leaves the session's model.
+    pub(super) fn ladder(&self, lowered_from_heavy: bool) -> ([Option<Pick>; 3], [Vec<String>; 3]) {
+        let mut notes = [const { Vec::new() }; 3];
+        let mut rungs = Tier::ALL.map(|tier| self.rung(tier, lowered_from_heavy, &mut notes[tier as usize]));
+        // Where a lower tier has the stronger model, a written one holds against a class, and otherwise the stronger does.
+        let (light, standard, heavy) = (Tier::Light as usize, Tier::Standard as usize, Tier::Heavy as usize);
+        let since = |pick: &Pick, rule| Some(Pick { origin: format!("{}, since {rule}", pick.origin), ..pick.clone() });
+        for (low, high) in [(standard, heavy), (light, heavy), (light, standard)] {
+            let (Some(lower), Some(higher)) = (&rungs[low], &rungs[high]) else { continue };
+            if is_above(&lower.model, &higher.model) && higher.is_written && !lower.is_written {
+                rungs[low] = since(higher, "a lower tier gets no stronger model");
+            }
         }
-    }
-    for (low, high) in [(light, standard), (light, heavy), (standard, heavy)] {
-        if let (Some(lower), Some(higher)) = (&rungs[low], &rungs[high])
-            && is_above(&lower.model, &higher.model)
-        {
-            rungs[high] = Some(Pick {
-                origin: format!("{}, since a higher tier gets no weaker model", lower.origin),
-                ..lower.clone()
-            });
+        for (low, high) in [(light, standard), (light, heavy), (standard, heavy)] {
+            let (Some(lower), Some(higher)) = (&rungs[low], &rungs[high]) else { continue };
+            if is_above(&lower.model, &higher.model) {
+                rungs[high] = since(lower, "a higher tier gets no weaker model");
+            }
         }
+        (rungs, notes)
     }
-}
 
-struct Ladder<'a> {
-    chooser: &'a Chooser<'a>,
-    ceiling: Option<&'a Pick>,
-    /// The most that a written model may be.
-    limit: Option<&'a Model>,
-    lowered_from_heavy: bool,
-}
-
-impl Ladder<'_> {
-    fn rung(&self, tier: Tier, notes: &mut Vec<String>) -> Option<Pick> {
+    fn rung(&self, tier: Tier, lowered_from_heavy: bool, notes: &mut Vec<String>) -> Option<Pick> {
         let written = match tier {
-            Tier::Light => (self.chooser.inputs.unit.kind.is_task())
-                .then(|| self.of_phase(Phase::ExecutionSimple, notes))
+            Tier::Light => (self.inputs.unit.kind.is_task().then(|| self.of_phase(Phase::ExecutionSimple, notes)))
                 .flatten()
                 .or_else(|| self.of_tier(tier, notes))
                 .or_else(|| self.of_phase(Phase::Completion, notes)),
             Tier::Standard => self
                 .of_tier(tier, notes)
-                .or_else(|| self.ceiling.filter(|ceiling| ceiling.is_written && !self.lowered_from_heavy).cloned()),
-            Tier::Heavy => return self.of_tier(tier, notes).or_else(|| self.ceiling.cloned()),
+                .or_else(|| self.ceiling.clone().filter(|ceiling| ceiling.is_written && !lowered_from_heavy)),
+            Tier::Heavy => return self.of_tier(tier, notes).or_else(|| self.ceiling.clone()),
         };
-        written.or_else(|| self.of_class(tier, notes))
+        written.or_else(|| self.of_class(tier, lowered_from_heavy, notes))
     }
 
     fn of_phase(&self, phase: Phase, notes: &mut Vec<String>) -> Option<Pick> {
-        let id = self.chooser.inputs.preferences.models[&phase].model.as_ref()?;
+        let id = self.inputs.preferences.models[&phase].model.as_ref()?;
         let pick = self.of_written(std::slice::from_ref(id), &format!("models.{phase}"), notes)?;
-        Some(Pick { effort: self.chooser.effort_of(phase), fallbacks: self.chooser.fallbacks_of(phase), ..pick })
+        Some(Pick { effort: self.effort_of(phase), fallbacks: self.fallbacks_of(phase), ..pick })
     }
 
     fn of_tier(&self, tier: Tier, notes: &mut Vec<String>) -> Option<Pick> {
-        let ids = self.chooser.inputs.preferences.routing.tier_models.get(&tier)?;
+        let ids = self.inputs.preferences.routing.tier_models.get(&tier)?;
         self.of_written(ids, &format!("tier_models.{tier}"), notes)
     }
 
     /// The best of the models under one key that may be used. If they are only too strong, the limit.
     fn of_written(&self, ids: &[String], key: &str, notes: &mut Vec<String>) -> Option<Pick> {
+        // What the user wrote beats what a profile supplies, so a profile's class does not hold a written model down.
+        let written = self.ceiling.as_ref().filter(|ceiling| ceiling.is_written);
+        let limit = written.map(|ceiling| &ceiling.model).or(self.session.as_ref());
         let (mut usable, mut is_capped) = (Vec::new(), false);
-        for model in ids.iter().map(|id| self.chooser.written(id)) {
-            let why = match self.limit {
+        for model in ids.iter().map(|id| self.written(id)) {
+            let why = match limit {
                 Some(limit) if !self.may_switch(limit, &model) => {
                     format!("its provider is not that of {}, and `cross_provider` is off", limit.id)
                 }
@@ -97,7 +70,7 @@ impl Ladder<'_> {
                     is_capped = true;
                     format!("it is above the ceiling, {}", limit.id)
                 }
-                _ if !self.chooser.fits(&model) => "the prompt does not fit its context window".to_owned(),
+                _ if !self.fits(&model) => "the prompt does not fit its context window".to_owned(),
                 _ => {
                     usable.push(model);
                     continue;
@@ -105,9 +78,8 @@ impl Ladder<'_> {
             };
             notes.push(format!("{} from `{key}` is passed over: {why}", model.id));
         }
-        let capped =
-            || self.chooser.best(vec![self.limit.filter(|_| is_capped)?.clone()], "the ceiling".to_owned(), true);
-        let mut pick = self.chooser.best(usable, format!("from `{key}`"), true).or_else(capped)?;
+        let capped = || self.best(vec![limit.filter(|_| is_capped)?.clone()], "the ceiling".to_owned(), true);
+        let mut pick = self.best(usable, format!("from `{key}`"), true).or_else(capped)?;
         let beside = |model: &str| ids.iter().map(|id| Choice::parse(id)).find(|choice| choice.model == model)?.effort;
         pick.effort = beside(&pick.model.id);
         pick.fallbacks.iter_mut().for_each(|fallback| fallback.effort = beside(&fallback.model));
@@ -116,35 +88,34 @@ impl Ladder<'_> {
 
     /// An id that names no provider is taken to be served by the one in use.
     fn may_switch(&self, from: &Model, to: &Model) -> bool {
-        self.chooser.inputs.preferences.routing.cross_provider || to.provider.is_empty() || to.provider == from.provider
+        self.inputs.preferences.routing.cross_provider || to.provider.is_empty() || to.provider == from.provider
     }
 
-    fn of_class(&self, tier: Tier, notes: &mut Vec<String>) -> Option<Pick> {
-        let (chooser, preferences) = (self.chooser, self.chooser.inputs.preferences);
-        let ceiling = self.ceiling.map(|ceiling| &ceiling.model);
+    fn of_class(&self, tier: Tier, lowered_from_heavy: bool, notes: &mut Vec<String>) -> Option<Pick> {
+        let (preferences, ceiling) = (self.inputs.preferences, self.ceiling.as_ref().map(|ceiling| &ceiling.model));
         if preferences.profile == Profile::Quality {
             notes.push("under the quality profile, only a model that you name goes below the ceiling".to_owned());
-            return self.ceiling.cloned();
+            return self.ceiling.clone();
         }
-        let like = ceiling.cloned().or_else(|| chooser.written_example())?;
-        let mut members = chooser.class(tier, Some(&like), ceiling);
+        let like = ceiling.cloned().or_else(|| self.written_example())?;
+        let mut members = self.class(tier, Some(&like), ceiling);
         if preferences.routing.cross_provider && like.class.is_some() {
             // Only a provider that the user has named is known to be within reach.
-            for other in chooser.written_models().chain(chooser.session.clone()) {
+            for other in self.written_models().chain(self.session.clone()) {
                 if other.provider != like.provider && members.iter().all(|member| member.provider != other.provider) {
-                    members.extend(chooser.class(tier, Some(&other), ceiling));
+                    members.extend(self.class(tier, Some(&other), ceiling));
                 }
             }
         }
-        chooser.best(members, format!("from the {tier} class"), false).or_else(|| {
-            if chooser.inputs.catalog.class(tier, Some(&like.id)).iter().any(|member| !chooser.fits(member)) {
+        self.best(members, format!("from the {tier} class"), false).or_else(|| {
+            if self.inputs.catalog.class(tier, Some(&like.id)).iter().any(|member| !self.fits(member)) {
                 notes.push(format!("the prompt does not fit the context window of the {tier} class"));
-                return self.rung(tier.above()?, notes);
+                return self.rung(tier.above()?, lowered_from_heavy, notes);
             }
             if like.class.is_none() {
                 notes.push(format!("{} is of no known family, so no class stands in for it", like.id));
             }
-            self.ceiling.cloned()
+            self.ceiling.clone()
         })
     }
 }

@@ -3,7 +3,7 @@
 use forge_models::Tier::{Heavy, Light, Standard};
 use forge_models::Usd;
 use forge_routing::Rating::{self, Over, Under};
-use forge_routing::{Changed, FEEDBACK_LIMIT, Finished, WINDOW_LIMIT};
+use forge_routing::{FEEDBACK_LIMIT, WINDOW_LIMIT};
 
 use crate::{Case, assert_says};
 
@@ -40,7 +40,7 @@ fn one_rating_moves_only_work_that_shares_a_milestone_a_file_or_a_tag() {
 fn over_lowers_a_tier_and_ok_changes_nothing() {
     let mut case = Case::on("");
     assert!(case.succeed_and_rate(Standard, Rating::Ok).starts_with("Nothing changes"));
-    assert_eq!(case.history.view()[0].tiers[0].weight, 1);
+    assert_eq!(case.history.view()[0].tiers[0].1.weight(), 1);
     assert!(case.succeed_and_rate(Heavy, Over).contains("go to standard"));
     assert!(case.succeed_and_rate(Light, Over).contains("no lower tier"));
     assert_eq!(case.tiers(), [Light, Standard, Standard]);
@@ -95,10 +95,10 @@ fn after_fifteen_failures_and_fifty_successes_the_failures_are_forgotten() {
     let mut case = Case::on("");
     case.fail(15, Light);
     case.succeed(49, Light);
-    assert_eq!(case.history.view()[0].tiers[0].failures, 1);
+    assert_eq!(case.history.view()[0].tiers[0].1.failures, 1);
     case.succeed(1, Light);
     let view = &case.history.view()[0];
-    assert_eq!((view.outcomes, view.tiers[0].successes, view.tiers[0].failures), (50, 50, 0));
+    assert_eq!((view.outcomes, view.tiers[0].1.successes, view.tiers[0].1.failures), (50, 50, 0));
     assert_eq!(case.task(Light).tier, Light);
 }
 
@@ -120,7 +120,7 @@ fn rating_a_unit_again_replaces_its_rating() {
     let finished = case.succeed(1, Standard);
     case.rate(&finished, Under);
     assert!(case.rate(&finished, Under).contains("already go to heavy"));
-    assert_eq!(case.history.view()[0].tiers[0].weight, 3);
+    assert_eq!(case.history.view()[0].tiers[0].1.weight(), 3);
     assert!(case.rate(&finished, Over).contains("go to light"));
     assert!(case.rate(&finished, Rating::Ok).contains("stay at standard again"));
     assert_eq!(case.history.feedback.iter().map(|entry| entry.rating).collect::<Vec<_>>(), [Rating::Ok]);
@@ -177,13 +177,13 @@ fn a_downgrade_that_costs_more_per_success_is_withheld_from_ten_priced_outcomes_
 }
 
 #[test]
-fn a_change_names_its_patterns_and_a_run_is_recorded_once() {
+fn a_run_is_recorded_once_in_each_of_its_patterns() {
     let mut case = Case::on("");
     let finished = case.tag(&["docs", "docs"]).succeed(1, Light);
-    let changed = case.history.record(&Finished { cost: Some(Usd::from_dollars(2.0)), ..finished });
-    assert_eq!(changed, Changed { patterns: vec!["execute-task".into(), "execute-task:docs".into()], feedback: false });
+    case.history.record(&finished, true, Some(Usd::from_dollars(2.0)));
+    assert_eq!(case.history.patterns.keys().collect::<Vec<_>>(), ["execute-task", "execute-task:docs"]);
     let view = &case.history.view()[1];
-    assert_eq!((view.outcomes, view.tiers[0].cost_per_success), (1, Some(Usd::from_dollars(2.0))));
+    assert_eq!((view.outcomes, view.tiers[0].1.cost_per_success), (1, Some(Usd::from_dollars(2.0))));
 }
 
 #[test]
@@ -204,8 +204,8 @@ fn a_fall_below_the_baseline_is_noticed() {
     let (mut case, kind) = (Case::on(""), "execute-task".parse().unwrap());
     case.succeed(20, Light);
     case.fail(1, Light);
-    assert_eq!(case.history.decline(&kind, &[]), None);
+    assert_eq!(case.history.decline(Some(&kind)), None);
     case.fail(2, Light);
-    let decline = case.history.decline(&kind, &[]).unwrap();
+    let decline = case.history.decline(Some(&kind)).unwrap();
     assert_eq!((decline.recent, decline.baseline), (0.7, 1.0));
 }

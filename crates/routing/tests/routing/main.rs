@@ -10,9 +10,7 @@ mod turns;
 
 use forge_config::{Layer, resolve};
 use forge_models::{Catalog, Effort, Tier, Tokens, Usd};
-use forge_routing::{
-    Attempts, Basis, Decision, Finished, History, Inputs, Rating, SessionId, TurnInputs, Window, route,
-};
+use forge_routing::{Attempts, Decision, History, Inputs, Rating, SessionId, TurnInputs, Window, Work, route};
 use forge_sf::{Tag, TaskPlan, Unit};
 use jiff::Timestamp;
 
@@ -78,7 +76,11 @@ impl Case {
             attempts: &self.attempts,
             budget_used: self.budget_used,
             prompt_tokens: self.prompt_tokens,
-            ..Inputs::new(&unit, &resolved.preferences, &catalog, &self.history)
+            unit: &unit,
+            quota: None,
+            preferences: &resolved.preferences,
+            catalog: &catalog,
+            history: &self.history,
         })
     }
 
@@ -101,57 +103,38 @@ impl Case {
     }
 
     /// Records some tasks under the current tags, and returns the last.
-    fn finish(&mut self, times: usize, tier: Tier, success: bool, dollars: Option<f64>) -> Finished {
+    fn finish(&mut self, times: usize, tier: Tier, success: bool, dollars: Option<f64>) -> Work {
         let one = |_| {
             self.runs += 1;
             let unit = Unit::parse("execute-task", Some("M001/S01/T01")).unwrap();
-            let (run, tags, cost) = (self.runs.to_string(), self.tags.clone(), dollars.map(Usd::from_dollars));
-            let finished = Finished {
-                run,
-                unit,
-                tags,
-                tier,
-                success,
-                cost,
-                choice: None,
-                session: SessionId::default(),
-                basis: Basis::default(),
-            };
-            self.history.record(&finished);
+            let decision = Decision { tags: self.tags.clone(), tier, ..Decision::default() };
+            let finished = Work::new(self.runs.to_string(), unit, SessionId::default(), decision);
+            self.history.record(&finished, success, dollars.map(Usd::from_dollars));
             finished
         };
         (0..times).map(one).fold(None, |_, finished| Some(finished)).unwrap()
     }
 
     /// Records a run of `kind` on what `decision` chose.
-    fn ran(&mut self, kind: &str, decision: &Decision, success: bool, dollars: f64) -> Finished {
+    fn ran(&mut self, kind: &str, decision: &Decision, success: bool, dollars: f64) -> Work {
         self.runs += 1;
-        let finished = Finished {
-            run: self.runs.to_string(),
-            unit: Unit::parse(kind, self.id).unwrap(),
-            tags: decision.tags.clone(),
-            tier: decision.tier,
-            success,
-            cost: Some(Usd::from_dollars(dollars)),
-            choice: decision.choice(),
-            session: self.turn.clone().unwrap_or_default().session,
-            basis: decision.basis.clone(),
-        };
-        self.history.record(&finished);
-        self.attempts = std::mem::take(&mut self.attempts).after(&finished);
+        let (unit, session) = (Unit::parse(kind, self.id).unwrap(), self.turn.clone().unwrap_or_default().session);
+        let finished = Work::new(self.runs.to_string(), unit, session, decision.clone());
+        self.history.record(&finished, success, Some(Usd::from_dollars(dollars)));
+        self.attempts = std::mem::take(&mut self.attempts).after(&finished, success);
         finished
     }
 
-    fn succeed(&mut self, times: usize, tier: Tier) -> Finished {
+    fn succeed(&mut self, times: usize, tier: Tier) -> Work {
         self.finish(times, tier, true, None)
     }
 
-    fn fail(&mut self, times: usize, tier: Tier) -> Finished {
+    fn fail(&mut self, times: usize, tier: Tier) -> Work {
         self.finish(times, tier, false, None)
     }
 
-    fn rate(&mut self, finished: &Finished, rating: Rating) -> String {
-        self.history.rate(finished, None, Some(rating), Timestamp::UNIX_EPOCH).effect
+    fn rate(&mut self, finished: &Work, rating: Rating) -> String {
+        self.history.rate(finished, None, Some(rating), Timestamp::UNIX_EPOCH)
     }
 
     fn succeed_and_rate(&mut self, tier: Tier, rating: Rating) -> String {

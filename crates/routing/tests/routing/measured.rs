@@ -21,7 +21,8 @@ fn after_units(case: &mut Case, units: usize, world: impl Fn(&str) -> (bool, f64
         for _ in 0..3 {
             let decision = case.task(Standard);
             let (success, dollars) = world(&written(&decision));
-            if case.ran(TASK, &decision, success, dollars).success {
+            case.ran(TASK, &decision, success, dollars);
+            if success {
                 break;
             }
         }

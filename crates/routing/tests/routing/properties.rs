@@ -68,8 +68,8 @@ proptest! {
         let mut case = Case::on("");
         outcomes.iter().for_each(|(tier, success)| drop(case.finish(1, *tier, *success, None)));
         let kept = |outcome| outcomes.iter().rev().take(50).filter(|other| **other == outcome).count() as u32;
-        for view in &case.history.view()[0].tiers {
-            prop_assert_eq!((view.successes, view.failures), (kept((view.tier, true)), kept((view.tier, false))));
+        for (tier, view) in &case.history.view()[0].tiers {
+            prop_assert_eq!((view.successes, view.failures), (kept((*tier, true)), kept((*tier, false))));
         }
     }
 }

@@ -1,7 +1,7 @@
 //! The history in the store's format and in SF's.
 
 use forge_models::Tier::{Light, Standard};
-use forge_routing::{Changed, History, Rating};
+use forge_routing::{History, Rating};
 use forge_sf::sf_history::SfHistory;
 use jiff::Timestamp;
 use serde_json::{Value, json};
@@ -33,11 +33,9 @@ fn the_export_is_in_sfs_format() {
 #[test]
 fn imported_counts_steer_routing_and_age_out() {
     let mut case = Case::on("");
-    let changed = case
-        .history
-        .import(&file(json!({"execute-task": {"light": {"success": 6, "fail": 4}, "heavy": {"success": 1}}})));
-    assert_eq!(changed.patterns, ["execute-task"]);
-    let counts: Vec<_> = case.history.view()[0].tiers.iter().map(|tier| (tier.successes, tier.failures)).collect();
+    case.history.import(&file(json!({"execute-task": {"light": {"success": 6, "fail": 4}, "heavy": {"success": 1}}})));
+    assert_eq!(case.history.patterns.keys().collect::<Vec<_>>(), ["execute-task"]);
+    let counts: Vec<_> = case.history.view()[0].tiers.iter().map(|(_, tier)| (tier.successes, tier.failures)).collect();
     assert_eq!(counts, [(6, 4), (1, 0)]);
     assert_eq!(case.task(Light).tier, Standard);
     case.succeed(50, Standard);
@@ -48,7 +46,7 @@ fn imported_counts_steer_routing_and_age_out() {
 fn large_counts_are_scaled_to_one_window() {
     let mut history = History::default();
     history.import(&file(json!({"run-uat": {"light": {"success": 3_000_000_000u32, "fail": 2_000_000_000u32}}})));
-    let tier = &history.view()[0].tiers[0];
+    let tier = &history.view()[0].tiers[0].1;
     assert_eq!((tier.successes, tier.failures), (30, 20));
 }
 
@@ -57,7 +55,9 @@ fn importing_again_adds_only_what_is_new() {
     let mut case = Case::on("");
     case.succeed_and_rate(Light, Rating::Under);
     let mut exported = case.history.export(Timestamp::UNIX_EPOCH);
-    assert_eq!(case.history.import(&exported), Changed::default());
+    let before = case.history.clone();
+    case.history.import(&exported);
+    assert_eq!(case.history, before);
 
     exported.patterns.get_mut("execute-task").unwrap().get_mut(&Light).unwrap().success += 1;
     case.history.import(&exported);

@@ -7,8 +7,8 @@ use crate::{Case, assert_says, plan};
 
 /// A unit's runs: the tier of each, and whether it succeeded.
 fn tried(runs: &[(forge_models::Tier, bool)]) -> Attempts {
-    let finished = |&(tier, success): &_| Case::on("").finish(1, tier, success, None);
-    runs.iter().map(finished).fold(Attempts::default(), |attempts, run| attempts.after(&run))
+    let finished = |&(tier, success): &_| (Case::on("").finish(1, tier, success, None), success);
+    runs.iter().map(finished).fold(Attempts::default(), |attempts, (run, success)| attempts.after(&run, success))
 }
 
 #[test]

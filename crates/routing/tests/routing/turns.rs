@@ -3,7 +3,7 @@
 use forge_models::Effort::{High, Max, Medium, XHigh};
 use forge_models::Usd;
 use forge_routing::Rating::{self, Over, Under};
-use forge_routing::{Choice, Finished, Last, SessionId, TurnInputs};
+use forge_routing::{Choice, Last, SessionId, TurnInputs, Work};
 use jiff::Timestamp;
 
 use crate::{Case, assert_says, written};
@@ -17,7 +17,7 @@ impl Case {
         written(&self.route("turn")).replace(self.session.unwrap(), "")
     }
 
-    fn rate_turn(&mut self, session: &'static str, rating: Rating) -> Finished {
+    fn rate_turn(&mut self, session: &'static str, rating: Rating) -> Work {
         self.next(session);
         let decision = self.route("turn");
         let finished = self.ran("turn", &decision, true, 1.0);

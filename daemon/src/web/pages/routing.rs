@@ -48,21 +48,21 @@ pub fn work<'a>(projects: &'a [Arc<Project>], session: Option<&str>) -> Result<V
         all.extend(history::recent(project, session)?.into_iter().map(|past| (&**project, past)));
     }
     // By their start, so that a row does not move away from under the pointer.
-    all.sort_by(|(_, a), (_, b)| b.run.run.cmp(&a.run.run));
+    all.sort_by(|(_, a), (_, b)| b.id.cmp(&a.id));
     all.truncate(MOST_TURNS);
     Ok(all)
 }
 
 pub fn turns(scene: &Scene, work: &[Work], shown: usize) -> Markup {
     let row = |(project, past): &Work| {
-        let (run, title) = (&past.run, past.title.clone().unwrap_or_else(|| past.run.unit.to_string()));
+        let (run, title) = (&past.work, past.title.clone().unwrap_or_else(|| past.unit.to_string()));
         let form = html! {
-            form.choices id={ "rate-" (run.run) } method="post" role="group" aria-label={ "Rate " (title) } {
+            form.choices id={ "rate-" (run.id) } method="post" role="group" aria-label={ "Rate " (title) } {
                 input type="hidden" name="project" value=(project.key());
-                input type="hidden" name="work" value=(run.run);
+                input type="hidden" name="work" value=(run.id);
                 @for (rating, label, meaning) in RATINGS {
                     @let is_given = past.rating == Some(rating);
-                    button id={ (rating) "-" (run.run) } name="rating" value=(if is_given { "none".to_owned() } else { rating.to_string() })
+                    button id={ (rating) "-" (run.id) } name="rating" value=(if is_given { "none".to_owned() } else { rating.to_string() })
                         aria-pressed=(is_given) title=(meaning) { (label) }
                 }
             }
@@ -70,8 +70,8 @@ pub fn turns(scene: &Scene, work: &[Work], shown: usize) -> Markup {
         let about = html! { bdi { (scene.name(&project.ledger.path())) } " · " (run.unit.kind) " · " (moment(past.ended, scene.now.timestamp())) };
         [
             html! { bdi.clip title=(title) { (title) } small.clip { (about) } },
-            text(ran_on(&run.choice, run.tier)),
-            text(amount(run.cost)),
+            text(ran_on(&run.choice(), run.tier)),
+            text(amount(past.cost)),
             if runs::is_routed(project, past) { form } else { text("-") },
         ]
     };
@@ -131,7 +131,7 @@ pub fn learned(scene: &Scene, projects: &[Arc<Project>]) -> Result<Markup, Error
     for project in projects {
         for mut of in history::patterns(project)? {
             of.pattern = format!("{} · {}", scene.name(&project.ledger.path()), of.pattern);
-            of.choices.retain(|it| !of.tiers.is_empty() || it.successes + it.over + it.under > 0);
+            of.choices.retain(|(_, it)| !of.tiers.is_empty() || it.good + it.over + it.under > 0);
             all.push(of);
         }
     }
