@@ -59,7 +59,7 @@ pub struct Kept {
     pub reason: Option<String>,
 }
 
-#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 struct Learned {
     #[serde(rename = "learned")]
@@ -68,7 +68,7 @@ struct Learned {
 }
 
 /// Of the calls that should have read their last prompt from the provider's cache, how many did.
-#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct CacheRecord {
     pub expected: u64,
     pub held: u64,
@@ -140,8 +140,8 @@ impl Calls {
         state: impl FnOnce(&mut Kept),
     ) -> (Actions, Life) {
         // While the store fails, writes would only pile up in memory.
-        let mut discarded = Batch::default();
-        let (lives, batch) = (&self.lives, if self.store.failure().is_none() { batch } else { &mut discarded });
+        let batch = if self.store.failure().is_none() { batch } else { &mut Batch::default() };
+        let lives = &self.lives;
         let turn = lives.turn.lock();
         let mut kept = lives.kept.value(key);
         state(&mut kept);
@@ -150,7 +150,9 @@ impl Calls {
         let actions = self.within(project, &kept, now, |call| life.handle(event, call, &mut learned.habits));
         learned.cache.expected += u64::from(actions.cache_held.is_some());
         learned.cache.held += u64::from(actions.cache_held == Some(true));
-        lives.learned.put(batch, lives.learned_key(agent), learned);
+        if learned != lives.learned(agent) {
+            lives.learned.put(batch, lives.learned_key(agent), learned);
+        }
         let reason = actions.reason.clone().or(kept.reason);
         lives.kept.put(batch, key.clone(), Kept { life: life.clone(), reason, ..kept });
         drop(turn);
