@@ -6,7 +6,7 @@ use forge_wire::response::{Reader, UsageChunkFilter};
 
 libfuzzer_sys::fuzz_target!(|response: &[u8]| {
     let size = 1 + response.len() % 13;
-    for format in Format::ALL.into_iter().chain([Format::Gemini]) {
+    for format in Format::ALL {
         let mut reader = Reader::new(format);
         response.chunks(size).for_each(|chunk| reader.feed(chunk));
         assert_eq!(reader.finish(), Reader::read(format, response));

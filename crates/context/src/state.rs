@@ -24,8 +24,6 @@ pub struct State {
     pub(crate) blocks: usize,
     pub(crate) prefix: u64,
     pub(crate) turns: u32,
-    /// The provider's count of that request with nothing hidden.
-    pub(crate) raw_tokens: Tokens,
 
     pub(crate) masks: Masks,
     /// The results that fetched something hidden, which a run without Forge would not hold.
@@ -67,11 +65,6 @@ impl State {
     /// How many calls the conversation has made.
     pub fn calls(&self) -> u32 {
         self.calls
-    }
-
-    /// The size of the last request as the client sent it, which is what the model would be given without Forge.
-    pub fn raw_tokens(&self) -> Tokens {
-        self.raw_tokens
     }
 }
 

@@ -1,44 +1,32 @@
 //! The request formats, and telling them apart.
 
-use std::{fmt, str::FromStr};
-
-use serde::{Deserialize, Serialize};
+use forge_models::choice;
 
 use crate::{Error, Json};
 
-/// The shape of a request.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Format {
-    /// Anthropic Messages.
-    #[default]
-    Anthropic,
-    /// OpenAI Chat Completions.
-    Chat,
-    /// OpenAI Responses.
-    Responses,
-    /// SF's own messages, in an object's `messages` or as a bare array.
-    Sf,
-    /// Gemini's `generateContent`, which is metered and never edited.
-    Gemini,
+choice! {
+    /// The shape of a request.
+    #[derive(Default)]
+    Format {
+        /// Anthropic Messages.
+        #[default]
+        Anthropic = "anthropic",
+        /// OpenAI Chat Completions.
+        Chat = "chat",
+        /// OpenAI Responses.
+        Responses = "responses",
+        /// SF's own messages, in an object's `messages` or as a bare array.
+        Sf = "sf",
+        /// Gemini's `generateContent`, which is metered and never edited.
+        Gemini = "gemini",
+    }
 }
 
 impl Format {
-    /// All that Forge can edit.
-    pub const ALL: [Self; 4] = [Self::Anthropic, Self::Chat, Self::Responses, Self::Sf];
-
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Anthropic => "anthropic",
-            Self::Chat => "chat",
-            Self::Responses => "responses",
-            Self::Sf => "sf",
-            Self::Gemini => "gemini",
-        }
-    }
+    pub const EDITABLE: [Self; 4] = [Self::Anthropic, Self::Chat, Self::Responses, Self::Sf];
 
     pub fn is_editable(self) -> bool {
-        Self::ALL.contains(&self)
+        Self::EDITABLE.contains(&self)
     }
 
     /// Goes by the first field that only one format has, and failing that by the model's name.
@@ -83,17 +71,10 @@ impl Format {
     }
 }
 
-impl fmt::Display for Format {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.as_str())
-    }
-}
-
-impl FromStr for Format {
+impl std::str::FromStr for Format {
     type Err = Error;
 
     fn from_str(name: &str) -> Result<Self, Error> {
-        let known = Self::ALL.into_iter().find(|format| name.trim().eq_ignore_ascii_case(format.as_str()));
-        known.ok_or_else(|| Error::UnknownFormat(name.to_owned()))
+        Self::parse(name).filter(|format| format.is_editable()).ok_or_else(|| Error::UnknownFormat(name.to_owned()))
     }
 }

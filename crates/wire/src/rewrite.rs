@@ -26,7 +26,7 @@ impl Splice<'_> {
         let messages = &request.messages()[..count];
         let Some(first) = messages.iter().position(|message| !request.stands_alone(message)) else { return };
         let kind = if request.format() == Format::Responses { r#""type":"message","# } else { "" };
-        let part = request.format().dialect().text_part();
+        let part = request.format().dialect().text_part;
         let stamp = request.history().and_then(|all| all.items().nth(first)?.get("timestamp"));
         let stamp = stamp.map(|stamp| format!(r#","timestamp":{}"#, stamp.raw())).unwrap_or_default();
         let attachments: String = attachments.iter().flat_map(|part| [",", part]).collect();

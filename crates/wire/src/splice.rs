@@ -135,7 +135,7 @@ impl<'r> Splice<'r> {
         else {
             return;
         };
-        let kind = self.request.format().dialect().text_part();
+        let kind = self.request.format().dialect().text_part;
         self.replace(start..start, format!(r#"[{{"type":"{kind}","text":"#));
         self.replace(end..end, format!("{more_members}}}]"));
     }

@@ -135,7 +135,7 @@ impl Flight {
         let batch = if calls.store.failure().is_none() { batch } else { &mut discarded };
         let (usage, mut state) = (report.usage.unwrap_or(plan.forecast.usage), filed.state().clone());
         calls.conversations.preambles.book(batch, self.project.key(), &plan.preamble, model, &usage);
-        let cleared_tool_uses = report.cleared.map(|cleared| cleared.tool_uses).or(report.usage_is_final.then_some(0));
+        let cleared_tool_uses = report.cleared_tool_uses.or(report.usage_is_final.then_some(0));
         let answered = report.model.as_deref().map(|id| self.project.settings().catalog.model(id));
         // What the provider says that it did counts for more than the model's name.
         let answered = report.dropped_reasoning.then(|| Model { drops_reasoning: true, ..model.clone() }).or(answered);

@@ -53,7 +53,7 @@ pub fn unused(Month { calls, cost, unused }: Month) -> v1::UnusedParts {
         let (place, setting) = part.setting();
         v1::UnusedPart {
             agent: part.agent.into(),
-            kind: part.kind.name().into(),
+            kind: part.kind.as_str().into(),
             name: part.name,
             tokens: tokens.0,
             sessions,

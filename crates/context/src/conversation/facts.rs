@@ -183,28 +183,14 @@ impl Input {
             let subject = text::one_line(text::scripted_command(input).unwrap_or(input), SUBJECT_CHARS);
             return Self { text: input.to_owned(), members: 1, subject, names_path: false };
         };
-        let mut values = Vec::new();
-        flatten(root, &mut values);
         let first = |keys: &[&str]| keys.iter().find_map(|key| root.get(key));
         let (command, path) = (first(&COMMAND_KEYS[..2]), first(&PATH_KEYS));
         // An editor tool's `command` is a verb such as `view`, and a search's `path` only narrows its pattern.
         let named = path.filter(|_| first(&COMMAND_KEYS[2..3]).is_none());
-        let mut words = Vec::new();
-        flatten(named.or(command).or(first(&COMMAND_KEYS)).unwrap_or(root), &mut words);
-        path.filter(|_| named.is_none()).into_iter().for_each(|path| flatten(path, &mut words));
-        Self {
-            text: values.join("\n"),
-            members: values.len() as u64,
-            subject: text::one_line(&words.join(" "), SUBJECT_CHARS),
-            names_path: named.is_some(),
-        }
-    }
-}
-
-fn flatten<'d>(json: Json<'d>, values: &mut Vec<std::borrow::Cow<'d, str>>) {
-    if json.is_array() || json.is_object() {
-        json.items().chain(json.members().map(|(_, value)| value)).for_each(|child| flatten(child, values));
-    } else {
-        values.push(json.as_str().unwrap_or(json.raw().into()));
+        let subject = [named.or(command).or(first(&COMMAND_KEYS)).unwrap_or(root)].into_iter();
+        let words = subject.chain(path.filter(|_| named.is_none())).flat_map(Json::leaves).map(Json::text);
+        let subject = text::one_line(&Vec::from_iter(words).join(" "), SUBJECT_CHARS);
+        let values = Vec::from_iter(root.leaves().into_iter().map(Json::text));
+        Self { text: values.join("\n"), members: values.len() as u64, subject, names_path: named.is_some() }
     }
 }

@@ -27,8 +27,8 @@ pub(super) fn thinking(block: Json<'_>) -> Tokens {
 
 /// The size of a block of no known shape, if it holds encoded data. `count` sizes the rest by its bytes.
 pub(super) fn encoded(block: Json<'_>, count: impl FnOnce(usize) -> Tokens) -> Option<Tokens> {
-    let strings = block.strings();
-    let data: Vec<_> = strings.iter().map(|string| &string.raw()[1..]).filter(|text| is_encoded(text)).collect();
+    let strings = block.leaves().into_iter().filter(|leaf| leaf.is_string());
+    let data: Vec<_> = strings.map(|string| &string.raw()[1..]).filter(|text| is_encoded(text)).collect();
     let rest = block.raw().len() - data.iter().map(|text| text.len()).sum::<usize>();
     (!data.is_empty()).then(|| data.iter().map(|text| size(text.as_bytes())).sum::<Tokens>() + count(rest))
 }

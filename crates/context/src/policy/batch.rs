@@ -30,7 +30,7 @@ impl Draft<'_> {
         let standings = self.standings(window);
         let mut batches = self.batches(&standings, &[]);
         if batches.is_empty() {
-            return self.reasons.push(format!("No result older than {window} turns is left to mask."));
+            return self.reasons.push(format!("No result older than {window} replies is left to mask."));
         }
         self.maskable = batches.iter().map(|batch| self.freed(&batch.masks)).fold(0.0, f64::max);
         // Reading what the agent is using takes a pass over the history, so it waits until a batch looks worth it.

@@ -57,7 +57,6 @@ impl Draft<'_> {
                 blocks: conversation.entries().len(),
                 prefix: conversation.entries().last().map_or(0, |last| last.prefix),
                 turns: conversation.turns(),
-                raw_tokens: Tokens(self.scale.prefix(whole) as u64),
                 masks: Masks(self.masks.clone()),
                 ..self.state
             },
@@ -86,7 +85,7 @@ impl Draft<'_> {
         let call = format!("{} {}", result.call.tool, text::shorten(&result.call.subject, SUBJECT_CHARS));
         Some(Change {
             kind,
-            detail: format!("{} (turn {}): {} characters {what}", call.trim(), result.turn, source.output().chars),
+            detail: format!("{} (reply {}): {} characters {what}", call.trim(), result.turn, source.output().chars),
             reference: self.masks[number].hides().then_some(source.output().reference),
         })
     }

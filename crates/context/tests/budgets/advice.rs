@@ -37,7 +37,7 @@ fn documented() -> Script {
 #[test]
 fn every_format_gives_about_the_same_split() {
     let script = documented().reads(4, 50).writes(4, 50);
-    for format in Format::ALL {
+    for format in Format::EDITABLE {
         let (breakdown, _) = inspect(&script.json(format), 0.1, &Settings::default());
         for category in [Category::RetrievedDocuments, Category::MessageHistory, Category::ToolOutputs] {
             assert!((0.28..0.39).contains(&breakdown.share(category)), "{format} {category:?} {breakdown:?}");

@@ -43,7 +43,7 @@ fn replace(from: &'static str, to: &'static str) -> impl FnOnce(&mut Value) {
 
 #[test]
 fn a_request_that_extends_the_last_hits_whatever_its_json_layout() {
-    for format in Format::ALL {
+    for format in Format::EDITABLE {
         let diagnosis = next(format, 0, |_| {});
         assert!(diagnosis.miss.is_none() && diagnosis.usage.cache_hit_rate() > Some(0.9), "{format} {diagnosis:?}");
     }
@@ -51,7 +51,7 @@ fn a_request_that_extends_the_last_hits_whatever_its_json_layout() {
 
 #[test]
 fn a_timestamp_is_named_and_priced_in_every_format() {
-    for format in Format::ALL {
+    for format in Format::EDITABLE {
         let diagnosis = next(format, 0, replace("10:00:00", "10:00:09"));
         assert_eq!((kinds(&diagnosis), diagnosis.usage.cache_read), (vec![Timestamp], Tokens::ZERO), "{format}");
         assert!(diagnosis.miss.unwrap().causes[0].detail.contains("system prompt: \"2026-03-01T10:00:00Z\" became"));

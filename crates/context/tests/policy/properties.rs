@@ -42,7 +42,7 @@ proptest! {
     #[test]
     fn a_conversation_gets_the_same_masks_in_all_four_formats(script in any_script(25..40), pause in 0..60usize, marks: bool) {
         let script = Script { mark: script.mark.clone().filter(|_| marks), ..script };
-        let [anthropic, others @ ..] = Format::ALL.map(|format| {
+        let [anthropic, others @ ..] = Format::EDITABLE.map(|format| {
             let mut session = Session { format, ..Session::new(STUBBING) };
             let send = |turns| {
                 session.now += if turns == pause { 7200 } else { 0 };
@@ -59,7 +59,7 @@ proptest! {
     #[test]
     fn calls_stay_paired_and_protected_content_never_changes(
         script in any_script(10..30),
-        (format, model) in prop::sample::select([Format::ALL.map(|f| (f, STUBBING)).to_vec(), vec![(Format::Anthropic, BINDING)]].concat()),
+        (format, model) in prop::sample::select([Format::EDITABLE.map(|f| (f, STUBBING)).to_vec(), vec![(Format::Anthropic, BINDING)]].concat()),
         gaps in vec(prop_oneof![4 => Just(0), 1 => 200..5000u64], 31),
         max_chars in prop::sample::select(vec![1, 800]),
     ) {
@@ -91,7 +91,7 @@ proptest! {
     }
 
     #[test]
-    fn a_request_with_nothing_to_change_is_byte_identical(turns in 0..8usize, format in prop::sample::select(Format::ALL.to_vec())) {
+    fn a_request_with_nothing_to_change_is_byte_identical(turns in 0..8usize, format in prop::sample::select(Format::EDITABLE.to_vec())) {
         let model = if format == Format::Chat { "glm-5" } else { STUBBING };
         let body = format!("{:#} \r\n", Script::reading(turns).body(format, model));
         let sent = Session { format, ..Session::new(model) }.send_body(&body);

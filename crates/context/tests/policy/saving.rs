@@ -21,7 +21,7 @@ fn the_agent_would_have_compacted_before_its_window_was_full() {
         session.play(&Script::reading(110))
     };
     let (small, large) = (play(70_000), play(1_000_000));
-    assert!(small[110].plan.state.raw_tokens() > Tokens(90_000));
+    assert!(small[110].plan.forecast.plain_usage.prompt() > Tokens(90_000));
     assert!(saved(&small[100..]) < saved(&large[100..]).times(0.7));
 }
 

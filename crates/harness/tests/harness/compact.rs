@@ -55,7 +55,7 @@ fn session() -> Script {
 
 #[test]
 fn old_tool_output_goes_first_and_no_more_of_it_than_needed() {
-    for format in Format::ALL {
+    for format in Format::EDITABLE {
         let request = Script::new("Go.").reads(30, 80).json(format);
         let (done, after) = run(&request, PLAIN, Author::Extract);
         assert_in_aim(&done);
@@ -71,7 +71,7 @@ fn one_huge_result_is_cut_only_as_far_as_the_aim() {
 
 #[test]
 fn the_summary_holds_what_the_model_needs_to_carry_on() {
-    let summaries = Format::ALL.map(|format| run(&session().json(format), PLAIN, Author::Extract).0);
+    let summaries = Format::EDITABLE.map(|format| run(&session().json(format), PLAIN, Author::Extract).0);
     for done in &summaries {
         assert_in_aim(done);
         let summary = done.summary.as_deref().unwrap();
@@ -228,7 +228,7 @@ proptest! {
     #[test]
     fn calls_stay_paired_and_the_users_words_stay(
         steps in prop::collection::vec((0..4, 0..80usize), 0..30),
-        format in prop::sample::select(&Format::ALL[..]),
+        format in prop::sample::select(&Format::EDITABLE[..]),
         id in prop::sample::select(&[PLAIN, BINDING][..]),
     ) {
         let script = steps.iter().enumerate().fold(Script::new("Go."), |script, (n, (step, size))| match step {

@@ -88,8 +88,7 @@ impl<'a> Field<'a> {
 
     /// The items of a list, or the values of an object.
     pub fn each(self) -> impl Iterator<Item = Self> {
-        let children = |json: Json<'a>| json.items().chain(json.members().map(|(_, value)| value));
-        self.0.into_iter().flat_map(children).map(|json| Self(Some(json)))
+        self.0.into_iter().flat_map(Json::values).map(|json| Self(Some(json)))
     }
 
     pub fn object(self) -> Result<Self> {

@@ -1,5 +1,6 @@
 //! A [`Part`] of an agent's setup, and how it is turned off.
 
+use forge_models::choice;
 use serde_json::json;
 
 pub const CLAUDE: &str = "claude";
@@ -17,26 +18,14 @@ pub struct Part {
     pub name: String,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Kind {
-    Skill,
-    Subagent,
-    Plugin,
-    McpServer,
-    InstructionFile,
-    SideCall,
-}
-
-impl Kind {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Skill => "skill",
-            Self::Subagent => "subagent",
-            Self::Plugin => "plugin",
-            Self::McpServer => "mcp_server",
-            Self::InstructionFile => "instruction_file",
-            Self::SideCall => "side_call",
-        }
+choice! {
+    Kind {
+        Skill = "skill",
+        Subagent = "subagent",
+        Plugin = "plugin",
+        McpServer = "mcp_server",
+        InstructionFile = "instruction_file",
+        SideCall = "side_call",
     }
 }
 

@@ -46,7 +46,7 @@ fn survey(files: &[&[Value]]) -> Vec<Unused> {
 
 fn names(found: &[Unused]) -> Vec<String> {
     let name =
-        |it: &Unused| format!("{} {}{}", it.part.kind.name(), it.part.name, if it.is_unknown { "?" } else { "" });
+        |it: &Unused| format!("{} {}{}", it.part.kind.as_str(), it.part.name, if it.is_unknown { "?" } else { "" });
     let mut names: Vec<_> = found.iter().map(name).collect();
     names.sort();
     names

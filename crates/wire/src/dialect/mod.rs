@@ -13,11 +13,11 @@ use std::fmt::Debug;
 
 pub use chat::UsageChunkFilter;
 pub use responses::response_in;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::request::read::Reader;
 use crate::response::{Refusal, Report};
-use crate::{Block, Format, Json, Request};
+use crate::{Block, Format, Json, Request, Role};
 
 /// A path at which a POST calls a model and is billed.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -34,7 +34,7 @@ pub struct Route<'a> {
 impl<'a> Route<'a> {
     /// `path` has no query and no trailing slash.
     pub fn of(path: &'a str) -> Option<Self> {
-        Format::ALL.into_iter().chain([Format::Gemini]).find_map(|format| format.dialect().route(path))
+        Format::ALL.into_iter().find_map(|format| (format.dialect().route)(path))
     }
 
     fn to(format: Format) -> Self {
@@ -48,52 +48,45 @@ fn model_in<'a>(path: &'a str, methods: [&str; 2]) -> Option<&'a str> {
     methods.contains(&method).then(|| resource.rsplit('/').next())?
 }
 
-pub(crate) trait Dialect {
-    fn route<'a>(&self, _path: &'a str) -> Option<Route<'a>> {
-        None
-    }
-
-    /// The messages.
-    fn history<'a>(&self, root: Json<'a>) -> Option<Json<'a>> {
-        Some(root.get("messages").unwrap_or(root)).filter(|history| history.is_array())
-    }
-
-    /// Lists the tools and the system prompt.
-    fn read_head(&self, reader: &mut Reader, root: Json<'_>);
-
-    fn read_message(&self, reader: &mut Reader, message: Json<'_>);
-
-    /// See [`Request::effort`].
-    fn effort<'a>(&self, _root: Json<'a>) -> Option<Json<'a>> {
-        None
-    }
-
-    /// See [`Request::marks_like_anthropic`].
-    fn marks_like_anthropic(&self, _root: Json<'_>) -> bool {
-        false
-    }
-
-    /// See [`Request::can_mark`].
-    fn can_mark(&self, _request: &Request<'_>, _block: &Block) -> bool {
-        false
-    }
-
+pub(crate) struct Dialect {
+    pub route: fn(&str) -> Option<Route<'_>>,
+    /// The messages of a request.
+    pub history: fn(Json<'_>) -> Option<Json<'_>>,
+    /// Lists its tools and its system prompt.
+    pub read_head: fn(&mut Reader, Json<'_>),
+    pub read_message: fn(&mut Reader, Json<'_>),
+    /// These three answer the methods of [`Request`] that have their names.
+    pub effort: fn(Json<'_>) -> Option<Json<'_>>,
+    pub marks_like_anthropic: fn(Json<'_>) -> bool,
+    pub can_mark: fn(&Request<'_>, &Block) -> bool,
     /// The `type` of a part that holds the user's text.
-    fn text_part(&self) -> &'static str {
-        "text"
-    }
-
-    fn listener(&self) -> Box<dyn Listener>;
-
+    pub text_part: &'static str,
+    pub listener: fn() -> Box<dyn Listener>,
     /// The status that makes a client stop and show its user that the budget is spent.
-    fn budget_status(&self) -> u16 {
-        400
-    }
-
-    fn error_body(&self, refusal: Refusal, message: &str) -> Value {
-        openai::error_body(refusal, message)
-    }
+    pub budget_status: u16,
+    pub error_body: fn(Refusal, &str) -> Value,
 }
+
+/// What holds unless a dialect says otherwise.
+const USUAL: Dialect = Dialect {
+    route: |_| None,
+    history: |root| Some(root.get("messages").unwrap_or(root)).filter(|history| history.is_array()),
+    read_head: |reader, root| {
+        reader.tools(root.get("tools"));
+        reader.content(Role::System, root.get("system"));
+    },
+    read_message: Reader::spoken,
+    effort: |_| None,
+    marks_like_anthropic: |_| false,
+    can_mark: |_, _| false,
+    text_part: "text",
+    listener: || Box::new(chat::Reply::default()),
+    budget_status: 400,
+    error_body: |refusal, message| {
+        let kind = if refusal == Refusal::Unreachable { "server_error" } else { "invalid_request_error" };
+        json!({"error": {"message": message, "type": kind, "param": null, "code": refusal.names().own}})
+    },
+};
 
 /// Reads one response into a report.
 pub(crate) trait Listener: Debug + Send + Sync {
@@ -101,19 +94,21 @@ pub(crate) trait Listener: Debug + Send + Sync {
     fn event(&mut self, event: Json<'_>, report: &mut Report);
 
     /// A response that is not streamed.
-    fn whole(&mut self, response: Json<'_>, report: &mut Report);
+    fn whole(&mut self, response: Json<'_>, report: &mut Report) {
+        self.event(response, report);
+    }
 
     fn finish(&mut self, _report: &mut Report) {}
 }
 
 impl Format {
-    pub(crate) fn dialect(self) -> &'static dyn Dialect {
+    pub(crate) fn dialect(self) -> &'static Dialect {
         match self {
-            Self::Anthropic => &anthropic::Anthropic,
-            Self::Chat => &chat::Chat,
-            Self::Responses => &responses::Responses,
-            Self::Sf => &sf::Sf,
-            Self::Gemini => &gemini::Gemini,
+            Self::Anthropic => &anthropic::DIALECT,
+            Self::Chat => &chat::DIALECT,
+            Self::Responses => &responses::DIALECT,
+            Self::Sf => &sf::DIALECT,
+            Self::Gemini => &gemini::DIALECT,
         }
     }
 }

@@ -1,10 +1,9 @@
-//! What Chat Completions and Responses share: usage in the spellings of compatible endpoints, marks and errors.
+//! What Chat Completions and Responses share: usage in the spellings of compatible endpoints, and marks.
 
 use forge_models::{Medium, Service, Tokens, Usage};
-use serde_json::{Value, json};
 
 use crate::request::text_parts;
-use crate::response::{Refusal, Report};
+use crate::response::Report;
 use crate::{Block, Json, Kind, Request, Role};
 
 /// An endpoint may give one figure in several spellings. Each is looked for in the usage and in its details.
@@ -89,18 +88,4 @@ pub(super) fn can_mark(request: &Request<'_>, block: &Block) -> bool {
         }
         _ => false,
     }
-}
-
-pub(super) fn error_body(refusal: Refusal, message: &str) -> Value {
-    let code = match refusal {
-        Refusal::Budget => "forge_budget_exceeded",
-        Refusal::Forbidden => "forge_forbidden",
-        Refusal::NotFound => "forge_not_found",
-        Refusal::Invalid => "forge_invalid_request",
-        Refusal::TooLarge => "forge_request_too_large",
-        Refusal::Upgrade => "forge_no_websocket",
-        Refusal::Unreachable => "forge_upstream_unreachable",
-    };
-    let kind = if refusal == Refusal::Unreachable { "server_error" } else { "invalid_request_error" };
-    json!({"error": {"message": message, "type": kind, "param": null, "code": code}})
 }

@@ -159,12 +159,19 @@ impl<'d> Json<'d> {
         }
     }
 
-    /// Every string value at or below this one, in order. Keys are left out.
-    pub fn strings(self) -> Vec<Self> {
-        if self.is_string() {
-            return vec![self];
-        }
-        self.items().chain(self.members().map(|(_, value)| value)).flat_map(Self::strings).collect()
+    /// The decoded string, or any other value as it was written.
+    pub fn text(self) -> Cow<'d, str> {
+        self.as_str().unwrap_or(self.raw().into())
+    }
+
+    /// An array's items, or an object's values.
+    pub fn values(self) -> impl Iterator<Item = Self> {
+        self.items().chain(self.members().map(|(_, value)| value))
+    }
+
+    /// Every value at or below this one that is no array or object, in order.
+    pub fn leaves(self) -> Vec<Self> {
+        if self.is_array() || self.is_object() { self.values().flat_map(Self::leaves).collect() } else { vec![self] }
     }
 }
 

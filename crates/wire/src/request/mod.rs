@@ -30,12 +30,12 @@ impl<'a> Request<'a> {
         let document = Document::parse(body)?;
         let root = document.root();
         let format = format.unwrap_or_else(|| Format::detect(root));
-        let history = format.dialect().history(root);
+        let history = (format.dialect().history)(root);
         if history.is_none() && !hides_history(root) {
             return Err(Error::NoHistory);
         }
         let read::Reader { blocks, messages, .. } = read::Reader::read(format.dialect(), root, history);
-        let marks_like_anthropic = format.dialect().marks_like_anthropic(root);
+        let marks_like_anthropic = (format.dialect().marks_like_anthropic)(root);
         Ok(Self { format, document, blocks, messages, marks_like_anthropic })
     }
 
@@ -54,7 +54,7 @@ impl<'a> Request<'a> {
 
     /// The `messages` or `input` value.
     pub fn history(&self) -> Option<Json<'_>> {
-        self.format.dialect().history(self.root())
+        (self.format.dialect().history)(self.root())
     }
 
     pub fn model(&self) -> Option<Cow<'_, str>> {
@@ -64,7 +64,7 @@ impl<'a> Request<'a> {
 
     /// The effort in force: that of the last message which changes it, else the request's own.
     pub fn effort(&self) -> Option<Effort> {
-        self.format.dialect().effort(self.root())?.as_str()?.parse().ok()
+        (self.format.dialect().effort)(self.root())?.as_str()?.parse().ok()
     }
 
     /// The dearest speed at which it may be served. One that asks for a slower speed may still get the standard one.
@@ -126,7 +126,7 @@ impl<'a> Request<'a> {
                 let mut texts: Vec<_> = text_parts(content).filter_map(|(_, text)| text.as_str()).collect();
                 if texts.len() == 1 { texts.remove(0) } else { texts.join("\n").into() }
             }
-            (_, Some(payload)) => payload.as_str().unwrap_or(payload.raw().into()),
+            (_, Some(payload)) => payload.text(),
         }
     }
 
@@ -197,7 +197,7 @@ impl<'a> Request<'a> {
 
     /// Whether a breakpoint can be added to a block.
     pub fn can_mark(&self, block: &Block) -> bool {
-        self.format.dialect().can_mark(self, block)
+        (self.format.dialect().can_mark)(self, block)
     }
 
     pub(crate) fn has_text(&self, block: &Block) -> bool {

@@ -13,9 +13,9 @@ pub(crate) struct Reader {
 }
 
 impl Reader {
-    pub fn read(dialect: &dyn Dialect, root: Json<'_>, history: Option<Json<'_>>) -> Self {
+    pub fn read(dialect: &Dialect, root: Json<'_>, history: Option<Json<'_>>) -> Self {
         let mut reader = Self::default();
-        dialect.read_head(&mut reader, root);
+        (dialect.read_head)(&mut reader, root);
         let lone_text = history.filter(|history| history.is_string());
         for message in lone_text.into_iter().chain(history.into_iter().flat_map(Json::items)) {
             let first = reader.blocks.len();
@@ -23,7 +23,7 @@ impl Reader {
             if message.is_string() {
                 reader.content(Role::User, Some(message));
             } else {
-                dialect.read_message(&mut reader, message);
+                (dialect.read_message)(&mut reader, message);
             }
             reader.messages.push(Message { span: message.span(), blocks: first..reader.blocks.len() });
         }
@@ -72,11 +72,9 @@ impl Reader {
     }
 
     pub fn content(&mut self, role: Role, content: Option<Json<'_>>) {
-        let Some(content) = content else { return };
-        if content.is_array() {
-            content.items().for_each(|part| self.part(role, part));
-        } else {
-            self.part(role, content);
+        match content {
+            Some(parts) if parts.is_array() => parts.items().for_each(|part| self.part(role, part)),
+            lone => lone.into_iter().for_each(|part| self.part(role, part)),
         }
     }
 

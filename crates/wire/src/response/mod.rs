@@ -9,7 +9,7 @@ mod report;
 
 pub use reader::Reader;
 pub use refusal::Refusal;
-pub use report::{Cleared, Output, Report};
+pub use report::{Output, Report};
 
 pub use crate::dialect::UsageChunkFilter;
 pub use crate::framing::MAX_PAYLOAD_BYTES;

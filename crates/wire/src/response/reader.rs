@@ -15,7 +15,7 @@ pub struct Reader {
 
 impl Reader {
     pub fn new(format: Format) -> Self {
-        Self { framing: Framing::default(), listener: format.dialect().listener(), report: Report::default() }
+        Self { framing: Framing::default(), listener: (format.dialect().listener)(), report: Report::default() }
     }
 
     /// Reads a response that is complete.

@@ -20,22 +20,35 @@ pub enum Refusal {
     Unreachable,
 }
 
+/// A refusal's HTTP status, and its name in each API. Where an API has no such names, Forge gives its own.
+pub(crate) struct Names {
+    pub status: u16,
+    pub anthropic: &'static str,
+    pub google: &'static str,
+    pub own: &'static str,
+}
+
 impl Refusal {
-    /// The HTTP status. A budget refusal is never a 429, which agents retry in silence.
+    pub(crate) fn names(self) -> Names {
+        let (status, anthropic, google, own) = match self {
+            Self::Budget => (400, "billing_error", "FAILED_PRECONDITION", "forge_budget_exceeded"),
+            Self::Invalid => (400, "invalid_request_error", "INVALID_ARGUMENT", "forge_invalid_request"),
+            Self::Forbidden => (403, "permission_error", "PERMISSION_DENIED", "forge_forbidden"),
+            Self::NotFound => (404, "not_found_error", "NOT_FOUND", "forge_not_found"),
+            Self::TooLarge => (413, "request_too_large", "INVALID_ARGUMENT", "forge_request_too_large"),
+            Self::Upgrade => (426, "invalid_request_error", "INVALID_ARGUMENT", "forge_no_websocket"),
+            Self::Unreachable => (502, "api_error", "UNAVAILABLE", "forge_upstream_unreachable"),
+        };
+        Names { status, anthropic, google, own }
+    }
+
+    /// A budget refusal is never a 429, which agents retry in silence.
     pub fn status(self, format: Format) -> u16 {
-        match self {
-            Self::Budget => format.dialect().budget_status(),
-            Self::Invalid => 400,
-            Self::Forbidden => 403,
-            Self::NotFound => 404,
-            Self::TooLarge => 413,
-            Self::Upgrade => 426,
-            Self::Unreachable => 502,
-        }
+        if self == Self::Budget { format.dialect().budget_status } else { self.names().status }
     }
 
     /// The JSON body.
     pub fn body(self, format: Format, message: &str) -> String {
-        format.dialect().error_body(self, message).to_string()
+        (format.dialect().error_body)(self, message).to_string()
     }
 }

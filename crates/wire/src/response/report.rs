@@ -1,8 +1,6 @@
 //! What a response said about its call, in any dialect.
 
-use std::borrow::Cow;
-
-use forge_models::{Extras, Tokens, Usage, Usd};
+use forge_models::{Extras, Usage, Usd};
 
 use crate::Json;
 
@@ -24,8 +22,8 @@ pub struct Report {
     pub usage_is_final: bool,
     /// What else bears on the cost.
     pub extras: Extras,
-    /// What the provider's own clearing of tool results did.
-    pub cleared: Option<Cleared>,
+    /// How many results the provider's own clearing took out.
+    pub cleared_tool_uses: Option<u64>,
     /// The provider left out earlier reasoning, because what came before it had changed.
     pub dropped_reasoning: bool,
     /// The reply asks for a tool, so the agent's turn goes on.
@@ -39,13 +37,6 @@ pub struct Report {
     /// The message of an error body, or of an error event after a 200.
     pub error: Option<String>,
     pub output: Output,
-}
-
-/// One `clear_tool_uses` edit, as the provider applied it.
-#[derive(Debug, Default, Clone, Copy, PartialEq, Eq)]
-pub struct Cleared {
-    pub tool_uses: u64,
-    pub tokens: Tokens,
 }
 
 /// The generated text that was seen, for when the provider does not count it.
@@ -67,7 +58,7 @@ impl Report {
     pub(crate) fn note_error(&mut self, payload: Json<'_>) {
         let error = payload.get("error").or(payload.is("type", "error").then_some(payload));
         if let Some(error) = error {
-            self.error = Some(text_of(error.get("message").unwrap_or(error)).chars().take(ERROR_CHARS).collect());
+            self.error = Some(error.get("message").unwrap_or(error).text().chars().take(ERROR_CHARS).collect());
         }
     }
 
@@ -88,14 +79,10 @@ impl Report {
 impl Output {
     /// Adds the members of `holder` that have these keys.
     pub(crate) fn add(&mut self, holder: Json<'_>, keys: &[&str]) {
-        for text in keys.iter().filter_map(|key| holder.get(key)).map(text_of) {
+        for text in keys.iter().filter_map(|key| holder.get(key)).map(Json::text) {
             self.bytes += text.len() as u64;
             let room = SAMPLE_BYTES.saturating_sub(self.sample.len());
             self.sample.push_str(&text[..text.floor_char_boundary(room)]);
         }
     }
-}
-
-fn text_of(json: Json<'_>) -> Cow<'_, str> {
-    json.as_str().unwrap_or(json.raw().into())
 }

@@ -40,7 +40,7 @@ fn the_four_formats_give_the_same_blocks() {
             {"role": "assistant", "content": [{"type": "toolCall", "id": "c", "name": "read", "arguments": input}]},
             {"role": "toolResult", "toolCallId": "c", "content": [{"type": "text", "text": "x\ny"}]}]}),
     ];
-    for (body, format) in bodies.iter().map(Value::to_string).zip(Format::ALL) {
+    for (body, format) in bodies.iter().map(Value::to_string).zip(Format::EDITABLE) {
         let request = parse(&body);
         let blocks: Vec<_> = request.blocks().iter().map(|b| (b.kind, b.turn, request.text(b).into_owned())).collect();
         let expected = [

@@ -2,7 +2,7 @@
 
 use forge_models::{Tokens, Usage};
 use forge_wire::Format;
-use forge_wire::response::{Cleared, MAX_PAYLOAD_BYTES, Output, Reader, Refusal, UsageChunkFilter};
+use forge_wire::response::{MAX_PAYLOAD_BYTES, Output, Reader, Refusal, UsageChunkFilter};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use serde_json::{Value, json};
@@ -43,7 +43,7 @@ fn cumulative_usage_is_overwritten_and_keeps_its_lifetimes() {
     assert_eq!(report.usage, Some(usage(10, 200, 30, 40, 9)));
     assert!(report.usage_is_final);
     assert_eq!(report.model.as_deref(), Some("claude-sonnet-4-6"));
-    assert_eq!(report.cleared, Some(Cleared { tool_uses: 3, tokens: Tokens(900) }));
+    assert_eq!(report.cleared_tool_uses, Some(3));
 }
 
 #[test]

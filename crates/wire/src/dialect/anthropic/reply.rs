@@ -5,7 +5,7 @@ use forge_models::{Pass, Tokens, Usage};
 use super::usage;
 use crate::Json;
 use crate::dialect::Listener;
-use crate::response::{Cleared, Report};
+use crate::response::Report;
 
 /// A refusal before any output is free, except in these categories.
 const BILLED_REFUSALS: [&str; 3] = ["bio", "frontier_llm", "reasoning_extraction"];
@@ -14,26 +14,17 @@ const MAX_ITERATIONS: usize = 1000;
 
 #[derive(Debug, Default)]
 pub(super) struct Reply {
-    iterations: Vec<Iteration>,
+    /// Each with whether it is an attempt at the reply, and not a compaction or an advisor's answer.
+    iterations: Vec<(Pass, bool)>,
     /// The models that declined in a billed category, before another took over.
     billed_declines: Vec<Option<String>>,
     is_free_refusal: bool,
 }
 
-#[derive(Debug)]
-struct Iteration {
-    /// An attempt at the reply, and not a compaction or an advisor's answer.
-    replies: bool,
-    pass: Pass,
-}
-
 impl Listener for Reply {
     fn event(&mut self, event: Json<'_>, report: &mut Report) {
         report.ended |= event.is("type", "message_stop");
-        if let Some(message) = event.get("message") {
-            self.note(message, report);
-        }
-        self.note(event, report);
+        event.get("message").into_iter().chain([event]).for_each(|payload| self.note(payload, report));
         report.usage_is_final |= event.get("usage").is_some_and(Json::is_object);
         if let Some(block) = event.get("content_block") {
             self.block(block, report);
@@ -59,9 +50,9 @@ impl Listener for Reply {
     /// The top-level usage covers the attempts of the model that answered, and no other iteration.
     fn finish(&mut self, report: &mut Report) {
         let Some(usage) = report.usage else { return };
-        let answering = self.iterations.iter().rfind(|iteration| iteration.replies).and_then(|i| i.pass.model.clone());
+        let answering = self.iterations.iter().rfind(|(_, replies)| *replies).and_then(|(pass, _)| pass.model.clone());
         let (mut own, mut passes) = (Vec::new(), Vec::new());
-        for Iteration { replies, pass } in self.iterations.drain(..) {
+        for (pass, replies) in self.iterations.drain(..) {
             if replies && (pass.model == answering || answering.is_none()) {
                 own.push(Pass { model: None, ..pass });
             } else {
@@ -88,18 +79,15 @@ impl Reply {
         if let Some(usage) = payload.get("usage").filter(|usage| usage.is_object()) {
             usage::note(usage, report);
             if let Some(iterations) = usage.get("iterations") {
-                self.iterations = iterations.items().take(MAX_ITERATIONS).map(Iteration::read).collect();
+                self.iterations = iterations.items().take(MAX_ITERATIONS).map(iteration).collect();
             }
             // A stream names its model before any other takes over.
             let fallback = usage.each("iterations").filter(|iteration| iteration.is("type", "fallback_message")).last();
             report.note_model(fallback.and_then(|iteration| iteration.get("model")));
         }
-        for edit in payload.each("context_management.applied_edits") {
-            if let Some(Tokens(tool_uses)) = edit.tokens(&["cleared_tool_uses"]) {
-                let tokens = edit.tokens(&["cleared_input_tokens"]).unwrap_or_default();
-                report.cleared = Some(Cleared { tool_uses, tokens });
-            }
-        }
+        let edits = payload.each("context_management.applied_edits");
+        let cleared = edits.filter_map(|edit| edit.tokens(&["cleared_tool_uses"])).last();
+        report.cleared_tool_uses = cleared.map(|count| count.0).or(report.cleared_tool_uses);
     }
 
     fn stop(&mut self, holder: Json<'_>, report: &mut Report) {
@@ -117,12 +105,10 @@ impl Reply {
     }
 }
 
-impl Iteration {
-    fn read(iteration: Json<'_>) -> Self {
-        let replies = iteration.str("type").is_none_or(|kind| kind == "message" || kind == "fallback_message");
-        let (model, usage) = (iteration.str("model").map(Into::into), usage::tokens(iteration, Usage::default()));
-        Self { replies, pass: Pass { model, usage, free: false } }
-    }
+fn iteration(iteration: Json<'_>) -> (Pass, bool) {
+    let replies = iteration.str("type").is_none_or(|kind| kind == "message" || kind == "fallback_message");
+    let (model, usage) = (iteration.str("model").map(Into::into), usage::tokens(iteration, Usage::default()));
+    (Pass { model, usage, free: false }, replies)
 }
 
 fn is_billed(refusal: Option<Json<'_>>) -> bool {

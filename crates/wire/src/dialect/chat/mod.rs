@@ -4,56 +4,32 @@ mod filter;
 
 pub use filter::UsageChunkFilter;
 
-use super::{Dialect, Listener, Route, openai};
-use crate::request::read::Reader;
+use super::{Dialect, Listener, Route, USUAL, openai};
 use crate::response::Report;
-use crate::{Block, Format, Json, Kind, Request};
+use crate::{Format, Json, Kind};
 
 /// A piece of reasoning may come in both of these, and in `reasoning_details` too.
 const REASONING: [&str; 2] = ["reasoning_content", "reasoning"];
 
-pub(super) struct Chat;
-
-impl Dialect for Chat {
-    fn route<'a>(&self, path: &'a str) -> Option<Route<'a>> {
-        path.ends_with("/chat/completions").then_some(Route::to(Format::Chat))
-    }
-
-    fn read_head(&self, reader: &mut Reader, root: Json<'_>) {
-        reader.tools(root.get("tools"));
-        reader.tools(root.get("functions"));
-    }
-
-    fn read_message(&self, reader: &mut Reader, message: Json<'_>) {
+pub(super) const DIALECT: Dialect = Dialect {
+    route: |path| path.ends_with("/chat/completions").then_some(Route::to(Format::Chat)),
+    read_head: |reader, root| ["tools", "functions"].into_iter().for_each(|key| reader.tools(root.get(key))),
+    read_message: |reader, message| {
         if message.is("role", "tool") || message.is("role", "function") {
             reader.result(message, "tool_call_id", "content");
-            return;
+        } else {
+            reader.spoken(message);
+            calls(message).for_each(|(call, details)| reader.call(call, "id", details));
         }
-        reader.spoken(message);
-        for (call, details) in calls(message) {
-            reader.call(call, "id", details);
-        }
-    }
-
-    fn effort<'a>(&self, root: Json<'a>) -> Option<Json<'a>> {
-        root.get("reasoning_effort").or(root.at("reasoning.effort"))
-    }
-
-    fn marks_like_anthropic(&self, root: Json<'_>) -> bool {
-        root.str("model").is_some_and(|model| model.contains("claude"))
-    }
-
-    fn can_mark(&self, request: &Request<'_>, block: &Block) -> bool {
-        match block.kind {
-            Kind::Text if request.marks_like_anthropic() => request.has_text(block),
-            _ => openai::can_mark(request, block),
-        }
-    }
-
-    fn listener(&self) -> Box<dyn Listener> {
-        Box::new(Reply::default())
-    }
-}
+    },
+    effort: |root| root.get("reasoning_effort").or(root.at("reasoning.effort")),
+    marks_like_anthropic: |root| root.str("model").is_some_and(|model| model.contains("claude")),
+    can_mark: |request, block| match block.kind {
+        Kind::Text if request.marks_like_anthropic() => request.has_text(block),
+        _ => openai::can_mark(request, block),
+    },
+    ..USUAL
+};
 
 /// Each tool call of a message, with the object that holds its name and input.
 fn calls(message: Json<'_>) -> impl Iterator<Item = (Json<'_>, Json<'_>)> {
@@ -62,7 +38,7 @@ fn calls(message: Json<'_>) -> impl Iterator<Item = (Json<'_>, Json<'_>)> {
 }
 
 #[derive(Debug, Default)]
-struct Reply {
+pub(super) struct Reply {
     /// Until then, a chunk's usage is a running count.
     has_stopped: bool,
 }

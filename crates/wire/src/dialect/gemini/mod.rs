@@ -3,52 +3,32 @@
 
 mod reply;
 
-use serde_json::{Value, json};
+use serde_json::json;
 
-use super::{Dialect, Listener, Route, model_in};
+use super::{Dialect, Route, USUAL, model_in};
 use crate::request::read::Reader;
-use crate::response::Refusal;
 use crate::{Format, Json, Kind, Role};
 
-pub(super) struct Gemini;
-
-impl Dialect for Gemini {
-    fn route<'a>(&self, path: &'a str) -> Option<Route<'a>> {
+pub(super) const DIALECT: Dialect = Dialect {
+    route: |path| {
         let resource = model_in(path, ["generateContent", "streamGenerateContent"])?;
         let on_plan = resource == "v1internal";
         Some(Route { model: (!on_plan).then_some(resource), on_plan, ..Route::to(Format::Gemini) })
-    }
-
-    fn history<'a>(&self, root: Json<'a>) -> Option<Json<'a>> {
-        root.get("request").unwrap_or(root).get("contents").filter(|contents| contents.is_array())
-    }
-
-    fn read_head(&self, reader: &mut Reader, root: Json<'_>) {
+    },
+    history: |root| root.get("request").unwrap_or(root).get("contents").filter(|contents| contents.is_array()),
+    read_head: |reader, root| {
         let request = root.get("request").unwrap_or(root);
         reader.tools(request.get("tools"));
         let instruction = request.get("systemInstruction").or(request.get("system_instruction"));
         instruction.into_iter().for_each(|instruction| read_parts(reader, Role::System, instruction));
-    }
-
-    fn read_message(&self, reader: &mut Reader, message: Json<'_>) {
+    },
+    read_message: |reader, message| {
         read_parts(reader, if message.is("role", "model") { Role::Assistant } else { Role::User }, message);
-    }
-
-    fn listener(&self) -> Box<dyn Listener> {
-        Box::new(reply::Reply)
-    }
-
-    fn error_body(&self, refusal: Refusal, message: &str) -> Value {
-        let status = match refusal {
-            Refusal::Budget => "FAILED_PRECONDITION",
-            Refusal::Forbidden => "PERMISSION_DENIED",
-            Refusal::NotFound => "NOT_FOUND",
-            Refusal::Invalid | Refusal::TooLarge | Refusal::Upgrade => "INVALID_ARGUMENT",
-            Refusal::Unreachable => "UNAVAILABLE",
-        };
-        json!({"error": {"code": refusal.status(Format::Gemini), "message": message, "status": status}})
-    }
-}
+    },
+    listener: || Box::new(reply::Reply),
+    error_body: |refusal, message| json!({"error": {"code": refusal.status(Format::Gemini), "message": message, "status": refusal.names().google}}),
+    ..USUAL
+};
 
 fn read_parts(reader: &mut Reader, role: Role, content: Json<'_>) {
     for part in content.each("parts") {

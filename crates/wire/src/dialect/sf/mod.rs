@@ -2,21 +2,16 @@
 
 use forge_models::Usage;
 
-use super::{Dialect, Listener};
-use crate::request::read::Reader;
+use super::{Dialect, Listener, USUAL};
 use crate::response::Report;
 use crate::{Json, Role};
 
-#[derive(Debug)]
-pub(super) struct Sf;
-
-impl Dialect for Sf {
-    fn read_head(&self, reader: &mut Reader, root: Json<'_>) {
+pub(super) const DIALECT: Dialect = Dialect {
+    read_head: |reader, root| {
         reader.tools(root.get("tools"));
         reader.content(Role::System, root.get("systemPrompt").or(root.get("system")));
-    }
-
-    fn read_message(&self, reader: &mut Reader, message: Json<'_>) {
+    },
+    read_message: |reader, message| {
         if message.is("role", "toolResult") {
             reader.result(message, "toolCallId", "content");
         } else if message.is("role", "bashExecution") {
@@ -26,20 +21,17 @@ impl Dialect for Sf {
         } else {
             reader.spoken(message);
         }
-    }
+    },
+    listener: || Box::new(Reply),
+    ..USUAL
+};
 
-    fn listener(&self) -> Box<dyn Listener> {
-        Box::new(Self)
-    }
-}
+#[derive(Debug)]
+struct Reply;
 
-impl Listener for Sf {
-    fn event(&mut self, event: Json<'_>, report: &mut Report) {
-        self.whole(event, report);
-    }
-
+impl Listener for Reply {
     /// An assistant message, whose buckets are disjoint.
-    fn whole(&mut self, message: Json<'_>, report: &mut Report) {
+    fn event(&mut self, message: Json<'_>, report: &mut Report) {
         report.note_model(message.get("model"));
         report.calls_tool |= message.is("stopReason", "toolUse");
         let counts = ["usage.input", "usage.output", "usage.cacheRead", "usage.cacheWrite"];
