@@ -38,7 +38,7 @@ pub use keep::KeepReadings;
 pub use levers::Levers;
 pub use life::{
     Abilities, Actions, Agent, Answer, Baseline, CLAUDE_CODE_WINDOW, Compaction, Course, Event, Fetched, Habits, Life,
-    Login, Purpose, Steering, Terms, Thresholds, cached,
+    Login, Purpose, Steering, Terms, Thresholds, cached, written_for,
 };
 pub use mask::Mask;
 pub use plan::{CLEARING_BETA, Change, ClearingEdit, Hidden, Original, Plan};

@@ -7,7 +7,7 @@ use std::borrow::Cow;
 use forge_models::Tokens;
 use forge_wire::{Breakpoint, Request, Ttl};
 
-use crate::{Conversation, Forecast, Key, Mask, Preamble, Reference, State, Technique, mentions};
+use crate::{Conversation, Facts, Forecast, Key, Mask, Preamble, Reference, State, Technique, mentions};
 
 /// The beta that the provider's clearing needs in `anthropic-beta`.
 pub const CLEARING_BETA: &str = "context-management-2025-06-27";
@@ -65,10 +65,7 @@ pub struct Hidden<'c> {
     pub reference: Reference,
     /// The block that holds its text.
     pub block: usize,
-    pub call_id: &'c str,
-    pub tool: &'c str,
-    /// The call's path or command.
-    pub subject: &'c str,
+    call: &'c Facts,
     /// This call hides it for the first time.
     pub new: bool,
 }
@@ -87,30 +84,24 @@ pub struct Original {
 impl Hidden<'_> {
     /// Decodes its text from the request that the conversation was read from.
     pub fn original(&self, request: &Request<'_>) -> Original {
-        Original {
-            reference: self.reference,
-            text: request.text(&request.blocks()[self.block]).into_owned(),
-            call_id: self.call_id.to_owned(),
-            tool: self.tool.to_owned(),
-            subject: self.subject.to_owned(),
-        }
+        let [call_id, tool, subject] =
+            [&self.call.call_id, &self.call.tool, &self.call.subject].map(|text| text.to_string());
+        let text = request.text(&request.blocks()[self.block]).into_owned();
+        Original { reference: self.reference, text, call_id, tool, subject }
     }
 }
 
 impl Plan {
     /// Every result that the request hides, by this call's edits or earlier ones.
     pub fn hidden<'c>(&self, conversation: &'c Conversation) -> impl Iterator<Item = Hidden<'c>> {
-        let results = conversation.results();
         self.masks.iter().enumerate().filter(|(_, mask)| mask.hides()).map(move |(number, mask)| {
-            let result = &results[number];
-            let source = result.stands_for.filter(|_| *mask != Mask::Cleared).map_or(result, |read| &results[read]);
+            let (source, new) =
+                (conversation.shown_by(number, *mask), self.newly_hidden.binary_search(&number).is_ok());
             Hidden {
                 reference: source.output().reference,
                 block: source.block,
-                call_id: &result.call.call_id,
-                tool: &result.call.tool,
-                subject: &result.call.subject,
-                new: self.newly_hidden.binary_search(&number).is_ok(),
+                call: &conversation.results()[number].call,
+                new,
             }
         })
     }
@@ -118,13 +109,10 @@ impl Plan {
     /// The stub or pointer that stands for result `number`, if it has one.
     pub fn stub<'c>(&self, conversation: &'c Conversation, number: usize) -> Option<Cow<'c, str>> {
         let results = conversation.results();
-        let result = &results[number];
         match self.masks[number] {
-            Mask::Stub { recall_tool } => {
-                Some(result.stands_for.map_or(result, |read| &results[read]).masked(recall_tool).into())
-            }
+            mask @ Mask::Stub { recall_tool } => Some(conversation.shown_by(number, mask).masked(recall_tool).into()),
             Mask::Pointer { copy, recall_tool } => {
-                Some(result.stub(recall_tool).pointer(&results.get(copy as usize)?.call.call_id).into())
+                Some(results[number].stub(recall_tool).pointer(&results.get(copy as usize)?.call.call_id).into())
             }
             _ => None,
         }

@@ -3,14 +3,15 @@
 //! [`settle`] sets the [`Forecast`] against what was [`Reported`], and gives what is [`Settled`].
 
 use forge_models::{Model, Tokens, Usage, Usd};
+use forge_wire::Ttl;
 
 use crate::{
     KeepReadings, Levers, State,
     keep::ExpectedClearing,
-    life::{Fetched, Seen},
+    life::{Fetched, Seen, cached},
     sizes::{Bill, Rates, Scale},
     state::Binding,
-    surprises::{Found, check_cache, check_clearing, fell_short},
+    surprises::{Found, fell_short},
 };
 
 /// A reported prompt that is this many times larger or smaller than the estimate teaches nothing.
@@ -37,8 +38,6 @@ pub struct Forecast {
     pub(crate) asked: u64,
     /// The prompt is the last one with blocks added.
     pub(crate) appended: bool,
-    /// Forge changed something that the last prompt had.
-    pub(crate) edited: bool,
     pub(crate) added_key: bool,
     pub(crate) clearing: Option<ExpectedClearing>,
     /// Forge added the only breakpoints in the messages.
@@ -109,7 +108,9 @@ pub fn settle(state: &mut State, forecast: &Forecast, model: &Model, reported: &
     if usage.prompt() == Tokens::ZERO {
         return Settled { saved: model.price.map(|_| Usd::ZERO), ..settled };
     }
-    let cleared = check_clearing(state, forecast, reported.cleared_tool_uses, &mut settled);
+    let clearing = forecast.clearing.as_ref().zip(reported.cleared_tool_uses);
+    let cleared =
+        clearing.is_none_or(|(clearing, count)| clearing.check(count, forecast.seen.edited, state, &mut settled));
     let (counted, prompt) = (forecast.bills.sent.total(), usage.prompt().as_f64());
     let plausible = (prompt / IMPLAUSIBLE..=prompt * IMPLAUSIBLE).contains(&(counted * model.token_ratio));
     if cleared && plausible {
@@ -117,7 +118,7 @@ pub fn settle(state: &mut State, forecast: &Forecast, model: &Model, reported: &
     }
     let scale = state.calibration.scale(model);
     let found = match cleared {
-        true if plausible => check_cache(state, forecast, scale, &usage, &mut settled.notices),
+        true if plausible => state.observed.check_cache(forecast, scale, &usage, &mut settled.notices),
         false if fell_short(forecast, scale, &usage) => Found::BrokenByForge,
         _ => Found::Missed,
     };
@@ -180,13 +181,7 @@ fn missed_too(forecast: &Forecast, other: Bill, scale: Scale, usage: &Usage) -> 
         return Usage { input: prompt, ..Usage::default() };
     }
     let cache_read = usage.cache_read.min(prompt);
-    if usage.cache_write() == Tokens::ZERO {
-        return Usage { input: prompt - cache_read, cache_read, ..Usage::default() };
-    }
-    let input = usage.input.min(prompt - cache_read);
-    let written = prompt - cache_read - input;
-    match plain.cache_write_long > Tokens::ZERO {
-        true => Usage { input, cache_read, cache_write_long: written, ..Usage::default() },
-        false => Usage { input, cache_read, cache_write_short: written, ..Usage::default() },
-    }
+    let input = if usage.cache_write() == Tokens::ZERO { prompt } else { usage.input }.min(prompt - cache_read);
+    let ttl = if plain.cache_write_long > Tokens::ZERO { Ttl::Long } else { Ttl::Short };
+    Usage { input, ..cached(cache_read, prompt - cache_read - input, ttl) }
 }

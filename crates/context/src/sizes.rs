@@ -31,18 +31,14 @@ pub(crate) struct Calibration {
 }
 
 impl Calibration {
-    pub fn ratio(&self, model: &Model) -> f64 {
-        let ratio = (self.grown_reported + PRIOR_TOKENS * model.token_ratio) / (self.grown_counted + PRIOR_TOKENS);
-        ratio.clamp(RATIO_BOUNDS.0, RATIO_BOUNDS.1)
-    }
-
     /// Whether the provider has yet to report on any prompt.
     pub fn is_a_guess(&self) -> bool {
         self.reported == 0.0
     }
 
     pub fn scale(&self, model: &Model) -> Scale {
-        let ratio = self.ratio(model);
+        let ratio = (self.grown_reported + PRIOR_TOKENS * model.token_ratio) / (self.grown_counted + PRIOR_TOKENS);
+        let ratio = ratio.clamp(RATIO_BOUNDS.0, RATIO_BOUNDS.1);
         Scale { ratio, offset: self.reported - self.counted * ratio }
     }
 
@@ -73,7 +69,7 @@ impl Scale {
 pub(crate) fn shown_tokens(conversation: &Conversation, number: usize, mask: Mask) -> f64 {
     let result = &conversation.results()[number];
     let (whole, output) = (conversation.entries()[result.block].facts.tokens.as_f64(), result.output());
-    let source = result.stands_for.map_or(output, |read| conversation.results()[read].output());
+    let source = conversation.shown_by(number, mask).output();
     let text = match mask {
         Mask::Whole => return whole,
         Mask::Cleared if output.chars < *SHORTEST_CLEARED.start() => return whole,

@@ -8,7 +8,7 @@ use forge_models::{Model, Tokens};
 use forge_wire::Ttl;
 use serde::{Deserialize, Serialize};
 
-use crate::{Technique, cache::Cache, mask::Masks, sizes::Calibration, surprises::PATIENCE};
+use crate::{Technique, cache::Cache, mask::Masks, sizes::Calibration};
 
 /// A conversation after one call: under two kilobytes, and a byte for each result.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -91,13 +91,6 @@ pub(crate) struct Account {
     pub hiding: f64,
 }
 
-impl Account {
-    /// What may be spent now on a saving that may never come: the savings so far, and `stake` of the cost.
-    pub fn means_to_risk(&self, stake: f64) -> f64 {
-        self.saved + stake * self.plain
-    }
-}
-
 /// What the provider's reports have shown.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
@@ -135,12 +128,5 @@ impl Binding {
             (_, true) => Self::DropsReasoning,
             _ => Self::Accepts,
         }
-    }
-}
-
-impl Observed {
-    /// The provider has read nothing for several calls.
-    pub fn is_uncached(&self) -> bool {
-        self.misses >= PATIENCE
     }
 }

@@ -2,7 +2,7 @@
 
 use forge_models::{Tokens, Usage};
 
-use crate::{Forecast, Settled, State, Technique, settle::Bills, sizes::Scale};
+use crate::{Forecast, Technique, settle::Bills, sizes::Scale, state::Observed};
 
 /// This many surprises in a row are no accident.
 pub(crate) const PATIENCE: u32 = 3;
@@ -22,87 +22,59 @@ pub(crate) enum Found {
     ResumedLater,
 }
 
-pub(crate) fn check_cache(
-    state: &mut State,
-    forecast: &Forecast,
-    scale: Scale,
-    usage: &Usage,
-    notices: &mut Vec<String>,
-) -> Found {
-    let (read, expected) = (usage.cache_read.as_f64(), forecast.bills.sent.usage(scale).cache_read.as_f64());
-    let short = fell_short(forecast, scale, usage);
-    let observed = &mut state.observed;
-    if expected > 0.0 || read > 0.0 {
-        observed.misses = if read == 0.0 { observed.misses + 1 } else { 0 };
-        observed.shortfalls = if short { observed.shortfalls + 1 } else { 0 };
-    }
-    if observed.misses >= PATIENCE && forecast.added_caching && usage.cache_write() > Tokens::ZERO {
-        stand_down(&mut state.observed.stood_down, Technique::Breakpoints, "what they write is never read", notices);
-    }
-    state.observed.cache_works |= expected > 0.0 && !short && forecast.clearing.is_none();
-    if short && is_forges_miss(state, forecast, notices) {
-        return Found::BrokenByForge;
-    }
-    if short || usage.cache_read + usage.cache_write() == Tokens::ZERO {
-        return Found::Missed;
-    }
-    match forecast.if_warm {
-        Some(bills) if read > expected.max(scale.prefix(forecast.head)) + SURPLUS_TOKENS => {
-            state.observed.lifetime = state.observed.lifetime.max(2 * forecast.gap);
-            Found::StillWarm(bills)
+impl Observed {
+    pub fn check_cache(
+        &mut self,
+        forecast: &Forecast,
+        scale: Scale,
+        usage: &Usage,
+        notices: &mut Vec<String>,
+    ) -> Found {
+        let (read, expected) = (usage.cache_read.as_f64(), forecast.bills.sent.usage(scale).cache_read.as_f64());
+        let short = fell_short(forecast, scale, usage);
+        if expected > 0.0 || read > 0.0 {
+            self.misses = if read == 0.0 { self.misses + 1 } else { 0 };
+            self.shortfalls = if short { self.shortfalls + 1 } else { 0 };
         }
-        _ if forecast.edited && read * SHORTFALL > expected.max(scale.prefix(forecast.head)) => Found::ResumedLater,
-        _ => Found::AsExpected,
+        if self.is_uncached() && forecast.added_caching && usage.cache_write() > Tokens::ZERO {
+            notices.extend(Technique::Breakpoints.stand_down(&mut self.stood_down, "what they write is never read"));
+        }
+        self.cache_works |= expected > 0.0 && !short && forecast.clearing.is_none();
+        let counted_on = expected.max(scale.prefix(forecast.head));
+        match forecast.if_warm {
+            _ if short && self.is_forges_miss(forecast, notices) => Found::BrokenByForge,
+            _ if short || usage.cache_read + usage.cache_write() == Tokens::ZERO => Found::Missed,
+            Some(bills) if read > counted_on + SURPLUS_TOKENS => {
+                self.lifetime = self.lifetime.max(2 * forecast.gap);
+                Found::StillWarm(bills)
+            }
+            _ if forecast.seen.edited && read * SHORTFALL > counted_on => Found::ResumedLater,
+            _ => Found::AsExpected,
+        }
     }
-}
 
-/// Whether one of Forge's edits explains a short read. If it does, that edit is made less or no more.
-fn is_forges_miss(state: &mut State, forecast: &Forecast, notices: &mut Vec<String>) -> bool {
-    let persistent = state.observed.shortfalls >= PATIENCE;
-    if std::mem::take(&mut state.observed.lifetime) > 0 || !state.observed.cache_works {
-        return false;
-    }
-    if forecast.edited && state.observed.shortfalls == 1 {
-        state.observed.failed_resumes += 1;
-    } else if forecast.clearing.is_some() && state.observed.shortfalls > 1 {
+    /// Whether one of Forge's edits explains a short read. If it does, that edit is made less or no more.
+    fn is_forges_miss(&mut self, forecast: &Forecast, notices: &mut Vec<String>) -> bool {
+        if std::mem::take(&mut self.lifetime) > 0 || !self.cache_works {
+            return false;
+        }
+        let after_batch = forecast.seen.edited && self.shortfalls == 1;
+        self.failed_resumes += u32::from(after_batch);
         // Stubs are the same bytes every time, but the provider's clearing could break its cache unseen.
-        if persistent {
-            stand_down(
-                &mut state.observed.stood_down,
-                Technique::Clearing,
-                "the cache keeps missing while it is on",
-                notices,
-            );
+        let by_clearing = forecast.clearing.is_some() && self.shortfalls > 1;
+        if self.shortfalls >= PATIENCE && by_clearing {
+            notices
+                .extend(Technique::Clearing.stand_down(&mut self.stood_down, "the cache keeps missing while it is on"));
+        } else if self.shortfalls >= PATIENCE && forecast.added_key {
+            notices.extend(Technique::CacheKey.stand_down(&mut self.stood_down, "the cache keeps missing with it"));
         }
-    } else {
-        if persistent && forecast.added_key {
-            stand_down(&mut state.observed.stood_down, Technique::CacheKey, "the cache keeps missing with it", notices);
-        }
-        return false;
+        after_batch || by_clearing
     }
-    true
-}
 
-/// Compares `applied_edits` with what was meant, and says whether the prompt was shortened as planned.
-pub(crate) fn check_clearing(
-    state: &mut State,
-    forecast: &Forecast,
-    cleared: Option<u64>,
-    settled: &mut Settled,
-) -> bool {
-    let (Some(expected), Some(cleared)) = (&forecast.clearing, cleared) else { return true };
-    let (shown, meant) = (expected.compare(cleared), expected.most_meant());
-    settled.keep_readings = shown.learned;
-    // The cache now holds the prompt as the provider cleared it, and going on to what was meant would rewrite that.
-    if let Some(reached) = shown.reached.filter(|_| !shown.as_meant && forecast.edited) {
-        state.clearing.calls = state.clearing.calls.min(reached);
+    /// The provider has read nothing for several calls.
+    pub fn is_uncached(&self) -> bool {
+        self.misses >= PATIENCE
     }
-    state.observed.misclearings = if shown.unforeseen { state.observed.misclearings + 1 } else { 0 };
-    if cleared > meant && shown.learned.is_none() || state.observed.misclearings >= PATIENCE {
-        let why = format!("the provider cleared {cleared} results where {meant} were meant");
-        stand_down(&mut state.observed.stood_down, Technique::Clearing, &why, &mut settled.notices);
-    }
-    shown.as_meant
 }
 
 /// Whether a call read far less from the cache than it should have.
@@ -110,9 +82,12 @@ pub(crate) fn fell_short(forecast: &Forecast, scale: Scale, usage: &Usage) -> bo
     usage.cache_read.as_f64() < forecast.bills.sent.usage(scale).cache_read.as_f64() * SHORTFALL
 }
 
-pub(crate) fn stand_down(stood_down: &mut Vec<Technique>, technique: Technique, why: &str, notices: &mut Vec<String>) {
-    if !stood_down.contains(&technique) {
-        stood_down.push(technique);
-        notices.push(format!("Stopped using {} in this conversation: {why}.", technique.describe()));
+impl Technique {
+    /// Adds it to those that have `stood_down`, and gives the notice for the user if that is news.
+    pub(crate) fn stand_down(self, stood_down: &mut Vec<Self>, why: &str) -> Option<String> {
+        (!stood_down.contains(&self)).then(|| {
+            stood_down.push(self);
+            format!("Stopped using {} in this conversation: {why}.", self.describe())
+        })
     }
 }

@@ -7,7 +7,7 @@ use forge_context::text::quoted;
 use forge_context::text::{Query, Ranking};
 use jiff::Timestamp;
 
-use crate::history::{Entry, Kind};
+use crate::history::{Entry, Kind, ToolCall};
 use crate::{Place, Reader, inline};
 
 /// Some 2,000 tokens at most.
@@ -51,11 +51,8 @@ fn passages(text: &str) -> impl Iterator<Item = Range<usize>> {
         let rest = &text[start..];
         let near = &rest[..rest.floor_char_boundary(PASSAGE_BYTES)];
         let after = |gap| near.rfind(gap).filter(|at| *at > PASSAGE_BYTES / 3).map(|at| at + 1);
-        let length = if rest.len() <= PASSAGE_BYTES * 5 / 4 {
-            rest.len()
-        } else {
-            after('\n').or(after(' ')).unwrap_or(near.len())
-        };
+        let is_last = rest.len() <= PASSAGE_BYTES * 5 / 4;
+        let length = if is_last { rest.len() } else { after('\n').or(after(' ')).unwrap_or(near.len()) };
         start += length;
         (length > 0).then_some(start - length..start)
     })
@@ -90,18 +87,16 @@ impl Reader<'_> {
         let query = &query[..query.floor_char_boundary(QUERY_BYTES)];
         let (history, withheld) = (&*self.history, self.withheld(by_agent));
         let matches = history.index.ranking.matches(&Query::default().with(query, 1.0));
-        let scored = matches.iter().zip(&history.index.passages).filter(|(found, _)| found.product > 0.0);
-        let mut best: Vec<_> = (scored.map(|(found, (number, passage))| (found, *number as usize, passage)))
-            .filter(|(_, number, _)| !withheld(&history.entries[*number]))
-            .map(|(found, number, passage)| {
-                let in_view = by_agent
-                    && number >= history.in_view
-                    && matches!(history.entries[number].place, Place::Line { .. });
-                let weight = if in_view { IN_VIEW_WEIGHT } else { 1.0 }
-                    * (1.0 - AGE_LOSS * (1.0 - number as f64 / history.entries.len() as f64));
-                (weight * found.product / (found.length_squared + SHORTNESS).sqrt(), number, passage)
-            })
-            .collect();
+        let mut best = Vec::new();
+        for (found, (number, passage)) in matches.iter().zip(&history.index.passages) {
+            let (number, entry) = (*number as usize, &history.entries[*number as usize]);
+            if found.product > 0.0 && !withheld(entry) {
+                let in_view = by_agent && number >= history.in_view && matches!(entry.place, Place::Line { .. });
+                let age = 1.0 - number as f64 / history.entries.len() as f64;
+                let weight = if in_view { IN_VIEW_WEIGHT } else { 1.0 } * (1.0 - AGE_LOSS * age);
+                best.push((weight * found.product / (found.length_squared + SHORTNESS).sqrt(), number, passage));
+            }
+        }
         best.sort_by(|a, b| b.0.total_cmp(&a.0));
 
         let (phrase, mut texts) = (plain(query), std::collections::HashMap::new());
@@ -140,29 +135,20 @@ impl Reader<'_> {
             before => format!(", line {}", before + 1),
         };
         let (source, age) = (self.source(entry).replace(['"', '<', '>'], "'"), self.age(number, now));
-        format!(
-            "<quote {}{line}: {source}, {age} ago>\n{}\n</quote>\n",
-            entry.reference,
-            quoted(text[passage].trim_end())
-        )
+        let text = quoted(text[passage].trim_end());
+        format!("<quote {}{line}: {source}, {age} ago>\n{text}\n</quote>\n", entry.reference)
     }
 
     fn source(&self, entry: &Entry) -> String {
-        let call = entry.call.as_deref().map(|call| {
+        let named = |ToolCall { tool, subject, names_path, .. }: &ToolCall| {
             // A path is told by its end.
-            let subject = if call.names_path {
-                forge_context::text::tail(&call.subject, SOURCE_CHARS * 2 / 3)
-            } else {
-                &call.subject
-            };
-            (inline(&call.tool, SOURCE_CHARS), inline(subject, SOURCE_CHARS))
-        });
-        let source = match (entry.kind, call) {
-            (Kind::Call, Some((tool, subject))) if entry.call.as_ref().is_some_and(|call| call.names_path) => {
-                format!("input of {tool} {subject}")
-            }
-            (Kind::Call, Some((tool, _))) => format!("input of {tool}"),
-            (_, Some((tool, subject))) => format!("result of {tool} {subject}"),
+            let subject = if *names_path { tail(subject, SOURCE_CHARS * 2 / 3) } else { subject };
+            format!("{} {}", inline(tool, SOURCE_CHARS), inline(subject, SOURCE_CHARS))
+        };
+        let source = match (entry.kind, entry.call.as_deref()) {
+            (Kind::Call, Some(call)) if call.names_path => format!("input of {}", named(call)),
+            (Kind::Call, Some(call)) => format!("input of {}", inline(&call.tool, SOURCE_CHARS)),
+            (_, Some(call)) => format!("result of {}", named(call)),
             (Kind::Brief, _) => "the leading agent".to_owned(),
             (Kind::Prompt, _) => "the user".to_owned(),
             (Kind::Reply, _) => "the assistant".to_owned(),

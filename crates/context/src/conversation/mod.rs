@@ -26,6 +26,7 @@ pub use unseen::estimate_unread;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use crate::{
+    Mask,
     settings::DEFAULT_MAX_CHARS,
     text::{Reference, Stub, Term},
 };
@@ -197,14 +198,11 @@ impl Conversation {
             .or_else(|| latest(&|other| call.path.is_some() && other.path == call.path && other.tool == call.tool))
     }
 
-    /// Goes back to the first `blocks` blocks, to follow another branch.
+    /// Goes back to the first `blocks` blocks, to follow another branch. Of the options, only the format stays.
     pub fn truncate(&mut self, blocks: usize) {
         if blocks < self.entries.len() {
-            let entries = std::mem::take(&mut self.entries);
-            (self.results, self.calls, self.head, self.call_by_id, self.result_by_reference, self.in_sight) =
-                Default::default();
-            self.preamble = Preamble::default();
-            self.breakpoints.retain(|mark| mark.block < blocks);
+            let Self { format, entries, .. } = std::mem::take(self);
+            self.format = format;
             entries.into_iter().take(blocks).for_each(|entry| self.push_block(entry.facts, entry.can_mark));
         }
     }
@@ -215,6 +213,12 @@ impl Conversation {
 
     pub fn results(&self) -> &[ToolResult] {
         &self.results
+    }
+
+    /// The result whose text a mask of result `number` shows or hides: for a "file unchanged" reply, the earlier read.
+    pub(crate) fn shown_by(&self, number: usize, mask: Mask) -> &ToolResult {
+        let read = self.results[number].stands_for.filter(|_| !matches!(mask, Mask::Whole | Mask::Cleared));
+        &self.results[read.unwrap_or(number)]
     }
 
     /// How many blocks the tool definitions and the system prompt take.

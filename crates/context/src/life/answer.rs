@@ -1,6 +1,6 @@
 //! What a call's usage does to a [`Life`]: the history that it shows, what it saved, and what it teaches.
 
-use forge_models::{Price, Tokens, Usage, Usd};
+use forge_models::{Tokens, Usage, Usd};
 use forge_wire::Ttl;
 
 use super::{
@@ -58,6 +58,7 @@ pub(crate) struct Seen {
     pub turns: u32,
     /// For how many seconds the prompt is cached.
     pub lifetime: u64,
+    /// Forge changed something that the last prompt had.
     pub edited: bool,
     pub asks_for_summary: bool,
 }
@@ -70,7 +71,7 @@ impl Life {
         habits: &mut Habits,
         out: &mut Actions,
     ) {
-        let (usage, price) = (answer.usage, call.model.price.unwrap_or_else(Price::guess));
+        let (usage, price) = (answer.usage, call.model.price_or_guess());
         let seen = answer.settled.map_or_else(|| self.infer(usage, call, habits), |settled| settled.seen);
         let (cost, own_cost) = (price.cost(&usage), seen.own.map_or(Usd::ZERO, |own| price.cost(&own)));
         out.saved = answer.settled.map_or(Levers { cache: own_cost - cost, ..Levers::default() }, |settled| settled.by);
@@ -114,7 +115,7 @@ impl Life {
 
     /// What the usage alone tells. Without Forge's lifetime and keep-alives, the cache may have expired.
     fn infer(&self, usage: Usage, call: &CallContext<'_>, habits: &Habits) -> Seen {
-        let ttl = if usage.cache_write() == Tokens::ZERO { self.ttl } else { written_for(usage) };
+        let ttl = written_for(&usage).unwrap_or(self.ttl);
         let (own_ttl, lifetimes) = (if self.lengthens(call, habits) { Ttl::Short } else { ttl }, lifetimes(call.model));
         let was_kept = self.is_warm(call.now) && call.now.as_secs() > self.at + lifetimes[own_ttl as usize];
         let read = if was_kept { usage.cache_read.min(Tokens(self.shared as u64)) } else { usage.cache_read };
@@ -143,13 +144,7 @@ impl Life {
     }
 
     /// Returns what the call would have cost without Forge, if it would have been made.
-    fn follow_history(
-        &mut self,
-        answer: &Answer<'_>,
-        seen: &Seen,
-        terms: &Terms<'_>,
-        habits: &mut Habits,
-    ) -> Option<Usd> {
+    fn follow_history(&mut self, answer: &Answer, seen: &Seen, terms: &Terms, habits: &mut Habits) -> Option<Usd> {
         let (call, phase, usage) = (terms.call, self.phase, answer.usage);
         let (before, whole) = (self.prompt + self.hidden, usage.prompt().as_f64() + seen.hidden);
         let is_new = before - whole > LOST_TOKENS.max(LOST_SHARE * (before - self.preamble));
@@ -208,9 +203,9 @@ impl Life {
     /// Ends the last pause, and begins the next.
     fn begin_pause(
         &mut self,
-        answer: &Answer<'_>,
+        answer: &Answer,
         seen: &Seen,
-        call: &CallContext<'_>,
+        call: &CallContext,
         habits: &mut Habits,
         out: &mut Actions,
     ) {
@@ -231,13 +226,15 @@ impl Life {
         // A sub-agent that has answered is done.
         let for_user = (!call.abilities.subagent).then_some(Awaited::User);
         self.awaits = if answer.calls_tool { Some(Awaited::Tool) } else { for_user };
-        self.ttl = if usage.cache_write() == Tokens::ZERO { self.ttl } else { written_for(usage) };
+        self.ttl = written_for(&usage).unwrap_or(self.ttl);
         (self.lengthened, self.lifetime) = (self.ttl > seen.own_ttl, seen.lifetime);
         (self.at, self.renewed, self.calls) = (now, now, self.calls.max(seen.turns) + 1);
         (self.prompt, self.reply, self.hidden) = (usage.prompt().as_f64(), usage.output.as_f64(), seen.hidden);
     }
 }
 
-fn written_for(usage: Usage) -> Ttl {
-    if usage.cache_write_long > usage.cache_write_short { Ttl::Long } else { Ttl::Short }
+/// The lifetime that most of a call's writes to the cache had, if it made any.
+pub fn written_for(usage: &Usage) -> Option<Ttl> {
+    let ttl = if usage.cache_write_long > usage.cache_write_short { Ttl::Long } else { Ttl::Short };
+    (usage.cache_write() > Tokens::ZERO).then_some(ttl)
 }

@@ -65,25 +65,18 @@ pub struct Compaction {
 pub struct Habits {
     /// By [`Awaited`].
     waits: [Waits; 2],
-    /// The calls that `waits` and `sizes` are of.
-    sized: f64,
-    sizes: Sizes,
+    /// The calls that `waits` is of, and three sums over them: what they added to the history, what they wrote but for
+    /// what a pause had let expire, and what they would have had to write again had the cache expired.
+    calls: f64,
+    grown: f64,
+    written: f64,
+    carried: f64,
+    /// The largest of late.
+    preamble: f64,
     pub(super) summary: Mean,
     pub(super) afresh: Mean,
     pub(super) rewritten: Mean,
     pub(super) reread: Mean,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-struct Sizes {
-    grown: f64,
-    /// But for what a pause had let expire.
-    written: f64,
-    /// What would have to be written again if the cache expired.
-    carried: f64,
-    /// The largest of late.
-    preamble: f64,
 }
 
 /// For each span, the waits that were watched in it and those that ended in it.
@@ -117,14 +110,12 @@ impl Habits {
     /// A call has been answered. `grown` is what it added, if its history is past its opening, and `written` what it
     /// did not read, if its cache should have been warm.
     pub(super) fn called(&mut self, grown: Option<f64>, written: Option<f64>, carried: f64, preamble: f64) {
-        let (grown, sizes) = (grown.unwrap_or(self.growth()), &mut self.sizes);
-        *sizes = Sizes {
-            grown: sizes.grown * FADE + grown,
-            written: sizes.written * FADE + written.unwrap_or(grown),
-            carried: sizes.carried * FADE + carried,
-            preamble: preamble.max(sizes.preamble * FADE),
-        };
-        self.sized = self.sized * FADE + 1.0;
+        let grown = grown.unwrap_or(self.growth());
+        self.grown = self.grown * FADE + grown;
+        self.written = self.written * FADE + written.unwrap_or(grown);
+        self.carried = self.carried * FADE + carried;
+        self.preamble = preamble.max(self.preamble * FADE);
+        self.calls = self.calls * FADE + 1.0;
         let counts = self.waits.iter_mut().flat_map(|waits| waits.reached.iter_mut().chain(&mut waits.ended));
         counts.for_each(|count| *count *= FADE);
     }
@@ -147,7 +138,7 @@ impl Habits {
 
     /// Per call, the waits of this kind that reach the first span.
     pub(super) fn waits_per_call(&self, awaited: Awaited) -> f64 {
-        WAITS[awaited as usize].mean(self.waits[awaited as usize].reached[0], self.sized)
+        WAITS[awaited as usize].mean(self.waits[awaited as usize].reached[0], self.calls)
     }
 
     /// The chance that such a wait lasts this long.
@@ -158,17 +149,17 @@ impl Habits {
     }
 
     pub(super) fn growth(&self) -> f64 {
-        GROWN.mean(self.sizes.grown, self.sized)
+        GROWN.mean(self.grown, self.calls)
     }
 
     /// For how many calls a token is carried each time that it is written.
     pub(super) fn calls_per_write(&self) -> f64 {
-        CARRIED.mean(self.sizes.carried, self.sized) / WRITTEN.mean(self.sizes.written, self.sized)
+        CARRIED.mean(self.carried, self.calls) / WRITTEN.mean(self.written, self.calls)
     }
 
     /// The tools and the system prompt of a session that is yet to be seen.
     pub(super) fn preamble(&self, agent: Agent) -> f64 {
-        self.sizes.preamble.max(if agent == Agent::Codex { 19_000.0 } else { 40_000.0 })
+        self.preamble.max(if agent == Agent::Codex { 19_000.0 } else { 40_000.0 })
     }
 
     pub fn compaction(&self, agent: Agent) -> Compaction {

@@ -16,10 +16,10 @@ use std::time::Duration;
 
 pub use abilities::{Abilities, Agent, CLAUDE_CODE_WINDOW, Login, Steering};
 pub(crate) use answer::Seen;
-pub use answer::{Answer, Purpose};
+pub use answer::{Answer, Purpose, written_for};
 pub use baseline::{Baseline, Terms, cached};
 pub use compaction::Thresholds;
-use forge_models::{Price, Tokens, Usage, Usd};
+use forge_models::{Tokens, Usage, Usd};
 use forge_wire::Ttl;
 pub use habits::{Compaction, Habits};
 pub use rereads::Fetched;
@@ -212,18 +212,18 @@ impl Life {
         }
     }
 
-    fn decide(&mut self, verdict: Result<String, String>, out: &mut Actions) {
-        (out.compact, self.phase) = if verdict.is_ok() { (true, Phase::Due) } else { (false, Phase::Working) };
+    fn decide(&mut self, reason: Result<String, String>, out: &mut Actions) {
+        (out.compact, self.phase) = if reason.is_ok() { (true, Phase::Due) } else { (false, Phase::Working) };
         if out.compact {
             self.stop_waking();
         }
-        out.reason = Some(verdict.unwrap_or_else(|objection| objection));
+        out.reason = Some(reason.unwrap_or_else(|objection| objection));
     }
 
     /// All that a keep-alive cost is a loss until the agent comes back.
     fn kept_warm(&mut self, usage: Option<Usage>, call: &CallContext<'_>, out: &mut Actions) {
         let Some(usage) = usage else { return self.stop_waking() };
-        let cost = call.model.price.unwrap_or_else(Price::guess).cost(&usage);
+        let cost = call.model.price_or_guess().cost(&usage);
         (out.saved.keep_alive, self.spent, self.saved) = (-cost, self.spent + cost, self.saved - cost);
         // The agent may have come back meanwhile.
         if self.wake_at().is_some_and(|due| due <= call.now) {
@@ -239,7 +239,7 @@ impl Life {
     }
 
     fn stand_down(&mut self, technique: Technique, why: &str, out: &mut Actions) {
-        crate::surprises::stand_down(&mut self.stood_down, technique, why, &mut out.notices);
+        out.notices.extend(technique.stand_down(&mut self.stood_down, why));
         self.keep_alives = 0;
     }
 
@@ -260,7 +260,7 @@ impl Life {
 
     /// What may be spent on a saving that may never come, in input tokens: the savings so far, and `stake` of the cost.
     fn means(&self, stake: f64, call: &CallContext<'_>) -> f64 {
-        let million = call.model.price.unwrap_or_else(Price::guess).input.of(Tokens(1_000_000));
+        let million = call.model.price_or_guess().input.of(Tokens(1_000_000));
         1e6 * (self.saved.max(Usd::ZERO) + self.spent.times(stake)).dollars() / million.dollars()
     }
 

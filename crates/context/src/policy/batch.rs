@@ -3,6 +3,7 @@
 use super::{
     Draft, Means,
     protect::{Standing, Use},
+    schedule::{FULL_WINDOW_TURNS, Pressure},
 };
 use crate::{
     Mask,
@@ -26,7 +27,8 @@ impl Draft<'_> {
             return self.reasons.push(reason.to_owned());
         }
         let pressure = self.pressure();
-        let window = pressure.window(self.call.settings.observation_mask_turns);
+        let most = if pressure == Pressure::Filling { FULL_WINDOW_TURNS } else { u32::MAX };
+        let window = self.call.settings.observation_mask_turns.clamp(1, most);
         let standings = self.standings(window);
         let mut batches = self.batches(&standings, &[]);
         if batches.is_empty() {
@@ -34,13 +36,14 @@ impl Draft<'_> {
         }
         self.maskable = batches.iter().map(|batch| self.freed(&batch.masks)).fold(0.0, f64::max);
         // Reading what the agent is using takes a pass over the history, so it waits until a batch looks worth it.
-        let mut choice = self.judge(&batches, pressure);
-        if choice.chosen.is_some() && pressure.spares() {
+        // A context that is filling has no room to spare those results.
+        let (mut chosen, mut reason) = self.judge(&batches, pressure);
+        if chosen.is_some() && pressure != Pressure::Filling {
             batches = self.batches(&standings, &self.uses());
-            choice = self.judge(&batches, pressure);
+            (chosen, reason) = self.judge(&batches, pressure);
         }
-        self.reasons.push(choice.reason);
-        if let Some(batch) = choice.chosen.map(|index| batches.swap_remove(index)) {
+        self.reasons.push(reason);
+        if let Some(batch) = chosen.map(|index| batches.swap_remove(index)) {
             self.maskable = 0.0;
             self.set_masks(&batch.masks);
             self.state.swept =

@@ -122,35 +122,22 @@ impl Draft<'_> {
                 self.add_mark(marks, block, None);
             }
             care.basic = (*marks != conversation.breakpoints).then(|| marks.clone());
-            let detail = "cached the messages, which the client did not";
-            self.announce(
-                care.basic.is_some() && self.state.cache.reach() <= conversation.head(),
-                "breakpoint",
-                detail,
-            );
+            let is_new = care.basic.is_some() && self.state.cache.reach() <= conversation.head();
+            self.announce(is_new, "breakpoint", "cached the messages, which the client did not");
         }
         self.set_lifetime(marks);
         let frontier = frontier.filter(|block| marks.last().is_some_and(|last| last.block >= *block));
         if let Some(block) = frontier {
-            let added = self.add_mark(marks, block, None);
-            self.announce(
-                added && self.first_edit.is_some_and(|edit| edit <= block),
-                "breakpoint",
-                "moved to the end of the masked results",
-            );
-        }
-        let head_unmarked = frontier.is_some() && marks.first().is_some_and(|first| first.block >= conversation.head());
-        if let Some(head) =
-            self.markable(conversation.head()).filter(|_| head_unmarked && marks.len() < MAX_BREAKPOINTS)
-        {
-            self.add_mark(marks, head, frontier);
+            let has_moved = self.add_mark(marks, block, None) && self.first_edit.is_some_and(|edit| edit <= block);
+            self.announce(has_moved, "breakpoint", "moved to the end of the masked results");
+            let lacks_head = marks[0].block >= conversation.head() && marks.len() < MAX_BREAKPOINTS;
+            if let Some(head) = self.markable(conversation.head()).filter(|_| lacks_head) {
+                self.add_mark(marks, head, frontier);
+            }
         }
         // The provider looks back only so far from a breakpoint, so a batch needs one where the cache is to resume.
-        self.mark_resumption(
-            marks,
-            self.state.cache.out_of_sight(conversation, marks).filter(|_| self.state.swept > 0),
-            frontier,
-        );
+        let resumes = self.state.cache.out_of_sight(conversation, marks).filter(|_| self.state.swept > 0);
+        self.mark_resumption(marks, resumes, frontier);
     }
 
     /// Adds a breakpoint, if need be in place of the one that lies closest to a neighbour. Longer lifetimes come first.

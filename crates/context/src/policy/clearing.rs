@@ -64,8 +64,8 @@ impl Draft<'_> {
             let chars = if result.output().recallable_whole { result.output().chars } else { usize::MAX };
             uses[call] = (!is_among(exclude_tools, &result.call.tool)).then_some(chars);
         }
-        let (keep, expected) = self.call.keep_readings.keep(&uses, *frontier);
-        Some((ClearingEdit { keep, exclude_tools: exclude_tools.clone() }, expected))
+        let expected = ExpectedClearing::new(self.call.keep_readings, uses, *frontier);
+        Some((ClearingEdit { keep: expected.keep, exclude_tools: exclude_tools.clone() }, expected))
     }
 }
 

@@ -32,13 +32,9 @@ impl Draft<'_> {
         ];
         let setting = conversation.setting(&self.call.model.id);
         let loose = !changed.is_empty() || prior.is_none_or(|prior| prior.setting != setting);
-        let whole = conversation.tokens().as_f64();
+        let (own_key, whole) = (conversation.keys(&self.call.model.id).take(1), conversation.tokens().as_f64());
         Plan {
-            keys: conversation
-                .keys(&self.call.model.id)
-                .take(1)
-                .chain(conversation.loose_key().filter(|_| loose))
-                .collect(),
+            keys: own_key.chain(conversation.loose_key().filter(|_| loose)).collect(),
             must_persist: !changed.is_empty(),
             breakpoints: care.breakpoints,
             clearing,
@@ -70,10 +66,8 @@ impl Draft<'_> {
     }
 
     fn describe(&self, number: usize) -> Option<Change> {
-        let results = self.conversation.results();
-        let result = &results[number];
-        let source =
-            result.stands_for.filter(|_| self.masks[number] != Mask::Cleared).map_or(result, |read| &results[read]);
+        let (result, source) =
+            (&self.conversation.results()[number], self.conversation.shown_by(number, self.masks[number]));
         let (kind, what) = match self.masks[number] {
             Mask::Whole => return None,
             Mask::Stub { .. } => ("mask", "became a stub"),

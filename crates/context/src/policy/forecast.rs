@@ -76,7 +76,6 @@ impl Draft<'_> {
             gap: self.call.now.as_secs().saturating_sub(self.state.at),
             asked: xxh3_64(self.call.model.id.as_bytes()),
             appended: extends && self.first_edit.is_none_or(|block| block >= self.state.blocks),
-            edited,
             added_key: care.cache_key.is_some(),
             clearing: None,
             added_caching: care.basic.is_some(),

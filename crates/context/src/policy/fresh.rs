@@ -41,7 +41,7 @@ impl Draft<'_> {
         let mut last = results.partition_point(|result| result.turn < self.conversation.turns())..results.len();
         let again = |n: usize| self.state.refetched.binary_search(&(n as u32)).is_ok();
         // After a pause the call has other news to act on, and would have been made anyway.
-        let at_once = self.gap.is_none_or(|gap| gap < Ttl::Short.duration());
+        let at_once = self.call.now.as_secs() < self.state.at + Ttl::Short.duration().as_secs();
         at_once && !last.is_empty() && !self.repeated && last.all(again)
     }
 

@@ -14,8 +14,6 @@ mod means;
 mod protect;
 mod schedule;
 
-use std::time::Duration;
-
 use forge_wire::{Kind, Ttl};
 
 use self::means::Means;
@@ -41,7 +39,6 @@ struct Draft<'a> {
     scale: Scale,
     rates: Rates,
     recall_tool: bool,
-    gap: Option<Duration>,
     /// The last call's cache lifetime, if there was a last call.
     last_ttl: Option<Ttl>,
     /// How many blocks were cached before this call's edits.
@@ -83,7 +80,6 @@ impl<'a> Draft<'a> {
             (state.cache, state.plain_cache, state.calibration) = Default::default();
         }
         let repeated = prior.is_some() && state.turns == conversation.turns();
-        let gap = (prior.is_some() && !repeated).then(|| call.now.saturating_sub(Duration::from_secs(state.at)));
         let last_ttl = prior.map(|prior| prior.ttl);
         state.cache.renew(call.course.renewal);
 
@@ -118,7 +114,6 @@ impl<'a> Draft<'a> {
             rates: Rates::of(call.model.price.as_ref()),
             recall_tool: call.recall_tool
                 || head.into_iter().any(|e| e.facts.kind == Kind::ToolDefinition && e.facts.recalls),
-            gap,
             last_ttl,
             held: 0,
             repeated,

@@ -84,14 +84,9 @@ impl Draft<'_> {
 
     /// Whether a stub could take the result's place.
     pub(super) fn is_long(&self, number: usize) -> bool {
-        let results = self.conversation.results();
-        let source = match self.masks[number] {
-            Mask::Whole => &results[number],
-            Mask::Restored => results[number].stands_for.map_or(&results[number], |read| &results[read]),
-            _ => return false,
-        };
-        let chars = source.output().chars;
-        chars > self.call.settings.tool_result_max_chars && Stub::room(chars).is_some()
+        let mask = self.masks[number];
+        let chars = self.conversation.shown_by(number, mask).output().chars;
+        !mask.hides() && chars > self.call.settings.tool_result_max_chars && Stub::room(chars).is_some()
     }
 
     /// The latest result before number `before` that shows the text of result `read` in full.

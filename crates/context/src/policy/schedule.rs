@@ -5,7 +5,7 @@ use crate::{Mask, inspect::Category, sizes::shown_tokens};
 
 /// From this share of the context window on, only the results of [`FULL_WINDOW_TURNS`] stay whole.
 const FILLING: f64 = 0.70;
-const FULL_WINDOW_TURNS: u32 = 3;
+pub(super) const FULL_WINDOW_TURNS: u32 = 3;
 /// A batch made for room must free this share of the window.
 const MIN_ROOM: f64 = 0.02;
 /// What the window must have left for the reply, as a share of it.
@@ -34,23 +34,6 @@ pub(super) enum Pressure {
     /// Tool outputs are over their budget.
     OverBudget,
     Filling,
-}
-
-impl Pressure {
-    pub fn window(self, turns: u32) -> u32 {
-        if self == Self::Filling { turns.min(FULL_WINDOW_TURNS) } else { turns }.max(1)
-    }
-
-    /// Whether there is room to spare the results that are in use.
-    pub fn spares(self) -> bool {
-        self != Self::Filling
-    }
-}
-
-pub(super) struct Choice {
-    /// An index into the batches.
-    pub chosen: Option<usize>,
-    pub reason: String,
 }
 
 /// What one batch would do.
@@ -99,11 +82,11 @@ impl Draft<'_> {
             && self.state.account.saved < 0.0
     }
 
-    pub(super) fn judge(&self, batches: &[Batch], pressure: Pressure) -> Choice {
+    /// The index of the batch to make now, if any, and the reason.
+    pub(super) fn judge(&self, batches: &[Batch], pressure: Pressure) -> (Option<usize>, String) {
         let mut all: Vec<_> = batches.iter().enumerate().map(|(index, batch)| self.appraise(index, batch)).collect();
-        let take = |batch: &Appraisal, why: &str| Choice {
-            chosen: Some(batch.index),
-            reason: format!("Masking {:.0} tokens now: {why}.", batch.freed),
+        let take = |batch: &Appraisal, why: &str| {
+            (Some(batch.index), format!("Masking {:.0} tokens now: {why}.", batch.freed))
         };
         let room = MIN_ROOM * self.call.model.window_or_assumed().as_f64();
         // Recent results can keep up the pressure for good. A batch that rewrites no more than it frees cannot follow
@@ -120,7 +103,7 @@ impl Draft<'_> {
             let calls = (batch.cost / batch.gain_per_call).ceil().max(1.0);
             format!("rewriting {:.0} cached tokens pays for itself in about {calls:.0} calls", batch.rewritten)
         };
-        let wait = |reason| Choice { chosen: None, reason };
+        let wait = |reason| (None, reason);
         match (all.iter().find(|batch| batch.rewritten == 0.0 || self.objection(batch).is_none()), all.first()) {
             (Some(batch), _) if batch.rewritten == 0.0 => take(batch, "they are not in the cache, so the edit is free"),
             (Some(batch), _) => take(batch, &price(batch)),
@@ -140,7 +123,7 @@ impl Draft<'_> {
         let sure_gain = batch.gain_per_call * SURE_SHARE * f64::from(self.conversation.turns());
         if batch.cost >= batch.gain_per_call * batch.calls_ahead {
             Some("which is more than this conversation is expected to make")
-        } else if batch.cost > sure_gain + self.state.account.means_to_risk(STAKE) {
+        } else if batch.cost > sure_gain + self.state.account.saved + STAKE * self.state.account.plain {
             Some("but this conversation has not saved enough to risk it")
         } else if !batch.ripe {
             Some("but a larger batch later costs less")
@@ -174,14 +157,7 @@ impl Draft<'_> {
         let carried: f64 = batch.masks.iter().map(|mask| self.freed(&[*mask]) * turns_carried(mask.0)).sum();
         let repeated = between(last + 1, reach) + between(resume, frontier.min(reach));
         let ripe = carried * read >= RIPENESS * repeated * (write - read);
-        Appraisal {
-            index,
-            freed,
-            rewritten,
-            cost: rewrite + refetches,
-            gain_per_call: freed * read,
-            calls_ahead: f64::from(conversation.turns()).min(HORIZON_TURNS),
-            ripe,
-        }
+        let calls_ahead = f64::from(conversation.turns()).min(HORIZON_TURNS);
+        Appraisal { index, freed, rewritten, cost: rewrite + refetches, gain_per_call: freed * read, calls_ahead, ripe }
     }
 }

@@ -65,17 +65,13 @@ impl Reader<'_> {
         }
         let legend: String =
             roots.iter().map(|(name, folder)| format!("{name} stands for {}\n", quoted(folder))).collect();
-        let mut ranked: Vec<_> = (mentions.iter())
-            .map(|((sort, _), its)| {
-                let (form, worth) =
-                    if *sort == Sort::File { (its.path(&roots), FILE_WEIGHT) } else { (its.form.clone(), 1.0) };
-                (
-                    its.score * worth / (form.len() as f64).powf(LENGTH),
-                    if its.edited { Sort::Edited } else { *sort },
-                    form,
-                )
-            })
-            .collect();
+        let mut ranked = Vec::new();
+        for ((sort, _), its) in &mentions {
+            let (form, worth) =
+                if *sort == Sort::File { (its.path(&roots), FILE_WEIGHT) } else { (its.form.clone(), 1.0) };
+            let score = its.score * worth / (form.len() as f64).powf(LENGTH);
+            ranked.push((score, if its.edited { Sort::Edited } else { *sort }, form));
+        }
         ranked.sort_by(|a, b| b.0.total_cmp(&a.0).then(a.2.cmp(&b.2)));
 
         let (mut left, mut chosen) = (room.saturating_sub(FRAME_BYTES + legend.len()), BTreeMap::<_, Vec<_>>::new());
@@ -108,9 +104,8 @@ impl Reader<'_> {
                 break;
             }
             let (text, call) = (self.text(entry).unwrap_or_default(), entry.call.as_deref());
-            failed.extend(
-                call.filter(|_| matches!(entry.kind, Kind::Failure | Kind::Refusal)).and_then(|call| call.entry),
-            );
+            let has_failed = matches!(entry.kind, Kind::Failure | Kind::Refusal);
+            failed.extend(call.filter(|_| has_failed).and_then(|call| call.entry));
             let input = call.filter(|_| entry.kind == Kind::Call).map(|call| (call, self.input(call)));
             let (files, run) = match &input {
                 Some((call, input)) if !failed.contains(&number) => {
@@ -123,26 +118,19 @@ impl Reader<'_> {
             let edited = files.edited.iter().filter(|_| is_edit);
             let own_paths =
                 edited.clone().chain(call.filter(|call| call.names_path && input.is_some()).map(|call| &call.subject));
-            let mut found: Vec<_> = own_paths
-                .filter(|path| path.len() <= LONGEST_BYTES && !path.contains('\n'))
-                .map(|path| (Sort::File, &**path))
-                .collect();
-            found.extend(
-                run.iter()
-                    .filter(|command| COMMAND_BYTES.contains(&command.len()))
-                    .map(|command| (Sort::Command, &**command)),
-            );
+            let paths = own_paths.filter(|path| path.len() <= LONGEST_BYTES && !path.contains('\n'));
+            let run = run.iter().filter(|command| COMMAND_BYTES.contains(&command.len()));
+            let mut found = Vec::from_iter(paths.map(|path| (Sort::File, &**path)));
+            found.extend(run.map(|command| (Sort::Command, &**command)));
             scan(head(&text, TEXT_CHARS), |sort, form| found.push((sort, form)));
 
             let mut here = HashMap::new();
             for (sort, form) in found {
                 here.entry((sort, if sort == Sort::File { ending(form) } else { form.to_owned() })).or_insert(form);
             }
-            let weight = match entry.kind {
-                Kind::Prompt | Kind::Brief | Kind::Call | Kind::Reply => SPOKEN_WEIGHT,
-                _ => 1.0,
-            } / (1.0 + back as f64 / HALF_BYTES)
-                / (here.len() as f64).powf(CROWDING);
+            let is_spoken = matches!(entry.kind, Kind::Prompt | Kind::Brief | Kind::Call | Kind::Reply);
+            let weight = if is_spoken { SPOKEN_WEIGHT } else { 1.0 } / (1.0 + back as f64 / HALF_BYTES);
+            let weight = weight / (here.len() as f64).powf(CROWDING);
             for (key, form) in here {
                 let its = all.entry(key).or_default();
                 its.score += weight;
@@ -175,10 +163,8 @@ fn root<'a>(paths: impl Iterator<Item = &'a str>) -> Option<&'a str> {
 
 fn shortened(path: &str, roots: &[(&str, &str)]) -> String {
     let below = |(name, folder): &(&str, &str)| {
-        Some(format!(
-            "{name}{}",
-            path.strip_prefix(folder).filter(|rest| rest.starts_with(['/', '\\']) && rest[1..].contains(['/', '\\']))?
-        ))
+        let (rest, slashes) = (path.strip_prefix(folder)?, ['/', '\\']);
+        rest.strip_prefix(slashes)?.contains(slashes).then(|| format!("{name}{rest}"))
     };
     roots.iter().find_map(below).unwrap_or_else(|| path.to_owned())
 }

@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use forge_context::inspect::SLACK;
-use forge_context::{Conversation, Facts, Mask, State};
+use forge_context::{Conversation, Facts, Mask, State, written_for};
 use forge_models::{Model, Tokens, Usage};
 use forge_wire::{Format, Role, Ttl};
 
@@ -139,10 +139,8 @@ impl History {
 
     /// Makes the stage ready to send, with the breakpoints that the recorded usage implies. Agents send their own key.
     pub fn mark(&mut self, recorded: &Usage, model: &Model) {
-        if recorded.cache_write() > Tokens::ZERO {
-            self.ttl = if recorded.cache_write_long > recorded.cache_write_short { Ttl::Long } else { Ttl::Short };
-            self.longest_ttl = self.longest_ttl.max(self.ttl);
-        }
+        self.ttl = written_for(recorded).unwrap_or(self.ttl);
+        self.longest_ttl = self.longest_ttl.max(self.ttl);
         let conversation = &mut self.stage.conversation;
         let caches = recorded.input < recorded.prompt() || recorded.prompt() < model.min_cacheable;
         (conversation.format, conversation.has_cache_key) = (self.recorded.format, true);
