@@ -119,6 +119,13 @@ fn it_says_which_login_it_assumed_and_a_subscription_gets_no_keep_alive() {
 }
 
 #[test]
+fn a_saving_that_setup_alone_would_not_give_says_so() {
+    let (sandbox, warning) = (sandbox!(), "from masking, which Claude Code and Codex get only under");
+    assert!(sandbox.ok(&["replay", EXAMPLES]).contains(warning));
+    assert!(!sandbox.ok(&["replay", EXAMPLES, "--setup"]).contains(warning));
+}
+
+#[test]
 fn since_leaves_out_earlier_calls() {
     let sandbox = sandbox!();
     let all = sandbox.json(&["replay", EXAMPLES]);

@@ -20,10 +20,11 @@ pub struct State {
     pub(crate) at: u64,
     /// The hash of the model, the tools and the system prompt.
     pub(crate) setting: u64,
-    /// How many blocks the last request had, their hash, and its turns.
+    /// How many blocks the last request had, their hash, and its replies.
     pub(crate) blocks: usize,
     pub(crate) prefix: u64,
-    pub(crate) turns: u32,
+    #[serde(rename = "turns")]
+    pub(crate) replies: u32,
 
     pub(crate) masks: Masks,
     /// The results that fetched something hidden, which a run without Forge would not hold.

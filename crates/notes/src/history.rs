@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use forge_context::text::{head, is_recall_command, is_recall_tool, tail};
 use forge_context::{Input, Original, Reference};
-use forge_replay::{Item, Mark, Said, Speaker};
+use forge_replay::{Item, Mark, Said};
+use forge_wire::Role;
 use jiff::Timestamp;
 
 use crate::authors;
@@ -169,7 +170,7 @@ impl History {
         let entry = self.entries.len();
         match item {
             Item::Thinking(_) => None,
-            Item::Text(Speaker::Assistant, text) => {
+            Item::Text(Role::Assistant, text) => {
                 (self.expansions, self.last_reply) = (0, tail(&text, TAIL_CHARS).to_owned());
                 Some((Kind::Reply, text, None))
             }
@@ -177,7 +178,7 @@ impl History {
                 let (typed, own) = (authors::typed(&text), authors::unwrapped(&text));
                 let is_expansion = self.expansions > 0 && !own.trim().is_empty() && !authors::expands(&own);
                 self.expansions = if authors::expands(&own) { 1 } else { self.expansions - usize::from(is_expansion) };
-                match typed.filter(|_| speaker == Speaker::User && !is_expansion) {
+                match typed.filter(|_| speaker == Role::User && !is_expansion) {
                     Some(typed) if !typed.starts_with(OPENING) => {
                         self.words.extend(Words::prompt(entry, &typed, &std::mem::take(&mut self.last_reply)));
                         Some((if self.delegated { Kind::Brief } else { Kind::Prompt }, typed, None))
@@ -248,7 +249,7 @@ impl Reader<'_> {
         let bytes = (self.fetch)(entry.place)?;
         match entry.place {
             Place::Line { .. } => Said::read(&bytes).items.into_iter().nth(entry.item),
-            Place::Stored(_) => Some(Item::Text(Speaker::System, String::from_utf8(bytes).ok()?)),
+            Place::Stored(_) => Some(Item::Text(Role::System, String::from_utf8(bytes).ok()?)),
         }
     }
 }

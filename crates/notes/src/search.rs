@@ -3,8 +3,7 @@
 use std::collections::HashSet;
 use std::ops::Range;
 
-use forge_context::text::quoted;
-use forge_context::text::{Query, Ranking};
+use forge_context::text::{Query, Ranking, quoted, tail};
 use jiff::Timestamp;
 
 use crate::history::{Entry, Kind, ToolCall};

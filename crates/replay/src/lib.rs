@@ -17,7 +17,7 @@ pub use advice::Advice;
 pub use play::{Allowed, Breakdown, Played, Player, RECORDING_MODEL};
 pub use tally::{AboveCap, Conversation, EFFORT_CAP, Logins, Size, Summary, Tally, Totals};
 pub use transcript::{
-    Bookmark, Item, Limits, Mark, Quota, Reading, Record, Recorded, Said, Speaker, Thread, Total, distinctive, identity,
+    Bookmark, Item, Limits, Mark, Quota, Reading, Record, Recorded, Said, Thread, Total, distinctive, identity,
 };
 pub use unused::{Part, Survey, Unused};
 

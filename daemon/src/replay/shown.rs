@@ -64,7 +64,15 @@ impl Replayed {
         let unpriced = summary.models.iter().filter(|(_, totals)| totals.cost().is_none());
         let unpriced = unpriced.map(|(model, _)| &**model).collect::<Vec<_>>().join(", ");
         let of_calls = |calls: u64, note: &dyn Fn(String) -> String| (calls > 0).then(|| note(plural(calls, "call")));
+        let set_up = ["claude-code", "codex"].iter().filter_map(|agent| summary.agents.get(*agent));
+        let masking: Usd = set_up.map(|totals| totals.saved_by.masking).sum();
         let notes = [
+            (job.allowed.gateway && masking > Usd::ZERO).then(|| {
+                format!(
+                    "That counts {masking} from masking, which Claude Code and Codex get only under `forgectl run`. \
+                     For what `forgectl setup` alone saves, add --setup."
+                )
+            }),
             (summary.totals.calls > 0).then(|| login(summary.logins, job.allowed.login.is_some())),
             (summary.above_cap.of_calls > 0).then(|| effort_cap(&summary.above_cap)),
             of_calls(summary.already_shortened, &|calls| {

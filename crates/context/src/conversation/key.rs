@@ -47,13 +47,13 @@ impl Conversation {
 
     /// The hash of the messages before the first reply.
     pub(crate) fn opening(&self) -> u64 {
-        self.entries.iter().take_while(|entry| entry.turn == 0).last().map_or(0, |last| last.history)
+        self.entries.iter().take_while(|entry| entry.reply == 0).last().map_or(0, |last| last.history)
     }
 
     /// The history at the end of each reply, newest first.
     fn reply_ends(&self) -> impl Iterator<Item = u64> {
-        let mut turn = None;
-        let replies = self.entries.iter().rev().filter(|entry| entry.facts.role == Role::Assistant);
-        replies.filter(move |entry| turn.replace(entry.turn) != Some(entry.turn)).map(|entry| entry.history)
+        let mut reply = None;
+        let said = self.entries.iter().rev().filter(|entry| entry.facts.role == Role::Assistant);
+        said.filter(move |entry| reply.replace(entry.reply) != Some(entry.reply)).map(|entry| entry.history)
     }
 }

@@ -67,7 +67,7 @@ pub struct Conversation {
 pub struct Entry {
     pub facts: Arc<Facts>,
     /// How many model replies have begun, up to and including this block.
-    pub turn: u32,
+    pub reply: u32,
     pub(crate) can_mark: bool,
     /// The provider looks back a number of these from a breakpoint. A run of calls or of results is one.
     pub(crate) position: u32,
@@ -81,7 +81,7 @@ pub struct Entry {
 #[derive(Clone, Debug)]
 pub struct ToolResult {
     pub block: usize,
-    pub turn: u32,
+    pub reply: u32,
     /// The call's facts, or the result's own if it has no call.
     pub call: Arc<Facts>,
     /// The number of its call among all calls.
@@ -137,11 +137,11 @@ impl Conversation {
         let opens_reply = facts.role == Role::Assistant && last.is_none_or(|last| last.facts.role != Role::Assistant);
         let in_run =
             matches!(facts.kind, Kind::ToolCall | Kind::ToolResult) && last.is_some_and(|l| l.facts.kind == facts.kind);
-        let (turn, position, prefix, history) =
-            last.map_or((0, 0, 0, 0), |l| (l.turn, l.position, l.prefix, l.history));
+        let (reply, position, prefix, history) =
+            last.map_or((0, 0, 0, 0), |l| (l.reply, l.position, l.prefix, l.history));
         let chain = |seed| xxh3_64_with_seed(&facts.digest.to_le_bytes(), seed);
         let entry = Entry {
-            turn: turn + u32::from(opens_reply),
+            reply: reply + u32::from(opens_reply),
             can_mark,
             position: position + u32::from(!in_run),
             prefix: chain(prefix),
@@ -149,7 +149,7 @@ impl Conversation {
             facts,
         };
         self.head += usize::from(in_head);
-        preamble::follow(&mut self.preamble, &entry.facts, entry.turn == 0);
+        preamble::follow(&mut self.preamble, &entry.facts, entry.reply == 0);
         if entry.facts.output.as_ref().is_none_or(|output| output.chars <= DEFAULT_MAX_CHARS) {
             self.in_sight.extend(&entry.facts.terms);
         }
@@ -174,7 +174,7 @@ impl Conversation {
             let facts = entry.facts.clone();
             self.results.push(ToolResult {
                 block,
-                turn: entry.turn,
+                reply: entry.reply,
                 call,
                 call_number,
                 repeats,
@@ -231,8 +231,8 @@ impl Conversation {
     }
 
     /// How many model replies the history holds.
-    pub fn turns(&self) -> u32 {
-        self.entries.last().map_or(0, |last| last.turn)
+    pub fn replies(&self) -> u32 {
+        self.entries.last().map_or(0, |last| last.reply)
     }
 
     /// Forge's count of all of it.

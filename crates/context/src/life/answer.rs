@@ -55,7 +55,7 @@ pub(crate) struct Seen {
     pub preamble: f64,
     /// How much of that is read even from a cold cache.
     pub shared: f64,
-    pub turns: u32,
+    pub replies: u32,
     /// For how many seconds the prompt is cached.
     pub lifetime: u64,
     /// Forge changed something that the last prompt had.
@@ -228,7 +228,7 @@ impl Life {
         self.awaits = if answer.calls_tool { Some(Awaited::Tool) } else { for_user };
         self.ttl = written_for(&usage).unwrap_or(self.ttl);
         (self.lengthened, self.lifetime) = (self.ttl > seen.own_ttl, seen.lifetime);
-        (self.at, self.renewed, self.calls) = (now, now, self.calls.max(seen.turns) + 1);
+        (self.at, self.renewed, self.calls) = (now, now, self.calls.max(seen.replies) + 1);
         (self.prompt, self.reply, self.hidden) = (usage.prompt().as_f64(), usage.output.as_f64(), seen.hidden);
     }
 }

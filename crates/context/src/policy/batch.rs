@@ -3,7 +3,7 @@
 use super::{
     Draft, Means,
     protect::{Standing, Use},
-    schedule::{FULL_WINDOW_TURNS, Pressure},
+    schedule::{FULL_WINDOW_REPLIES, Pressure},
 };
 use crate::{
     Mask,
@@ -27,7 +27,7 @@ impl Draft<'_> {
             return self.reasons.push(reason.to_owned());
         }
         let pressure = self.pressure();
-        let most = if pressure == Pressure::Filling { FULL_WINDOW_TURNS } else { u32::MAX };
+        let most = if pressure == Pressure::Filling { FULL_WINDOW_REPLIES } else { u32::MAX };
         let window = self.call.settings.observation_mask_turns.clamp(1, most);
         let standings = self.standings(window);
         let mut batches = self.batches(&standings, &[]);

@@ -26,7 +26,7 @@ impl Draft<'_> {
         let mut care = Care { breakpoints: conversation.breakpoints.clone(), ..Care::default() };
         let wanted = self.call.settings.observation_masking || self.masks.iter().any(|mask| *mask != Mask::Whole);
         // Nothing is written for a client until it has shown that it comes back.
-        let goes_on = conversation.turns() > 0;
+        let goes_on = conversation.replies() > 0;
         if self.call.observe || conversation.hides_history || conversation.declines_cache || !wanted || !goes_on {
             self.state.marked_results.clear();
             return care;

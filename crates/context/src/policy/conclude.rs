@@ -52,7 +52,7 @@ impl Draft<'_> {
                 setting,
                 blocks: conversation.entries().len(),
                 prefix: conversation.entries().last().map_or(0, |last| last.prefix),
-                turns: conversation.turns(),
+                replies: conversation.replies(),
                 masks: Masks(self.masks.clone()),
                 ..self.state
             },
@@ -79,7 +79,7 @@ impl Draft<'_> {
         let call = format!("{} {}", result.call.tool, text::shorten(&result.call.subject, SUBJECT_CHARS));
         Some(Change {
             kind,
-            detail: format!("{} (reply {}): {} characters {what}", call.trim(), result.turn, source.output().chars),
+            detail: format!("{} (reply {}): {} characters {what}", call.trim(), result.reply, source.output().chars),
             reference: self.masks[number].hides().then_some(source.output().reference),
         })
     }

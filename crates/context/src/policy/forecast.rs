@@ -82,7 +82,7 @@ impl Draft<'_> {
             fetched: self.fetched(),
             seen: Seen {
                 own_ttl: self.own_ttl(),
-                turns: conversation.turns(),
+                replies: conversation.replies(),
                 maskable: self.maskable,
                 lifetime: if self.uncached() { 0 } else { self.state.cache.lifetime() },
                 edited,
@@ -100,7 +100,7 @@ impl Draft<'_> {
         let carrying = if self.uncached() { 1.0 } else { self.rates.read };
         let account = &mut self.state.account;
         // Whichever of its first two calls is cached, a conversation pays once to write its opening.
-        match self.conversation.turns() {
+        match self.conversation.replies() {
             0 | 1 => account.plain = self.scale.prefix(bills.own.total()) * self.rates.write_short,
             _ => account.plain += unmasked + replied.as_f64() * self.scale.ratio * self.rates.output,
         }

@@ -38,7 +38,7 @@ impl Draft<'_> {
                 self.state.refetched.push(number as u32);
             }
         }
-        let mut last = results.partition_point(|result| result.turn < self.conversation.turns())..results.len();
+        let mut last = results.partition_point(|result| result.reply < self.conversation.replies())..results.len();
         let again = |n: usize| self.state.refetched.binary_search(&(n as u32)).is_ok();
         // After a pause the call has other news to act on, and would have been made anyway.
         let at_once = self.call.now.as_secs() < self.state.at + Ttl::Short.duration().as_secs();
@@ -66,14 +66,14 @@ impl Draft<'_> {
         if self.means != Means::Stubs {
             return;
         }
-        let (results, turns) = (self.conversation.results(), self.conversation.turns());
+        let (results, replies) = (self.conversation.results(), self.conversation.replies());
         let (settings, recall_tool) = (self.call.settings, self.recall_tool);
         let mut changed = Vec::new();
         // Where an edit drops reasoning, only the last results are sure to be unsent, and a pointer is not worth the
         // reasoning that would go with it if the session went on without Forge.
         let binds = self.binding() != Binding::Accepts;
         let window = if binds { 1 } else { settings.observation_mask_turns };
-        for number in self.fresh().filter(|number| turns - results[*number].turn < window) {
+        for number in self.fresh().filter(|number| replies - results[*number].reply < window) {
             let output = results[number].output();
             let refetched = self.state.refetched.binary_search(&(number as u32)).is_ok();
             if self.masks[number] != Mask::Whole || output.is_error || refetched || self.is_protected(number) {

@@ -86,6 +86,6 @@ impl Draft<'_> {
 
     pub(super) fn compacting(&self) -> bool {
         let asked = || self.conversation.tail().iter().any(|entry| entry.facts.asks_for_summary);
-        self.call.compaction || self.conversation.turns() > 0 && asked()
+        self.call.compaction || self.conversation.replies() > 0 && asked()
     }
 }

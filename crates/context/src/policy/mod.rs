@@ -79,14 +79,14 @@ impl<'a> Draft<'a> {
         if state.setting != setting {
             (state.cache, state.plain_cache, state.calibration) = Default::default();
         }
-        let repeated = prior.is_some() && state.turns == conversation.turns();
+        let repeated = prior.is_some() && state.replies == conversation.replies();
         let last_ttl = prior.map(|prior| prior.ttl);
         state.cache.renew(call.course.renewal);
 
         let mut before = std::mem::take(&mut state.masks.0);
         // The key vouches for the history up to the last reply. What followed it may have been replaced.
         if !conversation.starts_with(state.blocks, state.prefix) {
-            before.truncate(conversation.results().partition_point(|result| result.turn < state.turns));
+            before.truncate(conversation.results().partition_point(|result| result.reply < state.replies));
         }
         before.truncate(conversation.results().len());
         for (mask, result) in before.iter_mut().zip(conversation.results()) {

@@ -6,8 +6,8 @@ use forge_wire::{Kind, Role};
 use super::{Draft, Means};
 use crate::{Mask, Stub, Term, inspect::DEBUGGING_TURNS, text::is_recall_tool};
 
-/// A result that a call has drawn on within this many turns is still in use.
-const IN_USE_TURNS: u32 = 3;
+/// A result that a call has drawn on within this many replies is still in use.
+const IN_USE_REPLIES: u32 = 3;
 /// Prose that names this many of a result's terms has summarised it.
 const SUMMARY_TERMS: u32 = 2;
 
@@ -16,7 +16,7 @@ const SUMMARY_TERMS: u32 = 2;
 pub(super) enum Standing {
     /// Never: a kept tool's, the user's words, a recalled result, or what could not be recalled.
     Protected,
-    /// Not for this many more turns.
+    /// Not for this many more replies.
     Recent(u32),
     /// Not while the agent is debugging.
     LiveError,
@@ -35,24 +35,24 @@ pub(super) enum Use {
 }
 
 impl Draft<'_> {
-    /// The standing of every result, when those of the last `window` turns stay whole.
+    /// The standing of every result, when those of the last `window` replies stay whole.
     pub(super) fn standings(&self, window: u32) -> Vec<Standing> {
-        let (results, turns) = (self.conversation.results(), self.conversation.turns());
+        let (results, replies) = (self.conversation.results(), self.conversation.replies());
         // A result is as recent as the latest one that relies on it.
-        let mut needed: Vec<_> = results.iter().map(|result| result.turn).collect();
+        let mut needed: Vec<_> = results.iter().map(|result| result.reply).collect();
         for (number, result) in results.iter().enumerate() {
             let relied_on = match self.masks[number] {
                 Mask::Pointer { copy, .. } => Some(copy as usize),
                 Mask::Whole => result.stands_for.and_then(|read| self.visible_copy(read, number)),
                 _ => None,
             };
-            if let Some(turn) = relied_on.and_then(|copy| needed.get_mut(copy)) {
-                *turn = result.turn.max(*turn);
+            if let Some(reply) = relied_on.and_then(|copy| needed.get_mut(copy)) {
+                *reply = result.reply.max(*reply);
             }
         }
 
         let debugging = self.debugging();
-        let standing = |number: usize| match window.saturating_sub(turns - needed[number]) {
+        let standing = |number: usize| match window.saturating_sub(replies - needed[number]) {
             0 if self.masks[number].hides() => Standing::Old,
             _ if self.is_protected(number) => Standing::Protected,
             0 if debugging && results[number].output().is_error => Standing::LiveError,
@@ -63,9 +63,9 @@ impl Draft<'_> {
     }
 
     pub(super) fn debugging(&self) -> bool {
-        let turns = self.conversation.turns();
+        let replies = self.conversation.replies();
         let recent =
-            self.conversation.results().iter().rev().take_while(|result| turns - result.turn < DEBUGGING_TURNS);
+            self.conversation.results().iter().rev().take_while(|result| replies - result.reply < DEBUGGING_TURNS);
         recent.into_iter().any(|result| result.output().is_error)
     }
 
@@ -102,13 +102,13 @@ impl Draft<'_> {
 
     /// What the agent has lately done with each result.
     pub(super) fn uses(&self) -> Vec<Use> {
-        let (entries, results, turns) =
-            (self.conversation.entries(), self.conversation.results(), self.conversation.turns());
-        let recent = entries.partition_point(|entry| entry.turn + IN_USE_TURNS <= turns);
+        let (entries, results, replies) =
+            (self.conversation.entries(), self.conversation.results(), self.conversation.replies());
+        let recent = entries.partition_point(|entry| entry.reply + IN_USE_REPLIES <= replies);
         // For each term and path in the recent replies, the result that last showed it.
         let mut sources: HashMap<Term, Option<usize>> = HashMap::default();
-        let replies = entries[recent..].iter().filter(|entry| entry.facts.role == Role::Assistant);
-        sources.extend(replies.flat_map(|entry| entry.facts.terms.iter().map(|term| (*term, None))));
+        let said = entries[recent..].iter().filter(|entry| entry.facts.role == Role::Assistant);
+        sources.extend(said.flat_map(|entry| entry.facts.terms.iter().map(|term| (*term, None))));
         let mut shown_files = HashMap::default();
         let mut uses = vec![Use::Idle; results.len()];
         let mut number = 0;

@@ -3,18 +3,18 @@
 use super::{Draft, batch::Batch};
 use crate::{Mask, inspect::Category, sizes::shown_tokens};
 
-/// From this share of the context window on, only the results of [`FULL_WINDOW_TURNS`] stay whole.
+/// From this share of the context window on, only the results of [`FULL_WINDOW_REPLIES`] stay whole.
 const FILLING: f64 = 0.70;
-pub(super) const FULL_WINDOW_TURNS: u32 = 3;
+pub(super) const FULL_WINDOW_REPLIES: u32 = 3;
 /// A batch made for room must free this share of the window.
 const MIN_ROOM: f64 = 0.02;
 /// What the window must have left for the reply, as a share of it.
 const REPLY_ROOM: f64 = 0.1;
 /// Until the provider has reported on a prompt, its count may be this many times Forge's estimate.
 const GUESS_MARGIN: f64 = 1.5;
-/// A conversation is expected to go on for as many turns as it has had, up to this many.
-const HORIZON_TURNS: f64 = 60.0;
-/// It is counted on to go on for this share of the turns that it has had.
+/// A conversation is expected to go on for as many replies as it has had, up to this many.
+const HORIZON_REPLIES: f64 = 60.0;
+/// It is counted on to go on for this share of the replies that it has had.
 const SURE_SHARE: f64 = 0.25;
 /// What a batch may risk beyond the savings so far, as a share of the conversation's cost without Forge.
 const STAKE: f64 = 0.025;
@@ -120,7 +120,7 @@ impl Draft<'_> {
 
     /// Why a batch that rewrites the cache should not be made now, if there is a reason.
     fn objection(&self, batch: &Appraisal) -> Option<&'static str> {
-        let sure_gain = batch.gain_per_call * SURE_SHARE * f64::from(self.conversation.turns());
+        let sure_gain = batch.gain_per_call * SURE_SHARE * f64::from(self.conversation.replies());
         if batch.cost >= batch.gain_per_call * batch.calls_ahead {
             Some("which is more than this conversation is expected to make")
         } else if batch.cost > sure_gain + self.state.account.saved + STAKE * self.state.account.plain {
@@ -152,12 +152,12 @@ impl Draft<'_> {
         let refetches = REFETCH_CHANCE * (long_results * self.tokens() * read + freed * write);
 
         let window = self.call.settings.observation_mask_turns;
-        let turns_carried =
-            |number: usize| f64::from((conversation.turns() - results[number].turn).saturating_sub(window) + 1);
-        let carried: f64 = batch.masks.iter().map(|mask| self.freed(&[*mask]) * turns_carried(mask.0)).sum();
+        let calls_carried =
+            |number: usize| f64::from((conversation.replies() - results[number].reply).saturating_sub(window) + 1);
+        let carried: f64 = batch.masks.iter().map(|mask| self.freed(&[*mask]) * calls_carried(mask.0)).sum();
         let repeated = between(last + 1, reach) + between(resume, frontier.min(reach));
         let ripe = carried * read >= RIPENESS * repeated * (write - read);
-        let calls_ahead = f64::from(conversation.turns()).min(HORIZON_TURNS);
+        let calls_ahead = f64::from(conversation.replies()).min(HORIZON_REPLIES);
         Appraisal { index, freed, rewritten, cost: rewrite + refetches, gain_per_call: freed * read, calls_ahead, ripe }
     }
 }

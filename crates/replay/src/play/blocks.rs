@@ -4,16 +4,14 @@ use forge_context::{Conversation, Facts, Piece, estimate_tokens};
 use forge_models::Tokens;
 use forge_wire::{Breakpoint, Kind, Role, Ttl};
 
-use crate::transcript::{Item, Speaker};
+use crate::transcript::Item;
 
 /// How far above its estimate a result may be sized. Growth beyond that is put down to text that no transcript holds.
 const MOST_STRETCH: f64 = 1.25;
 
 pub(super) fn facts(item: &Item, token_ratio: f64) -> Facts {
     let piece = match item {
-        Item::Text(Speaker::System, text) => Piece::new(Kind::Text, Role::System, text),
-        Item::Text(Speaker::User, text) => Piece::new(Kind::Text, Role::User, text),
-        Item::Text(Speaker::Assistant, text) => Piece::new(Kind::Text, Role::Assistant, text),
+        Item::Text(role, text) => Piece::new(Kind::Text, *role, text),
         Item::Thinking(text) => Piece::new(Kind::Thinking, Role::Assistant, text),
         Item::ToolCall { id, name, input } => Piece::call(id, name, input),
         Item::ToolResult { id, text, is_error } => Piece::result(id, text, *is_error),

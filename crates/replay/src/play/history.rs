@@ -67,8 +67,8 @@ impl History {
     }
 
     /// Makes the conversation that of `call`: back to the last call that it extends, then on with what is new. Results
-    /// are old after `old_turns`.
-    pub fn advance(&mut self, tree: &Tree, call: &Recorded, token_ratio: f64, old_turns: u32) -> Step {
+    /// are old after `old_after`.
+    pub fn advance(&mut self, tree: &Tree, call: &Recorded, token_ratio: f64, old_after: u32) -> Step {
         let (mut ancestors, mut step) = (tree.ancestry(call.request).map(|(id, _)| id).peekable(), Step::Extends);
         while let Some(last) = self.checkpoints.last() {
             while ancestors.next_if(|id| Some(*id) > last.request).is_some() {}
@@ -85,7 +85,7 @@ impl History {
         if let Some((extent, before)) = last.map(|last| (last.extent, last.recorded)) {
             if step == Step::Branches {
                 self.go_back(extent);
-            } else if self.has_shrunk(&new, &before, call.usage.prompt(), old_turns) {
+            } else if self.has_shrunk(&new, &before, call.usage.prompt(), old_after) {
                 step = Step::Shrinks;
             }
             blocks::fit_growth(&mut new, call.usage.prompt() - before.prompt(), before.output);
@@ -102,7 +102,7 @@ impl History {
         step
     }
 
-    fn has_shrunk(&mut self, new: &[Facts], before: &Usage, prompt: Tokens, old_turns: u32) -> bool {
+    fn has_shrunk(&mut self, new: &[Facts], before: &Usage, prompt: Tokens, old_after: u32) -> bool {
         self.droppable += before.output;
         let user_spoke = new.iter().any(|facts| facts.role == Role::User);
         let dropped = if user_spoke { std::mem::take(&mut self.droppable) } else { Tokens::ZERO };
@@ -111,8 +111,8 @@ impl History {
             let gone = before.prompt() - prompt - dropped;
             self.unrecorded = self.unrecorded + (prompt - before.prompt() - before.output - blocks::total(new)) - gone;
         }
-        let (entries, turns) = (self.recorded.entries(), self.recorded.turns());
-        let old = self.recorded.results().iter().take_while(|result| turns - result.turn >= old_turns);
+        let (entries, replies) = (self.recorded.entries(), self.recorded.replies());
+        let old = self.recorded.results().iter().take_while(|result| replies - result.reply >= old_after);
         let old = || blocks::total(old.map(|result| &*entries[result.block].facts));
         missing > SLACK.times(4.0) && (missing.times(0.5)..=missing.times(1.0 / HIDDEN_SHARE)).contains(&old())
     }

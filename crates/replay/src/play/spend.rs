@@ -69,7 +69,7 @@ impl Breakdown {
 pub(super) fn stale(conversation: &Conversation, replies: u32, price: &Price, usage: &Usage) -> Vec<(Arc<str>, Usd)> {
     let factor = usage.prompt().as_f64() / conversation.tokens().as_f64();
     let (mut tools, mut start, mut results) = (BTreeMap::new(), 0.0, conversation.results().iter());
-    for entry in conversation.entries().iter().take_while(|entry| conversation.turns() - entry.turn >= replies) {
+    for entry in conversation.entries().iter().take_while(|entry| conversation.replies() - entry.reply >= replies) {
         let tokens = entry.facts.tokens.as_f64() * factor;
         if let Some(result) = entry.facts.output.as_ref().and_then(|_| results.next()) {
             let read = (usage.cache_read.as_f64() - start).clamp(0.0, tokens);

@@ -31,7 +31,7 @@ impl Stage {
         self.added.push(start..self.blocks());
     }
 
-    /// Adds a turn that repeats the calls of the `lost` results.
+    /// Adds a reply that repeats the calls of the `lost` results.
     pub fn fetch_again(&mut self, lost: &[Source]) {
         let start = self.blocks();
         let again = |(number, facts): (usize, &Arc<Facts>)| {

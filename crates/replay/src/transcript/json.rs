@@ -3,11 +3,11 @@
 use std::borrow::Cow;
 
 use forge_models::{Effort, Tokens};
-use forge_wire::{Document, Error, Json};
+use forge_wire::{Document, Error, Json, Role};
 use jiff::Timestamp;
 use serde::de::DeserializeOwned;
 
-use super::tree::{Item, Speaker};
+use super::tree::Item;
 
 /// A count that no call could reach is damage, and would overflow the totals.
 pub(super) const MOST_TOKENS: u64 = 100_000_000;
@@ -140,7 +140,7 @@ impl<'a> Field<'a> {
     }
 
     /// Content is a string or a list of parts. Anything else holds nothing that is read.
-    pub fn items(self, speaker: Speaker) -> Result<Vec<Item>> {
+    pub fn items(self, speaker: Role) -> Result<Vec<Item>> {
         let mut items = Vec::from_iter(self.str().map(|text| Item::Text(speaker, text.into_owned())));
         for part in self.list().into_iter().flatten() {
             let part = part.with_strings(&["type", "text", "thinking", "id", "name", "tool_use_id"])?;

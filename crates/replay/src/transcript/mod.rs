@@ -23,12 +23,12 @@ pub use claude::{Total, distinctive};
 pub use codex::{Limits, Quota};
 use forge_context::Login;
 use forge_models::{Effort, Extras, Tokens, Usage};
-use forge_wire::Format;
+use forge_wire::{Format, Role};
 use jiff::Timestamp;
 pub(crate) use json::Field;
 pub use said::{Mark, Said};
 use serde::{Deserialize, Serialize};
-pub use tree::{Item, Speaker};
+pub use tree::Item;
 pub(crate) use tree::{NodeId, Tree};
 
 /// Characters kept of a conversation's first prompt.
@@ -134,7 +134,7 @@ fn entitle(thread: &mut Arc<Thread>, items: &[Item]) {
         return;
     }
     let typed = items.iter().find_map(|item| match item {
-        Item::Text(Speaker::User, text) => {
+        Item::Text(Role::User, text) => {
             let command = text.split_once("<command-args>").and_then(|(_, rest)| rest.split_once("</command-args>"));
             let text = command.map_or(text.as_str(), |(arguments, _)| arguments).trim();
             (!text.is_empty() && !text.starts_with('<') && !text.starts_with("# AGENTS.md")).then_some(text)

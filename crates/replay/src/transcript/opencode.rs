@@ -9,7 +9,7 @@ use forge_models::{Tokens, Usage};
 use forge_wire::Format;
 use serde::{Deserialize, Serialize};
 
-use super::{Field, File, Item, NodeId, Record, Recorded, Speaker, Thread, entitle, identity, json::Result};
+use super::{Field, File, Item, NodeId, Record, Recorded, Role, Thread, entitle, identity, json::Result};
 
 /// What `opencode export` says first, which a user may have saved with the rest.
 pub(super) const EXPORT_NOTICE: &[u8] = b"Exporting session";
@@ -38,18 +38,18 @@ impl Reader {
         let info = message.at("info");
         let (role, created) = (message.at("role").or(info.at("role")).word(), info.at("time.created").parse()?);
         file.clock = info.at("time.created").time().unwrap_or(file.clock);
-        let speaker = if role == "assistant" { Speaker::Assistant } else { Speaker::User };
+        let speaker = if role == "assistant" { Role::Assistant } else { Role::User };
         // `summary` is `true` on a reply that sums the history up, or that summary itself.
         let sums_up = role == "compaction" || info.at("summary").is_true();
         let model = info.at("modelID").or(info.at("model.id")).string();
 
         // Each step of a message is a call, and the message's own counts are only those of the last.
-        let (mut steps, mut items) = (Vec::new(), info.at("summary").items(Speaker::User)?);
+        let (mut steps, mut items) = (Vec::new(), info.at("summary").items(Role::User)?);
         items.extend(info.at("text").items(speaker)?);
         for part in message.at("parts").list()?.chain(info.at("content").list()?) {
             match part.object()?.at("tokens").exists() {
                 true => steps.push((std::mem::take(&mut items), usage(part.at("tokens"))?)),
-                false => items.extend(items_of(part, if sums_up { Speaker::User } else { speaker })?),
+                false => items.extend(items_of(part, if sums_up { Role::User } else { speaker })?),
             }
         }
         steps.push((items, if steps.is_empty() { usage(info.at("tokens"))? } else { Usage::default() }));
@@ -91,7 +91,7 @@ fn usage(tokens: Field<'_>) -> Result<Usage> {
     })
 }
 
-fn items_of(part: Field<'_>, speaker: Speaker) -> Result<Vec<Item>> {
+fn items_of(part: Field<'_>, speaker: Role) -> Result<Vec<Item>> {
     let (id, state) = (part.at("callID").or(part.at("id")), part.at("state"));
     Ok(match &*part.at("type").word() {
         "text" => vec![Item::Text(speaker, part.at("text").string())],

@@ -6,7 +6,7 @@ use forge_models::{Effort, Usage};
 use forge_wire::Format;
 use serde::{Deserialize, Serialize};
 
-use super::{Field, File, Item, NodeId, Recorded, Speaker, Thread, entitle, identity, json::Result, tree::Names};
+use super::{Field, File, Item, NodeId, Recorded, Role, Thread, entitle, identity, json::Result, tree::Names};
 
 /// Where an entry left its branch.
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
@@ -43,7 +43,7 @@ impl Reader {
         if matches!(kind, "compaction" | "branch_summary") {
             self.aside(file, place, usage(line)?, line.at("id"));
         }
-        let (parent, note) = (place.node, |key| line.at(key).items(Speaker::User));
+        let (parent, note) = (place.node, |key| line.at(key).items(Role::User));
         place.node = match kind {
             "session" => None,
             "message" => Some(self.message(file, &mut place, line.at("message").with_strings(&["role", "model"])?)?),
@@ -88,7 +88,7 @@ impl Reader {
         let (role, usage) = (message.at("role").word(), usage(message)?);
         // pi leaves a broken reply out of later requests. A shell's output reaches the provider as the user's own message.
         let is_broken = matches!(&*message.at("stopReason").word(), "error" | "aborted");
-        let items = if is_broken { Vec::new() } else { items(message, Speaker::User)? };
+        let items = if is_broken { Vec::new() } else { items(message, Role::User)? };
         if role == "user" {
             entitle(self.thread(file), &items);
         }
@@ -118,16 +118,16 @@ impl Reader {
 }
 
 /// What a message adds to the history. A command that the user ran, and its output, are put down to `shell`.
-pub(super) fn items(message: Field<'_>, shell: Speaker) -> Result<Vec<Item>> {
+pub(super) fn items(message: Field<'_>, shell: Role) -> Result<Vec<Item>> {
     let content = message.at("content");
     Ok(match &*message.at("role").word() {
-        "assistant" => content.items(Speaker::Assistant)?,
+        "assistant" => content.items(Role::Assistant)?,
         "toolresult" => vec![Item::result(message.at("toolCallId"), content, message.at("isError").is_true())?],
         "bashexecution" if message.at("excludeFromContext").is_true() => Vec::new(),
         "bashexecution" => {
             vec![Item::Text(shell, message.at("command").string() + "\n" + &message.at("output").string())]
         }
-        _ => content.items(Speaker::User)?,
+        _ => content.items(Role::User)?,
     })
 }
 

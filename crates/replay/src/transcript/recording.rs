@@ -6,7 +6,7 @@ use forge_models::Usage;
 use jiff::Timestamp;
 
 use super::{
-    Field, File, Recorded, Speaker, entitle,
+    Field, File, Recorded, Role, entitle,
     json::{Damage, Result},
 };
 
@@ -16,7 +16,7 @@ pub(super) fn read(file: &mut File, recording: Field<'_>) -> Result<()> {
     let (mut thread, mut nodes) = (Arc::new(thread), Vec::new());
     for message in recording.at("messages").list()? {
         let role = message.at("role").str().ok_or(Damage::Field)?;
-        let speaker = if role.trim().eq_ignore_ascii_case("assistant") { Speaker::Assistant } else { Speaker::User };
+        let speaker = if role.trim().eq_ignore_ascii_case("assistant") { Role::Assistant } else { Role::User };
         let items = message.at("content").items(speaker)?;
         entitle(&mut thread, &items);
         nodes.push(file.tree.add(nodes.last().copied(), items));

@@ -4,7 +4,7 @@
 use jiff::Timestamp;
 
 use super::{
-    Field, Item, Speaker, claude, codex,
+    Field, Item, Role, claude, codex,
     json::{self, Result},
     pi,
 };
@@ -12,7 +12,7 @@ use super::{
 #[derive(Debug, Default, PartialEq)]
 pub struct Said {
     pub at: Option<Timestamp>,
-    /// Text is the [`Speaker::System`]'s where the line says that the agent put it in the user's place.
+    /// Text is the [`Role::System`]'s where the line says that the agent put it in the user's place.
     pub items: Vec<Item>,
     pub mark: Option<Mark>,
 }
@@ -45,16 +45,16 @@ impl Said {
         let number = |id: Field<'_>| id.str().map(|id| crate::fingerprint(&*id));
         let compacted = || (Vec::new(), Some(Mark::Compacted(number(line.at("uuid")))));
         let (items, mark) = match (&*line.at("type").word(), &*message.at("role").word()) {
-            ("assistant", _) => (message.at("content").items(Speaker::Assistant)?, None),
+            ("assistant", _) => (message.at("content").items(Role::Assistant)?, None),
             ("user", _) | ("message", "user") => {
                 let items = message.at("content").items(author(line))?;
-                let is_prompt = matches!(items.first(), Some(Item::Text(Speaker::User, _)));
+                let is_prompt = matches!(items.first(), Some(Item::Text(Role::User, _)));
                 let place = line.at("parentUuid").or(line.at("parentId")).or(line.at("sessionId"));
                 let follows = number(place).filter(|_| is_prompt).map(Mark::Follows);
                 (items, if line.at("isSidechain").is_true() { Some(Mark::Delegated) } else { follows })
             }
-            ("message", "assistant" | "toolresult" | "bashexecution") => (pi::items(message, Speaker::System)?, None),
-            ("custom_message", _) => (line.at("content").items(Speaker::System)?, None),
+            ("message", "assistant" | "toolresult" | "bashexecution") => (pi::items(message, Role::System)?, None),
+            ("custom_message", _) => (line.at("content").items(Role::System)?, None),
             ("attachment", _) => (attached(attachment)?, None),
             ("compaction" | "compacted", _) => compacted(),
             ("system", _) if line.at("subtype").word() == "compact_boundary" => compacted(),
@@ -68,17 +68,17 @@ impl Said {
 }
 
 /// Of a line or an attachment that is in the user's name.
-fn author(holder: Field<'_>) -> Speaker {
+fn author(holder: Field<'_>) -> Role {
     let is_human = !holder.at("origin").exists() || holder.at("origin.kind").word() == "human";
     let is_prompt = matches!(&*holder.at("commandMode").word(), "" | "prompt");
-    if is_human && is_prompt && !claude::is_the_agents(holder) { Speaker::User } else { Speaker::System }
+    if is_human && is_prompt && !claude::is_the_agents(holder) { Role::User } else { Role::System }
 }
 
 /// What arrived in mid-turn, and the files that a prompt named.
 fn attached(attachment: Field<'_>) -> Result<Vec<Item>> {
     match &*attachment.at("type").word() {
         "queued_command" => attachment.at("prompt").items(author(attachment)),
-        "file" => attachment.at("content.file.content").items(Speaker::System),
+        "file" => attachment.at("content.file.content").items(Role::System),
         _ => Ok(Vec::new()),
     }
 }

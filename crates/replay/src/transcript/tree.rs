@@ -2,6 +2,7 @@
 
 use std::collections::{HashMap, VecDeque};
 
+use forge_wire::Role;
 use serde::{Deserialize, Serialize};
 
 /// How much text stays in memory for branches to return to: several full context windows.
@@ -9,17 +10,10 @@ const RETAINED_BYTES: usize = 16 << 20;
 /// What a node or an item weighs beyond its text.
 const OVERHEAD_BYTES: usize = 128;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
-pub enum Speaker {
-    System,
-    User,
-    Assistant,
-}
-
 /// One block of a conversation, in no provider's format. A call's `input` is JSON.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
 pub enum Item {
-    Text(Speaker, String),
+    Text(Role, String),
     Thinking(String),
     ToolCall { id: String, name: String, input: String },
     ToolResult { id: String, text: String, is_error: bool },
@@ -42,7 +36,7 @@ impl Item {
     }
 
     pub fn is_reply(&self) -> bool {
-        matches!(self, Self::Text(Speaker::Assistant, _) | Self::Thinking(_) | Self::ToolCall { .. })
+        matches!(self, Self::Text(Role::Assistant, _) | Self::Thinking(_) | Self::ToolCall { .. })
     }
 }
 

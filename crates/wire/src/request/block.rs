@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::json::NodeId;
 
 /// Who a block comes from.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize)]
 pub enum Role {
     /// The system prompt, tool definitions, and system or developer messages.
     System,

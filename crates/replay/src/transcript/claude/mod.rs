@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use self::reply::{Message, Open};
 pub use self::{reply::distinctive, total::Total};
-use super::{Field, File, Item, NodeId, Record, Speaker, Thread, entitle, json::Result, tree::Names};
+use super::{Field, File, Item, NodeId, Record, Role, Thread, entitle, json::Result, tree::Names};
 
 /// The model named on replies that Claude Code makes up itself, such as errors.
 const SYNTHETIC: &str = "<synthetic>";
@@ -81,7 +81,7 @@ impl Reader {
         &mut self,
         file: &mut File,
         line: Field<'_>,
-        said: Option<(Speaker, Vec<Item>, Message)>,
+        said: Option<(Role, Vec<Item>, Message)>,
         mut place: Place,
         record: Record,
     ) -> Place {
@@ -91,8 +91,8 @@ impl Reader {
         }
         let moves_tip = said.is_some() || !subtype.is_empty();
         place.tip = match said {
-            Some((Speaker::Assistant, ..)) if line.at("message.model").string() == SYNTHETIC => place.tip,
-            Some((Speaker::Assistant, items, message)) => {
+            Some((Role::Assistant, ..)) if line.at("message.model").string() == SYNTHETIC => place.tip,
+            Some((Role::Assistant, items, message)) => {
                 let on_plan = self.on_plan(place.lane, message.usage);
                 self.open(file, place, line, &message).add(file, message, items, record, on_plan)
             }
@@ -179,10 +179,10 @@ impl Reader {
 }
 
 /// The message of a line that has one.
-fn read(line: Field<'_>) -> Result<Option<(Speaker, Vec<Item>, Message)>> {
+fn read(line: Field<'_>) -> Result<Option<(Role, Vec<Item>, Message)>> {
     let speaker = match &*line.at("type").word() {
-        "assistant" => Speaker::Assistant,
-        "user" => Speaker::User,
+        "assistant" => Role::Assistant,
+        "user" => Role::User,
         _ => return Ok(None),
     };
     Ok(Some((speaker, line.at("message.content").items(speaker)?, Message::read(line)?)))

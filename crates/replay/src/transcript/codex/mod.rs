@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 pub use self::limits::{Limits, Quota};
 use self::payload::Counts;
 pub(super) use self::payload::{is_subagents, items};
-use super::{Field, File, Item, NodeId, Record, Recorded, Speaker, Thread, entitle, identity, json::Result};
+use super::{Field, File, Item, NodeId, Record, Recorded, Role, Thread, entitle, identity, json::Result};
 
 /// A fork or a sub-agent starts with a copy of its parent's lines, header included. They are written in one go, so the
 /// first gap of this length ends them.
@@ -80,7 +80,7 @@ impl Reader {
                 let history = payload.at("replacement_history");
                 let items = match history.exists() {
                     true => history.list()?.map(items).collect::<Result<Vec<_>>>()?.concat(),
-                    false => vec![Item::Text(Speaker::User, payload.at("message").text()?)],
+                    false => vec![Item::Text(Role::User, payload.at("message").text()?)],
                 };
                 (self.tip, self.open) = (Some(file.tree.add(None, items)), None);
             }
@@ -167,7 +167,7 @@ impl Reader {
             return file.tree.extend(open.node, items);
         }
         entitle(self.thread(file), &items);
-        if matches!(items[0], Item::Text(Speaker::User, _)) {
+        if matches!(items[0], Item::Text(Role::User, _)) {
             self.before_message = self.tip;
         }
         let node = file.tree.add(self.tip, items);

@@ -4,7 +4,7 @@ use forge_models::{Tokens, Usage};
 use serde::{Deserialize, Serialize};
 
 use crate::transcript::{
-    Field, Item, Speaker,
+    Field, Item, Role,
     json::{MOST_TOKENS, Result},
 };
 
@@ -13,9 +13,9 @@ pub(in crate::transcript) fn items(item: Field<'_>) -> Result<Vec<Item>> {
     let call = |name, input| vec![Item::ToolCall { id: id.string(), name, input }];
     Ok(match &*item.at("type").word() {
         "message" => item.at("content").items(match &*item.at("role").word() {
-            "assistant" => Speaker::Assistant,
-            "user" => Speaker::User,
-            _ => Speaker::System,
+            "assistant" => Role::Assistant,
+            "user" => Role::User,
+            _ => Role::System,
         })?,
         "reasoning" => vec![Item::Thinking(item.at("summary").text()?)],
         "function_call" => call(name, item.at("arguments").text()?),
