@@ -76,6 +76,15 @@ fn the_profile_flag_gives_way_to_what_the_preferences_set() {
 }
 
 #[test]
+fn the_profile_flag_keeps_the_ceiling_of_budget_set() {
+    let sandbox = project();
+    sandbox.preferences("dynamic_routing: {enabled: true}").ok(&["budget", "set", "1"]);
+    sandbox.ok(&["start", "run-uat"]);
+    sandbox.ok(&["finish", "--ok", "--cost", "0.6"]);
+    assert_eq!(sandbox.json(&["prompt", "plan-slice", "M001/S01", "--profile", "balanced"])["tier"], "light");
+}
+
+#[test]
 fn a_plan_too_large_for_the_light_model_goes_to_one_that_can_hold_it() {
     let sandbox = project();
     sandbox.user_preferences("model_overrides: {claude-haiku-4-5: {context_window: 4000}}");

@@ -1,7 +1,6 @@
 //! The downloaded price table. [`PriceFile`] keeps it in a plain file: the day of its download, then its JSON.
 
 use std::fs;
-use std::io::{self, Write};
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -16,6 +15,7 @@ use parking_lot::Mutex;
 use reqwest::Url;
 
 use crate::error::Error;
+use crate::store::files;
 use crate::upstream::Target;
 
 const MAX_TABLE_BYTES: usize = 32 << 20;
@@ -32,16 +32,10 @@ pub struct PriceFile {
 impl PriceFile {
     pub fn open(home: &Home) -> Self {
         let (prices, path) = (Prices::default(), home.data_dir().join("prices"));
-        let fault = match fs::read_to_string(&path) {
-            Ok(text) => parse(&text).map(|table| prices.install(table)).err(),
-            Err(error) => (error.kind() != io::ErrorKind::NotFound).then(|| error.to_string()),
-        };
-        let fault = fault.map(|cause| {
-            format!(
-                "{} is damaged, so the built-in prices apply; run `forgectl prices update`, or delete it: {cause}",
-                path.display()
-            )
-        });
+        let text = files::unless_missing(fs::read_to_string(&path)).map_err(|error| error.to_string());
+        let read = text.and_then(|text| text.map_or(Ok(()), |text| parse(&text).map(|table| prices.install(table))));
+        let advice = "so the built-in prices apply; run `forgectl prices update`, or delete it";
+        let fault = read.err().map(|cause| format!("{} is damaged, {advice}: {cause}", path.display()));
         Self { prices, path, fault: Mutex::new(fault) }
     }
 
@@ -54,14 +48,8 @@ impl PriceFile {
         let day = Prices::day_of_download(now);
         let table = Table::parse(json, day).map_err(|error| kept(format!("the new table is refused: {error}")))?;
         let (date, size, mut fault) = (table.date, table.size(), self.fault.lock());
-        let write = || {
-            let mut draft = tempfile::NamedTempFile::new_in(self.path.parent().unwrap_or(&self.path))?;
-            writeln!(draft, "{day}")?;
-            draft.write_all(json)?;
-            draft.as_file().sync_data()?;
-            io::Result::Ok(draft.persist(&self.path)?)
-        };
-        write().map_err(|error| kept(format!("cannot write {}: {error}", self.path.display())))?;
+        let written = files::replace(&self.path, &[format!("{day}\n").as_bytes(), json].concat());
+        written.map_err(|error| kept(format!("cannot write {}: {error}", self.path.display())))?;
         *fault = None;
 
         let (catalog, ids) = (Catalog::default().with_prices(self.prices.clone()), Prices::current_ids());

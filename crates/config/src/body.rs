@@ -2,10 +2,9 @@
 
 use std::ops::Range;
 use std::rc::Rc;
-use std::sync::LazyLock;
 
 use pulldown_cmark::{CodeBlockKind, Event, Tag};
-use regex::Regex;
+use regex::regex;
 
 use crate::value::MAX_NAME_BYTES;
 use crate::yaml::{self, Content, Node};
@@ -114,11 +113,10 @@ fn heading(line: &str) -> Option<(usize, &str)> {
 
 /// The line's indent, whether it is a bullet, and its text. A bullet sits below a plain line of the same indent.
 fn without_marker(line: &str) -> (usize, bool, &str) {
-    static MARKER: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r"^([-*+•–]|[0-9]{1,3}[.)])\s+(\[[xX]\]\s+)?").unwrap());
+    let marker = regex!(r"^([-*+•–]|[0-9]{1,3}[.)])\s+(\[[xX]\]\s+)?");
     let text = line.trim_start();
     let indent: usize = line[..line.len() - text.len()].chars().map(|c| if c == '\t' { 4 } else { 1 }).sum();
-    match MARKER.find(text) {
+    match marker.find(text) {
         Some(marker) => (indent + 1, true, &text[marker.end()..]),
         None => (indent, false, text),
     }

@@ -85,7 +85,7 @@ fn with(text: &str, key: &str, value: &Value) -> Option<String> {
         [&text[..found.get_match().start()], &new, &text[found.get_match().end()..]].concat()
     });
     let end = if text.contains("\r\n") { "\r\n" } else { "\n" };
-    let frontmatter = Regex::new(r"(?ms)\A\u{feff}?\s*---[ \t]*\r?\n.*?^(?<close>)---").ok()?;
+    let frontmatter = regex::regex!(r"(?ms)\A\u{feff}?\s*---[ \t]*\r?\n.*?^(?<close>)---");
     let (at, new) = match frontmatter.captures(text).and_then(|found| found.name("close")) {
         Some(close) => (close.start(), format!("{key}: {written}{end}")),
         None => {

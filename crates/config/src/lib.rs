@@ -73,13 +73,6 @@ pub enum PreferencesError {
 }
 
 impl PreferencesError {
-    pub fn line(&self) -> Option<usize> {
-        match self {
-            Self::Invalid { problem, .. } => Some(problem.line),
-            Self::File(_) => None,
-        }
-    }
-
     /// The settings that could be read despite the error, the ceiling above all. They stand in when no good
     /// version of the file is known.
     pub fn readable(&self) -> Layer {
@@ -139,18 +132,12 @@ fn read(
     Ok(Some(layer))
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Init {
-    Created(PathBuf),
-    Exists(PathBuf),
-}
-
-/// Writes commented preferences with routing on, unless the project has a file already.
-pub fn init(sf: &SfDir) -> Result<Init, FileError> {
+/// Writes commented preferences with routing on, unless the project has a file already. Returns the file, and whether
+/// it is new.
+pub fn init(sf: &SfDir) -> Result<(PathBuf, bool), FileError> {
     let sf = sf.with_file(FILE);
-    if let Some(name) = sf.list("")?.into_iter().find(|name| is_file_name(name)) {
-        return Ok(Init::Exists(sf.path().join(name)));
+    match sf.list("")?.into_iter().find(|name| is_file_name(name)) {
+        Some(name) => Ok((sf.path().join(name), false)),
+        None => Ok((sf.path().join(FILE), sf.create(FILE, TEMPLATE)?)),
     }
-    let path = sf.path().join(FILE);
-    Ok(if sf.create(FILE, TEMPLATE)? { Init::Created(path) } else { Init::Exists(path) })
 }

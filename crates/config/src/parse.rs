@@ -1,8 +1,6 @@
 //! Reading one file into a [`Layer`]: finding its settings, wherever they are written.
 
-use std::sync::LazyLock;
-
-use regex::Regex;
+use regex::regex;
 
 use crate::body::{self, Found, What};
 use crate::budget::CEILING;
@@ -43,12 +41,9 @@ impl Layer {
 
 fn read_frontmatter(text: &str, first_line: usize, collector: &mut Collector) {
     let documents = yaml::parse(text, first_line).and_then(|documents| {
-        match documents.iter().find(|document| document.entries().is_empty() && !document.is_unset()) {
-            Some(other) => {
-                Err(Problem::new(other.line, "write each setting as `key: value`, with a space after the colon"))
-            }
-            None => Ok(documents),
-        }
+        let other = documents.iter().find(|it| it.entries().is_empty() && !it.is_unset()).map(|it| it.line);
+        let advice = "write each setting as `key: value`, with a space after the colon";
+        other.map_or(Ok(documents), |line| Err(Problem::new(line, advice)))
     });
     match documents {
         Ok(documents) => documents.iter().for_each(|document| collector.add_all(Place::Frontmatter, &[], document)),
@@ -93,9 +88,7 @@ fn fail_and_salvage(problem: Problem, text: &str, first_line: usize, collector: 
 
 /// The last net: a figure follows the words "budget ceiling" somewhere, yet the file sets none.
 fn warn_of_a_lost_ceiling(text: &str, collector: &mut Collector) {
-    static MENTION: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"(?im)^(?<before>.*?)budget[ _.-]*ceiling(?<after>[^\n#0-9]{0,40}(\n[\s$*>-]{0,8})?)[0-9]").unwrap()
-    });
+    let mention = regex!(r"(?im)^(?<before>.*?)budget[ _.-]*ceiling(?<after>[^\n#0-9]{0,40}(\n[\s$*>-]{0,8})?)[0-9]");
     if collector.has_spoken_of_the_ceiling() {
         return;
     }
@@ -104,7 +97,7 @@ fn warn_of_a_lost_ceiling(text: &str, collector: &mut Collector) {
     };
     // `## Budget ceiling: 5` is a heading with a figure, where `# budget_ceiling: 5` is a comment.
     let is_heading = |found: &regex::Captures<'_>| found["before"].starts_with("##") && !found[0].contains(CEILING);
-    if let Some(found) = MENTION.captures_iter(text).find(|found| is_heading(found) || !is_commented_out(found)) {
+    if let Some(found) = mention.captures_iter(text).find(|found| is_heading(found) || !is_commented_out(found)) {
         let message =
             format!("this looks like a ceiling, but it was not applied. Write `{CEILING}: 5` in the frontmatter");
         collector.warn(line_at(text, found.get_match().start()), message);

@@ -30,7 +30,7 @@ pub fn reference() -> String {
 /// The keys of all phases share a name, as do those of the tiers and of the skills.
 fn general(section: &str, name: &str) -> String {
     let general = |part| match part {
-        _ if section == "models" && Phase::ALL.iter().any(|phase| phase.as_str() == part) => "PHASE",
+        _ if section == "models" && Phase::WORDS.contains(&part) => "PHASE",
         _ if Tier::WORDS.contains(&part) => "TIER",
         _ if Skill::WORDS.contains(&part) => "SKILL",
         _ => part,

@@ -1,9 +1,7 @@
 //! Checking a key's value, and giving it one spelling.
 
-use std::sync::LazyLock;
-
 use forge_models::{Effort, Usd};
-use regex::Regex;
+use regex::regex;
 use serde_json::Value;
 
 use crate::keys::is_slip_for;
@@ -103,9 +101,8 @@ impl Kind {
 
 /// Reads `5`, `$5`, `5.00 USD` and `$1,000`. Refuses `5,00` and `1,000`, whose comma could be a decimal point.
 pub fn dollars(text: &str) -> Option<Usd> {
-    static MARKS: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r"(?i)^(usd|us\$|\$)\s*|\s*(usd|\$|dollars?)$").unwrap());
-    let digits = MARKS.replace_all(text, "");
+    let marks = regex!(r"(?i)^(usd|us\$|\$)\s*|\s*(usd|\$|dollars?)$");
+    let digits = marks.replace_all(text, "");
     let grouped = (text.starts_with('$') || digits.contains('.')).then(|| ungrouped(&digits)).flatten();
     grouped.unwrap_or_else(|| digits.replace('_', "")).parse().ok()
 }
@@ -124,9 +121,8 @@ fn count(text: &str) -> Option<u64> {
 }
 
 fn ungrouped(text: &str) -> Option<String> {
-    static GROUPED: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r"^[1-9][0-9]{0,2}(,[0-9]{3})+(\.[0-9]+)?$").unwrap());
-    GROUPED.is_match(text).then(|| text.replace(',', ""))
+    let grouped = regex!(r"^[1-9][0-9]{0,2}(,[0-9]{3})+(\.[0-9]+)?$");
+    grouped.is_match(text).then(|| text.replace(',', ""))
 }
 
 /// A bare number up to 1 is a fraction.

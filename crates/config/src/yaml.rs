@@ -108,10 +108,8 @@ pub fn parse(text: &str, first_line: usize) -> Result<Vec<Rc<Node>>, Problem> {
                     found.ok_or_else(|| Problem::new(line, "this alias refers to itself. Write the value out"))?;
                 aliased += extent.size;
                 if aliased > MAX_ALIASED_SIZE {
-                    return Err(Problem::new(
-                        line,
-                        "aliases repeat more than the limit of 1 MiB. Write the values out",
-                    ));
+                    let message = "aliases repeat more than the limit of 1 MiB. Write the values out";
+                    return Err(Problem::new(line, message));
                 }
                 (node, extent, 0)
             }

@@ -1,13 +1,11 @@
 //! The tokens of one or more calls, by how they are billed.
 
-use std::ops::Add;
-
 use serde::{Deserialize, Serialize};
 
 use crate::Tokens;
 
 /// Disjoint buckets: each token is in exactly one.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, derive_more::Add)]
 #[serde(default)]
 pub struct Usage {
     /// Input that was neither read from the cache nor written to it.
@@ -39,20 +37,6 @@ impl Usage {
     pub fn cache_hit_rate(&self) -> Option<f64> {
         let prompt = self.prompt();
         (prompt > Tokens::ZERO).then(|| self.cache_read.as_f64() / prompt.as_f64())
-    }
-}
-
-impl Add for Usage {
-    type Output = Self;
-
-    fn add(self, other: Self) -> Self {
-        Self {
-            input: self.input + other.input,
-            cache_read: self.cache_read + other.cache_read,
-            cache_write_short: self.cache_write_short + other.cache_write_short,
-            cache_write_long: self.cache_write_long + other.cache_write_long,
-            output: self.output + other.output,
-        }
     }
 }
 

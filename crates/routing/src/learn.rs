@@ -4,6 +4,7 @@ use std::borrow::Cow;
 
 use forge_models::Tier;
 use forge_sf::{Tag, UnitType};
+use itertools::Itertools;
 
 use crate::history::{History, tag_pattern};
 use crate::percent;
@@ -46,15 +47,9 @@ impl<'a> Evidence<'a> {
     /// A window's worth of outcomes, oldest first: those that share a tag, then the type's, then other projects'.
     pub fn nearest<'b>(&'b self, elsewhere: &'b [Window]) -> Vec<&'b Sample> {
         let own = self.by_tag.iter().chain(&self.by_type).map(|(_, window)| &**window);
-        let mut nearest: Vec<&Sample> = Vec::new();
-        for outcome in own.chain(elsewhere).flat_map(|window| window.outcomes.iter().rev()) {
-            if nearest.len() == WINDOW_LIMIT {
-                break;
-            }
-            if outcome.choice.is_some() && nearest.iter().all(|known| known.run != outcome.run) {
-                nearest.push(outcome);
-            }
-        }
+        let all = own.chain(elsewhere).flat_map(|window| window.outcomes.iter().rev());
+        let mut nearest =
+            all.filter(|one| one.choice.is_some()).unique_by(|one| &one.run).take(WINDOW_LIMIT).collect_vec();
         nearest.reverse();
         nearest
     }

@@ -1,8 +1,7 @@
 //! The steps from a unit to a decision.
 
-use std::collections::BTreeSet;
-
 use forge_models::Tier;
+use itertools::Itertools;
 
 use crate::learn::Evidence;
 use crate::measured::{Measure, TRIES, usual};
@@ -13,7 +12,7 @@ use crate::{Basis, Decision, Inputs, TURN, TurnInputs, classify};
 pub fn route(inputs: &Inputs<'_>) -> Decision {
     let (kind, routing, plan) = (&inputs.unit.kind, &inputs.preferences.routing, inputs.plan.ok().flatten());
     let plan_tags = plan.into_iter().flat_map(|plan| &plan.tags);
-    let tags: Vec<_> = plan_tags.chain(inputs.tags).cloned().collect::<BTreeSet<_>>().into_iter().collect();
+    let tags = plan_tags.chain(inputs.tags).sorted().dedup().cloned().collect_vec();
     let chooser = Chooser::new(inputs, &tags);
     if let Some(turn) = inputs.turn.or((kind.as_str() == TURN).then_some(&TurnInputs::default())) {
         return turn.decide(inputs, &chooser, tags);

@@ -191,55 +191,20 @@ impl fmt::Display for Unit {
     }
 }
 
-/// A group of unit types that share a model: a key under `models` in the preferences.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Phase {
-    Research,
-    Planning,
-    Execution,
-    /// Light tasks. No unit type belongs to it.
-    ExecutionSimple,
-    Completion,
-    Subagent,
-    Discuss,
-    Validation,
+forge_models::choice! {
+    /// A group of unit types that share a model: a key under `models` in the preferences.
+    Phase {
+        Research = "research", Planning = "planning", Execution = "execution",
+        /// Light tasks. No unit type belongs to it.
+        ExecutionSimple = "execution_simple",
+        Completion = "completion", Subagent = "subagent", Discuss = "discuss", Validation = "validation",
+    }
 }
 
 impl Phase {
-    pub const ALL: [Self; 8] = [
-        Self::Research,
-        Self::Planning,
-        Self::Execution,
-        Self::ExecutionSimple,
-        Self::Completion,
-        Self::Subagent,
-        Self::Discuss,
-        Self::Validation,
-    ];
-
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Research => "research",
-            Self::Planning => "planning",
-            Self::Execution => "execution",
-            Self::ExecutionSimple => "execution_simple",
-            Self::Completion => "completion",
-            Self::Subagent => "subagent",
-            Self::Discuss => "discuss",
-            Self::Validation => "validation",
-        }
-    }
-
     /// The phase whose model applies when this one has none.
     pub fn fallback(self) -> Option<Self> {
         matches!(self, Self::Research | Self::Validation | Self::Discuss).then_some(Self::Planning)
-    }
-}
-
-impl fmt::Display for Phase {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(self.as_str())
     }
 }
 

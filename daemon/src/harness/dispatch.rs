@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use forge_config::{Profile, Resolved};
+use forge_config::{Preferences, Profile, Resolved};
 use forge_harness::{Builder, Cache, Prompt};
 use forge_models::Tokens;
 
@@ -30,7 +30,7 @@ impl<'a> Dispatcher<'a> {
             let unknown = || Error::Invalid(format!("the profile must be one of {}", Profile::WORDS.join(", ")));
             let resolved =
                 Resolved::with_profile(&settings.user, &settings.project, Profile::parse(name).ok_or_else(unknown)?);
-            Arc::make_mut(&mut settings).preferences = resolved.preferences;
+            Arc::make_mut(&mut settings).preferences = Preferences { budget: project.budget(), ..resolved.preferences };
         }
         if let Some(budget) = budget {
             Arc::make_mut(&mut settings).preferences.prompts.token_budget = Some(Tokens(budget.into()));

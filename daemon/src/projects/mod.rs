@@ -12,7 +12,6 @@ mod watcher;
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::Duration;
 
 pub use ceiling::{NewCeiling, Whose};
 use forge_api::Home;
@@ -22,27 +21,19 @@ use parking_lot::Mutex;
 pub use project::Project;
 pub use settings::Settings;
 pub use stamp::Stamp;
-use tokio_util::sync::CancellationToken;
 use watcher::Watcher;
 
 use crate::error::{Error, blocking};
-use crate::events::Events;
 use crate::learning::Learning;
 use crate::ledger::{Ledger, Ledgers};
 use crate::sf::anchor_watch::Following;
 use crate::store::{Batch, Keys, Store};
-
-/// It is also done whenever another folder is opened.
-const LET_GO_EVERY: Duration = Duration::from_secs(600);
-
-type Registry = Arc<Mutex<HashMap<Location, Arc<Project>>>>;
 
 /// What all the worktrees of a project share.
 #[derive(Clone)]
 pub struct Records {
     pub ledger: Arc<Ledger>,
     pub learning: Arc<Learning>,
-    pub events: Arc<Events>,
 }
 
 pub struct Projects {
@@ -51,7 +42,7 @@ pub struct Projects {
     prices: Prices,
     home: Home,
     user_home: Option<PathBuf>,
-    registry: Registry,
+    registry: Mutex<HashMap<Location, Arc<Project>>>,
     /// By the project's key.
     records: Mutex<HashMap<String, Records>>,
     watcher: Arc<Watcher>,
@@ -65,21 +56,10 @@ impl Projects {
             prices: prices.clone(),
             home: home.clone(),
             user_home: etcetera::home_dir().ok(),
-            registry: Registry::default(),
+            registry: Mutex::default(),
             records: Mutex::default(),
             watcher: Arc::new(Watcher::new(home.config_dir())),
         }
-    }
-
-    pub fn start_watching(self: &Arc<Self>, shutdown: CancellationToken) {
-        let projects = Arc::clone(self);
-        tokio::spawn(shutdown.clone().run_until_cancelled_owned(async move {
-            loop {
-                tokio::time::sleep(LET_GO_EVERY).await;
-                projects.let_go();
-            }
-        }));
-        tokio::spawn(Arc::clone(&self.watcher).run(Arc::clone(&self.registry), shutdown));
     }
 
     pub async fn open(&self, dir: &Path) -> Result<Arc<Project>, Error> {
@@ -188,11 +168,7 @@ impl Projects {
     pub fn records(&self, identity: &Path) -> Records {
         let ledger = self.ledgers.of(identity);
         let key = ledger.keys.project().to_owned();
-        let new = || Records {
-            learning: Arc::new(Learning::new(&ledger.keys, &self.store)),
-            events: Arc::clone(&ledger.events),
-            ledger,
-        };
+        let new = || Records { learning: Arc::new(Learning::new(&ledger.keys, &self.store)), ledger };
         self.records.lock().entry(key).or_insert_with(new).clone()
     }
 

@@ -37,8 +37,8 @@ pub struct Project {
     settings: Mutex<Arc<Settings>>,
     /// The files as they were when they were last read.
     seen: Mutex<Option<Seen>>,
-    /// Held for the whole of a refresh.
-    loaded: Mutex<Loaded>,
+    /// Of the metrics file whose units are all booked. It is held for the whole of a refresh.
+    booked_metrics: Mutex<Stamp>,
     metrics_warnings: Mutex<Vec<String>>,
 }
 
@@ -50,14 +50,6 @@ struct Seen {
     store_works: bool,
 }
 
-#[derive(Default)]
-struct Loaded {
-    /// The user's, the project's, and that of `budget set`.
-    layers: Option<[LayerFile; 3]>,
-    /// Of the metrics file whose units are all booked.
-    metrics: Stamp,
-}
-
 pub(super) fn ceiling_dir(home: &Home, project: &str) -> PathBuf {
     home.data_dir().join("ceilings").join(project)
 }
@@ -67,25 +59,25 @@ impl Project {
         location: &Location,
         home: &Home,
         prices: &Prices,
-        Records { ledger, learning, events }: Records,
+        Records { ledger, learning }: Records,
         outer: Option<Arc<Self>>,
     ) -> Self {
         let sf = SfDir::new(&location.root);
         Self {
             ceiling_dir: ceiling_dir(home, ledger.keys.project()),
             history_file: HistoryFile::new(sf.clone(), &learning),
+            events: Arc::clone(&ledger.events),
             ledger,
             learning,
-            events,
             anchors: Arc::default(),
             outer,
             sf,
             main_sf: SfDir::new(&location.identity),
             config_dir: home.config_dir().to_owned(),
             prices: prices.clone(),
-            settings: Mutex::new(Arc::new(Settings::of(&Default::default(), prices))),
+            settings: Mutex::new(Arc::new(Settings::of(Default::default(), prices))),
             seen: Mutex::default(),
-            loaded: Mutex::default(),
+            booked_metrics: Mutex::default(),
             metrics_warnings: Mutex::default(),
         }
     }
@@ -152,14 +144,14 @@ impl Project {
 
     /// Reads the project's files again. It blocks.
     pub fn refresh(&self) {
-        let mut loaded = self.loaded.lock();
+        let mut booked_metrics = self.booked_metrics.lock();
         let now = self.look();
-        self.reload_preferences(&mut loaded);
+        self.reload_preferences();
         if now.store_works && self.ledger.lock().is_ok() {
             self.ledger.note_folder(self.and_outers().skip(1).map(|outer| outer.key().to_owned()).collect());
             self.history_file.adopt();
-            if loaded.metrics != now.metrics && self.import_metrics() {
-                loaded.metrics = now.metrics;
+            if *booked_metrics != now.metrics && self.import_metrics() {
+                *booked_metrics = now.metrics;
             }
         }
         *self.seen.lock() = Some(now);
@@ -167,7 +159,7 @@ impl Project {
 
     /// After a run: books any of the harness's metrics that had to wait for it. It blocks.
     pub fn catch_up_on_metrics(&self) {
-        if self.loaded.lock().metrics != Stamp::of(self.sf.path().join(metrics::FILE)) {
+        if *self.booked_metrics.lock() != Stamp::of(self.sf.path().join(metrics::FILE)) {
             self.refresh();
         }
     }
@@ -181,29 +173,29 @@ impl Project {
         }
     }
 
-    fn reload_preferences(&self, loaded: &mut Loaded) {
-        let (store, sf) = (&self.ledger.store, &self.preferences_dir());
-        let [mut user, mut project, mut command] = loaded.layers.clone().unwrap_or_default();
+    fn reload_preferences(&self) {
+        let (store, sf, old) = (&self.ledger.store, &self.preferences_dir(), self.settings());
+        let [mut user, mut project, mut command] = [&old.user, &old.project, &old.command].map(LayerFile::clone);
         user.reload(&self.config_dir, store, || forge_config::read_user(&self.config_dir));
         if self.root().exists() || !project.keep(self.root(), store) {
             project.reload(sf.path(), store, || forge_config::read_project(sf));
         }
         command.reload(&self.ceiling_dir, store, || forge_config::read_user(&self.ceiling_dir));
-        let layers = [user, project, command];
-        let settings = Arc::new(Settings::of(&layers, &self.prices));
-        self.ledger.configure(self.root(), settings.preferences.budget, settings.preferences.alert_command.clone());
-        *self.settings.lock() = settings;
+        let new = Arc::new(Settings::of([user, project, command], &self.prices));
+        self.ledger.configure(self.root(), new.preferences.budget, new.preferences.alert_command.clone());
+        *self.settings.lock() = Arc::clone(&new);
 
-        let changes = loaded.layers.iter().flatten().zip(&layers).zip([&self.config_dir, sf.path(), &self.ceiling_dir]);
-        for ((_, new), folder) in changes.filter(|((old, new), _)| old != new) {
+        let was_read = self.seen.lock().is_some();
+        let files = [(&old.user, &new.user), (&old.project, &new.project), (&old.command, &new.command)];
+        for ((old, new), folder) in files.into_iter().zip([&self.config_dir, sf.path(), &self.ceiling_dir]) {
             match &new.error {
+                _ if !was_read || old == new => {}
                 Some(error) => self.events.send(Kind::PreferencesError, error.clone()),
                 None => {
                     self.events.send(Kind::Preferences, format!("reloaded the preferences in {}", folder.display()))
                 }
             }
         }
-        loaded.layers = Some(layers);
     }
 
     /// Returns whether there is nothing left to do until the file changes.

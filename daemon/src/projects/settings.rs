@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 use std::thread;
 use std::time::Duration;
 
-use forge_config::{Budget, Preferences};
-use forge_config::{Entry, Layer, PreferencesError};
+use derive_more::Deref;
+use forge_config::{Budget, Entry, Layer, Preferences, PreferencesError, Resolved};
 use forge_models::{Catalog, Prices};
 
 use super::stamp::Stamp;
@@ -19,35 +19,29 @@ const SAVE_IN_PROGRESS: Duration = Duration::from_millis(100);
 pub struct Settings {
     pub preferences: Preferences,
     pub catalog: Catalog,
-    pub user: Layer,
-    pub project: Layer,
+    pub user: LayerFile,
+    pub project: LayerFile,
+    /// The file of `budget set`.
+    pub(super) command: LayerFile,
     pub entries: Vec<Entry>,
     pub warnings: Vec<String>,
     /// Of files that do not parse.
     pub errors: Vec<String>,
-    /// The error of a file that asks for a ceiling.
-    ceiling_error: Option<String>,
 }
 
 impl Settings {
-    pub(super) fn of([user, project, command]: &[LayerFile; 3], prices: &Prices) -> Self {
-        let resolved = forge_config::Resolved::with_ceiling(&user.layer, &project.layer, &command.layer);
-        Self {
-            catalog: Catalog::new(resolved.preferences.overrides.clone()).with_prices(prices.clone()),
-            preferences: resolved.preferences,
-            user: user.layer.clone(),
-            project: project.layer.clone(),
-            entries: resolved.entries,
-            warnings: resolved.warnings,
-            errors: [user, project, command].into_iter().filter_map(|file| file.error.clone()).collect(),
-            ceiling_error: [user, project, command].into_iter().find_map(|file| file.ceiling_error.clone()),
-        }
+    pub(super) fn of([user, project, command]: [LayerFile; 3], prices: &Prices) -> Self {
+        let Resolved { preferences, entries, warnings } = Resolved::with_ceiling(&user, &project, &command);
+        let catalog = Catalog::new(preferences.overrides.clone()).with_prices(prices.clone());
+        let errors = [&user, &project, &command].into_iter().filter_map(|file| file.error.clone()).collect();
+        Self { preferences, catalog, user, project, command, entries, warnings, errors }
     }
 
     /// The budget that new work is held to. A slip in writing a first ceiling must not leave spending without a limit.
     pub fn budget_in_force(&self) -> Result<Budget, Error> {
         let budget = self.preferences.budget;
-        match self.ceiling_error.as_ref().filter(|_| budget.ceiling.is_none() && budget.enforcement.refuses()) {
+        let error = [&self.user, &self.project, &self.command].into_iter().find_map(|file| file.ceiling_error.as_ref());
+        match error.filter(|_| budget.ceiling.is_none() && budget.enforcement.refuses()) {
             Some(error) => Err(Error::Unmet(format!("{error}. No ceiling is in force, so fix this before new work"))),
             None => Ok(budget),
         }
@@ -64,10 +58,12 @@ pub(super) fn has_file(folder: &Path) -> bool {
 }
 
 /// What is in force from one preferences file.
-#[derive(Clone, Default, PartialEq)]
-pub(super) struct LayerFile {
+#[derive(Clone, Default, PartialEq, Deref)]
+pub struct LayerFile {
+    #[deref]
     layer: Layer,
-    pub error: Option<String>,
+    pub(super) error: Option<String>,
+    /// The same, if the file asks for a ceiling.
     ceiling_error: Option<String>,
     /// The folder whose file `layer` is a good version of.
     good_in: Option<PathBuf>,
@@ -79,13 +75,18 @@ fn last_good(folder: &Path) -> Key {
 
 impl LayerFile {
     /// Takes the last good version of the file of a checkout that is gone, and says whether there is one.
-    pub fn keep(&mut self, root: &Path, store: &Store) -> bool {
+    pub(super) fn keep(&mut self, root: &Path, store: &Store) -> bool {
         let kept = forge_sf::FOLDERS.iter().find_map(|name| store.get(&last_good(&root.join(name))).ok()?);
         kept.map(|layer| self.layer = layer).is_some()
     }
 
-    pub fn reload(&mut self, folder: &Path, store: &Store, read: impl Fn() -> Result<Option<Layer>, PreferencesError>) {
-        let key = last_good(folder);
+    pub(super) fn reload(
+        &mut self,
+        folder: &Path,
+        store: &Store,
+        read: impl Fn() -> Result<Option<Layer>, PreferencesError>,
+    ) {
+        let stored = || store.get::<Layer>(&last_good(folder)).unwrap_or_default();
         let had_text = || stamps(folder).iter().any(|stamp| stamp.size > 0);
         let (before, mut found, after) = (had_text(), read(), had_text());
         if !(before && after) && self.layer != Layer::default() {
@@ -95,13 +96,12 @@ impl LayerFile {
         match found {
             Ok(layer) => {
                 let layer = layer.unwrap_or_default();
-                let stored: Option<Layer> = store.get(&key).unwrap_or_default();
                 let good = (layer != Layer::default()).then_some(&layer);
-                if stored.as_ref() != good {
+                if stored().as_ref() != good {
                     let mut batch = Batch::default();
                     match good {
-                        Some(layer) => batch.put(key, layer),
-                        None => batch.delete(key),
+                        Some(layer) => batch.put(last_good(folder), layer),
+                        None => batch.delete(last_good(folder)),
                     };
                     let _ = store.commit(batch).wait();
                 }
@@ -109,7 +109,7 @@ impl LayerFile {
             }
             Err(error) => {
                 if self.good_in.as_deref() != Some(folder) {
-                    let stored: Option<Layer> = store.get(&key).unwrap_or_default();
+                    let stored = stored();
                     self.good_in = stored.is_some().then(|| folder.to_owned());
                     self.layer = stored.unwrap_or_else(|| error.readable());
                 }

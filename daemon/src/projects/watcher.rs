@@ -16,14 +16,15 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
-use super::{Project, Registry};
-use crate::error::blocking;
+use super::{Project, Projects};
 use crate::sf::anchor_watch;
 
 /// Lets the events of one save arrive before the files are read.
 const DEBOUNCE: Duration = Duration::from_millis(50);
 /// A change sends no event if it is behind a link or the system has no watch to spare. Only then is a followed project polled.
 const POLL: Duration = Duration::from_millis(700);
+/// Projects whose folders are gone are let go this often, and whenever another folder is opened.
+const LET_GO_EVERY: Duration = Duration::from_secs(600);
 
 #[derive(Default)]
 struct Changes {
@@ -37,6 +38,29 @@ pub(super) struct Watcher {
     inner: Mutex<Option<RecommendedWatcher>>,
     changes: Arc<Changes>,
     config_dir: PathBuf,
+}
+
+impl Projects {
+    pub fn start_watching(self: &Arc<Self>, shutdown: CancellationToken) {
+        tokio::spawn(shutdown.run_until_cancelled_owned(Arc::clone(self).watch()));
+    }
+
+    async fn watch(self: Arc<Self>) {
+        let (changes, projects) =
+            (&self.watcher.changes, || self.registry.lock().values().cloned().collect::<Vec<_>>());
+        let mut let_go = tokio::time::interval(LET_GO_EVERY);
+        loop {
+            let followed = projects().iter().any(|project| project.anchors.is_followed());
+            let polls = changes.some_are_unseen.fetch_and(followed, Relaxed) && followed;
+            tokio::select! {
+                () = changes.wake.notified() => tokio::time::sleep(DEBOUNCE).await,
+                () = tokio::time::sleep(POLL), if polls => {}
+                _ = let_go.tick() => self.let_go(),
+            }
+            let (watcher, projects) = (Arc::clone(&self.watcher), projects());
+            let _ = tokio::task::spawn_blocking(move || watcher.reload(&projects)).await;
+        }
+    }
 }
 
 impl Watcher {
@@ -85,25 +109,6 @@ impl Watcher {
             for folder in project.sf().candidates().iter().map(PathBuf::as_path).chain([project.root()]) {
                 let _ = inner.unwatch(folder);
             }
-        }
-    }
-
-    pub async fn run(self: Arc<Self>, registry: Registry, shutdown: CancellationToken) {
-        let projects = || registry.lock().values().cloned().collect::<Vec<_>>();
-        loop {
-            let followed = projects().iter().any(|project| project.anchors.is_followed());
-            let polls = self.changes.some_are_unseen.fetch_and(followed, Relaxed) && followed;
-            tokio::select! {
-                () = self.changes.wake.notified() => tokio::time::sleep(DEBOUNCE).await,
-                () = tokio::time::sleep(POLL), if polls => {}
-                () = shutdown.cancelled() => return,
-            }
-            let (watcher, projects) = (Arc::clone(&self), projects());
-            let _ = blocking(move || {
-                watcher.reload(&projects);
-                Ok(())
-            })
-            .await;
         }
     }
 

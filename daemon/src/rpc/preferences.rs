@@ -2,7 +2,7 @@
 
 use forge_api::v1::preferences_server::Preferences;
 use forge_api::v1::{EffectivePreferences, GetPreferencesRequest, InitReply, InitRequest, Setting};
-use forge_config::{Entry, FILE, Init, Layer};
+use forge_config::{Entry, FILE, Layer};
 use tonic::{Request, Response};
 
 use super::{Api, Reply};
@@ -12,10 +12,7 @@ use crate::error::blocking;
 impl Preferences for Api {
     async fn init(&self, request: Request<InitRequest>) -> Reply<InitReply> {
         let (project, _) = self.scope(request.into_inner().scope).await?;
-        let (path, created) = match blocking(move || Ok(forge_config::init(&project.preferences_dir())?)).await? {
-            Init::Created(path) => (path, true),
-            Init::Exists(path) => (path, false),
-        };
+        let (path, created) = blocking(move || Ok(forge_config::init(&project.preferences_dir())?)).await?;
         Ok(Response::new(InitReply { path: path.display().to_string(), created }))
     }
 

@@ -2,7 +2,7 @@ use std::fs;
 use std::os::unix::fs::symlink;
 
 use forge_config::Preferences;
-use forge_config::{Init, Layer, resolve};
+use forge_config::{Layer, resolve};
 use forge_models::Usd;
 use forge_sf::SfDir;
 use tempfile::TempDir;
@@ -30,7 +30,7 @@ fn a_missing_file_is_no_error_and_an_oversized_one_is_refused_with_its_limit() {
 fn init_turns_routing_on_changes_nothing_else_and_never_overwrites() {
     let top = tempfile::tempdir().unwrap();
     let sf = SfDir::new(top.path());
-    assert!(matches!(forge_config::init(&sf).unwrap(), Init::Created(_)));
+    assert!(forge_config::init(&sf).unwrap().1);
     let mut expected = Preferences::default();
     (expected.routing.enabled, expected.routing.strategy) = (true, forge_config::Strategy::Measured);
     assert_eq!(in_force(&sf).preferences, expected);
@@ -38,7 +38,7 @@ fn init_turns_routing_on_changes_nothing_else_and_never_overwrites() {
 
     fs::remove_file(sf.path().join("PREFERENCES.md")).unwrap();
     sf.write("preferences.md", "mine").unwrap();
-    assert_eq!(forge_config::init(&sf).unwrap(), Init::Exists(sf.path().join("preferences.md")));
+    assert_eq!(forge_config::init(&sf).unwrap(), (sf.path().join("preferences.md"), false));
     assert_eq!(sf.read("preferences.md").unwrap().as_deref(), Some("mine"));
 }
 

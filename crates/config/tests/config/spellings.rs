@@ -230,7 +230,7 @@ fn a_file_that_does_not_parse_shows_its_line_and_still_yields_its_ceiling() {
         ("---\nbudget_ceiling: 5\ntoken_profile: cheap\n---\n", 3),
     ] {
         let error = Layer::parse("P.md", text).expect_err(text);
-        assert_eq!(error.line(), Some(line), "{error}");
+        assert!(error.to_string().starts_with(&format!("P.md, line {line}: ")), "{error}");
         assert_eq!(
             resolve(&Layer::default(), &error.readable()).preferences.budget.ceiling,
             Some(Usd::from_dollars(5.0)),

@@ -142,22 +142,19 @@ impl Entry<'_> {
         let dearer = |parts: &[UsageKey], tier| total(parts, tier).filter(|total| *total > plain * 1.001);
         let search = dearer(&[UsageKey::WEB_SEARCHES], None).map(|total| (total - plain) / PROBE_TOKENS);
         let factor = |medium: Medium| {
-            let (parts, usual): (&[UsageKey], _) = match medium {
-                Medium::InputAudio => (&[UsageKey::INPUT_AUDIO_TOKENS], input),
-                Medium::InputImage => (&[UsageKey::INPUT_IMAGE_TOKENS], input),
-                Medium::InputVideo => (&[UsageKey::INPUT_VIDEO_TOKENS], input),
-                Medium::CachedAudio => (
-                    &[UsageKey::INPUT_AUDIO_TOKENS, UsageKey::CACHE_READ_TOKENS, UsageKey::CACHE_AUDIO_READ_TOKENS],
-                    read,
-                ),
-                Medium::OutputAudio => (&[UsageKey::OUTPUT_AUDIO_TOKENS], output),
-                Medium::OutputImage => (&[UsageKey::OUTPUT_IMAGE_TOKENS], output),
+            let of_input = |parts: &[UsageKey], usual: f64| Some(self.rates(PROBE_TOKENS, parts)?.0 / usual);
+            let of_output = |part| Some(self.rates(PROBE_TOKENS, &[part])?.1 / output);
+            let cached_audio =
+                [UsageKey::INPUT_AUDIO_TOKENS, UsageKey::CACHE_READ_TOKENS, UsageKey::CACHE_AUDIO_READ_TOKENS];
+            let factor = match medium {
+                Medium::InputAudio => of_input(&[UsageKey::INPUT_AUDIO_TOKENS], input),
+                Medium::InputImage => of_input(&[UsageKey::INPUT_IMAGE_TOKENS], input),
+                Medium::InputVideo => of_input(&[UsageKey::INPUT_VIDEO_TOKENS], input),
+                Medium::CachedAudio => of_input(&cached_audio, read),
+                Medium::OutputAudio => of_output(UsageKey::OUTPUT_AUDIO_TOKENS),
+                Medium::OutputImage => of_output(UsageKey::OUTPUT_IMAGE_TOKENS),
             };
-            let rate = self.rates(PROBE_TOKENS, parts).map(|(own_input, own_output)| match medium {
-                Medium::OutputAudio | Medium::OutputImage => own_output,
-                _ => own_input,
-            });
-            rate.map(|rate| rate / usual).filter(|factor| factor.is_finite()).unwrap_or(1.0)
+            factor.filter(|factor| factor.is_finite()).unwrap_or(1.0)
         };
         Some(Price {
             media: Medium::ALL.map(factor),

@@ -8,6 +8,7 @@ mod ladder;
 use forge_config::Profile;
 use forge_models::{Effort, Model, Tier};
 use forge_sf::{Phase, Tag};
+use itertools::Itertools;
 
 use crate::capability::{Needs, blended_price};
 use crate::measured::Candidate;
@@ -127,14 +128,9 @@ impl<'a> Chooser<'a> {
 
     /// Each model of `others` once, but for that of `choice`.
     fn without(&self, choice: &Choice, others: Vec<Choice>) -> Vec<Choice> {
-        let mut kept: Vec<Choice> = Vec::new();
-        for other in others {
-            if kept.iter().chain([choice]).all(|known| known.model != other.model) {
-                let effort = other.effort.into_iter().chain(self.top_effort()).min();
-                kept.push(Choice::of(&self.inputs.catalog.model(&other.model), effort));
-            }
-        }
-        kept
+        let others = others.iter().filter(|other| other.model != choice.model).unique_by(|other| &other.model);
+        let effort = |other: &Choice| other.effort.into_iter().chain(self.top_effort()).min();
+        others.map(|other| Choice::of(&self.inputs.catalog.model(&other.model), effort(other))).collect()
     }
 
     fn fits(&self, model: &Model) -> bool {
