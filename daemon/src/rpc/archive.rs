@@ -1,21 +1,16 @@
 //! `forge.v1.Archive`.
 
 use std::io::{Seek, Write};
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
-use forge_api::v1::archive_server::Archive;
-use forge_api::v1::{ExportPiece, ExportRequest, ImportPiece, ImportReply};
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
-use tonic::{Request, Response, Streaming};
+use tonic::Streaming;
 
-use super::{Api, Replies, Reply};
+use super::prelude::*;
 use crate::archive::{self, Imported};
-use crate::error::{Error, blocking};
 
 #[tonic::async_trait]
-impl Archive for Api {
+impl archive_server::Archive for Api {
     type ExportStream = Replies<ExportPiece>;
 
     async fn export(&self, request: Request<ExportRequest>) -> Reply<Self::ExportStream> {

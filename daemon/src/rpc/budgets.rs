@@ -1,21 +1,15 @@
 //! `forge.v1.Budgets`: `inspect` and `compact`.
 
-use std::path::PathBuf;
-use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use forge_api::v1::{self, budgets_server};
 use forge_context::inspect::{self, Breakdown, Category, Cause, Miss};
-use forge_models::{Tokens, Usage, Usd};
-use tonic::{Request, Response};
+use forge_models::Usage;
 
 use super::preamble::{preamble, unused};
-use super::{Api, Reply};
+use super::prelude::*;
 use crate::calls::{Call, Lane};
-use crate::clock;
 use crate::conversations::Reader;
-use crate::error::Error;
 use crate::harness::{self, Compacted, Summariser};
 use crate::inspection::{self, Compared, Subject};
 use crate::ledger::Origin;
@@ -24,7 +18,7 @@ use crate::upstream::{Endpoint, Upstream};
 
 #[tonic::async_trait]
 impl budgets_server::Budgets for Api {
-    async fn inspect(&self, ask: Request<v1::InspectRequest>) -> Reply<v1::InspectReply> {
+    async fn inspect(&self, ask: Request<InspectRequest>) -> Reply<InspectReply> {
         let mut ask = ask.into_inner();
         let stop = self.shutdown.child_token();
         let _stop_if_the_caller_goes = stop.clone().drop_guard();
@@ -52,23 +46,17 @@ impl budgets_server::Budgets for Api {
             if let Subject::Live(None, compared) = &subject
                 && (has_week || !compared.is_empty() || unused.is_some())
             {
-                return Ok(v1::InspectReply {
-                    preamble: has_week.then(|| preamble(week)),
-                    cache: (!compared.is_empty()).then(|| cache(compared.clone(), Vec::new())),
-                    warnings: Vec::from_iter(
-                        unused
-                            .is_none()
-                            .then(|| "the daemon holds no recent request, so its parts are not shown".into()),
-                    ),
-                    unused,
-                    ..Default::default()
-                });
+                let cache = (!compared.is_empty()).then(|| cache(compared.clone(), Vec::new()));
+                let warning = "the daemon holds no recent request, so its parts are not shown";
+                let (warnings, preamble) =
+                    (Vec::from_iter(unused.is_none().then(|| warning.into())), has_week.then(|| preamble(week)));
+                return Ok(InspectReply { preamble, cache, warnings, unused, ..Default::default() });
             }
             let found = inspection::inspect(project, &reader, &subject, kind.as_ref(), week)?;
             let breakdown = &found.breakdown;
-            Ok(v1::InspectReply {
+            Ok(InspectReply {
                 format: found.format.to_string(),
-                model: Some(found.model.id).filter(|id| !id.is_empty()),
+                model: unless_empty(found.model.id),
                 turns: found.turns,
                 tokens: breakdown.total(),
                 window: breakdown.window,
@@ -86,7 +74,7 @@ impl budgets_server::Budgets for Api {
         .await
     }
 
-    async fn compact(&self, ask: Request<v1::CompactRequest>) -> Reply<v1::CompactReply> {
+    async fn compact(&self, ask: Request<CompactRequest>) -> Reply<CompactReply> {
         let ask = ask.into_inner();
         let (project, session) = self.scope(ask.scope).await?;
         let (settings, mut warnings) = (project.settings(), Vec::new());
@@ -123,7 +111,7 @@ impl budgets_server::Budgets for Api {
         });
         let Compacted { compaction: done, summariser, cost } =
             work.await.map_err(|error| Error::Internal(error.to_string()))??;
-        Ok(Response::new(v1::CompactReply {
+        Ok(Response::new(CompactReply {
             reduction: done.reduction(),
             changed: done.body.is_some(),
             request: done.body.unwrap_or_else(|| body.into()),
@@ -141,29 +129,29 @@ impl budgets_server::Budgets for Api {
     }
 }
 
-fn category_use(breakdown: &Breakdown, category: Category) -> v1::CategoryUse {
+fn category_use(breakdown: &Breakdown, category: Category) -> CategoryUse {
     let (tokens, budget) = (breakdown.tokens(category), breakdown.limit(category));
     let over_budget = budget.is_some_and(|budget| tokens > budget);
-    v1::CategoryUse { name: category.to_string(), tokens, share: breakdown.share(category), budget, over_budget }
+    CategoryUse { name: category.to_string(), tokens, share: breakdown.share(category), budget, over_budget }
 }
 
-fn advice_row(inspect::Advice { finding, detail, first, then }: inspect::Advice) -> v1::Advice {
+fn advice_row(inspect::Advice { finding, detail, first, then }: inspect::Advice) -> Advice {
     let [first, then] = [first, then].map(|actions| actions.into_iter().map(String::from).collect());
-    v1::Advice { finding: finding.to_owned(), detail, first, then }
+    Advice { finding: finding.to_owned(), detail, first, then }
 }
 
-fn cause(Cause { kind, detail }: Cause) -> v1::CacheCause {
-    v1::CacheCause { kind: kind.to_string(), detail, fix: kind.fix().to_owned() }
+fn cause(Cause { kind, detail }: Cause) -> CacheCause {
+    CacheCause { kind: kind.to_string(), detail, fix: kind.fix().to_owned() }
 }
 
-pub fn miss(Miss { causes, tokens, cost }: Miss, at: Option<jiff::Timestamp>) -> v1::CacheMiss {
+pub fn miss(Miss { causes, tokens, cost }: Miss, at: Option<jiff::Timestamp>) -> CacheMiss {
     let causes = causes.into_iter().map(cause).collect();
-    v1::CacheMiss { causes, tokens: tokens.0, cost_usd: cost.map(Usd::dollars), time: at.map(|at| at.to_string()) }
+    CacheMiss { causes, tokens: tokens.0, cost_usd: cost.map(Usd::dollars), time: text(at) }
 }
 
-fn cache(compared: Vec<Compared>, risks: Vec<Cause>) -> v1::CacheDiagnosis {
+fn cache(compared: Vec<Compared>, risks: Vec<Cause>) -> CacheDiagnosis {
     let costs = compared.iter().filter_map(|(diagnosis, _)| diagnosis.miss.as_ref()).map(|miss| miss.cost);
-    v1::CacheDiagnosis {
+    CacheDiagnosis {
         compared: compared.len() as u32,
         hit_rate: compared.iter().map(|(diagnosis, _)| diagnosis.usage).sum::<Usage>().cache_hit_rate(),
         target_hit_rate: inspect::TARGET_HIT_RATE,

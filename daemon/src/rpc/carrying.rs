@@ -1,16 +1,11 @@
 //! `forge.v1.Carrying`.
 
-use forge_api::v1::carrying_server::Carrying;
-use forge_api::v1::{CarriedOrders, CarriedReport, CarriedRequest, CarriedResponse, TextPatch};
-use tonic::{Request, Response};
-
-use super::{Api, Reply};
-use crate::error::Error;
+use super::prelude::*;
 use crate::plugins::{Order, Outgoing, Patch};
 use crate::sessions::check_name;
 
 #[tonic::async_trait]
-impl Carrying for Api {
+impl carrying_server::Carrying for Api {
     async fn carry(&self, request: Request<CarriedReport>) -> Reply<CarriedOrders> {
         let CarriedReport { speaker, id, request, response, history } = request.into_inner();
         check_name(&id)?;
@@ -44,9 +39,8 @@ impl Carrying for Api {
     }
 }
 
-fn outgoing(
-    CarriedRequest { upstream, path, base, body, compaction, local }: CarriedRequest,
-) -> Result<Outgoing, Error> {
+fn outgoing(request: CarriedRequest) -> Result<Outgoing, Error> {
+    let CarriedRequest { upstream, path, base, body, compaction, local } = request;
     let TextPatch { keep_front, text, keep_back } = body.unwrap_or_default();
     let body = Patch { keep_front: keep_front as usize, text, keep_back: keep_back as usize };
     Ok(Outgoing { upstream: upstream.parse().map_err(Error::invalid)?, path, base, body, compaction, local })
@@ -55,10 +49,6 @@ fn outgoing(
 fn answer(CarriedResponse { status, headers, body }: CarriedResponse) -> Result<Option<http::Response<String>>, Error> {
     let Some(status) = status else { return Ok(None) };
     let head = http::Response::builder().status(u16::try_from(status).unwrap_or_default());
-    headers
-        .iter()
-        .fold(head, |head, (name, value)| head.header(name, value))
-        .body(body)
-        .map(Some)
-        .map_err(Error::invalid)
+    let head = headers.iter().fold(head, |head, (name, value)| head.header(name, value));
+    head.body(body).map(Some).map_err(Error::invalid)
 }

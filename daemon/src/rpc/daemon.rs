@@ -1,28 +1,20 @@
 //! `forge.v1.Daemon`.
 
 use std::process;
-use std::sync::Arc;
 
 use forge_api::VERSION;
-use forge_api::v1::daemon_server::Daemon;
-use forge_api::v1::{
-    CheckResultsRequest, DaemonStatus, Event, Findings, GetStatusRequest, OpenRun, StopReply, StopRequest, WatchRequest,
-};
 use futures_util::{StreamExt, stream};
 use tokio_stream::wrappers::BroadcastStream;
-use tonic::{Request, Response};
 
-use super::routing::id_of;
-use super::{Api, Replies, Reply, ledger};
-use crate::clock;
-use crate::error::blocking;
+use super::ledger;
+use super::prelude::*;
 use crate::events::{self, Kind};
 use crate::forge::Forge;
 use crate::ledger::Run;
 use crate::projects::Project;
 
 #[tonic::async_trait]
-impl Daemon for Api {
+impl daemon_server::Daemon for Api {
     type WatchStream = Replies<Event>;
 
     async fn get_status(&self, request: Request<GetStatusRequest>) -> Reply<DaemonStatus> {

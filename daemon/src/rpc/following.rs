@@ -1,23 +1,14 @@
 //! `forge.v1.Following`.
 
-use std::path::{Path, PathBuf};
-
-use forge_api::v1::following_server::Following;
-use forge_api::v1::{CatchUpRequest, CaughtUp, FollowedPlace, FollowedPlaces, FollowingRequest, ListFollowedRequest};
-use forge_models::Tokens;
-use tonic::{Request, Response};
-
-use super::{Api, Reply};
-use crate::error::Error;
+use super::prelude::*;
 use crate::transcripts::Place;
 
 #[tonic::async_trait]
-impl Following for Api {
+impl following_server::Following for Api {
     async fn start_following(&self, request: Request<FollowingRequest>) -> Reply<FollowedPlaces> {
         let FollowingRequest { agent, paths, threshold_tokens } = request.into_inner();
-        self.transcripts
-            .start(&agent, paths.into_iter().map(PathBuf::from).collect(), threshold_tokens.map(Tokens))
-            .await?;
+        let paths = paths.into_iter().map(PathBuf::from).collect();
+        self.transcripts.start(&agent, paths, threshold_tokens.map(Tokens)).await?;
         self.followed()
     }
 
@@ -44,7 +35,7 @@ impl Api {
             path: path.display().to_string(),
             since: since.to_string(),
             problem,
-            last_call: last_call.map(|at| at.to_string()),
+            last_call: text(last_call),
             damaged_lines,
         };
         let places = self.transcripts.places().map_err(Error::from)?;

@@ -1,13 +1,8 @@
 //! `forge.v1.Gateway`.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
-use forge_api::v1::{self, GatewayUrl, GetTrafficRequest, OpenGatewayRequest, gateway_server};
-use tonic::{Request, Response};
-
-use super::{Api, Reply};
-use crate::error::Error;
+use super::prelude::*;
 use crate::gateway::{Binding, Launched};
 use crate::sessions::{Session, Traffic};
 use crate::upstream::Provider;
@@ -44,8 +39,8 @@ impl gateway_server::Gateway for Api {
         }))
     }
 
-    async fn revoke_urls(&self, _: Request<v1::RevokeUrlsRequest>) -> Reply<v1::RevokedUrls> {
-        Ok(Response::new(v1::RevokedUrls { revoked: self.gateway.revoke().await? as u64 }))
+    async fn revoke_urls(&self, _: Request<RevokeUrlsRequest>) -> Reply<RevokedUrls> {
+        Ok(Response::new(RevokedUrls { revoked: self.gateway.revoke().await? as u64 }))
     }
 
     async fn get_traffic(&self, request: Request<GetTrafficRequest>) -> Reply<v1::Traffic> {
@@ -54,7 +49,7 @@ impl gateway_server::Gateway for Api {
         Ok(Response::new(traffic(&self.sessions.find(&project, &session, ask.agent_session.as_deref()))))
     }
 
-    async fn list_sessions(&self, _: Request<v1::ListSessionsRequest>) -> Reply<v1::RunningSessions> {
+    async fn list_sessions(&self, _: Request<ListSessionsRequest>) -> Reply<RunningSessions> {
         let mut running = BTreeMap::new();
         for Launched { dir, session } in self.gateway.launched() {
             let Ok(project) = self.projects.open(&dir).await else { continue };
@@ -64,12 +59,12 @@ impl gateway_server::Gateway for Api {
             let key = (session.project.root().to_owned(), session.name.clone());
             running.entry(key).or_insert_with(|| self.sessions.find(&session.project, &session.name, None));
         }
-        let sessions = running.into_iter().map(|((root, name), sessions)| v1::RunningSession {
+        let sessions = running.into_iter().map(|((root, name), sessions)| RunningSession {
             name,
             project: root.display().to_string(),
             traffic: Some(traffic(&sessions)),
         });
-        Ok(Response::new(v1::RunningSessions { sessions: sessions.collect() }))
+        Ok(Response::new(RunningSessions { sessions: sessions.collect() }))
     }
 }
 

@@ -1,11 +1,9 @@
 //! The reply of `Routing.GetHistory`.
 
-use forge_api::v1::{ChoiceRecord, Feedback, History, PastRun, Window};
-use forge_models::{Tier, Usd};
+use forge_models::Tier;
 use forge_routing::{Choice, Rating, Tally};
 
-use super::routing::{effort, id_of, model_and_effort};
-use crate::error::Error;
+use super::prelude::*;
 use crate::projects::Project;
 use crate::runs::{self, Past};
 
@@ -13,7 +11,7 @@ pub fn history(project: &Project) -> Result<History, Error> {
     let (runs, patterns) = (runs::history::recent(project, None)?, runs::history::patterns(project)?);
     let ratings: Vec<_> = project.learning.lock()?.feedback.iter().rev().cloned().collect();
     let mut reply = History {
-        document: super::shown(crate::views::history::document(&patterns, &runs, &ratings)),
+        document: shown(crate::views::history::document(&patterns, &runs, &ratings)),
         runs: runs.into_iter().map(past_run).collect(),
         feedback: ratings.iter().map(feedback).collect(),
         warnings: project.history_file.warning().into_iter().collect(),
@@ -43,7 +41,7 @@ fn choice_record(pattern: &str, (choice, view): (Choice, Tally)) -> ChoiceRecord
     ChoiceRecord {
         pattern: pattern.to_owned(),
         model: choice.model,
-        effort: effort(choice.effort),
+        effort: text(choice.effort),
         tries: view.tries(),
         successes: view.good,
         rated_over: view.over,
@@ -73,14 +71,14 @@ fn past_run(past: Past) -> PastRun {
         unit_type: run.unit.kind.to_string(),
         unit_id: id_of(&run.unit),
         tier: run.tier.to_string(),
-        effort: effort(run.effort.filter(|_| run.model.is_some())),
+        effort: text(run.effort.filter(|_| run.model.is_some())),
         model: run.model,
         ok: past.success && !(unchecked && past.rating == Some(Rating::Under)),
         abandoned: past.abandoned,
         cost_usd: past.cost.map(Usd::dollars),
         finished_at: past.ended.to_string(),
         title: past.title,
-        rating: past.rating.map(|rating| rating.to_string()),
+        rating: text(past.rating),
         session: run.session.name,
         tags: run.tags.iter().map(ToString::to_string).collect(),
         unchecked,

@@ -1,31 +1,21 @@
 //! `forge.v1.Ledger`.
 
-use std::sync::Arc;
-
-use forge_api::v1::ledger_server::Ledger;
-use forge_api::v1::{
-    Budget, GetBudgetRequest, GetQuotaRequest, GetReportRequest, Pace, Quota, QuotaWindow, Report, ResetBudgetRequest,
-    SetBudgetReply, SetBudgetRequest, Spend, TokenCounts,
-};
 use forge_api::view::Section;
 use forge_config::{Counts, Enforcement, Period, Setter};
-use forge_models::{Tokens, Usage, Usd};
-use jiff::Timestamp;
-use tonic::{Request, Response};
 
 use super::machines::freshness;
-use super::{Api, Reply, saved_by, shown};
-use crate::clock;
-use crate::error::Error;
+use super::prelude::*;
 use crate::ledger::{By, Holder, Query, Row, Standing, State, Window};
 use crate::projects::{NewCeiling, Project, Whose};
 use crate::views::{self, limits};
 
 /// `--by` shows them all.
 const LISTED_ROWS: usize = 14;
+const STILL_HERE: &str = "a ceiling in this machine's preferences still holds here; `forgectl prefs` shows it";
+const STILL_TIGHTER: &str = "another ceiling is tighter here, and still holds";
 
 #[tonic::async_trait]
-impl Ledger for Api {
+impl ledger_server::Ledger for Api {
     async fn get_budget(&self, request: Request<GetBudgetRequest>) -> Reply<Budget> {
         self.transcripts.catch_up(None).await;
         let (project, session) = self.scope(request.into_inner().scope).await?;
@@ -35,10 +25,9 @@ impl Ledger for Api {
 
     async fn set_budget(&self, request: Request<SetBudgetRequest>) -> Reply<SetBudgetReply> {
         let ask = request.into_inner();
-        let holder = Some(ask.holder).filter(|holder| !holder.is_empty());
         let ceiling = NewCeiling {
-            amount: ask.ceiling_usd.map(Usd::checked).transpose().map_err(Error::from)?,
-            whose: word(holder, Whose::parse, Whose::WORDS)?.unwrap_or(Whose::Project),
+            amount: money(ask.ceiling_usd)?,
+            whose: word(unless_empty(ask.holder), Whose::parse, Whose::WORDS)?.unwrap_or(Whose::Project),
             period: word(ask.period, Period::parse, Period::WORDS)?,
             enforcement: word(ask.enforcement, Enforcement::parse, Enforcement::WORDS)?,
             counts: word(ask.counts, Counts::parse, Counts::WORDS)?,
@@ -50,13 +39,8 @@ impl Ledger for Api {
             let (mut budget, files) = (budget_of(project, &session)?, project.budget());
             budget.warnings.extend(project.settings().warnings.iter().filter(|text| text.contains("budget_")).cloned());
             let is_held = files.own().iter().any(|(_, own)| *own == limit) || limit == files.user;
-            if is_shared && files.ceiling.is_some() {
-                budget
-                    .warnings
-                    .push("a ceiling in this machine's preferences still holds here; `forgectl prefs` shows it".into());
-            } else if !is_shared && limit.ceiling.is_some() && !is_held {
-                budget.warnings.push("another ceiling is tighter here, and still holds".into());
-            }
+            let other = if is_shared { files.ceiling.is_some() } else { limit.ceiling.is_some() && !is_held };
+            budget.warnings.extend(other.then(|| if is_shared { STILL_HERE } else { STILL_TIGHTER }.to_owned()));
             Ok(SetBudgetReply { file, budget: Some(budget), counts: limit.counts.to_string() })
         })
         .await
@@ -100,10 +84,10 @@ impl Ledger for Api {
                 projects: if ask.all { rows(By::Project) } else { Vec::new() },
                 by_week: rows(By::Week),
                 by_month: rows(By::Month),
-                by: by.map(|by| by.to_string()),
+                by: text(by),
                 rows: by.map(|by| spends(report.rows_up_to(by, usize::MAX))).unwrap_or_default(),
-                since: query.since.map(|day| day.to_string()),
-                until: query.until.map(|day| day.to_string()),
+                since: text(query.since),
+                until: text(query.until),
                 session: query.session,
             })
         })
@@ -119,7 +103,7 @@ impl Ledger for Api {
 }
 
 pub fn query(project: &Project, session: String, ask: &GetReportRequest) -> Result<Query, Error> {
-    let day = |text: &String| clock::since(text).map(|at| clock::day_of(at)).map_err(Error::Invalid);
+    let day = |text: &String| clock::since(text).map(clock::day_of).map_err(Error::Invalid);
     let since = ask.since.as_ref().map(|text| clock::first_day(text)).transpose().map_err(Error::Invalid)?;
     let until = ask.until.as_ref().map(day).transpose()?;
     if let Some((since, until)) = since.zip(until).filter(|(since, until)| since > until) {
@@ -173,16 +157,16 @@ fn standing(standing: Standing) -> Budget {
         period: limit.period.to_string(),
         enforcement: limit.enforcement.to_string(),
         unpriced_tokens: standing.unpriced.0,
-        reset_at: time(standing.reset_at),
+        reset_at: text(standing.reset_at),
         guessed_usd: standing.guessed.dollars(),
         counts: limit.counts.to_string(),
         subscription_usd: standing.subscription.dollars(),
         used_share: standing.used(),
         pace: Some(Pace {
             usd_per_day: pace.per_day.dollars(),
-            renews_at: time(pace.renews_at),
+            renews_at: text(pace.renews_at),
             projected_usd: pace.projected.map(Usd::dollars),
-            reached_at: time(pace.reached_at),
+            reached_at: text(pace.reached_at),
         }),
         holder: holder_name(&standing.holder).into(),
         set_by: match standing.holder {
@@ -210,12 +194,8 @@ pub fn holder_name(holder: &Holder) -> &'static str {
 pub fn quota_window(window: Window) -> QuotaWindow {
     let Window { subscription, name, used_share, binding, overage, .. } = window;
     let (resets_at, runs_out_at, seen_at) =
-        (time(window.resets_at), time(window.runs_out_at), window.seen_at.to_string());
+        (text(window.resets_at), text(window.runs_out_at), window.seen_at.to_string());
     QuotaWindow { subscription, name, used_share, resets_at, runs_out_at, binding, overage, seen_at }
-}
-
-fn time(at: Option<Timestamp>) -> Option<String> {
-    at.map(|at| at.to_string())
 }
 
 fn spend(Row { name, title, sum }: Row) -> Spend {
@@ -235,25 +215,5 @@ fn spend(Row { name, title, sum }: Row) -> Spend {
         saved_by: Some(saved_by(sum.saved_by)),
         overstated_saved_usd: sum.overstated.dollars(),
         routing_saved_usd: sum.routing_saved.dollars(),
-    }
-}
-
-pub fn token_counts(usage: &Usage) -> TokenCounts {
-    TokenCounts {
-        input: usage.input.0,
-        cache_read: usage.cache_read.0,
-        cache_write: usage.cache_write_short.0,
-        cache_write_long: usage.cache_write_long.0,
-        output: usage.output.0,
-    }
-}
-
-pub fn usage(counts: &TokenCounts) -> Usage {
-    Usage {
-        input: Tokens(counts.input),
-        cache_read: Tokens(counts.cache_read),
-        cache_write_short: Tokens(counts.cache_write),
-        cache_write_long: Tokens(counts.cache_write_long),
-        output: Tokens(counts.output),
     }
 }

@@ -1,22 +1,14 @@
 //! `forge.v1.Machines`.
 
-use std::path::PathBuf;
-use std::sync::Arc;
-
-use forge_api::v1::machines_server::Machines;
-use forge_api::v1::{Freshness, LeaveRequest, SeenMachine, SyncRequest, SyncState, SyncUpdate};
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::UnboundedReceiverStream;
-use tonic::{Request, Response};
 
-use super::{Api, Replies, Reply};
-use crate::clock;
-use crate::error::{Error, blocking};
+use super::prelude::*;
 use crate::ledger::Ledger;
 use crate::sync::{Address, State};
 
 #[tonic::async_trait]
-impl Machines for Api {
+impl machines_server::Machines for Api {
     type SyncStream = Replies<SyncUpdate>;
 
     async fn sync(&self, request: Request<SyncRequest>) -> Reply<Self::SyncStream> {

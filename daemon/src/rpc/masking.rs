@@ -1,30 +1,21 @@
 //! `forge.v1.Masking`.
 
 use bytes::Bytes;
-use forge_api::v1::masking_server::Masking;
-use forge_api::v1::{
-    self, ExplainReply, ExplainRequest, OptimizeReply, OptimizeRequest, PurgeReply, PurgeRequest, RecallReply,
-    RecallRequest, ReportUsageReply, ReportUsageRequest,
-};
-use forge_models::Usd;
 use jiff::Timestamp;
-use tonic::{Request, Response};
 
-use super::{Api, Reply, ledger};
+use super::prelude::*;
 use crate::calls::{self, Call, Hints, Lane};
 use crate::conversations::{AgentName, Asker, Selection};
-use crate::error::Error;
 use crate::inspection;
 use crate::ledger::Origin;
-use crate::store::Batch;
-use crate::store::Titles;
+use crate::store::{Batch, Titles};
 use crate::upstream::Endpoint;
 
 /// How much of a query an error repeats.
 const SHOWN_QUERY_BYTES: usize = 200;
 
 #[tonic::async_trait]
-impl Masking for Api {
+impl masking_server::Masking for Api {
     async fn optimize(&self, request: Request<OptimizeRequest>) -> Reply<OptimizeReply> {
         let ask = request.into_inner();
         let (project, session) = self.scope(ask.scope).await?;
@@ -66,13 +57,10 @@ impl Masking for Api {
             u16::try_from(ask.status.unwrap_or(200)).map_err(|_| Error::invalid("that is not an HTTP status"))?;
         self.in_project(ask.scope, move |forge, project, _| {
             forge.store.failure().map_or(Ok(()), Err)?;
+            let booked = || forge.calls.journal.latest(1, |it| it.project == project.key() && it.id == ask.call).pop();
             let (record, retry) = match forge.harnesses.report(project.key(), &ask.call, status, &ask.response)? {
                 Some((record, retry)) => (call(&record), retry),
-                None => {
-                    let known =
-                        forge.calls.journal.latest(1, |call| call.project == project.key() && call.id == ask.call);
-                    (call(known.first().ok_or_else(|| unknown_call(&ask.call))?), false)
-                }
+                None => (call(&*booked().ok_or_else(|| unknown_call(&ask.call))?), false),
             };
             forge.store.commit(Batch::default()).wait()?;
             Ok(ReportUsageReply { call: Some(record), retry })
@@ -110,8 +98,8 @@ impl Masking for Api {
             Ok(RecallReply {
                 text: excerpt.text,
                 reference: original.reference.to_string(),
-                tool: Some(original.tool).filter(|tool| !tool.is_empty()),
-                subject: Some(original.subject).filter(|subject| !subject.is_empty()),
+                tool: unless_empty(original.tool),
+                subject: unless_empty(original.subject),
                 total_lines: excerpt.total_lines,
                 matches: excerpt.matches,
                 excerpts: None,
@@ -150,8 +138,7 @@ impl Masking for Api {
 }
 
 fn call(call: &Call) -> v1::Call {
-    let given = |text: &String| Some(text.clone()).filter(|text| !text.is_empty());
-    let changes = call.changes.iter().map(|change| v1::Change {
+    let changes = call.changes.iter().map(|change| Change {
         kind: change.kind.clone(),
         detail: change.detail.clone(),
         reference: change.reference.map(String::from),
@@ -160,20 +147,20 @@ fn call(call: &Call) -> v1::Call {
         id: call.id.clone(),
         conversation: call.conversation.clone(),
         time: call.time.to_string(),
-        session: given(&call.origin.session),
+        session: unless_empty(&call.origin.session),
         format: Some(call.endpoint.dialect.to_string()),
-        model: given(&call.model),
+        model: unless_empty(&call.model),
         outcome: call.outcome.name().into(),
         status: call.status.map(u32::from),
         changes: changes.collect(),
         masked_results: call.masked_results,
         removed_tokens: call.removed_tokens.0,
         reasons: call.reasons.clone(),
-        usage: call.charge.as_ref().map(|charge| ledger::token_counts(&charge.usage)),
+        usage: call.charge.as_ref().map(|charge| token_counts(&charge.usage)),
         estimated: call.charge.as_ref().is_some_and(|charge| charge.estimated),
         cost_usd: call.charge.as_ref().and_then(|charge| charge.cost).map(Usd::dollars),
         saved_usd: call.saved.map(Usd::dollars),
-        saved_by: call.saved.filter(|_| call.charge.is_some()).map(|_| super::saved_by(call.saved_by)),
+        saved_by: call.saved.filter(|_| call.charge.is_some()).map(|_| saved_by(call.saved_by)),
         conversation_saved_usd: call.conversation_saved.map(Usd::dollars),
         miss: call.miss.clone().map(|miss| super::budgets::miss(miss, None)),
     }

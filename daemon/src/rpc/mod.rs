@@ -4,6 +4,7 @@ mod archive;
 mod budgets;
 mod carrying;
 mod compactions;
+mod convert;
 mod daemon;
 mod following;
 mod gateway;
@@ -17,6 +18,7 @@ mod partition;
 mod plugins;
 mod preamble;
 mod preferences;
+mod prelude;
 mod prices;
 mod prompts;
 mod replay;
@@ -25,20 +27,17 @@ mod routing;
 mod sessions;
 
 use std::ops::Deref;
-use std::path::Path;
 use std::pin::Pin;
-use std::sync::Arc;
 
-use forge_api::{DESCRIPTORS, WINDOW_BYTES, roomy, v1};
-use forge_context::Levers;
+use forge_api::{DESCRIPTORS, WINDOW_BYTES, roomy};
 use futures_util::{Stream, StreamExt};
 pub use json::serve_json;
 use tokio::net::UnixStream;
 use tonic::service::Routes;
 use tonic::transport::Server;
-use tonic::{Code, Response, Status};
+use tonic::{Code, Status};
 
-use crate::error::{Error, blocking};
+use self::prelude::*;
 use crate::forge::Forge;
 use crate::projects::Project;
 
@@ -59,8 +58,8 @@ impl Deref for Api {
 
 impl Api {
     /// The project and the session's name that a request gives. This works while the store is down.
-    async fn scope(&self, scope: Option<v1::Scope>) -> Result<(Arc<Project>, String), Error> {
-        let v1::Scope { dir, session } = scope.unwrap_or_default();
+    async fn scope(&self, scope: Option<Scope>) -> Result<(Arc<Project>, String), Error> {
+        let Scope { dir, session } = scope.unwrap_or_default();
         if !Path::new(&dir).is_absolute() {
             return Err(Error::invalid("scope.dir must be the absolute path of a folder in the project"));
         }
@@ -73,25 +72,11 @@ impl Api {
     /// For work that reads files, counts tokens or waits for the disk. It runs to its end even if the caller goes.
     async fn in_project<T: Send + 'static>(
         &self,
-        scope: Option<v1::Scope>,
+        scope: Option<Scope>,
         work: impl FnOnce(&Forge, &Arc<Project>, String) -> Result<T, Error> + Send + 'static,
     ) -> Reply<T> {
         let (forge, (project, session)) = (Arc::clone(&self.0), self.scope(scope).await?);
         Ok(Response::new(blocking(move || work(&forge, &project, session)).await?))
-    }
-}
-
-/// For a reply's `document`.
-fn shown(document: forge_api::view::Document) -> String {
-    serde_json::to_string(&document).expect("text and numbers")
-}
-
-fn saved_by(Levers { masking, compaction, cache, keep_alive }: Levers) -> v1::SavedBy {
-    v1::SavedBy {
-        masking_usd: masking.dollars(),
-        compaction_usd: compaction.dollars(),
-        cache_usd: cache.dollars(),
-        keep_alive_usd: keep_alive.dollars(),
     }
 }
 
@@ -121,33 +106,29 @@ pub async fn serve(forge: Arc<Forge>, clients: impl Stream<Item = UnixStream> + 
     let routes = Routes::new(health)
         .add_service(reflection().build_v1().expect("the descriptors are generated"))
         .add_service(reflection().build_v1alpha().expect("the descriptors are generated"))
-        .add_service(v1::daemon_server::DaemonServer::new(api.clone()))
-        .add_service(v1::preferences_server::PreferencesServer::new(api.clone()))
-        .add_service(v1::routing_server::RoutingServer::new(api.clone()))
-        .add_service(v1::ledger_server::LedgerServer::new(api.clone()))
-        .add_service(v1::sessions_server::SessionsServer::new(api.clone()))
-        .add_service(v1::plugins_server::PluginsServer::new(api.clone()))
-        .add_service(v1::machines_server::MachinesServer::new(api.clone()))
-        .add_service(v1::archive_server::ArchiveServer::new(api.clone()))
-        .add_service(v1::compactions_server::CompactionsServer::new(api.clone()))
-        .add_service(v1::following_server::FollowingServer::new(api.clone()))
-        .add_service(v1::gateway_server::GatewayServer::new(api.clone()))
-        .add_service(roomy!(v1::budgets_server::BudgetsServer::new(api.clone())))
-        .add_service(roomy!(v1::carrying_server::CarryingServer::new(api.clone())))
-        .add_service(roomy!(v1::pages_server::PagesServer::new(api.clone())))
-        .add_service(roomy!(v1::masking_server::MaskingServer::new(api.clone())))
-        .add_service(roomy!(v1::prices_server::PricesServer::new(api.clone())))
-        .add_service(roomy!(v1::prompts_server::PromptsServer::new(api.clone())))
-        .add_service(roomy!(v1::transcripts_server::TranscriptsServer::new(api.clone())));
+        .add_service(daemon_server::DaemonServer::new(api.clone()))
+        .add_service(preferences_server::PreferencesServer::new(api.clone()))
+        .add_service(routing_server::RoutingServer::new(api.clone()))
+        .add_service(ledger_server::LedgerServer::new(api.clone()))
+        .add_service(sessions_server::SessionsServer::new(api.clone()))
+        .add_service(plugins_server::PluginsServer::new(api.clone()))
+        .add_service(machines_server::MachinesServer::new(api.clone()))
+        .add_service(archive_server::ArchiveServer::new(api.clone()))
+        .add_service(compactions_server::CompactionsServer::new(api.clone()))
+        .add_service(following_server::FollowingServer::new(api.clone()))
+        .add_service(gateway_server::GatewayServer::new(api.clone()))
+        .add_service(roomy!(budgets_server::BudgetsServer::new(api.clone())))
+        .add_service(roomy!(carrying_server::CarryingServer::new(api.clone())))
+        .add_service(roomy!(pages_server::PagesServer::new(api.clone())))
+        .add_service(roomy!(masking_server::MaskingServer::new(api.clone())))
+        .add_service(roomy!(prices_server::PricesServer::new(api.clone())))
+        .add_service(roomy!(prompts_server::PromptsServer::new(api.clone())))
+        .add_service(roomy!(transcripts_server::TranscriptsServer::new(api.clone())));
 
     let server =
         Server::builder().initial_stream_window_size(WINDOW_BYTES).initial_connection_window_size(WINDOW_BYTES);
-    let served = server.serve_with_incoming_shutdown(
-        routes.prepare(),
-        clients.map(Ok::<_, std::io::Error>),
-        forge.shutdown.cancelled(),
-    );
-    if let Err(error) = served.await {
+    let (clients, end) = (clients.map(std::io::Result::Ok), forge.shutdown.cancelled());
+    if let Err(error) = server.serve_with_incoming_shutdown(routes.prepare(), clients, end).await {
         tracing::error!("the gRPC server failed: {error}");
         forge.stopping.cancel();
     }

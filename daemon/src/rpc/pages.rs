@@ -1,14 +1,11 @@
 //! `forge.v1.Pages`.
 
-use forge_api::v1::pages_server::Pages;
-use forge_api::v1::{Dashboard, GetReportRequest, OpenDashboardRequest, Page};
-use tonic::{Request, Response};
-
-use super::{Api, Reply, ledger};
+use super::ledger;
+use super::prelude::*;
 use crate::web;
 
 #[tonic::async_trait]
-impl Pages for Api {
+impl pages_server::Pages for Api {
     async fn open_dashboard(&self, request: Request<OpenDashboardRequest>) -> Reply<Dashboard> {
         let [url, link] = self.dashboard.urls(&self.0, request.into_inner().new_url)?;
         Ok(Response::new(Dashboard { url, link }))

@@ -70,7 +70,7 @@ pub(super) fn plan(
                     .insert(format!("group {id} may outgrow its model's context window; divide its subtasks further"));
             }
             warnings.extend(prompt.warnings);
-            reply.effort = super::routing::effort(decision.effort);
+            reply.effort = super::convert::text(decision.effort);
             (reply.model, reply.prompt) = (decision.model, Some(prompt.text));
         }
         groups.push(reply);

@@ -1,22 +1,16 @@
 //! `forge.v1.Plugins`.
 
-use std::sync::Arc;
-
-use forge_api::v1::plugins_server::Plugins;
-use forge_api::v1::{EndedCall, ListWaysRequest, PluginCompaction, PluginOrders, PluginReport, PluginTurn, Way, Ways};
 use forge_context::text::PRIORITIES;
 use forge_context::{Abilities, Actions, Agent, Event, Fetched, Login};
-use forge_models::{Extras, Service, Tokens, Usd};
+use forge_models::{Extras, Service};
 use forge_routing::Choice;
 use forge_sf::Tag;
 use forge_wire::response::Report;
 use jiff::Timestamp;
-use tonic::{Request, Response};
 
-use super::{Api, Reply, ledger, routing};
+use super::prelude::*;
 use crate::calls::Hints;
 use crate::conversations::AgentName;
-use crate::error::Error;
 use crate::learning::{Means, Steering};
 use crate::plugins::{Admission, Speaker, Visit};
 use crate::runs::Ask;
@@ -34,7 +28,7 @@ const CHARS_PER_TOKEN: u64 = 3;
 const RESULT_TOKENS: u64 = 30;
 
 #[tonic::async_trait]
-impl Plugins for Api {
+impl plugins_server::Plugins for Api {
     async fn exchange(&self, request: Request<PluginReport>) -> Reply<PluginOrders> {
         // What a plugin has reported is booked even if it stops waiting.
         let exchange = self.tasks.spawn(self.clone().take(request.into_inner()));
@@ -42,14 +36,13 @@ impl Plugins for Api {
     }
 
     async fn list_ways(&self, _: Request<ListWaysRequest>) -> Reply<Ways> {
-        let time = |at: Option<Timestamp>| at.map(|at| at.to_string());
         let cache = |agent: &str| self.calls.cache_record(Agent::named(agent));
         let ways = self.plugins.ways().into_iter().map(|(agent, way)| Way {
             cache_expected: cache(&agent).expected,
             cache_held: cache(&agent).held,
             agent,
-            plugin_at: time(way.plugin_at),
-            hook_at: time(way.hook_at),
+            plugin_at: text(way.plugin_at),
+            hook_at: text(way.hook_at),
             missing: way.missing,
         });
         Ok(Response::new(Ways { ways: ways.collect() }))
@@ -61,17 +54,11 @@ impl Api {
         let names = [&report.agent, &report.agent_session].into_iter().chain(&report.subagent).chain(&report.missing);
         names.map(String::as_str).try_for_each(check_name)?;
         let (project, session) = self.scope(report.scope.clone()).await?;
-        let agent_session = Some(report.agent_session.clone()).filter(|id| !id.is_empty());
-        let login = match report.login.as_str() {
-            "" => Login::Unknown,
-            "key" => Login::Key,
-            "subscription" => Login::Subscription,
-            _ => return Err(Error::invalid("login must be \"key\", \"subscription\" or empty")),
-        };
+        let agent_session = unless_empty(&report.agent_session);
         let can = report.can.unwrap_or_default();
         let abilities = Abilities {
             agent: Agent::named(&report.agent),
-            login,
+            login: login(&report.login)?.unwrap_or(Login::Unknown),
             compacts_at: can.compacts_at.map(Tokens),
             steering: match (can.compact, can.compact_in_turn) {
                 (true, _) => forge_context::Steering::Obeys,
@@ -104,11 +91,8 @@ impl Api {
         if is_rare && let Some(path) = &report.transcript {
             self.conversations.register(&visit.agent, Some(path.into()), None).await;
         }
-        let windows = report
-            .quota
-            .into_iter()
-            .filter_map(|window| WindowReport::named(window.name, window.used_share, time(window.resets_at_ms).ok()?));
-        let quota = visit.quota(windows.collect());
+        let window = |it: PluginWindow| WindowReport::named(it.name, it.used_share, time(it.resets_at_ms).ok()?);
+        let quota = visit.quota(report.quota.into_iter().filter_map(window).collect());
         for call in &report.ended {
             let (hints, reported) = ended(call)?;
             carry(&mut orders, visit.book(call.id.as_deref(), hints, &reported, quota.as_ref()));
@@ -126,7 +110,7 @@ impl Api {
             let (own, steering, kind) = own_choice(&turn)?;
             if let Some((chosen, change)) = visit.choose(own, steering, kind, turn.prompt, turn.resumes).await? {
                 orders.say.extend(change.filter(|_| report.subagent.is_none()));
-                orders.effort = routing::effort(chosen.effort);
+                orders.effort = text(chosen.effort);
                 orders.model = Some(chosen.model).filter(|model| report.subagent.is_some() && *model != turn.model);
             }
         }
@@ -194,18 +178,12 @@ fn ended(call: &EndedCall) -> Result<(Hints, Report), Error> {
         hash: Some(result.hash).filter(|_| result.chars >= SLIGHT_CHARS),
         tokens: Tokens(u64::from(result.chars) / CHARS_PER_TOKEN + RESULT_TOKENS),
     });
-    let hints = Hints {
-        fetched: fetched.collect(),
-        time: time(call.sent_ms)?,
-        compaction,
-        keep_alive,
-        aside,
-        ..Hints::default()
-    };
-    let cost = call.cost_usd.map(Usd::checked).transpose()?;
+    let (fetched, time) = (fetched.collect(), time(call.sent_ms)?);
+    let hints = Hints { fetched, time, compaction, keep_alive, aside, ..Hints::default() };
+    let cost = money(call.cost_usd)?;
     let report = Report {
         model: Some(call.model.clone()),
-        usage: call.tokens.as_ref().map(ledger::usage).or(cost.map(|_| Default::default())),
+        usage: call.tokens.as_ref().map(usage).or(cost.map(|_| Default::default())),
         usage_is_final: !call.cut,
         extras: Extras { cost, service: Service::named(call.speed()), ..Extras::default() },
         calls_tool: call.calls_tool,

@@ -1,15 +1,11 @@
 //! `forge.v1.Preferences`.
 
-use forge_api::v1::preferences_server::Preferences;
-use forge_api::v1::{EffectivePreferences, GetPreferencesRequest, InitReply, InitRequest, Setting};
 use forge_config::{Entry, FILE, Layer};
-use tonic::{Request, Response};
 
-use super::{Api, Reply};
-use crate::error::blocking;
+use super::prelude::*;
 
 #[tonic::async_trait]
-impl Preferences for Api {
+impl preferences_server::Preferences for Api {
     async fn init(&self, request: Request<InitRequest>) -> Reply<InitReply> {
         let (project, _) = self.scope(request.into_inner().scope).await?;
         let (path, created) = blocking(move || Ok(forge_config::init(&project.preferences_dir())?)).await?;

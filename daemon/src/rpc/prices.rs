@@ -1,11 +1,8 @@
 //! `forge.v1.Prices`.
 
-use forge_api::v1::{self, ListPricesRequest, PriceList, PriceUpdate, UpdatePricesRequest, prices_server};
 use forge_models::{Model, PRICES_URL, Price, PriceSource, Prices};
-use tonic::Request;
 
-use super::{Api, Reply};
-use crate::clock;
+use super::prelude::*;
 use crate::prices::download;
 
 #[tonic::async_trait]
@@ -47,7 +44,7 @@ impl prices_server::Prices for Api {
     }
 }
 
-fn model_price(model: Model) -> v1::ModelPrice {
+fn model_price(model: Model) -> ModelPrice {
     let rates = model.price.map_or([None; 5], |price| price.rates().map(|rate| Some(rate.0.dollars())));
     let [input_usd, output_usd, cache_read_usd, cache_write_usd, cache_write_long_usd] = rates;
     let source = model.price_source.map(|source| match source {
@@ -56,7 +53,7 @@ fn model_price(model: Model) -> v1::ModelPrice {
         PriceSource::BuiltIn(day) => ("built-in", Some(day)),
         PriceSource::Bundled(day) => ("bundled", Some(day)),
     });
-    v1::ModelPrice {
+    ModelPrice {
         model: model.id,
         input_usd,
         output_usd,
@@ -64,7 +61,7 @@ fn model_price(model: Model) -> v1::ModelPrice {
         cache_write_usd,
         cache_write_long_usd,
         window: model.window.map(|window| window.0),
-        long_prompt: model.price.and_then(|price| price.long_context).map(|long| v1::LongPromptSurcharge {
+        long_prompt: model.price.and_then(|price| price.long_context).map(|long| LongPromptSurcharge {
             above_tokens: long.above.0,
             input_factor: long.input_factor,
             output_factor: long.output_factor,

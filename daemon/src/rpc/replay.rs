@@ -1,48 +1,39 @@
 //! `forge.v1.Transcripts`.
 
-use std::{path::PathBuf, pin::pin, sync::Arc, time::Duration};
+use std::pin::pin;
+use std::time::Duration;
 
-use forge_api::v1::{ReplayProgress, ReplayRequest, ReplayUpdate, transcripts_server::Transcripts};
-use forge_context::Login;
 use forge_replay::{Allowed, RECORDING_MODEL};
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
-use tonic::{Request, Response, Status};
+use tonic::Status;
 
-use super::{Api, Replies, Reply, replay_result};
-use crate::clock;
-use crate::conversations;
-use crate::error::{Error, blocking};
+use super::prelude::*;
+use super::replay_result;
 use crate::replay::{Job, Progress};
-use crate::web;
+use crate::{conversations, web};
 
 const PROGRESS_EVERY: Duration = Duration::from_millis(100);
 
 #[tonic::async_trait]
-impl Transcripts for Api {
+impl transcripts_server::Transcripts for Api {
     type ReplayStream = Replies<ReplayUpdate>;
 
     async fn replay(&self, request: Request<ReplayRequest>) -> Reply<Self::ReplayStream> {
-        let ReplayRequest { scope, paths, model, since, login, html, setup, all } = request.into_inner();
+        let ReplayRequest { scope, paths, model, since, login: paid_by, html, setup, all } = request.into_inner();
         let folder = PathBuf::from(scope.as_ref().map_or("", |scope| &scope.dir));
         let (project, _) = self.scope(scope).await?;
         if paths.is_empty() {
             return Err(Error::invalid("name at least one transcript, or a folder that holds some").into());
         }
         let settings = project.settings();
-        let login = match login.as_deref() {
-            None => None,
-            Some("key") => Some(Login::Key),
-            Some("subscription") => Some(Login::Subscription),
-            Some(other) => return Err(Error::Invalid(format!("{other:?} is no login; use key or subscription")).into()),
-        };
         let calls = self.calls.clone();
         let job = Job {
             paths: paths.iter().map(|path| folder.join(path)).collect(),
             settings: conversations::settings(&settings.preferences),
             catalog: settings.catalog.clone(),
             recording_model: model.unwrap_or_else(|| RECORDING_MODEL.to_owned()),
-            allowed: Allowed { login, gateway: !setup },
+            allowed: Allowed { login: login(&paid_by.unwrap_or_default())?, gateway: !setup },
             has_steered: Box::new(move |session| calls.has_steered(session)),
             since: since.map(|text| clock::since(&text)).transpose().map_err(Error::Invalid)?,
             zone: clock::zone(),
@@ -78,10 +69,6 @@ async fn serve(job: Arc<Job>, wants_page: bool, all: bool, client: mpsc::Sender<
             outcome = &mut work => break outcome,
         }
     };
-    let last = match outcome {
-        _ if job.stop.is_cancelled() => Err(Status::unavailable("forged was stopped during the replay; run it again")),
-        Ok(last) => Ok(last),
-        Err(error) => Err(error.into()),
-    };
-    let _ = client.send(last).await;
+    let stopped = Status::unavailable("forged was stopped during the replay; run it again");
+    let _ = client.send(if job.stop.is_cancelled() { Err(stopped) } else { outcome.map_err(Status::from) }).await;
 }

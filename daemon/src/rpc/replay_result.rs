@@ -1,16 +1,12 @@
 //! A replay's summary as the API's message.
 
-use std::{cmp::Reverse, collections::BTreeMap};
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
 
-use forge_api::v1::{
-    ReplayAdvice, ReplayContext, ReplayConversation, ReplayEffortCap, ReplayGroup, ReplayLogin, ReplayModel,
-    ReplayPart, ReplayPeriod, ReplayProblem, ReplayResult, ReplayTool,
-};
-use forge_models::Usd;
 use forge_replay::{Advice, Conversation, EFFORT_CAP, Summary, Totals};
 use jiff::civil::DateTime;
 
-use super::{ledger::token_counts, saved_by, shown};
+use super::prelude::*;
 use crate::replay::{Job, Problem, Replayed};
 use crate::views::replay::{document, share_saved};
 
@@ -20,10 +16,12 @@ pub fn result(replayed: &Replayed, job: &Job, lists_all: bool) -> ReplayResult {
     let Replayed { intake, summary, .. } = replayed;
     let Summary { totals, logins, above_cap, .. } = *summary;
     let (advice, preamble_tokens) = (summary.advice(job.settings.compact_by_price), summary.mean_preamble().0);
-    let mut stale: Vec<_> = summary.stale.iter().collect();
-    stale.sort_by_key(|(_, cost)| Reverse(**cost));
-    let mut models: Vec<_> = summary.models.iter().collect();
-    models.sort_by_key(|(_, totals)| Reverse(totals.cost()));
+    let parts = replayed.parts().into_iter();
+    let parts =
+        parts.map(|it| ReplayPart { kind: it.kind.into(), label: it.label.into(), cost_usd: it.cost.dollars() });
+    let tool = |(tool, cost): (String, &Usd)| ReplayTool { tool, cost_usd: cost.dollars() };
+    let step = |Advice { kind, usd, text }| ReplayAdvice { kind: kind.to_owned(), usd: usd.dollars(), text };
+    let problem = |it: &Problem| ReplayProblem { file: it.file.clone(), message: it.message.clone() };
     ReplayResult {
         document: shown(document(replayed, job, if lists_all { usize::MAX } else { LISTED_ROWS })),
         calls: totals.calls,
@@ -37,20 +35,15 @@ pub fn result(replayed: &Replayed, job: &Job, lists_all: bool) -> ReplayResult {
         unpriced_calls: totals.unpriced_calls,
         estimated_calls: summary.estimated_calls,
         repeated_replies: summary.repeated_replies,
-        breakdown: (replayed.parts().into_iter())
-            .map(|part| ReplayPart { kind: part.kind.into(), label: part.label.into(), cost_usd: part.cost.dollars() })
-            .collect(),
+        breakdown: parts.collect(),
         notes: replayed.notes(job),
-        stale_results: stale
-            .iter()
-            .map(|(tool, cost)| ReplayTool { tool: tool.to_string(), cost_usd: cost.dollars() })
-            .collect(),
+        stale_results: dearest(&summary.stale, |cost| Some(*cost)).map(tool).collect(),
         stale_after_turns: job.settings.observation_mask_turns,
         saved_by: Some(saved_by(totals.saved_by)),
         compactions: totals.compactions,
         keep_alives: totals.keep_alives,
-        by_agent: groups(&summary.agents),
-        by_project: groups(&summary.projects),
+        by_agent: dearest(&summary.agents, Totals::cost).map(group).collect(),
+        by_project: dearest(&summary.projects, Totals::cost).map(group).collect(),
         login: Some(ReplayLogin {
             given: job.allowed.login.is_some(),
             key_calls: logins.key,
@@ -67,46 +60,38 @@ pub fn result(replayed: &Replayed, job: &Job, lists_all: bool) -> ReplayResult {
             cost_usd: above_cap.totals.cost().unwrap_or_default().dollars(),
             output_usd: above_cap.output_cost.dollars(),
         }),
-        advice: (advice.into_iter())
-            .map(|Advice { kind, usd, text }| ReplayAdvice { kind: kind.to_owned(), usd: usd.dollars(), text })
-            .collect(),
-        since: job.since.map(|since| since.to_string()),
-        models: models.iter().map(|(id, totals)| model(id, totals)).collect(),
+        advice: advice.into_iter().map(step).collect(),
+        since: text(job.since),
+        models: dearest(&summary.models, Totals::cost).map(model).collect(),
         periods: periods(replayed),
         conversations: summary.conversations.iter().map(|each| conversation(each, replayed)).collect(),
         files: intake.files,
         damaged_lines: intake.damaged_lines,
-        problems: intake
-            .problems
-            .iter()
-            .map(|Problem { file, message }| ReplayProblem { file: file.clone(), message: message.clone() })
-            .collect(),
+        problems: intake.problems.iter().map(problem).collect(),
     }
 }
 
-fn groups(groups: &BTreeMap<String, Totals>) -> Vec<ReplayGroup> {
-    let mut groups = Vec::from_iter(groups);
-    groups.sort_by_key(|(_, totals)| Reverse(totals.cost()));
-    let group = |(name, totals): (&String, &Totals)| ReplayGroup {
-        name: name.clone(),
-        calls: totals.calls,
-        unpriced_calls: totals.unpriced_calls,
-        cost_usd: totals.cost().map(Usd::dollars),
-        with_forge_usd: totals.with_forge().map(Usd::dollars),
-        saved_usd: totals.saved().map(Usd::dollars),
-        saved_by: Some(saved_by(totals.saved_by)),
-    };
-    groups.into_iter().map(group).collect()
+fn group((name, totals): (String, &Totals)) -> ReplayGroup {
+    let ([cost_usd, with_forge_usd, saved_usd], Totals { calls, unpriced_calls, .. }) = (amounts(totals), *totals);
+    let saved_by = Some(saved_by(totals.saved_by));
+    ReplayGroup { name, calls, unpriced_calls, cost_usd, with_forge_usd, saved_usd, saved_by }
 }
 
-fn model(id: &str, totals: &Totals) -> ReplayModel {
-    ReplayModel {
-        model: id.to_owned(),
-        calls: totals.calls,
-        usage: Some(token_counts(&totals.usage)),
-        cost_usd: totals.cost().map(Usd::dollars),
-        with_forge_usd: totals.with_forge().map(Usd::dollars),
-    }
+fn model((model, totals): (String, &Totals)) -> ReplayModel {
+    let [cost_usd, with_forge_usd, _] = amounts(totals);
+    ReplayModel { model, calls: totals.calls, usage: Some(token_counts(&totals.usage)), cost_usd, with_forge_usd }
+}
+
+/// By name, the dearest first.
+fn dearest<T>(all: &BTreeMap<impl ToString, T>, cost: fn(&T) -> Option<Usd>) -> std::vec::IntoIter<(String, &T)> {
+    let mut all: Vec<_> = all.iter().map(|(name, it)| (name.to_string(), it)).collect();
+    all.sort_by_key(|(_, it)| Reverse(cost(it)));
+    all.into_iter()
+}
+
+/// As recorded, with Forge, and saved.
+fn amounts(totals: &Totals) -> [Option<f64>; 3] {
+    [totals.cost(), totals.with_forge(), totals.saved()].map(|amount| amount.map(Usd::dollars))
 }
 
 fn periods(replayed: &Replayed) -> Vec<ReplayPeriod> {

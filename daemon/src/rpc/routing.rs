@@ -1,25 +1,17 @@
 //! `forge.v1.Routing`.
 
-use forge_api::v1::routing_server::Routing;
-use forge_api::v1::{
-    self, ChangeHistoryRequest, ChooseTurnRequest, Decision, FinishReply, FinishRequest, GetHistoryRequest, History,
-    RateReply, RateRequest, RouteRequest, StartRequest, TurnMeans,
-};
-use forge_models::{Effort, Tokens, Usd};
 use forge_routing::{Choice, SessionId, TURN};
-use forge_sf::{Unit, UnitId};
-use tonic::Request;
 
 use super::history::history;
-use super::{Api, Reply, ledger, prompts};
-use crate::error::Error;
+use super::prelude::*;
+use super::{ledger, prompts};
 use crate::learning::{Means, Steering};
 use crate::runs::turns::{self, Taker};
 use crate::runs::{self, Ask, Check, Claim, Finished, Rated, Retry, Routed, Target};
 use crate::sessions;
 
 #[tonic::async_trait]
-impl Routing for Api {
+impl routing_server::Routing for Api {
     async fn route(&self, request: Request<RouteRequest>) -> Reply<Decision> {
         let mut request = request.into_inner();
         let (scope, ask) = (request.scope.take(), ask(request)?);
@@ -33,7 +25,7 @@ impl Routing for Api {
         let StartRequest { scope, unit_type, unit_id, tags, model, reserve_usd, effort, checked, prompt_tokens } =
             request.into_inner();
         let ask = ask(RouteRequest { scope: None, unit_type, unit_id, tags, model, effort, checked, prompt_tokens })?;
-        let reserve = reserve_usd.map(Usd::checked).transpose().map_err(Error::from)?;
+        let reserve = money(reserve_usd)?;
         self.in_project(scope, move |_, project, session| {
             let ask = turns::in_session(project, &session, ask);
             let (routed, run) = runs::start(project, session, &ask, reserve)?;
@@ -70,8 +62,8 @@ impl Routing for Api {
             ok: request.ok && !request.abandoned,
             abandoned: request.abandoned,
             check: request.check.map(|v1::Check { command, status, output }| Check { command, status, output }),
-            cost: request.cost_usd.map(Usd::checked).transpose().map_err(Error::from)?,
-            usage: request.tokens.as_ref().map(ledger::usage),
+            cost: money(request.cost_usd)?,
+            usage: request.tokens.as_ref().map(usage),
             model: runs::model_id(request.model)?,
             handoff: prompts::handoff(request.handoff),
         };
@@ -86,7 +78,7 @@ impl Routing for Api {
                 retry,
                 retry_note,
                 no_retry,
-                effort: effort(run.effort),
+                effort: text(run.effort),
                 unit_type: run.unit.kind.to_string(),
                 unit_id: id_of(&run.unit),
                 tier: run.tier.to_string(),
@@ -152,26 +144,14 @@ impl Routing for Api {
     }
 }
 
-pub fn id_of(unit: &Unit) -> String {
-    unit.id.as_ref().map_or("", UnitId::as_str).to_owned()
-}
-
 fn ask(request: RouteRequest) -> Result<Ask, Error> {
     let ask = Ask::parse(&request.unit_type, &request.unit_id, &request.tags, request.model)?;
     let prompt_tokens = request.prompt_tokens.map(|tokens| Tokens(tokens.into()));
     Ok(Ask { checked: request.checked, prompt_tokens, ..ask.with_effort(request.effort)? })
 }
 
-pub fn effort(effort: Option<Effort>) -> Option<String> {
-    effort.map(|effort| effort.to_string())
-}
-
-pub fn model_and_effort(choice: Option<Choice>) -> (Option<String>, Option<String>) {
-    choice.map_or((None, None), |choice| (Some(choice.model), effort(choice.effort)))
-}
-
 fn choice(choice: Choice) -> v1::Choice {
-    v1::Choice { model: choice.model, effort: effort(choice.effort) }
+    v1::Choice { model: choice.model, effort: text(choice.effort) }
 }
 
 pub fn decision(Routed { unit, decision, warnings, .. }: Routed) -> Decision {
@@ -180,13 +160,13 @@ pub fn decision(Routed { unit, decision, warnings, .. }: Routed) -> Decision {
         unit_id: id_of(&unit),
         tier: decision.tier.to_string(),
         model: decision.model,
-        effort: effort(decision.effort),
+        effort: text(decision.effort),
         fallbacks: decision.fallbacks.iter().map(|fallback| fallback.model.clone()).collect(),
         fallback_choices: decision.fallbacks.into_iter().map(choice).collect(),
         skip: decision.skip,
         reasons: decision.reasons,
         tags: decision.tags.iter().map(ToString::to_string).collect(),
-        expected: decision.expected.map(|expected| v1::Expectation {
+        expected: decision.expected.map(|expected| Expectation {
             cost_usd: expected.cost.dollars(),
             chance: expected.chance,
             next: expected.next.map(choice),

@@ -1,24 +1,19 @@
 //! `forge.v1.Sessions`.
 
-use forge_api::v1::sessions_server::Sessions;
-use forge_api::v1::{self, BeginSessionRequest, GetSessionSummaryRequest, GetStatusLineRequest, SessionMark};
 use forge_config::Counts;
-use forge_models::Usd;
-use tonic::{Request, Response};
 
 use super::ledger::{holder_name, quota_window};
-use super::{Api, Reply, saved_by};
-use crate::error::Error;
+use super::prelude::*;
 use crate::ledger::Launch;
 use crate::sessions::{self, Mark, StatusLine, Summary};
 
 #[tonic::async_trait]
-impl Sessions for Api {
+impl sessions_server::Sessions for Api {
     async fn begin_session(&self, request: Request<BeginSessionRequest>) -> Reply<SessionMark> {
         let BeginSessionRequest { scope, program, generated_name, budget_usd, pid, outer_pids } = request.into_inner();
         let (project, session) = self.scope(scope).await?;
         sessions::check_name(&program)?;
-        let cap = budget_usd.map(Usd::checked).transpose().map_err(Error::from)?;
+        let cap = money(budget_usd)?;
         let written =
             project.ledger.launch(&session, Launch { program, generated: generated_name, cap, pid, outer_pids });
         // Only a cap is worth the wait for the disk, or a refusal while the store is down.
@@ -29,14 +24,14 @@ impl Sessions for Api {
         Ok(Response::new(SessionMark { mark }))
     }
 
-    async fn get_session_summary(&self, request: Request<GetSessionSummaryRequest>) -> Reply<v1::SessionSummary> {
+    async fn get_session_summary(&self, request: Request<GetSessionSummaryRequest>) -> Reply<SessionSummary> {
         let GetSessionSummaryRequest { scope, mark } = request.into_inner();
         let (project, session) = self.scope(scope).await?;
         let mark = if mark.is_empty() { Ok(Mark::beginning()) } else { serde_json::from_slice(&mark) };
         let mark = mark.map_err(|_| Error::invalid("that is no mark from BeginSession; pass one, or none"))?;
         let Summary { calls, sum, subscription, refusal, notices } =
             self.sessions.summary(&project, &session, &mark).await;
-        Ok(Response::new(v1::SessionSummary {
+        Ok(Response::new(SessionSummary {
             session,
             calls,
             tokens: sum.usage.total().0,
@@ -60,7 +55,7 @@ impl Sessions for Api {
             self.sessions.status_line(&project, &session, ask.agent_session.as_deref())?;
         Ok(Response::new(v1::StatusLine {
             model: model.or(ask.model),
-            effort: super::routing::effort(effort),
+            effort: text(effort),
             spent_usd: standing.spent.dollars(),
             ceiling_usd: standing.limit.ceiling.map(Usd::dollars),
             holder: holder_name(&standing.holder).into(),
