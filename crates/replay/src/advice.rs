@@ -26,38 +26,28 @@ impl Summary {
         let (Some(cost), Some(saved)) = (self.totals.cost(), self.totals.saved()) else { return Vec::new() };
         let thousands = self.mean_preamble().0.div_ceil(1000);
         let resending = self.breakdown.cache_reads + self.breakdown.pause_rebuilds - self.preamble_cost - saved;
-        let found = [
-            (
-                "preamble",
-                self.preamble_cost,
-                format!(
-                    "Trim the {thousands}k tokens of tools and instructions that begin every call. \
-                     After a session through Forge, `forgectl inspect` names them, and those that you never use."
-                ),
-            ),
-            (
-                "cache_misses",
-                self.misses_left,
-                "Avoid the cache misses that no pause explains, as after a change of model or MCP server in \
-                 mid-session. `forgectl inspect --live` names the cause."
-                    .to_owned(),
-            ),
-            (
-                "effort",
-                self.above_cap.output_cost,
-                format!(
-                    "Think less by default: this is the output of calls above `{EFFORT_CAP}` effort. With \
-                     `dynamic_routing: {{enabled: true, strategy: measured}}` turns start at `{EFFORT_CAP}`, and \
-                     `forgectl rate under` raises them."
-                ),
-            ),
-            (
-                "allow_compaction",
-                if compacts { Usd::ZERO } else { resending },
-                "Stop sending long histories again: set `context_management.compact_by_price: true`.".to_owned(),
-            ),
+        let preamble = format!(
+            "Trim the {thousands}k tokens of tools and instructions that begin every call. \
+             After a session through Forge, `forgectl inspect` names them, and those that you never use."
+        );
+        let misses = "Avoid the cache misses that no pause explains, as after a change of model or MCP server in \
+                      mid-session. `forgectl inspect --live` names the cause.";
+        let effort = format!(
+            "Think less by default: this is the output of calls above `{EFFORT_CAP}` effort. With \
+             `dynamic_routing: {{enabled: true, strategy: measured}}` turns start at `{EFFORT_CAP}`, and \
+             `forgectl rate under` raises them."
+        );
+        let compact = "Stop sending long histories again: set `context_management.compact_by_price: true`.";
+        let mut advice = vec![
+            Advice { kind: "preamble", usd: self.preamble_cost, text: preamble },
+            Advice { kind: "cache_misses", usd: self.misses_left, text: misses.into() },
+            Advice { kind: "effort", usd: self.above_cap.output_cost, text: effort },
+            Advice {
+                kind: "allow_compaction",
+                usd: if compacts { Usd::ZERO } else { resending },
+                text: compact.into(),
+            },
         ];
-        let mut advice = found.map(|(kind, usd, text)| Advice { kind, usd, text }).to_vec();
         advice.retain(|advice| advice.usd > cost.times(LEAST_SHARE));
         advice.sort_by_key(|advice| Reverse(advice.usd));
         let text = match self.totals.saved_by.masking > Usd::ZERO {

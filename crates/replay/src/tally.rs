@@ -70,22 +70,11 @@ pub struct Conversation {
     pub totals: Totals,
     /// Kept for the dearest conversations only, and sampled evenly in a long one.
     pub sizes: Vec<Size>,
-    stride: u64,
 }
 
 impl Conversation {
     fn add(&mut self, Played { call, totals, model, forge_prompt, .. }: &Played) {
-        if self.totals.calls.is_multiple_of(self.stride) {
-            self.sizes.push(Size {
-                call: self.totals.calls + 1,
-                direct: call.usage.prompt(),
-                with_forge: *forge_prompt,
-            });
-        }
-        if self.sizes.len() > MOST_SIZES {
-            self.stride *= 2;
-            self.sizes.retain(|size| (size.call - 1).is_multiple_of(self.stride));
-        }
+        self.sizes.push(Size { call: self.totals.calls + 1, direct: call.usage.prompt(), with_forge: *forge_prompt });
         self.totals += *totals;
         self.thread = call.thread.clone();
         if !self.models.contains(model) {
@@ -222,7 +211,7 @@ impl Tally {
         for (tool, cost) in &played.stale {
             *summary.stale.entry(tool.clone()).or_default() += *cost;
         }
-        let new = || Conversation { file, started: call.at, stride: 1, ..Conversation::default() };
+        let new = || Conversation { file, started: call.at, ..Conversation::default() };
         self.conversations.entry((file, call.thread.number)).or_insert_with(new).add(played);
     }
 
@@ -237,7 +226,10 @@ impl Tally {
         }
         let mut conversations = Vec::from_iter(self.conversations.into_values());
         conversations.sort_by_key(|Conversation { totals, .. }| Reverse((totals.cost, totals.usage.total())));
-        conversations.iter_mut().skip(CHARTED).for_each(|conversation| conversation.sizes = Vec::new());
+        for (rank, Conversation { sizes, .. }) in conversations.iter_mut().enumerate() {
+            let stride = sizes.len().div_ceil(MOST_SIZES).next_power_of_two();
+            *sizes = sizes.iter().step_by(stride).filter(|_| rank < CHARTED).copied().collect();
+        }
         Summary { conversations, ..self.summary }
     }
 }

@@ -154,9 +154,8 @@ impl Job {
             Some(problem) => format!("{}: {}", problem.file, problem.message),
             None => format!("there is no transcript in {}", places.join(", ")),
         };
-        Error::NotFound(format!(
-            "{cause}; name the transcripts of Claude Code, Codex, opencode or pi, or their folders"
-        ))
+        let advice = "name the transcripts of Claude Code, Codex, opencode or pi, or their folders";
+        Error::NotFound(format!("{cause}; {advice}"))
     }
 }
 
@@ -172,11 +171,10 @@ fn by_project(folders: BTreeMap<String, Totals>) -> BTreeMap<String, Totals> {
 }
 
 fn open(path: &Path) -> io::Result<Box<dyn Read>> {
-    Ok(if opencode::is_database(path) {
-        Box::new(opencode::Store::open(path, None)?)
-    } else {
-        Box::new(File::open(path)?)
-    })
+    if opencode::is_database(path) {
+        return Ok(Box::new(opencode::Store::open(path, None)?));
+    }
+    Ok(Box::new(File::open(path)?))
 }
 
 /// Counts a file that has been read, and says what was wrong with it.

@@ -72,14 +72,12 @@ impl Store {
 
 /// The column that tells when a message last changed.
 fn changed(database: &Connection, table: &str) -> rusqlite::Result<&'static str> {
-    let [updated, created] = ["time_updated", "time_created"].map(|column| database.column_exists(None, table, column));
-    Ok(if updated? {
-        "time_updated"
-    } else if created? {
-        "time_created"
-    } else {
-        "0"
-    })
+    for column in ["time_updated", "time_created"] {
+        if database.column_exists(None, table, column)? {
+            return Ok(column);
+        }
+    }
+    Ok("0")
 }
 
 /// Those with a message that has changed `since`, the oldest first.

@@ -13,6 +13,8 @@ use crate::words::plural;
 
 /// Calls that all fall within this time are shown by the hour.
 const HOURLY_SPAN: SignedDuration = SignedDuration::from_hours(48);
+const ONLY_UNDER_RUN: &str =
+    "which Claude Code and Codex get only under `forgectl run`. For what `forgectl setup` alone saves, add --setup.";
 
 /// One place where the money went.
 pub struct Part {
@@ -63,44 +65,32 @@ impl Replayed {
         let summary = &self.summary;
         let unpriced = summary.models.iter().filter(|(_, totals)| totals.cost().is_none());
         let unpriced = unpriced.map(|(model, _)| &**model).collect::<Vec<_>>().join(", ");
-        let of_calls = |calls: u64, note: &dyn Fn(String) -> String| (calls > 0).then(|| note(plural(calls, "call")));
         let set_up = ["claude-code", "codex"].iter().filter_map(|agent| summary.agents.get(*agent));
         let masking: Usd = set_up.map(|totals| totals.saved_by.masking).sum();
-        let notes = [
-            (job.allowed.gateway && masking > Usd::ZERO).then(|| {
-                format!(
-                    "That counts {masking} from masking, which Claude Code and Codex get only under `forgectl run`. \
-                     For what `forgectl setup` alone saves, add --setup."
-                )
-            }),
-            (summary.totals.calls > 0).then(|| login(summary.logins, job.allowed.login.is_some())),
-            (summary.above_cap.of_calls > 0).then(|| effort_cap(&summary.above_cap)),
-            of_calls(summary.already_shortened, &|calls| {
-                format!("No saving is offered on {calls} that Forge or the agent had shortened already.")
-            }),
-            of_calls(summary.totals.unpriced_calls, &|calls| {
-                format!(
-                    "Amounts leave out {calls} with no known price ({unpriced}). You can set one in your preferences."
-                )
-            }),
-            of_calls(summary.estimated_calls, &|calls| {
-                format!(
-                    "Usage is estimated for {calls} from recordings, which hold none. They are billed as --model, by \
-                     default Sonnet 4.6."
-                )
-            }),
-            of_calls(summary.repeated_replies, &|calls| {
-                format!("Left out {calls} that resumed, forked or copied sessions repeat.")
-            }),
-            (self.intake.damaged_lines > 0)
-                .then(|| format!("Skipped {}.", plural(self.intake.damaged_lines, "damaged line"))),
-            Some("Amounts are at list prices, whatever a subscription charges.".to_owned()),
-            Some(
-                "The estimate assumes that the agent acts as recorded. It says nothing about answer quality."
-                    .to_owned(),
-            ),
+        let mut notes = Vec::new();
+        // A recording is masked with --setup too.
+        if job.allowed.gateway && masking > Usd::ZERO && summary.estimated_calls < summary.totals.calls {
+            notes.push(format!("That counts {masking} from masking, {ONLY_UNDER_RUN}"));
+        }
+        notes.extend((summary.totals.calls > 0).then(|| login(summary.logins, job.allowed.login.is_some())));
+        notes.extend((summary.above_cap.of_calls > 0).then(|| effort_cap(&summary.above_cap)));
+        let no_price = format!(" with no known price ({unpriced}). You can set one in your preferences.");
+        let no_usage = " from recordings, which hold none. They are billed as --model, by default Sonnet 4.6.";
+        let shortened = " that Forge or the agent had shortened already.";
+        let counted = [
+            ("No saving is offered on", summary.already_shortened, "call", shortened),
+            ("Amounts leave out", summary.totals.unpriced_calls, "call", &no_price),
+            ("Usage is estimated for", summary.estimated_calls, "call", no_usage),
+            ("Left out", summary.repeated_replies, "call", " that resumed, forked or copied sessions repeat."),
+            ("Skipped", self.intake.damaged_lines, "damaged line", "."),
         ];
-        notes.into_iter().flatten().collect()
+        for (start, count, noun, end) in counted.into_iter().filter(|(_, count, ..)| *count > 0) {
+            notes.push(format!("{start} {}{end}", plural(count, noun)));
+        }
+        notes.push("Amounts are at list prices, whatever a subscription charges.".into());
+        notes
+            .push("The estimate assumes that the agent acts as recorded. It says nothing about answer quality.".into());
+        notes
     }
 }
 

@@ -22,13 +22,9 @@ pub struct Month {
 /// It blocks. What it returns after `stop` is incomplete.
 pub fn month(paths: &[PathBuf], catalog: &Catalog, now: Timestamp, stop: &CancellationToken) -> Result<Month, Error> {
     let (mut survey, (sources, _)) = (Survey::new(catalog, now - MONTH), files::find(paths, stop)?);
-    let is_recent = |file: &File| {
-        file.metadata()
-            .and_then(|file| file.modified())
-            .is_ok_and(|at| Timestamp::try_from(at).is_ok_and(|at| at >= now - MONTH))
-    };
+    let changed = |file: &File| Timestamp::try_from(file.metadata().ok()?.modified().ok()?).ok();
     let transcripts = sources.iter().filter(|source| ending(&source.path).as_deref() == Some("jsonl"));
     let files = transcripts.take_while(|_| !stop.is_cancelled()).filter_map(|source| File::open(&source.path).ok());
-    files.filter(is_recent).for_each(|file| survey.read(file));
+    files.filter(|file| changed(file) >= Some(now - MONTH)).for_each(|file| survey.read(file));
     Ok(Month { calls: survey.calls, cost: survey.cost, unused: survey.finish() })
 }

@@ -31,18 +31,8 @@ struct Cache {
     recent: VecDeque<Read>,
 }
 
-/// A conversation, with the digest of each of its blocks and whether that can take a breakpoint.
-#[derive(Debug)]
-struct Read {
-    blocks: Vec<(u128, bool)>,
-    conversation: Conversation,
-}
-
-/// What is known of a request: a conversation that it extends, and the facts of each block after that.
-struct Known {
-    read: Read,
-    rest: Vec<Option<Arc<Facts>>>,
-}
+/// A conversation, after the digest of each of its blocks and whether that can take a breakpoint.
+type Read = (Vec<(u128, bool)>, Conversation);
 
 impl Cache {
     fn get(&mut self, digest: u128) -> Option<Arc<Facts>> {
@@ -65,16 +55,15 @@ impl Cache {
 
     /// Takes out the conversation that `blocks` begin with.
     fn take_start(&mut self, request: &Request<'_>, blocks: &[(u128, bool)]) -> Option<Conversation> {
-        let begins = |read: &Read| read.conversation.format == request.format() && blocks.starts_with(&read.blocks);
-        let at = self.recent.iter().rposition(begins)?;
-        self.recent.remove(at).map(|read| read.conversation)
+        let begins = |(start, read): &Read| read.format == request.format() && blocks.starts_with(start);
+        Some(self.recent.remove(self.recent.iter().rposition(begins)?)?.1)
     }
 
     fn keep(&mut self, read: Read) {
         self.recent.push_back(read);
-        let mut blocks: usize = self.recent.iter().map(|read| read.blocks.len()).sum();
-        while blocks > RECENT_BLOCKS || self.recent.len() > RECENT_CONVERSATIONS {
-            blocks -= self.recent.pop_front().map_or(0, |read| read.blocks.len());
+        let held = |recent: &VecDeque<Read>| recent.iter().map(|(blocks, _)| blocks.len()).sum::<usize>();
+        while held(&self.recent) > RECENT_BLOCKS || self.recent.len() > RECENT_CONVERSATIONS {
+            self.recent.pop_front();
         }
     }
 }
@@ -82,41 +71,42 @@ impl Cache {
 impl Analyzer {
     /// Block `n` of the conversation is block `n` of the request.
     pub fn read(&self, request: &Request<'_>) -> Conversation {
-        self.complete(request, self.look_up(request))
+        self.read_within(request, usize::MAX).unwrap_or_default()
     }
 
     /// As [`Self::read`] if little of the request is new, so that it can run on an async thread.
     pub fn read_if_quick(&self, request: &Request<'_>) -> Option<Conversation> {
-        let known = self.look_up(request);
-        let new = request.blocks().iter().rev().zip(known.rest.iter().rev()).filter(|(_, facts)| facts.is_none());
-        let quick = new.map(|(block, _)| block.span.len()).sum::<usize>() <= QUICK_BYTES;
-        quick.then(|| self.complete(request, known))
+        self.read_within(request, QUICK_BYTES)
     }
 
-    fn look_up(&self, request: &Request<'_>) -> Known {
+    fn read_within(&self, request: &Request<'_>, new_bytes: usize) -> Option<Conversation> {
         // Hidden thinking has no text to tell its size by, so its length goes in the half that is not its identity.
         let length = |block: &Block| if block.kind == Kind::Thinking { block.span.len() as u128 } else { 0 };
         let identify = |block| (request.digest(block) ^ length(block) << 64, request.can_mark(block));
         let blocks: Vec<_> = request.blocks().iter().map(identify).collect();
         let mut cache = self.cache.lock();
-        let conversation = cache.take_start(request, &blocks).unwrap_or_else(|| Conversation::new(request.format()));
-        let rest = blocks[conversation.entries().len()..].iter().map(|(digest, _)| cache.get(*digest)).collect();
-        Known { read: Read { blocks, conversation }, rest }
-    }
-
-    fn complete(&self, request: &Request<'_>, Known { mut read, mut rest }: Known) -> Conversation {
-        let start = read.conversation.entries().len();
-        for (number, slot) in rest.iter_mut().enumerate().filter(|(_, facts)| facts.is_none()) {
-            let digest = read.blocks[start + number].0;
-            let facts = slot.insert(Arc::new(block::facts(request, &request.blocks()[start + number], digest as u64)));
-            self.cache.lock().insert(digest, facts.clone());
+        let mut conversation =
+            cache.take_start(request, &blocks).unwrap_or_else(|| Conversation::new(request.format()));
+        let rest = request.blocks().iter().zip(&blocks).skip(conversation.entries().len());
+        let rest: Vec<_> =
+            rest.map(|(block, &(digest, can_mark))| (block, digest, can_mark, cache.get(digest))).collect();
+        drop(cache);
+        if rest.iter().filter(|(.., known)| known.is_none()).map(|(block, ..)| block.span.len()).sum::<usize>()
+            > new_bytes
+        {
+            return None;
         }
-        for (facts, (_, can_mark)) in rest.into_iter().flatten().zip(&read.blocks[start..]) {
-            read.conversation.push_block(facts, *can_mark);
+        for (block, digest, can_mark, known) in rest {
+            let facts = known.unwrap_or_else(|| {
+                let facts = Arc::new(block::facts(request, block, digest as u64));
+                self.cache.lock().insert(digest, facts.clone());
+                facts
+            });
+            conversation.push_block(facts, can_mark);
         }
-        let mut conversation = read.conversation.clone();
+        let read = (blocks, conversation.clone());
         self.cache.lock().keep(read);
         conversation.read_options(request);
-        conversation
+        Some(conversation)
     }
 }

@@ -5,12 +5,8 @@ use std::borrow::Cow;
 use forge_models::approximate_tokens;
 use forge_wire::{Block, Kind, Request};
 
-use super::{
-    Facts, Piece, estimate_tokens,
-    facts::SUBJECT_CHARS,
-    preamble,
-    unseen::{self, IMAGE_TOKENS},
-};
+use super::unseen::{self, IMAGE_TOKENS};
+use super::{Facts, Piece, facts::SUBJECT_CHARS, preamble};
 use crate::text;
 
 pub(super) fn facts(request: &Request<'_>, block: &Block, digest: u64) -> Facts {
@@ -21,9 +17,7 @@ pub(super) fn facts(request: &Request<'_>, block: &Block, digest: u64) -> Facts 
     let mut facts = Facts::new(&piece, |text| match block.kind {
         Kind::Image => IMAGE_TOKENS,
         Kind::Thinking => approximate_tokens(text).max(unseen::thinking(request.json(block))),
-        Kind::Document | Kind::Other => {
-            unseen::encoded(request.json(block), estimate_tokens).unwrap_or_else(|| approximate_tokens(text))
-        }
+        Kind::Document | Kind::Other => unseen::encoded(text.as_bytes()).unwrap_or_else(|| approximate_tokens(text)),
         _ => approximate_tokens(text),
     });
     facts.digest = if block.message.is_none() && text::is_billing_note(&text) { 0 } else { digest };

@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use regex::Regex;
+use regex::{Regex, regex};
 
 use super::{head, pattern, tail};
 
@@ -53,9 +53,8 @@ pub(crate) fn loads_skill(subject: &str, names_path: bool) -> bool {
 
 /// Whether a result only points back at an earlier read of the same file.
 pub fn says_unchanged(text: &str) -> bool {
-    static SIGN: LazyLock<Regex> =
-        LazyLock::new(|| pattern(r"(?i)^[^\n]{0,40}file (?:is |was )?(?:unchanged|has not changed|not changed) since"));
-    text.len() <= 2 * EDGE_CHARS && SIGN.is_match(text.trim_start())
+    let sign = regex!(r"(?i)^[^\n]{0,40}file (?:is |was )?(?:unchanged|has not changed|not changed) since");
+    text.len() <= 2 * EDGE_CHARS && sign.is_match(text.trim_start())
 }
 
 /// Whether a message is an agent's request to summarise its conversation.
@@ -77,14 +76,12 @@ pub fn is_recall_tool(name: &str) -> bool {
 }
 
 pub fn is_recall_command(input: &str) -> bool {
-    static SIGN: LazyLock<Regex> = LazyLock::new(|| pattern(r"forgectl(?: [^|;&]*)? recall |mcp__forge__recall\("));
-    SIGN.is_match(input)
+    regex!(r"forgectl(?: [^|;&]*)? recall |mcp__forge__recall\(").is_match(input)
 }
 
 /// The shell command in a script that calls tools, as Codex writes them.
 pub fn scripted_command(script: &str) -> Option<&str> {
-    static COMMAND: LazyLock<Regex> = LazyLock::new(|| pattern(r#"tools\.\w+\(\{\s*"?cmd"?:\s*"((?:[^"\\]|\\.)*)""#));
-    Some(COMMAND.captures(script)?.get(1)?.as_str())
+    Some(regex!(r#"tools\.\w+\(\{\s*"?cmd"?:\s*"((?:[^"\\]|\\.)*)""#).captures(script)?.get(1)?.as_str())
 }
 
 /// Whether a part of the system prompt is Claude Code's note for billing. It varies, and the cache ignores it.

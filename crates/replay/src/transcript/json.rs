@@ -61,6 +61,10 @@ impl<'a> Field<'a> {
         self.0.is_some_and(|json| json.members().any(|(name, _)| name.equals(key)))
     }
 
+    pub fn is_null(self, key: &str) -> bool {
+        self.has(key) && !self.at(key).exists()
+    }
+
     pub fn exists(self) -> bool {
         self.0.is_some()
     }

@@ -9,39 +9,36 @@ use serde::{Deserialize, Serialize};
 use super::{Field, File, Item, NodeId, Recorded, Role, Thread, entitle, identity, json::Result, tree::Names};
 
 /// Where an entry left its branch.
-#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 struct Place {
     /// An entry that the model never sees has an empty one.
     node: Option<NodeId>,
-    /// In the reader's `models`.
-    model: Option<usize>,
+    model: Arc<str>,
     effort: Option<Effort>,
 }
 
 #[derive(Default, Serialize, Deserialize)]
 pub(super) struct Reader {
-    thread: Option<Arc<Thread>>,
+    thread: Arc<Thread>,
     #[serde(skip)]
     places: Names<Place>,
     tip: Place,
-    models: Vec<String>,
 }
 
 impl Reader {
     pub fn take(&mut self, file: &mut File, kind: &str, line: Field<'_>) -> Result<()> {
-        if kind == "session" {
-            let thread = file.thread("pi", line.at("id").string(), line.at("cwd").string());
-            *self = Self { thread: Some(Arc::new(thread)), ..Self::default() };
+        // A file that lost its header still has a thread.
+        if kind == "session" || self.thread.number == 0 {
+            let session = if kind == "session" { line.at("id").string() } else { String::new() };
+            *self = Self { thread: Arc::new(file.thread("pi", session, line.at("cwd").string())), ..Self::default() };
         }
-        let mut place = match line.at("parentId").str() {
-            Some(id) => self.places.get(&id).unwrap_or(self.tip),
-            None if line.has("parentId") => Place { node: None, ..self.tip },
-            None => self.tip,
-        };
+        let known = line.at("parentId").str().and_then(|id| self.places.get(&id));
+        let mut place = known.unwrap_or_else(|| self.tip.clone());
+        place.node = place.node.filter(|_| !line.is_null("parentId"));
         place.effort = line.at("thinkingLevel").effort().or(place.effort);
-        self.choose(&mut place, line.at("modelId"));
+        place.model = line.at("modelId").str().map_or(place.model, Into::into);
         if matches!(kind, "compaction" | "branch_summary") {
-            self.aside(file, place, usage(line)?, line.at("id"));
+            self.aside(file, &place, usage(line)?, line.at("id"));
         }
         let (parent, note) = (place.node, |key| line.at(key).items(Role::User));
         place.node = match kind {
@@ -57,31 +54,18 @@ impl Reader {
             _ => Some(file.tree.add(parent, Vec::new())),
         };
         if let Some(id) = line.at("id").str().filter(|_| kind != "session") {
-            self.places.insert(&id, place);
+            self.places.insert(&id, place.clone());
         }
         self.tip = place;
         Ok(())
     }
 
-    /// The thread, which a file that lost its header still has.
-    fn thread(&mut self, file: &mut File) -> &mut Arc<Thread> {
-        self.thread.get_or_insert_with(|| Arc::new(file.thread("pi", String::new(), String::new())))
-    }
-
-    fn choose(&mut self, place: &mut Place, model: Field<'_>) {
-        if let Some(model) = model.str().filter(|model| place.model.is_none_or(|known| self.models[known] != *model)) {
-            place.model = Some(self.models.len());
-            self.models.push(model.into_owned());
-        }
-    }
-
     /// A call that a summary or a tool made. Its entry names no model, so it is taken to be the branch's.
-    fn aside(&mut self, file: &mut File, place: Place, usage: Option<Usage>, id: Field<'_>) {
+    fn aside(&mut self, file: &mut File, place: &Place, usage: Option<Usage>, id: Field<'_>) {
         let Some(usage) = usage else { return };
-        let model = place.model.map(|known| self.models[known].clone()).unwrap_or_default();
-        let (identity, thread) =
-            (identity((id.str(), file.clock.as_millisecond(), usage.total().0)), self.thread(file));
-        file.ready.push(Recorded { aside: true, ..file.call(thread, identity, model, usage) });
+        let identity = identity((id.str(), file.clock.as_millisecond(), usage.total().0));
+        let call = file.call(&self.thread, identity, place.model.to_string(), usage);
+        file.ready.push(Recorded { aside: true, ..call });
     }
 
     fn message(&mut self, file: &mut File, place: &mut Place, message: Field<'_>) -> Result<NodeId> {
@@ -90,18 +74,18 @@ impl Reader {
         let is_broken = matches!(&*message.at("stopReason").word(), "error" | "aborted");
         let items = if is_broken { Vec::new() } else { items(message, Role::User)? };
         if role == "user" {
-            entitle(self.thread(file), &items);
+            entitle(&mut self.thread, &items);
         }
         if role != "assistant" {
-            self.aside(file, *place, usage, message.at("toolCallId"));
+            self.aside(file, place, usage, message.at("toolCallId"));
             return Ok(file.tree.add(place.node, items));
         }
-        self.choose(place, message.at("model"));
+        place.model = message.at("model").str().map_or(place.model.clone(), Into::into);
         let Some(usage) = usage else { return Ok(file.tree.add(place.node, items)) };
         // Some endpoints give every response the same id. A fork copies the whole entry.
         let sent = message.at("timestamp").raw().ok_or(file.clock.as_millisecond());
         let identity = identity((message.at("responseId").str(), sent, usage.total().0, &items));
-        let (node, thread) = (file.tree.add(place.node, items), self.thread(file));
+        let node = file.tree.add(place.node, items);
         file.ready.push(Recorded {
             effort: place.effort,
             format: match &*message.at("api").word() {
@@ -111,7 +95,7 @@ impl Reader {
             },
             request: place.node,
             reply: Some(node),
-            ..file.call(thread, identity, message.at("model").string(), usage)
+            ..file.call(&self.thread, identity, message.at("model").string(), usage)
         });
         Ok(node)
     }

@@ -137,13 +137,13 @@ pub(super) struct Names<T> {
     older: HashMap<u64, T>,
 }
 
-impl<T: Copy> Names<T> {
+impl<T: Clone> Names<T> {
     /// Far more lines than one context window holds.
     const GENERATION: usize = 50_000;
 
     pub fn get(&self, name: &str) -> Option<T> {
         let key = crate::fingerprint(name);
-        self.recent.get(&key).or_else(|| self.older.get(&key)).copied()
+        self.recent.get(&key).or_else(|| self.older.get(&key)).cloned()
     }
 
     pub fn insert(&mut self, name: &str, value: T) {

@@ -128,8 +128,7 @@ impl Reader {
         let is_its = |thread: &Thread| thread.subagent == subagent && (!file.grows || thread.session == session);
         known.filter(|place| is_its(&self.lanes[place.lane].thread)).unwrap_or_else(|| {
             let lane = self.lane(file, line, subagent.then(|| line.at("agentId").or(line.at("uuid")).string()));
-            let is_root = line.has("parentUuid") && !line.at("parentUuid").exists();
-            Place { lane, tip: self.lanes[lane].tip.filter(|_| !is_root) }
+            Place { lane, tip: self.lanes[lane].tip.filter(|_| !line.is_null("parentUuid")) }
         })
     }
 
