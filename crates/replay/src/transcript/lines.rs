@@ -15,6 +15,9 @@ const BUFFER_BYTES: usize = 128 << 10;
 const GZIP_MAGIC: &[u8] = &[0x1f, 0x8b];
 const ZSTD_MAGIC: &[u8] = &[0x28, 0xb5, 0x2f, 0xfd];
 
+/// A line, after its number.
+type Numbered<'a> = (u64, Result<&'a [u8]>);
+
 pub(super) struct Lines<'r> {
     input: BufReader<Box<dyn Read + 'r>>,
     line: Vec<u8>,
@@ -34,8 +37,7 @@ impl<'r> Lines<'r> {
         Ok(Self { input: BufReader::with_capacity(BUFFER_BYTES, Box::new(text)), line: Vec::new(), count: 0 })
     }
 
-    /// The next line, with its number.
-    pub fn next(&mut self) -> io::Result<Option<(u64, Result<&[u8]>)>> {
+    pub fn next(&mut self) -> io::Result<Option<Numbered<'_>>> {
         self.line.clear();
         self.line.shrink_to(BUFFER_BYTES * 8);
         let length = self.input.by_ref().take(MAX_LINE_BYTES).read_until(b'\n', &mut self.line)?;
