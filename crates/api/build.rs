@@ -27,6 +27,8 @@ fn main() -> Result<(), Box<dyn Error>> {
         .fold(tonic_prost_build::configure(), readable)
         .type_attribute(".", "#[derive(serde::Serialize)]")
         .field_attribute("document", "#[serde(skip)]")
+        // With the names that an anchor's file uses.
+        .type_attribute(".forge.v1.Anchor", r#"#[serde(rename_all = "camelCase")]"#)
         .btree_map(".")
         .build_transport(false)
         .compile_fds(descriptors)?;

@@ -22,11 +22,8 @@ const LIVE_CALLS: usize = 128;
 pub type Compared = (Diagnosis, Option<Timestamp>);
 
 pub enum Subject {
-    Given {
-        request: Vec<u8>,
-        previous: Option<Vec<u8>>,
-        pause: Option<Duration>,
-    },
+    /// A request, and the one that was sent so long before it.
+    Given(Vec<u8>, Option<(Vec<u8>, Duration)>),
     /// The latest request that is held, and the latest calls, whose requests need not be.
     Live(Option<(std::sync::Arc<Call>, Bytes)>, Vec<Compared>),
 }
@@ -65,21 +62,20 @@ pub fn inspect(
     week: Week,
 ) -> Result<Inspection, Error> {
     let ((request, model), masked) = match subject {
-        Subject::Given { request, .. } => (reader.read(request, reader.format)?, Tokens::ZERO),
+        Subject::Given(request, _) => (reader.read(request, reader.format)?, Tokens::ZERO),
         Subject::Live(latest, _) => {
-            let cause = "the daemon holds no recent call of this project or session; name a request's file, or start an agent with `forgectl run`, whose requests Forge sees";
+            let cause = "the daemon holds no recent call of this project or session; after `forgectl setup` use your agent as usual, or name a request's file";
             let (call, body) = latest.as_ref().ok_or_else(|| Error::NotFound(cause.to_owned()))?;
             (reader.read(body, Some(call.endpoint.dialect))?, call.removed_tokens)
         }
     };
     let survey = Survey::counted(&request, &model);
     let compared = match subject {
-        Subject::Given { previous: None, .. } => Vec::new(),
-        Subject::Given { previous: Some(body), pause, .. } => {
-            let (earlier, its_model) = reader
-                .read(body, Some(request.format()))
-                .map_err(|error| Error::Invalid(format!("in the previous request, {error}")))?;
-            vec![(inspect::diagnose(&Survey::counted(&earlier, &its_model), &survey, pause.unwrap_or_default()), None)]
+        Subject::Given(_, None) => Vec::new(),
+        Subject::Given(_, Some((body, pause))) => {
+            let unreadable = |error| Error::Invalid(format!("in the previous request, {error}"));
+            let (earlier, its_model) = reader.read(body, Some(request.format())).map_err(unreadable)?;
+            vec![(inspect::diagnose(&Survey::counted(&earlier, &its_model), &survey, *pause), None)]
         }
         Subject::Live(_, compared) => compared.clone(),
     };

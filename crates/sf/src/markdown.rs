@@ -116,6 +116,12 @@ impl<'a> Outline<'a> {
         self.sections.iter().find(|section| section.is(name))
     }
 
+    /// The sections that are `wanted` and in no other that is, with their indices.
+    pub fn outermost(&self, wanted: impl Fn(&Section) -> bool) -> impl Iterator<Item = (usize, &Section)> {
+        let next = move |from: usize| self.sections.iter().enumerate().skip(from).find(|(_, section)| wanted(section));
+        std::iter::successors(next(0), move |(index, _)| next(self.below(*index).end))
+    }
+
     /// The text below a heading, subsections included.
     pub fn content(&self, section: &Section) -> &'a str {
         &self.text[section.body_start..section.range.end]

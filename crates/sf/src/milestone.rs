@@ -4,9 +4,8 @@
 //! files lie side by side in one folder or more: `02-ROADMAP.md`, `02-01-PLAN.md`, `S01-T01-SUMMARY.md`.
 
 use std::collections::BTreeSet;
-use std::sync::LazyLock;
 
-use regex::Regex;
+use regex::regex;
 
 use crate::markdown::split_frontmatter;
 use crate::phases::{self, Phases};
@@ -87,13 +86,12 @@ impl<'a> Milestone<'a> {
 
     /// The task files of one kind in the slice of `id`, in the order of their tasks.
     pub fn task_files(&self, id: &UnitId, kind: &str) -> Result<Vec<TaskFile>, FileError> {
-        static TASKS: LazyLock<Regex> =
-            LazyLock::new(|| Regex::new(r"^T[0-9][0-9A-Z.]*(?:-T[0-9][0-9A-Z.]*)?$").unwrap());
+        let tasks = regex!(r"^T[0-9][0-9A-Z.]*(?:-T[0-9][0-9A-Z.]*)?$");
         let (Some(slice), Some(name)) = (id.slice_id(), id.slice()) else { return Ok(Vec::new()) };
         let suffix = format!("-{kind}.MD");
         let file = |path: &String, prefix: &str| {
             let name = path.rsplit('/').next()?.to_ascii_uppercase();
-            let task = name.strip_prefix(prefix)?.strip_suffix(&suffix).filter(|task| TASKS.is_match(task))?;
+            let task = name.strip_prefix(prefix)?.strip_suffix(&suffix).filter(|task| tasks.is_match(task))?;
             Some(TaskFile { last: natural_order(task.rsplit('-').next()?), path: path.clone(), task: task.to_owned() })
         };
         let mut found: Vec<_> = match &self.flat {

@@ -4,24 +4,20 @@
 //! suffix, so only a roadmap shows that a folder has one.
 
 use std::collections::BTreeSet;
-use std::sync::LazyLock;
 
-use regex::Regex;
+use regex::regex;
 
 use crate::milestone::NESTED;
 use crate::{FileError, SfDir, UnitId};
 
 pub(crate) const FLAT: &str = "phases";
 
-static MILESTONE: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"(?i-u)\bM([0-9]{1,9})(?:-([a-z0-9]{6}))?\b").unwrap());
-
 /// A milestone's number, and its suffix in lower case.
 type Name = (u32, Option<String>);
 
 fn names(text: &str) -> impl Iterator<Item = Name> {
     let name = |found: regex::Captures| Some((found[1].parse().ok()?, found.get(2).map(|s| s.as_str().to_lowercase())));
-    MILESTONE.captures_iter(text).filter_map(name)
+    regex!(r"(?i-u)\bM([0-9]{1,9})(?:-([a-z0-9]{6}))?\b").captures_iter(text).filter_map(name)
 }
 
 fn dashed(suffix: Option<&String>) -> String {

@@ -114,10 +114,9 @@ impl SfDir {
     /// Writes the file unless it exists, and says whether it did.
     pub fn create(&self, relative: &str, text: &str) -> Result<bool, FileError> {
         let (staged, target) = self.stage(relative, text)?;
-        match staged.persist_noclobber(&target) {
-            Ok(_) => Ok(true),
-            Err(failure) if failure.error.kind() == io::ErrorKind::AlreadyExists => Ok(false),
-            Err(failure) => Err(FileError::io(&target)(failure.error)),
+        match staged.persist_noclobber(&target).map_err(|failure| failure.error) {
+            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(false),
+            written => written.map(|_| true).map_err(FileError::io(&target)),
         }
     }
 
@@ -134,23 +133,18 @@ impl SfDir {
         let target = child(&folder, file_name).unwrap_or_else(|| folder.join(file_name));
         let write = || {
             // These are the project's own files, so the umask decides who may read them.
-            let mut staged = tempfile::Builder::new()
-                .prefix(".forge-")
-                .permissions(Permissions::from_mode(0o666))
-                .tempfile_in(&folder)?;
+            let shared = Permissions::from_mode(0o666);
+            let mut staged = tempfile::Builder::new().prefix(".forge-").permissions(shared).tempfile_in(&folder)?;
             staged.write_all(text.as_bytes())?;
-            staged.as_file().sync_data()?;
-            Ok(staged)
+            staged.as_file().sync_data().map(|()| staged)
         };
         Ok((write().map_err(FileError::io(&target))?, target))
     }
 
     fn names<'a>(&self, relative: &'a str) -> Result<Vec<&'a str>, FileError> {
-        let name = |component| match component {
-            Component::Normal(name) => name.to_str(),
-            _ => None,
-        };
-        let names: Option<_> = Path::new(relative).components().map(name).collect();
+        let names = Path::new(relative).components();
+        let names: Option<_> =
+            names.map(|it| if let Component::Normal(name) = it { name.to_str() } else { None }).collect();
         names.ok_or_else(|| FileError::Outside { path: self.path().join(relative) })
     }
 
@@ -166,27 +160,16 @@ impl SfDir {
 
     /// Follows links, and refuses a path that they lead out of bounds.
     fn confine(&self, path: &Path) -> Result<Option<PathBuf>, FileError> {
-        let real = match path.canonicalize() {
-            Ok(real) => real,
-            Err(error) if is_missing(&error) => return Ok(None),
-            Err(error) => return Err(FileError::io(path)(error)),
-        };
+        let Some(real) = unless_missing(path, path.canonicalize())? else { return Ok(None) };
         let within = |bound: &Path| bound.canonicalize().is_ok_and(|bound| real.starts_with(bound));
-        if real.starts_with(&self.root) || within(&self.root) || within(self.path()) {
-            Ok(Some(real))
-        } else {
-            Err(FileError::Outside { path: path.to_owned() })
-        }
+        let is_inside = real.starts_with(&self.root) || within(&self.root) || within(self.path());
+        if is_inside { Ok(Some(real)) } else { Err(FileError::Outside { path: path.to_owned() }) }
     }
 }
 
 /// Reads a text file of at most `limit` bytes, with LF line ends. `None` if it is missing.
 pub fn read_text(path: &Path, limit: u64) -> Result<Option<String>, FileError> {
-    let metadata = match path.metadata() {
-        Ok(metadata) => metadata,
-        Err(error) if is_missing(&error) => return Ok(None),
-        Err(error) => return Err(FileError::io(path)(error)),
-    };
+    let Some(metadata) = unless_missing(path, path.metadata())? else { return Ok(None) };
     // Opening a named pipe would block.
     if !metadata.is_file() {
         return Err(FileError::NotAFile { path: path.to_owned() });
@@ -227,6 +210,9 @@ fn make_folder(path: &Path) -> Result<(), FileError> {
     }
 }
 
-fn is_missing(error: &io::Error) -> bool {
-    matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory)
+fn unless_missing<T>(path: &Path, found: io::Result<T>) -> Result<Option<T>, FileError> {
+    match found {
+        Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => Ok(None),
+        found => found.map(Some).map_err(FileError::io(path)),
+    }
 }

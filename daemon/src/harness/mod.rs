@@ -5,6 +5,6 @@ mod compaction;
 mod dispatch;
 mod summariser;
 
-pub use compaction::{Compacted, compact};
+pub use compaction::compact;
 pub use dispatch::Dispatcher;
 pub use summariser::Summariser;

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use forge_harness::compact::SummariserCall;
-use forge_models::{Model, Usage, Usd};
+use forge_models::{Model, Usd};
 use forge_wire::Format;
 use forge_wire::response::{Reader, Report};
 use http::header::CONTENT_TYPE;
@@ -46,8 +46,7 @@ impl Summariser {
             Target::new(self.upstream.clone(), Method::POST, path).ok_or("the summariser's URL cannot take a path")?;
         let (headers, flight) = (self.headers(call.format)?, &mut self.flight);
         (flight.call.endpoint.dialect, flight.call.model) = (call.format, self.model.id.clone());
-        let forecast = Usage { input: call.input, output: call.output, ..Usage::default() };
-        let reserved = flight.reserve(self.model.clone(), forecast, None).await;
+        let reserved = flight.reserve(self.model.clone(), call.forecast, None).await;
         reserved.map_err(|refusal| format!("the summariser's call was refused: {refusal}"))?;
         flight.depart();
         let (status, cause) = match target.send(headers, call.body.clone().into()).await {

@@ -10,7 +10,7 @@ use super::preamble::{preamble, unused};
 use super::prelude::*;
 use crate::calls::{Call, Lane};
 use crate::conversations::Reader;
-use crate::harness::{self, Compacted, Summariser};
+use crate::harness::{self, Summariser};
 use crate::inspection::{self, Compared, Subject};
 use crate::ledger::Origin;
 use crate::replay;
@@ -31,10 +31,9 @@ impl budgets_server::Budgets for Api {
             let kind = ask.unit_type.as_deref().map(str::parse).transpose()?;
             let is_own =
                 |call: &Call| call.project == project.key() && (session.is_empty() || call.origin.session == session);
+            let pause = Duration::from_secs(ask.pause_seconds.unwrap_or(0));
             let subject = match (ask.request, ask.previous) {
-                (Some(request), previous) => {
-                    Subject::Given { request, previous, pause: ask.pause_seconds.map(Duration::from_secs) }
-                }
+                (Some(request), previous) => Subject::Given(request, previous.zip(Some(pause))),
                 (None, Some(_)) => return Err(Error::invalid("give the later request too")),
                 (None, None) => Subject::live(&forge.calls.journal, is_own),
             };
@@ -109,8 +108,7 @@ impl budgets_server::Budgets for Api {
         let work = self.tasks.spawn(async move {
             harness::compact(&conversations, &project, &session, reader, given, summariser).await
         });
-        let Compacted { compaction: done, summariser, cost } =
-            work.await.map_err(|error| Error::Internal(error.to_string()))??;
+        let done = work.await.map_err(|error| Error::Internal(error.to_string()))??;
         Ok(Response::new(CompactReply {
             reduction: done.reduction(),
             changed: done.body.is_some(),
@@ -121,8 +119,8 @@ impl budgets_server::Budgets for Api {
             turns_summarised: done.turns,
             documents_shortened: done.documents as u32,
             summary: done.summary,
-            summariser_model: summariser,
-            summariser_cost_usd: cost.map(Usd::dollars),
+            summariser_model: done.summariser,
+            summariser_cost_usd: done.cost.map(Usd::dollars),
             original: done.original.map(String::from),
             warnings: [warnings, done.warnings].concat(),
         }))

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use forge_api::v1;
+use forge_api::v1::{self, MergePartitionRequest, MergedPartition, Partition, PlanPartitionRequest};
 use forge_harness::Cache;
 use forge_harness::partition::{Conflict, DEFAULT_STARTUP_TOKENS, Report, Subtask, Work};
 use forge_models::Tokens;
@@ -32,15 +32,10 @@ fn work(sf: &SfDir, slice: &str, subtasks: Vec<v1::Subtask>) -> Result<Option<Wo
     }
 }
 
-pub(super) fn plan(
-    cache: &Cache,
-    project: &Project,
-    request: v1::PlanPartitionRequest,
-) -> Result<v1::Partition, Error> {
+pub(super) fn plan(cache: &Cache, project: &Project, request: PlanPartitionRequest) -> Result<Partition, Error> {
     let work = work(project.sf(), &request.slice_id, request.subtasks)?;
-    let work = work.ok_or_else(|| {
-        Error::invalid("there is nothing to partition; name a slice, as in M001/S01, or list subtasks")
-    })?;
+    let nothing = "there is nothing to partition; name a slice, as in M001/S01, or list subtasks";
+    let work = work.ok_or_else(|| Error::invalid(nothing))?;
     let dispatcher = Dispatcher::new(cache, project, request.profile.as_deref(), None)?;
     let ask = |kind| Ask::parse(kind, "", &[], request.model.clone());
     // Unsplit, the work would go to the model that executes tasks.
@@ -75,7 +70,7 @@ pub(super) fn plan(
         }
         groups.push(reply);
     }
-    Ok(v1::Partition {
+    Ok(Partition {
         split: plan.split,
         reasons: plan.reasons,
         estimate_tokens: count(plan.estimate),
@@ -92,8 +87,8 @@ pub(super) fn plan(
 pub(super) fn merge(
     cache: &Cache,
     project: &Project,
-    request: v1::MergePartitionRequest,
-) -> Result<v1::MergedPartition, Error> {
+    request: MergePartitionRequest,
+) -> Result<MergedPartition, Error> {
     let work = work(project.sf(), &request.slice_id, request.subtasks)?;
     let dispatcher = Dispatcher::new(cache, project, request.profile.as_deref(), request.budget_tokens)?;
     if work.is_none() && request.reports.is_empty() {
@@ -105,8 +100,8 @@ pub(super) fn merge(
     let reports = request.reports.into_iter().map(report).collect();
     let merged = dispatcher.builder(None).merge(&work.unwrap_or_default(), reports)?;
     let conflict = |Conflict { path, parts }| v1::FileConflict { path, parts };
-    Ok(v1::MergedPartition {
-        complete: merged.is_complete(),
+    Ok(MergedPartition {
+        complete: merged.complete,
         missing: merged.missing,
         failed: merged.failed,
         conflicts: merged.conflicts.into_iter().map(conflict).collect(),

@@ -49,21 +49,14 @@ impl HistoryFile {
     /// Adds what the file counts beyond Forge's history.
     pub fn import(&self) -> Result<(), Error> {
         let mut warning = self.warning.lock();
-        let text = self
-            .sf
-            .read(FILE)?
-            .ok_or_else(|| Error::NotFound(format!("there is no {}/{FILE} to import", self.sf.name())))?;
-        self.take_in(&text)?;
-        *warning = None;
-        Ok(())
+        let missing = Error::NotFound(format!("there is no {} to import", self.sf.shown(FILE)));
+        self.take_in(&self.sf.read(FILE)?.ok_or(missing)?).map(|()| *warning = None)
     }
 
     /// Overwrites the file with Forge's history.
     pub fn replace(&self) -> Result<(), Error> {
         let mut warning = self.warning.lock();
-        self.write()?;
-        *warning = None;
-        Ok(())
+        self.write().map(|()| *warning = None)
     }
 
     fn claim(&self) -> Result<(), Error> {

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use forge_config::Budget;
-use forge_models::{Catalog, Tokens, Usd};
+use forge_models::Catalog;
 use forge_sf::Unit;
 use forge_sf::metrics::MetricsUnit;
 use jiff::{SignedDuration, Timestamp};
@@ -140,8 +140,6 @@ fn entry(metrics: &MetricsUnit, unit: Option<&Unit>, catalog: &Catalog) -> Entry
     if let Some(unit) = unit {
         label.set_unit(unit);
     }
-    // A harness writes 0 for a model whose price it does not know.
-    let recorded = metrics.cost.filter(|cost| *cost > Usd::ZERO || metrics.usage.total() == Tokens::ZERO);
-    let cost = recorded.or_else(|| Some(catalog.model(model).price?.base_cost(&metrics.usage)));
+    let cost = metrics.cost.or_else(|| Some(catalog.model(model).price?.base_cost(&metrics.usage)));
     Entry::single(at, label, metrics.usage, cost)
 }

@@ -1,13 +1,6 @@
 //! `anchor show` and `anchor write`.
 
-use std::process::ExitCode;
-
-use anyhow::Result;
-use forge_api::v1::{Anchor, Handoff, ListAnchorsRequest, WriteAnchorRequest};
-use serde_json::{Value, json};
-
-use crate::Cx;
-use crate::render::{self, BOLD, DIM, paint, plain};
+use crate::prelude::*;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -55,40 +48,22 @@ pub async fn run(command: Command, cx: &Cx) -> Result<ExitCode> {
     let (mut client, scope) = (cx.prompts().await?, cx.scope());
     match command {
         Command::Show { filters } => {
-            let (phases, ids): (Vec<_>, Vec<_>) =
-                filters.into_iter().partition(|word| !word.contains(|c: char| c.is_ascii_digit()));
-            let found = client
-                .list_anchors(ListAnchorsRequest { scope, unit_id: ids.join("/"), phase: phases.join(" ") })
-                .await?
-                .into_inner();
+            let (ids, phases): (Vec<_>, Vec<_>) =
+                filters.into_iter().partition(|it| it.contains(|c: char| c.is_ascii_digit()));
+            let request = ListAnchorsRequest { scope, unit_id: ids.join("/"), phase: phases.join(" ") };
+            let found = client.list_anchors(request).await?.into_inner();
             render::warn_all(&found.warnings);
-            let reply = json!({ "anchors": found.anchors.iter().map(as_in_file).collect::<Vec<_>>(), "warnings": found.warnings });
-            cx.show(&reply, |_| match found.anchors.as_slice() {
-                [] => "No anchors. One is written when a research or planning unit succeeds, or by `forgectl anchor write`.".to_owned(),
-                anchors => anchors.iter().map(describe).collect::<Vec<_>>().join("\n"),
+            let none =
+                "No anchors. One is written when a research or planning unit succeeds, or by `forgectl anchor write`.";
+            cx.show(&found, |it| {
+                if it.anchors.is_empty() { none.into() } else { render::paragraphs(it.anchors.iter().map(describe)) }
             })
         }
         Command::Write { phase, id, fields } => {
             let request = WriteAnchorRequest { scope, phase, unit_id: id, handoff: fields.map(Into::into) };
-            let anchor = client.write_anchor(request).await?.into_inner();
-            cx.show(&as_in_file(&anchor), |_| describe(&anchor))
+            cx.show(client.write_anchor(request).await?.get_ref(), describe)
         }
     }
-}
-
-/// With the names that the anchor's file uses.
-fn as_in_file(anchor: &Anchor) -> Value {
-    json!({
-        "phase": anchor.phase,
-        "milestoneId": anchor.milestone_id,
-        "sliceId": anchor.slice_id,
-        "generatedAt": anchor.generated_at,
-        "intent": anchor.intent,
-        "decisions": anchor.decisions,
-        "blockers": anchor.blockers,
-        "nextSteps": anchor.next_steps,
-        "path": anchor.path,
-    })
 }
 
 fn describe(anchor: &Anchor) -> String {
@@ -96,9 +71,6 @@ fn describe(anchor: &Anchor) -> String {
     let title = paint(BOLD, format!("{} {}{slice}", anchor.phase, anchor.milestone_id));
     let lists = [("decision", &anchor.decisions), ("blocker", &anchor.blockers), ("next step", &anchor.next_steps)];
     let items = lists.into_iter().flat_map(|(label, items)| items.iter().map(move |item| (label, plain(item))));
-    format!(
-        "{title}  {}\n{}",
-        paint(DIM, &anchor.path),
-        render::fields([("intent", plain(&anchor.intent))].into_iter().chain(items))
-    )
+    let fields = render::fields([("intent", plain(&anchor.intent))].into_iter().chain(items));
+    format!("{title}  {}\n{fields}", paint(DIM, &anchor.path))
 }

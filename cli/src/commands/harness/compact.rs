@@ -1,17 +1,9 @@
 //! `compact`: a shorter request, whose original can be recalled.
 
-use std::io::{self, IsTerminal};
-use std::process::ExitCode;
 use std::{env, mem};
 
-use anyhow::Result;
-use forge_api::v1::{CompactReply, CompactRequest};
-use serde::Serialize;
-use serde_json::value::RawValue;
-
-use crate::Cx;
-use crate::input::{self, Source};
-use crate::render::{self, count, percent, plain, usd};
+use crate::input::Source;
+use crate::prelude::*;
 
 /// Not a flag, since other users can read a process's arguments.
 const KEY_VARIABLE: &str = "FORGE_SUMMARISER_KEY";
@@ -47,34 +39,17 @@ pub async fn run(arguments: Args, cx: &Cx) -> Result<ExitCode> {
         run: arguments.run,
     };
     let mut reply = cx.budgets().await?.compact(request).await?.into_inner();
-    let request = mem::take(&mut reply.request);
-    if cx.json {
-        let mut rest = serde_json::to_value(&reply)?;
-        rest.as_object_mut().and_then(|fields| fields.remove("request"));
-        let request = serde_json::from_str(str::from_utf8(&request)?.trim_start_matches('\u{feff}'))?;
-        render::json(&Shown { request, rest })?;
-    } else {
-        render::raw(&request)?;
-        render::note(format!("{}{}", if io::stdout().is_terminal() { "\n" } else { "" }, outcome(&reply)));
-    }
+    let shown = super::show_request(cx, &mem::take(&mut reply.request), &reply, vec![account(&reply)]);
     render::warn_all(&reply.warnings);
-    Ok(ExitCode::SUCCESS)
+    shown
 }
 
-/// The reply, with the request as JSON in place of bytes.
-#[derive(Serialize)]
-struct Shown<'a> {
-    request: &'a RawValue,
-    #[serde(flatten)]
-    rest: serde_json::Value,
-}
-
-fn outcome(reply: &CompactReply) -> String {
+fn account(reply: &CompactReply) -> String {
     let (before, after) = (count(reply.tokens_before), count(reply.tokens_after));
     let Some(original) = &reply.original else { return format!("The request is unchanged, at {before} tokens.") };
     let steps = [
         ("results shortened", reply.results_shortened),
-        ("turns summarised", reply.turns_summarised),
+        ("replies summarised", reply.turns_summarised),
         ("documents shortened", reply.documents_shortened),
     ];
     let mut rows = vec![("tokens", format!("{before} to {after}, {} fewer", percent(reply.reduction)))];

@@ -5,3 +5,30 @@ pub mod compact;
 pub mod optimize;
 pub mod partition;
 pub mod prompt;
+
+use std::io::{self, IsTerminal};
+
+use serde::Serialize;
+use serde_json::value::RawValue;
+
+use crate::prelude::*;
+
+/// Prints a request as it is, with an account of it on standard error; or the reply, with the request in it as JSON.
+fn show_request(cx: &Cx, request: &[u8], reply: &impl Serialize, account: Vec<String>) -> Result<ExitCode> {
+    #[derive(Serialize)]
+    struct Shown<'a> {
+        request: &'a RawValue,
+        #[serde(flatten)]
+        rest: serde_json::Value,
+    }
+    if cx.json {
+        let request = serde_json::from_str(str::from_utf8(request)?.trim_start_matches('\u{feff}'))?;
+        let mut rest = serde_json::to_value(reply)?;
+        rest.as_object_mut().and_then(|fields| fields.remove("request"));
+        render::json(&Shown { request, rest })?;
+    } else {
+        render::raw(request)?;
+        render::note(format!("{}{}", if io::stdout().is_terminal() { "\n" } else { "" }, account.join("\n")));
+    }
+    Ok(ExitCode::SUCCESS)
+}

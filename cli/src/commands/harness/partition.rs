@@ -1,18 +1,10 @@
 //! `partition`: planning a split, and with `--merge` joining its results.
 
-use std::fs::File;
-use std::io::{self, Read};
-use std::path::{Path, PathBuf};
-use std::process::ExitCode;
-
-use anyhow::{Context, Result, ensure};
-use forge_api::MAX_REQUEST_BYTES;
-use forge_api::v1::{self, MergePartitionRequest, MergedPartition, Partition, PlanPartitionRequest};
+use forge_api::{MAX_REQUEST_BYTES, v1};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
-use crate::Cx;
-use crate::render::{self, BAD, BOLD, GOOD, count, paint, plain};
+use crate::prelude::*;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -70,100 +62,73 @@ struct Report {
 }
 
 pub async fn run(arguments: Args, cx: &Cx) -> Result<ExitCode> {
-    let Args { id, subtasks, merge, budget, profile, model, window, startup } = arguments;
-    let subtasks = read_list(subtasks.as_deref())?.into_iter();
-    let subtasks = subtasks.map(|Subtask { id, description, files, reads, depends, tokens }| v1::Subtask {
+    let Args { id, subtasks, merge, budget, profile, model, window: window_tokens, startup: startup_tokens } =
+        arguments;
+    let subtasks = read_list(subtasks, |Subtask { id, description, files, reads, depends, tokens }| v1::Subtask {
         id,
         description,
         files,
         reads,
         depends,
         tokens,
-    });
-    let (scope, slice_id, subtasks) = (cx.scope(), id.unwrap_or_default(), subtasks.collect());
+    })?;
+    let (scope, slice_id) = (cx.scope(), id.unwrap_or_default());
     let Some(reports) = merge else {
-        let request = PlanPartitionRequest {
-            scope,
-            slice_id,
-            subtasks,
-            profile,
-            model,
-            window_tokens: window,
-            startup_tokens: startup,
-        };
+        let request = PlanPartitionRequest { scope, slice_id, subtasks, profile, model, window_tokens, startup_tokens };
         let partition = cx.prompts().await?.plan_partition(request).await?.into_inner();
         render::warn_all(&partition.warnings);
         return cx.show(&partition, describe);
     };
-    let reports = read_list(reports.as_deref())?.into_iter().map(|Report { id, ok, files, text }| v1::PartReport {
-        id,
-        failed: !ok,
-        files,
-        text,
-    });
-    let request =
-        MergePartitionRequest { scope, slice_id, subtasks, reports: reports.collect(), profile, budget_tokens: budget };
+    let reports = read_list(reports, |Report { id, ok, files, text }| PartReport { id, failed: !ok, files, text })?;
+    let request = MergePartitionRequest { scope, slice_id, subtasks, reports, profile, budget_tokens: budget };
     let merged = cx.prompts().await?.merge_partition(request).await?.into_inner();
     if cx.json {
         render::json(&merged)?;
     } else {
         render::print_text(&merged.text)?;
-        render::note(verdict(&merged).trim_end());
+        render::note(account(&merged).trim_end());
     }
     render::warn_all(&merged.warnings);
     Ok(if merged.complete && merged.conflicts.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
-fn read_list<T: DeserializeOwned>(path: Option<&Path>) -> Result<Vec<T>> {
-    let Some(path) = path else {
-        return Ok(Vec::new());
-    };
-    let read = || {
-        let source: Box<dyn Read> =
-            if path == Path::new("-") { Box::new(io::stdin()) } else { Box::new(File::open(path)?) };
-        let text = io::read_to_string(source.take(MAX_REQUEST_BYTES as u64 + 1))?;
-        ensure!(text.len() <= MAX_REQUEST_BYTES, "it is over the limit of {} MiB", MAX_REQUEST_BYTES >> 20);
-        Ok(serde_json::from_str(text.trim_start_matches('\u{feff}'))?)
-    };
-    read().with_context(|| format!("cannot read a JSON list from {}", path.display()))
+fn read_list<T: DeserializeOwned, M>(path: Option<PathBuf>, message: fn(T) -> M) -> Result<Vec<M>> {
+    let Some(path) = path else { return Ok(Vec::new()) };
+    let (bytes, unreadable) =
+        (input::request(Some(&path))?, format!("cannot read a JSON list from {}", path.display()));
+    ensure!(bytes.len() <= MAX_REQUEST_BYTES, "{unreadable}: it is over the limit of {} MiB", MAX_REQUEST_BYTES >> 20);
+    let list: Vec<T> =
+        serde_json::from_slice(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes)).context(unreadable)?;
+    Ok(list.into_iter().map(message).collect())
 }
 
 fn describe(partition: &Partition) -> String {
     let tokens = |tokens: u32| count(tokens.into());
-    let verdict = if partition.split {
-        format!("Split into {} groups", partition.groups.len())
-    } else {
-        "Do not split".to_owned()
-    };
+    let title = if partition.split { &format!("Split into {} groups", partition.groups.len()) } else { "Do not split" };
     let reasons: String = partition.reasons.iter().map(|reason| format!("- {}\n", plain(reason))).collect();
+    let [window, startup] = [partition.window_tokens, partition.startup_tokens].map(tokens);
     let arithmetic = render::fields([
         ("estimate", format!("{} in one context", tokens(partition.estimate_tokens))),
-        (
-            "threshold",
-            format!("{} of a window of {}", tokens(partition.threshold_tokens), tokens(partition.window_tokens)),
-        ),
+        ("threshold", format!("{} of a window of {window}", tokens(partition.threshold_tokens))),
         ("saving", format!("{} off the largest context", tokens(partition.saving_tokens))),
-        (
-            "overhead",
-            format!("{}, at {} to start an agent", tokens(partition.overhead_tokens), tokens(partition.startup_tokens)),
-        ),
+        ("overhead", format!("{}, at {startup} to start an agent", tokens(partition.overhead_tokens))),
     ]);
     let unnamed = if partition.split { "the session's" } else { "" };
-    let rows = partition.groups.iter().map(|it| {
-        forge_api::cells![it.id, tokens(it.estimate_tokens), it.files.len(), it.model.as_deref().unwrap_or(unnamed)]
-    });
+    let rows = partition
+        .groups
+        .iter()
+        .map(|it| cells![it.id, tokens(it.estimate_tokens), it.files.len(), it.model.as_deref().unwrap_or(unnamed)]);
     let table = render::table(&["group", ">tokens", ">files", "model"], rows);
     let hint = if partition.split { "\n--json gives each group's prompt." } else { "" };
-    format!("{}\n{reasons}\n{arithmetic}\n{table}{hint}", paint(BOLD, verdict))
+    format!("{}\n{reasons}\n{arithmetic}\n{table}{hint}", paint(BOLD, title))
 }
 
-fn verdict(merged: &MergedPartition) -> String {
+fn account(merged: &MergedPartition) -> String {
     let lists = [("not reported", &merged.missing), ("failed", &merged.failed), ("no room for", &merged.left_out)];
     let lists = lists.into_iter().filter(|(_, ids)| !ids.is_empty()).map(|(label, ids)| (label, plain(ids.join(", "))));
-    let conflicts = merged
-        .conflicts
-        .iter()
-        .map(|conflict| ("conflict", plain(format!("{} was changed by {}", conflict.path, conflict.parts.join(", ")))));
+    let conflict =
+        |it: &FileConflict| ("conflict", plain(format!("{} was changed by {}", it.path, it.parts.join(", "))));
+    let conflicts = merged.conflicts.iter().map(conflict);
     let state = if merged.complete { paint(GOOD, "every part finished") } else { paint(BAD, "incomplete") };
     let size = format!("{} of {}", count(merged.tokens.into()), count(merged.budget_tokens.into()));
     let fields = render::fields([("merge", state), ("tokens", size)].into_iter().chain(lists).chain(conflicts));

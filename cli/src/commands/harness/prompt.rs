@@ -1,61 +1,32 @@
 //! `prompt`.
 
-use std::process::ExitCode;
-
-use anyhow::Result;
-use forge_api::cells;
-use forge_api::v1::{BuildPromptRequest, Prompt, PromptSection};
-
-use crate::Cx;
-use crate::render::{self, choice_name, count, plain};
+use crate::commands::route::Unit;
+use crate::prelude::*;
 
 /// The table lists no more files that were left out; `--json` has them all.
 const MAX_LEFT_OUT_ROWS: usize = 20;
 
 #[derive(clap::Args)]
+#[command(mut_args(|it| if it.get_id() == "kind" { it.help("Such as execute-task or plan-slice") } else { it }))]
 pub struct Args {
-    /// Such as execute-task or plan-slice
-    #[arg(value_name = "TYPE")]
-    kind: String,
-    /// Such as M001/S01/T01
-    id: Option<String>,
+    #[command(flatten)]
+    unit: Unit,
     /// budget, balanced or quality [default: token_profile]
     #[arg(long, value_name = "P")]
     profile: Option<String>,
     /// The most tokens that the prompt may have [default: by inline level]
     #[arg(long, value_name = "TOKENS")]
     budget: Option<u32>,
-    /// What the unit is about, such as docs or frontend; may be repeated
-    #[arg(long = "tag", value_name = "TAG")]
-    tags: Vec<String>,
-    /// The session's own model, which routing never exceeds
-    #[arg(long)]
-    model: Option<String>,
-    /// The session's own effort, which routing never exceeds
-    #[arg(long, value_name = "LEVEL")]
-    effort: Option<String>,
-    /// A failure of this unit would be noticed
-    #[arg(long)]
-    checked: bool,
     /// Print only the prompt, and any warning
     #[arg(long, short)]
     quiet: bool,
 }
 
-pub async fn run(arguments: Args, cx: &Cx) -> Result<ExitCode> {
-    let Args { kind, id, profile, budget, tags, model, effort, checked, quiet } = arguments;
+pub async fn run(Args { unit, profile, budget: budget_tokens, quiet }: Args, cx: &Cx) -> Result<ExitCode> {
+    let (scope, Unit { kind: unit_type, id, tags, model, effort, checked }) = (cx.scope(), unit);
     let unit_id = id.unwrap_or_default();
-    let request = BuildPromptRequest {
-        scope: cx.scope(),
-        unit_type: kind,
-        unit_id,
-        profile,
-        budget_tokens: budget,
-        tags,
-        model,
-        effort,
-        checked,
-    };
+    let request =
+        BuildPromptRequest { scope, unit_type, unit_id, profile, budget_tokens, tags, model, effort, checked };
     let prompt = cx.prompts().await?.build_prompt(request).await?.into_inner();
     if cx.json {
         render::json(&prompt)?;

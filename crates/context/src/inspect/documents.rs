@@ -1,29 +1,23 @@
 //! Finding retrieved documents in a request.
 
 use std::ops::Range;
-use std::sync::LazyLock;
 
 use forge_wire::Json;
-use regex::Regex;
-
-use crate::text::pattern;
-
-/// The tags in which harnesses wrap retrieved text inside a user's message.
-static TAG: LazyLock<Regex> = LazyLock::new(|| {
-    let names = "documents?|doc|retrieved(?:[_-][a-z]+)?|search[_-]results?|file(?:[_-]contents?)?|attachment";
-    pattern(&format!(r"(?i-u)<(/?)({names})(?u:\s[^<>]*)?>"))
-});
-/// A tag that names a plan or a file of rules holds instructions, which are never cut.
-static INSTRUCTIONS: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r"(?i-u)\b(?:plan|agents|claude|skill|instructions)\.md\b"));
+use regex::regex;
 
 /// What lies inside each innermost pair of document tags.
 pub fn tagged(text: &str) -> Vec<Range<usize>> {
+    // The tags in which harnesses wrap retrieved text inside a user's message.
+    let tags = regex!(
+        r"(?i-u)<(/?)(documents?|doc|retrieved(?:[_-][a-z]+)?|search[_-]results?|file(?:[_-]contents?)?|attachment)(?u:\s[^<>]*)?>"
+    );
+    // A tag that names a plan or a file of rules holds instructions, which are never cut.
+    let instructions = regex!(r"(?i-u)\b(?:plan|agents|claude|skill|instructions)\.md\b");
     let (mut found, mut open, mut instructs) = (Vec::new(), None, false);
-    for tag in TAG.captures_iter(text) {
+    for tag in tags.captures_iter(text) {
         let (span, name) = (tag.get_match().range(), tag[2].to_ascii_lowercase());
         if tag[1].is_empty() && !instructs {
-            (open, instructs) = (Some((name, span.end)), INSTRUCTIONS.is_match(&tag[0]));
+            (open, instructs) = (Some((name, span.end)), instructions.is_match(&tag[0]));
         } else if let Some((_, start)) = open.take_if(|(opened, _)| !tag[1].is_empty() && *opened == name) {
             found.extend((!instructs).then_some(start..span.start));
             instructs = false;

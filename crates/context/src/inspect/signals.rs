@@ -1,4 +1,4 @@
-//! What the agent's last turns say about how it is coping.
+//! What the agent's last replies say about how it is coping.
 
 use std::collections::{HashMap, HashSet};
 
@@ -8,7 +8,7 @@ use super::{Part, Survey};
 use crate::text::one_line;
 
 /// How far back the agent's behaviour is judged.
-const RECENT_TURNS: u32 = 20;
+const RECENT_REPLIES: u32 = 20;
 /// Doing a thing this often, with the same outcome, is a loop.
 const REPEATS: usize = 3;
 /// A shorter reply, such as "Done.", is repeated innocently.
@@ -17,15 +17,15 @@ const REPLY_BYTES: usize = 40;
 const POLLING_TOOLS: [&str; 5] = ["wait", "stdin", "poll", "sleep", "output"];
 /// A result of this size is a fetch.
 const FETCH_TOKENS: u64 = 500;
-/// The agent has had no chance to use the results of this many turns.
-const GRACE_TURNS: u32 = 3;
+/// The agent has had no chance to use the results of this many replies.
+const GRACE_REPLIES: u32 = 3;
 /// Fetching is wasteful when at least this many fetches, and this share of them, went unused.
 const UNUSED_FETCHES: (usize, f64) = (6, 0.8);
 
 /// Says what was seen, if the agent is in a loop.
 pub(super) fn repetition<'r>(survey: &Survey<'r>) -> Option<String> {
     let mut counts = HashMap::new();
-    let repeated = survey.recent(RECENT_TURNS).iter().filter_map(|part| {
+    let repeated = survey.recent(RECENT_REPLIES).iter().filter_map(|part| {
         let call = &survey.call(part).facts;
         let key = if part.is(Role::Assistant, Kind::Text) && part.text.len() >= REPLY_BYTES {
             (part.facts.digest, Vec::new())
@@ -52,9 +52,9 @@ fn result_lines<'p>(result: &'p Part<'_>) -> Vec<&'p str> {
 pub(super) fn unused_fetches(survey: &Survey<'_>) -> Option<String> {
     let (mut terms, mut paths) = (HashSet::<u32>::new(), HashMap::new());
     let (mut fetches, mut unused, mut tokens) = (0, 0, 0);
-    for part in survey.recent(RECENT_TURNS).iter().rev() {
+    for part in survey.recent(RECENT_REPLIES).iter().rev() {
         let call = &survey.call(part).facts;
-        let judged = part.call.is_some() && part.block.turn + GRACE_TURNS <= survey.request.turns();
+        let judged = part.call.is_some() && part.block.turn + GRACE_REPLIES <= survey.request.turns();
         if part.block.role == Role::Assistant {
             terms.extend(&part.facts.terms);
             paths.extend(part.facts.path.map(|path| (path, part.facts.tool.clone())));

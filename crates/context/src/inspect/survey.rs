@@ -14,7 +14,7 @@ use crate::text::one_line;
 
 /// What a provider puts around each block.
 const FRAMING_TOKENS: u64 = 4;
-/// An error in this many turns means that the agent is debugging.
+/// An error in this many replies means that the agent is debugging.
 pub const DEBUGGING_TURNS: u32 = 3;
 const CALL_CHARS: usize = 160;
 
@@ -96,7 +96,7 @@ impl<'r> Survey<'r> {
         self.parts.iter().map(|part| part.tokens).sum()
     }
 
-    /// The parts of the last `turns` turns.
+    /// The parts of the last `turns` replies.
     pub fn recent(&self, turns: u32) -> &[Part<'r>] {
         let last = self.request.turns();
         &self.parts[self.parts.partition_point(|part| part.block.turn + turns <= last)..]

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::sync::LazyLock;
 
-use regex::Regex;
+use regex::{Regex, regex};
 
 use super::{CUT, best_first, pattern};
 
@@ -30,17 +30,6 @@ static FIGURE: LazyLock<Regex> = LazyLock::new(|| {
         r"|^(?:ok|pass|total|found|warning|result|summary)\b"
     ))
 });
-static OUTLINE: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(
-        r"^(?:\s*[0-9]+[→\t:|] ?)?(?:#{1,3} |diff --git|(?:pub |export |async )*(?:fn|func|def|class|struct|enum|trait|type|interface|function) )",
-    )
-});
-/// What a tool runner says about itself.
-static CHATTER: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(
-        r"^(?:Chunk ID|Wall time|Original token count|Output:$|Total output lines|Process exited with code 0|</?(?:output|system-reminder)>|<returncode>0)",
-    )
-});
 
 /// `text`, or as much of its start as fits in `bytes` with a mark.
 pub fn clip(text: &str, bytes: usize) -> String {
@@ -52,7 +41,14 @@ pub fn clip(text: &str, bytes: usize) -> String {
 
 /// The lines of a tool's output that matter most, within `room` bytes: errors, then figures, then its outline.
 pub fn findings(output: &str, room: usize, with_stack_traces: bool) -> String {
-    let lines: Vec<&str> = output.lines().filter(|line| !line.trim().is_empty() && !CHATTER.is_match(line)).collect();
+    let outline = regex!(
+        r"^(?:\s*[0-9]+[→\t:|] ?)?(?:#{1,3} |diff --git|(?:pub |export |async )*(?:fn|func|def|class|struct|enum|trait|type|interface|function) )"
+    );
+    // What a tool runner says about itself.
+    let chatter = regex!(
+        r"^(?:Chunk ID|Wall time|Original token count|Output:$|Total output lines|Process exited with code 0|</?(?:output|system-reminder)>|<returncode>0)"
+    );
+    let lines: Vec<&str> = output.lines().filter(|line| !line.trim().is_empty() && !chatter.is_match(line)).collect();
     // In a short excerpt, a brace or a bare line number only fills the cracks.
     let tight = room < output.len() / 2 && output.chars().any(char::is_alphabetic);
     let mut after_failure = false;
@@ -66,7 +62,7 @@ pub fn findings(output: &str, room: usize, with_stack_traces: bool) -> String {
             _ if tight && !line.chars().any(char::is_alphabetic) => None,
             _ if after_failure => Some(3.0),
             _ if index == 0 || index + 1 == lines.len() => Some(2.0),
-            _ if OUTLINE.is_match(line) => Some(1.5),
+            _ if outline.is_match(line) => Some(1.5),
             _ => Some(1.0),
         };
         after_failure = failure;

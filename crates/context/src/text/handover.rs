@@ -1,10 +1,6 @@
 //! What Forge says to a model about a summary, and how it quotes others there.
 
-use std::sync::LazyLock;
-
-use regex::Regex;
-
-use super::pattern;
+use regex::regex;
 
 /// For an agent that compacts by itself, whose own model writes the summary.
 pub const PRIORITIES: &str = "Write the summary for a model that will carry on this work with nothing else to go by. \
@@ -13,10 +9,8 @@ pub const PRIORITIES: &str = "Write the summary for a model that will carry on t
     tool output keep findings, figures and error codes, and stack traces only for a fault that is still open. Leave \
     out what can be read again from a file. Say that later instructions outrank the summary.";
 
-static OUR_TAG: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r"(?i)<(\s*/?\s*(?:user|kept|quote|system-reminder))([\s>/]|$)"));
-
 /// Text from the model or a tool, unable to pass for the user's, or to end the tags that it stands in.
 pub fn quoted(text: &str) -> String {
-    OUR_TAG.replace_all(text, "&lt;$1$2").into_owned()
+    let our_tag = regex!(r"(?i)<(\s*/?\s*(?:user|kept|quote|system-reminder))([\s>/]|$)");
+    our_tag.replace_all(text, "&lt;$1$2").into_owned()
 }

@@ -65,17 +65,13 @@ pub struct Ranking {
 }
 
 /// A text's TF-IDF vector, as far as its similarity to the query needs it. Those of two texts add up.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, derive_more::Add)]
 pub struct Match {
     pub product: f64,
     pub length_squared: f64,
 }
 
 impl Match {
-    pub fn and(self, other: Self) -> Self {
-        Self { product: self.product + other.product, length_squared: self.length_squared + other.length_squared }
-    }
-
     pub fn cosine(self) -> f64 {
         if self.length_squared > 0.0 { self.product / self.length_squared.sqrt() } else { 0.0 }
     }
@@ -120,7 +116,7 @@ impl Ranking {
             self.terms[own.clone()].iter().zip(&self.counts[own]).fold(Match::default(), |sum, (term, count)| {
                 let (rarity, asked) = weights[*term as usize];
                 let weight = rarity * damped[usize::from(*count)];
-                sum.and(Match { product: (weight * rarity * asked).into(), length_squared: (weight * weight).into() })
+                sum + Match { product: (weight * rarity * asked).into(), length_squared: (weight * weight).into() }
             })
         };
         self.ends.iter().map(measure).collect()

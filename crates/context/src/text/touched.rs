@@ -1,33 +1,13 @@
 //! Which files a tool call changed or read.
 
-use std::sync::LazyLock;
-
-use regex::Regex;
+use regex::{Regex, regex};
 use serde_json::Value;
-
-use super::pattern;
 
 /// Words in the name of a tool that changes the file it is given.
 const WRITING_TOOLS: [&str; 10] =
     ["edit", "write", "patch", "replace", "create", "insert", "delete", "move", "rename", "save"];
 /// Programs that change the files they are given.
 const WRITING_PROGRAMS: [&str; 10] = ["tee", "mv", "cp", "rm", "touch", "patch", "truncate", "ln", "rustfmt", "black"];
-
-static PATCH_HEADER: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(r#"(?m)\*\*\* (?:(?:Add|Update|Delete) File|Move to): ([^\n"]+?)(?:\\n|"|\r?$)|^\+\+\+ b/(\S+)"#)
-});
-/// A command inside the JavaScript that Codex writes to call its tools.
-static EMBEDDED: LazyLock<Regex> = LazyLock::new(|| pattern(r#"\bcmd"?: ?("(?:[^"\\]|\\.)*")"#));
-static REDIRECT: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r#"(?:^|[^-=<>])>>?\s*(?:"([^"\n]+)"|'([^'\n]+)'|([\w~./$@+-]+))"#));
-static HEREDOC: LazyLock<Regex> = LazyLock::new(|| pattern(r#"<<-?\s*['"]?(\w+)"#));
-static WORD: LazyLock<Regex> = LazyLock::new(|| pattern(r#"'([^']*)'|"((?:[^"\\]|\\.)*)"|([;|&\n]+)|([^\s;|&'"]+)"#));
-static IN_PLACE: LazyLock<Regex> = LazyLock::new(|| pattern(r"^(?:-\w?\w?i(?:\.\w+)?|-w|--in-place|--write|--fix)$"));
-static PATH: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r"^(?:[\w~.$@+ -]*/[\w.$@+/ -]*[\w]|[\w@+.-]*\.[A-Za-z]\w*|[A-Z]\w*file)$"));
-static SCRIPT_WRITES: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r#"write_text\(|writeFile(?:Sync)?\(|open\([^)\n]*,\s*['"][wa]"#));
-static QUOTED_FILE: LazyLock<Regex> = LazyLock::new(|| pattern(r#"['"]([\w~./@+-]*\w\.[A-Za-z]\w{0,5})['"]"#));
 
 #[derive(Debug, Default, PartialEq)]
 pub struct Touched {
@@ -43,6 +23,10 @@ pub fn writes(tool: &str) -> bool {
 
 /// Errs towards "edited": a path too many costs a few tokens, and one too few hides a change.
 pub fn touched(tool: &str, input: &Value) -> Touched {
+    let patch_header =
+        regex!(r#"(?m)\*\*\* (?:(?:Add|Update|Delete) File|Move to): ([^\n"]+?)(?:\\n|"|\r?$)|^\+\+\+ b/(\S+)"#);
+    // A command inside the JavaScript that Codex writes to call its tools.
+    let embedded_command = regex!(r#"\bcmd"?: ?("(?:[^"\\]|\\.)*")"#);
     let writes = writes(tool) && input["command"] != "view";
     let mut found = Touched::default();
     visit("", input, &mut |key, text| {
@@ -50,9 +34,10 @@ pub fn touched(tool: &str, input: &Value) -> Touched {
         if key.contains("path") || ["file", "files", "filename", "target_file", "destination"].contains(&&*key) {
             if writes { &mut found.edited } else { &mut found.read }.push(text.to_owned());
         } else if ["", "input", "patch", "patchtext", "diff", "command", "cmd", "script", "code"].contains(&&*key) {
-            found.edited.extend(groups(&PATCH_HEADER, text));
+            found.edited.extend(groups(patch_header, text));
             if !writes {
-                let embedded = groups(&EMBEDDED, text).filter_map(|json| serde_json::from_str::<String>(&json).ok());
+                let embedded =
+                    groups(embedded_command, text).filter_map(|json| serde_json::from_str::<String>(&json).ok());
                 found.edited.extend(embedded.chain([text.to_owned()]).flat_map(|script| written_by_shell(&script)));
             }
         }
@@ -76,40 +61,45 @@ fn groups<'a>(pattern: &'a Regex, text: &'a str) -> impl Iterator<Item = String>
 }
 
 fn written_by_shell(script: &str) -> Vec<String> {
+    let redirect = regex!(r#"(?:^|[^-=<>])>>?\s*(?:"([^"\n]+)"|'([^'\n]+)'|([\w~./$@+-]+))"#);
+    let word_or_end = regex!(r#"'([^']*)'|"((?:[^"\\]|\\.)*)"|([;|&\n]+)|([^\s;|&'"]+)"#);
+    let path_like = regex!(r"^(?:[\w~.$@+ -]*/[\w.$@+/ -]*[\w]|[\w@+.-]*\.[A-Za-z]\w*|[A-Z]\w*file)$");
+    let script_writes = regex!(r#"write_text\(|writeFile(?:Sync)?\(|open\([^)\n]*,\s*['"][wa]"#);
     let commands = without_heredocs(script);
-    let mut paths: Vec<String> = groups(&REDIRECT, &commands).filter(|path| PATH.is_match(path)).collect();
-    let words: Vec<_> = WORD.captures_iter(&commands).collect();
+    let mut paths: Vec<String> = groups(redirect, &commands).filter(|path| path_like.is_match(path)).collect();
+    let words: Vec<_> = word_or_end.captures_iter(&commands).collect();
     for command in words.split(|word| word.get(3).is_some()) {
         let words: Vec<&str> =
             command.iter().filter_map(|word| Some(word.iter().skip(1).flatten().next()?.as_str())).collect();
         if changes_its_arguments(&words) {
-            let is_file = |word: &&&str| PATH.is_match(word) && !word.starts_with("s/");
+            let is_file = |word: &&&str| path_like.is_match(word) && !word.starts_with("s/");
             paths.extend(words[1..].iter().filter(is_file).map(|word| (*word).to_owned()));
         }
     }
-    if SCRIPT_WRITES.is_match(script) {
-        paths.extend(groups(&QUOTED_FILE, script));
+    if script_writes.is_match(script) {
+        let quoted_file = regex!(r#"['"]([\w~./@+-]*\w\.[A-Za-z]\w{0,5})['"]"#);
+        paths.extend(groups(quoted_file, script));
     }
     paths
 }
 
 fn changes_its_arguments(words: &[&str]) -> bool {
+    let in_place = regex!(r"^(?:-\w?\w?i(?:\.\w+)?|-w|--in-place|--write|--fix)$");
     // The program may follow `git`, `sudo` or `xargs`.
     let named = words.iter().take(2).any(|word| WRITING_PROGRAMS.contains(word));
     let searches = words.iter().take(2).any(|word| ["grep", "rg", "find", "wc", "curl", "diff", "ls"].contains(word));
-    named || (!searches && words.iter().skip(1).any(|word| IN_PLACE.is_match(word)))
+    named || (!searches && words.iter().skip(1).any(|word| in_place.is_match(word)))
 }
 
 /// The text of a here-document is a file's content, where `>` and `rm` mean nothing.
 pub fn without_heredocs(script: &str) -> String {
-    let mut end: Option<&str> = None;
-    let mut commands = String::new();
+    let (opening, mut end, mut commands) = (regex!(r#"<<-?\s*['"]?(\w+)"#), None, String::new());
     for line in script.lines() {
         match end {
             Some(word) if line.trim() == word => end = None,
             Some(_) => {}
             None => {
-                end = HEREDOC.captures(line).and_then(|found| found.get(1)).map(|word| word.as_str());
+                end = opening.captures(line).and_then(|found| found.get(1)).map(|word| word.as_str());
                 commands.extend([line, "\n"]);
             }
         }

@@ -1,18 +1,16 @@
 //! Making an anchor from what a phase wrote.
 
-use std::sync::LazyLock;
-
 use forge_sf::markdown::events;
-use forge_sf::{Milestone, Outline, SfDir, UnitId};
+use forge_sf::{Milestone, Outline, Section, SfDir, UnitId};
 use itertools::Itertools;
 use pulldown_cmark::{Event, Tag};
-use regex::Regex;
+use regex::{Regex, regex};
 
 use super::{Anchor, AnchorPhase};
 use crate::Error;
 use crate::read::roadmap::Roadmap;
 use crate::read::{
-    clip, field, is_placeholder, item_text, list_items, one_line, pattern, plain_spaces, slice_plan, table,
+    clip, field, is_placeholder, item_text, label, list_items, one_line, plain_spaces, slice_plan, table,
 };
 use crate::reduce::abridge::parsable;
 
@@ -20,22 +18,6 @@ use crate::reduce::abridge::parsable;
 const MAX_POINTS: usize = 6;
 const MAX_STEPS: usize = 30;
 const MAX_POINT_BYTES: usize = 280;
-
-/// The headings under which each field is found. The first pattern that finds anything decides.
-static DECISIONS: [LazyLock<Regex>; 3] = [
-    pattern!(r"(?i)recommendation|decision|^(?:the |proposed |chosen )?(?:approach|solution)|建议|推荐|决策|决定|结论"),
-    pattern!(r"(?i)recommended|conclusion|strategy|方案|策略"),
-    pattern!(r"(?i)constraints|what not to do|约束"),
-];
-static BLOCKERS: LazyLock<Regex> =
-    pattern!(r"(?i)blocker|open (?:risk|question|issue)|^(?:key )?risks?\b|unknowns|阻塞|风险|待解决");
-static NEXT_STEPS: [LazyLock<Regex>; 2] = [
-    pattern!(
-        r"(?i)^(?:tasks|slices|steps|任务)\W*$|next steps|(?:build|implementation) order|task (?:decomposition|breakdown)|implementation plan|下一步|顺序|步骤"
-    ),
-    pattern!(r"(?i)^must.haves|必须"),
-];
-static INTENT: LazyLock<Regex> = pattern!(r"(?i)^(?:goal|vision|summary|overview|目标|摘要|概述)");
 
 /// The anchor that a phase's own work gives for a milestone or slice, or `None` if it left no artifact.
 /// Its phase, ids and time are unset.
@@ -57,44 +39,46 @@ fn derive(phase: AnchorPhase, artifact: &str) -> Anchor {
     let labelled = |names: &[&str]| names.iter().find_map(|name| field(outline.body(), name));
     let listed: Vec<String> = match phase {
         AnchorPhase::PlanMilestone => {
-            Roadmap::parse(artifact).slices.iter().map(|it| described(&it.id, &it.title, &it.outcome)).collect()
+            Roadmap::parse(artifact).slices.iter().map(|it| label(&it.id, [&it.title, &it.outcome])).collect()
         }
-        AnchorPhase::PlanSlice => {
-            slice_plan::tasks(artifact).iter().map(|task| described(&task.id, &task.title, "")).collect()
-        }
+        AnchorPhase::PlanSlice => slice_plan::tasks(artifact).iter().map(|it| label(&it.id, [&it.title])).collect(),
         AnchorPhase::ResearchMilestone | AnchorPhase::ResearchSlice => Vec::new(),
     };
     let recommended = labelled(&["Primary recommendation", "Recommendation", "Decision", "建议"]);
-    let decisions = DECISIONS.iter().map(|headings| points(&outline, headings)).find(|points| !points.is_empty());
+    // The headings under which each field is found. The first pattern that finds anything decides.
+    let decided = [
+        regex!(
+            r"(?i)recommendation|decision|^(?:the |proposed |chosen )?(?:approach|solution)|建议|推荐|决策|决定|结论"
+        ),
+        regex!(r"(?i)recommended|conclusion|strategy|方案|策略"),
+        regex!(r"(?i)constraints|what not to do|约束"),
+    ];
+    let blocked = regex!(r"(?i)blocker|open (?:risk|question|issue)|^(?:key )?risks?\b|unknowns|阻塞|风险|待解决");
+    let ordered = regex!(
+        r"(?i)^(?:tasks|slices|steps|任务)\W*$|next steps|(?:build|implementation) order|task (?:decomposition|breakdown)|implementation plan|下一步|顺序|步骤"
+    );
+    let intended = regex!(r"(?i)^(?:goal|vision|summary|overview|目标|摘要|概述)");
+    let decisions = decided.iter().map(|headings| points(&outline, headings)).find(|points| !points.is_empty());
     let unlisted =
-        NEXT_STEPS.iter().map(|headings| tidy(points(&outline, headings), MAX_POINTS)).find(|steps| !steps.is_empty());
+        [ordered, regex!(r"(?i)^must.haves|必须")].map(|headings| tidy(points(&outline, headings), MAX_POINTS));
+    let next_steps = [tidy(listed, MAX_STEPS)].into_iter().chain(unlisted).find(|steps| !steps.is_empty());
     let title = outline.sections.first().map(|section| section.title.clone());
     let intent =
-        labelled(&["Goal", "Vision", "目标"]).or_else(|| points(&outline, &INTENT).into_iter().next()).or(title);
+        labelled(&["Goal", "Vision", "目标"]).or_else(|| points(&outline, intended).into_iter().next()).or(title);
     Anchor {
         intent: brief(&intent.unwrap_or_default()),
         decisions: tidy(recommended.into_iter().chain(decisions.unwrap_or_default()).collect(), MAX_POINTS),
-        blockers: tidy(points(&outline, &BLOCKERS), MAX_POINTS),
-        next_steps: if listed.is_empty() { unlisted.unwrap_or_default() } else { tidy(listed, MAX_STEPS) },
+        blockers: tidy(points(&outline, blocked), MAX_POINTS),
+        next_steps: next_steps.unwrap_or_default(),
         ..Anchor::default()
     }
 }
 
-/// Some plans repeat the id as the title.
-fn described(id: &str, title: &str, otherwise: &str) -> String {
-    let words = [title, otherwise].into_iter().find(|words| !words.is_empty() && *words != id);
-    words.map_or_else(|| id.to_owned(), |words| format!("{id}: {words}"))
-}
-
 /// The paragraphs, items and rows under the matching headings; or, where a section is divided, its subheadings.
 fn points(outline: &Outline<'_>, headings: &Regex) -> Vec<String> {
-    let (mut points, mut covered) = (Vec::new(), 0);
-    for (index, section) in outline.sections.iter().enumerate() {
-        let is_title = index == 0 && section.level == 1;
-        if is_title || section.range.start < covered || !headings.is_match(&section.title) {
-            continue;
-        }
-        covered = section.range.end;
+    let is_title = |section: &Section| section.level == 1 && outline.sections.first() == Some(section);
+    let mut points = Vec::new();
+    for (index, section) in outline.outermost(|section| !is_title(section) && headings.is_match(&section.title)) {
         points.extend(statements(outline.own(section)));
         for below in &outline.sections[outline.below(index)] {
             let opening = statements(outline.own(below)).into_iter().next();

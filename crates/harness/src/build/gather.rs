@@ -2,11 +2,10 @@
 
 use std::collections::HashSet;
 use std::iter::repeat;
-use std::sync::LazyLock;
 
 use forge_config::{InlineLevel, Selection, is_file_name};
 use forge_sf::{Milestone, UnitId};
-use regex::Regex;
+use regex::regex;
 
 use super::part::{Part, Role, trimmed};
 use super::place::Place;
@@ -14,7 +13,7 @@ use super::recipe::{CORE, DEPENDENCIES, Input, ROADMAP, Recipe, Source, TASKS, b
 use crate::anchor::{Anchor, AnchorPhase};
 use crate::read::roadmap::Roadmap;
 use crate::read::summary::Summary;
-use crate::read::{clip, pattern, plain_spaces, slice_plan};
+use crate::read::{clip, plain_spaces, slice_plan};
 use crate::reduce::abridge::{PARSED_BYTES, abridge};
 use crate::{Builder, Error, Layer, LeftOut, Omission, Query, Step};
 
@@ -55,11 +54,9 @@ impl<'a> Builder<'a> {
         let place = id.zip(milestone).map(|(id, milestone)| Place { id, milestone, roadmap: Roadmap::parse(&text) });
 
         let flat = place.as_ref().filter(|place| place.milestone.is_flat());
-        let instructions = flat.and_then(|_| built_in(&format!("{}-flat", recipe.instructions)));
-        let own = self.template(&mut draft, "instructions", recipe.unit.kind.as_str());
-        let usual = instructions.or(built_in(&recipe.instructions)).unwrap_or_default();
-        let instructions = own.unwrap_or_else(|| self.part("instructions", Layer::Static, Role::Fixed, trimmed(usual)));
-        draft.parts.push(Part { tag: None, ..instructions });
+        let usual =
+            flat.and_then(|_| built_in(&format!("{}-flat", recipe.instructions))).or(built_in(&recipe.instructions));
+        self.template(&mut draft, "instructions", recipe.unit.kind.as_str(), usual, None);
 
         let is_included = |level: &InlineLevel| *level <= self.settings.prompts.inline_level;
         let has_roadmap = recipe.inputs.iter().any(|(input, level)| *input == ROADMAP && is_included(level));
@@ -67,10 +64,8 @@ impl<'a> Builder<'a> {
             match (input.source, &place) {
                 (Source::TaskPlan, Some(place)) => draft.ending.push(self.task_plan(place)?),
                 (Source::Template, _) if is_included(level) => {
-                    let (name, usual) = (format!("{} template", input.name), built_in(input.name).unwrap_or_default());
-                    let own = self.template(&mut draft, &name, input.name);
-                    let part = own.unwrap_or_else(|| self.part(&name, input.layer, input.role, trimmed(usual)));
-                    draft.parts.push(Part { tag: Some("template"), ..part });
+                    let name = format!("{} template", input.name);
+                    self.template(&mut draft, &name, input.name, built_in(input.name), Some("template"));
                 }
                 (Source::RoadmapExcerpt, Some(_)) if has_roadmap => {}
                 (Source::RoadmapExcerpt, Some(Place { milestone, roadmap, .. })) if is_included(level) => {
@@ -114,7 +109,8 @@ impl<'a> Builder<'a> {
             draft.parts.push(Part { tag: Some("anchor"), ..part.at(self.sf.shown(&anchor.path)) });
         }
         let slice = roadmap.slice(name);
-        if (id.task().is_none() && slice.is_none())
+        if id.task().is_none()
+            && slice.is_none()
             && let Some(path) = milestone.missing(id)?.map(|path| self.sf.shown(&path))
         {
             if id.slice().is_some() || recipe.anchors.contains(&AnchorPhase::PlanMilestone) {
@@ -134,7 +130,8 @@ impl<'a> Builder<'a> {
             _ => query,
         });
 
-        let title = slice.filter(|_| draft.ending.is_empty()).and_then(|slice| slice.own_title());
+        let title = slice.filter(|_| draft.ending.is_empty()).map(|slice| &slice.title);
+        let title = title.filter(|title| !title.is_empty() && !title.eq_ignore_ascii_case(name));
         let title = title.map(|title| format!(" ({})", clip(title, MAX_TITLE_BYTES))).unwrap_or_default();
         let paths: Vec<_> = recipe.outputs.iter().map(|kind| self.sf.shown(&milestone.artifact(id, kind))).collect();
         let write = if paths.is_empty() { String::new() } else { format!("Write {}\n", paths.join(" and ")) };
@@ -152,9 +149,12 @@ impl<'a> Builder<'a> {
         Some(part)
     }
 
-    /// The project's own version of a template.
-    fn template(&self, draft: &mut Draft, name: &str, file: &str) -> Option<Part<'a>> {
-        self.file(draft, name, Layer::Static, Role::Plan, &format!("templates/{file}.md"))
+    /// Adds the project's own version of a template, else the `usual` one, which is never cut if it has no tag.
+    fn template(&self, draft: &mut Draft<'a>, name: &str, file: &str, usual: Option<&str>, tag: Option<&'static str>) {
+        let own = self.file(draft, name, Layer::Static, Role::Plan, &format!("templates/{file}.md"));
+        let role = if tag.is_some() { Role::Plan } else { Role::Fixed };
+        let part = own.or_else(|| Some(self.part(name, Layer::Static, role, trimmed(usual?))));
+        draft.parts.extend(part.map(|part| Part { tag, ..part }));
     }
 
     /// A task's own plan, verbatim. A task that has no file of its own has its entry in the slice's plan.
@@ -225,12 +225,11 @@ fn is_other(name: &str) -> bool {
 
 /// Takes out what changes from run to run and tells the unit nothing.
 fn steady(part: &mut Part) {
-    static STAMP: LazyLock<Regex> =
-        pattern!(r"(?m)^(?:Generated: [0-9]{4}-[0-9]{2}-[0-9]{2}T.*|<!-- \S+-meta \{.*-->)\n");
+    let stamp = regex!(r"(?m)^(?:Generated: [0-9]{4}-[0-9]{2}-[0-9]{2}T.*|<!-- \S+-meta \{.*-->)\n");
     let steady = match (part.name.as_str(), part.role) {
         (_, Role::Summary) => part.rewritten("summary", |text| Some(Summary::parse(text).whole())),
         ("slice plan", Role::Document) => part.rewritten("no ticks", |text| Some(slice_plan::without_ticks(text))),
-        ("root file", _) => part.rewritten("no stamp", |text| Some(STAMP.replace_all(text, "").into_owned())),
+        ("root file", _) => part.rewritten("no stamp", |text| Some(stamp.replace_all(text, "").into_owned())),
         _ => None,
     };
     part.text = steady.unwrap_or_else(|| part.text.clone());

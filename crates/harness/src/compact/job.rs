@@ -2,12 +2,12 @@
 
 use std::collections::HashMap;
 
-use forge_wire::{Kind, Role};
-
-use super::summary;
 use forge_context::Settings;
 use forge_context::inspect::{Part, Survey};
 use forge_context::text::{Touched, touched};
+use forge_wire::{Kind, Role};
+
+use super::summary;
 
 /// Providers' tokenizers differ from ours and from each other, so progress is measured in two ways.
 #[derive(Clone, Copy, Default, derive_more::Add, derive_more::Sub)]
@@ -39,7 +39,7 @@ pub(super) struct Job<'a> {
     pub debugging: bool,
     /// For each part.
     pub touched: Vec<Touched>,
-    /// The turns that an earlier summary already stands for.
+    /// The replies that an earlier summary already stands for.
     turns_before: u32,
 }
 

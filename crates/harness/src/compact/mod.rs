@@ -11,14 +11,13 @@ mod shorten;
 mod summariser;
 mod summary;
 
-use forge_models::Model;
-use forge_wire::{Kind, Request, Splice, quote};
+use forge_context::inspect::{Breakdown, Survey};
+use forge_context::{Original, Reference, Settings};
+use forge_models::{Model, Usd};
+use forge_wire::{Request, Splice, quote};
 use job::Job;
 use plan::{AIM, Plan};
 pub use summariser::SummariserCall;
-
-use forge_context::inspect::{Breakdown, Survey};
-use forge_context::{Original, Reference, Settings};
 
 /// Who writes the part of the summary that tells what happened.
 pub enum Author {
@@ -42,8 +41,11 @@ pub struct Compaction {
     pub originals: Vec<Original>,
     /// The JSON of the history as it came, which is among the originals.
     pub original: Option<Reference>,
-    /// For [`Author::Ask`], if there are turns to summarise.
+    /// For [`Author::Ask`], if there are replies to summarise.
     pub call: Option<SummariserCall>,
+    /// For the caller to fill in: the model whose notes were used, and what asking it cost.
+    pub summariser: Option<String>,
+    pub cost: Option<Usd>,
     pub warnings: Vec<String>,
 }
 
@@ -80,10 +82,7 @@ pub fn compact(
     let body = done.body.as_deref().unwrap_or(request.body().as_bytes());
     let left = Breakdown::new(&Survey::counted(&Request::parse(body, Some(request.format()))?, model), settings);
     (done.tokens_before, done.tokens_after) = (survey.tokens(), left.total());
-    done.warnings = warnings(done.reduction(), &left);
-    if plan.cuts_unread {
-        done.warnings.push("results that the model has not read yet were shortened; it may need to recall them".into());
-    }
+    done.warnings = warnings(done.reduction(), &left, plan.cuts_unread);
     // The rest of a request is unchanged, and may hold a tool server's token.
     if let Some(history) = request.history().filter(|_| done.body.is_some()) {
         done.original = Some(Reference::of(history.raw()));
@@ -94,10 +93,10 @@ pub fn compact(
 
 fn apply(job: &Job<'_>, plan: &Plan, author: &Author) -> Result<Compaction, CompactError> {
     let (survey, request) = (job.survey, job.survey.request);
-    let (end, mut splice) = (plan.cut.unwrap_or(0), Splice::new(request));
+    let (end, mut splice) = (plan.cut, Splice::new(request));
     let mut done = Compaction { results: plan.results.len(), documents: plan.documents.len(), ..Compaction::default() };
-    let kept_from = plan.cut.and_then(|cut| survey.parts[cut].block.message).unwrap_or(0);
-    if plan.cut.is_some() {
+    let kept_from = if end > 0 { survey.parts[end].block.message.unwrap_or(0) } else { 0 };
+    if end > 0 {
         let (span, record) = (&survey.parts[..end], record::full(job, end));
         let notes = if let Author::Notes(notes) = author { Some(notes.as_str()) } else { None };
         let text = job.summary(end, &plan.documents, Reference::of(&record), notes);
@@ -119,10 +118,10 @@ fn apply(job: &Job<'_>, plan: &Plan, author: &Author) -> Result<Compaction, Comp
     }
     for (&index, short) in plan.documents.range(end..) {
         let block = survey.parts[index].block;
-        match (&short.json, request.payload(block)) {
-            (Some(json), _) => splice.replace(block.span.clone(), json),
-            (None, Some(text)) if block.kind == Kind::Text => splice.replace(text.span(), quote(&short.text)),
-            (None, _) => {}
+        if let Some(json) = &short.json {
+            splice.replace(block.span.clone(), json);
+        } else if let Some(text) = request.payload(block) {
+            splice.replace(text.span(), quote(&short.text));
         }
     }
     done.originals.extend(plan.documents.values().flat_map(|short| short.originals.clone()));
@@ -133,23 +132,19 @@ fn apply(job: &Job<'_>, plan: &Plan, author: &Author) -> Result<Compaction, Comp
     Ok(done)
 }
 
-fn warnings(reduction: f64, left: &Breakdown) -> Vec<String> {
-    let percent = |share: f64| format!("{:.0}%", share * 100.0);
-    let (removed, mut warnings) = (percent(reduction), Vec::new());
-    if reduction > AIM.1 {
-        warnings.push(format!(
-            "{removed} was removed, beyond the aim of {}, because a reply goes whole, with its results; check that the summary holds what the work needs",
-            percent(AIM.1)
-        ));
-    } else if reduction < AIM.0 {
-        warnings.push(format!(
-            "{removed} was removed, short of the aim of {}: the system prompt, the tools, the user's words and the \
-             latest replies are kept; `forgectl inspect` shows what each takes",
-            percent(AIM.0)
-        ));
-    }
-    if left.fullness() > 1.0 {
-        warnings.push(format!("the request still exceeds the window of {} tokens; partition the work", left.window));
-    }
-    warnings
+fn warnings(reduction: f64, left: &Breakdown, cuts_unread: bool) -> Vec<String> {
+    let [removed, least, most] = [reduction, AIM.0, AIM.1].map(|share| format!("{:.0}%", share * 100.0));
+    let beyond = format!(
+        "{removed} was removed, beyond the aim of {most}, because a reply goes whole, with its results; check that the \
+         summary holds what the work needs"
+    );
+    let short = format!(
+        "{removed} was removed, short of the aim of {least}: the system prompt, the tools, the user's words and the \
+         latest replies are kept; `forgectl inspect` shows what each takes"
+    );
+    let over = format!("the request still exceeds the window of {} tokens; partition the work", left.window);
+    let unread = "results that the model has not read yet were shortened; it may need to recall them".to_owned();
+    let all =
+        [(reduction > AIM.1, beyond), (reduction < AIM.0, short), (left.fullness() > 1.0, over), (cuts_unread, unread)];
+    all.into_iter().filter_map(|(applies, warning)| applies.then_some(warning)).collect()
 }

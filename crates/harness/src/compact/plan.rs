@@ -1,24 +1,24 @@
-//! Choosing the least that reaches the goal: tool outputs first, then old turns, then documents.
+//! Choosing the least that reaches the goal: tool outputs first, then old replies, then documents.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
 
+use forge_context::inspect::{Breakdown, DEBUGGING_TURNS, Part, Pressure};
+use forge_context::text::Reference;
 use forge_wire::Kind;
 
 use super::job::{Job, Size};
 use super::shorten::{self, Shortened};
-use forge_context::inspect::{Breakdown, DEBUGGING_TURNS, Part, Pressure};
-use forge_context::text::Reference;
 
 /// Compaction aims to remove between these shares of a request.
 pub(super) const AIM: (f64, f64) = (0.5, 0.7);
 /// It stops here: far enough into that range to hold under another tokenizer, and no further.
 const STOP: f64 = 0.59;
-/// Recent turns are not given up to get from here to [`STOP`].
+/// Recent replies are not given up to get from here to [`STOP`].
 const ENOUGH: f64 = 0.57;
 /// For the error in our own estimate of a plan.
 const MARGIN: f64 = 0.01;
-/// The model has not read the last turn's results. They are cut last, and only past this size or to fit the window.
+/// The model has not read the last reply's results. They are cut last, and only past this size or to fit the window.
 const UNREAD_TOKENS: u64 = 10_000;
 /// How many times the range in which a document's share lies is halved.
 const HALVINGS: usize = 6;
@@ -28,22 +28,17 @@ pub(super) type Edits = BTreeMap<usize, Shortened>;
 
 #[derive(Default)]
 pub(super) struct Plan {
-    /// The summary stands for the parts before this index.
-    pub cut: Option<usize>,
+    /// The summary stands for the parts before this index. At 0 there is none.
+    pub cut: usize,
     pub results: Edits,
     pub documents: Edits,
-    /// It shortens a result of the last turn.
+    /// It shortens a result of the last reply.
     pub cuts_unread: bool,
     saved: Size,
 }
 
 pub(super) fn plan(job: &Job<'_>) -> Plan {
-    let parts = job.survey.parts.iter().enumerate();
-    let planner = Planner {
-        job,
-        cuts: job.cuts(),
-        results: parts.filter_map(|(index, part)| Some((index, shorten::result(job, part, 0)?))).collect(),
-    };
+    let planner = Planner { job, cuts: job.cuts(), results: edits(job, |part| shorten::result(job, part, 0)) };
     let usual = job.settings.observation_mask_turns;
     let least = |plan: &Plan| job.shares(plan.saved).0;
     let mut gentlest = planner.sparing(usual);
@@ -62,8 +57,12 @@ pub(super) fn plan(job: &Job<'_>) -> Plan {
         planner.shorten(&mut hardest, job.survey.parts.len() - newest.len()..job.survey.parts.len());
         hardest.cuts_unread = hardest.results.len() > before;
     }
-    // Out of reach, the aim does not justify giving up the last few turns.
+    // Out of reach, the aim does not justify giving up the last few replies.
     if due || least(&hardest) >= AIM.0 { hardest } else { gentlest }
+}
+
+fn edits<'a>(job: &Job<'a>, shorten: impl Fn(&Part<'a>) -> Option<Shortened>) -> Edits {
+    job.survey.parts.iter().enumerate().filter_map(|(index, part)| Some((index, shorten(part)?))).collect()
 }
 
 struct Planner<'a> {
@@ -74,22 +73,16 @@ struct Planner<'a> {
 }
 
 impl Planner<'_> {
-    /// The plan that leaves the calls and results of the last `recent` turns as they are.
+    /// The plan that leaves the calls and results of the last `recent` replies as they are.
     fn sparing(&self, recent: u32) -> Plan {
-        let survey = self.job.survey;
-        let old = survey.parts.len() - survey.recent(recent).len();
-        let results_after = |cut: Option<usize>| self.results.range(cut.unwrap_or(0)..old).map(|(_, it)| it.saved);
-        let at_most = |cut| self.summarising(cut).plus(results_after(cut));
-        let mut plan = Plan::default();
-        if !self.reaches(at_most(None)) {
-            let cuts = &self.cuts[..self.cuts.partition_point(|cut| *cut <= old)];
-            let first = cuts.partition_point(|cut| !self.reaches(at_most(Some(*cut))));
-            let pays = |cut: &usize| at_most(Some(*cut)).tokens > at_most(None).tokens;
-            plan.cut = cuts.get(first).or(cuts.last()).copied().filter(pays);
-        }
-        plan.saved = self.summarising(plan.cut);
-        let kept_from = plan.cut.unwrap_or(0);
-        self.shorten(&mut plan, kept_from..old);
+        let old = self.job.survey.parts.len() - self.job.survey.recent(recent).len();
+        let at_most = |cut| self.summarising(cut).plus(self.results.range(cut..old).map(|(_, short)| short.saved));
+        let uncut = at_most(0);
+        let cuts = &self.cuts[..self.cuts.partition_point(|cut| *cut <= old && !self.reaches(uncut))];
+        let first = cuts.get(cuts.partition_point(|cut| !self.reaches(at_most(*cut)))).or(cuts.last());
+        let cut = first.copied().filter(|cut| at_most(*cut).tokens > uncut.tokens).unwrap_or(0);
+        let mut plan = Plan { cut, saved: self.summarising(cut), ..Plan::default() };
+        self.shorten(&mut plan, cut..old);
         if !self.reaches(plan.saved) {
             plan.documents = self.documents(plan.saved);
             plan.saved = plan.saved.plus(plan.documents.values().map(|short| short.saved));
@@ -114,15 +107,14 @@ impl Planner<'_> {
     }
 
     /// What a summary of the parts before `cut` saves, with the thinking that the provider would no longer accept.
-    fn summarising(&self, cut: Option<usize>) -> Size {
-        let (job, request, (span, rest)) =
-            (self.job, self.job.survey.request, self.job.survey.parts.split_at(cut.unwrap_or(0)));
+    fn summarising(&self, cut: usize) -> Size {
+        let (job, request, (span, rest)) = (self.job, self.job.survey.request, self.job.survey.parts.split_at(cut));
         let unsigned = rest.iter().filter(|part| job.survey.model.binds_thinking && part.block.kind == Kind::Thinking);
         // Some parts outlive the reply that holds them: in their own place, or attached to the summary.
         let stays =
             |part: &Part| part.block.message.is_none_or(|index| request.stands_alone(&request.messages()[index]));
         let gone = span.iter().filter(|part| !stays(part) && !job.is_attachment(part)).chain(unsigned);
-        let summary = cut.map(|end| job.size(&job.summary(end, &Edits::new(), Reference::of(""), None)));
+        let summary = (cut > 0).then(|| job.size(&job.summary(cut, &Edits::new(), Reference::of(""), None)));
         Size::default().plus(gone.map(Size::of)) - summary.unwrap_or_default()
     }
 
@@ -138,10 +130,7 @@ impl Planner<'_> {
     /// Every document keeps the same share, the largest that reaches the goal.
     fn documents(&self, saved: Size) -> Edits {
         let (job, task) = (self.job, shorten::task(self.job));
-        let keeping = |share| -> Edits {
-            let parts = job.survey.parts.iter().enumerate();
-            parts.filter_map(|(index, part)| Some((index, shorten::document(job, part, &task, share)?))).collect()
-        };
+        let keeping = |share| edits(job, |part| shorten::document(job, part, &task, share));
         let (mut best, mut low, mut high) = (keeping(0.0), 0.0, 1.0);
         for _ in 0..if best.is_empty() { 0 } else { HALVINGS } {
             let share = f64::midpoint(low, high);

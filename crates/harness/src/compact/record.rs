@@ -1,12 +1,12 @@
-//! A span of turns as plain text: in full to be recalled, and abridged for a summariser model.
+//! A span of replies as plain text: in full to be recalled, and abridged for a summariser model.
 
-use forge_wire::{Kind, Role};
-
-use super::job::Job;
 use forge_context::inspect::Part;
 use forge_context::inspect::Survey;
 use forge_context::text::{clip, findings};
 use forge_context::{Original, Reference};
+use forge_wire::{Kind, Role};
+
+use super::job::Job;
 
 /// The most that a summariser is shown of one call or result, and the least of anything.
 const ENTRY_BYTES: (usize, usize) = (2_000, 100);
@@ -30,7 +30,7 @@ pub(super) fn stored_apart(job: &Job<'_>, part: &Part<'_>) -> bool {
     part.facts.output.as_ref().is_some_and(|it| it.replaceable && it.chars > job.settings.tool_result_max_chars)
 }
 
-/// The same span within `room` bytes. Calls and results give way first, then the oldest turns.
+/// The same span within `room` bytes. Calls and results give way first, then the oldest replies.
 pub(super) fn abridged<'a>(job: &Job<'a>, end: usize, room: usize) -> String {
     let parts: Vec<_> = span(job, end).filter(|part| part.block.kind != Kind::Thinking).collect();
     let each = (room / parts.len().max(1)).clamp(ENTRY_BYTES.1, ENTRY_BYTES.0);

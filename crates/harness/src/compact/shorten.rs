@@ -17,8 +17,8 @@ const DOCUMENT_SHARE: f64 = 0.05;
 const DOCUMENT_BYTES: usize = 600;
 /// A document's sentence is cut here.
 const SENTENCE_BYTES: usize = 600;
-/// The task is what the user said first and in this many of the last turns.
-const TASK_TURNS: u32 = 3;
+/// The task is what the user said first and in this many of the last replies.
+const TASK_REPLIES: u32 = 3;
 
 /// What a part becomes.
 #[derive(Clone)]
@@ -51,7 +51,7 @@ pub(super) fn result<'a>(job: &Job<'a>, part: &Part<'a>, spare: usize) -> Option
 pub(super) fn task(job: &Job<'_>) -> Query {
     let spoken = job.survey.parts.iter().filter(|part| part.is(Role::User, Kind::Text));
     let latest = spoken.clone().next_back().map_or(0, |part| part.block.turn);
-    let asked = spoken.filter(|part| part.block.turn == 0 || part.block.turn + TASK_TURNS > latest);
+    let asked = spoken.filter(|part| part.block.turn == 0 || part.block.turn + TASK_REPLIES > latest);
     let own_words = |text| edited(text, documents::tagged(text).into_iter().map(|document| (document, " ")));
     asked.fold(Query::default(), |task, part| task.with(own_words(&part.text), 1.0))
 }

@@ -1,12 +1,12 @@
 //! Asking a model for its account of a span, and reading its answer.
 
-use forge_models::{Model, Tokens, Vendor};
+use forge_context::estimate_tokens;
+use forge_models::{Model, Usage, Vendor};
 use forge_wire::Format;
 use serde_json::{Value, json};
 
 use super::job::Job;
 use super::{record, summary};
-use forge_context::estimate_tokens;
 
 /// Leaves a reasoning model room to think before it writes.
 const MAX_OUTPUT_TOKENS: u64 = 8_192;
@@ -15,14 +15,13 @@ const BYTES_PER_WORD: usize = 7;
 const BYTES_PER_WINDOW_TOKEN: usize = 1;
 
 /// One call to a summariser. Its context is the span and nothing else of the conversation.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug)]
 pub struct SummariserCall {
     /// Anthropic Messages for a Claude model from Anthropic, else Chat Completions.
     pub format: Format,
     pub body: String,
-    /// Estimates, for reserving the cost.
-    pub input: Tokens,
-    pub output: Tokens,
+    /// For reserving the cost.
+    pub forecast: Usage,
 }
 
 impl SummariserCall {
@@ -48,18 +47,15 @@ impl SummariserCall {
             (Format::Chat, json!({"model": model.id, "max_completion_tokens": MAX_OUTPUT_TOKENS, "messages": messages}))
         };
         let (body, tokens) = (body.to_string(), |bytes| estimate_tokens(bytes).times(model.token_ratio));
-        Self { format, input: tokens(body.len()), output: tokens(room), body }
+        Self { format, forecast: Usage { input: tokens(body.len()), output: tokens(room), ..Usage::default() }, body }
     }
 
     /// The notes in a response, if it has any.
     pub fn notes(&self, response: &[u8]) -> Option<String> {
         let response: Value = serde_json::from_slice(response).ok()?;
-        let notes: String = match self.format {
-            Format::Anthropic => {
-                response["content"].as_array()?.iter().filter_map(|part| part["text"].as_str()).collect()
-            }
-            _ => response["choices"][0]["message"]["content"].as_str()?.to_owned(),
-        };
+        let parts = response["content"].as_array().into_iter().flatten().map(|part| &part["text"]);
+        let notes: String =
+            parts.chain([&response["choices"][0]["message"]["content"]]).flat_map(Value::as_str).collect();
         (!notes.trim().is_empty()).then_some(notes)
     }
 }

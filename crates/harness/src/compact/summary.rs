@@ -1,9 +1,11 @@
-//! The message that stands for a span of turns.
+//! The message that stands for a span of replies. Its text numbers them as "turns", which stored summaries rely on.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::iter::repeat;
 use std::sync::LazyLock;
 
+use forge_context::inspect::Part;
+use forge_context::text::{Reference, Touched, clip, one_line, pattern, quoted};
 use forge_wire::{Kind, Role};
 use itertools::Itertools;
 use regex::Regex;
@@ -11,8 +13,6 @@ use regex::Regex;
 use super::job::Job;
 use super::plan::Edits;
 use super::shorten::{sentences, way_back};
-use forge_context::inspect::Part;
-use forge_context::text::{Reference, Touched, clip, one_line, pattern, quoted};
 
 const OPENING: &str = "[Summary of the conversation up to turn ";
 /// What follows this heading is out of date by the next compaction, and what precedes it is not.
@@ -35,7 +35,8 @@ static DECISION: LazyLock<Regex> = LazyLock::new(|| {
         "|决定|原因是|改用|选择"
     ))
 });
-/// The last turn that an earlier summary covers, and its lasting part.
+
+/// The last reply that an earlier summary covers, and its lasting part.
 pub(super) fn earlier(part: &Part<'_>) -> Option<(u32, String)> {
     let rest = part.text.strip_prefix(OPENING).filter(|_| part.block.turn == 0 && part.block.role == Role::User)?;
     let (turn, rest) = rest.split_once("]\n")?;
@@ -129,12 +130,8 @@ impl Job<'_> {
     fn decisions(&self, span: &[Part<'_>], mut room: usize) -> Vec<String> {
         let said = span.iter().rev().filter(|part| part.is(Role::Assistant, Kind::Text)).flat_map(|part| {
             let prose = part.text.split("```").step_by(2).flat_map(sentences);
-            prose
-                .filter(|it| DECISION.is_match(it) && stands_alone(it))
-                .collect_vec()
-                .into_iter()
-                .rev()
-                .zip(repeat(part))
+            let found = prose.filter(|it| DECISION.is_match(it) && stands_alone(it)).collect_vec();
+            found.into_iter().rev().zip(repeat(part))
         });
         let lines = said.unique_by(|(sentence, _)| *sentence).map(|(sentence, part)| {
             let sentence = one_line(sentence.trim_start_matches(['-', '*', ' ']), DECISION_CHARS);

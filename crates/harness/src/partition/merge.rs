@@ -33,6 +33,8 @@ pub struct Conflict {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Merged {
+    /// Every part reported, and none failed.
+    pub complete: bool,
     /// The subtasks that no report covers.
     pub missing: Vec<String>,
     pub failed: Vec<String>,
@@ -43,12 +45,6 @@ pub struct Merged {
     pub sections: Vec<Section>,
     /// The reports for which the budget had no room.
     pub left_out: Vec<String>,
-}
-
-impl Merged {
-    pub fn is_complete(&self) -> bool {
-        self.missing.is_empty() && self.failed.is_empty()
-    }
 }
 
 impl Builder<'_> {
@@ -98,9 +94,11 @@ impl Builder<'_> {
         let (fitter, mut text) = (Fitter { prompts: self.settings.prompts, query: &Query::default() }, String::new());
         let left_out = fitter.fit(&mut parts, budget, budget).into_iter().map(|part| part.name).collect();
         let sections: Vec<_> = parts.into_iter().map(|part| part.append_to(&mut text)).collect();
-        let missing = work.subtasks.iter().map(|it| it.id.clone()).filter(|id| !covered.contains(&key(id))).collect();
+        let missing: Vec<_> =
+            work.subtasks.iter().map(|it| it.id.clone()).filter(|id| !covered.contains(&key(id))).collect();
         let conflicts = changes.into_values().filter(|(_, agents)| agents.len() > 1).map(|it| it.0).collect();
         let tokens = sections.iter().map(|section| section.tokens).sum();
-        Ok(Merged { missing, failed, conflicts, text, tokens, budget, sections, left_out })
+        let complete = missing.is_empty() && failed.is_empty();
+        Ok(Merged { complete, missing, failed, conflicts, text, tokens, budget, sections, left_out })
     }
 }

@@ -75,14 +75,10 @@ impl Builder<'_> {
 
         let holds = [estimate > threshold, count >= MIN_GROUPS, saving > overhead];
         let [size, _, gain] = holds.map(|holds| if holds { "exceeds" } else { "does not exceed" });
+        let (share, apart) = (WINDOW_SHARE * 100.0, "with no shared output file or dependency");
         let conditions = [
-            format!(
-                "the estimate of {estimate} tokens {size} {:.0}% of the {window}-token window",
-                WINDOW_SHARE * 100.0
-            ),
-            format!(
-                "independent groups, with no shared output file or dependency: {count}; a split needs {MIN_GROUPS}"
-            ),
+            format!("the estimate of {estimate} tokens {size} {share:.0}% of the {window}-token window"),
+            format!("independent groups, {apart}: {count}; a split needs {MIN_GROUPS}"),
             format!("the saving of {saving} tokens {gain} the {overhead} that starting the agents takes"),
         ];
         let split = !holds.contains(&false);

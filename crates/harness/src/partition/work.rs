@@ -1,15 +1,14 @@
 //! The subtasks to be shared out: given by the caller, or read from a slice's plans.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
-use std::sync::LazyLock;
 
 use forge_models::Tokens;
 use forge_sf::{Milestone, Outline, SfDir, TaskPlan, UnitId, natural_order};
 use itertools::Itertools;
-use regex::Regex;
+use regex::regex;
 
 use crate::Error;
-use crate::read::{field, pattern, slice_plan};
+use crate::read::{field, slice_plan};
 use crate::reduce::abridge::PARSED_BYTES;
 
 const MAX_SUBTASKS: usize = 20_000;
@@ -103,13 +102,11 @@ pub(super) fn key(id: &str) -> String {
 /// A task reads every file that its plan names. It depends on every earlier task that the plan names, and on any
 /// that it says it depends on.
 fn from_plan(name: &str, text: String, entry: &str) -> Subtask {
-    static TASK: LazyLock<Regex> = pattern!(r"(?i)(?-u:\b)(S[0-9]+[/ ])?(T[0-9]+[a-z]?)(?-u:\b)");
-    static FILE: LazyLock<Regex> = pattern!(r"(?-u)[\w@./-]*\w\.[A-Za-z]\w*");
-    static NUMBERED: LazyLock<Regex> = pattern!(r"(?i-u)\b(?:task|plan) ([0-9]{1,4})\b");
-    static DECLARED: LazyLock<Regex> =
-        pattern!(r"(?i)(?:depends(?:[ _]on)?|blocked[ _]by|依赖)\W{0,6}((?:T[0-9]+[a-z]?(?:\W|and){0,6})+)");
+    let task_id = regex!(r"(?i)(?-u:\b)(S[0-9]+[/ ])?(T[0-9]+[a-z]?)(?-u:\b)");
+    let task_number = regex!(r"(?i-u)\b(?:task|plan) ([0-9]{1,4})\b");
+    let declared = regex!(r"(?i)(?:depends(?:[ _]on)?|blocked[ _]by|依赖)\W{0,6}((?:T[0-9]+[a-z]?(?:\W|and){0,6})+)");
     let named = |text: &str| -> Vec<String> {
-        TASK.captures_iter(text).filter(|found| found.get(1).is_none()).map(|found| key(&found[2])).collect()
+        task_id.captures_iter(text).filter(|found| found.get(1).is_none()).map(|found| key(&found[2])).collect()
     };
     let outline = Outline::parse(&text[..text.floor_char_boundary(PARSED_BYTES)]);
     let mut writes = TaskPlan::parse(&text).files;
@@ -117,12 +114,12 @@ fn from_plan(name: &str, text: String, entry: &str) -> Subtask {
         field(entry, "Files").iter().flat_map(|it| it.split(',')).flat_map(|it| listed_paths(&format!("- {it}"))),
     );
     let mut reads = outline.find("Inputs").map(|section| listed_paths(outline.content(section))).unwrap_or_default();
-    reads.extend(FILE.find_iter(&text).map(|path| path.as_str().to_owned()));
+    reads.extend(regex!(r"(?-u)[\w@./-]*\w\.[A-Za-z]\w*").find_iter(&text).map(|path| path.as_str().to_owned()));
     let mut depends = BTreeSet::new();
     for source in [text.as_str(), entry] {
-        let numbered = NUMBERED.captures_iter(source).map(|found| format!("T{:0>2}", &found[1]));
+        let numbered = task_number.captures_iter(source).map(|found| format!("T{:0>2}", &found[1]));
         depends.extend(named(source).into_iter().chain(numbered).filter(|it| natural_order(it) < natural_order(name)));
-        depends.extend(DECLARED.captures_iter(source).flat_map(|found| named(&found[1])));
+        depends.extend(declared.captures_iter(source).flat_map(|found| named(&found[1])));
     }
     let (writes, reads, depends) = (Vec::from_iter(writes), Vec::from_iter(reads), Vec::from_iter(depends));
     Subtask { id: name.to_owned(), text, writes, reads, depends, tokens: None }

@@ -8,19 +8,10 @@ pub(crate) mod summary;
 pub(crate) mod table;
 
 use std::ops::Range;
-use std::sync::LazyLock;
 
 use forge_sf::markdown::events;
 use pulldown_cmark::{Event, Tag};
-use regex::Regex;
-
-/// A pattern that is compiled on first use.
-macro_rules! pattern {
-    ($source:expr) => {
-        std::sync::LazyLock::new(|| forge_context::text::pattern($source))
-    };
-}
-pub(crate) use pattern;
+use regex::regex;
 
 /// The source of each list item that is in no other, marker and nested lines included.
 pub(crate) fn list_items(body: &str) -> impl Iterator<Item = &str> {
@@ -46,8 +37,13 @@ pub(crate) fn edited(text: &str, edits: impl IntoIterator<Item = (Range<usize>, 
 
 /// A list item's text on one line, without its marker and tick box.
 pub(crate) fn item_text(item: &str) -> String {
-    static MARKER: LazyLock<Regex> = pattern!(r"^\s*(?:[-*+]|[0-9]+[.)])(?:\s+|$)(?:\[[ xX]\]\s*)?");
-    one_line(&MARKER.replace(item, ""))
+    one_line(&regex!(r"^\s*(?:[-*+]|[0-9]+[.)])(?:\s+|$)(?:\[[ xX]\]\s*)?").replace(item, ""))
+}
+
+/// A slice's or task's id with the first of its titles that says more. Some plans repeat the id as the title.
+pub(crate) fn label<const N: usize>(id: &str, titles: [&String; N]) -> String {
+    let title = titles.into_iter().find(|title| !title.is_empty() && *title != id);
+    title.map_or_else(|| id.to_owned(), |title| format!("{id}: {title}"))
 }
 
 /// Text pasted from a web page has no-break spaces, with which Markdown sees no heading or item.
@@ -69,19 +65,19 @@ pub(crate) fn is_placeholder(value: &str) -> bool {
 
 /// The value of the first line such as `- **Name:** value` or `Name: value`, with the lines that continue it.
 pub(crate) fn field(text: &str, name: &str) -> Option<String> {
-    static LABEL: LazyLock<Regex> = pattern!(r"^\s*(?:[-*+]\s+)?\**([^:：*`]{1,30}?)\s*\**[:：](?:\*\*)?(.*)$");
+    let labelled = regex!(r"^\s*(?:[-*+]\s+)?\**([^:：*`]{1,30}?)\s*\**[:：](?:\*\*)?(.*)$");
     let indent = |line: &str| line.len() - line.trim_start().len();
     let mut lines = text.lines();
     let (first, value) = lines.find_map(|line| {
         line.trim_start_matches(|c: char| c.is_whitespace() || "-*+".contains(c))
             .get(..name.len())
             .filter(|start| start.eq_ignore_ascii_case(name))?;
-        let found = LABEL.captures(line).filter(|found| found[1].trim().eq_ignore_ascii_case(name))?;
+        let found = labelled.captures(line).filter(|found| found[1].trim().eq_ignore_ascii_case(name))?;
         Some((line, found.get(2)?.as_str()))
     })?;
     let opens_list = value.trim().is_empty() && !first.trim_start().starts_with("- ");
     let continues = |line: &&str| {
-        let starts_block = line.trim_start().starts_with(['-', '*', '#', '|', '`']) || LABEL.is_match(line);
+        let starts_block = line.trim_start().starts_with(['-', '*', '#', '|', '`']) || labelled.is_match(line);
         !line.trim().is_empty()
             && (indent(line) > indent(first) || !starts_block || opens_list && line.starts_with("- "))
     };

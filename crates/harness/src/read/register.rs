@@ -2,14 +2,14 @@
 
 use std::collections::HashSet;
 use std::ops::Range;
-use std::sync::LazyLock;
 
 use forge_sf::Outline;
 use forge_sf::markdown::events;
+use itertools::Itertools;
 use pulldown_cmark::{Event, Tag};
-use regex::Regex;
+use regex::regex;
 
-use super::{field, is_placeholder, item_text, list_items, one_line, pattern, plain_spaces, table};
+use super::{field, is_placeholder, item_text, list_items, one_line, plain_spaces, table};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Register {
@@ -62,15 +62,10 @@ impl Register {
             let at = item.as_ptr().addr() - text.as_ptr().addr();
             entries.extend(self.in_item(item, at).filter(|_| !in_entry(at)));
         }
-        let rows = table::rows(text);
-        entries.extend(
-            rows.iter().filter_map(|row| self.in_row(row)).filter(|entry| !entry.id.is_empty() || !in_entry(entry.at)),
-        );
+        let rows = table::rows(text).into_iter().filter_map(|row| self.in_row(&row));
+        entries.extend(rows.filter(|entry| !entry.id.is_empty() || !in_entry(entry.at)));
         let mut seen = HashSet::new();
-        entries.retain(|entry| {
-            let is_new = seen.insert(entry.id.clone());
-            is_new || self == Self::Decisions && !entry.statement.is_empty()
-        });
+        entries.retain(|entry| seen.insert(entry.id.clone()) || self == Self::Decisions && !entry.statement.is_empty());
         let paragraphs =
             paragraphs(text).into_iter().filter_map(|range| self.in_item(&text[range.clone()], range.start));
         entries.extend(paragraphs.filter(|entry| !in_entry(entry.at) && seen.insert(entry.id.clone())));
@@ -156,27 +151,26 @@ impl Register {
 
 /// The stretches of paragraphs from each line that starts with an id up to the next.
 fn paragraphs(text: &str) -> Vec<Range<usize>> {
-    let mut found = Vec::new();
-    for (_, range, _) in events(text).filter(|(event, ..)| matches!(event, Event::Start(Tag::Paragraph))) {
-        let (mut at, mut open) = (range.start, None);
-        for line in text[range.clone()].split_inclusive('\n') {
-            if leading_id(line.trim_end()).is_some() {
-                found.extend(open.replace(at).map(|start| start..at));
-            }
-            at += line.len();
-        }
-        found.extend(open.map(|start| start..range.end));
-    }
-    found
+    let stretches = |paragraph: Range<usize>| {
+        let opening = text[paragraph.clone()].lines().filter(|line| leading_id(line.trim_end()).is_some());
+        opening
+            .map(|line| line.as_ptr().addr() - text.as_ptr().addr())
+            .chain([paragraph.end])
+            .tuple_windows()
+            .map(|(start, end)| start..end)
+    };
+    events(text)
+        .filter(|(event, ..)| matches!(event, Event::Start(Tag::Paragraph)))
+        .flat_map(|it| stretches(it.1))
+        .collect()
 }
 
 /// The id that starts a line, such as `D001` or `AUTH-06`, and the rest of the line. A unit's id is not one.
 fn leading_id(line: &str) -> Option<(String, String)> {
-    static ID: LazyLock<Regex> = pattern!(
+    let id = regex!(
         r"^[*~`\[\s]*((?:[A-Z][A-Z0-9]*[-_])+[A-Z]?[0-9]+|[A-Z]+[0-9]+|[dr][0-9]+)((?:[.-][0-9]+)*[a-z]?)(?-u:\b)[*~`\]]*\s*[:：—–.-]*\s*(.*)$"
     );
-    static UNIT: LazyLock<Regex> = pattern!(r"^[MSTV][0-9]+$");
-    let found = ID.captures(line).filter(|found| !UNIT.is_match(&found[1]))?;
+    let found = id.captures(line).filter(|found| !regex!(r"^[MSTV][0-9]+$").is_match(&found[1]))?;
     let rest = found[3].replace("**", "");
     Some((found[1].to_uppercase() + &found[2], if is_placeholder(&rest) { String::new() } else { rest }))
 }

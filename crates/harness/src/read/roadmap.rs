@@ -1,17 +1,18 @@
 //! A milestone's roadmap: its slices, as a checklist or a table, and what each depends on.
 
-use std::sync::LazyLock;
-
 use forge_sf::{Outline, UnitId};
 use itertools::Itertools;
-use regex::Regex;
+use regex::{Captures, regex};
 
-use super::{field, is_placeholder, item_text, list_items, one_line, pattern, table};
+use super::{field, is_placeholder, item_text, label, list_items, one_line, table};
 
 /// No slice is taken to depend on more than this many.
 const MAX_DEPENDENCIES: usize = 5000;
 
-static SLICE: LazyLock<Regex> = pattern!(r"(?i)^[*`\[\s]*(S[0-9]+[a-z]?)(?-u:\b)[*`\]]*\s*[:：—–.-]?\s*(.*)$");
+/// The slice's id that starts a text, and the rest.
+fn leading_id(text: &str) -> Option<Captures<'_>> {
+    regex!(r"(?i)^[*`\[\s]*(S[0-9]+[a-z]?)(?-u:\b)[*`\]]*\s*[:：—–.-]?\s*(.*)$").captures(text)
+}
 
 pub(crate) struct Slice {
     pub id: String,
@@ -28,9 +29,9 @@ pub(crate) struct Roadmap<'a> {
 
 impl<'a> Roadmap<'a> {
     pub fn parse(text: &'a str) -> Self {
-        static ENTRY: LazyLock<Regex> = pattern!(r"(?i)^\S+\s+\[[ x]\]|depends\s*:\s*\[");
+        let entry = regex!(r"(?i)^\S+\s+\[[ x]\]|depends\s*:\s*\[");
         let outline = Outline::parse(text);
-        let (ticked, plain): (Vec<_>, Vec<_>) = list_items(outline.body()).partition(|item| ENTRY.is_match(item));
+        let (ticked, plain): (Vec<_>, Vec<_>) = list_items(outline.body()).partition(|item| entry.is_match(item));
         let rows = table::rows(outline.body());
         let mut slices: Vec<_> = ticked.into_iter().filter_map(from_item).collect();
         slices.extend(rows.iter().filter(|row| row.get(&["depend", "依赖"]).is_some()).filter_map(from_row));
@@ -46,7 +47,7 @@ impl<'a> Roadmap<'a> {
 
     /// The slices that `id` is declared to depend on, in the order written.
     pub fn dependencies(&self, id: &UnitId) -> Vec<UnitId> {
-        static REFERENCE: LazyLock<Regex> = pattern!(
+        let reference = regex!(
             r"(?i)(?:(M[0-9]+(?:-[a-z0-9]+)?)[/ ])?(?-u:\b)(S([0-9]+)[a-z]?)(?-u:\b)(?:\s*(?:[-–—~]|\.{2,3}|to|through)\s*S?([0-9]+))?"
         );
         let Some(slice) = id.slice().and_then(|name| self.slice(name)) else { return Vec::new() };
@@ -55,7 +56,7 @@ impl<'a> Roadmap<'a> {
             let earlier = self.slices.iter().take_while(|other| other.id != slice.id);
             names.extend(earlier.map(|other| format!("{}/{}", id.milestone(), other.id)));
         }
-        for found in REFERENCE.captures_iter(&slice.depends) {
+        for found in reference.captures_iter(&slice.depends) {
             let milestone = found.get(1).map_or(id.milestone(), |milestone| milestone.as_str());
             names.push(format!("{milestone}/{}", found[2].to_uppercase()));
             let number = |group| found.get(group)?.as_str().parse::<u32>().ok();
@@ -65,12 +66,8 @@ impl<'a> Roadmap<'a> {
                 names.extend(rest.map(|number| format!("{milestone}/S{number:0width$}")));
             }
         }
-        names
-            .iter()
-            .flat_map(|name| name.parse())
-            .filter(|other| Some(other) != id.slice_id().as_ref())
-            .unique()
-            .collect()
+        let (own, ids) = (id.slice_id(), names.iter().flat_map(|name| name.parse()));
+        ids.filter(|other| Some(other) != own.as_ref()).unique().collect()
     }
 
     /// What one slice needs of the roadmap. It holds no progress marks, so it does not change as work is done.
@@ -79,52 +76,37 @@ impl<'a> Roadmap<'a> {
         let title = outline.sections.first().filter(|first| first.level == 1).map(|first| format!("# {}", first.title));
         let vision = outline.find("Vision").map(|section| one_line(outline.content(section)));
         let vision = vision.or_else(|| field(outline.body(), "Vision")).filter(|vision| !is_placeholder(vision));
-        let mut lines: Vec<_> = title.into_iter().chain(vision).chain(self.slice(name).map(Slice::described)).collect();
-        let mut covered = 0;
-        for section in self.outline.sections.iter().filter(|section| section.level > 1) {
-            let mut words = section.title.split(|c: char| !c.is_ascii_alphanumeric());
-            if section.range.start >= covered && words.any(|word| word.eq_ignore_ascii_case(name)) {
-                lines.push(self.outline.text[section.range.clone()].trim().to_owned());
-                covered = section.range.end;
-            }
-        }
-        lines.join("\n\n")
+        let names_it =
+            |title: &str| title.split(|c: char| !c.is_ascii_alphanumeric()).any(|it| it.eq_ignore_ascii_case(name));
+        let sections = outline.outermost(|section| section.level > 1 && names_it(&section.title));
+        let sections = sections.map(|(_, section)| outline.text[section.range.clone()].trim().to_owned());
+        title.into_iter().chain(vision).chain(self.slice(name).map(described)).chain(sections).join("\n\n")
     }
 }
 
-impl Slice {
-    /// Its title, if that is more than its id.
-    pub fn own_title(&self) -> Option<&str> {
-        Some(&*self.title).filter(|title| !title.is_empty() && *title != self.id)
-    }
-
-    fn described(&self) -> String {
-        let title = self.own_title().map(|title| format!(": {title}")).unwrap_or_default();
-        let details = [("Depends on", &self.depends), ("After this", &self.outcome)];
-        let details = details.iter().filter(|(_, value)| !is_placeholder(value));
-        details.fold(format!("Slice {}{title}", self.id), |text, (label, value)| format!("{text}\n{label}: {value}"))
-    }
+fn described(Slice { id, title, outcome, depends }: &Slice) -> String {
+    let details = [("Depends on", depends), ("After this", outcome)].into_iter().filter(|it| !is_placeholder(it.1));
+    details.fold(format!("Slice {}", label(id, [title])), |text, (name, value)| format!("{text}\n{name}: {value}"))
 }
 
 fn from_item(item: &str) -> Option<Slice> {
-    static DEPENDS: LazyLock<Regex> = pattern!(r"(?i)depends(?: on)?\s*:\s*(?:\[([^\]]*)\]|([^`\n]*)`)");
-    static MARKS: LazyLock<Regex> = pattern!(r"(?i)\*\*|`?(?:risk|depends)\s*:.*");
-    static OTHER: LazyLock<Regex> = pattern!(r"^\*\*([A-Z]+[0-9]+)\**:\s*(.*)$");
+    let declared = regex!(r"(?i)depends(?: on)?\s*:\s*(?:\[([^\]]*)\]|([^`\n]*)`)");
+    let other_id = regex!(r"^\*\*([A-Z]+[0-9]+)\**:\s*(.*)$");
     let line = item_text(item.lines().next()?);
-    let depends = || DEPENDS.captures(item).and_then(|found| found.get(1).or(found.get(2)));
+    let depends = || declared.captures(item).and_then(|found| found.get(1).or(found.get(2)));
     // Only its dependencies tell a slice such as `R01` from a requirement.
-    let found = SLICE.captures(&line).or_else(|| OTHER.captures(&line).filter(|_| depends().is_some()))?;
+    let found = leading_id(&line).or_else(|| other_id.captures(&line).filter(|_| depends().is_some()))?;
     let quoted = item.lines().filter_map(|line| line.trim().strip_prefix('>'));
     Some(Slice {
         id: found[1].to_uppercase(),
-        title: one_line(&MARKS.replace_all(&found[2], "")),
+        title: one_line(&regex!(r"(?i)\*\*|`?(?:risk|depends)\s*:.*").replace_all(&found[2], "")),
         outcome: outcome(&quoted.collect::<Vec<_>>().join(" ")),
         depends: depends().map_or_else(String::new, |depends| one_line(depends.as_str())),
     })
 }
 
 fn from_row(row: &table::Row<'_>) -> Option<Slice> {
-    let found = row.cells.iter().take(2).find_map(|cell| SLICE.captures(cell))?;
+    let found = row.cells.iter().take(2).find_map(|cell| leading_id(cell))?;
     let title = Some(&found[2]).filter(|rest| !rest.is_empty()).or(row.get(&["title", "name", "slice"]));
     Some(Slice {
         id: found[1].to_uppercase(),

@@ -1,15 +1,14 @@
 //! The tasks that a slice's plan lists.
 
 use std::ops::Range;
-use std::sync::LazyLock;
 
 use forge_sf::markdown::events;
 use forge_sf::{Outline, entries};
 use itertools::Itertools;
 use pulldown_cmark::Event;
-use regex::Regex;
+use regex::regex;
 
-use super::{edited, item_text, list_items, one_line, pattern, plain_spaces, table};
+use super::{edited, item_text, list_items, one_line, plain_spaces, table};
 use crate::reduce::abridge::PARSED_BYTES;
 
 pub(crate) struct TaskEntry {
@@ -22,12 +21,11 @@ pub(crate) struct TaskEntry {
 
 /// The entries of the `<tasks>` block, else those that the Markdown lists.
 pub(crate) fn tasks(plan: &str) -> Vec<TaskEntry> {
-    static ANY_TASK: LazyLock<Regex> = pattern!(r"(?-u:\b)[Tt][0-9]");
     let plan = &plain_spaces(plan);
     let from_block = |found: entries::Entry| entry(&item_text(found.text.lines().next()?), found.text, found.ticked);
     let mut tasks: Vec<_> = entries::entries(plan).filter_map(from_block).collect();
     if tasks.is_empty() {
-        tasks.extend(pieces(plan).filter(|piece| ANY_TASK.is_match(piece)).flat_map(listed));
+        tasks.extend(pieces(plan).filter(|piece| regex!(r"(?-u:\b)[Tt][0-9]").is_match(piece)).flat_map(listed));
     }
     tasks.into_iter().unique_by(|task| task.id.clone()).collect()
 }
@@ -45,9 +43,9 @@ fn pieces(mut rest: &str) -> impl Iterator<Item = &str> {
 
 /// The entries such as `- [ ] **T01: Title**`; failing those, headings or table rows that start with a task's id.
 fn listed(plan: &str) -> Vec<TaskEntry> {
-    static TICKED: LazyLock<Regex> = pattern!(r"^\S+\s+\[[xX]\]");
+    let ticked = regex!(r"^\S+\s+\[[xX]\]");
     let outline = Outline::parse(plan);
-    let from_item = |item: &str| entry(&item_text(item.lines().next()?), item, TICKED.is_match(item));
+    let from_item = |item: &str| entry(&item_text(item.lines().next()?), item, ticked.is_match(item));
     let below_heading = outline.find("Tasks").map_or(outline.body(), |section| &plan[section.body_start..]);
     let mut tasks: Vec<_> = list_items(below_heading).filter_map(from_item).collect();
     if tasks.is_empty() {
@@ -62,10 +60,8 @@ fn listed(plan: &str) -> Vec<TaskEntry> {
 }
 
 fn entry(line: &str, text: &str, ticked: bool) -> Option<TaskEntry> {
-    static TASK: LazyLock<Regex> = pattern!(r"(?i)^[*`\s]*(T[0-9]+[a-z]?)(?-u:\b)[*`]*\s*[:：—–.-]?\s*(.*)$");
-    static MARKS: LazyLock<Regex> = pattern!(r"\*\*|`est:[^`]*`|_\([^()]*\)_\s*$");
-    let found = TASK.captures(line)?;
-    let title = one_line(&MARKS.replace_all(&found[2], ""));
+    let found = regex!(r"(?i)^[*`\s]*(T[0-9]+[a-z]?)(?-u:\b)[*`]*\s*[:：—–.-]?\s*(.*)$").captures(line)?;
+    let title = one_line(&regex!(r"\*\*|`est:[^`]*`|_\([^()]*\)_\s*$").replace_all(&found[2], ""));
     Some(TaskEntry { id: found[1].to_uppercase(), title, ticked, text: text.to_owned() })
 }
 

@@ -3,13 +3,11 @@
 //! Agents write the frontmatter, and often not as valid YAML (`- "Ready" log entry`). It is therefore read by
 //! line: a key at the margin, and the items under it.
 
-use std::sync::LazyLock;
-
 use forge_sf::Outline;
 use itertools::Itertools;
-use regex::Regex;
+use regex::regex;
 
-use super::{is_placeholder, pattern};
+use super::is_placeholder;
 
 /// What distillation keeps, most useful first.
 const ESSENTIALS: [&str; 4] = ["provides", "key_decisions", "key_files", "requires"];
@@ -66,13 +64,13 @@ impl<'a> Summary<'a> {
 }
 
 fn fields(frontmatter: &str) -> Vec<(String, Vec<String>)> {
+    let key_line = regex!(r"^ ?([A-Za-z][A-Za-z0-9_ -]*?)\s*:(?:\s+(.*)|$)");
     /// Frontmatter with more keys than this is not a summary's; the rest joins the last key.
     const MAX_KEYS: usize = 100;
-    static KEY: LazyLock<Regex> = pattern!(r"^ ?([A-Za-z][A-Za-z0-9_ -]*?)\s*:(?:\s+(.*)|$)");
     let mut fields: Vec<(String, Vec<String>)> = Vec::new();
     let mut current = 0;
     for line in frontmatter.lines().filter(|line| !line.trim().is_empty()) {
-        if let Some(found) = KEY.captures(line).filter(|_| fields.len() < MAX_KEYS) {
+        if let Some(found) = key_line.captures(line).filter(|_| fields.len() < MAX_KEYS) {
             let key = found[1].to_lowercase().replace(['-', ' '], "_");
             current = fields.iter().position(|(name, _)| *name == key).unwrap_or(fields.len());
             if current == fields.len() {
@@ -99,10 +97,10 @@ fn fields(frontmatter: &str) -> Vec<(String, Vec<String>)> {
 
 /// The items of `[a, "b, c"]`, or the value itself without the quotes around it.
 fn items(value: &str) -> Vec<String> {
-    static ITEM: LazyLock<Regex> = pattern!(r#"\s*("(?:[^"\\]|\\.)*"\s*(?:,|$)|'[^']*'\s*(?:,|$)|[^,]+,?)"#);
+    let item = regex!(r#"\s*("(?:[^"\\]|\\.)*"\s*(?:,|$)|'[^']*'\s*(?:,|$)|[^,]+,?)"#);
     match value.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')) {
         Some(list) => {
-            ITEM.find_iter(list).map(|item| unquote(item.as_str().trim().trim_end_matches(',').trim())).collect()
+            item.find_iter(list).map(|item| unquote(item.as_str().trim().trim_end_matches(',').trim())).collect()
         }
         None => vec![unquote(value)],
     }

@@ -1,13 +1,12 @@
 //! Decisions and requirements at one line each: every id with its choice or statement, and no rationale.
 
 use std::collections::HashMap;
-use std::sync::LazyLock;
 
 use forge_models::count_tokens;
-use regex::Regex;
+use regex::regex;
 
+use crate::read::clip;
 use crate::read::register::{Entry, Register};
-use crate::read::{clip, pattern};
 
 /// The most of the original that the compact form takes. The rest of the half is for the tag around it.
 const TARGET_SHARE: f64 = 0.47;
@@ -45,10 +44,10 @@ pub(crate) fn forms(register: Register, text: &str) -> impl Iterator<Item = Stri
 
 /// For each id that some entry says it supersedes, that entry's id.
 fn successors(entries: &[Entry]) -> HashMap<String, String> {
-    static SUPERSEDES: LazyLock<Regex> = pattern!(r"(?i)(?:supersedes|replaces|reverses)\s+([A-Z]+-?[0-9]+)");
+    let supersedes = regex!(r"(?i)(?:supersedes|replaces|reverses)\s+([A-Z]+-?[0-9]+)");
     let named = entries.iter().filter(|entry| !entry.id.is_empty());
     named
-        .flat_map(|it| SUPERSEDES.captures_iter(&it.source).map(|old| (old[1].to_uppercase(), it.id.clone())))
+        .flat_map(|it| supersedes.captures_iter(&it.source).map(|old| (old[1].to_uppercase(), it.id.clone())))
         .collect()
 }
 

@@ -4,12 +4,13 @@ use std::collections::HashSet;
 use std::ops::Range;
 use std::sync::LazyLock;
 
+use forge_context::text::pattern;
 use forge_sf::Outline;
 use forge_sf::markdown::{events, split_frontmatter};
 use pulldown_cmark::{Event, Tag};
-use regex::{Captures, Regex};
+use regex::{Captures, Regex, regex};
 
-use crate::read::{edited, is_placeholder, pattern};
+use crate::read::{edited, is_placeholder};
 
 /// A shorter paragraph or item that comes again is more likely a fact about something else.
 const MIN_REPEAT_BYTES: usize = 60;
@@ -110,23 +111,18 @@ fn repeats_and_boilerplate(text: &str) -> Vec<Edit> {
 }
 
 fn holds_facts(text: &str) -> bool {
-    static FACT: LazyLock<Regex> = pattern!(
-        r"(?i)[0-9`/]|\w\.\w|n['’]t|(?-u:\b)(?:no|not|never|none|nor|cannot|without)(?-u:\b)|[不无没勿别禁非未]"
-    );
-    FACT.is_match(text)
+    regex!(r"(?i)[0-9`/]|\w\.\w|n['’]t|(?-u:\b)(?:no|not|never|none|nor|cannot|without)(?-u:\b)|[不无没勿别禁非未]")
+        .is_match(text)
 }
 
 fn tighten(prose: &str) -> String {
     // Quoted text is matched so that it is passed over: it may be a message that some program prints.
     static PHRASE: LazyLock<Regex> =
-        pattern!(&format!(r#""[^"\n]*"|(^|[\s(])((?i-u){}) "#, WORDY.map(|(wordy, _)| wordy).join("|")));
-    static SPACES: [(LazyLock<Regex>, &str); 4] = [
-        (pattern!(r"[ \t]+\n"), "\n"),
-        (pattern!(r"(\S)[ \t]{2,}"), "$1 "),
-        (pattern!(r"\n{3,}"), "\n\n"),
-        (pattern!(r"(\| ?:?)-{4,}"), "$1---"),
-    ];
-    let spaced = SPACES.iter().fold(prose.to_owned(), |text, (spare, less)| spare.replace_all(&text, *less).into());
+        LazyLock::new(|| pattern(&format!(r#""[^"\n]*"|(^|[\s(])((?i-u){}) "#, WORDY.map(|it| it.0).join("|"))));
+    let spaced = regex!(r"[ \t]+\n").replace_all(prose, "\n");
+    let spaced = regex!(r"(\S)[ \t]{2,}").replace_all(&spaced, "$1 ");
+    let spaced = regex!(r"\n{3,}").replace_all(&spaced, "\n\n");
+    let spaced = regex!(r"(\| ?:?)-{4,}").replace_all(&spaced, "$1---");
     let plain = |found: &Captures<'_>| {
         let Some(phrase) = found.get(2).map(|phrase| phrase.as_str()) else { return found[0].to_owned() };
         let short =

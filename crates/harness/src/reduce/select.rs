@@ -29,13 +29,12 @@ fn scores(document: &Chunked<'_>, query: &Query) -> Vec<f64> {
     let placed = || document.chunks.iter().map(|chunk| chunk.section).zip(&chunks);
     let mut sections: Vec<(Match, f64)> = headings.iter().map(|heading| (*heading, 1.0)).collect();
     for (section, chunk) in placed().filter_map(|(section, chunk)| Some((section?, chunk))) {
-        let (sum, count) = sections[section];
-        sections[section] = (sum.and(*chunk), count + 1.0);
+        sections[section] = (sections[section].0 + *chunk, sections[section].1 + 1.0);
     }
     let score = |(section, chunk): (Option<usize>, &Match)| match section {
         Some(section) => {
             let (sum, count) = sections[section];
-            chunk.and(headings[section]).cosine() + SECTION_WEIGHT * sum.cosine() / count.sqrt()
+            (*chunk + headings[section]).cosine() + SECTION_WEIGHT * sum.cosine() / count.sqrt()
         }
         None => chunk.cosine(),
     };

@@ -116,7 +116,7 @@ fn merging_a_slice_finds_missing_and_failed_parts_and_conflicts_between_groups()
     let work = Work::of_slice(project.sf(), &id("M001/S09")).unwrap();
     let merged = project.builder(settings(Profile::Balanced)).merge(&work, Vec::new()).unwrap();
     assert_eq!(
-        (merged.is_complete(), merged.missing, merged.failed),
+        (merged.complete, merged.missing, merged.failed),
         (false, vec!["T06".to_owned()], vec!["T04".to_owned()])
     );
     assert_eq!(merged.conflicts, [Conflict { path: "src/lib.rs".into(), parts: vec!["T03".into(), "T05".into()] }]);
@@ -128,7 +128,7 @@ fn reports_over_the_budget_are_distilled() {
     let work = Work::of_subtasks(three(1)).unwrap();
     let merged =
         Project::new().builder(settings(Profile::Balanced)).merge(&work, vec![report("a+b"), report("c")]).unwrap();
-    assert!(merged.is_complete() && merged.tokens <= merged.budget);
+    assert!(merged.complete && merged.tokens <= merged.budget);
     assert!(
         merged.text.contains("the API of a+b")
             && merged.text.contains("the API of c")

@@ -2,15 +2,7 @@
 //!
 //! It is read by line: no blank line follows the tag, so Markdown sees only HTML.
 
-use std::sync::LazyLock;
-
-use regex::Regex;
-
-static OPENING: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"(?im-u)^ {0,3}<tasks>[ \t]*$").unwrap());
-static CLOSING: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"(?im-u)^ ?</tasks>[ \t]*$").unwrap());
-static ENTRY: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"(?m)^[-*+][ \u{a0}]+\[([ xX\u{a0}])\][ \u{a0}]+\*\*([Tt][0-9][0-9A-Za-z.]*)").unwrap()
-});
+use regex::regex;
 
 pub struct Entry<'a> {
     pub id: &'a str,
@@ -21,16 +13,17 @@ pub struct Entry<'a> {
 
 /// What comes before the block, what is in it, and what follows.
 fn block(plan: &str) -> Option<[&str; 3]> {
-    let opening = OPENING.find(plan)?;
+    let opening = regex!(r"(?im-u)^ {0,3}<tasks>[ \t]*$").find(plan)?;
     let rest = &plan[opening.end()..];
-    let closing = CLOSING.find(rest).map_or(rest.len()..rest.len(), |found| found.range());
+    let closing = regex!(r"(?im-u)^ ?</tasks>[ \t]*$").find(rest).map_or(rest.len()..rest.len(), |found| found.range());
     Some([&plan[..opening.start()], &rest[..closing.start], &rest[closing.end..]])
 }
 
 /// None if the plan has no such block.
 pub fn entries(plan: &str) -> impl Iterator<Item = Entry<'_>> {
+    let entry = regex!(r"(?m)^[-*+][ \u{a0}]+\[([ xX\u{a0}])\][ \u{a0}]+\*\*([Tt][0-9][0-9A-Za-z.]*)");
     let [_, block, _] = block(plan).unwrap_or_default();
-    let mut starts = ENTRY.captures_iter(block).peekable();
+    let mut starts = entry.captures_iter(block).peekable();
     std::iter::from_fn(move || {
         let found = starts.next()?;
         let end = starts.peek().map_or(block.len(), |next| next.get_match().start());

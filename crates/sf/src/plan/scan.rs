@@ -53,12 +53,11 @@ pub struct Scan<'a> {
 
 impl<'a> Scan<'a> {
     pub fn of(body: &'a str) -> Self {
-        let (outline, mut parts) = (Outline::of_body(body), <[Vec<Range<usize>>; 3]>::default());
-        for (section, part) in outline.sections.iter().filter_map(|it| Some((it, Part::named(&it.title)? as usize))) {
-            if parts[part].last().is_none_or(|last| last.end <= section.range.start) {
-                parts[part].push(section.body_start..section.range.end);
-            }
-        }
+        let outline = Outline::of_body(body);
+        let mut parts = [Part::Description, Part::Steps, Part::Files].map(|part| {
+            let sections = outline.outermost(|section| Part::named(&section.title) == Some(part));
+            Vec::from_iter(sections.map(|(_, section)| section.body_start..section.range.end))
+        });
         let is_headed = parts.each_ref().map(|ranges| !ranges.is_empty());
         let (mut top_items, mut numbered_items, mut code_spans, mut code_blocks) = (Vec::new(), 0, Vec::new(), 0);
         let (mut lists, mut heading_end, mut has_content) = (Vec::new(), 0, false);
