@@ -53,8 +53,9 @@ class Metering(ClaudeWorld):
                 ToolCall("mcp__forge__recall", {"query": "gate code", "reference": ""}),
             ]
             # Claude Code writes its transcript a moment late, but sooner than any model answers.
-            transcripts = self.home / ".claude/projects"
-            eventually(lambda: not results(blocks) or any("heron42" in it.read_text() for it in transcripts.glob("*/*.jsonl")))
+            if results(blocks):
+                folder = self.home / ".claude/projects"
+                eventually(lambda: any("heron42" in file.read_text() for file in folder.glob("*/*.jsonl")))
             return [*calls, FINISHED][len(results(blocks))]
 
         self.begin(script)
