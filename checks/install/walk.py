@@ -75,6 +75,7 @@ class Newcomer(ClaudeWorld):
         seen = self.provider.calls[-1].seen
         self.assertTrue(any("[Notes from Forge" in block.text and RULE in block.text for block in seen))
         self.assertIn(FACT, results(seen)[-1])
+        self.types("forgectl recall --query zebra", FACT)
         self.types("forgectl doctor", "by its plugin")
 
         second = f"HOME={self.home}/second forgectl"
@@ -104,7 +105,12 @@ class Newcomer(ClaudeWorld):
         use("first")
         self.types(f"{install} && forgectl setup --yes && forgectl doctor", f"{self.home}/first/lib/")
         self.assert_metered()
-        self.types("forgectl run -- claude -p Hello.", "Done.")
+        screen = self.interactive("forgectl", "run", "--", "claude")
+        screen.type("Hello.")
+        screen.wait_for("Done.")
+        screen.press("C-c")
+        screen.type("/exit")
+        self.assertIn("1 call, spent", screen.wait_for("ended with 0"))
         self.types(f"npm uninstall --global {self.package} && {install}")
         self.assert_metered()
 
