@@ -74,7 +74,7 @@ def team(server: Postgres, targets: Targets, rows: int) -> None:
         print(f"Joining a team of {MACHINES} machines and {rows:,} rows takes {ms(lambda: forge('sync', url)):.0f} ms")
         targets.at_most("an idle exchange, as `forgectl sync`", median_ms(forge, "sync"), 20, " ms")
         first = ms(lambda: forge("report", "--team", "--all"))
-        print(f"A machine's first `report --team`, which fetches the totals, takes {first:.0f} ms")
+        targets.at_most("a machine's first report --team --all", first, 1000, " ms")
         report = forge("report", "--team", "--all")
         if report["total"]["calls"] != rows:
             raise RuntimeError("the rows did not all arrive")

@@ -69,12 +69,13 @@ def sync(*machines: Forge) -> None:
 
 def kill(forge: Forge) -> None:
     forge("status")
-    stat = Path(f"/proc/{forge.pid}/stat")
+    status = Path(f"/proc/{forge.pid}/status")
     os.kill(forge.pid, signal.SIGKILL)
 
     def is_gone() -> bool:
         with contextlib.suppress(OSError):
-            return ") Z " in stat.read_text()
+            # Its sockets stay open until its last thread has ended.
+            return {"State:\tZ (zombie)", "Threads:\t1"} <= set(status.read_text().splitlines())
         return True
 
     wait_for(is_gone)

@@ -80,20 +80,28 @@ impl Ledgers {
         self.by_path.lock().values().find(|ledger| ledger.keys.project() == key).cloned()
     }
 
-    /// Starts a new count for a project and those within it, or with none for all. It blocks.
+    /// A project's and those of the projects within it, or with none all. It blocks.
+    pub fn under(&self, project: Option<&Ledger>) -> Result<Vec<Arc<Ledger>>, StoreError> {
+        let is_under = |ledger: &Arc<Ledger>, key: &str| {
+            key == ledger.keys.project() || self.pool.lock().of(ledger.keys.project()).within.iter().any(|it| it == key)
+        };
+        Ok(self
+            .all()?
+            .into_iter()
+            .filter(|it| project.is_none_or(|outer| is_under(it, outer.keys.project())))
+            .collect())
+    }
+
+    /// Starts a new count for each of [`Self::under`]. It blocks.
     pub fn reset(&self, project: Option<&Ledger>) -> Result<(), StoreError> {
-        for ledger in self.all()? {
+        for ledger in self.under(project)? {
             let (mut state, mut batch) = (ledger.lock_to_change()?, Batch::default());
-            let is_under =
-                |key: &str| key == ledger.keys.project() || state.account.within.iter().any(|outer| outer == key);
-            if project.is_none_or(|project| is_under(project.keys.project())) {
-                state.account.reset(clock::now());
-                state.tabs.clear();
-                state.set_count(&mut batch, Count::default())?;
-                self.pool.lock().refusals.reset(&mut batch, ledger.keys.project());
-                state.save_account(&mut batch);
-                drop(self.store.commit(batch));
-            }
+            state.set_count(&mut batch, Count::default())?;
+            state.account.reset(clock::now());
+            state.tabs.clear();
+            state.save_account(&mut batch);
+            self.pool.lock().refusals.reset(&mut batch, ledger.keys.project());
+            drop(self.store.commit(batch));
         }
         self.store.commit(Batch::default()).wait()
     }

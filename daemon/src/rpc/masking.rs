@@ -112,7 +112,9 @@ impl masking_server::Masking for Api {
         let PurgeRequest { scope, all } = request.into_inner();
         self.in_project(scope, move |forge, project, _| {
             let only = (!all).then(|| project.key());
-            let purged = forge.calls.journal.purge(only).and_then(|()| forge.conversations.results.purge(only));
+            // The results go first, since on a full disk the journal needs their room to be rewritten.
+            let purged = forge.conversations.results.purge(only);
+            let purged = forge.calls.journal.purge(only).and(purged);
             forge.conversations.memory.forget(only);
             let purged = purged.and_then(|purged| Titles::purge(&forge.store, only).map(|()| purged));
             let purged = purged.map_err(|error| Error::Unmet(format!("cannot delete the stored results: {error}")))?;

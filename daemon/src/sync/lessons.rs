@@ -5,7 +5,7 @@
 use forge_routing::History;
 use serde::{Deserialize, Serialize};
 
-use super::messages::{Ask, HistoryAsk, Row, Taught};
+use super::messages::{Ask, Row, Since, Taught};
 use super::reading::Skipped;
 use crate::learning::Learning;
 use crate::ledger::shared;
@@ -45,15 +45,11 @@ impl Course {
             let begun = i64::from_str_radix(&lesson.run, 16).ok().filter(|begun| *begun < 1 << 56).unwrap_or(0);
             let place = rated.filter(|_| lesson.pattern.is_empty()).unwrap_or(begun);
             let revision = if is_edit { -rated.unwrap_or(1).max(1) } else { rated.unwrap_or(0).max(0) };
-            // Two clones of a repository may hold the same.
-            let is_it = |it: &Taught| (&it.lesson.run, &it.lesson.pattern) == (&lesson.run, &lesson.pattern);
-            if !ask.lessons.iter().any(|it| it.project == name && is_it(it)) {
-                ask.lessons.push(Taught { lesson, project: name.into(), place, revision });
-            }
+            ask.lessons.push(Taught { lesson, project: name.into(), place, revision });
         }
         // What the database would not take must be put back as it has it.
         let since = if self.sent.is_some() { 0 } else { self.seq };
-        ask.histories.push(HistoryAsk { project: name.into(), since });
+        ask.histories.push(Since { name: name.into(), since });
         Ok(())
     }
 

@@ -141,7 +141,7 @@ impl Syncer {
         member.may_hold_leases |= has_claims;
         let mut ask = Ask {
             since: known.seq,
-            entries: outbox.lines.into_values().collect(),
+            entries: outbox.lines,
             orders: Order::restoring(&known).chain(orders.unwrap_or_default().to_vec()).collect(),
             leases: member.may_hold_leases.then_some(claims),
             scopes: reading::scopes(&known),

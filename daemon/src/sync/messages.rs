@@ -26,10 +26,10 @@ pub struct Ask {
     pub orders: Vec<Order>,
     /// `None` leaves them as they are.
     pub leases: Option<Vec<Claim>>,
-    pub scopes: Vec<ScopeAsk>,
+    pub scopes: Vec<Since>,
     /// The earliest quarter of an hour whose count is wanted.
     pub quarter: i64,
-    pub histories: Vec<HistoryAsk>,
+    pub histories: Vec<Since>,
     pub days: Option<DaysAsk>,
     /// Whether to list the person's machines.
     pub machines: bool,
@@ -74,15 +74,10 @@ impl Order {
     }
 }
 
+/// Asks what is new of a scope, or of a project's history.
 #[derive(Serialize)]
-pub struct ScopeAsk {
-    pub scope: String,
-    pub since: i64,
-}
-
-#[derive(Serialize)]
-pub struct HistoryAsk {
-    pub project: String,
+pub struct Since {
+    pub name: String,
     pub since: i64,
 }
 

@@ -1,7 +1,5 @@
 //! `budget set` and `budget reset` on a machine that has joined. They need the database, and change nothing without it.
 
-use std::sync::Arc;
-
 use forge_config::{Limit, Setter};
 
 use super::Syncer;
@@ -66,12 +64,9 @@ impl Syncer {
     /// Starts a new shared count for a project and those within it, or with none for the person and all. It blocks.
     pub fn reset(&self, project: Option<&Ledger>) -> Result<(), Error> {
         let key = project.map(|project| project.keys.project());
-        let is_under = |ledger: &&Arc<Ledger>| {
-            key.is_none_or(|key| ledger.lock().is_ok_and(|state| state.account.within.iter().any(|outer| outer == key)))
-        };
-        let all = self.projects.ledgers.all()?;
-        let inner = all.iter().filter(is_under).map(|ledger| (Some(ledger.keys.project()), true));
-        let scopes: Vec<_> = inner.chain([(key, false)]).collect();
+        let all = self.projects.ledgers.under(project)?;
+        let others = all.iter().map(|ledger| Some(ledger.keys.project())).filter(|other| *other != key);
+        let scopes: Vec<_> = others.map(|other| (other, true)).chain([(key, false)]).collect();
         let order = |known: &Known, (key, optional)| Some(Order { scope: known.scope(key)?, set: None, optional });
         self.order(|known| scopes.iter().filter_map(|it| order(known, *it)).collect()).map(drop)
     }

@@ -1,7 +1,5 @@
 //! What an exchange sends of the ledger: the journal's changes, and the entries from before a project had its name.
 
-use std::collections::HashMap;
-use std::collections::hash_map::Entry as Slot;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -17,8 +15,8 @@ pub const PAGE: usize = 5000;
 
 #[derive(Default)]
 pub struct Outbox {
-    /// The latest version of each, by its id.
-    pub lines: HashMap<String, Placed>,
+    /// Of several versions of one, the database takes the latest.
+    pub lines: Vec<Placed>,
     pub changes: Vec<(String, Key, Change)>,
     /// The calls in the earlier entries.
     pub earlier_calls: u64,
@@ -73,7 +71,7 @@ impl Outbox {
             let within: Vec<_> = outers.map(|outer| outer.name.clone()).collect();
             let placed = |line| Placed { line, project: name.clone(), was: was.clone(), within: within.clone() };
             for (its_key, change) in changes {
-                change.new.iter().for_each(|line| outbox.add(placed(line.clone())));
+                outbox.lines.extend(change.new.clone().map(placed));
                 outbox.changes.push((key.into(), its_key, change));
             }
 
@@ -83,19 +81,12 @@ impl Outbox {
                 (last, room) = (id.last_part().to_owned(), room - 1);
                 if let Some(entry) = skipped.parse::<Entry>("this machine's ledger", &String::from_utf8_lossy(&row)) {
                     outbox.earlier_calls += entry.sum.calls;
-                    outbox.add(placed(Line::of(&last, &entry, account.counts(&entry))));
+                    outbox.lines.push(placed(Line::of(&last, &entry, account.counts(&entry))));
                 }
             }
             known.projects.entry(key.into()).or_default().sent_until = (room == 0).then_some(last);
         }
         outbox.is_full = room == 0 || outbox.changes.len() == PAGE;
         Ok(outbox)
-    }
-
-    fn add(&mut self, placed: Placed) {
-        match self.lines.entry(placed.line.id.clone()) {
-            Slot::Occupied(slot) if slot.get().line.version() >= placed.line.version() => {}
-            slot => drop(slot.insert_entry(placed)),
-        }
     }
 }

@@ -6,7 +6,7 @@ use jiff::civil::Date;
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 
-use super::messages::{Quarter, Row, ScopeAsk, ScopeNews};
+use super::messages::{Quarter, Row, ScopeNews, Since};
 use crate::ledger::Sum;
 use crate::ledger::shared::{Heard, Known, Rule, put_day};
 use crate::store::Batch;
@@ -63,11 +63,10 @@ impl Skipped {
 }
 
 /// Those that are new are read whole.
-pub fn scopes(known: &Known) -> Vec<ScopeAsk> {
+pub fn scopes(known: &Known) -> Vec<Since> {
     let projects = known.projects.keys().map(|key| Some(key.as_str()));
     let all: BTreeSet<_> =
         projects.chain([None]).filter_map(|project| known.scope(project)).chain([known.each()]).collect();
-    all.into_iter()
-        .map(|scope| ScopeAsk { since: if known.rules.contains_key(&scope) { known.seq } else { 0 }, scope })
-        .collect()
+    let since = |scope: &String| if known.rules.contains_key(scope) { known.seq } else { 0 };
+    all.into_iter().map(|name| Since { since: since(&name), name }).collect()
 }

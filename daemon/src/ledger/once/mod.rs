@@ -53,11 +53,15 @@ fn told_key(identity: u64) -> Key {
     Key::new(TOLD).with(format!("{identity:016x}"))
 }
 
+fn identity_in(key: &Key) -> u64 {
+    u64::from_str_radix(key.last_part(), 16).unwrap_or_default()
+}
+
 fn entry_id(identity: u64, line: usize) -> String {
     if line == 0 { format!("call-{identity:016x}") } else { format!("call-{identity:016x}-{line}") }
 }
 
-/// The rows under it are a metered call's [`Telling`], or the time and the identity of one that was read.
+/// Each row under it is a [`Telling`], by its id in the journal or, for one that was read, by its identity.
 fn unpaired(source: &str, prompt: Tokens) -> Key {
     Key::new(source).with(prompt.0.to_string())
 }
@@ -80,13 +84,15 @@ impl Once {
 
     /// Takes back what a transcript has booked of this call, or else remembers it for when one tells of it. The caller
     /// books it, with `booking`. Nothing is kept while no transcripts are followed.
+    ///
+    /// While the store cannot be read, it is remembered all the same. Else its line would be booked too.
     pub fn metered(
         &self,
         ledger: &Ledger,
         booking: &mut Batch,
         telling: impl FnOnce() -> Telling,
     ) -> Result<(), StoreError> {
-        if self.store().get_bytes(&Self::followed())?.is_none() {
+        if matches!(self.store().get_bytes(&Self::followed()), Ok(None)) {
             return Ok(());
         }
         let (_alone, metered, mut batch) = (self.pairing.lock(), telling(), Batch::default());
@@ -95,23 +101,21 @@ impl Once {
         let unsettled = ledger.keys.table(UNSETTLED).with(format!("{}-told", metered.call));
         batch.put(unsettled.clone(), &metered.charges[0].entry(&metered.origin));
         booking.delete(unsettled);
-        let mut candidates = Vec::new();
-        for row in self.store().scan::<(Timestamp, u64)>(&unpaired(READ, metered.prompt)) {
-            let (key, (_, identity)) = row?;
-            let told = self.store().get::<Told>(&told_key(identity))?.filter(|told| told.read.may_be(&metered));
-            candidates.extend(told.map(|told| (key, identity, told)));
+        if let Some((key, _)) = self.pair(READ, &metered)
+            && let Ok(Some(told)) = self.store().get(&told_key(identity_in(&key)))
+        {
+            batch.delete(key.clone());
+            return self.restate(identity_in(&key), &Told { metered: Some(metered), ..told }, None, batch);
         }
-        match candidates.into_iter().min_by_key(|(_, _, told)| told.read.distance(&metered)) {
-            Some((key, identity, told)) => {
-                batch.delete(key);
-                self.restate(identity, &Told { metered: Some(metered), ..told }, None, batch)
-            }
-            None => {
-                batch.put(unpaired(METERED, metered.prompt).with(&metered.call), &metered);
-                drop(self.store().commit(batch));
-                Ok(())
-            }
-        }
+        batch.put(unpaired(METERED, metered.prompt).with(&metered.call), &metered);
+        drop(self.store().commit(batch));
+        Ok(())
+    }
+
+    /// The nearest of a source's unpaired calls that may be this one.
+    fn pair(&self, source: &str, call: &Telling) -> Option<(Key, Telling)> {
+        let rows = self.store().scan::<Telling>(&unpaired(source, call.prompt)).flatten();
+        rows.filter(|(_, other)| other.may_be(call)).min_by_key(|(_, other)| other.distance(call))
     }
 
     /// Books a transcript's call, or what is new of it. `on_plan` is what the transcript shows. `also` sees the change
@@ -125,7 +129,7 @@ impl Once {
         also: impl FnOnce(Change<'_>, &mut Batch),
     ) -> Result<(), StoreError> {
         let (_alone, mut batch) = (self.pairing.lock(), Batch::default());
-        let awaiting = |prompt| unpaired(READ, prompt).with(identity.to_string());
+        let awaiting = |prompt| unpaired(READ, prompt).with(format!("{identity:016x}"));
         let (known, project) = (self.store().get::<Told>(&told_key(identity))?, ledger.keys.project());
         let earlier = known.as_ref().map(|told| told.read.clone());
         let mut told = known.unwrap_or_else(|| Told { project: project.to_owned(), read: read.clone(), metered: None });
@@ -138,12 +142,11 @@ impl Once {
         let state = |telling: &Telling| (telling.fullness(), telling.origin.subscription);
         let is_news = earlier.as_ref().is_none_or(|earlier| state(earlier) != state(&told.read));
         if is_news && told.metered.is_none() {
-            let rows: Vec<(Key, Telling)> =
-                self.store().scan(&unpaired(METERED, told.read.prompt)).collect::<Result<_, _>>()?;
-            let candidates = rows.into_iter().filter(|(_, metered)| metered.may_be(&told.read));
-            match candidates.min_by_key(|(_, metered)| metered.distance(&told.read)) {
+            // A store that cannot be read must not pass for one without the pair.
+            self.store().failure().map_or(Ok(()), Err)?;
+            match self.pair(METERED, &told.read) {
                 Some((key, metered)) => (_, told.metered) = (batch.delete(key), Some(metered)),
-                None => _ = batch.put(awaiting(told.read.prompt), &(told.read.at, identity)),
+                None => _ = batch.put(awaiting(told.read.prompt), &told.read),
             }
         }
         let is_metered = told.metered.is_some() || told.read.sessions.iter().any(|id| self.is_metered(id));
@@ -206,21 +209,53 @@ impl Once {
     /// Forgets the calls before `horizon`, which must not be read again. Every transcript must have been read to its end.
     pub fn sweep(&self, horizon: Timestamp, batch: &mut Batch) -> Result<(), StoreError> {
         let (store, stale) = (self.store(), clock::now() - UNPAIRED_FOR);
-        let metered = store.scan::<Telling>(&Key::new(METERED)).map(|row| row.map(|(key, call)| (key, call.at)));
-        let read = store.scan::<(Timestamp, u64)>(&Key::new(READ)).map(|row| row.map(|(key, (at, _))| (key, at)));
-        for row in metered.chain(read) {
-            row.map(|(key, at)| (at < stale).then(|| batch.delete(key)))?;
-        }
+        let unpaired =
+            [METERED, READ].into_iter().flat_map(|source| store.scan::<Telling>(&Key::new(source))).flatten();
+        unpaired.filter(|(_, call)| call.at < stale).for_each(|(key, _)| _ = batch.delete(key));
         for row in store.scan::<Told>(&Key::new(TOLD)) {
             let (key, told) = row?;
             if told.read.at < horizon {
                 if told.metered.is_some_and(|metered| told.read.fullness() <= metered.fullness()) {
-                    let identity = u64::from_str_radix(key.last_part(), 16).unwrap_or_default();
-                    batch.delete(Keys::named(&told.project).entries().with(entry_id(identity, 0)));
+                    batch.delete(Keys::named(&told.project).entries().with(entry_id(identity_in(&key), 0)));
                 }
                 batch.delete(key);
             }
         }
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    use forge_config::{Layer, resolve};
+    use forge_models::{Usage, Usd};
+
+    use super::*;
+    use crate::ledger::{Charge, Query};
+
+    #[test]
+    fn a_call_that_is_metered_while_the_store_cannot_be_read_is_booked_once() {
+        let dir = tempfile::tempdir().unwrap();
+        let (path, format) = (dir.path().join("store"), dir.path().join("store/FORMAT"));
+        Store::open(path.clone()).unwrap().write(|batch| _ = batch.put(Once::followed(), &["claude"])).wait().unwrap();
+        let sound = fs::read(&format).unwrap();
+        fs::write(&format, "damaged").unwrap();
+        let store = Arc::new(Store::open(path).unwrap());
+        let ledgers = Arc::new(Ledgers::new(&store));
+        let (ledger, once) = (ledgers.of(dir.path()), Once::new(&ledgers));
+        let budget = resolve(&Layer::default(), &Layer::default()).preferences.budget;
+        let (usage, cost) = (Usage { input: Tokens(9), ..Usage::default() }, Usd::from_dollars(1.0));
+        let charge = Charge { usage, cost: Some(cost), ..Charge::default() };
+        let call = Telling { prompt: usage.input, charges: vec![charge.clone()], ..Telling::default() };
+
+        let mut booking = Batch::default();
+        let _ = once.metered(&ledger, &mut booking, || call.clone());
+        assert!(ledger.book(&budget, &call.origin, &charge, booking).wait().is_err());
+        fs::write(&format, sound).unwrap();
+        store.commit(Batch::default()).wait().unwrap();
+        once.read((&ledger, &budget), 1, call, None, |_, _| {}).unwrap();
+        assert_eq!(ledgers.report(&Query::default()).unwrap().total.cost, cost);
     }
 }

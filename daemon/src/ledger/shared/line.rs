@@ -83,11 +83,6 @@ impl Line {
             counted: counts.then(|| entry.against_ceilings().cost.clamp(Usd::ZERO, Usd::from_nanos(MAX_PART))),
         }
     }
-
-    /// Of two versions, the greater is the later.
-    pub fn version(&self) -> (u32, &[i64]) {
-        (self.revision, &self.parts[..GROWING_PARTS])
-    }
 }
 
 impl Change {

@@ -122,10 +122,11 @@ end $$;
 create function forge.add_entries(given json, by_machine text, change bigint) returns void language plpgsql as $$
 begin
     with new as (
-        select * from json_to_recordset(given) as (
+        select distinct on (id) * from json_to_recordset(given) as (
             id uuid, revision bigint, counted bigint, at bigint, day date, subscription boolean, project text, was text,
             agent text, model text, phase text, branch text, within text[], parts bigint[]
         )
+        order by id, revision desc, parts[1:9] desc
     ), old as (
         -- An entry follows its project to a new name, and from a name that only one machine knows to a remote's.
         select e.* from new join entries e using (id)
@@ -223,14 +224,14 @@ begin
         'skew', date_part('epoch', current_setting('forge.skew')::interval)::bigint,
         'scopes', array(
             select json_build_object(
-                'scope', s.scope,
-                'limit', (select to_json(l) from limits l where l.scope = s.scope),
+                'scope', s.name,
+                'limit', (select to_json(l) from limits l where l.scope = s.name),
                 'counts', array(
                     select json_build_array(quarter, json_agg(json_build_array(subscription, cost, guessed, unpriced)))
                     from counts c
-                    where c.scope = s.scope and c.quarter in (
+                    where c.scope = s.name and c.quarter in (
                         select quarter from counts n
-                        where n.scope = s.scope and n.seq > s.since and (quarter = 0 or quarter >= (ask ->> 'quarter')::bigint)
+                        where n.scope = s.name and n.seq > s.since and (quarter = 0 or quarter >= (ask ->> 'quarter')::bigint)
                     )
                     group by quarter
                 ),
@@ -239,26 +240,26 @@ begin
                         least(coalesce(sum(claim), 0), 2e18), least(coalesce(sum(runs), 0), 2e18), count(*)
                     )
                     from leases l
-                    where l.scope = s.scope and until > clock_timestamp() and (person, holder) <> (session_user, ask ->> 'holder')
+                    where l.scope = s.name and until > clock_timestamp() and (person, holder) <> (session_user, ask ->> 'holder')
                 )
             )
-            from jsonb_to_recordset(ask -> 'scopes') as s (scope text, since bigint)
+            from jsonb_to_recordset(ask -> 'scopes') as s (name text, since bigint)
         ),
         'histories', array(
-            select case when exists (select from lessons l where l.project = h.project and l.seq > h.since) or h.since = 0
+            select case when exists (select from lessons l where l.project = h.name and l.seq > h.since) or h.since = 0
             then array_to_json(array(
                 select json_build_object('pattern', pattern, 'run', run, 'body', body)
-                from (select distinct pattern from lessons l where l.project = h.project) as patterns
+                from (select distinct pattern from lessons l where l.project = h.name) as patterns
                 cross join lateral (
                     select run, body, place from lessons l
-                    where (l.project, l.pattern) = (h.project, patterns.pattern)
+                    where (l.project, l.pattern) = (h.name, patterns.pattern)
                         and (person = session_user or body -> 'turn' is null)
                     order by place desc, run desc limit case patterns.pattern when '' then 200 else 50 end
                 ) as latest
                 where body is not null
                 order by place, run
             )) end
-            from jsonb_to_recordset(ask -> 'histories') as h (project text, since bigint)
+            from jsonb_to_recordset(ask -> 'histories') as h (name text, since bigint)
         ),
         'days', array(
             select json_build_array(day, array(
@@ -306,7 +307,9 @@ begin
 
         -- A negative revision is a change to what the machine last read, and so is the latest.
         insert into lessons as l
-        select project, pattern, run, session_user, least(place + skew * 1000000, change), revision, body, change
+        -- Two clones of a repository may send the same.
+        select distinct on (project, pattern, run)
+            project, pattern, run, session_user, least(place + skew * 1000000, change), revision, body, change
         from jsonb_to_recordset(ask -> 'lessons')
             as (project text, pattern text, run text, place bigint, revision bigint, body jsonb)
         on conflict on constraint lessons_pkey do update set
