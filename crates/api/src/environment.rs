@@ -27,13 +27,15 @@ const HOMES: [&str; 3] = ["FORGE_HOME", "XDG_DATA_HOME", "HOME"];
 pub fn users_environment() -> BTreeMap<OsString, OsString> {
     let own: BTreeMap<_, _> = env::vars_os().collect();
     let (mut given, mut next) = (own.clone(), Some(Pid::from_u32(process::id())));
-    while let Some(pid) = next.filter(|_| SIGNS.iter().any(|sign| given.contains_key(OsStr::new(sign)))) {
+    // One that cannot be read, as macOS's own shells cannot, vouches for nothing.
+    let is_users =
+        |it: &BTreeMap<OsString, _>| !it.is_empty() && !SIGNS.iter().any(|sign| it.contains_key(OsStr::new(sign)));
+    while let Some(pid) = next.filter(|_| !is_users(&given)) {
         let wanted = ProcessRefreshKind::nothing().without_tasks().with_environ(UpdateKind::Always);
         let mut system = System::new().ok();
         if let Some(system) = &mut system {
             system.refresh_processes_specifics(ProcessesToUpdate::Some(&[pid]), false, wanted);
         }
-        // One that cannot be read vouches for nothing.
         let found = system.as_ref().and_then(|system| system.process(pid));
         let pairs = found.iter().flat_map(|found| found.environ()).filter_map(|pair| pair.to_str()?.split_once('='));
         given = pairs.map(|(name, value)| (name.into(), value.into())).collect();

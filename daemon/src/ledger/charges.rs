@@ -86,7 +86,7 @@ impl Charge {
     }
 
     pub(super) fn entry(&self, origin: &Origin) -> Entry {
-        let at = origin.at.unwrap_or_else(|| clock::now());
+        let at = origin.at.unwrap_or_else(clock::now);
         let mut label = Label {
             run: origin.run.clone().unwrap_or_default(),
             agent: origin.agent.clone().unwrap_or_default(),
@@ -253,7 +253,7 @@ impl State {
             (quarter_of(tab.at), tab.written_off) == (quarter_of(call.at), call.written_off)
         };
         let (id, old) = self.tabs.remove(&call.label).filter(is_its_tab).unzip();
-        let (id, mut new) = (id.unwrap_or_else(|| clock::new_id()), call);
+        let (id, mut new) = (id.unwrap_or_else(clock::new_id), call);
         new.resets = Some(self.account.resets);
         if let Some(old) = &old {
             (new.at, new.sum, new.revision) = (old.at, old.sum + new.sum, old.revision + 1);

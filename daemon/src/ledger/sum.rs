@@ -188,7 +188,7 @@ impl Sub for Sum {
     type Output = Self;
 
     fn sub(self, other: Self) -> Self {
-        self + other.neg()
+        self.add(other.neg())
     }
 }
 
