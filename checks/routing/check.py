@@ -22,26 +22,31 @@ from typing import Any
 from rig.forge import BIN
 from rig.measure import Targets
 
-WORST_COST = 1.10
+
+@dataclass(frozen=True)
+class Limits:
+    """Cost per solved unit over the user's own and points of solve rate lost, as means over ladders; and the worst cost."""
+
+    cost: float
+    points_lost: float
+    dearest_ladder: float
 
 
 @dataclass(frozen=True)
 class Check:
-    """The targets are for the mean over ladders: cost per solved unit over the user's own, and points of solve rate lost."""
+    """The whole run has the targets. The subset's limits stand just beyond its figures, which repeat exactly."""
 
     flags: str
-    cost: float
-    points_lost: float
+    whole: Limits
+    subset: Limits
 
 
 CHECKS = {
-    "perfect": Check("--check perfect", 0.75, 0.5),
-    "imperfect": Check("--check imperfect --rated 0", 0.80, 2),
-    "unrated": Check("--check unrated", 0.86, 1),
+    "perfect": Check("--check perfect", Limits(0.75, 0.5, 1.10), Limits(0.72, -0.4, 1.01)),
+    "imperfect": Check("--check imperfect --rated 0", Limits(0.80, 2, 1.10), Limits(0.67, 2.1, 1.01)),
+    "unrated": Check("--check unrated", Limits(0.86, 1, 1.10), Limits(0.86, 1.2, 1.01)),
 }
 WHOLE, SUBSET = "--seeds 1 2 3", "--seeds 1 --units 150"
-# The subset's solve rate has a standard error of about a point.
-SUBSET_SLACK = 1
 
 
 def play(judge: Path, ladder: str, flags: str, strategy: str) -> Any:
@@ -76,9 +81,10 @@ def main() -> None:
             print(f"       {name}, {ladder}: cost {one['cost']:.2f}, {one['points']:+.1f} points")
         costs, points = [one["cost"] for one in found], mean(one["points"] for one in found)
         if args.strategy == "measured":
-            targets.at_most(f"{name}: cost per solved unit", mean(costs), check.cost)
-            targets.at_most(f"{name}: points lost", -points, check.points_lost + SUBSET_SLACK * args.subset)
-            targets.at_most(f"{name}: the dearest ladder", max(costs), WORST_COST)
+            limits = check.subset if args.subset else check.whole
+            targets.at_most(f"{name}: cost per solved unit", mean(costs), limits.cost)
+            targets.at_most(f"{name}: points lost", -points, limits.points_lost)
+            targets.at_most(f"{name}: the dearest ladder", max(costs), limits.dearest_ladder)
         else:
             print(f"       {name}: cost {mean(costs):.2f}, {points:+.1f} points, dearest ladder {max(costs):.2f}")
     targets.exit()

@@ -113,14 +113,15 @@ impl Merge<'_> {
         written(self.project).or_else(|| written(self.user)).unwrap_or(Profile::Balanced)
     }
 
-    /// Reads each model that a file overrides. Only the keys that are set get an entry.
+    /// Reads each model that a file overrides. Only the keys that a file names get an entry.
     pub fn each_override(&mut self, read: fn(&mut Merge<'_>) -> ModelOverride) -> Overrides {
         let (paths, mut all) = (self.user.settings.keys().chain(self.project.settings.keys()), Overrides::new());
         for model in paths.filter_map(|path| overridden_model(path)).collect::<BTreeSet<_>>() {
             let prefix = format!("{OVERRIDES}.{model}.");
             let mut own = Merge { user: self.user, project: self.project, prefix, ..Merge::default() };
             all.extend(Some((model.to_owned(), read(&mut own))).filter(|(_, it)| *it != ModelOverride::default()));
-            self.entries.extend(own.entries.into_iter().filter(|entry| !entry.value.is_null()));
+            let is_named = |entry: &Entry| !entry.value.is_null() || self.project.settings.contains_key(&entry.key);
+            self.entries.extend(own.entries.into_iter().filter(is_named));
             self.warnings.extend(own.warnings);
         }
         all

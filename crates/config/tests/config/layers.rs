@@ -136,6 +136,7 @@ fn addresses_prices_and_storage_come_only_from_the_user() {
     let from_project = merged("", file);
     assert_eq!(from_project.preferences, Preferences::default());
     assert_eq!(from_project.warnings.len(), 7);
+    assert_eq!(entry(&from_project, "model_overrides.gpt-5.4.price.input"), (Value::Null, Source::Default));
 
     let own = merged(file, "").preferences;
     assert_eq!(own.gateway.openai_url.as_deref(), Some("http://127.0.0.1:2"));
