@@ -7,7 +7,8 @@ use super::machines::freshness;
 use super::prelude::*;
 use crate::ledger::{By, Holder, Query, Row, Standing, State, Window};
 use crate::projects::{NewCeiling, Project, Whose};
-use crate::views::{self, limits};
+use crate::views::limits;
+use crate::views::report::{document, groups, table, tables};
 
 /// `--by` shows them all.
 const LISTED_ROWS: usize = 14;
@@ -63,10 +64,15 @@ impl ledger_server::Ledger for Api {
         self.in_project(ask.scope.take(), move |forge, project, session| {
             let (query, by) = (query(project, session, &ask)?, word(ask.by, By::parse, By::WORDS)?);
             let (report, warnings) = forge.syncer.report(&project.ledger, &query)?;
-            let spends = |rows: Vec<Row>| rows.into_iter().map(spend).collect();
-            let rows = |by| spends(report.rows(by));
+            let (groups, all_rows) =
+                (groups(&report), by.map(|by| report.rows_up_to(by, usize::MAX)).unwrap_or_default());
+            let tables = match by {
+                Some(by) => vec![table(by, &all_rows, &report.total)],
+                None => tables(&groups, &query, &report.total, LISTED_ROWS),
+            };
+            let rows = |by| groups[&by].iter().cloned().map(spend).collect();
             Ok(Report {
-                document: shown(views::report::document(&report, &query, by, LISTED_ROWS)),
+                document: shown(document(&report, &query, tables)),
                 project: query.project.map(|ledger| ledger.path()).unwrap_or_default(),
                 total: Some(spend(Row { name: String::new(), title: None, sum: report.total })),
                 earlier_usd: report.total.earlier.dollars(),
@@ -85,7 +91,7 @@ impl ledger_server::Ledger for Api {
                 by_week: rows(By::Week),
                 by_month: rows(By::Month),
                 by: text(by),
-                rows: by.map(|by| spends(report.rows_up_to(by, usize::MAX))).unwrap_or_default(),
+                rows: all_rows.into_iter().map(spend).collect(),
                 since: text(query.since),
                 until: text(query.until),
                 session: query.session,

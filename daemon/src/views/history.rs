@@ -1,11 +1,9 @@
 //! What routing has learned, and from which work.
 
-use forge_api::cells;
-use forge_api::view::figures::{date_and_time, or_dash, percent};
-use forge_api::view::{Document, Section, Table};
 use forge_models::Tier;
 use forge_routing::{Choice, Feedback, PatternView, Tally};
 
+use super::*;
 use crate::runs::Past;
 
 /// `--json` has them all.

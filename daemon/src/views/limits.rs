@@ -1,12 +1,9 @@
 //! Spend against each ceiling, and use against each subscription's quota.
 
-use forge_api::view::figures::{LIST_PRICES, count, date_and_time, moment, percent};
-use forge_api::view::{Document, Meter, Section};
 use forge_config::{Counts, Enforcement, Period, Setter};
-use forge_models::Usd;
 use jiff::Timestamp;
 
-use super::those;
+use super::*;
 use crate::ledger::{Holder, Standing, Window};
 
 const NO_CEILING: &str = "`forgectl budget set 25` caps this project, and with --user all of them together.";

@@ -1,14 +1,14 @@
 //! What the terminal and the pages both show, worded once. Each view is made of the sections of a [`Document`], which
 //! `forgectl` lays out as text and `web` as HTML.
-//!
-//! [`Document`]: forge_api::view::Document
 
 pub mod history;
 pub mod limits;
 pub mod replay;
 pub mod report;
 
-use forge_api::view::{Amounts, Section};
+use forge_api::cells;
+use forge_api::view::figures::*;
+use forge_api::view::*;
 use forge_models::Usd;
 
 /// A model with no known price never looks free.

@@ -2,13 +2,9 @@
 
 use std::cmp::Reverse;
 
-use forge_api::cells;
-use forge_api::view::figures::{count, date_and_time, or_dash, percent, plural};
-use forge_api::view::{Document, Figure, Section, Table};
-use forge_models::Usd;
 use forge_replay::{Advice, Conversation, Summary, Totals};
 
-use super::{amount, amounts};
+use super::*;
 use crate::replay::{Job, Replayed};
 
 const LISTED_TOOLS: usize = 5;

@@ -1,34 +1,48 @@
 //! What was spent and saved, as the ledger has summed it.
 
-use forge_api::cells;
-use forge_api::view::figures::{LIST_PRICES, count, or_dash, percent, plural};
-use forge_api::view::{Document, Figure, Section, Table};
-use forge_context::Levers;
-use forge_models::Usd;
+use std::collections::BTreeMap;
 
-use super::{amount, amounts, those};
+use forge_context::Levers;
+
+use super::*;
 use crate::ledger::{By, Query, Report, Row, Sum};
 
 const GROUPS: [By; 10] =
     [By::Project, By::Person, By::Machine, By::Day, By::Agent, By::Model, By::Branch, By::Phase, By::Unit, By::Session];
 
-/// Each table has `listed` rows. With `only`, there is just that table, whole.
-pub fn document(report: &Report, query: &Query, only: Option<By>, listed: usize) -> Document {
+/// A report's rows by each thing. The JSON, the tables and the charts share them, since they are slow to find.
+pub type Groups = BTreeMap<By, Vec<Row>>;
+
+pub fn groups(report: &Report) -> Groups {
+    By::ALL.map(|by| (by, report.rows(by))).into()
+}
+
+/// A table of each group that tells something, with `listed` rows.
+pub fn tables(groups: &Groups, query: &Query, total: &Sum, listed: usize) -> Vec<Table> {
     let is_telling = |by: &By| match by {
         By::Project => query.project.is_none(),
-        By::Person => query.team || report.rows_up_to(*by, 1).len() > 1,
-        By::Machine => report.rows_up_to(*by, 1).len() > 1,
-        _ => true,
+        By::Person => query.team || groups[by].len() > 1,
+        By::Machine => groups[by].len() > 1,
+        _ => groups[by].iter().any(|row| !row.name.is_empty()),
     };
+    let first_rows = |by: By| {
+        let (rows, more) = (&groups[&by], groups[&by].len().saturating_sub(listed));
+        let latest_or_dearest = if by == By::Day { &rows[more..] } else { &rows[..rows.len() - more] };
+        Table {
+            more: (more > 0).then(|| format!("and more, which --by {by} lists")),
+            ..table(by, latest_or_dearest, total)
+        }
+    };
+    GROUPS.into_iter().filter(is_telling).map(first_rows).collect()
+}
+
+pub fn document(report: &Report, query: &Query, tables: Vec<Table>) -> Document {
     let (total, freshness) = (&report.total, Vec::from_iter(report.freshness.clone()));
     if total.is_zero() {
         return vec![Section::Text(subject(report, query)), Section::Notes(freshness)];
     }
     let mut document = vec![Section::Text(subject(report, query)), figures(total, None), levers(total)];
-    match only {
-        Some(by) => document.push(Section::Table(table(by, &report.rows_up_to(by, usize::MAX), total))),
-        None => document.extend(GROUPS.into_iter().filter(is_telling).filter_map(|by| first_rows(report, by, listed))),
-    }
+    document.extend(tables.into_iter().map(Section::Table));
     document.push(Section::Notes([notes(total), freshness].concat()));
     document
 }
@@ -89,17 +103,8 @@ pub fn levers(sum: &Sum) -> Section {
     amounts("What each lever saved (estimates)", parts, sum.cost + sum.saved, true)
 }
 
-/// The latest days, or the dearest of anything else. There is no table of spend that has no such name.
-fn first_rows(report: &Report, by: By, listed: usize) -> Option<Section> {
-    let rows = report.rows_up_to(by, listed);
-    let more = rows.len().saturating_sub(listed);
-    let shown = table(by, if by == By::Day { &rows[more..] } else { &rows[..rows.len() - more] }, &report.total);
-    let more = (more > 0).then(|| format!("and more, which --by {by} lists"));
-    rows.iter().any(|row| !row.name.is_empty()).then_some(Section::Table(Table { more, ..shown }))
-}
-
 /// What subscriptions covered gets a column of its own, if `total` has any.
-fn table(by: By, rows: &[Row], total: &Sum) -> Table {
+pub fn table(by: By, rows: &[Row], total: &Sum) -> Table {
     let (is_split, by_name) = (total.subscription > Usd::ZERO, by.to_string());
     let row = |Row { name, title, sum }: &Row| {
         let name = match title {

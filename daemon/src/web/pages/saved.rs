@@ -9,6 +9,7 @@ use super::overview::{pair, periods};
 use crate::calls::{Call, Calls};
 use crate::ledger::{By, Query, Report};
 use crate::replay::{Job, Replayed};
+use crate::views::report::{document, groups, tables};
 use crate::web::activity::Activity;
 use crate::web::html::*;
 use crate::{clock, views};
@@ -21,13 +22,14 @@ const CONTEXT_NOTE: &str = "Tokens in each prompt, for the longest of the latest
     Without Forge means with nothing masked, so it includes what the agent fetched again.";
 
 pub fn report_page(report: &Report, query: &Query, calls: &Calls) -> String {
-    let models = report.rows_up_to(By::Model, REPORT_ROWS);
+    let groups = groups(report);
+    let models = groups[&By::Model].iter().take(REPORT_ROWS).map(|model| (&*model.name, pair(&model.sum)));
     let charts = html! {
-        (spend_over_time(Legend::METERED, &periods(&report.rows(By::Day))))
-        (spend_by_model(Legend::METERED, models.iter().map(|model| (&*model.name, pair(&model.sum))).collect()))
+        (spend_over_time(Legend::METERED, &periods(&groups[&By::Day])))
+        (spend_by_model(Legend::METERED, models.collect()))
         (context_size(Legend::METERED, CONTEXT_NOTE, &longest_sessions(query, calls)))
     };
-    saved("Forge report", &views::report::document(report, query, None, REPORT_ROWS), charts)
+    saved("Forge report", &document(report, query, tables(&groups, query, &report.total, REPORT_ROWS)), charts)
 }
 
 fn longest_sessions(query: &Query, calls: &Calls) -> Vec<Series> {
