@@ -26,7 +26,8 @@ fuzz_target!(|body: &[u8]| {
     };
     let mut prior = None;
     for (model, now) in MODELS.iter().flat_map(|model| [(model, 0), (model, 600)]) {
-        let mut plan = decide(&conversation, prior.as_ref(), &CallContext::new(&settings, model, Duration::from_secs(now)));
+        let mut plan =
+            decide(&conversation, prior.as_ref(), &CallContext::new(&settings, model, Duration::from_secs(now)));
         let mut splice = Splice::new(&request);
         plan.apply(&conversation, &mut splice);
         if let Some(sent) = splice.finish().expect("no two edits overlap") {
