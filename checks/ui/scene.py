@@ -131,7 +131,7 @@ def past_month(forge: Forge, projects: list[Path]) -> None:
                     "cost_nano_usd": int(1e9 * cost),
                     "net_saved_nano_usd": sum(by.values()),
                     "net_saved_by": by,
-                    "routing_saved_nano_usd": int(1e9 * cost * 0.01),
+                    "net_routing_saved_nano_usd": int(1e9 * cost * 0.01),
                 }
                 records.append({"entry": {"id": f"{len(records):013x}", "entry": entry}})
     write(forge.root / "month.json", {"format": "forge-export", "version": 2, "records": records})

@@ -78,12 +78,12 @@ class Page(Browser):
         for theme in "light", "dark":
             for size, viewport in ("desktop", DESKTOP), ("phone", PHONE):
                 page = self.open(color_scheme=theme, viewport=viewport)
-                for text in "5h quota", "billing-api, this week", "Choosing when to compact", "1 over":
+                for text in "5h quota", "billing-api, this week", "Choosing when to compact", "Routing, on", "1 over":
                     expect(page.get_by_text(text).first).to_be_visible()
                 backgrounds.add(page.evaluate("getComputedStyle(document.body).backgroundColor"))
                 self.look_at(page, f"overview-{theme}-{size}")
                 if (theme, size) == ("light", "desktop"):
-                    self.picture(page, "docs", clip={"x": 0, "y": 0, "width": DESKTOP["width"], "height": 1270})
+                    self.picture(page, "docs", clip={"x": 0, "y": 0, "width": DESKTOP["width"], "height": 1334})
 
                 page.get_by_role("link", name="Find why refunds").click()
                 for text in "Masked", "Compacted", "A keep-alive", "outlasted the cache":
