@@ -62,7 +62,7 @@ impl From<forge_harness::Error> for Error {
     fn from(error: forge_harness::Error) -> Self {
         use forge_harness::Error::*;
         match error {
-            Invalid(_) => Self::invalid(error),
+            Invalid(_) | Unreadable(_) => Self::invalid(error),
             Missing(message) => Self::NotFound(message),
             OverBudget { .. } | OverWindow { .. } | File(_) | Unusable(_) => Self::unmet(error),
         }

@@ -1,4 +1,4 @@
-//! Why a prompt, an anchor or a partition could not be made.
+//! Why a prompt, an anchor, a partition or a compaction could not be made.
 
 use forge_models::Tokens;
 use forge_sf::FileError;
@@ -23,6 +23,8 @@ pub enum Error {
          Split the task, or use a model with a larger window"
     )]
     OverWindow { needed: Tokens, window: Tokens },
+    #[error("the compacted request could not be read back: {0}")]
+    Unreadable(#[from] forge_wire::Error),
     #[error(transparent)]
     File(#[from] FileError),
 }

@@ -25,7 +25,8 @@ pub struct MetricsUnit {
     pub id: String,
     pub model: Option<String>,
     pub started_at: Timestamp,
-    pub finished_at: Option<Timestamp>,
+    /// Its start, while it is still running.
+    pub finished_at: Timestamp,
     pub usage: Usage,
     /// `None` if SF did not price the unit, which it records as tokens at no cost.
     pub cost: Option<Usd>,
@@ -109,7 +110,7 @@ fn unit(raw: &RawValue) -> Result<MetricsUnit, Box<dyn std::error::Error>> {
         model: record.model.filter(|model| !model.is_empty()),
         started_at,
         // SF writes 0 for a unit that is still running.
-        finished_at: record.finished_at.map(time).transpose()?.filter(|finished| *finished >= started_at),
+        finished_at: record.finished_at.map(time).transpose()?.unwrap_or(started_at).max(started_at),
         usage,
         cost: cost.filter(|cost| *cost > Usd::ZERO || usage.total() == Tokens::ZERO),
     })

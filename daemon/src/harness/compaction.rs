@@ -23,8 +23,7 @@ pub async fn compact(
         let (reader, body) = (reader.clone(), body.clone());
         blocking(move || {
             let (request, model) = reader.read(&body, reader.format)?;
-            compact::compact(&request, &model, &conversations::settings(&reader.settings.preferences), &author)
-                .map_err(Error::invalid)
+            Ok(compact::compact(&request, &model, &conversations::settings(&reader.settings.preferences), &author)?)
         })
     };
     let mut done = pass(summariser.as_ref().map_or(Author::Extract, |it| Author::Ask(it.model.clone().into()))).await?;

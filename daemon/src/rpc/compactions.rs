@@ -1,19 +1,11 @@
 //! `forge.v1.Compactions`.
 
-use forge_api::v1::compactions_server::Compactions;
-use forge_api::v1::{
-    self, AttendRequest, CompactionMeans, CompactionVerdict, GetHandoverRequest, Handover, WeighCompactionRequest,
-};
 use forge_context::text::PRIORITIES;
 use forge_context::{Abilities, Agent, Event, Steering};
-use forge_models::Tokens;
 use futures_util::{StreamExt, stream};
-use tonic::{Request, Response};
 
-use super::{Api, Replies, Reply};
-use crate::clock;
+use super::prelude::*;
 use crate::conversations::AgentName;
-use crate::error::Error;
 
 impl Api {
     async fn agent(&self, name: Option<v1::AgentName>) -> Result<AgentName, Error> {
@@ -29,12 +21,12 @@ impl Api {
     /// The time that the agent's recording has reached, else the clock's.
     fn time_of(&self, agent: &AgentName) -> jiff::Timestamp {
         let sessions = self.sessions.find(&agent.project, &agent.session, agent.agent_session.as_deref());
-        sessions.first().and_then(|session| session.stated_time()).unwrap_or_else(|| clock::now())
+        sessions.first().and_then(|session| session.stated_time()).unwrap_or_else(clock::now)
     }
 }
 
 #[tonic::async_trait]
-impl Compactions for Api {
+impl compactions_server::Compactions for Api {
     type AttendStream = Replies<v1::Attendance>;
 
     async fn attend(&self, request: Request<AttendRequest>) -> Reply<Self::AttendStream> {

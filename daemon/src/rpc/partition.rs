@@ -2,14 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use forge_api::v1::{self, MergePartitionRequest, MergedPartition, Partition, PlanPartitionRequest};
 use forge_harness::Cache;
 use forge_harness::partition::{Conflict, DEFAULT_STARTUP_TOKENS, Report, Subtask, Work};
-use forge_models::Tokens;
 use forge_sf::SfDir;
 
+use super::prelude::*;
 use super::prompts::{count, section};
-use crate::error::Error;
 use crate::harness::Dispatcher;
 use crate::projects::Project;
 use crate::runs::{Ask, Routed};

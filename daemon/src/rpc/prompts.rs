@@ -1,38 +1,34 @@
 //! `forge.v1.Prompts`.
 
-use forge_api::v1::{self, prompts_server};
 use forge_harness::anchor::{self, Anchor};
 use forge_harness::{Cache, Section};
-use forge_models::Tokens;
 use forge_sf::SfDir;
-use tonic::Request;
 
-use super::{Api, Reply, partition, routing};
-use crate::clock;
-use crate::error::Error;
+use super::prelude::*;
+use super::{partition, routing};
 use crate::harness::Dispatcher;
 use crate::projects::Project;
 use crate::runs::Ask;
 
 #[tonic::async_trait]
 impl prompts_server::Prompts for Api {
-    async fn build_prompt(&self, request: Request<v1::BuildPromptRequest>) -> Reply<v1::Prompt> {
+    async fn build_prompt(&self, request: Request<BuildPromptRequest>) -> Reply<Prompt> {
         let mut request = request.into_inner();
         self.in_project(request.scope.take(), |forge, project, _| build(&forge.prompts, project, request)).await
     }
 
-    async fn list_anchors(&self, request: Request<v1::ListAnchorsRequest>) -> Reply<v1::Anchors> {
-        let v1::ListAnchorsRequest { scope, unit_id, phase } = request.into_inner();
+    async fn list_anchors(&self, request: Request<ListAnchorsRequest>) -> Reply<Anchors> {
+        let ListAnchorsRequest { scope, unit_id, phase } = request.into_inner();
         self.in_project(scope, move |_, project, _| {
             let phase = (!phase.is_empty()).then(|| phase.parse()).transpose().map_err(Error::invalid)?;
             let id = (!unit_id.is_empty()).then(|| unit_id.parse()).transpose()?;
             let (found, warnings) = anchor::list(project.sf(), id, phase)?;
-            Ok(v1::Anchors { anchors: found.into_iter().map(|found| anchor(project.sf(), found)).collect(), warnings })
+            Ok(Anchors { anchors: found.into_iter().map(|found| anchor(project.sf(), found)).collect(), warnings })
         })
         .await
     }
 
-    async fn write_anchor(&self, request: Request<v1::WriteAnchorRequest>) -> Reply<v1::Anchor> {
+    async fn write_anchor(&self, request: Request<WriteAnchorRequest>) -> Reply<v1::Anchor> {
         let request = request.into_inner();
         self.in_project(request.scope, move |_, project, _| {
             let (phase, id) = (request.phase.parse().map_err(Error::invalid)?, request.unit_id.parse()?);
@@ -41,20 +37,20 @@ impl prompts_server::Prompts for Api {
         .await
     }
 
-    async fn plan_partition(&self, request: Request<v1::PlanPartitionRequest>) -> Reply<v1::Partition> {
+    async fn plan_partition(&self, request: Request<PlanPartitionRequest>) -> Reply<Partition> {
         let mut request = request.into_inner();
         self.in_project(request.scope.take(), |forge, project, _| partition::plan(&forge.prompts, project, request))
             .await
     }
 
-    async fn merge_partition(&self, request: Request<v1::MergePartitionRequest>) -> Reply<v1::MergedPartition> {
+    async fn merge_partition(&self, request: Request<MergePartitionRequest>) -> Reply<MergedPartition> {
         let mut request = request.into_inner();
         self.in_project(request.scope.take(), |forge, project, _| partition::merge(&forge.prompts, project, request))
             .await
     }
 }
 
-fn build(cache: &Cache, project: &Project, request: v1::BuildPromptRequest) -> Result<v1::Prompt, Error> {
+fn build(cache: &Cache, project: &Project, request: BuildPromptRequest) -> Result<Prompt, Error> {
     let ask = Ask::parse(&request.unit_type, &request.unit_id, &request.tags, request.model)?;
     let ask = Ask { checked: request.checked, ..ask.with_effort(request.effort)? };
     let dispatcher = Dispatcher::new(cache, project, request.profile.as_deref(), request.budget_tokens)?;
@@ -62,18 +58,18 @@ fn build(cache: &Cache, project: &Project, request: v1::BuildPromptRequest) -> R
     let (routed, prompt) = dispatcher.dispatch(ask, |builder| builder.build(&unit))?;
     let needs_window_tokens = routed.prompt_tokens.map(count);
     let decision = routing::decision(routed);
-    let boundaries = prompt.boundaries().into_iter().map(|boundary| v1::CacheBoundary {
+    let boundaries = prompt.boundaries().into_iter().map(|boundary| CacheBoundary {
         layer: boundary.layer.to_string(),
         offset: boundary.offset as u32,
         tokens: count(boundary.tokens),
     });
-    let left_out = prompt.left_out.into_iter().map(|file| v1::LeftOutFile {
+    let left_out = prompt.left_out.into_iter().map(|file| LeftOutFile {
         name: file.name,
         path: file.path,
         reason: file.reason.to_string(),
     });
     let preferences = &dispatcher.settings.preferences;
-    Ok(v1::Prompt {
+    Ok(Prompt {
         unit_type: decision.unit_type,
         unit_id: decision.unit_id,
         profile: preferences.profile.to_string(),
@@ -95,8 +91,8 @@ fn build(cache: &Cache, project: &Project, request: v1::BuildPromptRequest) -> R
     })
 }
 
-pub fn section(section: Section) -> v1::PromptSection {
-    v1::PromptSection {
+pub fn section(section: Section) -> PromptSection {
+    PromptSection {
         name: section.name,
         path: section.path,
         layer: section.layer.to_string(),
@@ -113,8 +109,8 @@ pub fn count(tokens: Tokens) -> u32 {
     tokens.0.try_into().unwrap_or(u32::MAX)
 }
 
-pub fn handoff(given: Option<v1::Handoff>) -> Anchor {
-    let v1::Handoff { intent, decisions, blockers, next_steps } = given.unwrap_or_default();
+pub fn handoff(given: Option<Handoff>) -> Anchor {
+    let Handoff { intent, decisions, blockers, next_steps } = given.unwrap_or_default();
     Anchor { intent, decisions, blockers, next_steps, ..Anchor::default() }
 }
 

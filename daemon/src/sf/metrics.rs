@@ -130,12 +130,11 @@ fn is_running(state: &State, row: &Row<'_>, now: Timestamp) -> bool {
 }
 
 fn overlaps(unit: &MetricsUnit, (from, to): (Timestamp, Timestamp)) -> bool {
-    unit.started_at.duration_since(to) <= SLACK
-        && from.duration_since(unit.finished_at.unwrap_or(unit.started_at)) <= SLACK
+    unit.started_at.duration_since(to) <= SLACK && from.duration_since(unit.finished_at) <= SLACK
 }
 
 fn entry(metrics: &MetricsUnit, unit: Option<&Unit>, catalog: &Catalog) -> Entry {
-    let (at, model) = (metrics.finished_at.unwrap_or(metrics.started_at), metrics.model.as_deref().unwrap_or_default());
+    let (at, model) = (metrics.finished_at, metrics.model.as_deref().unwrap_or_default());
     let mut label = Label::new(clock::day_of(at), "", model);
     if let Some(unit) = unit {
         label.set_unit(unit);

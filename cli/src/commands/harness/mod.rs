@@ -32,3 +32,11 @@ fn show_request(cx: &Cx, request: &[u8], reply: &impl Serialize, account: Vec<St
     }
     Ok(ExitCode::SUCCESS)
 }
+
+/// Prints a text as it is, with any account of it on standard error; or the reply that holds it.
+fn show_text(cx: &Cx, text: &str, reply: &impl Serialize, account: Option<String>) -> io::Result<()> {
+    if cx.json {
+        return render::json(reply);
+    }
+    render::print_text(text).map(|()| account.iter().for_each(|account| render::note(account.trim_end())))
+}

@@ -82,12 +82,7 @@ pub async fn run(arguments: Args, cx: &Cx) -> Result<ExitCode> {
     let reports = read_list(reports, |Report { id, ok, files, text }| PartReport { id, failed: !ok, files, text })?;
     let request = MergePartitionRequest { scope, slice_id, subtasks, reports, profile, budget_tokens: budget };
     let merged = cx.prompts().await?.merge_partition(request).await?.into_inner();
-    if cx.json {
-        render::json(&merged)?;
-    } else {
-        render::print_text(&merged.text)?;
-        render::note(account(&merged).trim_end());
-    }
+    super::show_text(cx, &merged.text, &merged, Some(account(&merged)))?;
     render::warn_all(&merged.warnings);
     Ok(if merged.complete && merged.conflicts.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }

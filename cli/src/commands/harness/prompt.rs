@@ -28,14 +28,7 @@ pub async fn run(Args { unit, profile, budget: budget_tokens, quiet }: Args, cx:
     let request =
         BuildPromptRequest { scope, unit_type, unit_id, profile, budget_tokens, tags, model, effort, checked };
     let prompt = cx.prompts().await?.build_prompt(request).await?.into_inner();
-    if cx.json {
-        render::json(&prompt)?;
-    } else {
-        render::print_text(&prompt.text)?;
-        if !quiet {
-            render::note(account(&prompt).trim_end());
-        }
-    }
+    super::show_text(cx, &prompt.text, &prompt, (!quiet).then(|| account(&prompt)))?;
     render::warn_all(&prompt.warnings);
     Ok(ExitCode::SUCCESS)
 }

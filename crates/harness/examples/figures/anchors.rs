@@ -15,7 +15,7 @@ pub fn measure(projects: &[Project]) -> Vec<Figure> {
         Figure::at_least(&format!("{phase} anchors with {field}, of {}", anchors.len()), share, target)
     };
     vec![
-        figure(AnchorPhase::PlanSlice, "next steps", |anchor| !anchor.next_steps.is_empty(), 0.95),
-        figure(AnchorPhase::ResearchSlice, "decisions", |anchor| !anchor.decisions.is_empty(), 0.85),
+        figure(AnchorPhase::PlanSlice, "next steps", |anchor| !anchor.next_steps.is_empty(), 0.97),
+        figure(AnchorPhase::ResearchSlice, "decisions", |anchor| !anchor.decisions.is_empty(), 0.98),
     ]
 }

@@ -1,4 +1,5 @@
-//! Measures prompts on real projects, and fails if a figure misses its target.
+//! Measures prompts on real projects, and fails if a figure misses its limit, which is just short of what the six
+//! public projects give.
 //!
 //! `cargo run --release -p forge-harness --example figures -- DIR`, where each folder in `DIR` has a `.sf/`.
 //! What a prompt ought to hold is worked out here from the raw files, not by the readers under test.

@@ -73,8 +73,8 @@ pub fn measure(projects: &[Project]) -> Vec<Figure> {
         println!("{name:<22} {:>6} {:>15} {:>15} {:>8}", totals[0], cell(1), cell(2), totals[3] / totals[0]);
     }
     let savings = [
-        Figure::at_least("fewer tokens under budget than under quality", 1.0 - ratio(all[1], all[3]), 0.80),
-        Figure::at_least("fewer tokens under balanced than under quality", 1.0 - ratio(all[2], all[3]), 0.65),
+        Figure::at_least("fewer tokens under budget than under quality", 1.0 - ratio(all[1], all[3]), 0.91),
+        Figure::at_least("fewer tokens under balanced than under quality", 1.0 - ratio(all[2], all[3]), 0.79),
     ];
     savings.into_iter().chain(CHECKS.iter().zip(&faults).map(|(name, faults)| Figure::none_of(name, faults))).collect()
 }

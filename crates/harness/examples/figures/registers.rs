@@ -16,7 +16,7 @@ pub fn ids(text: &str) -> HashSet<String> {
 }
 
 pub fn measure(projects: &[Project]) -> Vec<Figure> {
-    let of = |register: Register| {
+    let of = |(register, target): (Register, f64)| {
         let (mut before, mut after, mut count, mut lost) = (0, 0, 0, Vec::new());
         for (project, text) in projects.iter().filter_map(|project| Some((project, project.read(register.file())?))) {
             let form = compact(register, &text).unwrap_or_else(|| text.clone());
@@ -28,9 +28,9 @@ pub fn measure(projects: &[Project]) -> Vec<Figure> {
         }
         let name = register.file();
         [
-            Figure::at_least(&format!("fewer tokens in compact {name}"), 1.0 - ratio(after, before), 0.5),
+            Figure::at_least(&format!("fewer tokens in compact {name}"), 1.0 - ratio(after, before), target),
             Figure::none_of(&format!("ids lost from {name}, of {count}"), &lost),
         ]
     };
-    [Register::Decisions, Register::Requirements].into_iter().flat_map(of).collect()
+    [(Register::Decisions, 0.63), (Register::Requirements, 0.86)].into_iter().flat_map(of).collect()
 }

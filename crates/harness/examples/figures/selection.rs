@@ -52,8 +52,8 @@ pub fn measure(projects: &[Project]) -> Vec<Figure> {
     print("all", all);
     let [smart, top, random] = [1, 2, 3].map(|method| ratio(all[method], all[0]));
     vec![
-        Figure::at_least("citations that smart keeps in a quarter of a root file", smart, 0.75),
-        Figure::at_least("its lead over the better of top and random, in points", smart - top.max(random), 0.25),
+        Figure::at_least("citations that smart keeps in a quarter of a root file", smart, 0.94),
+        Figure::at_least("its lead over the better of top and random, in points", smart - top.max(random), 0.62),
     ]
 }
 

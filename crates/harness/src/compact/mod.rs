@@ -19,6 +19,8 @@ use job::Job;
 use plan::{AIM, Plan};
 pub use summariser::SummariserCall;
 
+use crate::Error;
+
 /// Who writes the part of the summary that tells what happened.
 pub enum Author {
     Extract,
@@ -55,25 +57,16 @@ impl Compaction {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum CompactError {
-    #[error(
-        "the provider holds this request's history; send the whole history, without `previous_response_id` or `conversation`"
-    )]
-    HiddenHistory,
-    #[error("the compacted request could not be read back: {0}")]
-    Unreadable(#[from] forge_wire::Error),
-}
-
 /// The same input always gives the same bytes. The system prompt and the tools are never changed.
 pub fn compact(
     request: &Request<'_>,
     model: &Model,
     settings: &Settings,
     author: &Author,
-) -> Result<Compaction, CompactError> {
+) -> Result<Compaction, Error> {
     if request.hides_history() {
-        return Err(CompactError::HiddenHistory);
+        let advice = "send the whole history, without `previous_response_id` or `conversation`";
+        return Err(Error::Invalid(format!("the provider holds this request's history; {advice}")));
     }
     let survey = Survey::counted(request, model);
     let job = Job::new(&survey, settings);
@@ -91,7 +84,7 @@ pub fn compact(
     Ok(done)
 }
 
-fn apply(job: &Job<'_>, plan: &Plan, author: &Author) -> Result<Compaction, CompactError> {
+fn apply(job: &Job<'_>, plan: &Plan, author: &Author) -> Result<Compaction, Error> {
     let (survey, request) = (job.survey, job.survey.request);
     let (end, mut splice) = (plan.cut, Splice::new(request));
     let mut done = Compaction { results: plan.results.len(), documents: plan.documents.len(), ..Compaction::default() };

@@ -1,7 +1,7 @@
 use std::collections::HashSet;
 
 use forge_context::{Reference, Settings};
-use forge_harness::compact::{Author, CompactError, Compaction, compact};
+use forge_harness::compact::{Author, Compaction, compact};
 use forge_wire::{Format, Kind, Request, Role};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
@@ -196,10 +196,8 @@ fn what_cannot_shrink_is_left_alone_with_the_reason() {
     let (done, _) = run(&Script::new("Go.").reads(2, 2).json(Format::Anthropic), BINDING, Author::Extract);
     assert!(done.body.is_none() && done.originals.is_empty() && done.warnings[0].contains("short of the aim"));
     let hidden = Request::parse(br#"{"previous_response_id": "r", "input": "Go."}"#, None).unwrap();
-    assert_eq!(
-        compact(&hidden, &model(PLAIN), &Settings::default(), &Author::Extract).err(),
-        Some(CompactError::HiddenHistory)
-    );
+    let refusal = compact(&hidden, &model(PLAIN), &Settings::default(), &Author::Extract).unwrap_err();
+    assert!(refusal.to_string().starts_with("the provider holds this request's history"));
 }
 
 #[test]
