@@ -28,6 +28,7 @@ Json = dict[str, Any]
 LARGE = 100_000
 LEAD_IN = 10  # calls played before a large one, so that its recent turns hold signed thinking
 AIM = (0.5, 0.7)
+BY_METER = (0.51, 0.61)  # just beyond what the public recordings give
 MODELS = ("claude-sonnet-4-6", "claude-opus-5-6")  # the second binds thinking
 EDITING_TOOLS = {"edit", "multiedit", "write", "notebookedit"}
 USER_WORDS = "the user said:"
@@ -82,7 +83,7 @@ def large_calls(recording: Json) -> list[int]:
 def judged(meter: Path, forge: Forge, recording: Json, model: str) -> list[tuple[int, float, float, list[str]]]:
     """For each large call its tokens, the share that compaction removes by the provider's count and by Forge's, and
     the faults. This stands between the meter's agent and its provider, which is shown the compacted request first."""
-    large, port, found = large_calls(recording), free_port(), []
+    large, found = large_calls(recording), []
     played = sorted({number for last in large for number in range(max(0, last - LEAD_IN), last + 1)})
     numbers = iter(played)
 
@@ -116,6 +117,7 @@ def judged(meter: Path, forge: Forge, recording: Json, model: str) -> list[tuple
     calls = [recording["calls"][number] for number in played]
     path.write_bytes(gzip.compress(json.dumps({**recording, "calls": calls}).encode(), 1))
     with HTTPServer(("127.0.0.1", 0), Between) as server:
+        port = free_port()  # only now, so that it cannot be this server's
         threading.Thread(target=server.serve_forever, args=(0.01,)).start()
         flags = ["--gateway", f"http://127.0.0.1:{server.server_port}", "--port", str(port), "--model", model]
         done = subprocess.run([sys.executable, meter, *flags, "--no-pauses", path], capture_output=True, check=False)
@@ -136,7 +138,7 @@ def main() -> int:
             recording = json.loads(gzip.decompress(path.read_bytes()))
             for model in MODELS if large_calls(recording) else ():
                 for tokens, share, by_forge, found in judged(folder / "meter/meter", forge, recording, model):
-                    if not all(AIM[0] <= each <= AIM[1] for each in (share, by_forge)):
+                    if not (BY_METER[0] <= share <= BY_METER[1] and AIM[0] <= by_forge <= AIM[1]):
                         found.append("outside the aim")
                     shares.append((share, by_forge))
                     conversations.add(path)
