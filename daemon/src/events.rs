@@ -13,32 +13,11 @@ use crate::clock;
 const BACKLOG: usize = 256;
 const MAX_NOTICES: usize = 20;
 
-#[derive(Clone, Copy, Debug)]
-pub enum Kind {
-    Watching,
-    Preferences,
-    PreferencesError,
-    Anchor,
-    AnchorError,
-    UnitFinished,
-    BudgetAlert,
-    QuotaAlert,
-    Notice,
-}
-
-impl Kind {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Watching => "watching",
-            Self::Preferences => "preferences",
-            Self::PreferencesError => "preferences_error",
-            Self::Anchor => "anchor",
-            Self::AnchorError => "anchor_error",
-            Self::UnitFinished => "unit_finished",
-            Self::BudgetAlert => "budget_alert",
-            Self::QuotaAlert => "quota_alert",
-            Self::Notice => "notice",
-        }
+forge_models::choice! {
+    Kind {
+        Watching = "watching", Preferences = "preferences", PreferencesError = "preferences_error", Anchor = "anchor",
+        AnchorError = "anchor_error", UnitFinished = "unit_finished", BudgetAlert = "budget_alert",
+        QuotaAlert = "quota_alert", Notice = "notice",
     }
 }
 

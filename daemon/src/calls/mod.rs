@@ -117,7 +117,7 @@ impl Calls {
             self.once.meters(id);
         }
         (call.id, call.project) = (clock::new_id(), project.key().to_owned());
-        call.time = call.hints.time.unwrap_or_else(|| clock::now());
+        call.time = call.hints.time.unwrap_or_else(clock::now);
         call.origin.session = session.booked_as().to_owned();
         call.origin.branch = call.origin.branch.or_else(|| project.branch());
         call.agent_session.clone_from(&session.agent_id);

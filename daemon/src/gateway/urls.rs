@@ -4,7 +4,7 @@
 
 use std::collections::HashMap;
 use std::fs::{self, File};
-use std::io::{self, Write};
+use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -15,6 +15,7 @@ use serde::{Deserialize, Serialize};
 use super::Binding;
 use crate::error::Error;
 use crate::projects::Stamp;
+use crate::store::files;
 
 /// An unused URL is kept this long if its folder is gone or only launches had it, and this long if both hold.
 const KEPT_DAYS: [i32; 2] = [30, 1];
@@ -142,12 +143,8 @@ fn read(path: &Path) -> io::Result<List> {
 
 /// Replaces the file atomically with one that only the user can read.
 fn write(path: &Path, list: &List) -> io::Result<()> {
-    let folder = path.parent().unwrap_or(path);
-    let mut file = tempfile::NamedTempFile::new_in(folder)?;
-    file.write_all(&serde_json::to_vec_pretty(list)?)?;
-    file.as_file().sync_data()?;
-    file.persist(path)?;
-    File::open(folder)?.sync_all()
+    files::replace(path, &serde_json::to_vec_pretty(list)?)?;
+    File::open(path.parent().unwrap_or(path))?.sync_all()
 }
 
 #[cfg(test)]

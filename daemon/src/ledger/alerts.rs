@@ -159,7 +159,7 @@ impl Ledger {
 async fn run(command: &str, kind: Kind, message: &str, project: &str) -> Result<(), String> {
     let mut shell = tokio::process::Command::new("/bin/sh");
     shell.args(["-c", command, "forge-alert", message]);
-    shell.env("FORGE_ALERT", message).env("FORGE_ALERT_KIND", kind.name()).env("FORGE_PROJECT", project);
+    shell.env("FORGE_ALERT", message).env("FORGE_ALERT_KIND", kind.as_str()).env("FORGE_PROJECT", project);
     shell.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).kill_on_drop(true);
     let mut child = shell.spawn().map_err(|error| format!("could not be started ({error})"))?;
     if let Some(mut input) = child.stdin.take() {

@@ -66,7 +66,7 @@ impl Visit {
     }
 
     pub(super) fn now(&self) -> Timestamp {
-        self.speaker.time.or_else(|| self.session.stated_time()).unwrap_or_else(|| clock::now())
+        self.speaker.time.or_else(|| self.session.stated_time()).unwrap_or_else(clock::now)
     }
 
     /// What can be ordered now. Behind the gateway, the cache is the gateway's to keep.

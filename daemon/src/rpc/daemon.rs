@@ -45,7 +45,7 @@ impl daemon_server::Daemon for Api {
         });
         let events = stream::iter([first]).chain(events).take_until(self.shutdown.clone().cancelled_owned());
         Ok(Response::new(Box::pin(events.map(|events::Event { time, kind, message }| {
-            Ok(Event { time: time.to_string(), kind: kind.name().into(), message })
+            Ok(Event { time: time.to_string(), kind: kind.to_string(), message })
         }))))
     }
 }

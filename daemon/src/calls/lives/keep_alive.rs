@@ -93,7 +93,7 @@ impl Calls {
         let (all, mut batch): (Vec<_>, _) =
             (self.lives.held.lock().iter().filter_map(gone).collect(), Batch::default());
         for (key, session) in all {
-            let now = session.stated_time().unwrap_or_else(|| clock::now());
+            let now = session.stated_time().unwrap_or_else(clock::now);
             self.drive(&session.project, &key, now, Event::Ended, &mut batch, |_| ());
         }
         drop(self.store.commit(batch));
