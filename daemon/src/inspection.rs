@@ -11,7 +11,7 @@ use forge_wire::{Format, Request};
 use jiff::Timestamp;
 
 use crate::calls::{Call, Journal};
-use crate::conversations::{self, Reader, Week};
+use crate::conversations::{Reader, Week};
 use crate::error::Error;
 use crate::projects::Project;
 
@@ -79,8 +79,7 @@ pub fn inspect(
         }
         Subject::Live(_, compared) => compared.clone(),
     };
-    let breakdown =
-        Breakdown::new(&survey, &conversations::settings(&reader.settings.preferences)).after_masking(masked.0);
+    let breakdown = Breakdown::new(&survey, &reader.settings.preferences.context).after_masking(masked.0);
     let hidden =
         request.hides_history().then(|| "the provider holds the history, so only its end is counted".to_owned());
     let guessed = model.window.is_none().then(|| {
@@ -105,7 +104,7 @@ pub fn inspect(
 /// What masking leaves for the caller of `optimize` to do.
 pub fn advice(analyzer: &Analyzer, project: &Project, request: &Request<'_>, call: &Call) -> Vec<String> {
     let settings = project.settings();
-    let (model, settings) = (settings.catalog.model(&call.model), conversations::settings(&settings.preferences));
+    let (model, settings) = (settings.catalog.model(&call.model), settings.preferences.context.clone());
     let survey = Survey::new(request, &model, &analyzer.read(request));
     let breakdown = Breakdown::new(&survey, &settings).after_masking(call.removed_tokens.0);
     let rows = inspect::advise(&survey, &breakdown, decline(project, None), settings.observation_masking);

@@ -44,7 +44,7 @@ pub struct Call {
     pub has_new_masks: bool,
 
     // How it ended.
-    pub outcome: Outcome,
+    pub outcome: CallStatus,
     pub status: Option<u16>,
     /// Its usage includes what the provider billed beside the reply.
     pub charge: Option<Charge>,
@@ -120,7 +120,7 @@ pub struct Hints {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Outcome {
+pub enum CallStatus {
     #[default]
     Pending,
     Ok,
@@ -147,7 +147,7 @@ impl Hints {
     }
 }
 
-impl Outcome {
+impl CallStatus {
     pub fn name(self) -> &'static str {
         match self {
             Self::Pending => "pending",

@@ -16,7 +16,7 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use super::Call;
-use super::call::Outcome;
+use super::call::CallStatus;
 use crate::store::LineLog;
 
 const CALLS: usize = 4096;
@@ -60,7 +60,7 @@ impl Journal {
             call.changes = call.changes.split_off(more);
             call.reasons.push(format!("The first {more} changes are not listed."));
         }
-        if call.outcome != Outcome::Pending {
+        if call.outcome != CallStatus::Pending {
             // The ledger is the record, so a disk that fails here fails no call.
             let _ = self.log.append(&[&call]);
         }
@@ -151,7 +151,7 @@ mod tests {
 
     fn call(number: usize, session: &str) -> Call {
         let time = Timestamp::from_second(number as i64).unwrap();
-        let mut call = Call { id: format!("{number:05}"), time, outcome: Outcome::Ok, ..Call::default() };
+        let mut call = Call { id: format!("{number:05}"), time, outcome: CallStatus::Ok, ..Call::default() };
         session.clone_into(&mut call.origin.session);
         call
     }

@@ -24,7 +24,7 @@ mod turn;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub use call::{Call, Hints, Lane, Outcome};
+pub use call::{Call, CallStatus, Hints, Lane};
 use forge_api::Home;
 use forge_context::{Actions, KeepReadings, Plan, Purpose};
 use forge_models::{Line, Model, Tokens, Usage};
@@ -213,7 +213,7 @@ impl Flight {
 
     fn refuse(&mut self, cause: Error) -> Error {
         self.call.reasons.push(cause.to_string());
-        self.record(Outcome::Refused);
+        self.record(CallStatus::Refused);
         let message = match cause {
             Error::OverBudget(message) => message,
             cause => format!("Forge cannot hold this call to the budget's ceiling: {cause}"),
@@ -237,7 +237,7 @@ impl Flight {
         });
     }
 
-    fn record(&mut self, outcome: Outcome) {
+    fn record(&mut self, outcome: CallStatus) {
         self.call.outcome = outcome;
         let (catalog, analyzer) = (&self.project.settings().catalog, &self.calls.conversations.analyzer);
         self.calls.journal.classify(&mut self.call, catalog, analyzer);

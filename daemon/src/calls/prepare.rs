@@ -8,10 +8,10 @@ use forge_models::{Extras, Model, Tokens, Usage};
 use forge_wire::{Format, Kind, Request, Splice, quote};
 use futures_util::FutureExt;
 
-use super::call::Outcome;
+use super::call::CallStatus;
 use super::lives::since_epoch;
 use super::{Flight, Lane};
-use crate::conversations::{self, Filed};
+use crate::conversations::Filed;
 use crate::error::Error;
 
 /// A larger request is scanned off the async threads.
@@ -64,7 +64,7 @@ impl Flight {
             .await?;
         self.attempt.iter_mut().for_each(|attempt| attempt.model = catalog.model(known.as_deref().unwrap_or_default()));
         self.call.reasons.push(format!("Forwarded untouched, because {cause}."));
-        self.record(Outcome::Pending);
+        self.record(CallStatus::Pending);
         Ok(Outbound::default())
     }
 
@@ -81,7 +81,7 @@ impl Flight {
     /// `None` if the edits overlap, which is a fault. Without `new_edits`, only the masks of earlier calls are made.
     async fn edit(&mut self, request: &Request<'_>, body: &Bytes, new_edits: bool) -> Result<Option<Outbound>, Error> {
         let (calls, project, session) = (self.calls.clone(), self.project.clone(), self.session.clone());
-        let (conversations, policy) = (&calls.conversations, conversations::settings(&project.settings().preferences));
+        let (conversations, policy) = (&calls.conversations, project.settings().preferences.context.clone());
         let (model, asked) = self.identify(request).await;
         let conversation = conversations.analyze(request, body).await;
         let mut resumed =
@@ -107,7 +107,7 @@ impl Flight {
 
         let outbound = self.splice((request, &conversation), (plan, filed), asked.as_deref(), &refused);
         if outbound.is_some() {
-            self.record(Outcome::Pending);
+            self.record(CallStatus::Pending);
             calls.journal.hold(&self.call.id, body.clone());
         }
         Ok(outbound)

@@ -7,7 +7,7 @@ use forge_models::{Extras, Model, Served, Tokens, Usage, Usd, approximate_tokens
 use forge_wire::response::{Output, Report};
 use jiff::Timestamp;
 
-use super::call::Outcome;
+use super::call::CallStatus;
 use super::{Attempt, Call, Calls, Flight, Lane, charge};
 use crate::clock;
 use crate::conversations::Filed;
@@ -36,7 +36,7 @@ impl Flight {
         }
         drop(self.book(&attempt, &Charge { cost: Some(Usd::ZERO), ..Charge::default() }, batch));
         (self.call.status, self.call.saved) = (status, None);
-        self.record(Outcome::Failed);
+        self.record(CallStatus::Failed);
         suspect.filter(|suspect| !self.call.suspects(suspect.edit))
     }
 
@@ -115,9 +115,9 @@ impl Flight {
         self.call.reasons.extend(notices);
         (self.call.status, self.call.charge) = (status, Some(total));
         self.record(match report.error {
-            Some(_) => Outcome::Failed,
-            None if was_cut => Outcome::Aborted,
-            None => Outcome::Ok,
+            Some(_) => CallStatus::Failed,
+            None if was_cut => CallStatus::Aborted,
+            None => CallStatus::Ok,
         });
         Some(commit)
     }

@@ -14,8 +14,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use forge_api::Home;
-use forge_config::Preferences;
-use forge_context::{Analyzer, Conversation, Original, Settings};
+use forge_context::{Analyzer, Conversation, Original};
 use forge_wire::Request;
 pub use memory::{AgentName, Asker};
 pub use persist::Persisting;
@@ -111,9 +110,4 @@ impl Conversations {
             Err(Err(_)) => std::future::pending().await,
         }
     }
-}
-
-/// The preferences as the policy takes them.
-pub fn settings(preferences: &Preferences) -> Settings {
-    preferences.context.clone()
 }

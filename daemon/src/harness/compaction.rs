@@ -7,7 +7,7 @@ use bytes::Bytes;
 use forge_harness::compact::{self, Author, Compaction};
 
 use super::Summariser;
-use crate::conversations::{self, Conversations, Reader};
+use crate::conversations::{Conversations, Reader};
 use crate::error::{Error, blocking};
 use crate::projects::Project;
 
@@ -23,7 +23,7 @@ pub async fn compact(
         let (reader, body) = (reader.clone(), body.clone());
         blocking(move || {
             let (request, model) = reader.read(&body, reader.format)?;
-            Ok(compact::compact(&request, &model, &conversations::settings(&reader.settings.preferences), &author)?)
+            Ok(compact::compact(&request, &model, &reader.settings.preferences.context, &author)?)
         })
     };
     let mut done = pass(summariser.as_ref().map_or(Author::Extract, |it| Author::Ask(it.model.clone().into()))).await?;

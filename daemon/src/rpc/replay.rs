@@ -11,7 +11,7 @@ use tonic::Status;
 use super::prelude::*;
 use super::replay_result;
 use crate::replay::{Job, Progress};
-use crate::{conversations, web};
+use crate::web;
 
 const PROGRESS_EVERY: Duration = Duration::from_millis(100);
 
@@ -30,7 +30,7 @@ impl transcripts_server::Transcripts for Api {
         let calls = self.calls.clone();
         let job = Job {
             paths: paths.iter().map(|path| folder.join(path)).collect(),
-            settings: conversations::settings(&settings.preferences),
+            settings: settings.preferences.context.clone(),
             catalog: settings.catalog.clone(),
             recording_model: model.unwrap_or_else(|| RECORDING_MODEL.to_owned()),
             allowed: Allowed { login: login(&paid_by.unwrap_or_default())?, gateway: !setup },

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use forge_models::{Tokens, Usd};
 use jiff::{SignedDuration, Timestamp};
 
-use crate::calls::{Call, Calls, Outcome};
+use crate::calls::{Call, CallStatus, Calls};
 use crate::web::html::*;
 
 /// An agent that Forge did not start is taken to be gone after this much silence.
@@ -62,7 +62,7 @@ impl Activity {
     }
 
     pub fn is_working(&self) -> bool {
-        self.calls.iter().any(|call| call.outcome == Outcome::Pending)
+        self.calls.iter().any(|call| call.outcome == CallStatus::Pending)
     }
 
     pub fn is_recent(&self, now: Timestamp) -> bool {
@@ -79,7 +79,7 @@ impl Activity {
         };
         let renews = |call: &&Arc<Call>| call.hints.keep_alive && call.conversation == last.conversation;
         let renewed =
-            self.calls.iter().filter(renews).rfind(|call| call.outcome == Outcome::Ok && call.time >= last.time);
+            self.calls.iter().filter(renews).rfind(|call| call.outcome == CallStatus::Ok && call.time >= last.time);
         match lifetime - now.duration_since(renewed.map_or(last.time, |call| call.time)) {
             left if left.is_positive() => Cache::Warm { left: left.min(lifetime), kept_alive: renewed.is_some() },
             _ => Cache::Expired,

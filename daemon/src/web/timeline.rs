@@ -4,7 +4,7 @@ use forge_context::inspect::CauseKind;
 use forge_models::Usd;
 
 use super::activity::{Activity, cost, prompt};
-use crate::calls::{Call, Outcome};
+use crate::calls::{Call, CallStatus};
 use crate::views::amount;
 use crate::web::html::*;
 
@@ -33,9 +33,9 @@ pub fn moments(activity: &Activity) -> Vec<Moment<'_>> {
     for call in &activity.calls {
         moments.extend(miss(call).map(|(kind, title, why)| Moment { call, kind, title, why, edits: Vec::new() }));
         let found = match call.outcome {
-            Outcome::Pending => None,
-            Outcome::Refused => Some((Kind::Refusal, "Refused a call".to_owned(), call.reasons.join(" "))),
-            Outcome::Failed => Some(failure(call)),
+            CallStatus::Pending => None,
+            CallStatus::Refused => Some((Kind::Refusal, "Refused a call".to_owned(), call.reasons.join(" "))),
+            CallStatus::Failed => Some(failure(call)),
             _ => upkeep(call).or_else(|| masks(call)).or_else(|| other(call)),
         };
         let edits = call.changes.iter().map(|change| &*change.detail).collect();
@@ -111,7 +111,7 @@ mod tests {
             time: Timestamp::UNIX_EPOCH + SignedDuration::from_mins(minute),
             is_main: true,
             conversation: Some("one".into()),
-            outcome: Outcome::Ok,
+            outcome: CallStatus::Ok,
             charge: Some(Charge { usage, cost: Some(Usd::from_dollars(0.25)), ..Charge::default() }),
             cached_for: Some(SignedDuration::from_mins(5)),
             ..Call::default()

@@ -18,7 +18,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Calls;
 use crate::clock;
-use crate::conversations::{self, AgentName};
+use crate::conversations::AgentName;
 use crate::projects::Project;
 use crate::recent::Recent;
 use crate::store::{Batch, Key, Store, Table};
@@ -165,7 +165,7 @@ impl Calls {
     /// Runs `work` with all that the life's decisions depend on.
     fn within<T>(&self, project: &Project, kept: &Kept, now: Timestamp, work: impl FnOnce(&CallContext<'_>) -> T) -> T {
         let settings = project.settings();
-        let (policy, model) = (conversations::settings(&settings.preferences), settings.catalog.model(&kept.model));
+        let (policy, model) = (settings.preferences.context.clone(), settings.catalog.model(&kept.model));
         let refused = self.rejections.at(&kept.place, &model.id, kept.conversation.as_deref());
         work(&CallContext {
             abilities: kept.abilities,
