@@ -16,7 +16,6 @@ export interface EndedCall {
   calls_tool?: boolean;
   cut?: boolean;
   sent_ms?: number;
-  request_id?: string;
   speed?: string;
   cost_usd?: number;
   fetched?: { hash: number; chars: number }[];

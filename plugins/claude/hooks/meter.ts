@@ -54,7 +54,7 @@ export function hear(attributes: Readonly<Record<string, TelemetryAttribute>>): 
   const [input, cache_read, output] = [count("input_tokens"), count("cache_read_tokens"), count("output_tokens")];
   const tokens = { input, cache_read, cache_write: count("cache_creation_tokens") - long, cache_write_long: long, output };
   const purpose = text("query_source") === "compact" ? "compaction" : "aside";
-  const call = { model: text("model") ?? "", tokens, purpose, request_id: text("request_id"), speed: text("speed") } as const;
+  const call = { model: text("model") ?? "", tokens, purpose, speed: text("speed") } as const;
   const ended = unheard.findIndex((other) => isSamePrompt(other, tokens) && other.output === output);
   if (ended < 0) heard.push({ call, suspects: [...underWay] });
   else unheard.splice(ended, 1);
@@ -87,8 +87,7 @@ export function end(call: EndedCall, usage: (ModelUsage & Partial<TurnUsage>) | 
   if (!record && meter.hearsTelemetry) unheard.push(whole);
   const long = usage.ephemeral_1h_input_tokens ?? record?.call.tokens.cache_write_long ?? 0;
   const tokens = { ...whole, cache_write: written - long, cache_write_long: long };
-  const { request_id, speed } = record?.call ?? {};
-  return [{ ...call, model: usage.model ?? call.model, tokens, request_id, speed }, ...sideCalls()];
+  return [{ ...call, model: usage.model ?? call.model, tokens, speed: record?.call.speed }, ...sideCalls()];
 }
 
 /** After a reply. `isOwnLifetime` says that nobody had asked for one. */
