@@ -29,27 +29,26 @@ FOLDERS = {"conversations": ["conversations"], "codex": ["codex"], "claude": ["s
 
 @dataclass(frozen=True)
 class Run:
-    """The bills are as measured: on all of the recordings, and on the subset."""
+    """The bill and the worst recording's are as measured: on all of the recordings, and on the subset."""
 
     data: str
     flags: str
-    bill: float
-    subset_bill: float
-    worst_bill: float
+    bills: tuple[float, float]
+    subset_bills: tuple[float, float]
     least_claim: float = LEAST_CLAIM
 
 
 RUNS = {
-    "default": Run("conversations", "", 0.660, 0.752, 1.12),
-    "bound": Run("conversations", "--model claude-opus-5-6", 0.626, 0.707, 1.15),
-    "bound-keep-counts-all": Run("conversations", "--model claude-opus-5-6 --keep-counts-all", 0.626, 0.711, 1.15),
-    "no-pauses": Run("conversations", "--no-pauses", 0.777, 0.808, 1.05),
-    "bound-1h": Run("conversations", "--model claude-opus-5-6 --ttl 1h", 0.846, 0.841, 1.12),
-    "codex": Run("codex", "--run", 0.783, 0.783, 1.20),
+    "default": Run("conversations", "", (0.661, 1.21), (0.752, 1.03)),
+    "bound": Run("conversations", "--model claude-opus-5-6", (0.616, 1.04), (0.707, 1.03)),
+    "bound-keep-counts-all": Run("conversations", "--model claude-opus-5-6 --keep-counts-all", (0.615, 1.04), (0.711, 1.03)),
+    "no-pauses": Run("conversations", "--no-pauses", (0.777, 1.04), (0.808, 1.03)),
+    "bound-1h": Run("conversations", "--model claude-opus-5-6 --ttl 1h", (0.823, 1.06), (0.841, 1.04)),
+    "codex": Run("codex", "--run", (0.783, 1.19), (0.783, 1.19)),
     # Misses that only the longer history has are common there, and go unseen.
-    "codex-subscription": Run("codex", "--run --subscription", 0.783, 0.783, 1.20, least_claim=0.75),
-    "claude": Run("claude", "", 0.753, 0.779, 1.50),
-    "claude-subscription": Run("claude", "--subscription", 0.868, 0.914, 1.08),
+    "codex-subscription": Run("codex", "--run --subscription", (0.783, 1.18), (0.783, 1.18), least_claim=0.75),
+    "claude": Run("claude", "", (0.753, 1.49), (0.779, 1.05)),
+    "claude-subscription": Run("claude", "--subscription", (0.868, 1.06), (0.914, 1.03)),
 }
 
 
@@ -71,8 +70,8 @@ def judge(targets: Targets, name: str, run: Run, found: Any, subset: bool) -> No
     targets.at_most(f"{name}: faults {found['faults']}", sum(found["faults"].values()), 0)
     if found["bill"] is None:
         return
-    targets.at_most(f"{name}: bill", found["bill"], round((run.subset_bill if subset else run.bill) + MAX_SLIP, 3))
-    targets.at_most(f"{name}: worst bill", found["worst_bill"], run.worst_bill)
+    for figure, measured in zip(("bill", "worst_bill"), run.subset_bills if subset else run.bills, strict=True):
+        targets.at_most(f"{name}: {figure}", found[figure], round(measured + MAX_SLIP, 3))
     if run.data == "conversations":
         targets.at_most(f"{name}: re-fetches per 100 calls", found["refetches_per_100_calls"], MAX_REFETCHES)
     else:

@@ -19,6 +19,7 @@ from rig.forge import BIN
 from rig.measure import Targets
 
 AT_LEAST = {"in_notes": 0.70, "recalled": 0.42, "by_name": 0.95, "either": 0.82, "rules": 0.95, "answers": 0.90}
+SUBSET_AT_LEAST = AT_LEAST | {"in_notes": 0.79, "recalled": 0.48, "by_name": 0.97, "either": 0.84}
 MOST_TOKENS = {"notes_tokens": 3334, "reply_tokens": 2000}
 SUBSET_STEP = 4
 
@@ -43,7 +44,7 @@ def main() -> None:
         done = subprocess.run([judge, "--claude", claude, *paths], env=env, stdout=subprocess.PIPE, check=True)
         found = json.loads(done.stdout)
         print(name, found["counts"], "notes", found["notes_tokens"])
-        for score, least in AT_LEAST.items():
+        for score, least in (SUBSET_AT_LEAST if args.subset else AT_LEAST).items():
             targets.at_least(f"{name}: {score}", found[score], least)
         for size, most in MOST_TOKENS.items():
             targets.at_most(f"{name}: {size}", found[size]["max"], most)
