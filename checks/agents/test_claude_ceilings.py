@@ -1,5 +1,6 @@
 """Ceilings inside Claude Code, also where its administrator or a broken daemon takes something away."""
 
+import json
 import os
 import shutil
 import signal
@@ -147,6 +148,12 @@ class Outages(ClaudeWorld):
         self.assert_finished(self.claude())
         self.assertEqual(sum(later - earlier > 4 for earlier, later in pairwise(self.times)), 1)
         self.wake(self.forgectl.pid)
+        # The transcript is all that Forge has of the later calls. A reply's last line has its usage.
+        files = self.home.glob(".claude/projects/*/*.jsonl")
+        lines = [json.loads(line) for file in files for line in file.read_bytes().splitlines()]
+        replies = {line["message"]["id"]: line["message"] for line in lines if line["type"] == "assistant"}
+        if any(reply["usage"]["output_tokens"] == 1 for reply in replies.values()):
+            self.skipTest("Claude Code wrote a reply down before its usage had come")
         self.assert_ledger_matches(self.provider)
 
     def test_under_a_ceiling_a_stuck_daemon_stops_unattended_work(self) -> None:
