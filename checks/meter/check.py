@@ -41,7 +41,9 @@ class Run:
 RUNS = {
     "default": Run("conversations", "", (0.661, 1.21), (0.752, 1.03)),
     "bound": Run("conversations", "--model claude-opus-5-6", (0.616, 1.04), (0.707, 1.03)),
-    "bound-keep-counts-all": Run("conversations", "--model claude-opus-5-6 --keep-counts-all", (0.615, 1.04), (0.711, 1.03)),
+    "bound-keep-counts-all": Run(
+        "conversations", "--model claude-opus-5-6 --keep-counts-all", (0.615, 1.04), (0.711, 1.03)
+    ),
     "no-pauses": Run("conversations", "--no-pauses", (0.777, 1.04), (0.808, 1.03)),
     "bound-1h": Run("conversations", "--model claude-opus-5-6 --ttl 1h", (0.823, 1.06), (0.841, 1.04)),
     "codex": Run("codex", "--run", (0.783, 1.19), (0.783, 1.19)),
